@@ -1,0 +1,35 @@
+// The product's public names. Released ones never change.
+
+export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
+export const CONTROLLER_NAME = 'net-portico-controller';
+export const SETTINGS_NAME = 'config-portico';
+export const GATEWAY_NAME = 'portico-gateway';
+export const PUBLIC_SERVICE = 'portico';
+export const INTERNAL_SERVICE = 'portico-internal';
+
+export const URL_ANNOTATION = 'portico.knative.dev/url';
+export const HELD_ANNOTATION = 'portico.knative.dev/held';
+export const PREFIX_ANNOTATION = 'portico.knative.dev/prefix';
+export const REWRITE_ANNOTATION = 'portico.knative.dev/rewrite-responses';
+export const MOUNT_ANNOTATION = 'portico.knative.dev/mount';
+
+export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
+export const GATEWAY_PORTS = { http: 8080, https: 8443, localHttp: 8081, localHttps: 8444, probe: 8090 };
+export type GatewayPorts = typeof GATEWAY_PORTS;
+
+/** Where the product is installed. */
+export interface Installation {
+  readonly systemNamespace: string;
+  readonly gatewayNamespace: string;
+  readonly clusterDomain: string;
+}
+
+export const DEFAULT_INSTALLATION: Installation = {
+  systemNamespace: 'knative-serving',
+  gatewayNamespace: 'portico-system',
+  clusterDomain: 'cluster.local',
+};
+
+export function gatewayHostname(service: string, { gatewayNamespace, clusterDomain }: Installation): string {
+  return `${service}.${gatewayNamespace}.svc.${clusterDomain}`;
+}
