@@ -1,0 +1,37 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { type Credentials, readKubeconfig } from './kubeconfig.ts';
+
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+export interface ClusterChoice {
+  readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
+}
+
+/** Looks where kubectl does, in its order. */
+export async function findCredentials({ kubeconfig, context }: ClusterChoice): Promise<Credentials> {
+  const { KUBECONFIG, KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
+  const named = kubeconfig ? [kubeconfig] : (KUBECONFIG ?? '').split(delimiter).filter(Boolean);
+  const candidates = named.length > 0 ? named : [join(homedir(), '.kube', 'config')];
+  const files = candidates.filter((file) => existsSync(file));
+  if (files.length > 0) return readKubeconfig(files, context);
+  if (host && named.length === 0 && !context) return inCluster(host, port);
+  throw new Error(`no kubeconfig at ${candidates.join(' or ')}: name one with KUBECONFIG or --kubeconfig`);
+}
+
+function inCluster(host: string, port: string): Credentials {
+  return {
+    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    async load() {
+      const [ca, token] = await Promise.all([
+        readFile(join(SERVICE_ACCOUNT, 'ca.crt'), 'utf8'),
+        readFile(join(SERVICE_ACCOUNT, 'token'), 'utf8'),
+      ]);
+      return { ca, headers: { authorization: `Bearer ${token.trim()}` } };
+    },
+  };
+}

@@ -1,0 +1,200 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import { idOf, type Manifest, manifestSchema } from '../objects/manifest.ts';
+import { ApiError, collectionPath, DeadlineError, type KubeClient, parseJson, type Selection } from './client.ts';
+import type { Resource } from './resources.ts';
+
+const WATCH_TIMEOUT_SECONDS = 30;
+const MISSING_KIND_RETRY_MS = 10_000;
+const FIRST_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 5000;
+const MAX_RETRY_AFTER_MS = 30_000;
+const HEALTHY_WATCH_MS = 500;
+
+/** Why a list or a watch had to start over. A watch that runs to its timeout is routine, and is not reported. */
+export type RestartReason = 'expired' | 'stalled' | 'error';
+
+export interface ReflectorOptions extends Selection {
+  readonly client: KubeClient;
+  readonly resource: Resource;
+  readonly log: Logger;
+  /** A kind that the cluster does not have counts as empty, and is looked for again. */
+  readonly optional?: boolean;
+  readonly missingRetryMs?: number;
+  /** The longest that a silent stall goes unnoticed, give or take a few seconds. */
+  readonly watchTimeoutSeconds?: number;
+  onPut(manifest: Manifest): void;
+  onDelete(id: string): void;
+  onRestart?(reason: RestartReason): void;
+  /** Which ids to remember. The others are still reported when seen, but a deletion that was missed is not. */
+  retain?(id: string): boolean;
+}
+
+const eventSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.enum(['ADDED', 'MODIFIED', 'DELETED']), object: manifestSchema }),
+  z.object({ type: z.literal('BOOKMARK'), object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }) }),
+  z.object({
+    type: z.literal('ERROR'),
+    object: z.object({ code: z.number().default(500), message: z.string().default('') }),
+  }),
+]);
+
+/** Lists and watches one kind, for ever, and reports each change once. It keeps versions, never objects. */
+export class Reflector {
+  readonly #options: ReflectorOptions;
+  readonly #log: Logger;
+  readonly #timeoutSeconds: number;
+  readonly #stopping = new AbortController();
+  readonly #versions = new Map<string, string>();
+  /** The ids that the list under way has yet to confirm. */
+  #unconfirmed: Set<string> | undefined;
+  /** Where the next watch starts; `undefined` when a list is due. */
+  #position: string | undefined;
+  #failures = 0;
+  #lastFailure: string | undefined;
+  #missing = false;
+
+  constructor(options: ReflectorOptions) {
+    this.#options = options;
+    this.#log = options.log.child({ kind: options.resource.kind });
+    const seconds = options.watchTimeoutSeconds ?? Number(process.env.PORTICO_WATCH_TIMEOUT_SECONDS);
+    this.#timeoutSeconds = seconds > 0 ? Math.ceil(seconds) : WATCH_TIMEOUT_SECONDS;
+  }
+
+  /** Resolves when the first list is complete, and so never if it is stopped before that. */
+  start(): Promise<void> {
+    return new Promise((resolve) => void this.#run(resolve));
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  /** For an object that `retain` had turned down and the caller has since fetched: its deletion will not be missed. */
+  remember(id: string): void {
+    if (!this.#versions.has(id)) this.#versions.set(id, '');
+  }
+
+  async #run(onListed: () => void): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      let pauseMs = 0;
+      try {
+        if (this.#position !== undefined) await this.#watch(this.#position);
+        else {
+          await this.#list();
+          if (!signal.aborted) onListed();
+          if (this.#missing) pauseMs = this.#options.missingRetryMs ?? MISSING_KIND_RETRY_MS;
+        }
+      } catch (error) {
+        if (!signal.aborted) pauseMs = this.#recover(error);
+      }
+      if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #list(): Promise<void> {
+    const { client, resource, namespace, labelSelector, fieldSelector, optional, retain } = this.#options;
+    const { signal } = this.#stopping;
+    // A list that is slow, not stalled, has to get through in the end.
+    const timeoutMs = this.#timeoutSeconds * 1000 * Math.min(1 + this.#failures, 4);
+    // Where most objects are thrown away, small pages keep them from setting the size of the heap.
+    const paging = { namespace, labelSelector, fieldSelector, signal, timeoutMs, pageSize: retain && 100 };
+    const unconfirmed = new Set(this.#versions.keys());
+    this.#unconfirmed = unconfirmed;
+    let position: string | undefined;
+    try {
+      for await (const page of client.pages(resource, paging)) {
+        for (const manifest of page.items) this.#put(manifest);
+        position = page.resourceVersion;
+      }
+    } catch (error) {
+      if (!(optional && position === undefined && error instanceof ApiError && error.status === 404)) throw error;
+      if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
+    } finally {
+      this.#unconfirmed = undefined;
+    }
+    for (const id of unconfirmed) this.#delete(id);
+    this.#missing = position === undefined;
+    this.#position = position;
+  }
+
+  async #watch(resourceVersion: string): Promise<void> {
+    const { client, resource } = this.#options;
+    const seconds = this.#timeoutSeconds;
+    const parameters = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${seconds}` };
+    // The server ends a healthy watch on time, so one that outlasts its timeout is stalled.
+    const deadline = { timeoutMs: (seconds + Math.min(seconds / 2, 3)) * 1000, signal: this.#stopping.signal };
+    const opened = performance.now();
+    await client.stream(collectionPath(resource, this.#options, parameters), deadline, (line) => this.#apply(line));
+    if (this.#position === resourceVersion && performance.now() - opened < HEALTHY_WATCH_MS) {
+      throw new ApiError(0, 'the API server closed the watch at once');
+    }
+    this.#recovered();
+  }
+
+  #apply(line: string): void {
+    const event = eventSchema.safeParse(parseJson(line)).data;
+    if (!event) {
+      // Watching again from the same place would bring the same line.
+      this.#position = undefined;
+      throw new ApiError(0, 'the API server sent a malformed watch event');
+    }
+    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
+    if (event.type === 'DELETED') this.#delete(idOf(event.object.metadata));
+    else if (event.type !== 'BOOKMARK') this.#put(event.object);
+    this.#position = event.object.metadata.resourceVersion ?? this.#position;
+    this.#recovered();
+  }
+
+  #put(manifest: Manifest): void {
+    const id = idOf(manifest.metadata);
+    const version = manifest.metadata.resourceVersion ?? '';
+    this.#unconfirmed?.delete(id);
+    if (this.#stopping.signal.aborted || (version && this.#versions.get(id) === version)) return;
+    try {
+      this.#options.onPut(manifest);
+    } catch (error) {
+      this.#log.error({ err: error, id }, 'could not take in an object');
+    }
+    if (this.#options.retain?.(id) === false) this.#versions.delete(id);
+    else this.#versions.set(id, version);
+  }
+
+  #delete(id: string): void {
+    if (this.#stopping.signal.aborted) return;
+    this.#versions.delete(id);
+    try {
+      this.#options.onDelete(id);
+    } catch (error) {
+      this.#log.error({ err: error, id }, 'could not take in a deletion');
+    }
+  }
+
+  #recovered(): void {
+    if (this.#lastFailure) this.#log.info('watching again');
+    this.#failures = 0;
+    this.#lastFailure = undefined;
+  }
+
+  /** Decides between a new list and a new watch, and returns how long to wait for it. */
+  #recover(error: unknown): number {
+    const failure = error instanceof ApiError ? error : new ApiError(0, String(error));
+    // A version from the future means that the API server's store was restored from a backup.
+    const expired = failure.status === 410 || failure.message.includes('Too large resource version');
+    if (expired || failure.status === 404) this.#position = undefined;
+    const reason = expired ? 'expired' : failure instanceof DeadlineError ? 'stalled' : 'error';
+    if (expired) this.#log.debug('the watched version has expired; listing again');
+    else if (failure.message !== this.#lastFailure) {
+      this.#lastFailure = failure.message;
+      this.#log.warn({ reason }, `${failure.message}; retrying`);
+    }
+    this.#options.onRestart?.(reason);
+
+    const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2);
+    // A stall has already been waited out.
+    if (reason === 'stalled') return 0;
+    return Math.max(backoffMs, Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS));
+  }
+}
