@@ -1,0 +1,75 @@
+import { parseSpec, type Spec } from './kingress-spec.ts';
+import { idOf, type Manifest } from './manifest.ts';
+import { probeHash } from './probe-hash.ts';
+import type { Problem } from './problem.ts';
+
+export type Labels = Readonly<Record<string, string>>;
+
+/** Who wrote a KIngress. Tenants write Routes and DomainMappings; `certificate` marks our own challenge routes. */
+export type Origin = 'route' | 'mapping' | 'manual' | 'certificate';
+
+/** What routing reads of a KIngress. The status is kept apart, so that writing it recomputes nothing. */
+export interface KIngress {
+  readonly id: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly generation: number;
+  readonly createdAt: string;
+  readonly labels: Labels;
+  readonly annotations: Labels;
+  readonly origin: Origin;
+  readonly spec: Spec;
+  readonly malformed: readonly Problem[];
+  readonly hash: string;
+}
+
+export const ROUTE_LABEL = 'serving.knative.dev/route';
+const MAPPING_LABEL = 'serving.knative.dev/domainMappingUID';
+
+/** Large, and read by nothing here. */
+const UNUSED_ANNOTATIONS = new Set([
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'networking.internal.knative.dev/rollout',
+]);
+
+export function ingressClassOf({ metadata: { annotations } }: Manifest): string | undefined {
+  const typed =
+    annotations?.['networking.knative.dev/ingress.class'] ?? annotations?.['networking.knative.dev/ingress-class'];
+  return typed?.trim();
+}
+
+export function annotationsOf({ metadata }: Manifest): Labels {
+  return Object.fromEntries(Object.entries(metadata.annotations ?? {}).filter(([key]) => !UNUSED_ANNOTATIONS.has(key)));
+}
+
+export function parseKIngress(manifest: Manifest): KIngress {
+  const { metadata } = manifest;
+  const namespace = metadata.namespace ?? 'default';
+  const labels = metadata.labels ?? {};
+  const { spec, malformed } = parseSpec(manifest.spec);
+  return {
+    id: idOf({ namespace, name: metadata.name }),
+    namespace,
+    name: metadata.name,
+    uid: metadata.uid ?? '',
+    generation: metadata.generation ?? 1,
+    createdAt: metadata.creationTimestamp ?? '',
+    labels,
+    annotations: annotationsOf(manifest),
+    // A DomainMapping's own labels are copied to its KIngress, so it can carry a Route's label too.
+    origin: MAPPING_LABEL in labels ? 'mapping' : ROUTE_LABEL in labels ? 'route' : 'manual',
+    spec,
+    malformed,
+    hash: probeHash(spec, namespace, metadata.name),
+  };
+}
+
+export function isTenant({ origin }: KIngress): boolean {
+  return origin === 'route' || origin === 'mapping';
+}
+
+/** The name that users know: the Knative Service's, where there is one. */
+export function serviceNameOf({ origin, labels, name }: KIngress): string {
+  return (origin === 'route' && labels['serving.knative.dev/service']) || name;
+}

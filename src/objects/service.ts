@@ -1,0 +1,55 @@
+import { z } from 'zod';
+import { ROUTE_LABEL } from './kingress.ts';
+import type { Manifest } from './manifest.ts';
+
+export const portNumber = z.coerce.number().int().min(1).max(65535);
+
+const serviceSpec = z.object({
+  type: z.string().nullish(),
+  externalName: z.string().nullish(),
+  ipFamilies: z.array(z.string()).nullish(),
+  ports: z
+    .array(
+      z.object({
+        name: z.string().nullish(),
+        port: portNumber,
+        protocol: z.string().nullish(),
+        appProtocol: z.string().nullish(),
+      }),
+    )
+    .nullish(),
+});
+
+const service = z.object({ spec: serviceSpec });
+
+export interface ServicePort {
+  readonly name: string;
+  readonly port: number;
+  readonly h2c: boolean;
+}
+
+export interface Service {
+  /** TCP ports only. */
+  readonly ports: readonly ServicePort[];
+  readonly externalName: string | undefined;
+  /** Serving made it, to stand for a Route. */
+  readonly placeholder: boolean;
+  readonly ipFamilies: readonly string[];
+}
+
+/** Throws on a shape that an API server would not have accepted. */
+export function parseService(manifest: Manifest): Service {
+  const { spec } = service.parse(manifest);
+  return {
+    ports: (spec.ports ?? [])
+      .filter(({ protocol }) => (protocol ?? 'TCP').toUpperCase() === 'TCP')
+      .map(({ name, port, appProtocol }) => ({
+        name: name ?? '',
+        port,
+        h2c: name === 'http2' || name === 'h2c' || appProtocol === 'kubernetes.io/h2c',
+      })),
+    externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
+    placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
+    ipFamilies: spec.ipFamilies ?? [],
+  };
+}

@@ -1,0 +1,68 @@
+// Follows one request through the table, as the gateway would.
+import { normalizeHost } from '../settings/hostname.ts';
+import type { Router } from './router.ts';
+import { ANY_HOST, type Rule } from './rule.ts';
+
+export interface Request {
+  readonly listener: 'external' | 'local';
+  readonly scheme: 'http' | 'https';
+  readonly host: string;
+  /** The path and query, as sent. */
+  readonly target: string;
+  /** With lower-case names. */
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+export type Answer =
+  | { readonly outcome: 'bad request' }
+  | { readonly outcome: 'no route'; readonly path: string }
+  | { readonly outcome: 'redirect'; readonly rule: Rule; readonly status: 301 | 308; readonly location: string }
+  /** `target` is the path and query that the application sees. */
+  | { readonly outcome: 'forward'; readonly rule: Rule; readonly target: string };
+
+export function lookup(router: Router, request: Request): Answer {
+  const queryAt = request.target.includes('?') ? request.target.indexOf('?') : request.target.length;
+  const query = request.target.slice(queryAt);
+  const path = normalizePath(request.target.slice(0, queryAt));
+  if (path === undefined) return { outcome: 'bad request' };
+
+  const host = router.hosts.get(normalizeHost(request.host));
+  const section = (host && !host.isEmpty ? host : router.hosts.get(ANY_HOST))?.sectionFor(path);
+  const rule = section?.rules.find(
+    (each) =>
+      (each.visibility === 'ExternalIP' || request.listener === 'local') &&
+      (each.addsSlash ? path === each.path : path.startsWith(each.path)) &&
+      each.headers.every(([name, value]) => request.headers[name] === value),
+  );
+  if (!rule) return { outcome: 'no route', path };
+
+  if (rule.addsSlash) {
+    return { outcome: 'redirect', rule, status: 308, location: `${request.scheme}://${request.host}${path}/${query}` };
+  }
+  if (rule.redirectToHttps && request.listener === 'external' && request.scheme === 'http') {
+    return { outcome: 'redirect', rule, status: 301, location: `https://${request.host.replace(/:80$/, '')}${path}${query}` };
+  }
+  return { outcome: 'forward', rule, target: path.slice(rule.mount?.strip ? rule.mount.prefix.length : 0) + query };
+}
+
+/** Envoy's `normalize_path`. Undefined for a path that it refuses. */
+function normalizePath(raw: string): string | undefined {
+  if (!raw.startsWith('/') || /%00|[^!-~]|#/.test(raw)) return undefined;
+  const spelled = raw
+    .replaceAll('\\', '/')
+    .replace(/%[0-9a-f]{2}/gi, (encoded) => {
+      const character = String.fromCharCode(Number.parseInt(encoded.slice(1), 16));
+      return /[\w.~-]/.test(character) ? character : encoded;
+    })
+    .replace(/["<>^`{|}]/g, encodeURIComponent);
+
+  const kept: string[] = [];
+  const segments = spelled.slice(1).split('/');
+  for (const [index, segment] of segments.entries()) {
+    const dots = /^(\.\.?)(?:;.*)?$/.exec(segment)?.[1];
+    if (dots === '..') kept.pop();
+    if (!dots) kept.push(segment);
+    else if (index === segments.length - 1) kept.push('');
+  }
+  return `/${kept.join('/')}`;
+}
