@@ -1,0 +1,40 @@
+import { readIpAddresses } from '../addresses.ts';
+import { readDurationMs } from '../duration.ts';
+import { BOOLEAN, integer, setting, UINT32_MAX } from '../setting.ts';
+
+export const CONNECTIONS = {
+  'listen-ip-addresses': setting(
+    { accepts: 'IP addresses separated by commas', read: readIpAddresses },
+    {
+      about: "The addresses that the gateway binds. Empty means every address of the gateway Service's IP families.",
+      default: '',
+      example: '0.0.0.0,::',
+    },
+  ),
+  'enable-proxy-protocol': setting(BOOLEAN, {
+    about: "Take the client's address from the PROXY protocol header that a TCP load balancer sends ahead of the data.",
+    default: 'false',
+  }),
+  'trusted-hops-count': setting(integer(0, UINT32_MAX), {
+    about: `How many proxies in front of the gateway are believed, counted from the end of \`X-Forwarded-For\`. Above 0,
+      their \`X-Forwarded-Proto\` also decides redirects and the scheme that a mounted Service is told.`,
+    default: '0',
+  }),
+  'use-remote-address': setting(BOOLEAN, {
+    about: `Treat the peer of the connection as the client, and append it to \`X-Forwarded-For\`, instead of going by
+      that header alone.`,
+    default: 'false',
+  }),
+  'stream-idle-timeout': setting(
+    { accepts: 'a Go duration', read: readDurationMs },
+    {
+      about: 'End a request or stream that has been silent in both directions for this long. `0s` never does.',
+      default: '0s',
+      example: '5m',
+    },
+  ),
+  'disable-envoy-server-header': setting(BOOLEAN, {
+    about: "Leave the `Server` header of a response as the application sent it, instead of setting Envoy's.",
+    default: 'false',
+  }),
+};

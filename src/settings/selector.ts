@@ -1,0 +1,108 @@
+import { checkLabelKey, checkLabelValue } from './labels.ts';
+import { SETTINGS_LIMITS } from './limits.ts';
+import { checkLimit, quote, Refusal, readAt } from './refusal.ts';
+import { readChoice } from './scalars.ts';
+import { entriesOf, fieldsOf, itemsOf, readText, readYaml, type YamlValue } from './yaml-value.ts';
+
+const OPERATORS = ['In', 'NotIn', 'Exists', 'DoesNotExist'] as const;
+
+interface Requirement {
+  readonly key: string;
+  readonly operator: (typeof OPERATORS)[number];
+  readonly values: readonly string[];
+}
+
+/** A Kubernetes label selector. Sorted, so that two spellings of one selector have one fingerprint. */
+export interface Selector {
+  readonly requirements: readonly Requirement[];
+}
+
+export function selects(selector: Selector, labels: Readonly<Record<string, string>>): boolean {
+  return selector.requirements.every(({ key, operator, values }) => {
+    const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
+    if (operator === 'Exists') return value !== undefined;
+    if (operator === 'DoesNotExist') return value === undefined;
+    return (value !== undefined && values.includes(value)) === (operator === 'In');
+  });
+}
+
+/** In kubectl's form, which `readSelector` reads back. */
+export function describeSelector(selector: Selector): string {
+  return selector.requirements.map(describeRequirement).join(',') || '{}';
+}
+
+function describeRequirement({ key, operator, values }: Requirement): string {
+  if (operator === 'Exists') return key;
+  if (operator === 'DoesNotExist') return `!${key}`;
+  if (values.length === 1) return `${key}${operator === 'In' ? '=' : '!='}${values[0]}`;
+  return `${key} ${operator.toLowerCase()} (${values.join(',')})`;
+}
+
+/** Either form: kubectl's never holds a colon or a brace. */
+export function readSelector(text: string): Selector {
+  return /[:{]/.test(text) ? readYamlSelector(readYaml(text)) : readKubectlSelector(text);
+}
+
+export function readYamlSelector(value: YamlValue): Selector {
+  if (typeof value.content === 'string') return readText(value, readKubectlSelector);
+  const fields = fieldsOf(value, ['matchLabels', 'matchExpressions']);
+  const labels = fields.get('matchLabels');
+  const expressions = fields.get('matchExpressions');
+  const requirements = [
+    ...[...(labels ? entriesOf(labels) : [])].map(([key, label]) =>
+      readText(label, (text) => requirementOf(key, 'In', [text])),
+    ),
+    ...(expressions ? itemsOf(expressions) : []).map(readExpression),
+  ];
+  return readAt(value, () => selectorOf(requirements));
+}
+
+function readExpression(value: YamlValue): Requirement {
+  const fields = fieldsOf(value, ['key', 'operator', 'values']);
+  const key = fields.get('key');
+  const operator = fields.get('operator');
+  const values = fields.get('values');
+  if (!key || !operator) throw new Refusal(`has no ${key ? 'operator' : 'key'}; add one`, value);
+  return readAt(value, () =>
+    requirementOf(
+      readText(key, String),
+      readText(operator, (text) => readChoice(text, OPERATORS)),
+      (values ? itemsOf(values) : []).map((item) => readText(item, String)),
+    ),
+  );
+}
+
+function readKubectlSelector(text: string): Selector {
+  const terms = (text.match(/(?:[^,(]|\([^)]*\)?)+/g) ?? []).map((term) => term.trim()).filter(Boolean);
+  if (terms.length === 0) throw new Refusal(`${quote(text)} is not a selector; write one such as team=web`);
+  return selectorOf(terms.map(readTerm));
+}
+
+function readTerm(term: string): Requirement {
+  const [, not, key, rest = ''] = /^(!?)\s*([\w./-]+)\s*(.*)$/s.exec(term) ?? [];
+  if (key && rest === '') return requirementOf(key, not ? 'DoesNotExist' : 'Exists', []);
+  if (key && !not) {
+    const [, sign, value = ''] = /^(!=|==?)\s*(.*)$/s.exec(rest) ?? [];
+    if (sign) return requirementOf(key, sign === '!=' ? 'NotIn' : 'In', [value]);
+    const [, word, list = ''] = /^(in|notin)\s*\((.*)\)$/is.exec(rest) ?? [];
+    const values = list.trim() === '' ? [] : list.split(',').map((item) => item.trim());
+    if (word) return requirementOf(key, readChoice(word, OPERATORS), values);
+  }
+  throw new Refusal(`${quote(term)} is not a requirement; write k=v, k!=v, k in (a,b), k notin (a,b), k or !k`);
+}
+
+function requirementOf(key: string, operator: Requirement['operator'], values: readonly string[]): Requirement {
+  checkLabelKey(key);
+  checkLimit(values.length, SETTINGS_LIMITS.listItems, 'values');
+  values.forEach(checkLabelValue);
+  const takesValues = operator === 'In' || operator === 'NotIn';
+  if (takesValues && values.length === 0) throw new Refusal(`${quote(key)} ${operator} has no values; add one`);
+  if (!takesValues && values.length > 0) throw new Refusal(`${quote(key)} ${operator} takes no values; remove them`);
+  return { key, operator, values: [...new Set(values)].sort() };
+}
+
+function selectorOf(requirements: readonly Requirement[]): Selector {
+  checkLimit(requirements.length, SETTINGS_LIMITS.selectorRequirements, 'requirements');
+  const byText = new Map(requirements.map((requirement) => [describeRequirement(requirement), requirement]));
+  return { requirements: [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, requirement]) => requirement) };
+}

@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import { parseBoolean } from './boolean.ts';
+import { AUTHORIZATION } from './catalog/authorization.ts';
+import { CERTIFICATES } from './catalog/certificates.ts';
+import { CONNECTIONS } from './catalog/connections.ts';
+import { OBSERVABILITY } from './catalog/observability.ts';
+import { ROUTING } from './catalog/routing.ts';
+import { cleanValue } from './clean-value.ts';
+import { SETTINGS_LIMITS } from './limits.ts';
+import { describeAt, nearest, quote } from './refusal.ts';
+import type { Entry } from './setting.ts';
+
+export { SETTINGS_LIMITS };
+
+export const SECTIONS = {
+  Routing: ROUTING,
+  Certificates: CERTIFICATES,
+  Connections: CONNECTIONS,
+  Authorization: AUTHORIZATION,
+  'Logs and traces': OBSERVABILITY,
+};
+
+const SCHEMA = z.object({ ...ROUTING, ...CERTIFICATES, ...CONNECTIONS, ...AUTHORIZATION, ...OBSERVABILITY });
+const KEYS = Object.keys(SCHEMA.shape);
+
+/** Plain data, keyed as in the ConfigMap. Durations are in milliseconds. */
+export type Settings = Readonly<z.output<typeof SCHEMA>>;
+
+export interface ParsedSettings {
+  /** Undefined if there is any error. */
+  settings: Settings | undefined;
+  errors: string[];
+  warnings: string[];
+}
+
+export const DEFAULT_SETTINGS: Settings = readEntries({}, [], []);
+
+export function parseSettings(data: Record<string, string>): ParsedSettings {
+  const keys = Object.keys(data).filter((key) => !key.startsWith('_'));
+  if (keys.length > SETTINGS_LIMITS.keys) {
+    const error = `there are ${keys.length} keys, and the limit is ${SETTINGS_LIMITS.keys}; remove the unknown ones`;
+    return { settings: undefined, errors: [error], warnings: [] };
+  }
+
+  const errors: string[] = [];
+  const warnings = keys.filter((key) => !KEYS.includes(key)).flatMap((key) => unknownKeyWarnings(key, data[key] ?? ''));
+  const settings = readEntries(data, errors, warnings);
+  if (settings['access-log-format'] === 'json' && settings['service-access-log-template'] !== undefined) {
+    errors.push('access-log-format: "json" cannot be combined with service-access-log-template; remove one of them');
+  }
+  if (errors.length > 0) return { settings: undefined, errors, warnings };
+  return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
+}
+
+/** A refused value reads as its default, so that one pass reports on every key. */
+function readEntries(data: Record<string, string>, errors: string[], warnings: string[]): Settings {
+  const entryOf = (key: string): Entry => ({
+    text: data[key] ?? '',
+    warn: (message, place) => warnings.push(describeAt(key, message, place)),
+    refuse: (message, place) => errors.push(describeAt(key, message, place)),
+  });
+  return SCHEMA.parse(Object.fromEntries(KEYS.map((key) => [key, entryOf(key)])));
+}
+
+function unknownKeyWarnings(key: string, value: string): string[] {
+  if (key === 'enable-cryptomb') {
+    if (cleanValue(value) === '' || parseBoolean(value) === false) return [];
+    return [`${key}: ${quote(value)} is ignored, as the official Envoy image has no CryptoMB; remove the key`];
+  }
+  if (key === 'extauthz-pack-as-byte') {
+    return [`${key}: ${quote(value)} is ignored, as it is by Kourier, whose example misspells it; write ${key}s`];
+  }
+  return [`${quote(key)} is not a setting and is ignored; the nearest is ${nearest(key, KEYS)}`];
+}
+
+function combinationWarnings(settings: Settings): string[] {
+  const warnings: string[] = [];
+  const idle = (key: keyof Settings, condition: string) =>
+    warnings.push(`${key}: ${quote(String(settings[key]))} has no effect; remove it, or set ${condition}`);
+  const protocol = settings['extauthz-protocol'];
+
+  if (settings['certs-secret-namespace'] && !settings['certs-secret-name']) {
+    idle('certs-secret-namespace', 'certs-secret-name');
+  }
+  if (settings['per-service-hosts'] === 'drop' && settings['shared-hosts'].length === 0) {
+    idle('per-service-hosts', 'shared-hosts');
+  }
+  if (settings['extauthz-pack-as-bytes'] && protocol !== 'grpc') {
+    idle('extauthz-pack-as-bytes', 'extauthz-protocol to grpc');
+  }
+  if (settings['extauthz-path-prefix'] && protocol === 'grpc') {
+    idle('extauthz-path-prefix', 'extauthz-protocol to http or https');
+  }
+  if (settings['extauthz-ca-secret'] && protocol !== 'https') idle('extauthz-ca-secret', 'extauthz-protocol to https');
+  return warnings;
+}

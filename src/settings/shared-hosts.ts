@@ -1,0 +1,123 @@
+import { readHostname, readOrigin } from './addresses.ts';
+import { SETTINGS_LIMITS } from './limits.ts';
+import { DEFAULT_PATH_TEMPLATE, readPathTemplate } from './path-template.ts';
+import { checkLimit, quote, Refusal, readAt } from './refusal.ts';
+import { readBoolean, readList, readNamespace, readSecretName } from './scalars.ts';
+import { readYamlSelector, type Selector } from './selector.ts';
+import type { Warn } from './setting.ts';
+import type { Template } from './template.ts';
+import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from './yaml-value.ts';
+
+export interface SharedHost {
+  /** Lower case, without port or final dot. */
+  readonly host: string;
+  /** Starts with `/` and does not end with one. */
+  readonly pathTemplate: Template;
+  /** The number of segments in a rendered path. */
+  readonly depth: number;
+  readonly namespaceSelector: Selector | undefined;
+  readonly domains: readonly string[] | undefined;
+  readonly rootNamespace: string | undefined;
+  readonly tls: { readonly secret: string } | { readonly issue: true } | undefined;
+  readonly redirectHttp: boolean | undefined;
+  /** An origin, without a final slash. */
+  readonly url: string | undefined;
+}
+
+/** The fields of the long form, each with its text for the reference. */
+export const SHARED_HOST_FIELDS = new Map([
+  ['host', 'The hostname. Required.'],
+  ['path-template', `Where a Service is mounted. Default: \`${DEFAULT_PATH_TEMPLATE}\`.`],
+  ['namespace-selector', 'The namespaces whose Services are mounted. Default: all.'],
+  ['domains', 'Mount only Services of these domains from `config-domain`. Default: every external domain.'],
+  ['root-namespace', 'The one namespace whose DomainMapping may name this host. Default: none.'],
+  ['tls', "`{secret: NAME}` for a Secret in the controller's namespace, or `{issue: true}` to ask for a certificate."],
+  ['redirect-http', "Whether plain HTTP is redirected to HTTPS. Default: each KIngress's `httpOption`."],
+  ['url', 'The scheme, host and port by which clients reach the host, if not the host itself.'],
+] as const);
+
+export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
+  const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
+  const isYaml = /^[-[{]|:(\s|$)/.test(bare);
+  if (!isYaml) {
+    const names = readList(bare);
+    checkLimit(names.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
+    return names.map((name) => plainHost(name, warn)).map(refuseRepeats());
+  }
+  const items = itemsOf(readYaml(text));
+  checkLimit(items.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
+  const once = refuseRepeats();
+  return items.map((item) => readAt(item, () => once(readEntry(item, warn))));
+}
+
+function refuseRepeats(): (entry: SharedHost) => SharedHost {
+  const seen = new Set<string>();
+  return (entry) => {
+    if (seen.has(entry.host)) throw new Refusal(`${quote(entry.host)} is listed twice; keep one entry for each host`);
+    seen.add(entry.host);
+    return entry;
+  };
+}
+
+function plainHost(text: string, warn?: Warn): SharedHost {
+  const host = readHostname(text);
+  if (/:\d+$/.test(text)) {
+    warn?.(`the port of ${quote(text)} is ignored; to publish it in URLs, use the long form and set "url"`);
+  }
+  return {
+    host,
+    ...readPathTemplate(DEFAULT_PATH_TEMPLATE),
+    namespaceSelector: undefined,
+    domains: undefined,
+    rootNamespace: undefined,
+    tls: undefined,
+    redirectHttp: undefined,
+    url: undefined,
+  };
+}
+
+function readEntry(item: YamlValue, warn: Warn): SharedHost {
+  const warnHere: Warn = (message) => warn(message, item);
+  if (typeof item.content === 'string') return readText(item, (text) => plainHost(text, warnHere));
+
+  const fields = fieldsOf(item, [...SHARED_HOST_FIELDS.keys()]);
+  const read = <T>(name: Parameters<typeof fields.get>[0], reader: (value: YamlValue) => T) => {
+    const value = fields.get(name);
+    return value && readAt(value, () => reader(value));
+  };
+  const plain = read('host', (value) =>
+    readText(value, (text) => plainHost(text, fields.has('url') ? undefined : warnHere)),
+  );
+  if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
+  return {
+    ...plain,
+    ...read('path-template', (value) => readText(value, readPathTemplate)),
+    namespaceSelector: read('namespace-selector', readYamlSelector),
+    domains: read('domains', readDomains),
+    rootNamespace: read('root-namespace', (value) => readText(value, readNamespace)),
+    tls: read('tls', readTls),
+    redirectHttp: read('redirect-http', (value) => readText(value, readBoolean)),
+    url: read('url', (value) => readText(value, readOrigin)),
+  };
+}
+
+function readDomains(value: YamlValue): readonly string[] {
+  const domains =
+    typeof value.content === 'string'
+      ? readList(value.content).map(readHostname)
+      : itemsOf(value).map((item) => readText(item, readHostname));
+  checkLimit(domains.length, SETTINGS_LIMITS.listItems, 'domains');
+  if (domains.length === 0)
+    throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
+  return [...new Set(domains)];
+}
+
+function readTls(value: YamlValue): SharedHost['tls'] {
+  const fields = fieldsOf(value, ['secret', 'issue']);
+  const secret = fields.get('secret');
+  const issueField = fields.get('issue');
+  const issue = issueField !== undefined && readText(issueField, readBoolean);
+  if (secret && issue) throw new Refusal('has both "secret" and "issue"; keep one');
+  if (secret) return { secret: readText(secret, readSecretName) };
+  return issue ? { issue } : undefined;
+}
