@@ -1,0 +1,166 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import type { Manifest } from '../objects/manifest.ts';
+import { ApiError, type KubeClient } from './client.ts';
+import { LEASES, pathOf } from './resources.ts';
+
+export interface ElectionTiming {
+  /** How long the others wait for a holder that has gone quiet. */
+  readonly leaseSeconds: number;
+  /** How long a holder that cannot renew goes on leading. Shorter than the Lease, so that two never lead at once. */
+  readonly renewDeadlineMs: number;
+  readonly renewMs: number;
+  readonly pollMs: number;
+}
+
+const TIMING: ElectionTiming = { leaseSeconds: 10, renewDeadlineMs: 8000, renewMs: 2000, pollMs: 750 };
+
+export interface ElectionOptions {
+  readonly client: KubeClient;
+  readonly namespace: string;
+  readonly name: string;
+  readonly identity: string;
+  readonly log: Logger;
+  readonly timing?: ElectionTiming;
+  onChange(leading: boolean): void;
+}
+
+const specSchema = z.looseObject({
+  holderIdentity: z.string().nullish(),
+  leaseDurationSeconds: z.number().nullish(),
+  renewTime: z.string().nullish(),
+  leaseTransitions: z.number().nullish(),
+});
+type LeaseSpec = z.infer<typeof specSchema>;
+
+/** Leader election on a Lease. Nodes' clocks may disagree, so a Lease ages from the moment it was seen to change. */
+export class Election {
+  readonly #options: ElectionOptions;
+  readonly #timing: ElectionTiming;
+  readonly #path: string;
+  readonly #stopping = new AbortController();
+  #campaign: Promise<void> | undefined;
+  #leadsUntil = 0;
+  #lapse: NodeJS.Timeout | undefined;
+  #announced = false;
+  #mayHold = false;
+  #rival: { renewal: string; until: number } | undefined;
+  #lastFailure: string | undefined;
+
+  constructor(options: ElectionOptions) {
+    this.#options = options;
+    this.#timing = options.timing ?? TIMING;
+    this.#path = pathOf(LEASES, options);
+  }
+
+  /** Asks the clock, since a process that was frozen may get here before its timers run. */
+  get leading(): boolean {
+    return performance.now() < this.#leadsUntil;
+  }
+
+  start(): void {
+    this.#campaign ??= this.#run();
+  }
+
+  /** Stops leading at once, and releases the Lease so that the next replica need not wait for it. */
+  async stop(): Promise<void> {
+    if (this.#stopping.signal.aborted) return;
+    this.#stopping.abort();
+    this.#leadUntil(0);
+    await this.#campaign;
+    if (!this.#mayHold) return;
+    const { client, identity, log } = this.#options;
+    const deadline = { timeoutMs: this.#timing.renewDeadlineMs / 4 };
+    try {
+      const lease = await client.get(this.#path, deadline);
+      const spec = specOf(lease);
+      if (spec.holderIdentity !== identity) return;
+      await client.replace(this.#path, { ...lease, spec: { ...spec, holderIdentity: '' } }, deadline);
+    } catch (error) {
+      log.warn(`could not release the Lease, which will run out by itself: ${error}`);
+    }
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      const renewed = await this.#contend().catch((error) => this.#report(error));
+      await sleep(renewed ? this.#timing.renewMs : this.#timing.pollMs, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  async #contend(): Promise<boolean> {
+    const { client, namespace, name, identity } = this.#options;
+    const { signal } = this.#stopping;
+    const timeoutMs = this.#timing.renewDeadlineMs / 2;
+    const lease = await client.get(this.#path, { timeoutMs, signal });
+    const held = specOf(lease);
+    if (this.#heldByRival(lease && held)) {
+      this.#mayHold = false;
+      this.#lastFailure = undefined;
+      this.#leadUntil(0);
+      return false;
+    }
+
+    const now = new Date().toISOString().replace('Z', '000Z');
+    const spec = { ...held, holderIdentity: identity, leaseDurationSeconds: this.#timing.leaseSeconds, renewTime: now };
+    if (held.holderIdentity !== identity) {
+      Object.assign(spec, { acquireTime: now, leaseTransitions: lease ? (held.leaseTransitions ?? 0) + 1 : 0 });
+    }
+    // The write is not cancelled by stop(): it could still land after the release.
+    const sentAt = performance.now();
+    this.#mayHold = true;
+    if (lease) await client.replace(this.#path, { ...lease, spec }, { timeoutMs });
+    else {
+      const body = { apiVersion: LEASES.apiVersion, kind: LEASES.kind, metadata: { namespace, name }, spec };
+      await client.create(pathOf(LEASES, { namespace }), body, { timeoutMs });
+    }
+    this.#lastFailure = undefined;
+    if (!signal.aborted) this.#leadUntil(sentAt + this.#timing.renewDeadlineMs);
+    return true;
+  }
+
+  /** A Lease that was deleted still counts for its last holder, who may not have noticed. */
+  #heldByRival(spec: LeaseSpec | undefined): boolean {
+    if (spec) {
+      const renewal = `${spec.holderIdentity} ${spec.renewTime}`;
+      if (!spec.holderIdentity || spec.holderIdentity === this.#options.identity) this.#rival = undefined;
+      else if (renewal !== this.#rival?.renewal) {
+        const seconds = spec.leaseDurationSeconds ?? this.#timing.leaseSeconds;
+        this.#rival = { renewal, until: performance.now() + seconds * 1000 };
+      }
+    }
+    return this.#rival !== undefined && performance.now() < this.#rival.until;
+  }
+
+  #leadUntil(time: number): void {
+    clearTimeout(this.#lapse);
+    // A term that ran out unnoticed is announced as over before the next one begins.
+    if (!this.leading) this.#announce(false);
+    this.#leadsUntil = time;
+    if (this.leading) this.#lapse = setTimeout(() => this.#leadUntil(0), time - performance.now());
+    this.#announce(this.leading);
+  }
+
+  #announce(leading: boolean): void {
+    if (leading === this.#announced) return;
+    this.#announced = leading;
+    const { log, identity, onChange } = this.#options;
+    log.info({ identity }, leading ? 'leading' : 'no longer leading');
+    onChange(leading);
+  }
+
+  #report(error: unknown): false {
+    const lostRace = error instanceof ApiError && error.status === 409;
+    if (!lostRace && !this.#stopping.signal.aborted && String(error) !== this.#lastFailure) {
+      this.#lastFailure = String(error);
+      this.#options.log.warn(`leader election: ${error}; retrying`);
+    }
+    return false;
+  }
+}
+
+function specOf(lease: Manifest | undefined): LeaseSpec {
+  return specSchema.parse(lease?.spec ?? {});
+}

@@ -1,0 +1,200 @@
+// Envoy refuses a whole response for one Secret that it cannot load, and its TLS library is stricter than Node's.
+// So everything that it is known to refuse is refused here first. No problem quotes its input.
+
+import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
+import { inspect } from 'node:util';
+import { type CertificateFields, fieldsOf } from './certificate-fields.ts';
+import { type PemBlock, pemBlocks } from './pem.ts';
+
+const REDACTED = '[redacted private key]';
+const CURVES = new Set(['prime256v1', 'secp384r1', 'secp521r1']);
+const KEY_FORMATS = new Map<string, 'pkcs8' | 'pkcs1' | 'sec1'>([
+  ['PRIVATE KEY', 'pkcs8'],
+  ['RSA PRIVATE KEY', 'pkcs1'],
+  ['EC PRIVATE KEY', 'sec1'],
+]);
+const MIN_RSA_BITS = 2048;
+const MAX_RSA_BITS = 8192;
+const MAX_RSA_EXPONENT = 2n ** 33n;
+const REISSUE = 'reissue it with an RSA key of 2048 bits or more, or an ECDSA key on P-256, P-384 or P-521';
+
+/** Key material that stays out of logs, dumps and messages unless it is asked for by name. */
+export class PrivateKey {
+  readonly #pem: string;
+
+  constructor(pem: string) {
+    this.#pem = pem;
+  }
+
+  /** PKCS#8 PEM. */
+  reveal(): string {
+    return this.#pem;
+  }
+
+  toString(): string {
+    return REDACTED;
+  }
+
+  toJSON(): string {
+    return REDACTED;
+  }
+
+  [inspect.custom](): string {
+    return REDACTED;
+  }
+}
+
+export interface KeyPair {
+  /** PEM, leaf first. */
+  readonly chain: string;
+  readonly key: PrivateKey;
+  readonly fingerprint256: string;
+  readonly dnsNames: string[];
+  readonly notAfter: Date;
+}
+
+interface Problem {
+  readonly problem: string;
+}
+
+export function checkKeyPair(certPem: string | undefined, keyPem: string | undefined): KeyPair | Problem {
+  const chain = readChain(certPem);
+  if ('problem' in chain) return chain;
+  const key = readKey(keyPem);
+  if ('problem' in key) return key;
+  const [leaf] = chain;
+  try {
+    const fields = fieldsOf(leaf);
+    const problem = mismatchProblem(chain, key) ?? leafProblem(leaf, fields) ?? damageProblem(leaf, key);
+    if (problem) return { problem };
+    // Going through JWK sheds explicit curve parameters and attributes.
+    const plain = createPrivateKey({ format: 'jwk', key: key.export({ format: 'jwk' }) });
+    return {
+      chain: chain.join(''),
+      key: new PrivateKey(plain.export({ format: 'pem', type: 'pkcs8' }).toString()),
+      fingerprint256: leaf.fingerprint256,
+      dnsNames: fields.dnsNames,
+      notAfter: new Date(leaf.validTo),
+    };
+  } catch {
+    return { problem: `the certificate in tls.crt has a malformed key or extension; ${REISSUE}` };
+  }
+}
+
+/** The well-formed certificates of a bundle, each as PEM. */
+export function readCertificates(pem: string): string[] {
+  return certificateBlocks(pem).flatMap((block) => parseCertificate(block)?.toString() ?? []);
+}
+
+/** Whether a client would accept these names for the host. A wildcard stands for exactly one label. */
+export function covers(dnsNames: readonly string[], host: string): boolean {
+  const name = host.toLowerCase().replace(/\.$/, '');
+  const wildcard = name.replace(/^[^.]+\./, '*.');
+  return dnsNames.some((dnsName) => [name, wildcard].includes(dnsName.toLowerCase()));
+}
+
+function certificateBlocks(pem: string): PemBlock[] {
+  return pemBlocks(pem).filter(({ label }) => label === 'CERTIFICATE');
+}
+
+function parseCertificate({ der }: PemBlock): X509Certificate | undefined {
+  try {
+    return new X509Certificate(der);
+  } catch {
+    return undefined;
+  }
+}
+
+function readChain(pem: string | undefined): [X509Certificate, ...X509Certificate[]] | Problem {
+  if (!pem?.trim()) return { problem: 'tls.crt is missing or empty; put the PEM certificate chain there' };
+  const chain: X509Certificate[] = [];
+  for (const block of certificateBlocks(pem)) {
+    const certificate = parseCertificate(block);
+    if (!certificate) {
+      return { problem: `certificate ${chain.length + 1} in tls.crt is damaged or cut short; copy it in again` };
+    }
+    chain.push(certificate);
+  }
+  const [leaf, ...issuers] = chain;
+  if (leaf) return [leaf, ...issuers];
+  const hint = pem.includes('PRIVATE KEY-----')
+    ? 'it holds a key, so tls.crt and tls.key may be swapped'
+    : hintFor(pem);
+  return { problem: `tls.crt holds no PEM certificate; ${hint}` };
+}
+
+function readKey(pem: string | undefined): KeyObject | Problem {
+  if (!pem?.trim()) return { problem: "tls.key is missing or empty; put the certificate's PEM private key there" };
+  const block = pemBlocks(pem).find(({ label }) => label.endsWith('PRIVATE KEY'));
+  if (!block) return { problem: `tls.key holds no PEM private key; ${hintFor(pem)}` };
+  if (block.encrypted) {
+    return { problem: 'tls.key is encrypted; remove its passphrase with `openssl pkey -in tls.key -out plain.key`' };
+  }
+  const type = KEY_FORMATS.get(block.label);
+  if (!type) return { problem: 'tls.key is in a format that TLS does not use; give a PKCS#8, PKCS#1 or SEC1 key' };
+  try {
+    return createPrivateKey({ key: block.der, format: 'der', type });
+  } catch {
+    return { problem: 'the key in tls.key is damaged or cut short; copy it in again' };
+  }
+}
+
+function hintFor(text: string): string {
+  return text.trimStart().startsWith(btoa('-----BEGIN').slice(0, 12))
+    ? 'it is base64-encoded twice, so decode it once'
+    : 'convert DER or PKCS#12 to PEM with openssl';
+}
+
+function mismatchProblem(chain: X509Certificate[], key: KeyObject): string | undefined {
+  const position = chain.findIndex((certificate) => certificate.checkPrivateKey(key));
+  if (position < 0) return 'tls.key does not match the certificate in tls.crt; use the key that it was issued for';
+  if (position > 0)
+    return `tls.key matches certificate ${position + 1} in tls.crt; put that one first, then its issuers`;
+  return undefined;
+}
+
+function leafProblem(leaf: X509Certificate, fields: CertificateFields): string | undefined {
+  const { asymmetricKeyType: type, asymmetricKeyDetails: details } = leaf.publicKey;
+  const { modulusLength: bits = 0, publicExponent = 0n, namedCurve = 'unknown' } = details ?? {};
+  if (type === 'rsa') {
+    if (bits < MIN_RSA_BITS) return `the certificate has an RSA key of only ${bits} bits; ${REISSUE}`;
+    if (bits > MAX_RSA_BITS) return `the certificate has an RSA key of ${bits} bits; use at most ${MAX_RSA_BITS}`;
+    if (publicExponent >= MAX_RSA_EXPONENT) return "the certificate's RSA exponent is too large; use 65537";
+  } else if (type === 'ec') {
+    if (!CURVES.has(namedCurve)) return `the certificate has a key on the unsupported curve ${namedCurve}; ${REISSUE}`;
+    if (!fields.namesItsCurve) return 'the certificate spells out its curve; reissue it with a named curve';
+    if (!fields.maySign)
+      return "the certificate's key usage lacks digitalSignature; reissue it as a server certificate";
+  } else {
+    return `the certificate has a key of the unsupported type ${type}; ${REISSUE}`;
+  }
+  if (!leaf.subjectAltName && !leaf.toLegacyObject().subject?.CN) {
+    return 'the certificate has neither a common name nor a subject alternative name; reissue it for its host names';
+  }
+  if (fields.mustStaple) return 'the certificate demands OCSP stapling; reissue it without the must-staple extension';
+  if (Number.isNaN(Date.parse(leaf.validTo)) || Number.isNaN(Date.parse(leaf.validFrom))) {
+    return "the certificate's validity dates are malformed; reissue it";
+  }
+  return undefined;
+}
+
+/** A key matches its certificate by its public half alone, however wrong the private half is. */
+function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
+  const sound =
+    key.asymmetricKeyType === 'rsa'
+      ? isTwoPrimeRsa(key)
+      : verify('sha256', leaf.raw, leaf.publicKey, sign('sha256', leaf.raw, key));
+  return sound
+    ? undefined
+    : 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
+}
+
+function isTwoPrimeRsa(key: KeyObject): boolean {
+  const jwk = key.export({ format: 'jwk' });
+  const part = (name: 'n' | 'e' | 'd' | 'p' | 'q' | 'dp' | 'dq' | 'qi') =>
+    BigInt(`0x0${Buffer.from(jwk[name] ?? '', 'base64url').toString('hex')}`);
+  const [p, q] = [part('p'), part('q')];
+  const fits = (prime: bigint, exponent: bigint) =>
+    prime > 2n && part('d') % (prime - 1n) === exponent && (part('e') * exponent) % (prime - 1n) === 1n;
+  return p * q === part('n') && fits(p, part('dp')) && fits(q, part('dq')) && (part('qi') * q) % p === 1n;
+}
