@@ -1,0 +1,149 @@
+# The gateway's account has no rights. Its token only proves to the controller who is asking for configuration.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portico-gateway
+  namespace: portico-system
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: net-portico
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: net-portico
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+rules:
+  - apiGroups: [networking.internal.knative.dev]
+    resources: [ingresses, certificates]
+    verbs: [get, list, watch]
+  # The KIngress itself is patched only to drop the finalizer that Kourier left on it.
+  - apiGroups: [networking.internal.knative.dev]
+    resources: [ingresses, ingresses/status]
+    verbs: [patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [routes]
+    verbs: [get, list, watch]
+  - apiGroups: [serving.knative.dev]
+    resources: [routes/status]
+    verbs: [patch]
+  # A KIngress may name a TLS Secret in any namespace.
+  - apiGroups: [""]
+    resources: [services, secrets, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [routes.webhook.portico.knative.dev]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [config.webhook.portico.knative.dev]
+    verbs: [get, list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: net-portico
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: net-portico}
+subjects:
+  - {kind: ServiceAccount, name: net-portico, namespace: knative-serving}
+---
+# RBAC cannot limit "create" to a name, so it has rules of its own.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: net-portico
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps, secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portico-last-good-settings]
+    verbs: [update, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [net-portico-identity]
+    verbs: [update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [net-portico-controller]
+    verbs: [get, update, patch]
+  - apiGroups: [networking.internal.knative.dev]
+    resources: [certificates]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: net-portico
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: net-portico}
+subjects:
+  - {kind: ServiceAccount, name: net-portico, namespace: knative-serving}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: net-portico
+  namespace: portico-system
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portico-xds-ca]
+    verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: net-portico
+  namespace: portico-system
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: net-portico}
+subjects:
+  - {kind: ServiceAccount, name: net-portico, namespace: knative-serving}
