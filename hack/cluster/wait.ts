@@ -1,0 +1,32 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export interface WaitOptions {
+  readonly timeoutMs?: number;
+  readonly intervalMs?: number;
+}
+
+/** Polls until `check` returns something truthy, and returns that. A throw counts as "not yet". */
+export async function waitFor<T>(
+  what: string,
+  check: () => T | Promise<T>,
+  { timeoutMs = 120_000, intervalMs = 100 }: WaitOptions = {},
+): Promise<NonNullable<Exclude<T, false>>> {
+  const deadline = Date.now() + timeoutMs;
+  let lastError = '';
+  do {
+    try {
+      const result = await check();
+      if (result) return result as NonNullable<Exclude<T, false>>;
+      lastError = '';
+    } catch (error) {
+      lastError = `: ${error instanceof Error ? error.message : error}`;
+    }
+    await sleep(intervalMs);
+  } while (Date.now() < deadline);
+  throw new Error(`Waited ${timeoutMs / 1000} s for ${what}${lastError}`);
+}
+
+/** Sleeps, and wakes early without an error when the signal aborts. */
+export function pause(durationMs: number, signal: AbortSignal): Promise<void> {
+  return sleep(durationMs, undefined, { signal }).catch(() => {});
+}

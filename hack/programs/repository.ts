@@ -1,0 +1,12 @@
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import type { Argv } from './command.ts';
+
+export function inRepository(...segments: string[]): string {
+  return join(fileURLToPath(new URL('../..', import.meta.url)), ...segments);
+}
+
+/** The command that runs a TypeScript file from any folder, a pod's read-only root included. */
+export function typescriptCommand(file: string): Argv {
+  return ['env', 'TSX_DISABLE_CACHE=1', process.execPath, '--import', import.meta.resolve('tsx'), file];
+}
