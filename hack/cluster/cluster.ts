@@ -57,7 +57,8 @@ export async function startCluster(options: ClusterOptions = {}): Promise<Cluste
   const log = pino(pino.destination({ dest: join(logFolder, 'node.log'), sync: true }));
   const node = new LocalNode({ client, log }, site, { ...builtInImages(isolation.programs), ...images });
   await node.start();
-  controlPlane.startControllers();
+  await controlPlane.startControllerManager();
+  controlPlane.startProxy();
   writeFileSync(join(folder, 'resolv.conf'), resolverConfig(site, 'default'));
   await run(['mount', '--bind', join(folder, 'resolv.conf'), '/etc/resolv.conf']);
   await waitFor('the controller manager', () => client.get('/api/v1/namespaces/default/serviceaccounts/default'));
@@ -100,6 +101,7 @@ export class Cluster {
     if (definitions.length > 0) {
       await this.apply(definitions);
       await waitFor('the CRDs', () => this.kubectl(['wait', '--for=condition=Established', 'crd', '--all']));
+      if (this.#node) await this.#controlPlane.startControllerManager();
     }
     await this.apply(objects.filter((object) => !definitions.includes(object)));
     if (this.#node) await awaitDeployments(this.client, objects, this.#node);

@@ -71,7 +71,9 @@ export class ControlPlane {
     await this.#daemons.get('kube-apiserver')?.kill();
   }
 
-  startControllers(): void {
+  /** Replaces a running one: the garbage collector would take up to 30 s to learn of new kinds. */
+  async startControllerManager(): Promise<void> {
+    await this.#daemons.get('kube-controller-manager')?.kill();
     this.#launch('kube-controller-manager', {
       kubeconfig: this.kubeconfig,
       // No kubelet renews the node's lease, so this controller would evict every pod.
@@ -84,6 +86,9 @@ export class ControlPlane {
       'kube-api-qps': 200,
       'kube-api-burst': 400,
     });
+  }
+
+  startProxy(): void {
     this.#launch('kube-proxy', {
       kubeconfig: this.kubeconfig,
       'hostname-override': NODE_NAME,

@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -16,7 +16,12 @@ const INIT = 'mount -t tmpfs cluster "$0" && ip link set lo up && "$@"; exit $?'
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Runs a command in new network, mount and PID namespaces, where it may start a cluster. Returns its exit code. */
-export async function runIsolated(command: Argv, programs: Programs): Promise<number> {
+export async function runIsolated(
+  command: Argv,
+  programs: Programs,
+  /** Given this, a Node.js command gets a message channel. */
+  connect?: (child: ChildProcess) => void,
+): Promise<number> {
   requireInstalled('unshare', 'nsenter', 'setpriv', 'ip', 'nft', 'conntrack');
   const userNamespace = process.getuid?.() !== 0;
   const flags = [...(userNamespace ? ['--map-root-user'] : []), '--net', '--pid', '--kill-child', '--mount-proc'];
@@ -33,8 +38,9 @@ export async function runIsolated(command: Argv, programs: Programs): Promise<nu
   const launch = 'PORTICO_ISOLATION_PID=$$ exec setpriv --pdeathsig KILL unshare "$@"';
   const child = spawn('sh', ['-c', launch, 'sh', ...flags, 'sh', '-c', INIT, folder, ...command], {
     env,
-    stdio: 'inherit',
+    stdio: connect ? ['ignore', 'inherit', 'inherit', 'ipc'] : 'inherit',
   });
+  connect?.(child);
   let stoppedBy: NodeJS.Signals | undefined;
   const stop = (signal: NodeJS.Signals) => {
     stoppedBy = signal;

@@ -28,10 +28,10 @@ export async function runUpstreamSuite(options: SuiteOptions): Promise<boolean> 
   const args = ['-test.v', '-test.parallel=4', '-test.timeout=20m', '-enable-beta', '-enable-alpha'];
   const suite = spawn(join(knativeFolder, SUITE_PROGRAM), [...args, `-ingressClass=${ingressClass}`, ...flags], {
     env: { ...process.env, KUBECONFIG: kubeconfig, KO_DOCKER_REPO: imageRepository },
-    stdio: ['ignore', 'pipe', 'inherit'],
   });
   const output: string[] = [];
   const verdicts = new Map<string, string>();
+  createInterface(suite.stderr).on('line', (line) => output.push(line));
   createInterface(suite.stdout).on('line', (line) => {
     output.push(line);
     const [, event = '', name = ''] = /^\s*(?:===|---) (\w+):?\s+TestIngressConformance\/(\S+)/.exec(line) ?? [];

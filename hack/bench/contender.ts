@@ -1,0 +1,82 @@
+import type { V1Container, V1Deployment, V1Service } from '@kubernetes/client-node';
+import type { Manifest } from '../../src/objects/manifest.ts';
+import { INGRESS_CLASS, SETTINGS_NAME } from '../../src/objects/names.ts';
+import { readManifests, withSettings } from '../cluster/manifests.ts';
+import { imageName } from '../cluster/pods/images.ts';
+import { inRepository } from '../programs/repository.ts';
+import { SHARED_HOST } from './workload.ts';
+
+export const LAYOUTS = { default: {}, shards: { 'route-shards': '256' } };
+export type Layout = keyof typeof LAYOUTS;
+
+const ACCESS_LOGGING = 'enable-service-access-logging';
+
+/** An ingress plugin in one configuration. */
+export interface Contender {
+  readonly name: string;
+  readonly ingressClass: string;
+  readonly manifests: Manifest[];
+  readonly hasMounts: boolean;
+  /** The controller's program, where the cluster does not know its image. */
+  readonly controller?: string;
+}
+
+export interface Parts {
+  readonly controller: V1Deployment;
+  readonly gateway: V1Deployment;
+  readonly publicService: V1Service;
+}
+
+export function portico(layout: Layout): Contender {
+  const settings = { 'shared-hosts': SHARED_HOST, [ACCESS_LOGGING]: 'false', ...LAYOUTS[layout] };
+  const manifests = withSettings(readManifests(inRepository('config')), SETTINGS_NAME, settings);
+  return { name: layout, ingressClass: INGRESS_CLASS, manifests, hasMounts: true };
+}
+
+export function peer(controller: string, folder: string, ingressClass: string): Contender {
+  const shipped = readManifests(folder);
+  const settings = shipped.find(
+    ({ kind, data }) => kind === 'ConfigMap' && JSON.stringify(data)?.includes(ACCESS_LOGGING),
+  );
+  if (!settings) console.error(`No ConfigMap in ${folder} knows ${ACCESS_LOGGING}: see that its access logs are off`);
+  const manifests = settings ? withSettings(shipped, settings.metadata.name, { [ACCESS_LOGGING]: 'false' }) : shipped;
+  return { name: 'peer', ingressClass, manifests, hasMounts: false, controller };
+}
+
+export function partsOf(manifests: readonly Manifest[]): Parts {
+  const deployments = manifests.filter(({ kind }) => kind === 'Deployment') as V1Deployment[];
+  const services = manifests.filter(({ kind }) => kind === 'Service') as V1Service[];
+  const gateway = deployments.find((deployment) => imageOf(deployment) === 'envoy');
+  const controller = deployments.find((deployment) => deployment !== gateway);
+  const publicService = services.find(({ spec }) => spec?.type === 'LoadBalancer');
+  if (controller && gateway && publicService && deployments.length === 2) return { controller, gateway, publicService };
+  throw new Error("The manifests must hold a controller's Deployment, an Envoy Deployment and a LoadBalancer Service");
+}
+
+export function imageOf(deployment: V1Deployment): string {
+  return imageName(containerOf(deployment)?.image ?? '');
+}
+
+/** One controller and one gateway, with the same Envoy flags for every contender. */
+export function onEqualTerms(shipped: readonly Manifest[], concurrency: number): Manifest[] {
+  const manifests = structuredClone(shipped).filter(({ kind }) => kind !== 'HorizontalPodAutoscaler');
+  const { controller, gateway } = partsOf(manifests);
+  for (const { spec } of [controller, gateway]) if (spec) spec.replicas = 1;
+  const envoy = containerOf(gateway);
+  if (envoy) envoy.args = envoyArguments(envoy.args ?? [], concurrency);
+  return manifests;
+}
+
+/** Keeps only the flags that say which configuration an Envoy loads and who it is. */
+function envoyArguments(shipped: readonly string[], concurrency: number): string[] {
+  const identity = ['-c', '--config-path', '--config-yaml', '--service-node', '--service-cluster', '--service-zone'];
+  // Envoy takes a flag and its value as two words, or as one with a space.
+  const words = shipped.flatMap((word) => /^(-[\w-]+)[ =](.*)$/s.exec(word)?.slice(1) ?? [word]);
+  const kept = words.filter((word, index) => identity.includes(word) || identity.includes(words[index - 1] ?? ''));
+  const drain = ['--drain-time-s', '15', '--drain-strategy', 'immediate'];
+  return [...kept, '--concurrency', String(concurrency), '--log-level', 'warn', '--disable-hot-restart', ...drain];
+}
+
+function containerOf({ spec }: V1Deployment): V1Container | undefined {
+  return spec?.template.spec?.containers[0];
+}

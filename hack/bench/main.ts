@@ -1,0 +1,107 @@
+// Each contender has a cluster of its own. They take turns while the others idle, except under load, which all get at
+// the same moment because the cost of a request drifts over time.
+import { writeFileSync } from 'node:fs';
+import { exitWith } from '../cluster/script.ts';
+import { requireInstalled } from '../programs/installed.ts';
+import { fetchPrograms } from '../programs/programs.ts';
+import { peer, portico } from './contender.ts';
+import { median, quotients, Results, type Samples } from './figures.ts';
+import { type Lane, openLane } from './lane.ts';
+import { parseOptions } from './options.ts';
+import { json, rounded, table } from './report.ts';
+import type { Order } from './worker.ts';
+
+const options = parseOptions();
+const results = new Results();
+const failures: string[] = [];
+const lanes = new Set<Lane>();
+
+function say(message: string): void {
+  console.error(`${process.uptime().toFixed(0).padStart(5)} s  ${message}`);
+}
+
+async function retire(lane: Lane): Promise<void> {
+  lanes.delete(lane);
+  await lane.close();
+}
+
+/** A contender that fails is out, since its state is unknown. The others go on. */
+async function ask(lane: Lane, size: number, order: Order): Promise<Samples> {
+  try {
+    return await lane.ask(order);
+  } catch (error) {
+    failures.push(
+      `${lane.contender.name}, ${order.trial} at ${size}: ${error instanceof Error ? error.message : error}`,
+    );
+    say(`FAILED ${failures.at(-1)}`);
+    await retire(lane);
+    return {};
+  }
+}
+
+async function inTurn(size: number, order: Order): Promise<void> {
+  for (const lane of lanes) {
+    const samples = await ask(lane, size, order);
+    results.add(lane.contender.name, size, samples);
+    const medians = Object.entries(samples).map(([figure, values]) => `${figure} ${rounded(median(values))}`);
+    if (medians.length > 0) say(`  ${lane.contender.name}: ${medians.join(', ')}`);
+  }
+}
+
+async function loadTogether(size: number): Promise<void> {
+  const { rounds, seconds } = options;
+  await Promise.all(
+    [...lanes].map((lane) => ask(lane, size, { trial: 'requests', input: { kind: 'host', seconds: 1 } })),
+  );
+  for (let round = 0; round < rounds; round++) {
+    const mounts = round % 2 ? (['lastMount', 'firstMount'] as const) : (['firstMount', 'lastMount'] as const);
+    for (const kind of ['host', ...(size > 1 ? mounts : ['firstMount' as const])] as const) {
+      const order: Order = { trial: 'requests', input: { kind, seconds } };
+      await Promise.all(
+        [...lanes].map(async (lane) => results.add(lane.contender.name, size, await ask(lane, size, order))),
+      );
+    }
+    say(`  round ${round + 1} of ${rounds}`);
+  }
+  for (const { name, hasMounts } of [...lanes].map((lane) => lane.contender)) {
+    const [first, last] = [results.find('firstMount', size, name), results.find('lastMount', size, name)];
+    if (hasMounts && first && last) results.add(name, size, { lastToFirst: quotients(last.samples, first.samples) });
+  }
+}
+
+async function measureAt(size: number): Promise<void> {
+  for (const lane of lanes) if (lane.contender.controller && size > options.peerMaxSize) await retire(lane);
+  if (size > 0) say(`Growing to ${size} Services`);
+  await inTurn(size, { trial: 'grow', input: size });
+  for (const trial of options.measures) {
+    if (lanes.size === 0) return;
+    say(`${size} Services: ${trial}`);
+    if (trial === 'requests') await loadTogether(size);
+    else await inTurn(size, trial === 'memory' || trial === 'restart' ? { trial } : { trial, input: options.samples });
+  }
+}
+
+await exitWith(async () => {
+  const { peerController, peerManifests, peerClass, layouts, measures, sizes, concurrency } = options;
+  if (measures.includes('requests')) requireInstalled('wrk');
+  const peers = peerController && peerManifests && peerClass ? [peer(peerController, peerManifests, peerClass)] : [];
+  const contenders = [...peers, ...layouts.map(portico)];
+  const names = contenders.map(({ name }) => name);
+  const programs = await fetchPrograms({ goBuild: false });
+
+  say(`Starting a cluster for each of: ${names.join(', ')}`);
+  for (const contender of contenders) lanes.add(await openLane(contender, programs));
+  await Promise.all(
+    [...lanes].map((lane) => ask(lane, 0, { trial: 'start', input: { contender: lane.contender, concurrency } })),
+  );
+  for (const size of sizes) await measureAt(size);
+  for (const lane of lanes) await retire(lane);
+
+  console.log(`\n${table(results, names, sizes)}`);
+  if (peers.length > 0 && measures.includes('requests')) {
+    console.log('\nIn the rows for mounts, the peer serves the same Service on its own host, at the same moment.');
+  }
+  for (const failure of failures) console.log(`\nFailed: ${failure}`);
+  if (options.json) writeFileSync(options.json, json(results, options, failures));
+  return failures.length === 0 ? 0 : 1;
+});

@@ -1,0 +1,113 @@
+import { EventEmitter, once } from 'node:events';
+import PQueue from 'p-queue';
+import { pino } from 'pino';
+import type { KubeClient } from '../../src/kube/client.ts';
+import { ENDPOINT_SLICES, KINGRESSES, NAMESPACES, pathOf, SERVICES } from '../../src/kube/resources.ts';
+import { idOf } from '../../src/objects/manifest.ts';
+import { Mirror } from '../cluster/mirror.ts';
+import { waitFor } from '../cluster/wait.ts';
+import { type App, backendAddress, endpointSlice, endpoints, kingress, revisionOf, service } from './workload.ts';
+
+const WRITERS = 16;
+const PATIENT = { timeoutMs: 120_000 };
+
+interface KIngress {
+  readonly status?: { readonly conditions?: readonly { readonly type: string; readonly status: string }[] };
+}
+
+/** The benchmark's objects in one cluster, and what the API server says of them. */
+export class Population {
+  readonly #client: KubeClient;
+  readonly #ingressClass: string;
+  readonly #kingresses: Mirror<KIngress>;
+  readonly #readyEvents = new EventEmitter();
+  readonly #namespaces = new Map<string, Promise<unknown>>();
+  #addressCount = 0;
+
+  constructor(client: KubeClient, ingressClass: string) {
+    this.#client = client;
+    this.#ingressClass = ingressClass;
+    this.#kingresses = new Mirror({ client, log: pino({ level: 'error' }) }, KINGRESSES);
+    this.#kingresses.onChange((id, object) => isReady(object) && this.#readyEvents.emit(id));
+  }
+
+  start(): Promise<void> {
+    return this.#kingresses.start();
+  }
+
+  /** Serving writes a revision's Service and endpoints before the KIngress that names them. */
+  async addBackends(apps: readonly App[]): Promise<void> {
+    await inParallel(apps, async (app) => {
+      const { namespace } = app;
+      if (!this.#namespaces.has(namespace)) {
+        this.#namespaces.set(namespace, this.#client.create(pathOf(NAMESPACES), { metadata: { name: namespace } }));
+      }
+      await this.#namespaces.get(namespace);
+      await this.#client.create(pathOf(SERVICES, { namespace }), service(app), PATIENT);
+      await this.#client.create(pathOf(ENDPOINT_SLICES, { namespace }), endpointSlice(app, this.newAddress()), PATIENT);
+    });
+  }
+
+  /** Creates the KIngresses, and returns the milliseconds until the last of them has become Ready. */
+  async publish(apps: readonly App[], timeoutMs: number, onProgress?: (ready: number) => void): Promise<number> {
+    let ready = 0;
+    const allReady = Promise.all(
+      apps.map(async (app) => {
+        await once(this.#readyEvents, idOf(app));
+        onProgress?.(++ready);
+      }),
+    );
+    const create = (app: App) =>
+      this.#client.create(pathOf(KINGRESSES, { namespace: app.namespace }), kingress(app, this.#ingressClass), PATIENT);
+    const { promise: expiry, cancel } = expireAfter(timeoutMs, () => this.#describeLateness(apps, timeoutMs));
+    const began = performance.now();
+    await Promise.race([Promise.all([allReady, inParallel(apps, create)]), expiry]).finally(cancel);
+    return performance.now() - began;
+  }
+
+  newAddress(): string {
+    return backendAddress(this.#addressCount++);
+  }
+
+  async moveBackend(app: App, address: string): Promise<void> {
+    await this.#client.patch(pathOf(ENDPOINT_SLICES, { ...app, name: revisionOf(app) }), {
+      endpoints: endpoints(address),
+    });
+  }
+
+  withdraw(app: App): Promise<void> {
+    return this.#client.delete(pathOf(KINGRESSES, app));
+  }
+
+  async remove(apps: readonly App[]): Promise<void> {
+    await inParallel(apps, (app) => this.withdraw(app));
+    const gone = () => apps.every((app) => !this.#kingresses.has(idOf(app)));
+    await waitFor('deleted KIngresses to go', gone, { timeoutMs: 600_000 });
+    await inParallel(apps, async (app) => {
+      for (const kind of [SERVICES, ENDPOINT_SLICES])
+        await this.#client.delete(pathOf(kind, { ...app, name: revisionOf(app) }));
+    });
+  }
+
+  #describeLateness(apps: readonly App[], timeoutMs: number): string {
+    const late = apps.map(idOf).filter((id) => !isReady(this.#kingresses.get(id)));
+    const status = JSON.stringify(this.#kingresses.get(late[0] ?? '')?.status?.conditions ?? 'no status');
+    return `${late.length} of ${apps.length} KIngresses are not Ready after ${timeoutMs / 1000} s. ${late[0]}: ${status}`;
+  }
+}
+
+function isReady(object: KIngress | undefined): boolean {
+  return object?.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+}
+
+async function inParallel(apps: readonly App[], write: (app: App) => Promise<unknown>): Promise<void> {
+  await new PQueue({ concurrency: WRITERS }).addAll(apps.map((app) => () => write(app)));
+}
+
+function expireAfter(timeoutMs: number, message: () => string) {
+  let timer: NodeJS.Timeout;
+  const promise = new Promise<never>((_, reject) => {
+    timer = setTimeout(() => reject(new Error(message())), timeoutMs);
+  });
+  return { promise, cancel: () => clearTimeout(timer) };
+}

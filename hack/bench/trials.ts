@@ -1,0 +1,150 @@
+import { waitFor } from '../cluster/wait.ts';
+import { run } from '../programs/command.ts';
+import type { Samples } from './figures.ts';
+import { fetchThrough, type Testbed } from './testbed.ts';
+import { meterCpu, residentMiB, untilQuiet } from './usage.ts';
+import { type App, mount, ownHost, residentApp } from './workload.ts';
+
+const READY_TIMEOUT_MS = 300_000;
+const PROGRESS_PERIOD_MS = 10_000;
+const STANDING_APP: App = { namespace: 'standing', name: 'app' };
+
+export type RequestKind = 'host' | 'firstMount' | 'lastMount';
+
+/** The experiments on one testbed. Each leaves the number of Services as it found it, except `grow`. */
+export class Trials {
+  readonly #bed: Testbed;
+  #size = 0;
+  #visitorCount = 0;
+
+  constructor(bed: Testbed) {
+    this.#bed = bed;
+  }
+
+  /** Requests need a target, so even an "empty" cluster holds one Service. Its creation also warms the controller. */
+  async warmUp(): Promise<Samples> {
+    await this.#add(STANDING_APP);
+    return {};
+  }
+
+  async grow(size: number): Promise<Samples> {
+    const { population, contender } = this.#bed;
+    const apps = Array.from({ length: size - this.#size }, (_, index) => residentApp(this.#size + index));
+    if (apps.length === 0) return {};
+    await population.addBackends(apps);
+    await this.#settle();
+    let reportedAt = Date.now();
+    const elapsedMs = await population.publish(apps, READY_TIMEOUT_MS + apps.length * 1000, (ready) => {
+      if (Date.now() - reportedAt < PROGRESS_PERIOD_MS) return;
+      reportedAt = Date.now();
+      console.error(`         ${contender.name}: ${ready} of ${apps.length} Ready`);
+    });
+    this.#size = size;
+    await this.#settle();
+    return { burst: [elapsedMs / 1000] };
+  }
+
+  async memory(): Promise<Samples> {
+    await this.#settle();
+    const [controller, envoy] = [residentMiB(this.#bed.controller.pid()), residentMiB(this.#bed.gateway.pid())];
+    return { memory: [controller + envoy], controllerMemory: [controller], envoyMemory: [envoy] };
+  }
+
+  async ready(count: number): Promise<Samples> {
+    const visitors = this.#visitors(count);
+    const ready: number[] = [];
+    // One total, not a median: collections of garbage fall on few of the additions, but all of them cause it.
+    const usedMs = meterCpu(this.#pids);
+    for (const app of visitors) ready.push(await this.#add(app));
+    const cpu = [usedMs() / count];
+    await this.#remove(visitors);
+    return { ready, cpu };
+  }
+
+  async deletion(count: number): Promise<Samples> {
+    const { population } = this.#bed;
+    const visitors = this.#visitors(count + 1);
+    const times: number[] = [];
+    await population.addBackends(visitors);
+    for (const [index, app] of visitors.entries()) {
+      await this.#settle();
+      const previous = visitors[index - 1];
+      if (previous) await population.withdraw(previous);
+      times.push(await population.publish([app], READY_TIMEOUT_MS));
+    }
+    await this.#remove(visitors);
+    return { readyAfterDeletion: times.slice(1) };
+  }
+
+  async endpoint(count: number): Promise<Samples> {
+    const { population } = this.#bed;
+    const app = this.#resident(0);
+    const endpoint: number[] = [];
+    while (endpoint.length < count) {
+      const address = population.newAddress();
+      const arrived = async () => (await fetchThrough(this.#bed, ownHost(app))) === address;
+      const began = performance.now();
+      await population.moveBackend(app, address);
+      await waitFor('a request to reach the new endpoint', arrived, { intervalMs: 1 });
+      endpoint.push(performance.now() - began);
+      await this.#settle();
+    }
+    return { endpoint };
+  }
+
+  async restart(): Promise<Samples> {
+    const { population, controller } = this.#bed;
+    const visitors = this.#visitors(1);
+    await population.addBackends(visitors);
+    await this.#settle();
+    process.kill(controller.pid(), 'SIGKILL');
+    const elapsedMs = await population.publish(visitors, 2 * READY_TIMEOUT_MS);
+    await this.#remove(visitors);
+    return { restart: [elapsedMs / 1000] };
+  }
+
+  /** A contender without mounts serves the same Service on its own host. */
+  async requests({ kind, seconds }: { kind: RequestKind; seconds: number }): Promise<Samples> {
+    const { contender, gateway, origin } = this.#bed;
+    const app = this.#resident(kind === 'firstMount' ? 0 : this.#size - 1);
+    const { host, path } = kind !== 'host' && contender.hasMounts ? mount(app) : ownHost(app);
+    // wrk takes a redirect for a success.
+    await fetchThrough(this.#bed, { host, path });
+    const usedMs = meterCpu([gateway.pid()]);
+    const report = await run(['wrk', '-t1', '-c8', `-d${seconds}s`, '-H', `Host: ${host}`, origin + path]);
+    const requests = Number(/(\d+) requests in/.exec(report)?.[1]);
+    if (!requests || /Non-2xx|Socket errors/.test(report)) throw new Error(`Requests failed:\n${report}`);
+    return { [kind]: [(usedMs() * 1000) / requests] };
+  }
+
+  async #add(app: App): Promise<number> {
+    await this.#bed.population.addBackends([app]);
+    await this.#settle();
+    const elapsedMs = await this.#bed.population.publish([app], READY_TIMEOUT_MS);
+    // A Ready that comes before the route is served must not count as speed.
+    await fetchThrough(this.#bed, this.#bed.contender.hasMounts ? mount(app) : ownHost(app));
+    await this.#settle();
+    return elapsedMs;
+  }
+
+  async #remove(apps: readonly App[]): Promise<void> {
+    await this.#bed.population.remove(apps);
+    await this.#settle();
+  }
+
+  #visitors(count: number): App[] {
+    return Array.from({ length: count }, () => ({ namespace: 'visitors', name: `app-${this.#visitorCount++}` }));
+  }
+
+  #resident(index: number): App {
+    return this.#size > 0 ? residentApp(index) : STANDING_APP;
+  }
+
+  #settle(): Promise<void> {
+    return untilQuiet(this.#pids);
+  }
+
+  get #pids(): number[] {
+    return [this.#bed.controller.pid(), this.#bed.gateway.pid()];
+  }
+}
