@@ -28,7 +28,7 @@ export function parseOptions(): Options {
     .option('--sizes <counts>', `numbers of Services, up to ${MAX_SIZE}`, sizes, [0, 1000])
     .option('--layouts <names>', 'route layouts, or "none" for the peer alone', someOf(layouts), layouts)
     .option('--measures <names>', 'what to measure, besides the growth to each size', someOf(MEASURES), [...MEASURES])
-    .option('--samples <count>', 'samples of each latency', integer(1, 1000), 9)
+    .option('--samples <count>', 'samples of each latency', integer(1, 1000), 7)
     .option('--rounds <count>', 'rounds of load on each kind of route', integer(1, 100), 5)
     .option('--seconds <count>', 'length of one round of load', integer(1, 600), 2)
     .option('--concurrency <count>', "every Envoy's worker threads", integer(1, 256), 1)

@@ -1,4 +1,4 @@
-import { EventEmitter, once } from 'node:events';
+import { EventEmitter } from 'node:events';
 import PQueue from 'p-queue';
 import { pino } from 'pino';
 import type { KubeClient } from '../../src/kube/client.ts';
@@ -53,7 +53,7 @@ export class Population {
     let ready = 0;
     const allReady = Promise.all(
       apps.map(async (app) => {
-        await once(this.#readyEvents, idOf(app));
+        await new Promise((resolve) => this.#readyEvents.once(idOf(app), resolve));
         onProgress?.(++ready);
       }),
     );

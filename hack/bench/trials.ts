@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../cluster/wait.ts';
 import { run } from '../programs/command.ts';
 import type { Samples } from './figures.ts';
@@ -7,6 +8,10 @@ import { type App, mount, ownHost, residentApp } from './workload.ts';
 
 const READY_TIMEOUT_MS = 300_000;
 const PROGRESS_PERIOD_MS = 10_000;
+// A bootstrap may limit Envoy's xDS requests, by default to a bucket of 100 that refills at 10 a second.
+// These rests keep one change from waiting for the tokens that the changes before it took.
+const REST_AFTER_GROWTH_MS = 10_000;
+const REST_BETWEEN_CHANGES_MS = 500;
 const STANDING_APP: App = { namespace: 'standing', name: 'app' };
 
 export type RequestKind = 'host' | 'firstMount' | 'lastMount';
@@ -41,6 +46,7 @@ export class Trials {
     });
     this.#size = size;
     await this.#settle();
+    await sleep(REST_AFTER_GROWTH_MS);
     return { burst: [elapsedMs / 1000] };
   }
 
@@ -140,8 +146,8 @@ export class Trials {
     return this.#size > 0 ? residentApp(index) : STANDING_APP;
   }
 
-  #settle(): Promise<void> {
-    return untilQuiet(this.#pids);
+  async #settle(): Promise<void> {
+    await Promise.all([untilQuiet(this.#pids), sleep(REST_BETWEEN_CHANGES_MS)]);
   }
 
   get #pids(): number[] {

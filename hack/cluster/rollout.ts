@@ -1,4 +1,4 @@
-import type { V1Deployment } from '@kubernetes/client-node';
+import type { V1Deployment, V2HorizontalPodAutoscaler } from '@kubernetes/client-node';
 import type { KubeClient } from '../../src/kube/client.ts';
 import type { Manifest } from '../../src/objects/manifest.ts';
 import type { LocalNode } from './node.ts';
@@ -11,9 +11,11 @@ export async function awaitDeployments(
   objects: readonly Manifest[],
   node: LocalNode,
 ): Promise<void> {
+  const autoscalers = objects.filter(({ kind }) => kind === 'HorizontalPodAutoscaler') as V2HorizontalPodAutoscaler[];
   for (const { metadata } of objects.filter(({ kind }) => kind === 'Deployment')) {
+    const minimum = autoscalers.find(({ spec }) => spec?.scaleTargetRef.name === metadata.name)?.spec?.minReplicas ?? 0;
     const path = `/apis/apps/v1/namespaces/${metadata.namespace ?? 'default'}/deployments/${metadata.name}`;
-    const rolledOut = async () => isRolledOut((await client.request('GET', path)) as V1Deployment);
+    const rolledOut = async () => isRolledOut((await client.request('GET', path)) as V1Deployment, minimum);
     await waitFor(`Deployment "${metadata.name}"`, rolledOut, { intervalMs: 250 }).catch((error: Error) => {
       throw new Error([error.message, ...node.pods.filter((pod) => !pod.ready).map(describe)].join('\n\n'));
     });
@@ -37,7 +39,8 @@ export async function awaitAdmission(client: KubeClient): Promise<void> {
   });
 }
 
-function isRolledOut({ metadata, spec, status = {} }: V1Deployment): boolean {
+function isRolledOut({ metadata, spec, status = {} }: V1Deployment, minimum: number): boolean {
+  if ((spec?.replicas ?? 0) < minimum) return false;
   const counts = [status.replicas, status.updatedReplicas, status.readyReplicas];
   return status.observedGeneration === metadata?.generation && counts.every((count = 0) => count === spec?.replicas);
 }
