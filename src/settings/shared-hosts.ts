@@ -38,7 +38,7 @@ export const SHARED_HOST_FIELDS = new Map([
 
 export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
   const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
-  const isYaml = /^[-[{]|:(\s|$)/.test(bare);
+  const isYaml = /^[-[{&]|:(\s|$)/.test(bare);
   if (!isYaml) {
     const names = readList(bare);
     checkLimit(names.length, SETTINGS_LIMITS.sharedHosts, 'hosts');

@@ -1,0 +1,236 @@
+# Generated from src/settings by `npm run settings-docs`.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: config-portico
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: knative-serving
+    app.kubernetes.io/component: net-portico
+    networking.knative.dev/ingress-provider: portico
+data:
+  _example: |
+    # Nothing in this block takes effect: it shows every setting at its default.
+    # To change one, copy it out of _example and into data. No restart is needed.
+
+    # ---- Routing ----
+
+    # The hosts on which every external Service gets a path of its own, by default
+    # /NAMESPACE/NAME. Write one or more hostnames, or a YAML list in which only
+    # host is required.
+    # Takes hostnames separated by commas or spaces, or a YAML list. For example:
+    #   shared-hosts: |
+    #     - host: apps.example.com
+    #       path-template: "/{{.Namespace}}/{{.Name}}"
+    #       namespace-selector: {matchLabels: {team: web}}
+    #       domains: [example.com]
+    #       root-namespace: portal
+    #       tls: {secret: apps-cert}
+    #       redirect-http: true
+    #     - host: localhost
+    #       url: http://localhost:30080
+    shared-hosts: ""
+
+    # With drop, a mounted Service loses its own external hostname. Cluster-local
+    # names and ACME challenge paths stay. gRPC clients cannot send a prefix, so
+    # they need keep.
+    # Takes keep or drop.
+    per-service-hosts: "keep"
+
+    # Whether status.url of a mounted Route and Service shows its first mount.
+    # Takes true or false.
+    publish-url: "true"
+
+    # Whether a backend may be an ExternalName Service that points anywhere but at
+    # our own gateway. Such a name lets whoever writes it reach anything that the
+    # gateway can.
+    # Takes true or false.
+    allow-external-names: "false"
+
+    # Who sends plain HTTP clients to HTTPS. With proxy the gateway never does,
+    # and leaves it to whatever ends TLS in front of it. It takes the place of
+    # Kourier's variable KOURIER_HTTPOPTION_DISABLED.
+    # Takes gateway or proxy.
+    https-redirects: "gateway"
+
+    # Splits the routes into this many tables, so that a change resends only one
+    # of them; 0 and 1 both mean a single table. It pays with thousands of
+    # Services. Changing it replaces the listeners, which drains their
+    # connections.
+    # Takes a whole number from 0 to 1024. For example:
+    #   route-shards: "256"
+    route-shards: "0"
+
+    # Also serve the KIngresses of this class, without writing to them. In a
+    # migration the traffic can then move first, and the class afterwards.
+    # Takes an ingress class other than ours. For example:
+    #   shadow-ingress-class: "kourier.ingress.networking.knative.dev"
+    shadow-ingress-class: ""
+
+    # ---- Certificates ----
+
+    # With auto, ask for the widest wildcard certificates that Serving's
+    # domain-template allows, and for a certificate per Route only where no
+    # wildcard can serve. Use it instead of Serving's external-domain-tls. An ACME
+    # issuer grants wildcards only by DNS-01.
+    # Takes off or auto.
+    wildcard-certificates: "off"
+
+    # The namespaces that get a wildcard of their own. Empty means all of them.
+    # System namespaces never get one.
+    # Takes a label selector. For example:
+    #   wildcard-namespace-selector: "env in (prod,staging)"
+    wildcard-namespace-selector: ""
+
+    # The TLS Secret that is served for an external name that no other certificate
+    # covers.
+    # Takes the name of a Secret. For example:
+    #   certs-secret-name: "default-cert"
+    certs-secret-name: ""
+
+    # The namespace of certs-secret-name. Empty means the controller's own.
+    # Takes the name of a namespace.
+    certs-secret-namespace: ""
+
+    # A TLS Secret in the controller's namespace, for HTTPS on the cluster-local
+    # listener.
+    # Takes the name of a Secret.
+    cluster-cert-secret: ""
+
+    # The TLS 1.2 cipher suites that the gateway offers, best first; [A|B] ranks
+    # two alike. Empty leaves the choice to Envoy. The suites of TLS 1.3 are
+    # fixed.
+    # Takes cipher suites separated by commas. For example:
+    #   cipher-suites: "ECDHE-ECDSA-AES128-GCM-SHA256,ECDHE-RSA-AES128-GCM-SHA256"
+    cipher-suites: ""
+
+    # ---- Connections ----
+
+    # The addresses that the gateway binds. Empty means every address of the
+    # gateway Service's IP families.
+    # Takes IP addresses separated by commas. For example:
+    #   listen-ip-addresses: "0.0.0.0,::"
+    listen-ip-addresses: ""
+
+    # Take the client's address from the PROXY protocol header that a TCP load
+    # balancer sends ahead of the data.
+    # Takes true or false.
+    enable-proxy-protocol: "false"
+
+    # How many proxies in front of the gateway are believed, counted from the end
+    # of X-Forwarded-For. Above 0, their X-Forwarded-Proto also decides redirects
+    # and the scheme that a mounted Service is told.
+    # Takes a whole number from 0 to 4294967295.
+    trusted-hops-count: "0"
+
+    # Treat the peer of the connection as the client, and append it to
+    # X-Forwarded-For, instead of going by that header alone.
+    # Takes true or false.
+    use-remote-address: "false"
+
+    # End a request or stream that has been silent in both directions for this
+    # long. 0s never does.
+    # Takes a Go duration. For example:
+    #   stream-idle-timeout: "5m"
+    stream-idle-timeout: "0s"
+
+    # Leave the Server header of a response as the application sent it, instead of
+    # setting Envoy's.
+    # Takes true or false.
+    disable-envoy-server-header: "false"
+
+    # ---- Authorization ----
+
+    # The server that is asked to allow or deny each request. Empty turns
+    # authorization off.
+    # Takes host:port. For example:
+    #   extauthz-host: "auth.security.svc.cluster.local:9000"
+    extauthz-host: ""
+
+    # How the gateway talks to the authorization server.
+    # Takes grpc or http or https.
+    extauthz-protocol: "grpc"
+
+    # A Secret in the controller's namespace whose ca.crt verifies an https
+    # authorization server. Empty means the system roots of the gateway's image.
+    # Takes the name of a Secret.
+    extauthz-ca-secret: ""
+
+    # Let requests pass when the authorization server fails or cannot be reached.
+    # Takes true or false.
+    extauthz-failure-mode-allow: "false"
+
+    # How long to wait for a verdict before the server counts as failed.
+    # Takes milliseconds, or a Go duration.
+    extauthz-timeout: "2000"
+
+    # How much of a request body the authorization server sees. The application
+    # still gets all of it.
+    # Takes a whole number from 1 to 4294967295.
+    extauthz-max-request-body-bytes: "8192"
+
+    # Put before the path of the request when an http or https server is asked.
+    # Takes a path. For example:
+    #   extauthz-path-prefix: "/check"
+    extauthz-path-prefix: ""
+
+    # Give a grpc server the body in raw_body instead of body, which holds only
+    # UTF-8.
+    # Takes true or false.
+    extauthz-pack-as-bytes: "false"
+
+    # Services in these namespaces skip authorization. If
+    # extauthz-exempt-service-selector is set too, a Service has to match both.
+    # Takes a label selector. For example:
+    #   extauthz-exempt-namespace-selector: "kubernetes.io/metadata.name=public"
+    extauthz-exempt-namespace-selector: ""
+
+    # Services with these labels skip authorization. Tenants write those labels,
+    # so without extauthz-exempt-namespace-selector any tenant can exempt itself.
+    # Takes a label selector. For example:
+    #   extauthz-exempt-service-selector: "example.com/public=true"
+    extauthz-exempt-service-selector: ""
+
+    # ---- Logs and traces ----
+
+    # The least severe messages that the controller logs.
+    # Takes debug or info or warn or error.
+    log-level: "info"
+
+    # Whether the gateway writes a line to its standard output for each request to
+    # a Service.
+    # Takes true or false.
+    enable-service-access-logging: "true"
+
+    # With json, each line is an object that includes the namespace, Service,
+    # revision, original path and trace id. It cannot be combined with
+    # service-access-log-template.
+    # Takes text or json.
+    access-log-format: "text"
+
+    # The text line, in Envoy's command operators. It is used as written, so end
+    # it with a newline. CEL may only look up an attribute, and COALESCE is not
+    # supported. Empty means Envoy's usual line.
+    # Takes an Envoy format string. For example:
+    #   service-access-log-template: |
+    #     %START_TIME% %REQ(:METHOD)% %REQ(:AUTHORITY)% %RESPONSE_CODE% %DURATION%
+    service-access-log-template: ""
+
+    # The OTLP collector that receives the gateway's spans. For http/protobuf,
+    # include the path, which is usually /v1/traces. Empty turns tracing off.
+    # Takes an http or https URL. For example:
+    #   tracing-endpoint: "http://collector.observability.svc:4317"
+    tracing-endpoint: ""
+
+    # How spans travel to the collector.
+    # Takes grpc or http/protobuf.
+    tracing-protocol: "grpc"
+
+    # The share of requests that get a trace.
+    # Takes a number from 0 to 1.
+    tracing-sampling-rate: "1.0"
+
+    # The service.name of the gateway's spans. The default is Kourier's, so that
+    # dashboards survive a migration.
+    # Takes a name.
+    tracing-service-name: "kourier-knative"
