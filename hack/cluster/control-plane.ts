@@ -83,6 +83,8 @@ export class ControlPlane {
       'root-ca-file': this.#certificate,
       'service-account-private-key-file': this.#signingKey,
       'flex-volume-plugin-dir': join(this.#site.folder, 'volume-plugins'),
+      // An autoscaler raises a Deployment to its minimum only after one period, and every install waits for that.
+      'horizontal-pod-autoscaler-sync-period': '3s',
       'kube-api-qps': 200,
       'kube-api-burst': 400,
     });
