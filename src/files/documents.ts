@@ -88,9 +88,15 @@ function jsonValues(text: string): string[] | undefined {
 function* compose(text: string, lines: LineCounter): Generator<Document.Parsed> {
   function* tokens(): Generator<CST.Token> {
     const parser = new Parser(lines.addNewLine);
+    let failed = false;
     lines.addNewLine(0);
     for (const lexeme of new Lexer().lex(text)) {
-      yield* parser.next(lexeme);
+      for (const token of parser.next(lexeme)) {
+        // Only a document's first error is reported, and each further one would cost a stack trace.
+        if (token.type === 'document') failed = false;
+        if (!failed || token.type === 'doc-end') yield token;
+        failed ||= token.type === 'error';
+      }
       // Besides the collections, the stack holds the document and a scalar.
       if (parser.stack.length > MAX_DEPTH + 2) throw tooDeep(parser.offset);
     }

@@ -165,7 +165,7 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
     if (!fields.namesItsCurve) return 'the certificate spells out its curve; reissue it with a named curve';
     if (!fields.maySign)
       return "the certificate's key usage lacks digitalSignature; reissue it as a server certificate";
-  } else {
+  } else if (type !== 'ed25519') {
     return `the certificate has a key of the unsupported type ${type}; ${REISSUE}`;
   }
   if (!leaf.subjectAltName && !leaf.toLegacyObject().subject?.CN) {
@@ -180,10 +180,11 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
 
 /** A key matches its certificate by its public half alone, however wrong the private half is. */
 function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
+  const digest = key.asymmetricKeyType === 'ec' ? 'sha256' : null;
   const sound =
     key.asymmetricKeyType === 'rsa'
       ? isTwoPrimeRsa(key)
-      : verify('sha256', leaf.raw, leaf.publicKey, sign('sha256', leaf.raw, key));
+      : verify(digest, leaf.raw, leaf.publicKey, sign(digest, leaf.raw, key));
   return sound
     ? undefined
     : 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';

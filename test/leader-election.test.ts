@@ -1,0 +1,114 @@
+import { EventEmitter, once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import test, { type ExecutionContext } from 'ava';
+import { Election } from '../src/kube/lease.ts';
+import { type Call, scriptedApi, silentLog } from './support/scripted-api.ts';
+
+/** A Lease this long cannot run out during a test, so any takeover has another cause. */
+const LONG = { leaseSeconds: 600, renewDeadlineMs: 400_000, renewMs: 20, pollMs: 20 };
+const SHORT = { leaseSeconds: 2, renewDeadlineMs: 1000, renewMs: 20, pollMs: 20 };
+
+function cluster(t: ExecutionContext, timing = LONG) {
+  const store: { lease?: object | undefined; version: number } = { version: 0 };
+  const history: string[] = [];
+  const serve = ({ method, body, reply }: Call) => {
+    if (method === 'GET') return reply(store.lease ? 200 : 404, store.lease ?? {});
+    const lease = JSON.parse(body);
+    if (method === 'PUT' && !store.lease) return reply(404, {});
+    if (store.lease && lease.metadata.resourceVersion !== `${store.version}`) return reply(409, {});
+    store.lease = { ...lease, metadata: { ...lease.metadata, resourceVersion: `${++store.version}` } };
+    reply(200, store.lease);
+  };
+
+  async function replica(identity: string) {
+    const link = { up: true };
+    const { client, next } = await scriptedApi(t, (call) => link.up && serve(call));
+    const changes = new EventEmitter();
+    const onChange = (leading: boolean) => {
+      history.push(`${leading ? '+' : '-'}${identity}`);
+      changes.emit('change');
+    };
+    const election = new Election({
+      client,
+      namespace: 'ns',
+      name: 'lease',
+      identity,
+      log: silentLog,
+      timing,
+      onChange,
+    });
+    t.teardown(() => {
+      client.close();
+      return election.stop();
+    });
+    election.start();
+    return {
+      election,
+      link,
+      async leads() {
+        while (!election.leading) await once(changes, 'change');
+      },
+      async tries(count: number) {
+        for (let call = 0; call < count; call++) await next();
+      },
+    };
+  }
+  return { replica, history, store };
+}
+
+test('of replicas that start together, one leads', async (t) => {
+  const { replica, history } = cluster(t);
+  const replicas = await Promise.all(['a', 'b', 'c'].map(replica));
+  await Promise.all(replicas.map(({ tries }) => tries(6)));
+  t.is(history.length, 1);
+});
+
+test('a leader that stops hands over without the Lease running out', async (t) => {
+  const { replica, history, store } = cluster(t);
+  const a = await replica('a');
+  await a.leads();
+  const b = await replica('b');
+  await b.tries(2);
+  await a.election.stop();
+  await b.leads();
+  t.deepEqual(history, ['+a', '-a', '+b']);
+  t.like(store.lease, { spec: { holderIdentity: 'b', leaseTransitions: 1 } });
+});
+
+test('a leader that is cut off steps down before another takes over', async (t) => {
+  const { replica, history } = cluster(t, SHORT);
+  const a = await replica('a');
+  await a.leads();
+  const b = await replica('b');
+  a.link.up = false;
+  await b.leads();
+  t.deepEqual(history.slice(-2), ['-a', '+b']);
+});
+
+test('a restarted process resumes its own Lease at once', async (t) => {
+  const { replica, store } = cluster(t);
+  const before = await replica('a');
+  await before.leads();
+  before.link.up = false;
+  await (await replica('a')).leads();
+  t.like(store.lease, { spec: { holderIdentity: 'a', leaseTransitions: 0 } });
+});
+
+test('deleting the Lease does not make a second leader', async (t) => {
+  const { replica, history, store } = cluster(t);
+  const a = await replica('a');
+  await a.leads();
+  const b = await replica('b');
+  await b.tries(2);
+  a.link.up = false;
+  store.lease = undefined;
+  await sleep(200);
+  t.deepEqual(history, ['+a']);
+});
+
+test.serial('a leader that was frozen past its deadline knows it before any timer runs', async (t) => {
+  const { election, leads } = await cluster(t, SHORT).replica('a');
+  await leads();
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SHORT.renewDeadlineMs + 10);
+  t.false(election.leading);
+});
