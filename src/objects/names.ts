@@ -3,6 +3,8 @@
 export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
 export const CONTROLLER_NAME = 'net-portico-controller';
 export const SETTINGS_NAME = 'config-portico';
+export const SAVED_SETTINGS_NAME = 'portico-last-good-settings';
+export const IDENTITY_NAME = 'net-portico-identity';
 export const GATEWAY_NAME = 'portico-gateway';
 export const PUBLIC_SERVICE = 'portico';
 export const INTERNAL_SERVICE = 'portico-internal';

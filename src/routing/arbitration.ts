@@ -100,7 +100,8 @@ export function arbitrate(contest: Contest): Outcome {
         const rivals = contenders.get(key) ?? [];
         contenders.set(key, rivals);
         const twin = rivals.length === 0 && mount?.rules.find((other) => keyOf(host, other) === key);
-        if (mount && twin) rivals.push({ kingress: mount.kingress, rule: twin, recorded: false, holding: !held.has(key) });
+        if (mount && twin)
+          rivals.push({ kingress: mount.kingress, rule: twin, recorded: false, holding: !held.has(key) });
         rivals.push({ kingress, rule, recorded: false, holding: held.get(key) === kingress.id });
       }
     }

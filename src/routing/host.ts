@@ -118,7 +118,8 @@ export class Host {
     if (!sameRules(rules, this.#rules) || shared !== this.#shared) {
       if (this.#mounts) {
         const differing = difference(rules, this.#rules);
-        for (const prefix of this.#mounts.keys()) if (differing.some((rule) => overlaps(rule, prefix))) stale.add(prefix);
+        for (const prefix of this.#mounts.keys())
+          if (differing.some((rule) => overlaps(rule, prefix))) stale.add(prefix);
       }
       this.#shared = shared;
       context.changed(this.#section(undefined, rules));
@@ -138,7 +139,14 @@ export class Host {
       const neighbours = this.won.filter((rule) => overlaps(rule, prefix));
       const ordered = inPrecedence([...own.filter((rule) => !this.#displaced.includes(rule)), ...neighbours]);
       const shorter = ordered.findIndex((rule) => rule.visibility === 'ExternalIP' && rule.path.length < prefix.length);
-      const slash = { ...last, path: prefix, headers: [], splits: [], addsSlash: true, fingerprint: `${last.fingerprint}/` };
+      const slash = {
+        ...last,
+        path: prefix,
+        headers: [],
+        splits: [],
+        addsSlash: true,
+        fingerprint: `${last.fingerprint}/`,
+      };
       const fallback = context.fallback.filter((rule) => overlaps(rule, prefix));
       rules = withFallback(ordered.toSpliced(shorter < 0 ? ordered.length : shorter, 0, slash), fallback);
     } else {

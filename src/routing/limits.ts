@@ -27,7 +27,8 @@ export function exceededLimit(spec: Spec): Problem | undefined {
       for (const [name, { exact }] of Object.entries(path.headers)) count(name, exact);
       for (const split of path.splits) {
         // The gateway holds a path's headers once for each of its splits.
-        for (const [name, value] of Object.entries({ ...path.appendHeaders, ...split.appendHeaders })) count(name, value);
+        for (const [name, value] of Object.entries({ ...path.appendHeaders, ...split.appendHeaders }))
+          count(name, value);
         if (used['header bytes'] > LIMITS['header bytes']) break;
       }
     }

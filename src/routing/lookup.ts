@@ -40,7 +40,12 @@ export function lookup(router: Router, request: Request): Answer {
     return { outcome: 'redirect', rule, status: 308, location: `${request.scheme}://${request.host}${path}/${query}` };
   }
   if (rule.redirectToHttps && request.listener === 'external' && request.scheme === 'http') {
-    return { outcome: 'redirect', rule, status: 301, location: `https://${request.host.replace(/:80$/, '')}${path}${query}` };
+    return {
+      outcome: 'redirect',
+      rule,
+      status: 301,
+      location: `https://${request.host.replace(/:80$/, '')}${path}${query}`,
+    };
   }
   return { outcome: 'forward', rule, target: path.slice(rule.mount?.strip ? rule.mount.prefix.length : 0) + query };
 }

@@ -89,7 +89,9 @@ function domainOf(target: Target, listed: readonly string[], { network }: View):
     .filter((domain) => `.${target.host}`.endsWith(`.${domain}`))
     .sort((a, b) => b.length - a.length);
   const template = parseTemplate(network.domainTemplate);
-  const exact = candidates.find((domain) => !('problem' in template) && render(template, target, domain) === target.host);
+  const exact = candidates.find(
+    (domain) => !('problem' in template) && render(template, target, domain) === target.host,
+  );
   return exact ?? candidates[0] ?? '';
 }
 

@@ -43,7 +43,7 @@ export interface Source {
 }
 
 export function rejectionProblem(message: string): Problem {
-  const fix = 'correct the value that it names, and report this as a gap in net-portico\'s validation';
+  const fix = "correct the value that it names, and report this as a gap in net-portico's validation";
   return { reason: 'GatewayRejected', field: 'spec', detail: `a gateway refused this KIngress: ${message}`, fix };
 }
 
@@ -118,7 +118,7 @@ function planRule(source: Source, index: number, history: History, world: World,
           redirectToHttps: visibility === 'ExternalIP' && !isChallenge(match) && redirects(kingress, shared, world),
           mount: undefined,
           addsSlash: false,
-          rejected: rejection?.message,
+          rejected: rejection && { probeHash: kingress.hash, message: rejection.message },
         }),
       );
     // The hosts of a rule share its Rule objects, unless one of them has something of its own.
@@ -161,7 +161,9 @@ function planMounts(kingress: KIngress, target: Target, rules: readonly Rule[], 
     if (!('prefix' in placement)) return [];
     const mount = readMountOptions(placement.prefix, kingress.annotations, problems);
     const redirectToHttps = redirects(kingress, shared, world);
-    const mounted = mountable.map((rule) => sealRule({ ...rule, path: mount.prefix + rule.path, mount, redirectToHttps }));
+    const mounted = mountable.map((rule) =>
+      sealRule({ ...rule, path: mount.prefix + rule.path, mount, redirectToHttps }),
+    );
     return [{ kingress, host: shared.host, mount: mount.prefix, rules: mounted, tls: undefined }];
   });
 }

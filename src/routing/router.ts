@@ -129,8 +129,8 @@ export class Router {
     for (const host of this.#hosts.values()) yield* host.sections();
   }
 
-  recompute(): Changes {
-    const changes: Changes = { sections: [], tls: new Map(), touched: new Set(), releasedSecrets: [] };
+  /** Adds to `changes`, if some are still to be acted on. */
+  recompute(changes: Changes = { sections: [], tls: new Map(), touched: new Set(), releasedSecrets: [] }): Changes {
     // A DomainMapping reads the outcome on its target's host, so one pass may prompt another.
     while (this.#staleEntries.size > 0 || this.#staleHosts.size > 0) {
       for (const entry of drain(this.#staleEntries)) this.#replan(entry, changes);
@@ -158,7 +158,8 @@ export class Router {
   #settle(host: Host, changes: Changes): void {
     const { name } = host;
     const shared = sharedHostNamed(name, this.#facts) !== undefined;
-    const records = (owner: string, key: string) => this.#entries.get(owner)?.recorded.includes(keyDigest(key)) ?? false;
+    const records = (owner: string, key: string) =>
+      this.#entries.get(owner)?.recorded.includes(keyDigest(key)) ?? false;
     host.settle({
       shared,
       records,
@@ -167,7 +168,8 @@ export class Router {
       changed: (section) => {
         changes.sections.push(section);
         if (section.mount === undefined) this.invalidate('Host', name);
-        if (name === ANY_HOST) for (const other of this.#hosts.values()) if (other !== host) this.#staleHosts.add(other);
+        if (name === ANY_HOST)
+          for (const other of this.#hosts.values()) if (other !== host) this.#staleHosts.add(other);
       },
     });
 

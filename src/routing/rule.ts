@@ -59,7 +59,7 @@ export interface Rule extends Match {
   /** Matches exactly the mount's prefix, and redirects to the same with a final slash. */
   readonly addsSlash: boolean;
   /** What a gateway said when it refused the owner's newest generation. */
-  readonly rejected: string | undefined;
+  readonly rejected: { readonly probeHash: string; readonly message: string } | undefined;
   readonly fingerprint: string;
 }
 

@@ -1,0 +1,58 @@
+import { hostname } from 'node:os';
+import { Command } from 'commander';
+import { CONTROLLER_PORTS } from '../objects/names.ts';
+import { portOption, wholeNumber } from './options.ts';
+import { stopOnSignal } from './signals.ts';
+
+interface Options {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly xdsPort: number;
+  readonly webhookPort: number;
+  readonly metricsPort: number;
+  readonly debugPort: number;
+  readonly clusterLinger?: number;
+}
+
+export function controllerCommand(): Command {
+  return new Command('controller')
+    .description("reconcile a cluster's KIngresses into its gateways")
+    .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it, or the pod's account)")
+    .option('--context <name>', "the kubeconfig's context")
+    .addOption(portOption('--xds-port', 'xDS, for the gateways', CONTROLLER_PORTS.xds))
+    .addOption(portOption('--webhook-port', 'the admission webhooks', CONTROLLER_PORTS.webhook))
+    .addOption(portOption('--metrics-port', '/metrics, /healthz and /readyz', CONTROLLER_PORTS.metrics))
+    .addOption(portOption('--debug-port', '/debug/, on loopback', CONTROLLER_PORTS.debug))
+    .option('--cluster-linger <seconds>', 'how long gateways keep an unused backend (default: 30)', wholeNumber(3600))
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
+    import('pino'),
+    import('../kube/client.ts'),
+    import('../controller/controller.ts'),
+    import('../controller/installation.ts'),
+    import('../reconciler/reconciler.ts'),
+  ]);
+  const log = pino({
+    base: null,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (level) => ({ level }) },
+  });
+  const controller = new Controller({
+    client: await KubeClient.connect(options),
+    installation: await findInstallation(process.env),
+    replica: process.env.POD_NAME || `${hostname()}-${process.pid}`,
+    ports: {
+      xds: options.xdsPort,
+      webhook: options.webhookPort,
+      metrics: options.metricsPort,
+      debug: options.debugPort,
+    },
+    lingerMs: options.clusterLinger === undefined ? DEFAULT_LINGER_MS : options.clusterLinger * 1000,
+    log,
+  });
+  stopOnSignal(() => controller.stop());
+  await controller.start();
+}

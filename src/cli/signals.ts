@@ -1,0 +1,12 @@
+/** Runs `stop` on the first signal that asks the process to end, and then ends it. */
+export function stopOnSignal(stop: () => Promise<void>): void {
+  let stopping = false;
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(signal, () => {
+      // Ctrl-C under npm arrives twice: from the terminal, and forwarded.
+      if (stopping) return;
+      stopping = true;
+      void stop().finally(() => process.exit(0));
+    });
+  }
+}

@@ -1,0 +1,178 @@
+import { createServer as createHttpsServer } from 'node:https';
+import type { Server } from 'node:net';
+import { createServer as createTlsServer } from 'node:tls';
+import type { Logger } from 'pino';
+import type { KubeClient } from '../kube/client.ts';
+import { EventRecorder } from '../kube/events.ts';
+import { Election } from '../kube/lease.ts';
+import { Reflector } from '../kube/reflector.ts';
+import * as resources from '../kube/resources.ts';
+import { gatewayAuthenticator } from '../kube/token-review.ts';
+import { listen } from '../net/listen.ts';
+import { idOf } from '../objects/manifest.ts';
+import {
+  CONTROLLER_NAME,
+  type CONTROLLER_PORTS,
+  GATEWAY_NAME,
+  GATEWAY_PORTS,
+  type Installation,
+} from '../objects/names.ts';
+import { Reconciler } from '../reconciler/reconciler.ts';
+import { requestCertificates } from './certificate-requests.ts';
+import { Chore } from './chore.ts';
+import type { Context } from './context.ts';
+import { healthServer } from './health.ts';
+import { IdentityKeeper } from './identity-keeper.ts';
+import { kubeApi } from './kube-api.ts';
+import { saveSettings } from './saved-settings.ts';
+import { publishUrls } from './url-publisher.ts';
+import { admit } from './webhook.ts';
+
+const TOKEN_AUDIENCE = 'net-portico';
+
+export interface ControllerOptions {
+  readonly client: KubeClient;
+  readonly installation: Installation;
+  /** This replica's name in the Lease. */
+  readonly replica: string;
+  readonly ports: typeof CONTROLLER_PORTS;
+  readonly lingerMs: number;
+  readonly log: Logger;
+}
+
+/** The reconciler, on an API server. */
+export class Controller {
+  readonly reconciler: Reconciler;
+  readonly #options: ControllerOptions;
+  readonly #context: Context;
+  readonly #election: Election;
+  readonly #reflectors: Reflector[] = [];
+  readonly #servers: Server[] = [];
+  #secretWatch: Reflector | undefined;
+  #ready = false;
+
+  constructor(options: ControllerOptions) {
+    const { client, installation, log, lingerMs } = options;
+    const account = {
+      namespace: installation.gatewayNamespace,
+      serviceAccount: GATEWAY_NAME,
+      audience: TOKEN_AUDIENCE,
+    };
+    const events = new EventRecorder({ client, component: CONTROLLER_NAME, log });
+    const reconciler = new Reconciler({
+      api: kubeApi({ client, events, log, onSecretFound: (id) => this.#secretWatch?.remember(id) }),
+      authenticate: gatewayAuthenticator(client, account),
+      ports: GATEWAY_PORTS,
+      installation,
+      lingerMs,
+      log,
+    });
+    this.#options = options;
+    this.reconciler = reconciler;
+    this.#election = new Election({
+      client,
+      log,
+      namespace: installation.systemNamespace,
+      name: CONTROLLER_NAME,
+      identity: options.replica,
+      onChange: (leading) => reconciler.setLeading(leading),
+    });
+    this.#context = {
+      client,
+      reconciler,
+      log,
+      watch: (watched) => {
+        const onRestart: typeof watched.onRestart = (reason) => {
+          reconciler.metrics.watchRestarts.inc({ kind: watched.resource.kind, reason });
+          watched.onRestart?.(reason);
+        };
+        const reflector = new Reflector({ ...watched, client, log, onRestart });
+        this.#reflectors.push(reflector);
+        return reflector.start();
+      },
+      chore: (name, delayMs, run) => {
+        const chore = new Chore({ name, delayMs, run, log, leading: () => reconciler.leading });
+        reconciler.on('leading', () => chore.request());
+        return chore;
+      },
+    };
+  }
+
+  /** Resolves once this replica serves. Until its caches are full, the xDS and webhook ports are closed. */
+  async start(): Promise<void> {
+    const { reconciler } = this;
+    const { ports, log } = this.#options;
+    await this.#listen(
+      healthServer(reconciler.metrics.registry, () => this.#ready),
+      ports.metrics,
+      '--metrics-port',
+    );
+
+    const xds = createTlsServer({ ALPNProtocols: ['h2'], noDelay: true }, (socket) => reconciler.xds.accept(socket));
+    const webhook = createHttpsServer((request, response) => admit(request, response, reconciler));
+    webhook.keepAliveTimeout = 120_000;
+    let identified = () => {};
+    const hasIdentity = new Promise<void>((resolve) => {
+      identified = resolve;
+    });
+    const identities = new IdentityKeeper(this.#context, (identity) => {
+      const { chain, key } = identity.controller;
+      for (const server of [xds, webhook]) server.setSecureContext({ cert: chain, key: key.reveal() });
+      reconciler.setIdentity(identity);
+      identified();
+    });
+
+    await Promise.all([this.#fillCaches(), identities.start()]);
+    reconciler.start();
+    saveSettings(this.#context);
+    requestCertificates(this.#context);
+    void publishUrls(this.#context);
+    this.#election.start();
+
+    await hasIdentity;
+    reconciler.flush();
+    await this.#listen(xds, ports.xds, '--xds-port');
+    await this.#listen(webhook, ports.webhook, '--webhook-port');
+    this.#ready = true;
+    log.info({ kingresses: reconciler.inputs.router.entries.size }, 'serving');
+  }
+
+  async stop(): Promise<void> {
+    this.#ready = false;
+    for (const server of this.#servers) server.close();
+    for (const reflector of this.#reflectors) reflector.stop();
+    this.reconciler.stop();
+    await this.#election.stop();
+    this.#options.client.close();
+  }
+
+  async #listen(server: Server, port: number, flag: string): Promise<void> {
+    this.#servers.push(server);
+    await listen(server, { port, flag });
+  }
+
+  async #fillCaches(): Promise<void> {
+    const { reconciler } = this;
+    const { secrets, installation } = reconciler.inputs.facts;
+    const follow = (resource: resources.Resource, more: Partial<Parameters<Context['watch']>[0]> = {}) =>
+      this.#context.watch({
+        resource,
+        onPut: (manifest) => reconciler.set(resource, idOf(manifest.metadata), manifest),
+        onDelete: (id) => reconciler.set(resource, id, undefined),
+        ...more,
+      });
+
+    await Promise.all([
+      follow(resources.KINGRESSES),
+      follow(resources.SERVICES),
+      follow(resources.ENDPOINT_SLICES),
+      follow(resources.NAMESPACES),
+      follow(resources.CERTIFICATES, { optional: true }),
+      follow(resources.CONFIG_MAPS, { namespace: installation.systemNamespace }),
+    ]);
+    reconciler.prepare();
+    const listed = follow(resources.SECRETS, { retain: (id) => secrets.peek(id) !== undefined });
+    this.#secretWatch = this.#reflectors.at(-1);
+    await listed;
+  }
+}

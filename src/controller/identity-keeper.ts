@@ -1,0 +1,102 @@
+// The controller makes its own certificates, and hands the CA to the gateways and the API server, so that installing
+// it needs no further step.
+import { z } from 'zod';
+import {
+  CONFIG_MAPS,
+  MUTATING_WEBHOOKS,
+  pathOf,
+  type Resource,
+  SECRETS,
+  VALIDATING_WEBHOOKS,
+} from '../kube/resources.ts';
+import { configMapData, secretData } from '../objects/data.ts';
+import type { Manifest } from '../objects/manifest.ts';
+import { CONTROLLER_NAME, IDENTITY_NAME } from '../objects/names.ts';
+import { type Identity, readIdentity, renewIdentity } from '../pki/identity.ts';
+import type { Chore } from './chore.ts';
+import type { Context } from './context.ts';
+
+const TRUST_NAME = 'portico-xds-ca';
+const RENEWAL_CHECK_MS = 3_600_000;
+const WEBHOOKS = [
+  [MUTATING_WEBHOOKS, 'routes.webhook.portico.knative.dev'],
+  [VALIDATING_WEBHOOKS, 'config.webhook.portico.knative.dev'],
+] as const;
+
+const webhooksSchema = z.array(z.looseObject({ clientConfig: z.looseObject({ caBundle: z.string().optional() }) }));
+
+export class IdentityKeeper {
+  readonly #context: Context;
+  readonly #chore: Chore;
+  readonly #onChange: (identity: Identity) => void;
+  readonly #seen = new Map<string, Manifest | undefined>();
+  /** Outlives the Secret: if that is deleted, the same CA is stored again and no gateway has to learn a new one. */
+  #data: Record<string, string> | undefined;
+
+  constructor(context: Context, onChange: (identity: Identity) => void) {
+    this.#context = context;
+    this.#onChange = onChange;
+    this.#chore = context.chore("maintain the controller's certificates", 0, () => this.#maintain());
+  }
+
+  async start(): Promise<void> {
+    const { systemNamespace, gatewayNamespace } = this.#context.reconciler.inputs.facts.installation;
+    setInterval(() => this.#chore.request(), RENEWAL_CHECK_MS).unref();
+    await Promise.all([
+      this.#follow(SECRETS, IDENTITY_NAME, systemNamespace),
+      this.#follow(CONFIG_MAPS, TRUST_NAME, gatewayNamespace),
+      ...WEBHOOKS.map(([resource, name]) => this.#follow(resource, name)),
+    ]);
+  }
+
+  #follow(resource: Resource, name: string, namespace?: string): Promise<void> {
+    const see = (manifest: Manifest | undefined) => {
+      this.#seen.set(name, manifest);
+      const data = name === IDENTITY_NAME && manifest ? secretData(manifest) : undefined;
+      const identity = readIdentity(data);
+      if (identity) {
+        this.#data = data;
+        this.#onChange(identity);
+      }
+      this.#chore.request();
+    };
+    const fieldSelector = `metadata.name=${name}`;
+    return this.#context.watch({ resource, namespace, fieldSelector, onPut: see, onDelete: () => see(undefined) });
+  }
+
+  async #maintain(): Promise<void> {
+    const { client, reconciler } = this.#context;
+    const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.facts.installation;
+    const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
+    const data = await renewIdentity(this.#data, [service, `${service}.${clusterDomain}`]);
+    const stored = this.#seen.get(IDENTITY_NAME);
+    if (data !== this.#data || !stored || !readIdentity(secretData(stored))) {
+      const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
+      // The CA is handed out only once the watch shows that this write, and not a rival's, is the stored one.
+      return this.#write(SECRETS, IDENTITY_NAME, systemNamespace, Object.fromEntries(encoded));
+    }
+
+    const trust = data['ca.crt'] ?? '';
+    const published = this.#seen.get(TRUST_NAME);
+    if (!published || configMapData(published)['ca.crt'] !== trust) {
+      await this.#write(CONFIG_MAPS, TRUST_NAME, gatewayNamespace, { 'ca.crt': trust });
+    }
+    const caBundle = Buffer.from(trust).toString('base64');
+    for (const [resource, name] of WEBHOOKS) {
+      const configuration = this.#seen.get(name);
+      const present = webhooksSchema.parse(configuration?.webhooks ?? []);
+      if (present.every(({ clientConfig }) => clientConfig.caBundle === caBundle)) continue;
+      const webhooks = present.map((webhook) => ({ ...webhook, clientConfig: { ...webhook.clientConfig, caBundle } }));
+      const metadata = { resourceVersion: configuration?.metadata.resourceVersion };
+      await client.patch(pathOf(resource, { name }), { metadata, webhooks });
+    }
+  }
+
+  async #write(resource: Resource, name: string, namespace: string, data: Record<string, string>): Promise<void> {
+    const { client } = this.#context;
+    const present = this.#seen.get(name);
+    const { apiVersion, kind } = resource;
+    if (present) await client.replace(pathOf(resource, { namespace, name }), { ...present, data });
+    else await client.create(pathOf(resource, { namespace }), { apiVersion, kind, metadata: { name }, data });
+  }
+}

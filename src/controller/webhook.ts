@@ -1,0 +1,70 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { z } from 'zod';
+import { configMapData } from '../objects/data.ts';
+import { manifestSchema } from '../objects/manifest.ts';
+import { SETTINGS_NAME } from '../objects/names.ts';
+import { parseRoute } from '../objects/route.ts';
+import type { Reconciler } from '../reconciler/reconciler.ts';
+import { publish } from '../routing/published-urls.ts';
+import { parseSettings } from '../settings/settings.ts';
+import { FIELD_MANAGER } from './kube-api.ts';
+
+/** An object and its predecessor, each at the API server's own limit. */
+const MAX_REVIEW_BYTES = 7 * 1024 * 1024;
+
+const reviewSchema = z.object({
+  request: z.object({
+    uid: z.string(),
+    object: manifestSchema,
+    options: z.object({ fieldManager: z.string().optional() }).nullish(),
+  }),
+});
+
+type Request = z.infer<typeof reviewSchema>['request'];
+
+function showMounts({ object, options }: Request, { inputs }: Reconciler): object {
+  // A replica that is behind must not undo the Lease holder's corrections.
+  if (options?.fieldManager === FIELD_MANAGER || !object.status) return { allowed: true };
+  const route = parseRoute(object);
+  const { status } = publish(route, inputs.router, inputs.facts);
+  const patch = (['url', 'traffic', 'annotations'] as const).flatMap((field) => {
+    const value = status[field];
+    if (JSON.stringify(value) === JSON.stringify(route.status[field])) return [];
+    return { op: value === undefined ? 'remove' : 'add', path: `/status/${field}`, value };
+  });
+  if (patch.length === 0) return { allowed: true };
+  return { allowed: true, patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
+}
+
+function checkSettings({ object }: Request): object {
+  if (object.metadata.name !== SETTINGS_NAME) return { allowed: true };
+  const { errors, warnings } = parseSettings(configMapData(object));
+  return {
+    allowed: errors.length === 0,
+    warnings: warnings.map((warning) => warning.replace(/\s+/g, ' ')),
+    ...(errors.length > 0 && { status: { code: 422, reason: 'Invalid', message: errors.join('\n') } }),
+  };
+}
+
+/** Both webhooks have the failure policy Ignore, so any error here lets the write through unchanged. */
+export async function admit(request: IncomingMessage, response: ServerResponse, reconciler: Reconciler): Promise<void> {
+  const path = request.url?.split('?', 1)[0];
+  const review = path === '/routes' ? showMounts : path === '/settings' ? checkSettings : undefined;
+  if (!review || request.method !== 'POST') return void response.writeHead(404).end();
+  try {
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of request) {
+      bytes += chunk.length;
+      if (bytes > MAX_REVIEW_BYTES) return void response.writeHead(413).end();
+      chunks.push(chunk);
+    }
+    const asked = reviewSchema.parse(JSON.parse(Buffer.concat(chunks).toString())).request;
+    reconciler.flush();
+    const answer = { uid: asked.uid, ...review(asked, reconciler) };
+    response.writeHead(200, { 'content-type': 'application/json' });
+    response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
+  } catch {
+    response.writeHead(400).end('not an AdmissionReview');
+  }
+}

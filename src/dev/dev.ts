@@ -1,0 +1,95 @@
+import { createServer } from 'node:net';
+import type { Logger } from 'pino';
+import { listen } from '../net/listen.ts';
+import { idOf } from '../objects/manifest.ts';
+import type { GatewayPorts } from '../objects/names.ts';
+import type { Reconciler } from '../reconciler/reconciler.ts';
+import { parseSettings, type Settings } from '../settings/settings.ts';
+import { Folder } from './folder.ts';
+import { LOOPBACK, startLocalStack } from './local-stack.ts';
+import { MemoryApi } from './memory-api.ts';
+import { summarize } from './summary.ts';
+
+export interface DevOptions {
+  readonly path: string;
+  /** 0 picks a free one. */
+  readonly port: number;
+  readonly httpsPort: number;
+  readonly log: Logger;
+  print(text: string): void;
+  onCrash(error: Error): void;
+}
+
+export interface Dev {
+  readonly reconciler: Reconciler;
+  stop(): Promise<void>;
+}
+
+const LOCALHOST = parseSettings({ 'shared-hosts': 'localhost' }).settings?.['shared-hosts'] ?? [];
+const PRINT_DELAY_MS = 30;
+
+/** Envoy shares a port with another Envoy without complaint, so each is tried here first. */
+async function reservePorts({ port, httpsPort }: DevOptions): Promise<GatewayPorts> {
+  const servers: ReturnType<typeof createServer>[] = [];
+  const reserve = (wanted = 0, flag?: string) => {
+    const server = createServer();
+    servers.push(server);
+    return listen(server, { port: wanted, host: LOOPBACK, flag });
+  };
+  try {
+    const [http, https] = [await reserve(port, '--port'), await reserve(httpsPort, '--https-port')];
+    return { http, https, localHttp: await reserve(), localHttps: await reserve(), probe: await reserve() };
+  } finally {
+    for (const server of servers) server.close();
+  }
+}
+
+function onThisMachine(settings: Settings, ports: GatewayPorts): Settings {
+  const sharedHosts = settings['shared-hosts'].length > 0 ? settings['shared-hosts'] : LOCALHOST;
+  return {
+    ...settings,
+    'shared-hosts': sharedHosts.map((shared) => ({
+      ...shared,
+      url: shared.tls ? `https://${shared.host}:${ports.https}` : `http://${shared.host}:${ports.http}`,
+    })),
+  };
+}
+
+/** The reconciler on a watched folder, with a real Envoy. */
+export async function startDev(options: DevOptions): Promise<Dev> {
+  const { path, log, print, onCrash } = options;
+  const ports = await reservePorts(options);
+  const api = new MemoryApi();
+  api.on('event', ({ subject, message }) => subject.kind !== 'Ingress' && log.warn(`${idOf(subject)}: ${message}`));
+  const folder = new Folder(path, api);
+  const report = (errors: readonly string[]) => {
+    for (const error of errors) log.error(error);
+  };
+  await folder.watch(report);
+  report(await folder.load());
+
+  const adjust = (settings: Settings) => onThisMachine(settings, ports);
+  const onOutput = (text: string) => print(text.trimEnd());
+  const { reconciler, errors, stop } = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
+  report([...errors].map(([key, error]) => `${folder.sourceOf(key)}: ${error}`));
+  if (reconciler.inputs.kingresses.all.size === 0) log.warn(`${path} holds no KIngress yet`);
+
+  let printed = new Map<string, string>();
+  const printChanges = () => {
+    const blocks = summarize(reconciler);
+    for (const [id, block] of blocks) if (printed.get(id) !== block) print(block);
+    for (const id of printed.keys()) if (!reconciler.inputs.kingresses.all.has(id)) print(`${id}: removed`);
+    printed = blocks;
+  };
+  const timer = setTimeout(printChanges, PRINT_DELAY_MS);
+  reconciler.on('pass', () => timer.refresh());
+
+  return {
+    reconciler,
+    async stop() {
+      folder.stop();
+      await stop();
+      clearTimeout(timer);
+    },
+  };
+}

@@ -1,0 +1,87 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+
+export const LOCAL_GATEWAY = 'local-gateway';
+
+export interface EnvoyOptions {
+  readonly binary: string;
+  readonly xdsSocket: string;
+  readonly adminSocket: string;
+  readonly args: readonly string[];
+  /** Receives the access log. */
+  onOutput(text: string): void;
+  /** Called if Envoy ends without having been asked to. */
+  onCrash(error: Error): void;
+}
+
+function bootstrap({ xdsSocket, adminSocket }: EnvoyOptions): object {
+  const fromAds = { ads: {}, resource_api_version: 'V3', initial_fetch_timeout: '0s' };
+  const protocolOptions = 'envoy.extensions.upstreams.http.v3.HttpProtocolOptions';
+  const quickRetry = { retry_back_off: { base_interval: '0.05s', max_interval: '0.5s' } };
+  return {
+    node: { id: LOCAL_GATEWAY, cluster: LOCAL_GATEWAY },
+    admin: { address: { pipe: { path: adminSocket } } },
+    dynamic_resources: {
+      cds_config: fromAds,
+      lds_config: fromAds,
+      ads_config: {
+        api_type: 'DELTA_GRPC',
+        transport_api_version: 'V3',
+        grpc_services: [{ envoy_grpc: { cluster_name: 'xds', authority: 'localhost', retry_policy: quickRetry } }],
+      },
+    },
+    static_resources: {
+      clusters: [
+        {
+          name: 'xds',
+          typed_extension_protocol_options: {
+            [protocolOptions]: {
+              '@type': `type.googleapis.com/${protocolOptions}`,
+              explicit_http_config: { http2_protocol_options: {} },
+            },
+          },
+          load_assignment: {
+            cluster_name: 'xds',
+            endpoints: [{ lb_endpoints: [{ endpoint: { address: { pipe: { path: xdsSocket } } } }] }],
+          },
+        },
+      ],
+    },
+  };
+}
+
+/** An Envoy that takes its configuration from a Unix socket. */
+export class EnvoyProcess {
+  readonly #child: ChildProcess;
+  readonly #kill = () => this.#child.kill('SIGKILL');
+  #stopping = false;
+
+  constructor(options: EnvoyOptions) {
+    const fixed = [
+      '--disable-hot-restart',
+      '--concurrency',
+      '1',
+      '--log-level',
+      'error',
+      '--file-flush-interval-msec',
+      '100',
+    ];
+    const args = ['--config-yaml', JSON.stringify(bootstrap(options)), ...fixed, ...options.args];
+    this.#child = spawn(options.binary, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+    let complaints = '';
+    this.#child.stdout?.setEncoding('utf8').on('data', options.onOutput);
+    this.#child.stderr?.setEncoding('utf8').on('data', (text: string) => {
+      complaints = (complaints + text).slice(-2000);
+    });
+    this.#child.on('error', options.onCrash).on('close', (code, signal) => {
+      process.off('exit', this.#kill);
+      if (!this.#stopping) options.onCrash(new Error(`${options.binary} ended with ${signal ?? code}\n${complaints}`));
+    });
+    process.on('exit', this.#kill);
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    if (this.#kill()) await once(this.#child, 'close');
+  }
+}

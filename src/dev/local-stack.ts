@@ -1,0 +1,85 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import { DEFAULT_INSTALLATION, type GatewayPorts, INTERNAL_SERVICE } from '../objects/names.ts';
+import { readIdentity, renewIdentity } from '../pki/identity.ts';
+import { DEFAULT_LINGER_MS, Reconciler } from '../reconciler/reconciler.ts';
+import type { Settings } from '../settings/settings.ts';
+import { findEnvoy } from './envoy-binary.ts';
+import { type EnvoyOptions, EnvoyProcess, LOCAL_GATEWAY } from './envoy-process.ts';
+import type { MemoryApi } from './memory-api.ts';
+
+export const LOOPBACK = '127.0.0.1';
+
+export interface LocalOptions extends Pick<EnvoyOptions, 'onOutput' | 'onCrash'> {
+  readonly api: MemoryApi;
+  readonly ports: GatewayPorts;
+  readonly log: Logger;
+  adjust(settings: Settings): Settings;
+}
+
+export interface LocalStack {
+  readonly reconciler: Reconciler;
+  /** The objects that could not be read, with the reason. */
+  readonly errors: ReadonlyMap<string, string>;
+  stop(): Promise<void>;
+}
+
+/** A reconciler for one machine. Only this user can open its socket, so a gateway needs no token. */
+export function localReconciler(
+  { api, ports, log, adjust }: Omit<LocalOptions, 'onOutput' | 'onCrash'>,
+  lingerMs = DEFAULT_LINGER_MS,
+) {
+  api.apply({
+    apiVersion: 'discovery.k8s.io/v1',
+    kind: 'EndpointSlice',
+    metadata: {
+      namespace: DEFAULT_INSTALLATION.gatewayNamespace,
+      name: LOCAL_GATEWAY,
+      labels: { 'kubernetes.io/service-name': INTERNAL_SERVICE },
+    },
+    endpoints: [{ addresses: [LOOPBACK], targetRef: { name: LOCAL_GATEWAY } }],
+  });
+  return new Reconciler({
+    api,
+    ports,
+    log,
+    lingerMs,
+    installation: DEFAULT_INSTALLATION,
+    authenticate: async () => ({ pod: LOCAL_GATEWAY }),
+    local: { adjust: (settings) => ({ ...adjust(settings), 'listen-ip-addresses': [LOOPBACK] }) },
+  });
+}
+
+export async function localIdentity() {
+  const identity = readIdentity(await renewIdentity(undefined, ['localhost']));
+  if (!identity) throw new Error('the certificates that were just issued cannot be read');
+  return identity;
+}
+
+/** The reconciler and a real Envoy, on loopback. */
+export async function startLocalStack(options: LocalOptions): Promise<LocalStack> {
+  const binary = await findEnvoy();
+  const folder = await mkdtemp(join(tmpdir(), 'portico-'));
+  const sockets = { xdsSocket: join(folder, 'xds'), adminSocket: join(folder, 'admin') };
+  const envoy = new EnvoyProcess({ ...options, ...sockets, binary, args: ['--drain-time-s', '5'] });
+
+  const reconciler = localReconciler(options);
+  reconciler.setIdentity(await localIdentity());
+  const errors = options.api.attach(reconciler);
+  const server = createServer((socket) => reconciler.xds.accept(socket)).listen(sockets.xdsSocket);
+  reconciler.setLeading(true);
+
+  return {
+    reconciler,
+    errors,
+    async stop() {
+      await envoy.stop();
+      reconciler.stop();
+      server.close();
+      await rm(folder, { recursive: true, force: true });
+    },
+  };
+}

@@ -1,0 +1,38 @@
+import { readyCondition } from '../objects/kingress-status.ts';
+import { isCurrent } from '../readiness/status.ts';
+import type { Reconciler } from '../reconciler/reconciler.ts';
+import { ANY_HOST } from '../routing/rule.ts';
+import { type ServedRule, verdictOn } from '../routing/verdict.ts';
+
+/** What `dev` prints of each KIngress, by id, once there is something to say. */
+export function summarize({ inputs, config }: Reconciler): Map<string, string> {
+  const { kingresses, router, facts } = inputs;
+  const { ports } = config;
+
+  const howToReach = ({ host, rule }: ServedRule): string => {
+    const name = host === ANY_HOST ? 'localhost' : host;
+    const port = rule.visibility === 'ClusterLocal' ? ports.localHttp : ports.http;
+    // Browsers and curl resolve every name under .localhost by themselves.
+    if (name === 'localhost' || name.endsWith('.localhost')) return `http://${name}:${port}${rule.path}`;
+    return `curl -H 'Host: ${name}' http://localhost:${port}${rule.path}`;
+  };
+
+  const blocks = new Map<string, string>();
+  for (const [id, { kingress, status, ingressClass }] of [...kingresses.all].sort(([a], [b]) => (a < b ? -1 : 1))) {
+    if (!router.entries.has(id)) {
+      blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
+      continue;
+    }
+    const ready = isCurrent(status, kingress, facts.installation) ? readyCondition(status) : undefined;
+    if (!ready) continue;
+    const { served } = verdictOn(id, router, facts);
+    const external = served.filter(({ rule }) => rule.visibility === 'ExternalIP');
+    const mountsFirst = external.toSorted((a, b) => Number(!a.rule.mount) - Number(!b.rule.mount));
+    const urls = new Set((external.length > 0 ? mountsFirst : served.slice(0, 1)).map(howToReach));
+    const lines = ready.status === 'True' ? [...urls] : (ready.message ?? '').split('\n');
+    const state =
+      ready.status === 'True' ? 'Ready' : ready.status === 'False' ? `not Ready (${ready.reason})` : 'waiting';
+    blocks.set(id, [`${id}: ${state}`, ...lines].join('\n  '));
+  }
+  return blocks;
+}

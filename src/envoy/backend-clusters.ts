@@ -1,0 +1,78 @@
+import type { Endpoints } from '../routing/endpoints.ts';
+import type { Backend, Rule, Section } from '../routing/rule.ts';
+import { backendCluster, loadAssignment } from './cluster.ts';
+import type { Resources } from './resources.ts';
+
+/** A cluster and its endpoints for each backend, for as long as some section names it. */
+export class BackendClusters {
+  readonly #resources: Resources;
+  readonly #endpoints: Endpoints;
+  readonly #rulesBySection = new Map<string, readonly Rule[]>();
+  readonly #uses = new Map<string, { backend: Backend; count: number }>();
+  readonly #byService = new Map<string, readonly Backend[]>();
+  #preferIpv6 = false;
+
+  constructor(resources: Resources, endpoints: Endpoints) {
+    this.#resources = resources;
+    this.#endpoints = endpoints;
+  }
+
+  setFamily(preferIpv6: boolean): void {
+    if (preferIpv6 === this.#preferIpv6) return;
+    this.#preferIpv6 = preferIpv6;
+    for (const { backend } of this.#uses.values()) this.#publish(backend);
+  }
+
+  apply(sections: readonly Section[]): void {
+    const released: Backend[] = [];
+    for (const { host, mount, rules } of sections) {
+      const key = mount === undefined ? host : host + mount;
+      released.push(...backendsOf(this.#rulesBySection.get(key) ?? []));
+      for (const backend of backendsOf(rules)) this.#use(backend);
+      if (rules.length > 0) this.#rulesBySection.set(key, rules);
+      else this.#rulesBySection.delete(key);
+    }
+    for (const backend of released) this.#release(backend);
+  }
+
+  refreshEndpoints(service: string): void {
+    for (const backend of this.#byService.get(service) ?? []) this.#publishEndpoints(backend);
+  }
+
+  #use(backend: Backend): void {
+    const use = this.#uses.get(backend.name) ?? { backend, count: 0 };
+    if (use.count++ > 0) return;
+    this.#uses.set(backend.name, use);
+    const { target } = backend;
+    if ('service' in target)
+      this.#byService.set(target.service, [...(this.#byService.get(target.service) ?? []), backend]);
+    this.#publish(backend);
+  }
+
+  #release({ name, target }: Backend): void {
+    const use = this.#uses.get(name);
+    if (!use || --use.count > 0) return;
+    this.#uses.delete(name);
+    this.#resources.delete('clusters', name);
+    this.#resources.delete('endpoints', name);
+    if (!('service' in target)) return;
+    const others = this.#byService.get(target.service)?.filter((other) => other.name !== name) ?? [];
+    if (others.length > 0) this.#byService.set(target.service, others);
+    else this.#byService.delete(target.service);
+  }
+
+  #publish(backend: Backend): void {
+    this.#publishEndpoints(backend);
+    this.#resources.set('clusters', backend.name, backendCluster(backend, this.#preferIpv6));
+  }
+
+  #publishEndpoints({ name, target }: Backend): void {
+    if (!('service' in target)) return;
+    const endpoints = this.#endpoints.of(target.service, target.portName, this.#preferIpv6);
+    this.#resources.set('endpoints', name, loadAssignment(name, endpoints));
+  }
+}
+
+function backendsOf(rules: readonly Rule[]): Backend[] {
+  return rules.flatMap(({ splits }) => splits.flatMap(({ backend }) => backend ?? []));
+}

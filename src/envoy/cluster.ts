@@ -1,0 +1,95 @@
+import {
+  Cluster_DiscoveryType,
+  Cluster_DnsLookupFamily,
+  ClusterSchema,
+} from '../generated/envoy/config/cluster/v3/cluster_pb.js';
+import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
+import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
+import type { Endpoint } from '../routing/endpoints.ts';
+import type { Backend } from '../routing/rule.ts';
+import { encode } from './resources.ts';
+import { clientTls, type Peer, SECRETS } from './tls.ts';
+import { FROM_ADS, pack, socketAddress } from './wire.ts';
+
+/** Envoy's default is 1,024 of each; queueing and shedding are Knative's own business. */
+const UNLIMITED = 1_000_000_000;
+
+export const SPEAK_HTTP2 = {
+  [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
+    upstreamProtocolOptions: {
+      case: 'explicitHttpConfig',
+      value: { protocolConfig: { case: 'http2ProtocolOptions', value: {} } },
+    },
+  }),
+};
+
+function common(name: string, http2: boolean) {
+  return {
+    name,
+    connectTimeout: { seconds: 5n },
+    circuitBreakers: {
+      thresholds: [{ maxConnections: UNLIMITED, maxPendingRequests: UNLIMITED, maxRequests: UNLIMITED }],
+    },
+    ...(http2 && { typedExtensionProtocolOptions: SPEAK_HTTP2 }),
+  };
+}
+
+function assignment(clusterName: string, endpoints: readonly Endpoint[]) {
+  const lbEndpoints = endpoints.map(
+    ({ address, port }) =>
+      ({ hostIdentifier: { case: 'endpoint', value: { address: socketAddress(address, port) } } }) as const,
+  );
+  return { clusterName, endpoints: lbEndpoints.length > 0 ? [{ lbEndpoints }] : [] };
+}
+
+export function loadAssignment(cluster: string, endpoints: readonly Endpoint[]): Uint8Array {
+  return encode(ClusterLoadAssignmentSchema, assignment(cluster, endpoints));
+}
+
+function resolvedByDns(name: string, endpoint: Endpoint, preferIpv6: boolean) {
+  return {
+    clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.STRICT_DNS },
+    dnsLookupFamily: preferIpv6 ? Cluster_DnsLookupFamily.AUTO : Cluster_DnsLookupFamily.V4_PREFERRED,
+    loadAssignment: assignment(name, [endpoint]),
+  } as const;
+}
+
+export function backendCluster({ name, namespace, target, http2, tls }: Backend, preferIpv6: boolean): Uint8Array {
+  if ('hostname' in target) {
+    return encode(ClusterSchema, {
+      ...common(name, http2),
+      ...resolvedByDns(name, { address: target.hostname, port: target.port }, preferIpv6),
+      // A warming cluster holds back every later change, and a tenant chooses how slow this name is.
+      waitForWarmOnInit: false,
+    });
+  }
+  const knative = {
+    names: ['kn-routing', `kn-user-${namespace}`],
+    trust: SECRETS.knativeTrust,
+    http2,
+    tls13Only: true,
+  };
+  return encode(ClusterSchema, {
+    ...common(name, http2),
+    clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.EDS },
+    edsClusterConfig: { edsConfig: FROM_ADS },
+    ...(tls && { transportSocket: clientTls(knative) }),
+  });
+}
+
+/** A server that the operator names in the settings. */
+export interface OperatorServer {
+  readonly cluster: string;
+  readonly host: string;
+  readonly port: number;
+  readonly http2: boolean;
+  readonly tls: Pick<Peer, 'trust'> | undefined;
+}
+
+export function operatorCluster({ cluster, host, port, http2, tls }: OperatorServer, preferIpv6: boolean): Uint8Array {
+  return encode(ClusterSchema, {
+    ...common(cluster, http2),
+    ...resolvedByDns(cluster, { address: host, port }, preferIpv6),
+    ...(tls && { transportSocket: clientTls({ ...tls, names: [host], sni: host, http2 }) }),
+  });
+}

@@ -1,0 +1,145 @@
+import type { Message, MessageInitShape } from '@bufbuild/protobuf';
+import { durationFromMs } from '@bufbuild/protobuf/wkt';
+import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
+import {
+  CompositeSchema,
+  ExecuteFilterActionSchema,
+} from '../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
+import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
+import {
+  HttpConnectionManagerSchema,
+  HttpConnectionManager_ServerHeaderTransformation as ServerHeader,
+} from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
+import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
+import type { Settings } from '../settings/settings.ts';
+import { accessLogs } from './access-log.ts';
+import { authorizationFilters } from './authorization.ts';
+import * as headers from './headers.ts';
+import { responseRewriteFilter } from './response-rewrite.ts';
+import { ONE_TABLE } from './route-tables.ts';
+import { ROOT_SCOPE, SHARD_FILTER } from './shards.ts';
+import { tracing } from './tracing.ts';
+import { headerInput } from './virtual-host.ts';
+import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
+
+type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
+
+const { formatted, mutation } = headers;
+const ROUTER = plugin('envoy.filters.http.router', RouterSchema, {});
+
+/** Replaces `K-Network-Hash: override` by the route's hash, so that no route needs a twin for probes. */
+const PROBE_HASH_FILTER = (() => {
+  const requestMutations = [mutation(formatted(headers.PROBE_HASH_HEADER, headers.routeMetadata('hash')))];
+  const typedConfig = extension('hash', HeaderMutationSchema, { mutations: { requestMutations } });
+  const override = {
+    onMatch: { case: 'action', value: extension('run', ExecuteFilterActionSchema, { typedConfig }) },
+  } as const;
+  return plugin('portico.probe_hash', ExtensionWithMatcherSchema, {
+    extensionConfig: extension('composite', CompositeSchema, {}),
+    xdsMatcher: {
+      matcherType: {
+        case: 'matcherTree',
+        value: {
+          input: headerInput(headers.PROBE_HASH_HEADER),
+          treeType: { case: 'exactMatchMap', value: { map: { override } } },
+        },
+      },
+    },
+  });
+})();
+
+const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
+  mutations: {
+    responseMutations: [
+      mutation(formatted(headers.RULE_STAMP_HEADER, '%ROUTE_NAME%'), true),
+      mutation(formatted(headers.DETAILS_STAMP_HEADER, '%RESPONSE_CODE_DETAILS%'), true),
+    ],
+  },
+});
+
+function networkFilter(manager: Manager) {
+  return plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, manager);
+}
+
+function fromTable(routeConfigName: string) {
+  return { case: 'rds', value: { routeConfigName, configSource: FROM_ADS_OR_WAIT } } as const;
+}
+
+const FROM_SHARDS: Manager['routeSpecifier'] = {
+  case: 'scopedRoutes',
+  value: {
+    name: 'shards',
+    rdsConfigSource: FROM_ADS_OR_WAIT,
+    configSpecifier: { case: 'scopedRds', value: { scopedRdsConfigSource: FROM_ADS_OR_WAIT } },
+    scopeKeyBuilder: {
+      fragments: [
+        {
+          type: {
+            case: 'headerValueExtractor',
+            value: { name: headers.SHARD_HEADER, extractType: { case: 'index', value: 0 } },
+          },
+        },
+      ],
+    },
+  },
+};
+
+/** What clients' and probes' requests have in common, so that a probe takes the route that a client would. */
+function routing(
+  settings: Settings,
+  early: ReturnType<typeof formatted>[],
+  filters: Manager['httpFilters'] & {},
+): Manager {
+  const sharded = settings['route-shards'] > 0;
+  const mutations = [...early, ...(sharded ? [formatted(headers.SHARD_HEADER, ROOT_SCOPE)] : [])].map((each) =>
+    mutation(each),
+  );
+  return {
+    routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
+    earlyHeaderMutationExtensions: [extension('portico.listener', EarlyMutationSchema, { mutations })],
+    normalizePath: true,
+    httpFilters: [
+      ...(sharded ? [SHARD_FILTER] : []),
+      ...filters,
+      responseRewriteFilter(!sharded),
+      PROBE_HASH_FILTER,
+      ROUTER,
+    ],
+  };
+}
+
+export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 'https', settings: Settings) {
+  const trustsProxy = listener === 'external' && settings['trusted-hops-count'] > 0;
+  const early = [
+    formatted(headers.LISTENER_HEADER, listener),
+    formatted(headers.SCHEME_HEADER, scheme),
+    ...(trustsProxy ? [formatted(headers.SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%')] : []),
+  ];
+  const traces = tracing(settings);
+  return networkFilter({
+    ...routing(settings, early, authorizationFilters(settings)),
+    statPrefix: `${listener}_${scheme}`,
+    upgradeConfigs: [{ upgradeType: 'websocket' }],
+    // Envoy's default, 1,024, would be a hidden limit on a client that multiplexes.
+    http2ProtocolOptions: { maxConcurrentStreams: 100_000 },
+    streamIdleTimeout: durationFromMs(settings['stream-idle-timeout']),
+    xffNumTrustedHops: settings['trusted-hops-count'],
+    useRemoteAddress: settings['use-remote-address'] || settings['enable-proxy-protocol'],
+    ...(settings['disable-envoy-server-header'] && { serverHeaderTransformation: ServerHeader.PASS_THROUGH }),
+    accessLog: accessLogs(settings),
+    ...(traces && { tracing: traces }),
+  });
+}
+
+export function probeManager(settings: Settings) {
+  return networkFilter({
+    ...routing(settings, [formatted(headers.SCHEME_HEADER, 'https')], [STAMP_FILTER]),
+    statPrefix: 'probe',
+  });
+}
+
+/** Makes a gateway load a route table that no request can reach. */
+export function trialManager(table: string) {
+  return networkFilter({ statPrefix: 'trial', routeSpecifier: fromTable(table), httpFilters: [ROUTER] });
+}

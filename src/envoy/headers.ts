@@ -1,0 +1,35 @@
+import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../generated/envoy/config/core/v3/base_pb.js';
+
+// One table serves all listeners. Each listener overwrites these before routing, and the table removes them after.
+/** `external` or `local`. A probe says which of the two it wants to see. */
+export const LISTENER_HEADER = 'x-portico-listener';
+/** The scheme that the client used, as far as it can be trusted. */
+export const SCHEME_HEADER = 'x-portico-scheme';
+export const SHARD_HEADER = 'x-portico-shard';
+
+// Stamped on every answer of the probe listener.
+export const RULE_STAMP_HEADER = 'x-portico-rule';
+export const DETAILS_STAMP_HEADER = 'x-portico-details';
+
+export const PROBE_HASH_HEADER = 'k-network-hash';
+
+/** The namespace of a route's metadata. The Lua filter has the same name, because it can read no other. */
+export const METADATA = 'portico';
+
+export function routeMetadata(key: 'hash' | 'namespace' | 'service'): string {
+  return `%METADATA(ROUTE:${METADATA}:${key})%`;
+}
+
+/** Replaces a header with the result of an Envoy format string. An empty result leaves the header as it was. */
+export function formatted(key: string, format: string) {
+  return { header: { key, value: format }, appendAction: AppendAction.OVERWRITE_IF_EXISTS_OR_ADD };
+}
+
+/** Replaces a header with text in which nothing is a directive. */
+export function literal(key: string, text: string) {
+  return { ...formatted(key, text.replaceAll('%', '%%')), keepEmptyValue: text === '' };
+}
+
+export function mutation(option: ReturnType<typeof formatted>, keepEmptyValue = false) {
+  return { action: { case: 'append', value: { ...option, keepEmptyValue } } } as const;
+}

@@ -1,0 +1,105 @@
+// An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
+// only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { StringValueSchema } from '@bufbuild/protobuf/wkt';
+import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
+import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
+import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
+import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
+import type { GatewayPorts } from '../objects/names.ts';
+import type { Settings } from '../settings/settings.ts';
+import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
+import { encode } from './resources.ts';
+import { probeTls, serverTls } from './tls.ts';
+import { TRIAL_TABLE } from './trial-table.ts';
+import { extension, plugin, socketAddress } from './wire.ts';
+
+export type Side = 'external' | 'local';
+
+export interface ListenerConfig {
+  readonly settings: Settings;
+  readonly ports: GatewayPorts;
+  readonly addresses: readonly string[];
+}
+
+export const PROBE_LISTENER = 'probe';
+
+export function listenerName(side: Side, scheme: 'http' | 'https'): string {
+  return `${side}-${scheme}`;
+}
+
+function bound(name: string, port: number, addresses: readonly string[]) {
+  // "::" takes IPv4 too, unless an IPv4 address has a socket of its own.
+  const dualStack = addresses.length === 1 && addresses[0] === '::';
+  const [address, ...others] = addresses.map((each) => socketAddress(each, port, dualStack));
+  return {
+    name,
+    ...(address && { address }),
+    additionalAddresses: others.map((each) => ({ address: each })),
+  } satisfies MessageInitShape<typeof ListenerSchema>;
+}
+
+function proxyProtocol(side: Side, settings: Settings) {
+  // The load balancer stands in front of the external side only; pods reach the other directly.
+  const config = { allowRequestsWithoutProxyProtocol: side === 'local' };
+  return settings['enable-proxy-protocol']
+    ? [plugin('envoy.filters.listener.proxy_protocol', ProxyProtocolSchema, config)]
+    : [];
+}
+
+function useChain(name: string) {
+  return { onMatch: { case: 'action', value: extension(name, StringValueSchema, { value: name }) } } as const;
+}
+
+export function plainListener(side: Side, { settings, ports, addresses }: ListenerConfig): Uint8Array {
+  return encode(ListenerSchema, {
+    ...bound(listenerName(side, 'http'), side === 'external' ? ports.http : ports.localHttp, addresses),
+    listenerFilters: proxyProtocol(side, settings),
+    filterChains: [{ filters: [trafficManager(side, 'http', settings)] }],
+  });
+}
+
+export function tlsListener(
+  side: Side,
+  secretByHost: ReadonlyMap<string, string>,
+  defaultSecret: string | undefined,
+  { settings, ports, addresses }: ListenerConfig,
+): Uint8Array {
+  const filters = [trafficManager(side, 'https', settings)];
+  const secrets = [...new Set([...secretByHost.values(), ...(defaultSecret ? [defaultSecret] : [])])].sort();
+  const actions = new Map(secrets.map((secret) => [secret, useChain(secret)]));
+  const map = Object.fromEntries(
+    [...secretByHost].sort(([a], [b]) => (a < b ? -1 : 1)).map(([host, secret]) => [host, actions.get(secret) ?? {}]),
+  );
+  const tree = {
+    input: extension('sni', ServerNameInputSchema, {}),
+    treeType: { case: 'exactMatchMap', value: { map } },
+  } as const;
+  return encode(ListenerSchema, {
+    ...bound(listenerName(side, 'https'), side === 'external' ? ports.https : ports.localHttps, addresses),
+    listenerFilters: [
+      ...proxyProtocol(side, settings),
+      plugin('envoy.filters.listener.tls_inspector', TlsInspectorSchema, {}),
+    ],
+    filterChains: secrets.map((name) => ({
+      name,
+      filters,
+      transportSocket: serverTls(name, settings['cipher-suites']),
+    })),
+    filterChainMatcher: {
+      ...(secretByHost.size > 0 && { matcherType: { case: 'matcherTree', value: tree } }),
+      ...(defaultSecret && { onNoMatch: useChain(defaultSecret) }),
+    },
+  });
+}
+
+export function probeListener({ settings, ports, addresses }: ListenerConfig): Uint8Array {
+  return encode(ListenerSchema, {
+    ...bound(PROBE_LISTENER, ports.probe, addresses),
+    filterChains: [
+      { name: PROBE_LISTENER, filters: [probeManager(settings)], transportSocket: probeTls() },
+      { name: TRIAL_TABLE, filters: [trialManager(TRIAL_TABLE)] },
+    ],
+    filterChainMatcher: { onNoMatch: useChain(PROBE_LISTENER) },
+  });
+}

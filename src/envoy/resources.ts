@@ -1,0 +1,81 @@
+import { createHash } from 'node:crypto';
+import { create, type DescMessage, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
+
+const PREFIX = 'type.googleapis.com/envoy.';
+
+export const TYPE_URLS = {
+  clusters: `${PREFIX}config.cluster.v3.Cluster`,
+  endpoints: `${PREFIX}config.endpoint.v3.ClusterLoadAssignment`,
+  secrets: `${PREFIX}extensions.transport_sockets.tls.v3.Secret`,
+  listeners: `${PREFIX}config.listener.v3.Listener`,
+  scopes: `${PREFIX}config.route.v3.ScopedRouteConfiguration`,
+  routes: `${PREFIX}config.route.v3.RouteConfiguration`,
+} as const;
+
+export type ResourceType = keyof typeof TYPE_URLS;
+
+export const RESOURCE_TYPES = ['clusters', 'endpoints', 'secrets', 'listeners', 'scopes', 'routes'] as const;
+
+export interface Resource {
+  readonly name: string;
+  /** A hash of the bytes, so that replicas and restarts agree on it. */
+  readonly version: string;
+  readonly bytes: Uint8Array;
+}
+
+export function encode<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>): Uint8Array {
+  return toBinary(schema, create(schema, init));
+}
+
+export function resourceOf(name: string, bytes: Uint8Array): Resource {
+  return { name, bytes, version: createHash('sha256').update(bytes).digest('base64url').slice(0, 16) };
+}
+
+type Build = () => Uint8Array;
+
+/** What every gateway should have, already encoded. */
+export class Resources {
+  readonly #byType = new Map<ResourceType, Map<string, Resource | Build>>();
+  readonly #observers = new Set<(type: ResourceType, name: string) => void>();
+
+  /** A function is not called until somebody wants the bytes, so a burst of changes builds a large resource once. */
+  set(type: ResourceType, name: string, content: Uint8Array | Build): void {
+    const next = typeof content === 'function' ? content : resourceOf(name, content);
+    const known = this.#of(type).get(name);
+    if (typeof next === 'object' && typeof known === 'object' && next.version === known.version) return;
+    this.#of(type).set(name, next);
+    this.#announce(type, name);
+  }
+
+  delete(type: ResourceType, name: string): void {
+    if (this.#of(type).delete(name)) this.#announce(type, name);
+  }
+
+  get(type: ResourceType, name: string): Resource | undefined {
+    const stored = this.#of(type).get(name);
+    if (typeof stored !== 'function') return stored;
+    const built = resourceOf(name, stored());
+    this.#of(type).set(name, built);
+    return built;
+  }
+
+  names(type: ResourceType): string[] {
+    return [...this.#of(type).keys()];
+  }
+
+  /** Returns the function that ends the observation. */
+  observe(observer: (type: ResourceType, name: string) => void): () => void {
+    this.#observers.add(observer);
+    return () => this.#observers.delete(observer);
+  }
+
+  #announce(type: ResourceType, name: string): void {
+    for (const observer of this.#observers) observer(type, name);
+  }
+
+  #of(type: ResourceType): Map<string, Resource | Build> {
+    const resources = this.#byType.get(type) ?? new Map<string, Resource | Build>();
+    this.#byType.set(type, resources);
+    return resources;
+  }
+}

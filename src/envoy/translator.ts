@@ -1,0 +1,141 @@
+import type { Identity } from '../pki/identity.ts';
+import type { KeyPair } from '../pki/key-pair.ts';
+import type { Endpoints } from '../routing/endpoints.ts';
+import type { Changes } from '../routing/router.ts';
+import type { Section } from '../routing/rule.ts';
+import { authorizationServer } from './authorization.ts';
+import { BackendClusters } from './backend-clusters.ts';
+import { operatorCluster } from './cluster.ts';
+import {
+  type ListenerConfig,
+  listenerName,
+  PROBE_LISTENER,
+  plainListener,
+  probeListener,
+  type Side,
+  tlsListener,
+} from './listener.ts';
+import { Resources } from './resources.ts';
+import { RouteTables } from './route-tables.ts';
+import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
+import { traceCollector } from './tracing.ts';
+import { TRIAL_TABLE, trialTable } from './trial-table.ts';
+
+/** All that a gateway needs besides the routing table. */
+export interface GatewayConfig extends ListenerConfig {
+  readonly preferIpv6: boolean;
+  /** Without one there is no probe listener. */
+  readonly identity: Identity | undefined;
+  /** Secrets that are known to be good. */
+  readonly defaultSecrets: Readonly<Record<Side, string | undefined>>;
+  readonly knativeTrust: string | undefined;
+  readonly authorizationTrust: string | undefined;
+}
+
+export interface Sources {
+  readonly endpoints: Endpoints;
+  sections(): Iterable<Section>;
+  keyPair(secret: string): KeyPair | undefined;
+}
+
+const SIDES = [
+  ['external', 'ExternalIP'],
+  ['local', 'ClusterLocal'],
+] as const;
+
+/** Keeps Envoy's resources in step with the routing table. */
+export class Translator {
+  readonly resources = new Resources();
+  readonly #sources: Sources;
+  readonly #clusters: BackendClusters;
+  readonly #secretByHost = { external: new Map<string, string>(), local: new Map<string, string>() };
+  #tables = new RouteTables(this.resources, 0);
+  #config: GatewayConfig | undefined;
+  #operatorClusters: readonly string[] = [];
+  #servedSecrets = new Set<string>();
+
+  constructor(sources: Sources) {
+    this.#sources = sources;
+    this.#clusters = new BackendClusters(this.resources, sources.endpoints);
+    this.resources.set('routes', TRIAL_TABLE, trialTable([]).bytes);
+  }
+
+  /** `config` is given when it may have changed, and must be given the first time. */
+  apply({ sections, tls }: Changes, config: GatewayConfig | undefined): void {
+    if (config) this.#configure(config);
+    this.#clusters.apply(sections);
+    for (const section of sections) this.#tables.apply(section);
+
+    for (const [side, visibility] of SIDES) {
+      let changed = config !== undefined;
+      for (const [host, chosen] of tls) {
+        const secret = chosen?.[visibility]?.secret;
+        changed ||= secret !== this.#secretByHost[side].get(host);
+        if (secret) this.#secretByHost[side].set(host, secret);
+        else this.#secretByHost[side].delete(host);
+      }
+      if (changed) this.#publishTlsListener(side);
+    }
+  }
+
+  refreshEndpoints(service: string): void {
+    this.#clusters.refreshEndpoints(service);
+  }
+
+  /** A renewal goes out under the same name, and touches no listener. */
+  refreshSecret(secret: string): void {
+    const pair = this.#servedSecrets.has(secret) && this.#sources.keyPair(secret);
+    if (pair) this.resources.set('secrets', secret, certificateSecret(secret, pair));
+  }
+
+  #configure(config: GatewayConfig): void {
+    const { resources } = this;
+    const { settings, identity, preferIpv6 } = config;
+    this.#config = config;
+    this.#clusters.setFamily(preferIpv6);
+    if (settings['route-shards'] !== this.#tables.shards) {
+      this.#tables.withdraw();
+      this.#tables = new RouteTables(resources, settings['route-shards']);
+      for (const section of this.#sources.sections()) this.#tables.apply(section);
+    }
+    this.#tables.setSharedHosts(settings['shared-hosts']);
+
+    const servers = [authorizationServer(settings), traceCollector(settings)].filter((server) => server !== undefined);
+    const clusters = servers.map(({ cluster }) => cluster);
+    for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);
+    for (const server of servers) resources.set('clusters', server.cluster, operatorCluster(server, preferIpv6));
+    this.#operatorClusters = clusters;
+
+    const bundles = [
+      [SECRETS.knativeTrust, config.knativeTrust],
+      [SECRETS.authorizationTrust, config.authorizationTrust],
+      [SECRETS.controllerTrust, identity?.trust],
+    ] as const;
+    for (const [name, bundle] of bundles) {
+      if (bundle) resources.set('secrets', name, trustSecret(name, bundle));
+      else resources.delete('secrets', name);
+    }
+
+    for (const [side] of SIDES) resources.set('listeners', listenerName(side, 'http'), plainListener(side, config));
+    if (!identity) return;
+    resources.set('secrets', SECRETS.probeServer, certificateSecret(SECRETS.probeServer, identity.probe));
+    resources.set('listeners', PROBE_LISTENER, probeListener(config));
+  }
+
+  #publishTlsListener(side: Side): void {
+    const config = this.#config;
+    if (!config) return;
+    const before = this.#servedSecrets;
+    const { external, local } = this.#secretByHost;
+    const defaults = Object.values(config.defaultSecrets).filter((secret) => secret !== undefined);
+    this.#servedSecrets = new Set([...external.values(), ...local.values(), ...defaults]);
+    for (const secret of this.#servedSecrets) if (!before.has(secret)) this.refreshSecret(secret);
+    for (const secret of before) if (!this.#servedSecrets.has(secret)) this.resources.delete('secrets', secret);
+
+    const name = listenerName(side, 'https');
+    const hosts = this.#secretByHost[side];
+    const fallback = config.defaultSecrets[side];
+    if (hosts.size === 0 && !fallback) this.resources.delete('listeners', name);
+    else this.resources.set('listeners', name, () => tlsListener(side, hosts, fallback, config));
+  }
+}

@@ -1,0 +1,45 @@
+// Encoded protobuf messages can be concatenated, which merges their fields. That lets a table of thousands of routes be
+// assembled from bytes that were encoded once.
+import type { DescField, DescMessage, MessageInitShape } from '@bufbuild/protobuf';
+import { BinaryWriter, WireType } from '@bufbuild/protobuf/wire';
+import { ApiVersion } from '../generated/envoy/config/core/v3/config_source_pb.js';
+import { encode } from './resources.ts';
+
+/** The pieces of a message, as the value of a field of another. */
+export function embed(field: DescField, pieces: readonly Uint8Array[]): Uint8Array[] {
+  const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+  return [new BinaryWriter().tag(field.number, WireType.LengthDelimited).uint32(length).finish(), ...pieces];
+}
+
+export function pack<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>) {
+  return { typeUrl: `type.googleapis.com/${schema.typeName}`, value: encode(schema, init) };
+}
+
+export function extension<Schema extends DescMessage>(name: string, schema: Schema, init: MessageInitShape<Schema>) {
+  return { name, typedConfig: pack(schema, init) };
+}
+
+/** A filter, transport socket or access log: they all hold their configuration in the same oneof. */
+export function plugin<Schema extends DescMessage>(name: string, schema: Schema, init: MessageInitShape<Schema>) {
+  return { name, configType: { case: 'typedConfig', value: pack(schema, init) } } as const;
+}
+
+export function inlineText(text: string) {
+  return { specifier: { case: 'inlineString', value: text } } as const;
+}
+
+export function socketAddress(address: string, port: number, ipv4Compat = false) {
+  const value = { address, portSpecifier: { case: 'portValue', value: port }, ipv4Compat } as const;
+  return { address: { case: 'socketAddress', value } } as const;
+}
+
+export function exactly(value: string) {
+  return { matchPattern: { case: 'exact', value } } as const;
+}
+
+const ads = { configSourceSpecifier: { case: 'ads', value: {} }, resourceApiVersion: ApiVersion.V3 } as const;
+
+/** Gives up waiting after Envoy's 15 s, so that one lost resource cannot hold back all later ones. */
+export const FROM_ADS = ads;
+/** Waits for ever, so that a new gateway takes no traffic without it. */
+export const FROM_ADS_OR_WAIT = { ...ads, initialFetchTimeout: {} } as const;

@@ -1,0 +1,125 @@
+import http2 from 'node:http2';
+import net from 'node:net';
+import tls from 'node:tls';
+import { type Identity, PROBE_SERVER_NAME } from '../pki/identity.ts';
+import {
+  type CertificateProof,
+  type Failure,
+  type Gateway,
+  judge,
+  type Proof,
+  probeRequest,
+  type RouteProof,
+} from './probe.ts';
+
+export const PROBE_DEADLINE_MS = 3000;
+const NO_ANSWER: Failure = { kind: 'failed', answer: `none within ${PROBE_DEADLINE_MS / 1000} s` };
+/** A PROXY protocol v2 header that says "this connection is my own". */
+const PROXY_LOCAL = Buffer.from('0d0a0d0a000d0a515549540a20000000', 'hex');
+
+export interface ProberConfig {
+  readonly identity: Identity;
+  readonly port: number;
+  readonly proxyProtocol: boolean;
+}
+
+/** Sends probes, over one HTTP/2 connection to each gateway. */
+export class Prober {
+  readonly #sessions = new Map<string, http2.ClientHttp2Session>();
+  readonly #pinging = new WeakSet<http2.ClientHttp2Session>();
+  /** Trusts nobody, and is only ever used to look at a certificate. */
+  readonly #onlooker = tls.createSecureContext({ ca: [] });
+  #config: ProberConfig | undefined;
+
+  configure(config: ProberConfig): void {
+    this.#config = config;
+  }
+
+  /** Closes the connections to all other gateways. */
+  retain(gateways: readonly Gateway[]): void {
+    for (const [address, session] of this.#sessions) {
+      if (!gateways.some((gateway) => gateway.address === address)) session.destroy();
+    }
+  }
+
+  async probe({ address }: Gateway, proof: Proof): Promise<Failure | undefined> {
+    const config = this.#config;
+    if (!config) return { kind: 'stale', answer: 'none, as the controller has no certificate to probe with' };
+    try {
+      return await ('rule' in proof ? this.#request(address, proof, config) : this.#handshake(address, proof, config));
+    } catch (error) {
+      const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
+      const code = cause instanceof Error && 'code' in cause ? cause.code : cause;
+      return { kind: 'stale', answer: `none (${code})` };
+    }
+  }
+
+  #request(address: string, proof: RouteProof, config: ProberConfig): Promise<Failure | undefined> {
+    const session = this.#session(address, config);
+    const stream = session.request(probeRequest(proof));
+    return new Promise((resolve, reject) => {
+      // The deadline also ends a body that never does.
+      const deadline = setTimeout(() => {
+        resolve(NO_ANSWER);
+        stream.close(http2.constants.NGHTTP2_CANCEL);
+        this.#dropIfDead(session);
+      }, PROBE_DEADLINE_MS);
+      stream.on('response', (headers) => resolve(judge(proof, headers))).on('error', reject);
+      stream.resume().on('close', () => {
+        clearTimeout(deadline);
+        reject('connection closed');
+      });
+    });
+  }
+
+  #session(address: string, { identity, port }: ProberConfig): http2.ClientHttp2Session {
+    const open = this.#sessions.get(address);
+    if (open && !open.closed && !open.destroyed) return open;
+    const session = http2.connect(`https://${net.isIPv6(address) ? `[${address}]` : address}:${port}`, {
+      servername: PROBE_SERVER_NAME,
+      ca: identity.trust,
+      cert: identity.controller.chain,
+      key: identity.controller.key.reveal(),
+    });
+    // The session's errors reach its streams, which report them.
+    session
+      .on('error', () => {})
+      .on('close', () => this.#sessions.get(address) === session && this.#sessions.delete(address));
+    this.#sessions.set(address, session);
+    return session;
+  }
+
+  /** A silent backend and a silent connection look alike; a ping tells them apart. */
+  #dropIfDead(session: http2.ClientHttp2Session): void {
+    if (session.destroyed || session.closed || this.#pinging.has(session)) return;
+    if (session.connecting) return void session.destroy();
+    this.#pinging.add(session);
+    const deadline = setTimeout(() => session.destroy(), PROBE_DEADLINE_MS);
+    session.ping(() => {
+      clearTimeout(deadline);
+      this.#pinging.delete(session);
+    });
+  }
+
+  #handshake(address: string, proof: CertificateProof, { proxyProtocol }: ProberConfig): Promise<Failure | undefined> {
+    const socket = net.connect({ host: address, port: proof.port, noDelay: true });
+    let deadline: NodeJS.Timeout | undefined;
+    return new Promise<Failure | undefined>((resolve, reject) => {
+      deadline = setTimeout(() => resolve(NO_ANSWER), PROBE_DEADLINE_MS);
+      const greet = () => {
+        const options = { socket, servername: proof.host, secureContext: this.#onlooker, rejectUnauthorized: false };
+        const client = tls.connect(options, () => {
+          const expected = client.getPeerX509Certificate()?.fingerprint256 === proof.fingerprint256;
+          resolve(
+            expected ? undefined : { kind: 'stale', answer: `another certificate than Secret "${proof.secret}"` },
+          );
+        });
+        client.on('error', reject);
+      };
+      socket.on('error', reject).on('connect', () => (proxyProtocol ? socket.write(PROXY_LOCAL, greet) : greet()));
+    }).finally(() => {
+      clearTimeout(deadline);
+      socket.destroy();
+    });
+  }
+}

@@ -1,0 +1,174 @@
+import PQueue from 'p-queue';
+import { describeProof, type Failure, type Gateway, type Proof, proofKey } from './probe.ts';
+
+/** Each namespace has its own slots, so that one's silent backends hold up no other's probes. */
+const PROBES_PER_NAMESPACE = 32;
+const MIN_DELAY_MS = 3;
+const MAX_DELAY_MS = 2000;
+/** How long a gateway that is still taking in its configuration is spared probes that cannot succeed. */
+const PATIENCE_MS = 1000;
+
+export type Progress =
+  | { readonly state: 'proven' }
+  /** Without a message, no gateway has answered yet. */
+  | { readonly state: 'waiting'; readonly message?: string }
+  | { readonly state: 'rejected'; readonly message: string };
+
+export interface ReadinessOptions {
+  probe(gateway: Gateway, proof: Proof): Promise<Failure | undefined>;
+  /** Whether this replica is still sending a gateway its configuration. Of another replica's gateways it knows nothing. */
+  isBusy(pod: string): boolean;
+  onProgress(id: string): void;
+}
+
+interface Candidate {
+  readonly id: string;
+  readonly namespace: string;
+  readonly since: number;
+  proofs: readonly Proof[];
+  progress: Progress;
+  /** Pods and proofs that have succeeded, and need not again. */
+  readonly done: Set<string>;
+  attempts: number;
+  /** Set between attempts. */
+  timer: NodeJS.Timeout | undefined;
+  hastened: boolean;
+}
+
+const NO_GATEWAY: Progress = { state: 'waiting', message: 'no gateway pod is ready' };
+
+/** Proves, on every ready gateway, every host and path of the KIngresses that are not Ready yet. */
+export class Readiness {
+  readonly #options: ReadinessOptions;
+  readonly #candidates = new Map<string, Candidate>();
+  /** Those that wait for a gateway to be configured. */
+  readonly #stale = new Set<Candidate>();
+  readonly #queues = new Map<string, PQueue>();
+  #gateways: readonly Gateway[] = [];
+
+  constructor(options: ReadinessOptions) {
+    this.#options = options;
+  }
+
+  get pending(): number {
+    return this.#candidates.size;
+  }
+
+  setGateways(gateways: readonly Gateway[]): void {
+    this.#gateways = gateways;
+    for (const id of this.#candidates.keys()) this.hasten(id);
+  }
+
+  /** Begins, or goes on, to prove a KIngress. */
+  demand(id: string, namespace: string, proofs: readonly Proof[]): Progress {
+    const known = this.#candidates.get(id);
+    if (known && known.proofs.map(proofKey).join() === proofs.map(proofKey).join()) return known.progress;
+    this.withdraw(id);
+    const candidate: Candidate = {
+      id,
+      namespace,
+      proofs,
+      since: performance.now(),
+      progress: { state: 'waiting' },
+      done: new Set(),
+      attempts: 0,
+      timer: undefined,
+      hastened: false,
+    };
+    this.#candidates.set(id, candidate);
+    queueMicrotask(() => this.#attempt(candidate));
+    return candidate.progress;
+  }
+
+  withdraw(id: string): void {
+    const candidate = this.#candidates.get(id);
+    if (!candidate) return;
+    clearTimeout(candidate.timer);
+    this.#candidates.delete(id);
+    this.#stale.delete(candidate);
+  }
+
+  withdrawAll(): void {
+    for (const id of this.#candidates.keys()) this.withdraw(id);
+  }
+
+  hasten(id: string): void {
+    const candidate = this.#candidates.get(id);
+    if (!candidate) return;
+    candidate.hastened = true;
+    if (candidate.timer) void this.#attempt(candidate);
+  }
+
+  /** An ACK proves nothing, but makes a try worthwhile. */
+  hastenStale(): void {
+    for (const { id } of [...this.#stale]) this.hasten(id);
+  }
+
+  async #attempt(candidate: Candidate): Promise<void> {
+    clearTimeout(candidate.timer);
+    candidate.timer = undefined;
+    const hastened = candidate.hastened;
+    candidate.hastened = false;
+    this.#stale.add(candidate);
+    const gateways = this.#gateways;
+    const patient = !hastened && performance.now() - candidate.since < PATIENCE_MS;
+    const spared = patient && gateways.some(({ pod }) => this.#options.isBusy(pod));
+    const outcomes = spared ? [] : await Promise.all(gateways.map((gateway) => this.#tryGateway(candidate, gateway)));
+    if (!this.#isCurrent(candidate)) return;
+    if (gateways !== this.#gateways) return this.#attempt(candidate);
+
+    const failed = outcomes.filter((outcome) => outcome !== undefined);
+    const [first] = failed;
+    if (!spared) {
+      candidate.attempts++;
+      if (!failed.some(({ kind }) => kind === 'stale')) this.#stale.delete(candidate);
+      const rejected = failed.find(({ kind }) => kind === 'rejected');
+      if (rejected) this.#report(candidate, { state: 'rejected', message: rejected.answer });
+      else if (first) this.#report(candidate, { state: 'waiting', message: first.message });
+      else this.#report(candidate, gateways.length > 0 ? { state: 'proven' } : NO_GATEWAY);
+      if (!this.#isCurrent(candidate) || candidate.progress.state === 'proven') return;
+    }
+    if (candidate.hastened) return this.#attempt(candidate);
+    // The delay grows with the time already waited, and with the number of others that wait for the same gateways.
+    const delayMs = Math.max(MIN_DELAY_MS + 2 * this.#stale.size, (performance.now() - candidate.since) / 5);
+    candidate.timer = setTimeout(() => this.#attempt(candidate), Math.min(delayMs, MAX_DELAY_MS));
+  }
+
+  async #tryGateway(candidate: Candidate, gateway: Gateway) {
+    const keyOf = (proof: Proof) => `${gateway.pod} ${gateway.address} ${proofKey(proof)}`;
+    let failing = false;
+    const run = (proof: Proof) =>
+      this.#queue(candidate.namespace).add(
+        async () => {
+          if (failing || !this.#isCurrent(candidate)) return undefined;
+          const failure = await this.#options.probe(gateway, proof);
+          if (!failure) return void candidate.done.add(keyOf(proof));
+          failing = true;
+          const message = `${describeProof(proof)} is not served by gateway pod ${gateway.pod}; last answer: ${failure.answer}`;
+          return { ...failure, message };
+        },
+        { priority: -candidate.attempts },
+      );
+    // One scout goes first: while it fails, the others would too.
+    const [scout, ...rest] = candidate.proofs.filter((proof) => !candidate.done.has(keyOf(proof)));
+    return scout && ((await run(scout)) ?? (await Promise.all(rest.map(run))).find((failure) => failure !== undefined));
+  }
+
+  #queue(namespace: string): PQueue {
+    const known = this.#queues.get(namespace);
+    if (known) return known;
+    const queue = new PQueue({ concurrency: PROBES_PER_NAMESPACE });
+    this.#queues.set(namespace, queue);
+    return queue.on('idle', () => this.#queues.delete(namespace));
+  }
+
+  #isCurrent(candidate: Candidate): boolean {
+    return this.#candidates.get(candidate.id) === candidate;
+  }
+
+  #report(candidate: Candidate, progress: Progress): void {
+    if (JSON.stringify(progress) === JSON.stringify(candidate.progress)) return;
+    candidate.progress = progress;
+    this.#options.onProgress(candidate.id);
+  }
+}

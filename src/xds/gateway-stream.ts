@@ -1,0 +1,228 @@
+// A route must never name a cluster that its gateway lacks. So changes go out in rounds: clusters and their endpoints,
+// the ACK, listeners and routes, the ACK. Clusters that fell out of use stay a while longer, for the requests that were
+// routed to them and are still waiting to be authorized.
+import { loadAssignment } from '../envoy/cluster.ts';
+import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
+import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
+import { Subscription, type Update } from './subscription.ts';
+
+export interface StreamEvents {
+  pushed(type: ResourceType, update: Update): void;
+  /** The gateway has answered a round that holds every change up to `since`, a `performance.now()`. */
+  acknowledged(gateway: GatewayStream, since: number): void;
+  rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
+}
+
+export interface StreamOptions {
+  readonly pod: string;
+  readonly envoyVersion: string;
+  readonly resources: Resources;
+  readonly lingerMs: number;
+  readonly events: StreamEvents;
+  write(type: ResourceType, nonce: string, update: Update): void;
+}
+
+export type SyncState = { state: 'in sync' | 'pending' } | { state: 'rejected'; rejected: Record<string, string> };
+
+const ROUTING_TYPES = ['listeners', 'scopes', 'routes'] as const;
+const ROUND_TYPES = ['clusters', ...ROUTING_TYPES] as const;
+
+const MESSAGE_CHARACTERS = 400;
+
+/** Envoy may quote what it refuses, and its message goes to logs and statuses. */
+function withoutKeys(message: string): string {
+  return message.replace(/-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*/, '[redacted]').slice(0, MESSAGE_CHARACTERS);
+}
+
+/** One connected gateway. It moves at its own pace: a slow one holds up no other. */
+export class GatewayStream {
+  readonly pod: string;
+  readonly envoyVersion: string;
+  readonly connectedAt = new Date();
+  readonly #options: StreamOptions;
+  readonly #subscriptions = new Map<ResourceType, Subscription>();
+  readonly #trials = new Map<string, (message: string | undefined) => void>();
+  /** Unused clusters, with the time at which they may go; none while a route on the gateway may still name them. */
+  readonly #retiring = new Map<string, number | undefined>();
+  /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
+  readonly #promised = new Map<string, Resource | undefined>();
+  #round: { routing: [Subscription, Update][]; since: number } | undefined;
+  #staleSince: number | undefined;
+  #retirement: NodeJS.Timeout | undefined;
+  #nonce = 0;
+
+  constructor(options: StreamOptions) {
+    this.#options = options;
+    this.pod = options.pod;
+    this.envoyVersion = options.envoyVersion;
+  }
+
+  get busy(): boolean {
+    return this.#round !== undefined || this.#staleSince !== undefined;
+  }
+
+  syncStates(): Partial<Record<ResourceType, SyncState>> {
+    const states: Partial<Record<ResourceType, SyncState>> = {};
+    for (const type of RESOURCE_TYPES) {
+      const subscription = this.#subscriptions.get(type);
+      if (!subscription) continue;
+      const { rejected, stale, inFlight } = subscription;
+      const held = this.#round?.routing.some(
+        ([other, update]) => other === subscription && update.resources.length > 0,
+      );
+      states[type] =
+        rejected.size > 0
+          ? { state: 'rejected', rejected: Object.fromEntries(rejected) }
+          : { state: stale.size > 0 || inFlight.size > 0 || held ? 'pending' : 'in sync' };
+    }
+    return states;
+  }
+
+  changed(type: ResourceType, name: string): void {
+    const subscription = this.#subscriptions.get(type);
+    if (!subscription?.wants(name)) return;
+    subscription.stale.add(name);
+    if (type !== 'endpoints' && type !== 'secrets') this.#staleSince ??= performance.now();
+  }
+
+  receive(type: ResourceType, request: DeltaDiscoveryRequest): void {
+    const known = this.#subscriptions.get(type);
+    const subscription = known ?? new Subscription(type, request, () => this.#options.resources.names(type));
+    this.#subscriptions.set(type, subscription);
+    known?.amend(request);
+    this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
+    this.advance();
+  }
+
+  /** Has the gateway load a table that serves nobody. Resolves to its objection, if it has one. */
+  trial(table: Resource): Promise<string | undefined> {
+    if (!this.#subscriptions.get('routes')?.wants(table.name)) return Promise.resolve(undefined);
+    const nonce = String(++this.#nonce);
+    this.#options.write('routes', nonce, { resources: [table], removed: [] });
+    return new Promise((resolve) => this.#trials.set(nonce, resolve));
+  }
+
+  close(): void {
+    clearTimeout(this.#retirement);
+    this.#subscriptions.clear();
+    for (const resolve of this.#trials.values()) resolve(undefined);
+  }
+
+  /** Sends whatever may be sent now. */
+  advance(): void {
+    while (!ROUND_TYPES.some((type) => this.#subscriptions.get(type)?.inFlight.size) && this.#step());
+    for (const type of ['endpoints', 'secrets'] as const) {
+      const subscription = this.#subscriptions.get(type);
+      if (!subscription || subscription.inFlight.size > 0) continue;
+      // Neither is ever removed: Envoy unsubscribes when it drops their user, which may be serving until then.
+      const { resources } = subscription.takeStale((name) => this.#current(subscription, name));
+      this.#send(subscription, { resources, removed: [] });
+    }
+  }
+
+  #current(subscription: Subscription, name: string): Resource | undefined {
+    const resource = this.#options.resources.get(subscription.type, name);
+    if (resource || subscription.type !== 'endpoints' || subscription.has(name)) return resource;
+    // An unanswered request would leave the cluster warming, and that holds back all others.
+    return this.#promised.get(name) ?? resourceOf(name, loadAssignment(name, []));
+  }
+
+  /** Takes the next step of a round, with nothing in flight. False if there is none. */
+  #step(): boolean {
+    const round = this.#round;
+    if (!round) return this.#beginRound();
+    if (round.routing.length > 0) {
+      for (const [subscription, update] of round.routing.splice(0)) this.#sendRouting(subscription, update);
+      return true;
+    }
+    this.#round = undefined;
+    this.#scheduleRetirement();
+    this.#options.events.acknowledged(this, round.since);
+    return true;
+  }
+
+  #beginRound(): boolean {
+    const clusters = this.#subscriptions.get('clusters');
+    const due = (subscription: Subscription | undefined) =>
+      subscription && (subscription.stale.size > 0 || !subscription.answered);
+    if (!clusters || !ROUND_TYPES.some((type) => due(this.#subscriptions.get(type)))) return false;
+    const { resources } = this.#options;
+
+    for (const name of clusters.stale) this.#retiring.delete(name);
+    const { resources: fresh, removed } = clusters.takeStale((name) => resources.get('clusters', name));
+    for (const name of removed) this.#retiring.set(name, undefined);
+    if (fresh.length > 0) this.#promised.clear();
+    for (const { name } of fresh) {
+      this.#promised.set(name, resources.get('endpoints', name));
+      // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
+      this.#subscriptions.get('endpoints')?.resend(name);
+    }
+    this.#send(clusters, { resources: fresh, removed: [] });
+
+    // Routes are taken now: by the time of the ACK, newer ones may name clusters that have not been sent.
+    const routing = ROUTING_TYPES.flatMap((type): [Subscription, Update][] => {
+      const subscription = this.#subscriptions.get(type);
+      return subscription ? [[subscription, subscription.takeStale((name) => resources.get(type, name))]] : [];
+    });
+    this.#round = { routing, since: this.#staleSince ?? performance.now() };
+    this.#staleSince = undefined;
+    return true;
+  }
+
+  #sendRouting(subscription: Subscription, update: Update): void {
+    if (subscription.wildcard) {
+      this.#send(subscription, update);
+      return;
+    }
+    // One table to a response, because a bad one would block the others.
+    for (const table of update.resources) this.#send(subscription, { resources: [table], removed: [] });
+  }
+
+  #send(subscription: Subscription, update: Update): void {
+    if (update.resources.length === 0 && update.removed.length === 0 && subscription.answered) return;
+    const nonce = String(++this.#nonce);
+    subscription.answered = true;
+    subscription.inFlight.set(nonce, update);
+    for (const name of update.removed) subscription.forget(name);
+    this.#options.write(subscription.type, nonce, update);
+    this.#options.events.pushed(subscription.type, update);
+  }
+
+  #settle(subscription: Subscription, nonce: string, error: string | undefined): void {
+    this.#trials.get(nonce)?.(error);
+    this.#trials.delete(nonce);
+    const { resources, removed } = subscription.inFlight.get(nonce) ?? { resources: [], removed: [] };
+    subscription.inFlight.delete(nonce);
+    const [first, second] = resources;
+    if (error === undefined) {
+      for (const { name } of resources) subscription.rejected.delete(name);
+    } else if (second) {
+      // A NACK names no resource, so halve the response until it can mean only one.
+      const half = resources.length >> 1;
+      this.#send(subscription, { resources: resources.slice(0, half), removed });
+      this.#send(subscription, { resources: resources.slice(half), removed: [] });
+    } else if (first) {
+      subscription.rejected.set(first.name, error);
+      this.#options.events.rejected(this, subscription.type, first, error);
+    }
+  }
+
+  #scheduleRetirement(): void {
+    // A gateway that refused its routes, or has not asked for them yet, is still using older ones.
+    const routes = this.#subscriptions.get('routes');
+    if (!routes || routes.rejected.size > 0 || this.#retiring.size === 0) return;
+    const { lingerMs } = this.#options;
+    for (const [name, at] of this.#retiring) this.#retiring.set(name, at ?? performance.now() + lingerMs);
+    this.#retirement ??= setTimeout(() => this.#retire(), lingerMs / 2);
+  }
+
+  #retire(): void {
+    const clusters = this.#subscriptions.get('clusters');
+    const removed = [...this.#retiring]
+      .filter(([name, at]) => at !== undefined && at <= performance.now() && !clusters?.stale.has(name))
+      .map(([name]) => name);
+    for (const name of removed) this.#retiring.delete(name);
+    if (clusters) this.#send(clusters, { resources: [], removed });
+    this.#retirement = this.#retiring.size > 0 ? this.#retirement?.refresh() : undefined;
+  }
+}

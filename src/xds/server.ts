@@ -1,0 +1,131 @@
+import type { Duplex } from 'node:stream';
+import { fromBinary } from '@bufbuild/protobuf';
+import { type ConnectionInjector, Server, ServerCredentials, type ServerDuplexStream, status } from '@grpc/grpc-js';
+import type { Logger } from 'pino';
+import { encode, RESOURCE_TYPES, type Resources, type ResourceType, TYPE_URLS } from '../envoy/resources.ts';
+import type { Node } from '../generated/envoy/config/core/v3/base_pb.js';
+import {
+  type DeltaDiscoveryRequest,
+  DeltaDiscoveryRequestSchema,
+  DeltaDiscoveryResponseSchema,
+} from '../generated/envoy/service/discovery/v3/discovery_pb.js';
+import { GatewayStream, type StreamEvents } from './gateway-stream.ts';
+import type { Update } from './subscription.ts';
+
+type Call = ServerDuplexStream<DeltaDiscoveryRequest, Uint8Array>;
+
+/** Resolves to undefined for a client that is not one of our gateways. */
+export type Authenticator = (token: string, address: string) => Promise<{ pod: string | undefined } | undefined>;
+
+export interface XdsOptions {
+  readonly resources: Resources;
+  readonly authenticate: Authenticator;
+  readonly lingerMs: number;
+  readonly events: StreamEvents;
+  readonly log: Logger;
+}
+
+const DELTA_ADS = {
+  path: '/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources',
+  requestStream: true,
+  responseStream: true,
+  requestDeserialize: (bytes: Buffer) => fromBinary(DeltaDiscoveryRequestSchema, bytes),
+  responseSerialize: (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength),
+  requestSerialize: (bytes: Buffer) => bytes,
+  responseDeserialize: (bytes: Buffer) => bytes,
+};
+
+/** Delta ADS. It listens on nothing itself: whoever owns the socket decides on TLS, and on when to begin. */
+export class XdsServer {
+  readonly #options: XdsOptions;
+  readonly #gateways = new Set<GatewayStream>();
+  readonly #server = new Server({
+    // On a reconnect, a gateway lists the version of everything that it has.
+    'grpc.max_receive_message_length': 32 * 1024 * 1024,
+    'grpc.keepalive_time_ms': 10_000,
+    'grpc.keepalive_timeout_ms': 30_000,
+    'grpc.enable_channelz': 0,
+  });
+  readonly #injector: ConnectionInjector;
+
+  constructor(options: XdsOptions) {
+    this.#options = options;
+    this.#server.addService({ delta: DELTA_ADS }, { delta: (call: Call) => this.#admit(call) });
+    this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    options.resources.observe((type, name) => {
+      for (const gateway of this.#gateways) gateway.changed(type, name);
+    });
+  }
+
+  get gateways(): readonly GatewayStream[] {
+    return [...this.#gateways];
+  }
+
+  accept(connection: Duplex): void {
+    this.#injector.injectConnection(connection);
+  }
+
+  /** Called once the resources are consistent again. */
+  push(): void {
+    for (const gateway of this.#gateways) gateway.advance();
+  }
+
+  close(): void {
+    this.#server.forceShutdown();
+    for (const gateway of this.#gateways) gateway.close();
+  }
+
+  async #admit(call: Call): Promise<void> {
+    const { authenticate, log } = this.#options;
+    const token = String(call.metadata.get('authorization')[0] ?? '').replace(/^Bearer /, '');
+    try {
+      const client = await authenticate(token.trim(), call.getPeer().replace(/:\d+$/, ''));
+      if (client) this.#serve(call, client.pod);
+      else
+        call.emit('error', { code: status.UNAUTHENTICATED, details: "only the gateway's service account is served" });
+      if (!client) log.debug({ peer: call.getPeer() }, 'refused an xDS client');
+    } catch (error) {
+      log.warn(`could not check an xDS client's token: ${error}`);
+      call.emit('error', { code: status.UNAVAILABLE, details: 'the token cannot be checked now' });
+    }
+  }
+
+  #serve(call: Call, pod: string | undefined): void {
+    const { resources, lingerMs, events, log } = this.#options;
+    let gateway: GatewayStream | undefined;
+    const write = (type: ResourceType, nonce: string, update: Update) => call.write(response(type, nonce, update));
+    const leave = () => {
+      gateway?.close();
+      if (gateway && this.#gateways.delete(gateway)) log.info({ pod: gateway.pod }, 'gateway disconnected');
+      call.removeAllListeners('data').end();
+    };
+    if (call.cancelled) return;
+    call.on('end', leave).on('error', leave).on('cancelled', leave);
+    call.on('data', (request: DeltaDiscoveryRequest) => {
+      if (!gateway) {
+        const identity = { pod: pod ?? request.node?.id ?? call.getPeer(), envoyVersion: versionOf(request.node) };
+        gateway = new GatewayStream({ ...identity, resources, lingerMs, events, write });
+        this.#gateways.add(gateway);
+        log.info(identity, 'gateway connected');
+      }
+      const type = RESOURCE_TYPES.find((each) => TYPE_URLS[each] === request.typeUrl);
+      if (type) gateway.receive(type, request);
+    });
+  }
+}
+
+function response(type: ResourceType, nonce: string, { resources, removed }: Update): Uint8Array {
+  const typeUrl = TYPE_URLS[type];
+  return encode(DeltaDiscoveryResponseSchema, {
+    typeUrl,
+    nonce,
+    resources: resources.map(({ name, version, bytes }) => ({ name, version, resource: { typeUrl, value: bytes } })),
+    removedResources: [...removed],
+  });
+}
+
+function versionOf(node: Node | undefined): string {
+  const build = node?.userAgentVersionType;
+  const version = build?.case === 'userAgentBuildVersion' ? build.value.version : undefined;
+  return version ? `${version.majorNumber}.${version.minorNumber}.${version.patch}` : 'unknown';
+}

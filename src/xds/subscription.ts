@@ -1,0 +1,87 @@
+import type { Resource, ResourceType } from '../envoy/resources.ts';
+import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
+
+/** Envoy asks for all of these at once, and for the others by name. */
+const WILDCARD_TYPES = new Set<ResourceType>(['clusters', 'listeners', 'scopes']);
+
+export interface Update {
+  readonly resources: readonly Resource[];
+  readonly removed: readonly string[];
+}
+
+/** What one gateway wants of one type, and what it has been sent. */
+export class Subscription {
+  readonly type: ResourceType;
+  readonly wildcard: boolean;
+  /** Names whose resource may differ from what was sent. */
+  readonly stale = new Set<string>();
+  /** Responses that await their ACK or NACK, by nonce. */
+  readonly inFlight = new Map<string, Update>();
+  /** Envoy's message for each resource whose newest version it refused. */
+  readonly rejected = new Map<string, string>();
+  /** A wildcard's first request must be answered even if there is nothing to send. */
+  answered: boolean;
+  readonly #names = new Set<string>();
+  readonly #sent: Map<string, string>;
+
+  constructor(type: ResourceType, first: DeltaDiscoveryRequest, existing: () => readonly string[]) {
+    this.type = type;
+    this.wildcard = WILDCARD_TYPES.has(type);
+    this.answered = !this.wildcard;
+    this.#sent = new Map(Object.entries(first.initialResourceVersions));
+    for (const name of this.wildcard ? [...existing(), ...this.#sent.keys()] : first.resourceNamesSubscribe) {
+      if (!this.wildcard) this.#names.add(name);
+      this.stale.add(name);
+    }
+  }
+
+  /** Any request may change the subscription: an ACK, and one with a stale nonce, too. */
+  amend({ resourceNamesSubscribe, resourceNamesUnsubscribe }: DeltaDiscoveryRequest): void {
+    if (this.wildcard) return;
+    for (const name of resourceNamesUnsubscribe) {
+      this.#names.delete(name);
+      this.stale.delete(name);
+      this.forget(name);
+    }
+    for (const name of resourceNamesSubscribe) {
+      this.#names.add(name);
+      this.resend(name);
+    }
+  }
+
+  wants(name: string): boolean {
+    return this.wildcard || this.#names.has(name);
+  }
+
+  has(name: string): boolean {
+    return this.#sent.has(name);
+  }
+
+  resend(name: string): void {
+    if (!this.wants(name)) return;
+    this.#sent.delete(name);
+    this.stale.add(name);
+  }
+
+  forget(name: string): void {
+    this.#sent.delete(name);
+    this.rejected.delete(name);
+  }
+
+  /** Sorts the stale names into resources that the gateway lacks, which then count as sent, and ones that are gone. */
+  takeStale(current: (name: string) => Resource | undefined): Update {
+    const resources: Resource[] = [];
+    const removed: string[] = [];
+    for (const name of this.stale) {
+      const resource = current(name);
+      if (!resource) {
+        if (this.#sent.has(name)) removed.push(name);
+      } else if (this.#sent.get(name) !== resource.version) {
+        this.#sent.set(name, resource.version);
+        resources.push(resource);
+      }
+    }
+    this.stale.clear();
+    return { resources, removed };
+  }
+}
