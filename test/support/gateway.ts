@@ -1,0 +1,167 @@
+// The reconciler in this process, on objects in memory, with a real Envoy.
+import { randomInt } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { get } from 'node:http';
+import { createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { pino } from 'pino';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { findEnvoy } from '../../src/dev/envoy-binary.ts';
+import { EnvoyProcess } from '../../src/dev/envoy-process.ts';
+import { LOOPBACK, localIdentity, localReconciler } from '../../src/dev/local-stack.ts';
+import { MemoryApi, objectKey } from '../../src/dev/memory-api.ts';
+import { listen } from '../../src/net/listen.ts';
+import { send } from './client.ts';
+import { settings } from './objects.ts';
+
+/** The values of `route-shards` on which routing is tested. */
+export const LAYOUTS = { 'one table': '0', shards: '8' };
+
+export const eventually = (what, check) => waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
+
+/** Below the ephemeral range, so that no connection takes one before Envoy binds it. */
+async function freePorts() {
+  const base = randomInt(2000, 6000) * 5;
+  const servers = Array.from({ length: 5 }, () => createServer());
+  const tries = await Promise.allSettled(
+    servers.map((server, index) => listen(server, { port: base + index, host: LOOPBACK })),
+  );
+  for (const server of servers) server.close();
+  if (tries.some(({ status }) => status === 'rejected')) return freePorts();
+  return { http: base, https: base + 1, localHttp: base + 2, localHttps: base + 3, probe: base + 4 };
+}
+
+/**
+ * `base` holds settings that every `configure` keeps. `intercept(socket)` may stand between Envoy and the xDS socket:
+ * it resolves to the socket that Envoy is to use.
+ */
+export async function startGateway(t, { base = {}, objects = [], lingerMs, drainSeconds = 600, intercept } = {}) {
+  const folder = await mkdtemp(join(tmpdir(), 'portico-test-'));
+  const [ports, identity, binary] = await Promise.all([freePorts(), localIdentity(), findEnvoy()]);
+  const [socket, adminSocket] = [join(folder, 'xds'), join(folder, 'admin')];
+  const api = new MemoryApi();
+  const external = { address: LOOPBACK, http: ports.http, https: ports.https };
+  const local = { address: LOOPBACK, http: ports.localHttp, https: ports.localHttps };
+  const server = createServer((connection) => gateway.reconciler.xds.accept(connection)).listen(socket);
+  const xdsSocket = (await intercept?.(socket)) ?? socket;
+  let envoy: EnvoyProcess | undefined;
+  let crash: Error | undefined;
+
+  const gateway = {
+    api,
+    ports,
+    identity,
+    external,
+    local,
+    reconciler: undefined,
+    events: [],
+    logs: [],
+    accessLog: '',
+
+    send: (url, options) => send(external, url, options),
+    sendLocal: (url, options) => send(local, url, options),
+    /** The name of the backend that answers, or else the status. */
+    async reach(url, options, listener = external) {
+      const { json, status } = await send(listener, url, options);
+      return json?.backend ?? status;
+    },
+    async admin(path) {
+      const [response] = await once(get({ socketPath: adminSocket, path, agent: false }), 'response');
+      return text(response);
+    },
+
+    /** These three resolve once Envoy has taken the change in. */
+    apply(...manifests) {
+      for (const manifest of manifests.flat(2)) {
+        const error = api.apply(manifest);
+        if (error) throw new Error(error);
+      }
+      return gateway.settled();
+    },
+    remove(...manifests) {
+      for (const manifest of manifests.flat(2)) api.delete(objectKey(manifest));
+      return gateway.settled();
+    },
+    configure: (data) => gateway.apply(settings({ ...base, ...data })),
+
+    async settled() {
+      const quiet = () => {
+        gateway.reconciler.flush();
+        const [stream] = gateway.reconciler.xds.gateways;
+        const states = stream?.syncStates() ?? {};
+        const reading = gateway.reconciler.inputs.facts.secrets.entries().some(([, { pending }]) => pending);
+        return (
+          states.routes && !reading && !stream.busy && Object.values(states).every(({ state }) => state !== 'pending')
+        );
+      };
+      await eventually('Envoy to take its configuration', async () => {
+        if (crash) return true;
+        if (!quiet() || !(await gateway.admin('/ready')).startsWith('LIVE')) return false;
+        const stats = await gateway.admin('/stats?filter=^listener_manager.(total_listeners_warming|workers_started)');
+        return stats.includes('warming: 0') && stats.includes('started: 1') && quiet();
+      });
+      if (crash) throw crash;
+    },
+
+    object: (id) => api.get(`Ingress.networking.internal.knative.dev ${id}`),
+    /** The Ready condition of the present generation, if there is one. */
+    condition(id) {
+      const { metadata, status } = gateway.object(id);
+      return status?.observedGeneration === metadata.generation
+        ? status.conditions.find(({ type }) => type === 'Ready')
+        : undefined;
+    },
+    /** Waits for Ready to have this status, and a message that matches. */
+    until: (id, status, message = /(?:)/) =>
+      eventually(`${id} to be Ready=${status}`, () => {
+        const condition = gateway.condition(id);
+        if (condition?.status === status && message.test(condition.message ?? '')) return condition;
+        throw new Error(JSON.stringify(condition));
+      }),
+    ready: (...ids) => Promise.all(ids.map((id) => gateway.until(id, 'True'))),
+
+    /** A new reconciler, which remembers nothing but what the objects say. */
+    restartController() {
+      gateway.reconciler?.stop();
+      const log = pino({}, { write: (line) => gateway.logs.push(line) });
+      gateway.reconciler = localReconciler({ api, ports, log, adjust: (each) => each }, lingerMs);
+      gateway.reconciler.setIdentity(identity);
+      api.attach(gateway.reconciler);
+      gateway.reconciler.setLeading(true);
+      return envoy && gateway.settled();
+    },
+    async restartEnvoy() {
+      await envoy?.stop();
+      await eventually('the old stream to end', () => gateway.reconciler.xds.gateways.length === 0);
+      envoy = new EnvoyProcess({
+        binary,
+        xdsSocket,
+        adminSocket,
+        args: ['--drain-time-s', String(drainSeconds), '--drain-strategy', 'immediate'],
+        onOutput: (output) => {
+          gateway.accessLog += output;
+        },
+        onCrash: (error) => {
+          crash = error;
+        },
+      });
+      await gateway.settled();
+    },
+    async stop() {
+      await envoy?.stop();
+      gateway.reconciler.stop();
+      server.close();
+      await rm(folder, { recursive: true, force: true });
+    },
+  };
+
+  api.on('event', (event) => gateway.events.push(event));
+  for (const manifest of [settings(base), ...objects.flat(2)]) api.apply(manifest);
+  gateway.restartController();
+  t?.teardown(gateway.stop);
+  await gateway.restartEnvoy();
+  return gateway;
+}
