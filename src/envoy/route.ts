@@ -5,21 +5,16 @@ import {
   type RouteActionSchema,
   type RouteSchema,
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
-import { ExtAuthzPerRouteSchema } from '../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import type { Headers, Rule, Split } from '../routing/rule.ts';
+import { authorizationOf, SKIP_AUTHORIZATION } from './authorization.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
 import { routeName } from './route-name.ts';
-import { exactly, pack } from './wire.ts';
+import { exactly } from './wire.ts';
 
 type Route = MessageInitShape<typeof RouteSchema>;
 
-export const AUTHORIZATION_FILTER = 'envoy.filters.http.ext_authz';
 /** No cluster has this name, so Envoy answers 503. */
 export const MISSING_BACKEND = 'missing-backend';
-
-const SKIP_AUTHORIZATION = {
-  [AUTHORIZATION_FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } }),
-};
 
 function header(name: string, value: string): MessageInitShape<typeof HeaderMatcherSchema> {
   return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };
@@ -31,15 +26,18 @@ export function routesFor(rule: Rule): Route[] {
   const headers = rule.headers.map(([key, value]) => header(key, value));
   if (rule.visibility === 'ClusterLocal') headers.push(header(LISTENER_HEADER, 'local'));
   const match = { pathSpecifier: { case: 'prefix', value: path }, headers } as const;
+  const subject = { namespace: rule.namespace, service: rule.service };
   // A redirect shows nothing, and its target is authorized in turn.
-  const redirect = { name, typedPerFilterConfig: SKIP_AUTHORIZATION };
+  const redirect = { name, metadata: { filterMetadata: { [METADATA]: subject } }, ...SKIP_AUTHORIZATION };
 
   if (rule.addsSlash) {
     const value = {
       pathRewriteSpecifier: { case: 'pathRedirect', value: `${path}/` },
       responseCode: RedirectAction_RedirectResponseCode.PERMANENT_REDIRECT,
     } as const;
-    return [{ name, match: { pathSpecifier: { case: 'path', value: path } }, action: { case: 'redirect', value } }];
+    return [
+      { ...redirect, match: { pathSpecifier: { case: 'path', value: path } }, action: { case: 'redirect', value } },
+    ];
   }
 
   const [only, ...others] = rule.splits;
@@ -65,13 +63,12 @@ export function routesFor(rule: Rule): Route[] {
       filterMetadata: {
         [METADATA]: {
           hash: rule.probeHash,
-          namespace: rule.namespace,
-          service: rule.service,
+          ...subject,
           ...(mount?.rewriteResponses && { prefix: mount.prefix }),
         },
       },
     },
-    ...(rule.skipAuthorization && { typedPerFilterConfig: SKIP_AUTHORIZATION }),
+    ...authorizationOf(rule),
   };
   if (!rule.redirectToHttps) return [forward];
 

@@ -23,6 +23,10 @@ export function describeProblem({ field, detail, fix }: Problem): string {
   return `${field}: ${detail}; ${fix}`;
 }
 
+export function distinct(problems: readonly Problem[]): Problem[] {
+  return [...new Map(problems.map((problem) => [describeProblem(problem), problem])).values()];
+}
+
 const QUOTED_CHARACTERS = 120;
 
 /** A user's value as it appears in a message: on one line, and short. */

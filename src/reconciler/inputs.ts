@@ -4,7 +4,7 @@ import { parseCertificate } from '../objects/certificate.ts';
 import { configMapData } from '../objects/data.ts';
 import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
 import type { Manifest } from '../objects/manifest.ts';
-import { PUBLIC_SERVICE, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import { Endpoints } from '../routing/endpoints.ts';
@@ -95,7 +95,7 @@ export class Inputs {
       return;
     } else if (kind === 'Service' && store(facts.services, id, manifest && parseService(manifest))) {
       router.invalidate('Service', id);
-      pending.gateway ||= id === `${facts.installation.gatewayNamespace}/${PUBLIC_SERVICE}`;
+      pending.gateway ||= id.startsWith(`${facts.installation.gatewayNamespace}/`);
     } else if (kind === 'Namespace' && store(facts.namespaces, id, manifest && (manifest.metadata.labels ?? {}))) {
       router.invalidate('Namespace', id);
       pending.namespaces.add(id);

@@ -126,6 +126,12 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
     this.#schedule();
   }
 
+  /** A Certificate that takes too long counts as failed, although no object has changed. */
+  reviewCertificates(): void {
+    this.inputs.pending.certificates = true;
+    this.#schedule();
+  }
+
   setLeading(leading: boolean): void {
     this.flush();
     this.#leading = leading;
@@ -180,17 +186,16 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
             update.resources.reduce((sum, { bytes }) => sum + bytes.length, 0),
           );
         },
-        acknowledged: (_, since) => {
+        acknowledged: (gateway, since) => {
+          rejections.acknowledged(gateway);
           metrics.ackSeconds.observe((performance.now() - since) / 1000);
           this.#readiness.hastenStale();
         },
         rejected: (gateway, type, resource, message) => {
           metrics.nacks.inc({ type });
-          // The remedy changes resources, and the stream is in the middle of a step.
-          queueMicrotask(() => {
-            this.flush();
-            rejections.handle(gateway, type, resource, message);
-          });
+          this.flush();
+          rejections.handle(gateway, type, resource, message);
+          this.flush();
         },
       },
     });

@@ -105,6 +105,9 @@ export class Host {
     for (const prefix of stale) {
       const mount = this.#mounts?.get(prefix);
       if (mount) mount.holder = mountHolder(mount.claims, mount.holder?.kingress.id, records);
+      if (mount?.holder) continue;
+      this.#mounts?.delete(prefix);
+      if (mount?.rules.length) context.changed(this.#section(prefix, NONE));
     }
 
     const { name: host, claims, won: holding } = this;
@@ -130,28 +133,16 @@ export class Host {
 
   #settleMount(prefix: string, context: HostContext): void {
     const mount = this.#mounts?.get(prefix);
-    if (!mount) return;
+    const last = mount?.holder?.rules.at(-1);
+    if (!mount?.holder || !last) return;
     for (const claim of mount.claims) context.touched(claim.kingress.id);
-    const own = mount.holder?.rules ?? NONE;
-    const last = own.at(-1);
-    let rules: readonly Rule[] = NONE;
-    if (last) {
-      const neighbours = this.won.filter((rule) => overlaps(rule, prefix));
-      const ordered = inPrecedence([...own.filter((rule) => !this.#displaced.includes(rule)), ...neighbours]);
-      const shorter = ordered.findIndex((rule) => rule.visibility === 'ExternalIP' && rule.path.length < prefix.length);
-      const slash = {
-        ...last,
-        path: prefix,
-        headers: [],
-        splits: [],
-        addsSlash: true,
-        fingerprint: `${last.fingerprint}/`,
-      };
-      const fallback = context.fallback.filter((rule) => overlaps(rule, prefix));
-      rules = withFallback(ordered.toSpliced(shorter < 0 ? ordered.length : shorter, 0, slash), fallback);
-    } else {
-      this.#mounts?.delete(prefix);
-    }
+    const own = mount.holder.rules.filter((rule) => !this.#displaced.includes(rule));
+    const ordered = inPrecedence([...own, ...this.won.filter((rule) => overlaps(rule, prefix))]);
+    const shorter = ordered.findIndex((rule) => rule.visibility === 'ExternalIP' && rule.path.length < prefix.length);
+    const rules = withFallback(
+      ordered.toSpliced(shorter < 0 ? ordered.length : shorter, 0, slashRedirect(last, prefix)),
+      context.fallback.filter((rule) => overlaps(rule, prefix)),
+    );
     if (!sameRules(rules, mount.rules)) context.changed(this.#section(prefix, rules));
     mount.rules = rules;
   }
@@ -176,6 +167,10 @@ export class Host {
   #section(mount: string | undefined, rules: readonly Rule[]): Section {
     return { host: this.name, shared: this.#shared, mount, rules };
   }
+}
+
+function slashRedirect(mounted: Rule, prefix: string): Rule {
+  return { ...mounted, path: prefix, headers: [], splits: [], addsSlash: true, fingerprint: `${mounted.fingerprint}/` };
 }
 
 function overlaps({ path }: Rule, prefix: string): boolean {

@@ -1,7 +1,7 @@
 // Turns one KIngress into what it asks for. Whether it gets that is decided host by host, in arbitration.ts.
 import { isTenant, type KIngress, ROUTE_LABEL } from '../objects/kingress.ts';
 import type { RuleSpec } from '../objects/kingress-spec.ts';
-import { describeProblem, type Problem, quote } from '../objects/problem.ts';
+import { distinct, type Problem, quote } from '../objects/problem.ts';
 import { normalizeHost } from '../settings/hostname.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import { type Action, resolveActions, unavailable } from './action.ts';
@@ -59,7 +59,7 @@ export function plan(source: Source, world: World): Plan {
   const problems = rejection ? [rejectionProblem(rejection.message)] : [];
   if (kingress.spec.rules.length === 0) problems.push(invalid('spec.rules', 'there is no rule', 'add one'));
   const claims = rejection?.keeps === 'nothing' ? [] : planClaims(source, world, problems);
-  return { claims, problems: [...new Map(problems.map((each) => [describeProblem(each), each])).values()] };
+  return { claims, problems: distinct(problems) };
 }
 
 function planClaims(source: Source, world: World, problems: Problem[]): Claim[] {

@@ -1,6 +1,7 @@
 // The routing table's vocabulary. Everything here is plain data, and prints as JSON.
 import { createHash } from 'node:crypto';
 import objectHash from 'object-hash';
+import type { Labels } from '../objects/kingress.ts';
 import type { Visibility } from '../objects/kingress-spec.ts';
 
 /** The host of a rule that names none. */
@@ -52,6 +53,8 @@ export interface Rule extends Match {
   readonly rewriteHost: string | undefined;
   readonly redirectToHttps: boolean;
   readonly skipAuthorization: boolean;
+  /** What a gRPC authorization server is told of the KIngress. Absent without such a server. */
+  readonly authorizationLabels?: Labels | undefined;
   readonly probeHash: string;
   /** The backend was a placeholder for our own gateway, and the target's splits stand in its place. */
   readonly inlined: boolean;

@@ -1,4 +1,4 @@
-import type { Problem } from '../objects/problem.ts';
+import { distinct, type Problem } from '../objects/problem.ts';
 import { certificateKey } from './host-tls.ts';
 import { mountUrl } from './mount.ts';
 import { sharedHostNamed } from './plan.ts';
@@ -27,7 +27,7 @@ export interface Verdict {
 
 export function verdictOn(id: string, router: Router, configuration: Configuration): Verdict {
   const plan = router.entries.get(id)?.plan;
-  const problems = new Set(plan?.problems);
+  const problems = [...(plan?.problems ?? [])];
   const served: ServedRule[] = [];
   const held: string[] = [];
   const urls: string[] = [];
@@ -38,7 +38,7 @@ export function verdictOn(id: string, router: Router, configuration: Configurati
     if (!host) continue;
     const { tls, name } = host;
     const { rules, losses } = host.outcomeOf(claim);
-    for (const loss of [...losses, ...(tls?.losses ?? [])]) if (loss.owner === id) problems.add(loss.problem);
+    for (const loss of [...losses, ...(tls?.losses ?? [])]) if (loss.owner === id) problems.push(loss.problem);
     waiting ??= tls?.waiting;
     for (const rule of rules) {
       served.push({ host: name, rule, secret: tls?.[rule.visibility]?.secret });
@@ -53,7 +53,7 @@ export function verdictOn(id: string, router: Router, configuration: Configurati
       urls.push(mountUrl(shared, claim.mount, hasCertificate(name, router, configuration)));
     }
   }
-  return { problems: [...problems], waiting, served, held, urls };
+  return { problems: distinct(problems), waiting, served, held, urls };
 }
 
 export function hasCertificate(host: string, router: Router, { settings }: Configuration): boolean {

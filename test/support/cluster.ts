@@ -6,11 +6,14 @@ import { startBackend } from './backend.ts';
 import { send } from './client.ts';
 import { namespace } from './objects.ts';
 
-/** `serving` is true, or the settings of `installServing`. The other options are those of `startCluster`. */
-export async function porticoCluster({ serving = false, settings, edit, ...options } = {}) {
+/**
+ * `serving` is true, or the settings of `installServing`. `prepare(cluster)` runs before the install, and resolves to an
+ * `edit`. The other options are those of `startCluster`.
+ */
+export async function porticoCluster({ serving = false, settings, edit, prepare, ...options } = {}) {
   const cluster = await startCluster(options);
   await (serving ? cluster.installServing(serving === true ? {} : serving) : cluster.installNetworking());
-  await cluster.installPortico({ settings, edit });
+  await cluster.installPortico({ settings, edit: (await prepare?.(cluster)) ?? edit });
   const external = { address: await cluster.gatewayAddress(), http: 80, https: 443 };
   const local = { ...external, address: await cluster.gatewayAddress('portico-internal') };
   const namespaces = new Set(['default', 'knative-serving', 'portico-system']);

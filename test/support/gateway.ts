@@ -14,8 +14,9 @@ import { EnvoyProcess } from '../../src/dev/envoy-process.ts';
 import { LOOPBACK, localIdentity, localReconciler } from '../../src/dev/local-stack.ts';
 import { MemoryApi, objectKey } from '../../src/dev/memory-api.ts';
 import { listen } from '../../src/net/listen.ts';
+import { startBackend } from './backend.ts';
 import { send } from './client.ts';
-import { settings } from './objects.ts';
+import { service, settings } from './objects.ts';
 
 /** The values of `route-shards` on which routing is tested. */
 export const LAYOUTS = { 'one table': '0', shards: '8' };
@@ -164,4 +165,21 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
   t?.teardown(gateway.stop);
   await gateway.restartEnvoy();
   return gateway;
+}
+
+/** A Service for each id, with a backend that goes by that id. */
+export function testServices(t, ids) {
+  return Promise.all(ids.map(async (id) => service(id, await startBackend(t, id))));
+}
+
+/** Returns a way to declare a test once for each layout, with a fresh gateway and these backends. */
+export function scenarios(test, { backends, base }) {
+  return (title, body) => {
+    for (const [layout, shards] of Object.entries(LAYOUTS)) {
+      test.serial(`${layout}: ${title}`, async (t) => {
+        const objects = await testServices(t, backends);
+        await body(t, await startGateway(t, { base: { ...base, 'route-shards': shards }, objects }));
+      });
+    }
+  };
 }

@@ -1,0 +1,89 @@
+import test from 'ava';
+import { startBackend } from './support/backend.ts';
+import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
+import { route, service } from './support/objects.ts';
+
+/** The xDS responses that `change` causes, by type, and the KIngresses that it makes the router look at. */
+async function effectsOf({ reconciler }, change) {
+  const touched = new Set();
+  const note = (changes) => {
+    for (const id of changes.touched) touched.add(id);
+  };
+  reconciler.metrics.pushes.reset();
+  reconciler.on('pass', note);
+  await change();
+  reconciler.off('pass', note);
+  const { values } = await reconciler.metrics.pushes.get();
+  return { pushes: Object.fromEntries(values.map(({ labels, value }) => [labels.type, value])), touched: [...touched] };
+}
+
+for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  test.serial(`${layout}: a change sends and recomputes only what depends on it`, async (t) => {
+    const names = Array.from({ length: 20 }, (_, index) => `app-${index}`);
+    const objects = [
+      ...(await testServices(
+        t,
+        names.map((name) => `shop/${name}`),
+      )),
+      ...names.map((name) => route(`shop/${name}`, name)),
+    ];
+    const gateway = await startGateway(t, { base: { 'shared-hosts': 'apps.test', 'route-shards': shards }, objects });
+    await gateway.ready(...names.map((name) => `shop/${name}`));
+    const moved = await startBackend(t, 'moved');
+
+    t.deepEqual(await effectsOf(gateway, () => gateway.apply(service('shop/app-3', moved))), {
+      pushes: { endpoints: 1 },
+      touched: [],
+    });
+    t.is(await gateway.reach('http://apps.test/shop/app-3/'), 'moved');
+
+    t.deepEqual(await effectsOf(gateway, () => gateway.apply(service('shop/new', moved), route('shop/new', 'new'))), {
+      pushes: { clusters: 1, endpoints: 1, routes: 1 },
+      touched: ['shop/new'],
+    });
+    t.deepEqual(await effectsOf(gateway, () => gateway.apply(service('shop/unused', moved))), {
+      pushes: {},
+      touched: [],
+    });
+    t.deepEqual(
+      await effectsOf(gateway, () => gateway.apply(route('shop/app-4', 'app-4', { labels: { note: 'x' } }))),
+      {
+        pushes: {},
+        touched: ['shop/app-4'],
+      },
+    );
+    t.deepEqual(await effectsOf(gateway, () => gateway.remove(route('shop/app-5', 'app-5'))), {
+      pushes: { routes: 1 },
+      touched: ['shop/app-5'],
+    });
+  });
+}
+
+test.serial('the layout can be changed while serving', async (t) => {
+  const objects = [...(await testServices(t, ['shop/a'])), route('shop/app', 'a')];
+  const gateway = await startGateway(t, { base: { 'shared-hosts': 'apps.test' }, objects });
+  for (const shards of ['4', '256', '0', '4']) {
+    await gateway.configure({ 'route-shards': shards });
+    await gateway.apply(route(`shop/on-${shards}`, 'a'));
+    await gateway.ready(`shop/on-${shards}`);
+    t.is(await gateway.reach('http://apps.test/shop/app/'), 'shop/a');
+    t.is(await gateway.reach(`http://on-${shards}.shop.example.com/`), 'shop/a');
+  }
+});
+
+test.serial('terminating endpoints serve only while no ready one does, and duplicates count once', async (t) => {
+  const backend = await startBackend(t, 'only');
+  const draining = { ...backend, conditions: { ready: false, serving: true, terminating: true } };
+  const gateway = await startGateway(t, { objects: [service('shop/a', draining), route('shop/app', 'a')] });
+  t.is(await gateway.reach('http://app.shop.example.com/'), 'only');
+
+  const ready = { address: '127.0.0.2', port: backend.port, conditions: {} };
+  const unready = { address: '127.0.0.3', conditions: { ready: false } };
+  await gateway.apply(service('shop/a', [draining, ready, ready, unready]));
+  const { cluster_statuses: clusters } = JSON.parse(await gateway.admin('/clusters?format=json'));
+  const hosts = clusters.find(({ name }) => name === 'svc/shop/a:http').host_statuses;
+  t.deepEqual(
+    hosts.map(({ address }) => address.socket_address.address),
+    ['127.0.0.2'],
+  );
+});

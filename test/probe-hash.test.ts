@@ -1,0 +1,14 @@
+import { readFileSync } from 'node:fs';
+import test from 'ava';
+import { parseKIngress } from '../src/objects/kingress.ts';
+import { encodeSpec } from '../src/objects/probe-hash.ts';
+
+const vectors = JSON.parse(readFileSync(new URL('fixtures/probe-hash-vectors.json', import.meta.url), 'utf8'));
+
+for (const { name, ingress, hashedSpec, hash } of vectors) {
+  test(`the probe hash is Knative's own: ${name}`, (t) => {
+    const parsed = parseKIngress(ingress);
+    t.is(encodeSpec(parsed.spec), hashedSpec);
+    t.is(parsed.hash, hash);
+  });
+}

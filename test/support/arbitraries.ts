@@ -1,0 +1,121 @@
+// Small vocabularies, so that generated objects collide and generated requests hit.
+import fc from 'fast-check';
+import { domainMapping, kingress, path, route, rule } from './objects.ts';
+
+export const NAMESPACES = ['red', 'blue'];
+export const BACKENDS = NAMESPACES.flatMap((namespace) => ['x', 'y'].map((name) => `${namespace}/${name}`));
+
+const HOSTS = ['apps.test', 'api.test', 'a.red.example.com', 'a.red', 'ab.blue.svc'];
+const PATHS = [
+  '',
+  '/',
+  '/r',
+  '/red',
+  '/red/a',
+  '/red/a/',
+  '/red/a/x',
+  '/red/ab',
+  '/blue/a/',
+  '/.well-known/acme-challenge/t',
+];
+
+const some = (arbitrary, maxLength, minLength = 1) => fc.array(arbitrary, { minLength, maxLength });
+const id = (...names) =>
+  fc.tuple(fc.constantFrom(...NAMESPACES), fc.constantFrom(...names)).map((parts) => parts.join('/'));
+const backend = fc.constantFrom('x', 'y', { x: 50, y: 50 });
+const httpOption = fc.constantFrom('Enabled', 'Enabled', 'Redirected');
+const headers = fc.constantFrom({}, {}, { tier: 'gold' }, { tier: 'tin' }, { tier: 'gold', beta: '1' });
+
+const manualRule = fc
+  .tuple(
+    fc.oneof({ weight: 9, arbitrary: some(fc.constantFrom(...HOSTS), 2) }, fc.constant([])),
+    some(
+      fc.tuple(backend, fc.record({ path: fc.constantFrom(...PATHS), headers })).map((args) => path(...args)),
+      3,
+    ),
+    fc.constantFrom('ExternalIP', 'ExternalIP', 'ClusterLocal'),
+  )
+  .map((args) => rule(...args));
+
+const routeOptions = fc.record({
+  httpOption,
+  tags: fc.constantFrom({}, { t: 'y' }),
+  clusterLocal: fc.constantFrom(false, false, false, true),
+  labels: fc.constantFrom({}, { app: 'red' }, { app: 'blue' }),
+  annotations: fc.constantFrom(
+    {},
+    {},
+    { 'portico.knative.dev/prefix': 'keep' },
+    { 'portico.knative.dev/mount': 'false' },
+  ),
+});
+
+/** A KIngress, followed by whatever else it needs. */
+export const objects = fc.oneof(
+  {
+    weight: 4,
+    arbitrary: fc
+      .tuple(id('m', 'n'), some(manualRule, 2), fc.record({ httpOption }))
+      .map((args) => [kingress(...args)]),
+  },
+  { weight: 4, arbitrary: fc.tuple(id('a', 'ab', 't-a'), backend, routeOptions).map((args) => [route(...args)]) },
+  fc.tuple(id('api.test', 'apps.test', 'a.red'), fc.constantFrom('a', 'ab')).map((args) => domainMapping(...args)),
+);
+
+export const routingSettings = fc.record({
+  'per-service-hosts': fc.constantFrom('keep', 'keep', 'drop'),
+  'shared-hosts': fc.constantFrom(
+    'apps.test',
+    'apps.test, api.test',
+    '- { host: apps.test, root-namespace: red, redirect-http: true }',
+    `- { host: apps.test, path-template: '/{{index .Labels "app"}}' }`,
+    '- { host: apps.test, path-template: "/red/{{.Name}}", namespace-selector: { matchLabels: { open: "yes" } } }',
+    '',
+  ),
+});
+
+const segment = fc.constantFrom(
+  'red',
+  'red',
+  'blue',
+  'a',
+  'a',
+  'ab',
+  't-a',
+  'x',
+  '',
+  '.',
+  '..',
+  '%2e%2E',
+  '..;',
+  'a%2Fb',
+  '%61',
+  'a;k=v',
+  '{x}',
+  'x\\..',
+);
+const target = fc.oneof(
+  fc
+    .tuple(fc.constantFrom(...PATHS.slice(1), '/red/t-a/', '/blue/ab'), fc.constantFrom('', '', '/', 'x', '/x/'))
+    .map((parts) => parts.join('')),
+  some(segment, 5).map((segments) => `/${segments.join('/')}`),
+);
+
+export const requests = fc.record({
+  listener: fc.constantFrom('external', 'external', 'local'),
+  scheme: fc.constant('http'),
+  host: fc.constantFrom(
+    ...HOSTS,
+    'apps.test',
+    'apps.test',
+    'APPS.test.',
+    'apps.test:80',
+    'api.test:81',
+    't-a.red.example.com',
+    'other.test',
+  ),
+  target: fc.tuple(target, fc.constantFrom('', '', '?q=/red/a/../')).map((parts) => parts.join('')),
+  headers: fc
+    .tuple(headers, fc.constantFrom({}, { 'knative-serving-tag': 't' }))
+    .map(([one, other]) => ({ ...one, ...other })),
+});

@@ -1,0 +1,60 @@
+import assert from 'node:assert/strict';
+import test from 'ava';
+import fc from 'fast-check';
+import { lookup } from '../src/routing/lookup.ts';
+import { BACKENDS, objects, requests, routingSettings } from './support/arbitraries.ts';
+import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
+import { namespace } from './support/objects.ts';
+
+const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 40) };
+
+function expectation(answer, seen) {
+  if (answer.outcome === 'redirect') return { status: answer.status, location: answer.location };
+  if (answer.outcome !== 'forward') return { status: answer.outcome === 'no route' ? 404 : 400 };
+  const backends = answer.rule.splits.map(({ backend }) => backend?.target.service);
+  const backend = backends.includes(seen.backend) ? seen.backend : backends[0];
+  return backend ? { status: 200, backend, url: answer.target, hash: answer.rule.probeHash } : { status: 503 };
+}
+
+for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  test.serial(`${layout}: Envoy does with a request what the routing table says`, async (t) => {
+    const standing = [...(await testServices(t, BACKENDS)), namespace('red', { open: 'yes' })];
+    const gateway = await startGateway(t, { base: { 'route-shards': shards }, objects: standing });
+    const outcomes = new Set();
+    const cases = [
+      routingSettings,
+      fc.array(objects, { minLength: 3, maxLength: 10 }),
+      fc.array(requests, { minLength: 30, maxLength: 30 }),
+    ];
+
+    const agrees = fc.asyncProperty(...cases, async (settings, manifests, sent) => {
+      await Promise.all([gateway.configure(settings), gateway.apply(manifests)]);
+      try {
+        for (const request of sent) {
+          const headers = { ...request.headers, 'k-network-hash': 'override' };
+          const send = request.listener === 'local' ? gateway.sendLocal : gateway.send;
+          const {
+            status,
+            headers: { location },
+            json,
+          } = await send(`http://${request.host}${request.target}`, { headers });
+          const all = {
+            status,
+            location,
+            backend: json?.backend,
+            url: json?.url,
+            hash: json?.headers['k-network-hash'],
+          };
+          const seen = JSON.parse(JSON.stringify(all));
+          const answer = lookup(gateway.reconciler.inputs.router, request);
+          outcomes.add(`${status}${answer.rule?.mount ? ' mounted' : ''}`);
+          assert.deepEqual(seen, expectation(answer, seen), `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
+        }
+      } finally {
+        await gateway.remove(manifests);
+      }
+    });
+    await fc.assert(agrees, { ...RUNS, endOnFailure: true, includeErrorInReport: true });
+    for (const outcome of ['200', '200 mounted', '301', '308 mounted', '404']) t.true(outcomes.has(outcome), outcome);
+  });
+}
