@@ -119,10 +119,8 @@ export class Host {
 
     const rules = this.isEmpty ? NONE : withFallback(inPrecedence(this.won), context.fallback);
     if (!sameRules(rules, this.#rules) || shared !== this.#shared) {
-      if (this.#mounts) {
-        const differing = difference(rules, this.#rules);
-        for (const prefix of this.#mounts.keys())
-          if (differing.some((rule) => overlaps(rule, prefix))) stale.add(prefix);
+      for (const prefix of this.#mounts?.keys() ?? NONE) {
+        if (!sameRules(overlapping(rules, prefix), overlapping(this.#rules, prefix))) stale.add(prefix);
       }
       this.#shared = shared;
       context.changed(this.#section(undefined, rules));
@@ -137,11 +135,11 @@ export class Host {
     if (!mount?.holder || !last) return;
     for (const claim of mount.claims) context.touched(claim.kingress.id);
     const own = mount.holder.rules.filter((rule) => !this.#displaced.includes(rule));
-    const ordered = inPrecedence([...own, ...this.won.filter((rule) => overlaps(rule, prefix))]);
+    const ordered = inPrecedence([...own, ...overlapping(this.won, prefix)]);
     const shorter = ordered.findIndex((rule) => rule.visibility === 'ExternalIP' && rule.path.length < prefix.length);
     const rules = withFallback(
       ordered.toSpliced(shorter < 0 ? ordered.length : shorter, 0, slashRedirect(last, prefix)),
-      context.fallback.filter((rule) => overlaps(rule, prefix)),
+      overlapping(context.fallback, prefix),
     );
     if (!sameRules(rules, mount.rules)) context.changed(this.#section(prefix, rules));
     mount.rules = rules;
@@ -173,19 +171,11 @@ function slashRedirect(mounted: Rule, prefix: string): Rule {
   return { ...mounted, path: prefix, headers: [], splits: [], addsSlash: true, fingerprint: `${mounted.fingerprint}/` };
 }
 
-function overlaps({ path }: Rule, prefix: string): boolean {
-  return path.startsWith(prefix) || prefix.startsWith(path);
+function overlapping(rules: readonly Rule[], prefix: string): Rule[] {
+  return rules.filter(({ path }) => path.startsWith(prefix) || prefix.startsWith(path));
 }
 
 function withFallback(rules: readonly Rule[], fallback: readonly Rule[]): readonly Rule[] {
   const catchesAll = (rule: Rule) => rule.visibility === 'ExternalIP' && rule.path === '/' && rule.headers.length === 0;
   return fallback.length === 0 || rules.some(catchesAll) ? rules : [...rules, ...fallback];
-}
-
-function difference(a: readonly Rule[], b: readonly Rule[]): Rule[] {
-  const missingFrom = (rules: readonly Rule[]) => {
-    const fingerprints = new Set(rules.map(({ fingerprint }) => fingerprint));
-    return (rule: Rule) => !fingerprints.has(rule.fingerprint);
-  };
-  return [...a.filter(missingFrom(b)), ...b.filter(missingFrom(a))];
 }

@@ -32,6 +32,8 @@ export interface Changes {
   readonly releasedSecrets: string[];
 }
 
+/** Hand-written placeholders can feed each other's outcome, and a table that will not settle must not stop us. */
+const MAX_PASSES = 16;
 const NO_PLAN: Plan = { claims: [], problems: [] };
 
 /** The routing table, kept up to date by recomputing only what read something that changed. */
@@ -132,8 +134,8 @@ export class Router {
   /** Adds to `changes`, if some are still to be acted on. */
   recompute(changes: Changes = { sections: [], tls: new Map(), touched: new Set(), releasedSecrets: [] }): Changes {
     // A DomainMapping reads the outcome on its target's host, so one pass may prompt another.
-    while (this.#staleEntries.size > 0 || this.#staleHosts.size > 0) {
-      for (const entry of drain(this.#staleEntries)) this.#replan(entry, changes);
+    for (let pass = 0; this.#staleEntries.size > 0 || this.#staleHosts.size > 0; pass++) {
+      for (const entry of drain(this.#staleEntries)) if (pass < MAX_PASSES) this.#replan(entry, changes);
       for (const host of drain(this.#staleHosts)) this.#settle(host, changes);
     }
     return changes;

@@ -1,9 +1,9 @@
 import { distinct, type Problem } from '../objects/problem.ts';
-import { certificateKey } from './host-tls.ts';
 import { mountUrl } from './mount.ts';
 import { sharedHostNamed } from './plan.ts';
 import type { Router } from './router.ts';
 import { keyOf, mountKey, type Rule } from './rule.ts';
+import { certificateKey } from './tls-contest.ts';
 import type { Configuration } from './world.ts';
 
 export interface ServedRule {
@@ -50,12 +50,17 @@ export function verdictOn(id: string, router: Router, configuration: Configurati
     const shared = sharedHostNamed(name, configuration);
     if (shared && claim.mount !== undefined && host.holderOf(claim.mount) === claim) {
       held.push(mountKey(name, claim.mount));
-      urls.push(mountUrl(shared, claim.mount, hasCertificate(name, router, configuration)));
+      urls.push(mountUrl(shared, claim.mount, usesHttps(name, router, configuration)));
     }
   }
   return { problems: distinct(problems), waiting, served, held, urls };
 }
 
-export function hasCertificate(host: string, router: Router, { settings }: Configuration): boolean {
-  return router.hosts.get(host)?.tls?.ExternalIP !== undefined || settings['certs-secret-name'] !== undefined;
+/** Serving's external scheme says https also where TLS ends in front of the gateway. */
+export function usesHttps(host: string, router: Router, { settings, network }: Configuration): boolean {
+  return (
+    network.externalScheme === 'https' ||
+    router.hosts.get(host)?.tls?.ExternalIP !== undefined ||
+    settings['certs-secret-name'] !== undefined
+  );
 }
