@@ -6,7 +6,7 @@ import { idOf } from '../objects/manifest.ts';
 import { URL_ANNOTATION } from '../objects/names.ts';
 import type { Api } from '../reconciler/api.ts';
 
-export const FIELD_MANAGER = 'net-portico';
+const FIELD_MANAGER = 'net-portico';
 
 /** Patches the version that was seen. One that has changed or gone since is left alone: its watch will tell. */
 export async function patchVersion(

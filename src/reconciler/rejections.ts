@@ -15,17 +15,21 @@ export interface RejectionsOptions {
 export class Rejections {
   readonly #options: RejectionsOptions;
   #searching = false;
-  #waiting: GatewayStream | undefined;
+  readonly #waiting = new Set<GatewayStream>();
 
   constructor(options: RejectionsOptions) {
     this.#options = options;
+  }
+
+  acknowledged(gateway: GatewayStream): void {
+    this.#options.inputs.keeper.confirm(gateway.acceptedUpTo);
   }
 
   handle(gateway: GatewayStream, type: ResourceType, { name, version }: Resource, message: string): void {
     const { inputs, resources, log, onChange } = this.#options;
     log.warn({ pod: gateway.pod, type, name }, `a gateway refused a resource: ${message}`);
     if (type === 'routes') {
-      this.#waiting = gateway;
+      this.#waiting.add(gateway);
       if (!this.#searching) void this.#search();
       return;
     }
@@ -48,11 +52,10 @@ export class Rejections {
   async #search(): Promise<void> {
     const { inputs, onChange } = this.#options;
     this.#searching = true;
-    for (let gateway = this.#waiting; gateway; gateway = this.#waiting) {
-      this.#waiting = undefined;
-      for (const { id, hash, message } of await findCulprits(gateway, inputs.router.entries.values())) {
-        if (inputs.router.entries.get(id)?.kingress.hash === hash) inputs.router.reject(id, message);
-      }
+    for (const gateway of this.#waiting) {
+      this.#waiting.delete(gateway);
+      for (const { id, message } of await findCulprits(gateway, inputs.router.entries))
+        inputs.router.reject(id, message);
       onChange();
     }
     this.#searching = false;

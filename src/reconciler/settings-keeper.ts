@@ -15,7 +15,9 @@ export class SettingsKeeper {
   /** What the cluster's saved copy holds. */
   saved: Data | undefined;
   #inForce: Good | undefined;
+  /** What to go back to, until a gateway has accepted the settings in force. */
   #earlier: Good | undefined;
+  #changedAt = 0;
 
   get settings(): Settings {
     return this.#inForce?.settings ?? DEFAULT_SETTINGS;
@@ -31,7 +33,10 @@ export class SettingsKeeper {
     this.errors = errors;
     this.warnings = warnings;
     if (!settings) return;
-    if (objectHash(settings) !== objectHash(this.settings)) this.#earlier = this.#inForce;
+    if (objectHash(settings) !== objectHash(this.settings)) {
+      this.#earlier = this.#inForce;
+      this.#changedAt = performance.now();
+    }
     this.#inForce = {
       settings,
       data: Object.fromEntries(Object.entries(data).filter(([key]) => !key.startsWith('_'))),
@@ -47,10 +52,16 @@ export class SettingsKeeper {
     else this.put({});
   }
 
-  /** Goes back one step, after a gateway has refused what the settings made. */
+  /** A gateway has accepted what the settings made at this `performance.now()`, so a later refusal is not their fault. */
+  confirm(acceptedUpTo: number): void {
+    if (acceptedUpTo > this.#changedAt) this.#earlier = undefined;
+  }
+
+  /** Goes back one step, unless a gateway has accepted the settings in force. */
   reject(message: string): void {
+    if (!this.#earlier || objectHash(this.#earlier.settings) === objectHash(this.settings)) return;
     this.errors = [`a gateway refused these settings: ${message}`];
-    this.#inForce = this.#earlier ?? this.#inForce;
+    this.#inForce = this.#earlier;
     this.#earlier = undefined;
   }
 }

@@ -10,6 +10,7 @@ export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
   /** The gateway has answered a round that holds every change up to `since`, a `performance.now()`. */
   acknowledged(gateway: GatewayStream, since: number): void;
+  /** The stream is between steps, so a remedy may change resources at once. */
   rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
 }
 
@@ -23,6 +24,15 @@ export interface StreamOptions {
 }
 
 export type SyncState = { state: 'in sync' | 'pending' } | { state: 'rejected'; rejected: Record<string, string> };
+
+interface Round {
+  /** What is held back until the clusters are acknowledged. */
+  readonly routing: [Subscription, Update][];
+  /** False for a stream's first rounds, which begin before Envoy has asked for listeners and routes. */
+  readonly whole: boolean;
+  readonly since: number;
+  readonly began: number;
+}
 
 const ROUTING_TYPES = ['listeners', 'scopes', 'routes'] as const;
 const ROUND_TYPES = ['clusters', ...ROUTING_TYPES] as const;
@@ -46,7 +56,8 @@ export class GatewayStream {
   readonly #retiring = new Map<string, number | undefined>();
   /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
   readonly #promised = new Map<string, Resource | undefined>();
-  #round: { routing: [Subscription, Update][]; since: number } | undefined;
+  #round: Round | undefined;
+  #acceptedUpTo = 0;
   #staleSince: number | undefined;
   #retirement: NodeJS.Timeout | undefined;
   #nonce = 0;
@@ -59,6 +70,11 @@ export class GatewayStream {
 
   get busy(): boolean {
     return this.#round !== undefined || this.#staleSince !== undefined;
+  }
+
+  /** The gateway has accepted all clusters and listeners as they were at this `performance.now()`. */
+  get acceptedUpTo(): number {
+    return this.#acceptedUpTo;
   }
 
   syncStates(): Partial<Record<ResourceType, SyncState>> {
@@ -90,6 +106,8 @@ export class GatewayStream {
     const subscription = known ?? new Subscription(type, request, () => this.#options.resources.names(type));
     this.#subscriptions.set(type, subscription);
     known?.amend(request);
+    // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
+    if (!known && type === 'endpoints') for (const name of this.#promised.keys()) subscription.resend(name);
     this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
     this.advance();
   }
@@ -136,16 +154,22 @@ export class GatewayStream {
       return true;
     }
     this.#round = undefined;
-    this.#scheduleRetirement();
+    if (round.whole && !this.#refuses('routes')) this.#scheduleRetirement();
+    if (round.whole && !this.#refuses('listeners') && !this.#refuses('clusters')) this.#acceptedUpTo = round.began;
     this.#options.events.acknowledged(this, round.since);
     return true;
+  }
+
+  #refuses(type: ResourceType): boolean {
+    return Boolean(this.#subscriptions.get(type)?.rejected.size);
   }
 
   #beginRound(): boolean {
     const clusters = this.#subscriptions.get('clusters');
     const due = (subscription: Subscription | undefined) =>
       subscription && (subscription.stale.size > 0 || !subscription.answered);
-    if (!clusters || !ROUND_TYPES.some((type) => due(this.#subscriptions.get(type)))) return false;
+    const wanted = this.#staleSince !== undefined || ROUND_TYPES.some((type) => due(this.#subscriptions.get(type)));
+    if (!clusters || !wanted) return false;
     const { resources } = this.#options;
 
     for (const name of clusters.stale) this.#retiring.delete(name);
@@ -164,7 +188,9 @@ export class GatewayStream {
       const subscription = this.#subscriptions.get(type);
       return subscription ? [[subscription, subscription.takeStale((name) => resources.get(type, name))]] : [];
     });
-    this.#round = { routing, since: this.#staleSince ?? performance.now() };
+    const whole = this.#subscriptions.has('listeners') && this.#subscriptions.has('routes');
+    const began = performance.now();
+    this.#round = { routing, whole, began, since: this.#staleSince ?? began };
     this.#staleSince = undefined;
     return true;
   }
@@ -203,14 +229,24 @@ export class GatewayStream {
       this.#send(subscription, { resources: resources.slice(half), removed: [] });
     } else if (first) {
       subscription.rejected.set(first.name, error);
+      if (subscription.type === 'clusters') this.#abandonRound();
       this.#options.events.rejected(this, subscription.type, first, error);
     }
   }
 
+  /** The routes that were held back may name the refused cluster. The next round takes them anew, after the remedy. */
+  #abandonRound(): void {
+    for (const [subscription, { resources, removed }] of this.#round?.routing ?? []) {
+      for (const { name } of resources) subscription.resend(name);
+      for (const name of removed) subscription.stale.add(name);
+    }
+    this.#staleSince = this.#round?.since ?? this.#staleSince;
+    this.#round = undefined;
+  }
+
+  /** Only once the gateway has accepted routes that no longer name these clusters. */
   #scheduleRetirement(): void {
-    // A gateway that refused its routes, or has not asked for them yet, is still using older ones.
-    const routes = this.#subscriptions.get('routes');
-    if (!routes || routes.rejected.size > 0 || this.#retiring.size === 0) return;
+    if (this.#retiring.size === 0) return;
     const { lingerMs } = this.#options;
     for (const [name, at] of this.#retiring) this.#retiring.set(name, at ?? performance.now() + lingerMs);
     this.#retirement ??= setTimeout(() => this.#retire(), lingerMs / 2);

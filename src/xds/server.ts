@@ -39,11 +39,16 @@ const DELTA_ADS = {
 export class XdsServer {
   readonly #options: XdsOptions;
   readonly #gateways = new Set<GatewayStream>();
+  /** gRPC's own shutdown does not reach connections that were handed to it. */
+  readonly #connections = new Set<Duplex>();
   readonly #server = new Server({
     // On a reconnect, a gateway lists the version of everything that it has.
     'grpc.max_receive_message_length': 32 * 1024 * 1024,
     'grpc.keepalive_time_ms': 10_000,
     'grpc.keepalive_timeout_ms': 30_000,
+    // A gateway has one stream to a connection, and never leaves it. Anyone can connect, though.
+    'grpc.max_concurrent_streams': 4,
+    'grpc.max_connection_idle_ms': 30_000,
     'grpc.enable_channelz': 0,
   });
   readonly #injector: ConnectionInjector;
@@ -62,6 +67,7 @@ export class XdsServer {
   }
 
   accept(connection: Duplex): void {
+    this.#connections.add(connection.once('close', () => this.#connections.delete(connection)));
     this.#injector.injectConnection(connection);
   }
 
@@ -72,6 +78,7 @@ export class XdsServer {
 
   close(): void {
     this.#server.forceShutdown();
+    for (const connection of this.#connections) connection.destroy();
     for (const gateway of this.#gateways) gateway.close();
   }
 
@@ -80,10 +87,9 @@ export class XdsServer {
     const token = String(call.metadata.get('authorization')[0] ?? '').replace(/^Bearer /, '');
     try {
       const client = await authenticate(token.trim(), call.getPeer().replace(/:\d+$/, ''));
-      if (client) this.#serve(call, client.pod);
-      else
-        call.emit('error', { code: status.UNAUTHENTICATED, details: "only the gateway's service account is served" });
-      if (!client) log.debug({ peer: call.getPeer() }, 'refused an xDS client');
+      if (client) return this.#serve(call, client.pod);
+      log.debug({ peer: call.getPeer() }, 'refused an xDS client');
+      call.emit('error', { code: status.UNAUTHENTICATED, details: "only the gateway's service account is served" });
     } catch (error) {
       log.warn(`could not check an xDS client's token: ${error}`);
       call.emit('error', { code: status.UNAVAILABLE, details: 'the token cannot be checked now' });

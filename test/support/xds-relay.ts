@@ -1,0 +1,110 @@
+// Stands between Envoy and the controller, at the level of gRPC messages.
+import { connect, createSecureServer, createServer } from 'node:http2';
+import { createSecureContext } from 'node:tls';
+import { fromBinary } from '@bufbuild/protobuf';
+import { RESOURCE_TYPES, TYPE_URLS } from '../../src/envoy/resources.ts';
+import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
+import { SECRETS } from '../../src/kube/resources.ts';
+import { secretData } from '../../src/objects/data.ts';
+import { serve } from './backend.ts';
+
+export const XDS_NAME = 'net-portico-controller.knative-serving.svc';
+
+/** Calls `each` with every gRPC message of a stream, its five-byte prefix included. */
+export function onMessages(stream, each) {
+  let pending = Buffer.alloc(0);
+  stream.on('data', (chunk) => {
+    pending = Buffer.concat([pending, chunk]);
+    while (pending.length >= 5 && pending.length >= 5 + pending.readUInt32BE(1)) {
+      const message = pending.subarray(0, 5 + pending.readUInt32BE(1));
+      pending = pending.subarray(message.length);
+      each(message);
+    }
+  });
+}
+
+export function decodeResponse(message) {
+  const response = fromBinary(DeltaDiscoveryResponseSchema, message.subarray(5));
+  return { ...response, type: RESOURCE_TYPES.find((type) => TYPE_URLS[type] === response.typeUrl) };
+}
+
+/**
+ * Validation leaves Envoy nothing to refuse, so the relay damages what passes. `damage` maps, by type of resource,
+ * a text to another of the same length. By default the header value POISON gains a stray `%`.
+ */
+export class XdsRelay {
+  damage = { routes: { POISON: '%OISON' } };
+  /** Each has `peer`, `target` and the `responses` so far. */
+  streams = new Set();
+
+  /** `dial()` gives the session to a controller, and a name for it. */
+  attach(server, dial) {
+    return server.on('stream', (downstream, headers) => {
+      downstream.on('error', () => {});
+      const { session, target } = dial() ?? {};
+      if (!session) return downstream.destroy();
+      const upstream = session.on('error', () => {}).request(headers);
+      const close = () => {
+        this.streams.delete(stream);
+        session.destroy();
+        downstream.destroy();
+      };
+      const stream = { peer: downstream.session.socket.remoteAddress, target, responses: [], close };
+      upstream.on('error', close).on('end', close).on('close', close);
+      upstream.on('response', (answer) => {
+        if (!downstream.destroyed) downstream.respond(answer);
+        this.streams.add(stream);
+      });
+      downstream.on('close', close).pipe(upstream);
+      onMessages(upstream, (message) => {
+        const response = decodeResponse(Buffer.from(message));
+        stream.responses.push(response);
+        for (const [text, damaged] of Object.entries(this.damage[response.type] ?? {})) {
+          const find = () => message.indexOf(text, 0, 'latin1');
+          for (let at = find(); at >= 0; at = find()) message.write(damaged, at, 'latin1');
+        }
+        downstream.write(message);
+      });
+    });
+  }
+
+  disconnect() {
+    for (const { close } of this.streams) close();
+  }
+
+  /** For the `intercept` option of `startGateway`. */
+  intercept(t) {
+    return (socket) => {
+      const dial = () => ({ session: connect('http://xds', { path: socket }) });
+      const server = this.attach(createServer(), dial).listen(`${socket}-relay`);
+      t.teardown(() => server.close());
+      return `${socket}-relay`;
+    };
+  }
+
+  /** Poses as the controller of a test cluster, and leads to the pod that `choose()` gives. Resolves to an `edit`. */
+  async inCluster(cluster, choose) {
+    const path = `/api/v1/namespaces/knative-serving/${SECRETS.plural}/net-portico-identity`;
+    let identity: Record<string, string>;
+    const SNICallback = (_, done) =>
+      cluster.client
+        .get(path)
+        .then((secret) => {
+          identity = secretData(secret);
+          done(null, createSecureContext({ cert: identity['controller.crt'], key: identity['controller.key'] }));
+        })
+        .catch(done);
+    const server = this.attach(createSecureServer({ SNICallback }), () => {
+      const pod = choose();
+      const tls = { servername: XDS_NAME, ca: identity['ca.crt'] };
+      return pod && { session: connect(`https://${pod.address}:18000`, tls), target: pod.name };
+    });
+    const { address, port } = await serve(undefined, server, cluster.nodeAddress);
+    return (objects) => {
+      const { data } = objects.find(({ metadata }) => metadata.name === 'portico-bootstrap');
+      const shipped = `address: ${XDS_NAME}, port_value: 18000`;
+      data['envoy.yaml'] = data['envoy.yaml'].replace(shipped, `address: ${address}, port_value: ${port}`);
+      return objects;
+    };
+  }
+}
