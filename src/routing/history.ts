@@ -35,13 +35,16 @@ export class History {
   actionsFor(host: string, visibility: Visibility, path: PathRef, world: World): Action[] | undefined {
     this.#paths ??= this.#generations.map(pathsByKey);
     const key = keyOf(host, { visibility, ...path.match });
+    // A stand-in for a path that leads through the gateway must be no target either, or it would become its own.
+    let inlined = resolveActions(path, world).actions.some((action) => action.inlined);
     for (const paths of this.#paths) {
       const earlier = paths.get(key);
       if (!earlier) return undefined;
       // Labels and annotations are not part of a generation: the present ones apply.
       const kingress = { ...path.kingress, hash: earlier.kingress.hash };
       const { actions, problems } = resolveActions({ ...earlier, kingress }, world);
-      if (problems.length === 0) return actions;
+      inlined ||= actions.some((action) => action.inlined);
+      if (problems.length === 0) return actions.map((action) => ({ ...action, inlined }));
     }
     return undefined;
   }
