@@ -40,6 +40,7 @@ const entryPoints = [
   'extensions/filters/http/header_mutation/v3',
   'extensions/filters/http/lua/v3',
   'extensions/filters/http/router/v3',
+  'extensions/filters/http/set_filter_state/v3/set_filter_state.proto',
   'extensions/filters/listener/proxy_protocol/v3',
   'extensions/filters/listener/tls_inspector/v3',
   'extensions/filters/network/http_connection_manager/v3',
