@@ -1,10 +1,11 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { Command } from 'commander';
 import { runIsolated } from './cluster/isolation.ts';
 import { exitWith } from './cluster/script.ts';
 import { fetchPrograms } from './programs/programs.ts';
 import { inRepository } from './programs/repository.ts';
+import { fetchStreamlit } from './programs/streamlit.ts';
 
 const FOLDERS = ['test/cluster', 'conformance'];
 
@@ -30,6 +31,10 @@ await exitWith(async () => {
   if (missing) throw new Error(`No such file: ${missing}`);
 
   const programs = await fetchPrograms({ goBuild });
+  // A test has no route out, so it can only find Streamlit in the cache. Without it, that file alone fails.
+  if (files.some((file) => readFileSync(file, 'utf8').includes(fetchStreamlit.name))) {
+    await fetchStreamlit().catch((error: Error) => console.error(error.message));
+  }
   const ava = ['node_modules/.bin/ava', '--config=hack/cluster/ava.config.mjs', ...(match ? [`--match=${match}`] : [])];
   const failed: string[] = [];
   for (const [index, file] of files.entries()) {

@@ -8,6 +8,7 @@ import { type Connection, Mirror } from './mirror.ts';
 import type { Images } from './pods/images.ts';
 import type { NodeContext } from './pods/launch.ts';
 import { Pod } from './pods/pod.ts';
+import { servePortForward } from './pods/port-forward.ts';
 
 /** kube-proxy passes over Services with this label, and so does the node's DNS. */
 export const OTHER_PROXY_LABEL = 'service.kubernetes.io/service-proxy-name';
@@ -19,6 +20,7 @@ export class LocalNode {
   readonly #pods = new Map<string, Pod>();
   readonly #lives = new Set<Promise<void>>();
   #dns: Socket | undefined;
+  #stopPortForward: (() => void) | undefined;
 
   constructor(connection: Connection, site: Site, images: Images) {
     this.#mirrors = {
@@ -41,12 +43,14 @@ export class LocalNode {
       metadata: { name: NODE_NAME, labels: { 'kubernetes.io/hostname': NODE_NAME, 'kubernetes.io/os': 'linux' } },
       status: {
         addresses: site.plans.map(({ node }) => ({ type: 'InternalIP', address: node })),
+        daemonEndpoints: { kubeletEndpoint: { Port: 10250 } },
         conditions: [{ type: 'Ready', status: 'True' }],
       },
     });
     provideLoadBalancers(this.#context, this.#mirrors.services);
     this.#mirrors.pods.onChange((id, object) => this.#sync(id, object));
     this.#dns = await serveDns(site, this.#mirrors);
+    this.#stopPortForward = await servePortForward(site.plans[0].node, (id) => this.#pods.get(id));
     await Promise.all(Object.values(this.#mirrors).map((mirror) => mirror.start()));
   }
 
@@ -55,6 +59,7 @@ export class LocalNode {
     for (const pod of this.#pods.values()) pod.abandon();
     await Promise.all(this.#lives);
     this.#dns?.close();
+    this.#stopPortForward?.();
   }
 
   #sync(id: string, object: V1Pod | undefined): void {

@@ -13,6 +13,8 @@ const HOW_TO_GET = {
   nsenter: debian('util-linux'),
   setpriv: debian('util-linux'),
   wrk: debian('wrk'),
+  chromium: debian('chromium'),
+  python3: debian('python3-pip'),
 };
 
 // npm puts its own folders first, and one holds an unrelated `nft`. An ordinary user's PATH often lacks the real one.
@@ -23,8 +25,12 @@ const FOLDERS = [
 ];
 export const SEARCH_PATH = FOLDERS.join(delimiter);
 
+export function installedPath(program: string): string | undefined {
+  return FOLDERS.map((folder) => join(folder, program)).find((path) => existsSync(path));
+}
+
 export function requireInstalled(...programs: (keyof typeof HOW_TO_GET)[]): void {
-  const missing = programs.filter((program) => !FOLDERS.some((folder) => existsSync(join(folder, program))));
+  const missing = programs.filter((program) => !installedPath(program));
   if (missing.length === 0) return;
   throw new Error(missing.map((program) => `"${program}" is not on the PATH. ${HOW_TO_GET[program]}`).join('\n'));
 }
