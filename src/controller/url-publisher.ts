@@ -2,12 +2,13 @@
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
+import { ApiError, type KubeClient } from '../kube/client.ts';
 import { pathOf, ROUTES } from '../kube/resources.ts';
-import { parseRoute, type Route } from '../objects/route.ts';
-import { publish, REPLACED_URLS_ANNOTATION } from '../routing/published-urls.ts';
-import { hasCertificate } from '../routing/verdict.ts';
+import { parseRoute, type Route, type RouteStatus } from '../objects/route.ts';
+import { Dependencies } from '../routing/dependencies.ts';
+import { publish, REPLACED_URLS_ANNOTATION, sectionKey, unpublish } from '../routing/published-urls.ts';
+import { usesHttps } from '../routing/verdict.ts';
 import type { Context } from './context.ts';
-import { patchVersion } from './kube-api.ts';
 
 const DELAY_MS = 50;
 
@@ -15,33 +16,35 @@ export function publishUrls({ client, reconciler, chore, watch }: Context): Prom
   const { router, facts } = reconciler.inputs;
   const routes = new Map<string, Route>();
   const stale = new Set<string>();
-  const withheld = new Set<string>();
+  const dependencies = new Dependencies<string>();
   let schemes = '';
   const writes = new PQueue({ concurrency: 8 });
 
   const correct = async (id: string) => {
     const route = routes.get(id);
-    withheld.delete(id);
     if (!route || !reconciler.leading) return;
-    const publication = publish(route, router, facts);
-    const { status } = publication;
-    if (publication.withheld) withheld.add(id);
-    if (!isDeepStrictEqual(status, route.status)) {
-      const { namespace, name, resourceVersion } = route;
-      const annotations = { [REPLACED_URLS_ANNOTATION]: null, ...status.annotations };
-      const path = pathOf(ROUTES, { namespace, name, subresource: 'status' });
-      await patchVersion(client, path, resourceVersion, { status: { ...status, annotations } });
-    }
+    const { status, sections } = publish(route, router, facts);
+    dependencies.record(id, sections);
+    if (isDeepStrictEqual(status, route.status)) return;
+    const stored = await resubmit(client, route);
+    if (!stored || isDeepStrictEqual(status, stored)) return;
+    throw new Error(`the webhook on routes/status did not show the URLs of Route "${id}"; run net-portico doctor`);
   };
 
   const sweep = chore("publish Routes' URLs", DELAY_MS, async () => {
     reconciler.flush();
-    const ids = [...stale];
-    stale.clear();
-    const results = await Promise.allSettled(ids.map((id) => writes.add(() => correct(id))));
-    for (const [index, id] of ids.entries()) if (results[index]?.status === 'rejected') stale.add(id);
-    const failure = results.find((result) => result.status === 'rejected');
-    if (failure) throw failure.reason;
+    const failures: unknown[] = [];
+    // While the webhook is down every write would fail alike. Those that were spared go first the next time.
+    const attempt = async (id: string) => {
+      if (failures.length > 0) return;
+      stale.delete(id);
+      await correct(id).catch((error) => {
+        stale.add(id);
+        failures.push(error);
+      });
+    };
+    await writes.addAll([...stale].map((id) => () => attempt(id)));
+    if (failures.length > 0) throw failures[0];
   });
   const revisit = (ids: Iterable<string>) => {
     for (const id of ids) if (routes.has(id)) stale.add(id);
@@ -50,12 +53,12 @@ export function publishUrls({ client, reconciler, chore, watch }: Context): Prom
 
   reconciler.on('leading', () => revisit(routes.keys()));
   reconciler.on('pass', ({ touched, sections }, { gateway, namespaces }) => {
-    const secured = facts.settings['shared-hosts'].map(({ host }) => hasCertificate(host, router, facts)).join();
+    const secured = facts.settings['shared-hosts'].map(({ host }) => usesHttps(host, router, facts)).join();
     if (gateway || secured !== schemes) revisit(routes.keys());
     schemes = secured;
     if (namespaces.size > 0)
       revisit([...routes.values()].filter((route) => namespaces.has(route.namespace)).map(({ id }) => id));
-    if (sections.some(({ mount }) => mount !== undefined)) revisit(withheld);
+    for (const { host, mount } of sections) revisit(dependencies.readersOf(sectionKey(host, mount)));
     revisit(touched);
   });
 
@@ -68,7 +71,29 @@ export function publishUrls({ client, reconciler, chore, watch }: Context): Prom
       revisit([route.id]);
     },
     onDelete(id) {
-      for (const collection of [routes, stale, withheld]) collection.delete(id);
+      routes.delete(id);
+      stale.delete(id);
+      dependencies.record(id, new Set());
     },
   });
+}
+
+/**
+ * Writes Serving's own URLs, and leaves it to the webhook to replace them. Were the mounts written past a webhook that
+ * is down, Serving would put its own back at once, and the two would never stop. Returns what was stored, unless the
+ * Route has changed or gone, which its watch will tell.
+ */
+async function resubmit(client: KubeClient, route: Route): Promise<RouteStatus | undefined> {
+  const { namespace, name, resourceVersion } = route;
+  const status = unpublish(route.status);
+  const patch = {
+    metadata: { resourceVersion },
+    status: { ...status, annotations: status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null },
+  };
+  try {
+    return parseRoute(await client.patch(pathOf(ROUTES, { namespace, name, subresource: 'status' }), patch)).status;
+  } catch (error) {
+    if (error instanceof ApiError && [404, 409].includes(error.status)) return undefined;
+    throw error;
+  }
 }

@@ -7,24 +7,15 @@ import { parseRoute } from '../objects/route.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { publish } from '../routing/published-urls.ts';
 import { parseSettings } from '../settings/settings.ts';
-import { FIELD_MANAGER } from './kube-api.ts';
 
 /** An object and its predecessor, each at the API server's own limit. */
 const MAX_REVIEW_BYTES = 7 * 1024 * 1024;
 
-const reviewSchema = z.object({
-  request: z.object({
-    uid: z.string(),
-    object: manifestSchema,
-    options: z.object({ fieldManager: z.string().optional() }).nullish(),
-  }),
-});
+const reviewSchema = z.object({ request: z.object({ uid: z.string(), object: manifestSchema }) });
 
 type Request = z.infer<typeof reviewSchema>['request'];
 
-function showMounts({ object, options }: Request, { inputs }: Reconciler): object {
-  // A replica that is behind must not undo the Lease holder's corrections.
-  if (options?.fieldManager === FIELD_MANAGER || !object.status) return { allowed: true };
+function showMounts({ object }: Request, { inputs }: Reconciler): object {
   const route = parseRoute(object);
   const { status } = publish(route, inputs.router, inputs.facts);
   const patch = (['url', 'traffic', 'annotations'] as const).flatMap((field) => {

@@ -66,8 +66,8 @@ export function readMountOptions(prefix: string, annotations: Labels, problems: 
   return { prefix, strip: mode !== 'keep', rewriteResponses: rewrite !== false };
 }
 
-export function mountUrl(shared: SharedHost, prefix: string, hasCertificate: boolean): string {
-  return `${shared.url ?? `${shared.tls || hasCertificate ? 'https' : 'http'}://${shared.host}`}${prefix}/`;
+export function mountUrl(shared: SharedHost, prefix: string, usesHttps: boolean): string {
+  return `${shared.url ?? `${shared.tls || usesHttps ? 'https' : 'http'}://${shared.host}`}${prefix}/`;
 }
 
 /** What `tag-template` makes of a Route's name. */

@@ -4,9 +4,10 @@ import { ROUTE_LABEL } from '../objects/kingress.ts';
 import { INGRESS_CLASS } from '../objects/names.ts';
 import type { Route, RouteStatus } from '../objects/route.ts';
 import { isClusterLocalName } from './external-name.ts';
+import type { Host } from './host.ts';
 import { mountUrl, placeMount, taggedName } from './mount.ts';
 import type { Facts, Router } from './router.ts';
-import { hasCertificate } from './verdict.ts';
+import { usesHttps } from './verdict.ts';
 
 /** A JSON map from each URL that we show to the one that Serving had set. Stored in users' clusters. */
 export const REPLACED_URLS_ANNOTATION = 'portico.knative.dev/replaced-urls';
@@ -15,24 +16,25 @@ const replacedUrls = z.record(z.string(), z.string());
 
 export interface Publication {
   readonly status: RouteStatus;
-  /** Another object holds one of its paths. */
-  readonly withheld: boolean;
+  /** The sections of the table that the answer depends on, by `sectionKey`. */
+  readonly sections: ReadonlySet<string>;
+}
+
+export function sectionKey(host: string, mount = ''): string {
+  return host + mount;
 }
 
 /** The status that a Route should show. It gives the same for Serving's status and for its own result. */
 export function publish(route: Route, router: Router, facts: Facts): Publication {
-  const { [REPLACED_URLS_ANNOTATION]: recorded, ...annotations } = route.status.annotations ?? {};
-  const originals = readReplaced(recorded);
   const ours = (route.ingressClass ?? facts.network.ingressClass) === INGRESS_CLASS;
   const sharedHosts = ours && facts.settings['publish-url'] ? facts.settings['shared-hosts'] : [];
   const { namespace, name } = route;
   // Serving adds these to the KIngress, where a path template may read them.
   const labels = { ...route.labels, [ROUTE_LABEL]: name, 'serving.knative.dev/routeNamespace': namespace };
   const replaced = new Map<string, string>();
-  let withheld = false;
+  const sections = new Set<string>();
 
-  const show = (url: string, tag: string): string => {
-    const original = originals.get(url) ?? url;
+  const status = mapUrls(unpublish(route.status), (original, tag) => {
     const host = URL.parse(original)?.hostname;
     if (!host || isClusterLocalName(host, facts.installation)) return original;
     const tagged = tag ? taggedName(name, tag, facts) : name;
@@ -40,26 +42,46 @@ export function publish(route: Route, router: Router, facts: Facts): Publication
     for (const shared of sharedHosts) {
       const placement = placeMount(shared, target, facts);
       if (!('prefix' in placement)) continue;
-      const holder = router.hosts.get(shared.host)?.holderOf(placement.prefix);
-      const shown = mountUrl(shared, placement.prefix, hasCertificate(shared.host, router, facts));
-      if (holder && holder.kingress.id !== route.id) withheld = true;
-      else if (!replaced.has(shown)) {
-        replaced.set(shown, original);
-        return shown;
-      }
+      sections.add(sectionKey(shared.host)).add(sectionKey(shared.host, placement.prefix));
+      if (heldByAnother(router.hosts.get(shared.host), placement.prefix, route)) continue;
+      const shown = mountUrl(shared, placement.prefix, usesHttps(shared.host, router, facts));
+      // During a gradual rollout a tag is listed once for each of its revisions.
+      if ((replaced.get(shown) ?? original) !== original) continue;
+      replaced.set(shown, original);
+      return shown;
     }
     return original;
-  };
+  });
 
-  const { url, traffic } = route.status;
-  const shown = {
-    ...(url && { url: show(url, '') }),
+  if (replaced.size === 0) return { status, sections };
+  const record = { [REPLACED_URLS_ANNOTATION]: JSON.stringify(Object.fromEntries(replaced)) };
+  return { status: { ...status, annotations: { ...status.annotations, ...record } }, sections };
+}
+
+/** The status as Serving wrote it. */
+export function unpublish({ annotations: all, ...urls }: RouteStatus): RouteStatus {
+  const { [REPLACED_URLS_ANNOTATION]: recorded, ...annotations } = all ?? {};
+  const originals = readReplaced(recorded);
+  const restored = mapUrls(urls, (url) => originals.get(url) ?? url);
+  return Object.keys(annotations).length > 0 ? { ...restored, annotations } : restored;
+}
+
+function mapUrls(status: RouteStatus, change: (url: string, tag: string) => string): RouteStatus {
+  const { url, traffic } = status;
+  return {
+    ...status,
+    ...(url && { url: change(url, '') }),
     ...(traffic && {
-      traffic: traffic.map((each) => (each.url && each.tag ? { ...each, url: show(each.url, each.tag) } : each)),
+      traffic: traffic.map((each) => (each.url && each.tag ? { ...each, url: change(each.url, each.tag) } : each)),
     }),
   };
-  if (replaced.size > 0) annotations[REPLACED_URLS_ANNOTATION] = JSON.stringify(Object.fromEntries(replaced));
-  return { status: { ...shown, ...(Object.keys(annotations).length > 0 && { annotations }) }, withheld };
+}
+
+/** Another namespace's rule at the mount's root gives way to the mount; one of the same namespace keeps its key. */
+function heldByAnother(host: Host | undefined, prefix: string, { id, namespace }: Route): boolean {
+  const holder = host?.holderOf(prefix)?.kingress.id ?? id;
+  const rivals = host?.won.filter((rule) => rule.path === `${prefix}/` && rule.namespace === namespace) ?? [];
+  return holder !== id || rivals.some(({ visibility, headers }) => visibility === 'ExternalIP' && headers.length === 0);
 }
 
 function readReplaced(recorded: string | undefined): Map<string, string> {
