@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { Command } from 'commander';
 import { CONTROLLER_PORTS } from '../objects/names.ts';
-import { portOption, wholeNumber } from './options.ts';
+import { examples, portOption, wholeNumber } from './options.ts';
 import { stopOnSignal } from './signals.ts';
 
 interface Options {
@@ -24,6 +24,14 @@ export function controllerCommand(): Command {
     .addOption(portOption('--metrics-port', '/metrics, /healthz and /readyz', CONTROLLER_PORTS.metrics))
     .addOption(portOption('--debug-port', '/debug/, on loopback', CONTROLLER_PORTS.debug))
     .option('--cluster-linger <seconds>', 'how long gateways keep an unused backend (default: 30)', wholeNumber(3600))
+    .addHelpText(
+      'after',
+      examples({
+        'As the Deployment in config/ runs it': 'net-portico controller',
+        'From outside a cluster, beside other programs':
+          'net-portico controller --context kind-kind --metrics-port 9091',
+      }),
+    )
     .action(run);
 }
 

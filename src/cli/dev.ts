@@ -1,12 +1,13 @@
 import { existsSync } from 'node:fs';
 import { Command } from 'commander';
-import { GATEWAY_PORTS } from '../objects/names.ts';
-import { portOption } from './options.ts';
+import { CONTROLLER_PORTS, GATEWAY_PORTS } from '../objects/names.ts';
+import { examples, portOption, wholeNumber } from './options.ts';
 import { stopOnSignal } from './signals.ts';
 
 interface Options {
   readonly port: number;
-  readonly httpsPort: number;
+  readonly httpsPort?: number;
+  readonly debugPort?: number;
 }
 
 export function devCommand(): Command {
@@ -14,7 +15,19 @@ export function devCommand(): Command {
     .description('serve a watched folder of manifests through a real Envoy, on loopback')
     .argument('<dir>', 'KIngresses, Services, EndpointSlices, Secrets and config-portico')
     .addOption(portOption('--port', 'HTTP; 0 picks a free port', GATEWAY_PORTS.http))
-    .addOption(portOption('--https-port', 'HTTPS; 0 picks a free port', GATEWAY_PORTS.https))
+    .option('--https-port <port>', `HTTPS (default: ${GATEWAY_PORTS.https}, if it is free)`, wholeNumber(65535))
+    .option(
+      '--debug-port <port>',
+      `the debug page (default: ${CONTROLLER_PORTS.debug}, if it is free)`,
+      wholeNumber(65535),
+    )
+    .addHelpText(
+      'after',
+      examples({
+        'Serve the examples, and edit them while they run': 'net-portico dev examples/',
+        'When port 8080 is taken': 'net-portico dev manifests/ --port 8081',
+      }),
+    )
     .action(run);
 }
 

@@ -4,6 +4,10 @@ import { Command } from 'commander';
 import { z } from 'zod';
 import { controllerCommand } from './controller.ts';
 import { devCommand } from './dev.ts';
+import { doctorCommand, explainCommand, routesCommand, statusCommand } from './inspect.ts';
+import { examples } from './options.ts';
+import { renderCommand } from './render.ts';
+import { printable } from './terminal.ts';
 
 const { version } = z
   .object({ version: z.string() })
@@ -13,12 +17,37 @@ const { version } = z
 const program = new Command('net-portico')
   .description('A Knative ingress plugin that gives every Service a path on one shared host.')
   .version(version)
-  .addCommand(controllerCommand())
-  .addCommand(devCommand());
+  .addHelpText(
+    'after',
+    examples({
+      'Why does this URL give 404?': 'net-portico explain https://apps.example.com/shop/cart/',
+      'Is the installation sound?': 'net-portico doctor',
+      'Try it without a cluster': 'net-portico dev examples/',
+      'Check manifests in CI': 'net-portico render manifests/',
+      "A command's options, examples and exit status": 'net-portico explain --help',
+    }),
+  )
+  .showHelpAfterError('(--help shows examples)')
+  // Status 1 means that a command found a problem, so a mistyped one must not give it.
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
+
+const commands = [
+  explainCommand,
+  routesCommand,
+  statusCommand,
+  doctorCommand,
+  renderCommand,
+  devCommand,
+  controllerCommand,
+];
+for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : 2));
 
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`net-portico: ${error instanceof Error ? error.message : error}`);
+  console.error(printable(`net-portico: ${error instanceof Error ? error.message : error}`));
   process.exit(2);
 }

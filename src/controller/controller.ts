@@ -2,6 +2,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import type { Server } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import type { Logger } from 'pino';
+import { debugServer } from '../debug/server.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { EventRecorder } from '../kube/events.ts';
 import { Election } from '../kube/lease.ts';
@@ -101,12 +102,14 @@ export class Controller {
   /** Resolves once this replica serves. Until its caches are full, the xDS and webhook ports are closed. */
   async start(): Promise<void> {
     const { reconciler } = this;
-    const { ports, log } = this.#options;
+    const { ports, log, replica } = this.#options;
     await this.#listen(
       healthServer(reconciler.metrics.registry, () => this.#ready),
       ports.metrics,
       '--metrics-port',
     );
+    const debug = debugServer({ reconciler, replica, log, isReady: () => this.#ready });
+    await this.#listen(debug, ports.debug, '--debug-port', '127.0.0.1');
 
     const xds = createTlsServer({ ALPNProtocols: ['h2'], noDelay: true }, (socket) => reconciler.xds.accept(socket));
     const webhook = createHttpsServer((request, response) => admit(request, response, reconciler));
@@ -146,9 +149,9 @@ export class Controller {
     this.#options.client.close();
   }
 
-  async #listen(server: Server, port: number, flag: string): Promise<void> {
+  async #listen(server: Server, port: number, flag: string, host?: string): Promise<void> {
     this.#servers.push(server);
-    await listen(server, { port, flag });
+    await listen(server, { port, flag, host });
   }
 
   async #fillCaches(): Promise<void> {

@@ -1,8 +1,9 @@
-import { createServer } from 'node:net';
+import { createServer, type Server } from 'node:net';
 import type { Logger } from 'pino';
+import { debugServer } from '../debug/server.ts';
 import { listen } from '../net/listen.ts';
 import { idOf } from '../objects/manifest.ts';
-import type { GatewayPorts } from '../objects/names.ts';
+import { CONTROLLER_PORTS, GATEWAY_PORTS, type GatewayPorts } from '../objects/names.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { parseSettings, type Settings } from '../settings/settings.ts';
 import { Folder } from './folder.ts';
@@ -14,7 +15,9 @@ export interface DevOptions {
   readonly path: string;
   /** 0 picks a free one. */
   readonly port: number;
-  readonly httpsPort: number;
+  /** Without one, the usual port, or a free one if that is taken. */
+  readonly httpsPort?: number;
+  readonly debugPort?: number;
   readonly log: Logger;
   print(text: string): void;
   onCrash(error: Error): void;
@@ -28,17 +31,23 @@ export interface Dev {
 const LOCALHOST = parseSettings({ 'shared-hosts': 'localhost' }).settings?.['shared-hosts'] ?? [];
 const PRINT_DELAY_MS = 30;
 
+function listenOn(server: Server, port: number | undefined, usual: number, flag: string): Promise<number> {
+  const attempt = listen(server, { port: port ?? usual, host: LOOPBACK, flag });
+  return port === undefined ? attempt.catch(() => listen(server, { port: 0, host: LOOPBACK })) : attempt;
+}
+
 /** Envoy shares a port with another Envoy without complaint, so each is tried here first. */
 async function reservePorts({ port, httpsPort }: DevOptions): Promise<GatewayPorts> {
-  const servers: ReturnType<typeof createServer>[] = [];
-  const reserve = (wanted = 0, flag?: string) => {
+  const servers: Server[] = [];
+  const reserve = (wanted: number | undefined, usual = 0, flag = '') => {
     const server = createServer();
     servers.push(server);
-    return listen(server, { port: wanted, host: LOOPBACK, flag });
+    return listenOn(server, wanted, usual, flag);
   };
   try {
-    const [http, https] = [await reserve(port, '--port'), await reserve(httpsPort, '--https-port')];
-    return { http, https, localHttp: await reserve(), localHttps: await reserve(), probe: await reserve() };
+    const http = await reserve(port, GATEWAY_PORTS.http, '--port');
+    const https = await reserve(httpsPort, GATEWAY_PORTS.https, '--https-port');
+    return { http, https, localHttp: await reserve(0), localHttps: await reserve(0), probe: await reserve(0) };
   } finally {
     for (const server of servers) server.close();
   }
@@ -62,16 +71,20 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   const api = new MemoryApi();
   api.on('event', ({ subject, message }) => subject.kind !== 'Ingress' && log.warn(`${idOf(subject)}: ${message}`));
   const folder = new Folder(path, api);
-  const report = (errors: readonly string[]) => {
-    for (const error of errors) log.error(error);
-  };
-  await folder.watch(report);
-  report(await folder.load());
+  await folder.watch((fault) => log.error(fault));
 
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
   const onOutput = (text: string) => print(text.trimEnd());
   const { reconciler, errors, stop } = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
-  report([...errors].map(([key, error]) => `${folder.sourceOf(key)}: ${error}`));
+  const debug = debugServer({ reconciler, replica: 'dev', log, isReady: () => true });
+  const debugPort = await listenOn(debug, options.debugPort, CONTROLLER_PORTS.debug, '--debug-port').catch(
+    async (error) => {
+      await stop();
+      throw error;
+    },
+  );
+  print(`Debug page: http://localhost:${debugPort}/debug/`);
+  for (const [key, error] of errors) log.error(`${folder.sourceOf(key)}: ${error}`);
   if (reconciler.inputs.kingresses.all.size === 0) log.warn(`${path} holds no KIngress yet`);
 
   let printed = new Map<string, string>();
@@ -88,6 +101,7 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     reconciler,
     async stop() {
       folder.stop();
+      debug.close().closeAllConnections();
       await stop();
       clearTimeout(timer);
     },

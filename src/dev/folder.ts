@@ -1,13 +1,10 @@
-import { watch } from 'node:fs';
-import { stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { normalize } from 'node:path';
 import PQueue from 'p-queue';
 import { readManifestPath } from '../files/manifests.ts';
 import { ExampleBackends } from './example-backends.ts';
+import { watchTree } from './folder-watch.ts';
 import { type MemoryApi, objectKey } from './memory-api.ts';
-
-/** An editor saves in several steps. */
-const SETTLE_MS = 60;
+import { overlooked } from './overlooked.ts';
 
 /** Keeps a MemoryApi equal to a folder of manifests. */
 export class Folder {
@@ -20,7 +17,7 @@ export class Folder {
   #unwatch = () => {};
 
   constructor(path: string, api: MemoryApi) {
-    this.#path = path;
+    this.#path = normalize(path);
     this.#api = api;
   }
 
@@ -29,9 +26,9 @@ export class Folder {
   }
 
   /** Returns what could not be read. The objects of a file with an error stay as they were. */
-  async load(): Promise<string[]> {
+  async #load(): Promise<string[]> {
     const { manifests, errors } = await readManifestPath(this.#path);
-    const faults = [...errors];
+    const faults = [...errors, ...overlooked(manifests)];
     const sources = new Map<string, string>();
     const slices = await this.#backends.slicesFor(
       manifests.map(({ manifest }) => manifest),
@@ -44,31 +41,34 @@ export class Folder {
     }
     for (const [key, source] of this.#sources) {
       if (sources.has(key)) continue;
-      const file = source.replace(/:\d+$/, '');
-      if (errors.some((error) => error.startsWith(file))) sources.set(key, source);
+      if (errors.some((error) => concerns(error, source))) sources.set(key, source);
       else this.#api.delete(key);
     }
     this.#sources = sources;
     return faults;
   }
 
-  async watch(onLoad: (errors: string[]) => void): Promise<void> {
-    // A file is watched through its folder, because saving often replaces it.
-    const recursive = (await stat(this.#path)).isDirectory();
-    let timer: NodeJS.Timeout | undefined;
-    const watcher = watch(recursive ? this.#path : dirname(this.#path), { recursive }, () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.#loads.add(async () => onLoad(await this.load())), SETTLE_MS);
-    });
-    watcher.on('error', (error) => onLoad([`${this.#path}: ${error.message}`]));
-    this.#unwatch = () => {
-      clearTimeout(timer);
-      watcher.close();
-    };
+  /** Resolves after the first load. A fault is reported when it appears, and not at each later save. */
+  async watch(onFault: (fault: string) => void): Promise<void> {
+    let known = new Set<string>();
+    const reload = () =>
+      this.#loads.add(async () => {
+        const faults = await this.#load();
+        for (const fault of faults) if (!known.has(fault)) onFault(fault);
+        known = new Set(faults);
+      });
+    this.#unwatch = watchTree(this.#path, reload, (error) => onFault(`${this.#path}: ${error.message}`));
+    await reload();
   }
 
   stop(): void {
     this.#unwatch();
     this.#backends.stop();
   }
+}
+
+/** Whether an error is about the file of a `file:line`, or a folder above it. An example's slice has no file. */
+function concerns(error: string, source: string): boolean {
+  const place = /^(.*?)\/?(?::\d+)?: /.exec(error)?.[1];
+  return source === '' || source.startsWith(`${place}:`) || source.startsWith(`${place}/`);
 }

@@ -4,17 +4,27 @@ import type { Reconciler } from '../reconciler/reconciler.ts';
 import { ANY_HOST } from '../routing/rule.ts';
 import { type ServedRule, verdictOn } from '../routing/verdict.ts';
 
+function shellWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
 /** What `dev` prints of each KIngress, by id, once there is something to say. */
 export function summarize({ inputs, config }: Reconciler): Map<string, string> {
   const { kingresses, router, facts } = inputs;
   const { ports } = config;
 
-  const howToReach = ({ host, rule }: ServedRule): string => {
+  const howToReach = ({ host, rule, secret }: ServedRule): string => {
     const name = host === ANY_HOST ? 'localhost' : host;
     const port = rule.visibility === 'ClusterLocal' ? ports.localHttp : ports.http;
+    const headers = rule.headers.map(([key, value]) => ` -H ${shellWord(`${key}: ${value}`)}`).join('');
+    // Envoy's redirect would keep the port of plain HTTP.
+    if (rule.redirectToHttps && (secret || config.defaultSecrets.external)) {
+      return `curl -k${headers} --resolve ${name}:${ports.https}:127.0.0.1 https://${name}:${ports.https}${rule.path}`;
+    }
     // Browsers and curl resolve every name under .localhost by themselves.
-    if (name === 'localhost' || name.endsWith('.localhost')) return `http://${name}:${port}${rule.path}`;
-    return `curl -H 'Host: ${name}' http://localhost:${port}${rule.path}`;
+    const resolves = name === 'localhost' || name.endsWith('.localhost');
+    if (resolves) return `${headers && `curl${headers} `}http://${name}:${port}${rule.path}`;
+    return `curl -H 'Host: ${name}'${headers} http://localhost:${port}${rule.path}`;
   };
 
   const blocks = new Map<string, string>();

@@ -43,11 +43,16 @@ const listSchema = z.object({
 export function readManifests(content: string | Buffer, source: string): ManifestSet {
   const found: ManifestSet = { manifests: [], errors: [] };
   collect(content, source, found);
-  return withoutDuplicates(found);
+  return placed(found, 'default');
 }
 
 /** Reads a file, or the YAML and JSON files below a folder in the order of their names. */
-export async function readManifestPath(path: string): Promise<ManifestSet> {
+export function readManifestPath(path: string): Promise<ManifestSet> {
+  return readManifestPaths([path]);
+}
+
+/** `-` is standard input. `namespace` is for the objects that name none. */
+export async function readManifestPaths(paths: readonly string[], namespace = 'default'): Promise<ManifestSet> {
   const found: ManifestSet = { manifests: [], errors: [] };
   const visited = new Set<string>();
 
@@ -64,19 +69,31 @@ export async function readManifestPath(path: string): Promise<ManifestSet> {
         for (const name of (await readdir(entry)).sort()) {
           if (!HIDDEN_OR_BACKUP.test(name)) await visit(join(entry, name), false);
         }
-      } else if (named || (wanted && stats.isFile())) collect(await readBounded(entry), entry, found);
+      } else if (named || (wanted && stats.isFile())) {
+        collect(await readBounded(createReadStream(entry)), entry, found);
+      }
     } catch (error) {
       if (wanted || folder) found.errors.push(`${entry}: cannot be read: ${systemReason(error)}`);
     }
   }
 
-  await visit(path, true);
-  return withoutDuplicates(found);
+  for (const path of paths) {
+    if (path === '-') collect(await readBounded(process.stdin), 'stdin', found);
+    else await visit(path, true);
+  }
+  return placed(found, namespace);
 }
 
-/** Reads one byte past the limit and no more. A pipe has no size to ask for. */
-async function readBounded(file: string): Promise<Buffer> {
-  return Buffer.concat(await createReadStream(file, { end: MAX_FILE_BYTES }).toArray());
+/** Stops just past the limit. A pipe has no size to ask for. */
+async function readBounded(stream: AsyncIterable<Buffer>): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    chunks.push(chunk);
+    size += chunk.length;
+    if (size > MAX_FILE_BYTES) break;
+  }
+  return Buffer.concat(chunks);
 }
 
 function systemReason(error: unknown): string {
@@ -130,14 +147,15 @@ function toManifest(value: object): Manifest | string {
   });
   if (!data) return error.issues.map(({ path, message }) => `${z.core.toDotPath(path)} ${message}`).join('; ');
   if (!data.metadata.name) return 'metadata.name is empty';
-  if (CLUSTER_SCOPED.test(data.kind)) delete data.metadata.namespace;
-  else data.metadata.namespace ||= 'default';
   return data;
 }
 
-function withoutDuplicates({ manifests, errors }: ManifestSet): ManifestSet {
+/** Gives each object its namespace, and keeps the first of two that then have one name. */
+function placed({ manifests, errors }: ManifestSet, namespace: string): ManifestSet {
   const sources = new Map<string, string>();
   const unique = manifests.filter(({ manifest: { apiVersion, kind, metadata }, source }) => {
+    if (CLUSTER_SCOPED.test(kind)) delete metadata.namespace;
+    else metadata.namespace ||= namespace;
     const name = `${kind} "${idOf(metadata)}"`;
     const key = `${apiVersion.slice(0, apiVersion.indexOf('/') + 1)}${name}`;
     const first = sources.get(key);

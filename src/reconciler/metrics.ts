@@ -1,5 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { RESOURCE_TYPES } from '../envoy/resources.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
+import { INTERNAL_SERVICE } from '../objects/names.ts';
 import { isCurrent } from '../readiness/status.ts';
 import { operatorSecrets } from './gateway-config.ts';
 import type { Inputs } from './inputs.ts';
@@ -43,8 +45,16 @@ export function createMetrics(source: Gauges) {
     firstExpiries(inputs),
   );
   gauge('connected_gateways', 'Gateways with an xDS stream to this replica.', source.connectedGateways);
+  gauge('ready_gateways', 'Gateway pods that take traffic, whichever replica configures them.', () => {
+    const service = `${inputs.facts.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
+    return inputs.endpoints.readyPods(service, false).length;
+  });
   gauge('leader', '1 while this replica holds the Lease.', () => Number(source.leading()));
   gauge('settings_valid', '0 while config-portico is refused.', () => Number(inputs.keeper.errors.length === 0));
+
+  const nacks = counter('xds_nacks_total', 'Resources that a gateway refused.', 'type');
+  // Prometheus sees no increase in a series that is born at 1, and the first NACK is the one to alert on.
+  for (const type of RESOURCE_TYPES) nacks.inc({ type }, 0);
 
   return {
     registry,
@@ -58,7 +68,7 @@ export function createMetrics(source: Gauges) {
     }),
     pushes: counter('xds_pushes_total', 'xDS responses sent.', 'type'),
     pushedBytes: counter('xds_pushed_bytes_total', 'Bytes of xDS resources sent.', 'type'),
-    nacks: counter('xds_nacks_total', 'Resources that a gateway refused.', 'type'),
+    nacks,
     probes: counter('probes_total', 'Probes sent to gateways.', 'result'),
     watchRestarts: counter('watch_restarts_total', 'Watches that had to be reopened.', 'kind', 'reason'),
   };

@@ -15,7 +15,11 @@ export interface Request {
 
 export type Answer =
   | { readonly outcome: 'bad request' }
-  | { readonly outcome: 'no route'; readonly path: string }
+  /** `path` is the request's, normalised. */
+  | (Decision & { readonly path: string });
+
+type Decision =
+  | { readonly outcome: 'no route' }
   | { readonly outcome: 'redirect'; readonly rule: Rule; readonly status: 301 | 308; readonly location: string }
   /** `target` is the path and query that the application sees. */
   | { readonly outcome: 'forward'; readonly rule: Rule; readonly target: string };
@@ -24,8 +28,10 @@ export function lookup(router: Router, request: Request): Answer {
   const queryAt = request.target.includes('?') ? request.target.indexOf('?') : request.target.length;
   const query = request.target.slice(queryAt);
   const path = normalizePath(request.target.slice(0, queryAt));
-  if (path === undefined) return { outcome: 'bad request' };
+  return path === undefined ? { outcome: 'bad request' } : { ...decide(router, request, path, query), path };
+}
 
+function decide(router: Router, request: Request, path: string, query: string): Decision {
   const host = router.hosts.get(normalizeHost(request.host));
   const section = (host && !host.isEmpty ? host : router.hosts.get(ANY_HOST))?.sectionFor(path);
   const rule = section?.rules.find(
@@ -34,7 +40,7 @@ export function lookup(router: Router, request: Request): Answer {
       (each.addsSlash ? path === each.path : path.startsWith(each.path)) &&
       each.headers.every(([name, value]) => request.headers[name] === value),
   );
-  if (!rule) return { outcome: 'no route', path };
+  if (!rule) return { outcome: 'no route' };
 
   if (rule.addsSlash) {
     return { outcome: 'redirect', rule, status: 308, location: `${request.scheme}://${request.host}${path}/${query}` };

@@ -1,0 +1,102 @@
+// The commands that ask a running net-portico.
+import { Command, Option } from 'commander';
+import { CONTROLLER_PORTS, DEFAULT_INSTALLATION } from '../objects/names.ts';
+import { examples, outputOption, portOption } from './options.ts';
+
+export interface InspectOptions {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespace?: string;
+  readonly systemNamespace: string;
+  readonly gatewayNamespace: string;
+  readonly dev?: true;
+  readonly debugPort: number;
+  readonly output: 'text' | 'json';
+}
+
+const work = () => import('./inspections.ts');
+
+function inspecting(name: string, description: string): Command {
+  return new Command(name)
+    .description(description)
+    .option('-n, --namespace <name>', 'only the KIngresses of this namespace (default: all)')
+    .addOption(new Option('-A, --all-namespaces').hideHelp())
+    .addOption(outputOption())
+    .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it)")
+    .option('--context <name>', "the kubeconfig's context")
+    .option('--system-namespace <name>', "the controller's namespace", DEFAULT_INSTALLATION.systemNamespace)
+    .addOption(
+      new Option('--dev', 'ask `dev` on this machine (default: when there is no kubeconfig)').conflicts([
+        'kubeconfig',
+        'context',
+      ]),
+    )
+    .addOption(portOption('--debug-port', 'the debug port of the controller, or of `dev`', CONTROLLER_PORTS.debug));
+}
+
+export function explainCommand(): Command {
+  const help = examples(
+    {
+      'Why does this URL give 404?': 'net-portico explain https://apps.example.com/shop/cart/',
+      'Which revision does a tag header reach?':
+        "net-portico explain https://apps.example.com/shop/search/ -H 'Knative-Serving-Tag: canary'",
+      'A call from one pod to another': 'net-portico explain http://cart.shop.svc.cluster.local',
+      'Against `npm start`': 'net-portico explain --dev http://localhost:8080/shop/cart/',
+    },
+    '0 if the request is forwarded or redirected; 1 if not',
+  );
+  return inspecting('explain', 'follow a request through the gateway, or say why it goes nowhere')
+    .argument('<url>', 'as a client would ask for it; no request is sent to it')
+    .option(
+      '-H, --header <line>',
+      'a request header, as "Name: value"; may be repeated',
+      (line, lines: string[] = []) => [...lines, line],
+    )
+    .addOption(
+      new Option('--listener <side>', 'where it arrives (default: by its host)').choices(['external', 'local']),
+    )
+    .addHelpText('after', help)
+    .action(async (url, options) => (await work()).explain(url, options));
+}
+
+export function routesCommand(): Command {
+  const help = examples(
+    {
+      'Everything that is served': 'net-portico routes',
+      'The public URLs of one namespace': 'net-portico routes -n shop --external',
+      'The URLs that are not Ready': `net-portico routes -o json | jq -r '.routes[] | select(.state != "ready").url'`,
+    },
+    '0 if a controller answered',
+  );
+  return inspecting('routes', 'list each URL with its KIngress, backends and readiness')
+    .option('--external', 'leave out cluster-local routes')
+    .addHelpText('after', help)
+    .action(async (options) => (await work()).routes(options));
+}
+
+export function statusCommand(): Command {
+  const help = examples(
+    {
+      'Are the gateways in sync, and what is not Ready?': 'net-portico status',
+      'Wait for one namespace, in a script': 'until net-portico status -n shop >/dev/null; do sleep 2; done',
+    },
+    '0 if all is Ready and every gateway is connected and has refused nothing; 1 if not',
+  );
+  return inspecting('status', 'show the gateways, their sync state, and what is not Ready')
+    .addHelpText('after', help)
+    .action(async (options) => (await work()).status(options));
+}
+
+export function doctorCommand(): Command {
+  const help = examples(
+    {
+      'After installing, or when nothing works': 'net-portico doctor',
+      'The faults of another cluster': `net-portico doctor --context prod -o json | jq '.findings[] | select(.level != "ok")'`,
+    },
+    '0 if there are warnings at most; 1 if there is an error',
+  );
+  return inspecting('doctor', 'check an installation, and print the fix beside each finding')
+    .option('--gateway-namespace <name>', "the gateways' namespace", DEFAULT_INSTALLATION.gatewayNamespace)
+    .addHelpText('after', help)
+    .action(async (options) => (await work()).doctor(options));
+}

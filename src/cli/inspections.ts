@@ -1,0 +1,110 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { z } from 'zod';
+import { checkInstallation } from '../debug/doctor/installation.ts';
+import { checkService } from '../debug/doctor/service.ts';
+import { isHealthy, mergeStatuses } from '../debug/fleet.ts';
+import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
+import { explanationSchema, routesSchema, statusSchema } from '../debug/reports.ts';
+import { KubeClient } from '../kube/client.ts';
+import { findCredentials } from '../kube/credentials.ts';
+import { CONTROLLER_NAME, DEFAULT_INSTALLATION } from '../objects/names.ts';
+import type { InspectOptions } from './inspect.ts';
+import { explanationText, findingsText, routesText, statusText } from './listings.ts';
+import { print, warn } from './terminal.ts';
+
+async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {
+  if (dev) return undefined;
+  try {
+    const credentials = await findCredentials({ kubeconfig, context });
+    return { credentials, client: new KubeClient(credentials) };
+  } catch (error) {
+    const chosen = kubeconfig || context || process.env.KUBECONFIG;
+    if (chosen || !(error instanceof Error) || !error.message.startsWith('no kubeconfig')) throw error;
+    const connection = await replicaOnThisMachine(debugPort)
+      .connect()
+      .catch(() => {
+        throw new Error(`${error.message}; nor does "net-portico dev" listen on port ${debugPort}`);
+      });
+    connection.destroy();
+    return undefined;
+  }
+}
+
+async function findReplicas(cluster: Awaited<ReturnType<typeof findCluster>>, options: InspectOptions) {
+  const { systemNamespace: namespace, debugPort: port } = options;
+  return cluster ? replicasInCluster(cluster, { namespace, port }) : [replicaOnThisMachine(port)];
+}
+
+function pathOf(route: string, { namespace }: InspectOptions, query = new URLSearchParams()): string {
+  if (namespace) query.set('namespace', namespace);
+  return `/debug/${route}?${query}`;
+}
+
+/** At least one answer. */
+async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodType<T>): Promise<Answers<T>> {
+  const cluster = await findCluster(options);
+  const replicas: Replica[] = await findReplicas(cluster, options).finally(() => cluster?.client.close());
+  const found = await askAll(replicas, path, schema);
+  if (found.answers.length > 0) return found;
+  const none = `no pod of ${CONTROLLER_NAME} runs in namespace "${options.systemNamespace}"; run net-portico doctor`;
+  throw new Error(found.failures.join('\n') || none);
+}
+
+/** Replicas agree, but for a change that is on its way, or a refusal that only one has heard: so the worst counts. */
+function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => number): T {
+  const [worst, ...others] = answers.toSorted((a, b) => faults(b.report) - faults(a.report));
+  if (!worst) throw new Error('no replica answered');
+  for (const failure of failures) warn(failure);
+  for (const { replica } of others.filter(({ report }) => !isDeepStrictEqual(report, worst.report))) {
+    warn(`this is the answer of ${worst.replica}, and ${replica} gives another; if that lasts, run net-portico status`);
+  }
+  return worst.report;
+}
+
+export async function explain(url: string, options: InspectOptions & { header?: string[]; listener?: string }) {
+  const query = new URLSearchParams({ url, listener: options.listener ?? '' });
+  for (const line of options.header ?? []) query.append('header', line);
+  const answers = await inquire(options, pathOf('explain', options, query), explanationSchema);
+  const explanation = worstOf(answers, ({ served, reasons }) => (served ? reasons.length : 1000));
+  print(options.output, explanation, explanationText);
+  process.exitCode = explanation.served ? 0 : 1;
+}
+
+export async function routes(options: InspectOptions & { external?: true }) {
+  const answers = await inquire(options, pathOf('routes', options), routesSchema);
+  const table = worstOf(answers, (report) => report.routes.filter(({ state }) => state === 'failed').length);
+  const shown = table.routes.filter(({ visibility }) => !options.external || visibility === 'ExternalIP');
+  if (shown.length === 0) warn(`no route is served${options.namespace ? ` for namespace "${options.namespace}"` : ''}`);
+  print(options.output, { routes: shown }, routesText);
+}
+
+export async function status(options: InspectOptions) {
+  const fleet = mergeStatuses(await inquire(options, pathOf('status', options), statusSchema));
+  const healthy = isHealthy(fleet);
+  print(options.output, { healthy, ...fleet }, statusText);
+  process.exitCode = healthy ? 0 : 1;
+}
+
+export async function doctor(options: InspectOptions) {
+  const { systemNamespace, gatewayNamespace } = options;
+  const installation = { ...DEFAULT_INSTALLATION, systemNamespace, gatewayNamespace };
+  const path = pathOf('status', options);
+  const cluster = await findCluster(options);
+  const findings = cluster ? await checkInstallation(cluster.client, installation) : [];
+  const answers = cluster
+    ? await findReplicas(cluster, options)
+        .then((replicas) => askAll(replicas, path, statusSchema))
+        .catch((error: Error) => ({ answers: [], failures: [error.message] }))
+        .finally(() => cluster.client.close())
+    : await inquire({ ...options, dev: true }, path, statusSchema);
+
+  const fleet = mergeStatuses(answers);
+  // The controller notices some of what was found above, where it comes with a command for its fix.
+  const isRepeat = ({ reason, message }: (typeof fleet.notices)[number]) =>
+    findings.some((found) =>
+      reason === 'NoExternalDomain' ? found.check === 'config-domain' : message.startsWith(found.message),
+    );
+  findings.push(...checkService({ ...fleet, notices: fleet.notices.filter((each) => !isRepeat(each)) }, installation));
+  print(options.output, { findings }, findingsText);
+  process.exitCode = findings.some(({ level }) => level === 'error') ? 1 : 0;
+}

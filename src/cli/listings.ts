@@ -1,0 +1,50 @@
+import type { Finding } from '../debug/doctor/finding.ts';
+import type { FleetStatus } from '../debug/fleet.ts';
+import type { Explanation, RouteReport } from '../debug/reports.ts';
+import { counted, describeHeaders, describeSplit, describeSync, rejectionsOf, stepsOf } from '../debug/wording.ts';
+import { columns } from './terminal.ts';
+
+export function explanationText(explanation: Explanation): string {
+  return `${explanation.url}: ${explanation.summary}\n\n${columns(stepsOf(explanation))}`;
+}
+
+export function routesText({ routes }: { routes: readonly RouteReport[] }): string {
+  const rows = routes.map((route) => [
+    route.url + describeHeaders(route),
+    route.visibility === 'ClusterLocal' ? 'local' : 'external',
+    route.owner,
+    route.state,
+    route.splits.map(describeSplit).join(', '),
+  ]);
+  return rows.length > 0 ? columns([['URL', 'LISTENER', 'KINGRESS', 'STATE', 'BACKENDS'], ...rows]) : '';
+}
+
+export function statusText(fleet: FleetStatus): string {
+  const { replicas, gateways, disconnected, notReady, kingresses } = fleet;
+  const pods = [
+    ...gateways.map((gateway) => [gateway.pod, gateway.version, gateway.replica, describeSync(gateway)]),
+    ...disconnected.map((pod) => [pod, '-', '-', 'not connected']),
+  ];
+  const troubles = notReady.map(({ kingress, reason, message }) => [kingress, reason, message]);
+  const paragraphs = [
+    `Controllers: ${replicas.map(({ name, leader }) => (leader ? `${name} (leader)` : name)).join(', ')}`,
+    replicas.some(({ leader }) => leader) ? '' : 'None of them leads, so no status is written.',
+    fleet.unreachable.join('\n'),
+    pods.length > 0 ? columns([['GATEWAY', 'ENVOY', 'CONTROLLER', 'SYNC'], ...pods]) : 'No gateway is connected.',
+    gateways.flatMap(rejectionsOf).join('\n'),
+    fleet.notices.map(({ reason, message }) => `${reason}: ${message}`).join('\n'),
+    `${counted(kingresses, 'KIngress', 'KIngresses')}, ${notReady.length} not Ready`,
+    troubles.length > 0 ? columns([['KINGRESS', 'REASON', 'MESSAGE'], ...troubles]) : '',
+  ];
+  return paragraphs.filter(Boolean).join('\n\n');
+}
+
+export function findingsText({ findings }: { findings: readonly Finding[] }): string {
+  const count = (wanted: Finding['level']) => counted(findings.filter(({ level }) => level === wanted).length, wanted);
+  const rows = findings.map(({ level, check, message, fix }) => [
+    level,
+    check,
+    fix ? `${message}\nfix: ${fix}` : message,
+  ]);
+  return `${columns(rows)}\n\n${count('error')}, ${count('warning')}`;
+}

@@ -1,0 +1,26 @@
+/** Tenants choose much of what is printed, and must not steer the operator's terminal with it. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+}
+
+export function print<T>(format: string, report: T, asText: (report: T) => string): void {
+  const text = format === 'text' ? printable(asText(report)) : JSON.stringify(report, undefined, 2);
+  if (text) process.stdout.write(`${text}\n`);
+}
+
+export function warn(message: string): void {
+  console.error(printable(`warning: ${message}`));
+}
+
+/** The last column is not padded, and its further lines stay under it. */
+export function columns(rows: readonly (readonly string[])[]): string {
+  const widths = rows.reduce<number[]>(
+    (most, row) => row.map((cell, index) => Math.max(most[index] ?? 0, cell.length)),
+    [],
+  );
+  const line = (row: readonly string[]) => {
+    const start = row.slice(0, -1).reduce((text, cell, index) => text + cell.padEnd((widths[index] ?? 0) + 2), '');
+    return (start + row.at(-1)?.replaceAll('\n', `\n${' '.repeat(start.length)}`)).trimEnd();
+  };
+  return rows.map(line).join('\n');
+}

@@ -1,0 +1,150 @@
+// The table holds only what is served. What a URL was meant to reach is found among the KIngresses themselves.
+import { distance } from 'fastest-levenshtein';
+import { type KIngress, ROUTE_LABEL } from '../objects/kingress.ts';
+import { INGRESS_CLASS } from '../objects/names.ts';
+import { describeProblem } from '../objects/problem.ts';
+import type { Request } from '../routing/lookup.ts';
+import { placeMount, type Target } from '../routing/mount.ts';
+import { sharedHostNamed, targetsOf } from '../routing/plan.ts';
+import { ANY_HOST, type Rule } from '../routing/rule.ts';
+import { verdictOn } from '../routing/verdict.ts';
+import { normalizeHost } from '../settings/hostname.ts';
+import type { SharedHost } from '../settings/shared-hosts.ts';
+import { renderTemplate } from '../settings/template.ts';
+import type { RouteReport } from './reports.ts';
+import type { Table } from './table.ts';
+
+const REASONS_SHOWN = 5;
+const UNKNOWN = '\0';
+
+export interface Miss {
+  readonly request: Request;
+  readonly host: string;
+  /** Normalised, without the query. */
+  readonly path: string;
+  readonly namespace: string | undefined;
+}
+
+/** A rule that matched may still not be the one that was meant: a shared host's catch-all takes what no mount does. */
+type Inquiry = Miss & { readonly matched: Rule | undefined };
+
+export function reasonsForMiss(table: Table, inquiry: Inquiry): string[] {
+  const { kingresses, facts } = table.reconciler.inputs;
+  const shared = sharedHostNamed(inquiry.host, facts);
+  const reasons = new Set<string>();
+  for (const { kingress } of kingresses.all.values()) {
+    if (reasons.size >= REASONS_SHOWN) break;
+    if (inquiry.namespace && kingress.namespace !== inquiry.namespace) continue;
+    if (kingress.id === inquiry.matched?.owner) continue;
+    for (const reason of asWritten(table, kingress, inquiry)) reasons.add(reason);
+    if (kingress.origin !== 'route') continue;
+    const reason = shared ? asMount(table, kingress, shared, inquiry) : asPublicHost(table, kingress, inquiry);
+    if (reason) reasons.add(reason);
+  }
+  return [...reasons];
+}
+
+/** Why a KIngress that names this host and path does not get the request. */
+function* asWritten(table: Table, kingress: KIngress, { request, host, path, matched }: Inquiry): Iterable<string> {
+  const subject = `KIngress "${kingress.id}"`;
+  for (const { hosts, visibility, http } of kingress.spec.rules) {
+    if (!hosts.some((each) => normalizeHost(each) === host)) continue;
+    for (const spec of http?.paths ?? []) {
+      const prefix = spec.path || '/';
+      if (!path.startsWith(prefix) || prefix.length < (matched?.path.length ?? 0)) continue;
+      const lacking = Object.entries(spec.headers ?? {}).filter(
+        ([name, { exact }]) => request.headers[name.toLowerCase()] !== exact,
+      );
+      const obstacle = obstacleOf(table, kingress);
+      if (visibility === 'ClusterLocal' && request.listener === 'external') {
+        yield `${subject} serves ${host}${prefix} cluster-locally only; call it from a pod, or make the rule ExternalIP`;
+      } else if (lacking.length > 0) {
+        const wanted = lacking.map(([name, { exact }]) => `"${name}: ${exact}"`).join(' and ');
+        yield `${subject} serves ${host}${prefix} only with the header ${wanted}`;
+      } else if (obstacle) yield `${subject} asks for ${host}${prefix}, but ${obstacle}`;
+      else if (!matched) yield* movedToMount(table, kingress);
+    }
+  }
+}
+
+function movedToMount({ reconciler }: Table, { id }: KIngress): string[] {
+  const { router, facts } = reconciler.inputs;
+  const [url] = facts.settings['per-service-hosts'] === 'drop' ? verdictOn(id, router, facts).urls : [];
+  return url ? [`per-service-hosts is "drop", so Service "${id}" has lost its own host; use ${url}`] : [];
+}
+
+function asMount(table: Table, kingress: KIngress, shared: SharedHost, { path, matched }: Inquiry) {
+  const { facts } = table.reconciler.inputs;
+  const targets = [...targetsOf(kingress, facts).values()];
+  const candidates = targets.length > 0 ? targets : [privateTarget(kingress)];
+  const target = candidates.find((each) => isMeant(each, shared, path, matched));
+  if (!target) return undefined;
+  const subject = `Service "${target.namespace}/${target.route}" is not mounted on ${shared.host}`;
+  if (targets.length === 0) return `${subject}: ${whyClusterLocal(table)}`;
+  const placement = placeMount(shared, target, facts);
+  if ('skipped' in placement) return `${subject}: ${placement.skipped}`;
+  if ('problem' in placement) return `${subject}: ${describeProblem(placement.problem)}`;
+  const obstacle = obstacleOf(table, kingress);
+  return obstacle && `${subject}: ${obstacle}`;
+}
+
+/** Whether a path lies under the mount that a target would have. A value that it lacks may be anything. */
+function isMeant(target: Target, { pathTemplate }: SharedHost, path: string, matched: Rule | undefined): boolean {
+  const wanted = renderTemplate(pathTemplate, (field) => {
+    if ('key' in field) return (field.field === 'Labels' ? target.labels : target.annotations)[field.key] || UNKNOWN;
+    return { Name: target.name, Namespace: target.namespace, Tag: target.tag, Domain: '' }[field.field] || UNKNOWN;
+  }).split('/');
+  const segments = path.split('/', wanted.length);
+  if (!wanted.every((each, index) => each === segments[index] || (each.includes(UNKNOWN) && segments[index])))
+    return false;
+  // With a value missing, only the Service's name sets it apart from all the others that lack one.
+  return !wanted.join().includes(UNKNOWN) || (!matched?.mount && segments.includes(target.name));
+}
+
+function privateTarget({ namespace, name, labels, annotations }: KIngress): Target {
+  const route = labels[ROUTE_LABEL] || name;
+  return { namespace, route, name: route, tag: '', host: '', labels, annotations };
+}
+
+/** A guess at the public host of a Service that has none. */
+function asPublicHost(table: Table, kingress: KIngress, { host, request, matched }: Inquiry) {
+  const { name, namespace } = privateTarget(kingress);
+  const resembles = ['.', '-'].some((joint) => host.startsWith(`${name}${joint}${namespace}.`));
+  if (matched || !resembles || request.listener === 'local' || host.includes('.svc')) return undefined;
+  if (kingress.spec.rules.some(({ visibility }) => visibility === 'ExternalIP')) return undefined;
+  return `Service "${namespace}/${name}" has no public host: ${whyClusterLocal(table)}`;
+}
+
+function whyClusterLocal({ reconciler: { inputs } }: Table): string {
+  return inputs.hasServing && inputs.facts.network.domains.length === 0
+    ? 'it is cluster-local, as every Service is until config-domain names a domain; add one, such as example.com: ""'
+    : 'it is cluster-local; remove its label networking.knative.dev/visibility, or give it a domain in config-domain';
+}
+
+function obstacleOf(table: Table, { id }: KIngress): string | undefined {
+  const { router, kingresses } = table.reconciler.inputs;
+  if (router.entries.has(id)) {
+    const { state, message } = table.standing(id);
+    return state === 'failed' ? `it is not Ready: ${message.replaceAll('\n', ' | ')}` : undefined;
+  }
+  const observed = kingresses.all.get(id);
+  if (observed?.deleting) return 'it is being deleted';
+  const fix = `set ingress-class in config-network, or its annotation networking.knative.dev/ingress.class, to ${INGRESS_CLASS}`;
+  return `its ingress class is ${observed?.ingressClass ?? 'not set'}; ${fix}`;
+}
+
+/** The route whose host and path the URL comes closest to starting with. */
+export function nearestRoute(table: Table, { request, host, path, namespace }: Miss): RouteReport | undefined {
+  let best: { host: string; rule: Rule; score: number } | undefined;
+  for (const [name, rule] of table.rules()) {
+    if (namespace && rule.namespace !== namespace) continue;
+    if (rule.visibility === 'ClusterLocal' && request.listener === 'external') continue;
+    const hostEdits = name === host || name === ANY_HOST ? 0 : distance(name, host);
+    const depth = rule.path.replace(/\/$/, '').split('/').length;
+    const pathEdits = distance(rule.path.replace(/\/$/, ''), path.split('/', depth).join('/'));
+    // Among equals, the longer path says more.
+    const score = hostEdits + pathEdits - 1 / (2 + 1 / rule.path.length);
+    if (!best || score < best.score) best = { host: name, rule, score };
+  }
+  return best && table.route(best.host, best.rule);
+}

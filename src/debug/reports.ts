@@ -1,0 +1,94 @@
+// What the debug routes answer. The CLI parses with these schemas, and the page shares their types.
+import { z } from 'zod';
+
+const splitSchema = z.object({
+  /** Absent while the Service or its port does not exist. */
+  backend: z.string().optional(),
+  percent: z.number(),
+  /** Absent for a backend that the gateway finds by DNS. */
+  endpoints: z.array(z.string()).optional(),
+});
+
+/** `shadow` is a KIngress of another class, whose status is another plugin's; `configured` has not been probed. */
+const stateSchema = z.enum(['ready', 'pending', 'failed', 'shadow', 'configured']);
+
+const routeSchema = z.object({
+  url: z.string(),
+  host: z.string(),
+  path: z.string(),
+  headers: z.record(z.string(), z.string()),
+  visibility: z.enum(['ExternalIP', 'ClusterLocal']),
+  mount: z.string().optional(),
+  owner: z.string(),
+  field: z.string(),
+  state: stateSchema,
+  splits: z.array(splitSchema),
+});
+
+export const routesSchema = z.object({ routes: z.array(routeSchema) });
+
+const gatewaySchema = z.object({
+  pod: z.string(),
+  version: z.string(),
+  connectedAt: z.string(),
+  types: z.record(
+    z.string(),
+    z.object({
+      state: z.enum(['in sync', 'pending', 'rejected']),
+      rejected: z.record(z.string(), z.string()).optional(),
+    }),
+  ),
+});
+
+const certificateSchema = z.object({
+  secret: z.string(),
+  dnsNames: z.array(z.string()),
+  notAfter: z.string(),
+  /** The hosts for which it is presented, and those of them that it does not name. */
+  hosts: z.array(z.string()),
+  uncovered: z.array(z.string()),
+});
+
+const troubleSchema = z.object({ kingress: z.string(), state: stateSchema, reason: z.string(), message: z.string() });
+
+export const statusSchema = z.object({
+  replica: z.string(),
+  leader: z.boolean(),
+  /** Those that this replica configures. */
+  gateways: z.array(gatewaySchema),
+  /** All that take traffic, whichever replica configures them. */
+  readyGatewayPods: z.array(z.string()),
+  kingresses: z.number(),
+  routeShards: z.number(),
+  notReady: z.array(troubleSchema),
+  notices: z.array(z.object({ reason: z.string(), message: z.string() })),
+  certificates: z.array(certificateSchema),
+});
+
+export const explanationSchema = z.object({
+  url: z.string(),
+  listener: z.string(),
+  outcome: z.enum(['forward', 'redirect', 'no route', 'no certificate', 'bad request']),
+  /** Whether the request reaches an application, or is redirected on purpose. */
+  served: z.boolean(),
+  summary: z.string(),
+  certificate: z
+    .object({ secret: z.string(), source: z.string(), dnsNames: z.array(z.string()), notAfter: z.string() })
+    .optional(),
+  route: routeSchema.optional(),
+  /** Absolute, for a redirect. */
+  location: z.string().optional(),
+  application: z.object({ host: z.string(), path: z.string(), prefix: z.string().optional() }).optional(),
+  authorization: z.string().optional(),
+  reasons: z.array(z.string()),
+  nearest: routeSchema.optional(),
+});
+
+export type SplitReport = z.infer<typeof splitSchema>;
+export type State = z.infer<typeof stateSchema>;
+export type RouteReport = z.infer<typeof routeSchema>;
+export type GatewayReport = z.infer<typeof gatewaySchema>;
+export type CertificateReport = z.infer<typeof certificateSchema>;
+export type Trouble = z.infer<typeof troubleSchema>;
+export type StatusReport = z.infer<typeof statusSchema>;
+export type Explanation = z.infer<typeof explanationSchema>;

@@ -1,0 +1,39 @@
+import { createServer, type Server } from 'node:http';
+import type { Logger } from 'pino';
+import type { Reconciler } from '../reconciler/reconciler.ts';
+import type { DebugRoutes } from './routes.ts';
+
+export interface DebugOptions {
+  readonly reconciler: Reconciler;
+  readonly replica: string;
+  readonly log: Logger;
+  /** Until its caches are full, a replica would explain every URL as a 404. */
+  isReady(): boolean;
+}
+
+/** A page that rebinds its own name to 127.0.0.1 still sends that name. The port is whatever a forward chose. */
+const OWN_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
+
+/** To be bound to loopback. Most controllers are never asked, so the routes are loaded on the first request. */
+export function debugServer(options: DebugOptions): Server {
+  let loading: Promise<DebugRoutes> | undefined;
+  return createServer(async (request, response) => {
+    const refuse = (status: number, error: string) =>
+      response.writeHead(status, { 'content-type': 'application/json' }).end(`${JSON.stringify({ error })}\n`);
+    response.setHeader('x-content-type-options', 'nosniff').setHeader('cross-origin-resource-policy', 'same-origin');
+    if (!OWN_HOST.test(request.headers.host ?? '')) return refuse(403, 'the Host must be localhost or 127.0.0.1');
+    if (request.method !== 'GET' && request.method !== 'HEAD') {
+      response.setHeader('allow', 'GET, HEAD');
+      return refuse(405, 'nothing here can be changed; use GET');
+    }
+    if (!options.isReady()) return refuse(503, 'this replica is still reading the cluster; try again shortly');
+    try {
+      loading ??= import('./routes.ts').then(({ DebugRoutes }) => new DebugRoutes(options));
+      const refusal = await (await loading).answer(request, response);
+      return refusal && refuse(refusal.status, refusal.error);
+    } catch (error) {
+      options.log.error({ err: error }, 'a debug request failed');
+      return response.headersSent ? response.destroy() : refuse(500, String(error));
+    }
+  });
+}

@@ -1,0 +1,96 @@
+// How the CLI and the page put a report into words. Browsers load this file too, so it imports only types.
+import type { CertificateReport, Explanation, GatewayReport, RouteReport, SplitReport } from './reports.ts';
+
+const DAY_MS = 86_400_000;
+/** ACME clients renew 30 days ahead, so with this little left a renewal has been failing for a while. */
+const NEAR_EXPIRY_DAYS = 21;
+const NAMES_SHOWN = 3;
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
+}
+
+export function firstFew(names: readonly string[]): string {
+  const shown = names.slice(0, NAMES_SHOWN).join(', ');
+  return names.length > NAMES_SHOWN ? `${shown} and ${names.length - NAMES_SHOWN} more` : shown;
+}
+
+export function isDead({ backend, endpoints, percent }: SplitReport): boolean {
+  return percent > 0 && (backend === undefined || endpoints?.length === 0);
+}
+
+export function describeSplit({ backend, percent, endpoints }: SplitReport): string {
+  if (backend === undefined) return `${percent}% to a missing backend`;
+  return `${percent}% ${backend} (${endpoints ? counted(endpoints.length, 'endpoint') : 'by DNS'})`;
+}
+
+export function describeHeaders({ headers }: RouteReport): string {
+  return Object.entries(headers)
+    .map(([name, value]) => ` [${name}: ${value}]`)
+    .join('');
+}
+
+export function describeSync({ types }: GatewayReport): string {
+  const having = (wanted: string) => Object.keys(types).filter((type) => types[type]?.state === wanted);
+  const behind = ['rejected', 'pending'].filter((state) => having(state).length > 0);
+  return behind.map((state) => `${state}: ${having(state).join(', ')}`).join('; ') || 'in sync';
+}
+
+export function rejectionsOf({ pod, types }: GatewayReport): string[] {
+  return Object.entries(types).flatMap(([type, { rejected = {} }]) =>
+    Object.entries(rejected).map(([name, message]) => `${pod} refused "${name}" of its ${type}: ${message}`),
+  );
+}
+
+/** Whether a notice points at waste or a likely slip, while everything is served. */
+export function isAdvice({ reason }: { reason: string }): boolean {
+  return ['IgnoredSetting', 'NoWildcardFits', 'CertificatePerRoute'].includes(reason);
+}
+
+export interface CertificateFault {
+  /** Clients refuse the certificate now. */
+  readonly fatal: boolean;
+  readonly message: string;
+  readonly fix: string;
+}
+
+export function certificateFaults({ secret, notAfter, dnsNames, uncovered }: Omit<CertificateReport, 'hosts'>) {
+  const faults: CertificateFault[] = [];
+  const subject = `the certificate in Secret "${secret}"`;
+  const days = (Date.parse(notAfter) - Date.now()) / DAY_MS;
+  if (days < NEAR_EXPIRY_DAYS) {
+    const when = days < 0 ? 'expired' : `expires in ${counted(Math.ceil(days), 'day')},`;
+    const fix = 'renew it, or find out why its issuer does not';
+    faults.push({ fatal: days < 0, message: `${subject} ${when} on ${notAfter.slice(0, 10)}`, fix });
+  }
+  if (uncovered.length > 0) {
+    const message = `${subject} does not cover ${firstFew(uncovered)} (it names ${firstFew(dnsNames) || 'no host'})`;
+    faults.push({ fatal: true, message, fix: 'reissue it with these names, or give them a certificate of their own' });
+  }
+  return faults;
+}
+
+/** The steps of a request, as labels with their text. */
+export function stepsOf(explanation: Explanation): [label: string, text: string][] {
+  const { listener, certificate, route, authorization, application, reasons, nearest } = explanation;
+  const steps: [string, string][] = [['Listener', listener]];
+  if (certificate) {
+    const { secret, source, dnsNames, notAfter } = certificate;
+    steps.push(['Certificate', `${secret} (${source}), for ${firstFew(dnsNames)}, until ${notAfter.slice(0, 10)}`]);
+  }
+  if (route) {
+    steps.push(['Rule', `${route.host}${route.path}${describeHeaders(route)}${route.mount ? ' (a mount)' : ''}`]);
+    steps.push(['KIngress', `${route.owner}, ${route.field} (${route.state})`]);
+  }
+  if (authorization) steps.push(['Authorization', `asked of ${authorization} first`]);
+  if (application) {
+    const { path, host, prefix } = application;
+    steps.push(['Application sees', `${path} with Host ${host}${prefix ? ` and X-Forwarded-Prefix ${prefix}` : ''}`]);
+    for (const split of route?.splits ?? []) {
+      steps.push(['Split', `${describeSplit(split)} ${firstFew(split.endpoints ?? [])}`.trimEnd()]);
+    }
+  }
+  for (const reason of reasons) steps.push([explanation.served ? 'Note' : 'Why', reason]);
+  if (nearest) steps.push(['Nearest route', `${nearest.url}${describeHeaders(nearest)} (${nearest.owner})`]);
+  return steps;
+}

@@ -1,0 +1,93 @@
+// The reconciler on a set of manifests, with no gateway and no cluster.
+import { pino } from 'pino';
+import { statusReport } from '../debug/status.ts';
+import { Table } from '../debug/table.ts';
+import { certificateFaults, isAdvice } from '../debug/wording.ts';
+import type { ManifestSet } from '../files/manifests.ts';
+import { parseSpec } from '../objects/kingress-spec.ts';
+import { idOf, type Manifest } from '../objects/manifest.ts';
+import { DEFAULT_INSTALLATION, GATEWAY_PORTS } from '../objects/names.ts';
+import { Reconciler } from '../reconciler/reconciler.ts';
+import { MemoryApi, objectKey } from './memory-api.ts';
+import { isKIngress, isSettings, overlooked } from './overlooked.ts';
+
+export interface Rendering {
+  readonly table: Table;
+  /** Each begins with its `file:line`, where it has one. */
+  readonly problems: string[];
+  readonly warnings: string[];
+}
+
+/** Unlike `dev`, this judges as a cluster's controller would: no loopback backends, and the settings as written. */
+export function renderOffline({ manifests, errors }: ManifestSet, { assumeServices = false } = {}): Rendering {
+  const api = new MemoryApi();
+  const objects = manifests.map(({ manifest }) => manifest);
+  for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
+  const reconciler = new Reconciler({
+    api,
+    installation: DEFAULT_INSTALLATION,
+    ports: GATEWAY_PORTS,
+    authenticate: async () => undefined,
+    log: pino({ level: 'silent' }),
+    lingerMs: 0,
+  });
+  const unreadable = api.attach(reconciler);
+  const table = new Table(reconciler, { probed: false });
+  const { notices, certificates } = statusReport(table, '');
+  const { router, kingresses } = reconciler.inputs;
+
+  const problems = [...errors, ...overlooked(manifests)];
+  const warnings: string[] = [];
+  for (const { manifest, source } of manifests) {
+    const error = unreadable.get(objectKey(manifest));
+    const id = idOf(manifest.metadata);
+    if (error) problems.push(`${source}: ${error}`);
+    else if (isKIngress(manifest) && router.entries.has(id)) {
+      const { message } = table.standing(id);
+      if (message) problems.push(...message.split('\n').map((line) => `${source}: KIngress "${id}": ${line}`));
+    } else if (isKIngress(manifest) && kingresses.all.get(id)?.ingressClass) {
+      const { deleting, ingressClass } = kingresses.all.get(id) ?? {};
+      const why = deleting ? 'it is being deleted' : `its class is ${ingressClass}`;
+      warnings.push(`${source}: KIngress "${id}" is left out, as ${why}`);
+    } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
+      warnings.push(`${source}: ${manifest.kind} "${id}" is left out; give the KIngress that Serving makes of it`);
+    }
+  }
+
+  const settingsAt = manifests.find(({ manifest }) => isSettings(manifest))?.source;
+  for (const { reason, message } of notices) {
+    const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
+    // Offline, there are no earlier settings to stay in force.
+    const line = located + message.replace(/\. The last good settings .*/, '');
+    (isAdvice({ reason }) ? warnings : problems).push(line);
+  }
+  for (const { fatal, message, fix } of certificates.flatMap(certificateFaults)) {
+    (fatal ? problems : warnings).push(`${message}; ${fix}`);
+  }
+  if (problems.length === 0 && router.entries.size === 0 && !settingsAt) {
+    problems.push('there is nothing to check; give KIngresses of our class, config-portico, or both');
+  }
+  return { table, problems, warnings };
+}
+
+/** A Service for each that the KIngresses name, with the ports that they name. Real ones are applied over these. */
+function assumedServices(manifests: readonly Manifest[]): Manifest[] {
+  const services = new Map<string, { metadata: Manifest['metadata']; ports: Set<string> }>();
+  for (const { metadata, spec } of manifests.filter(isKIngress)) {
+    const paths = parseSpec(spec).spec.rules.flatMap(({ http }) => http?.paths ?? []);
+    for (const { serviceName, servicePort } of paths.flatMap(({ splits }) => splits)) {
+      const named = { namespace: metadata.namespace, name: serviceName.trim() };
+      const service = services.get(idOf(named)) ?? { metadata: named, ports: new Set() };
+      if (named.name) services.set(idOf(named), service);
+      service.ports.add(String(servicePort).trim().toLowerCase());
+    }
+  }
+  const portOf = (typed: string) =>
+    /^\d+$/.test(typed) ? { name: `port-${typed}`, port: Number(typed) } : { name: typed, port: 80 };
+  return [...services.values()].map(({ metadata, ports }) => ({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata,
+    spec: { ports: [...ports].map(portOf).filter(({ port }) => port >= 1 && port <= 65535) },
+  }));
+}
