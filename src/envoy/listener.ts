@@ -1,18 +1,17 @@
 // An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { StringValueSchema } from '@bufbuild/protobuf/wkt';
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
-import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
 import type { GatewayPorts } from '../objects/names.ts';
 import type { Settings } from '../settings/settings.ts';
 import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
 import { encode } from './resources.ts';
+import { chainMatcher, type ServerNames, useChain } from './server-names.ts';
 import { probeTls, serverTls } from './tls.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
-import { extension, plugin, socketAddress } from './wire.ts';
+import { plugin, socketAddress } from './wire.ts';
 
 export type Side = 'external' | 'local';
 
@@ -47,10 +46,6 @@ function proxyProtocol(side: Side, settings: Settings) {
     : [];
 }
 
-function useChain(name: string) {
-  return { onMatch: { case: 'action', value: extension(name, StringValueSchema, { value: name }) } } as const;
-}
-
 export function plainListener(side: Side, { settings, ports, addresses }: ListenerConfig): Uint8Array {
   return encode(ListenerSchema, {
     ...bound(listenerName(side, 'http'), side === 'external' ? ports.http : ports.localHttp, addresses),
@@ -61,20 +56,12 @@ export function plainListener(side: Side, { settings, ports, addresses }: Listen
 
 export function tlsListener(
   side: Side,
-  secretByHost: ReadonlyMap<string, string>,
+  names: ServerNames,
   defaultSecret: string | undefined,
   { settings, ports, addresses }: ListenerConfig,
 ): Uint8Array {
   const filters = [trafficManager(side, 'https', settings)];
-  const secrets = [...new Set([...secretByHost.values(), ...(defaultSecret ? [defaultSecret] : [])])].sort();
-  const actions = new Map(secrets.map((secret) => [secret, useChain(secret)]));
-  const map = Object.fromEntries(
-    [...secretByHost].sort(([a], [b]) => (a < b ? -1 : 1)).map(([host, secret]) => [host, actions.get(secret) ?? {}]),
-  );
-  const tree = {
-    input: extension('sni', ServerNameInputSchema, {}),
-    treeType: { case: 'exactMatchMap', value: { map } },
-  } as const;
+  const secrets = [...new Set([...names.secrets(), ...(defaultSecret ? [defaultSecret] : [])])].sort();
   return encode(ListenerSchema, {
     ...bound(listenerName(side, 'https'), side === 'external' ? ports.https : ports.localHttps, addresses),
     listenerFilters: [
@@ -86,10 +73,7 @@ export function tlsListener(
       filters,
       transportSocket: serverTls(name, settings['cipher-suites']),
     })),
-    filterChainMatcher: {
-      ...(secretByHost.size > 0 && { matcherType: { case: 'matcherTree', value: tree } }),
-      ...(defaultSecret && { onNoMatch: useChain(defaultSecret) }),
-    },
+    filterChainMatcher: chainMatcher(names, defaultSecret),
   });
 }
 

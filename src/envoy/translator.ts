@@ -17,6 +17,7 @@ import {
 } from './listener.ts';
 import { Resources } from './resources.ts';
 import { RouteTables } from './route-tables.ts';
+import { ServerNames } from './server-names.ts';
 import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
 import { traceCollector } from './tracing.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
@@ -48,7 +49,7 @@ export class Translator {
   readonly resources = new Resources();
   readonly #sources: Sources;
   readonly #clusters: BackendClusters;
-  readonly #secretByHost = { external: new Map<string, string>(), local: new Map<string, string>() };
+  readonly #serverNames = { external: new ServerNames(), local: new ServerNames() };
   #tables = new RouteTables(this.resources, 0);
   #config: GatewayConfig | undefined;
   #operatorClusters: readonly string[] = [];
@@ -66,16 +67,12 @@ export class Translator {
     this.#clusters.apply(sections);
     for (const section of sections) this.#tables.apply(section);
 
-    for (const [side, visibility] of SIDES) {
-      let changed = config !== undefined;
-      for (const [host, chosen] of tls) {
-        const secret = chosen?.[visibility]?.secret;
-        changed ||= secret !== this.#secretByHost[side].get(host);
-        if (secret) this.#secretByHost[side].set(host, secret);
-        else this.#secretByHost[side].delete(host);
-      }
-      if (changed) this.#publishTlsListener(side);
-    }
+    // Both sides are updated first, so that a Secret that moves from one to the other is never withdrawn.
+    const changed = SIDES.filter(([side, visibility]) => {
+      const news = [...tls].filter(([host, chosen]) => this.#serverNames[side].set(host, chosen?.[visibility]));
+      return config !== undefined || news.length > 0;
+    });
+    for (const [side] of changed) this.#publishTlsListener(side);
   }
 
   refreshEndpoints(service: string): void {
@@ -126,16 +123,16 @@ export class Translator {
     const config = this.#config;
     if (!config) return;
     const before = this.#servedSecrets;
-    const { external, local } = this.#secretByHost;
+    const { external, local } = this.#serverNames;
     const defaults = Object.values(config.defaultSecrets).filter((secret) => secret !== undefined);
-    this.#servedSecrets = new Set([...external.values(), ...local.values(), ...defaults]);
+    this.#servedSecrets = new Set([...external.secrets(), ...local.secrets(), ...defaults]);
     for (const secret of this.#servedSecrets) if (!before.has(secret)) this.refreshSecret(secret);
     for (const secret of before) if (!this.#servedSecrets.has(secret)) this.resources.delete('secrets', secret);
 
     const name = listenerName(side, 'https');
-    const hosts = this.#secretByHost[side];
+    const names = this.#serverNames[side];
     const fallback = config.defaultSecrets[side];
-    if (hosts.size === 0 && !fallback) this.resources.delete('listeners', name);
-    else this.resources.set('listeners', name, () => tlsListener(side, hosts, fallback, config));
+    if (names.isEmpty && !fallback) this.resources.delete('listeners', name);
+    else this.resources.set('listeners', name, () => tlsListener(side, names, fallback, config));
   }
 }

@@ -1,5 +1,6 @@
 import type { Certificate } from '../objects/certificate.ts';
 import { type KIngress, parseKIngress } from '../objects/kingress.ts';
+import { CHALLENGE_PREFIX } from '../routing/rule.ts';
 
 /** No object's name has a colon, so this cannot be a real KIngress's id. */
 export function challengeOwner(certificateId: string): string {
@@ -10,7 +11,7 @@ export function challengeOwner(certificateId: string): string {
 export function challengeKIngress({ id, namespace, uid, challenges }: Certificate): KIngress | undefined {
   const rules = challenges.flatMap(({ url, ...backend }) => {
     const address = URL.parse(url);
-    return address
+    return address?.pathname.startsWith(CHALLENGE_PREFIX)
       ? { hosts: [address.hostname], http: { paths: [{ path: address.pathname, splits: [backend] }] } }
       : [];
   });

@@ -52,8 +52,10 @@ export class FactStore implements Facts {
   }
 
   /** Returns the DNS names whose Certificates have changed. */
-  setCertificate(id: string, certificate: Certificate | undefined): Set<string> {
-    const inSystem = certificate?.namespace === this.installation.systemNamespace;
+  setCertificate(id: string, parsed: Certificate | undefined): Set<string> {
+    const inSystem = parsed?.namespace === this.installation.systemNamespace;
+    // A tenant can copy our label, but not into our namespace.
+    const certificate = parsed?.external ? { ...parsed, managed: parsed.managed && inSystem } : undefined;
     const names = certificate?.dnsNames.filter((name) => inSystem || name.startsWith('*.')) ?? [];
     const affected = new Set([...(this.sharedCertificates.get(id)?.dnsNames ?? []), ...names]);
     if (certificate && names.length > 0) this.sharedCertificates.set(id, certificate);

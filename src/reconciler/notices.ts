@@ -1,4 +1,5 @@
 // What the operator should know, and no KIngress's status can say.
+import { type Certificate, hasFailed, ISSUING_MINUTES } from '../objects/certificate.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
 import { covers } from '../pki/key-pair.ts';
 import { sharedHostSecret } from '../routing/host-tls.ts';
@@ -49,6 +50,11 @@ export function notices(inputs: Inputs): Notice[] {
     add('NoWildcardFits', `no wildcard fits the domain-template ${network.domainTemplate}: ${shape.problem}; ${fix}`);
   }
 
+  if (wildcards && network.externalDomainTls) {
+    const fix = 'set it to Disabled in config-network, so that the wildcards take their place';
+    add('CertificatePerRoute', `external-domain-tls makes Serving ask for a certificate for each Route; ${fix}`);
+  }
+
   const { external, local, authorization } = operatorSecrets(facts);
   for (const [key, id] of [
     ['certs-secret-name', external],
@@ -73,9 +79,9 @@ export function notices(inputs: Inputs): Notice[] {
     if (!pair && problem && shared.tls && 'secret' in shared.tls) add('InvalidCertificate', `${at} ${problem}`);
   }
 
-  for (const { managed, state, dnsNames, message } of facts.sharedCertificates.values()) {
-    if (managed && state === 'failed')
-      add('CertificateFailed', `no certificate was issued for ${dnsNames}: ${message}`);
+  for (const certificate of facts.sharedCertificates.values()) {
+    const trouble = certificate.managed && troubleWith(certificate);
+    if (trouble) add('CertificateFailed', `Certificate "${certificate.id}" for ${certificate.dnsNames} ${trouble}`);
   }
   for (const [id, { pair, problem }] of facts.secrets.entries()) {
     if (!pair || !problem) continue;
@@ -84,4 +90,15 @@ export function notices(inputs: Inputs): Notice[] {
     found.push({ subject: { apiVersion: 'v1', kind: 'Secret', namespace, name }, reason: 'BrokenRenewal', message });
   }
   return found;
+}
+
+function troubleWith(certificate: Certificate): string | undefined {
+  const { state, overdueAt, message, certificateClass } = certificate;
+  if (state === 'unattended' && overdueAt <= Date.now()) {
+    const fix = "set namespace-wildcard-cert-selector in config-network, and restart Serving's controller";
+    return `has no issuer for the class ${certificateClass}; to start Serving's cert-manager integration, ${fix}`;
+  }
+  if (!hasFailed(certificate)) return undefined;
+  const what = state === 'failed' ? 'has failed' : `was not issued within ${ISSUING_MINUTES} minutes`;
+  return `${what}: ${message || 'no reason given'}; check the issuer (ACME grants wildcards only by DNS-01)`;
 }

@@ -1,20 +1,14 @@
 // Chooses the certificate of one host.
-import { createHash } from 'node:crypto';
+import type { Certificate } from '../objects/certificate.ts';
 import type { Visibility } from '../objects/kingress-spec.ts';
+import { covers } from '../pki/key-pair.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
-import type { Loss, Records } from './arbitration.ts';
-import { type Claim, sharedHostNamed } from './plan.ts';
-import { keyOf, type Rule } from './rule.ts';
+import type { Loss } from './arbitration.ts';
+import { certificateName, certificatesFor, coveringDefault, isValidFor, needsCertificate } from './certificates.ts';
+import { sharedHostNamed } from './plan.ts';
+import { rankEntries, type Served, type TlsContest } from './tls-contest.ts';
 import { wildcardOver } from './tls-entries.ts';
 import type { World } from './world.ts';
-
-export interface Served {
-  /** The Secret, as `namespace/name`. */
-  readonly secret: string;
-  readonly source: 'tls entry' | 'shared host' | 'certificate';
-  /** The KIngress whose `tls` entry won. */
-  readonly owner?: string;
-}
 
 /** Where a listener has no entry, its default certificate serves. */
 export interface HostTls {
@@ -25,32 +19,13 @@ export interface HostTls {
   readonly waiting: string | undefined;
 }
 
-export interface TlsContest {
-  readonly host: string;
-  readonly claims: readonly Claim[];
-  readonly won: readonly Rule[];
-  readonly previous: HostTls | undefined;
-  readonly records: Records;
-}
-
-/** The name of a Certificate that this controller asks for, and of its Secret. Stored in users' clusters. */
-export function certificateName(dnsName: string): string {
-  const readable = dnsName.replace('*', 'wildcard').replaceAll('.', '-').slice(0, 40).replace(/-+$/, '');
-  return `portico-${readable}-${createHash('sha256').update(dnsName).digest('hex').slice(0, 8)}`;
-}
-
 export function sharedHostSecret({ host, tls }: SharedHost, { installation }: Pick<World, 'installation'>) {
   return tls && `${installation.systemNamespace}/${'secret' in tls ? tls.secret : certificateName(host)}`;
 }
 
-export function certificateKey(host: string, visibility: Visibility): string {
-  return `certificate of ${keyOf(host, { visibility, path: '', headers: [] })}`;
-}
-
 export function chooseTls(contest: TlsContest, world: World): HostTls | undefined {
-  const { host, won, previous } = contest;
+  const { host, previous } = contest;
   const shared = sharedHostNamed(host, world);
-  const operatorSecret = shared && sharedHostSecret(shared, world);
   const losses: Loss[] = [];
   let waiting: string | undefined;
 
@@ -63,57 +38,60 @@ export function chooseTls(contest: TlsContest, world: World): HostTls | undefine
     const present = previous?.[visibility];
     return present && world.secret(present.secret).pair ? present : undefined;
   };
+  const entries = (visibility: Visibility) => rankEntries(contest, visibility, world, losses);
 
-  const external: Served[] = operatorSecret
-    ? [{ secret: operatorSecret, source: 'shared host' }]
-    : ownEntries(contest, 'ExternalIP', world, losses);
-  const namespaces = new Set(won.filter(({ visibility }) => visibility === 'ExternalIP').map((rule) => rule.namespace));
-  if (shared || namespaces.size > 0) {
-    for (const { namespace, secret } of [...world.certificates(wildcardOver(host)), ...world.certificates(host)]) {
-      const usable = namespace === world.installation.systemNamespace || (!shared && namespaces.has(namespace));
-      if (usable) external.push({ secret, source: 'certificate' });
-    }
-  }
-
-  const ExternalIP = choose('ExternalIP', external);
-  const ClusterLocal = choose('ClusterLocal', ownEntries(contest, 'ClusterLocal', world, losses));
-  if (operatorSecret && !ExternalIP) {
-    waiting ??= `shared host ${host} has no certificate yet: Secret "${operatorSecret}" ${world.secret(operatorSecret).problem}`;
-  }
+  const ExternalIP = shared
+    ? (choose('ExternalIP', operatorsOwn(shared, contest, world)) ??
+      (shared.tls || waiting ? undefined : choose('ExternalIP', entries('ExternalIP'))))
+    : choose('ExternalIP', [...entries('ExternalIP'), ...issued(contest, world)]);
+  const ClusterLocal = choose('ClusterLocal', entries('ClusterLocal'));
+  if (!ExternalIP) waiting ??= awaitedCertificate(contest, shared, world);
   return ExternalIP || ClusterLocal || waiting || losses.length > 0
     ? { ExternalIP, ClusterLocal, losses, waiting }
     : undefined;
 }
 
-/** The Secrets that KIngresses name for a host, best first. Only those who serve the host have a say. */
-function ownEntries(contest: TlsContest, visibility: Visibility, world: World, losses: Loss[]): Served[] {
-  const { host, claims, won, previous, records } = contest;
-  const entries = claims.flatMap(({ kingress, tls }) => {
-    if (!tls || !won.some((rule) => rule.owner === kingress.id && rule.visibility === visibility)) return [];
-    const [secret] = tls.secrets;
-    const { pair, pending, problem } = world.secret(secret);
-    if (!pair && !pending) {
-      const detail = `Secret "${secret}" ${problem}`;
-      const fix = 'store a certificate and its key in tls.crt and tls.key';
-      const field = `${tls.field}.secretName`;
-      losses.push({ owner: kingress.id, problem: { reason: 'InvalidCertificate', field, detail, fix } });
-    }
-    const recorded = claims.length > 1 && records(kingress.id, certificateKey(host, visibility));
-    const rank = `${+!recorded}${+(previous?.[visibility]?.owner !== kingress.id)}${kingress.createdAt} ${kingress.id}`;
-    return { owner: kingress.id, tls, secret, rank, good: pair !== undefined };
-  });
-  entries.sort((a, b) => (a.rank < b.rank ? -1 : 1));
+/** On a shared host, each of these comes before any tenant's `tls` entry. */
+function operatorsOwn(shared: SharedHost, contest: TlsContest, world: World): Served[] {
+  const served = (secret: string | undefined): Served[] => (secret ? [{ secret, source: 'shared host' }] : []);
+  const named = served(sharedHostSecret(shared, world));
+  return [...named, ...issued(contest, world), ...served(shared.tls ? undefined : coveringDefault(shared.host, world))];
+}
 
-  const [winner, ...rivals] = entries.filter(({ good }) => good);
-  for (const { owner, tls, secret } of rivals) {
-    if (secret === winner?.secret) continue;
-    const detail = `${host} is served with the certificate of KIngress "${winner?.owner}", not Secret "${secret}"`;
-    const fix = 'remove one of the two tls entries';
-    losses.push({ owner, problem: { reason: 'CertificateConflict', field: tls.field, detail, fix } });
+/** The Secrets of Certificates: wildcards first, and those that have expired last. */
+function issued({ host, won }: TlsContest, world: World): Served[] {
+  const certificates = certificatesFor(host, won, world).filter(({ secret }) => {
+    const { pair } = world.secret(secret);
+    return !pair || covers(pair.dnsNames, host);
+  });
+  const expired = ({ secret }: Certificate) => {
+    const { pair } = world.secret(secret);
+    return Number(pair !== undefined && !isValidFor(pair, host));
+  };
+  const wildcard = wildcardOver(host);
+  return certificates
+    .sort((a, b) => expired(a) - expired(b))
+    .map(({ secret, namespace, dnsNames }) => ({
+      secret,
+      source: 'certificate',
+      ...(namespace === world.installation.systemNamespace && dnsNames.includes(wildcard) && { wildcard }),
+    }));
+}
+
+/** A host without a certificate is not served if the operator gave it one, or if all that plain HTTP does is redirect. */
+function awaitedCertificate(contest: TlsContest, shared: SharedHost | undefined, world: World): string | undefined {
+  const { host, won } = contest;
+  const progress = (certificates: readonly Certificate[]) =>
+    certificates.map(({ id, message }) => `Certificate "${id}" is not issued${message && `: ${message}`}`).join('; ') ||
+    'a Certificate is being asked for';
+
+  if (shared?.tls) {
+    const secret = sharedHostSecret(shared, world) ?? '';
+    const asked = world.certificates(host).filter((each) => each.secret === secret && each.state !== 'ready');
+    const why = asked.length > 0 ? progress(asked) : `Secret "${secret}" ${world.secret(secret).problem}`;
+    return `shared host ${host} has no certificate yet: ${why}`;
   }
-  const served = (owner: string, secret: string): Served => ({ secret, source: 'tls entry', owner });
-  return [
-    ...entries.map(({ owner, secret }) => served(owner, secret)),
-    ...entries.flatMap(({ owner, tls }) => tls.secrets.slice(1).map((secret) => served(owner, secret))),
-  ];
+  const redirects = won.some(({ redirectToHttps }) => redirectToHttps);
+  if (!redirects || !needsCertificate(contest, world) || coveringDefault(host, world)) return undefined;
+  return `${host} redirects to HTTPS, and has no certificate yet: ${progress(certificatesFor(host, won, world))}`;
 }

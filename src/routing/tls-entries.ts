@@ -38,7 +38,9 @@ export function readTlsEntries({ spec, namespace }: KIngress, history: History, 
   return (host: string): TlsEntry | undefined => {
     const entry = entries.get(host) ?? (entries.size > 0 ? entries.get(wildcardOver(host)) : undefined);
     if (!entry) return undefined;
-    const earlier = history.secretsFor(host).filter((name) => SECRET_NAME.test(name));
+    const earlier = [host, wildcardOver(host)]
+      .flatMap((listed) => history.secretsFor(listed))
+      .filter((name) => SECRET_NAME.test(name));
     return {
       field: entry.field,
       secrets: [`${namespace}/${entry.name}`, ...earlier.map((name) => `${namespace}/${name}`)],

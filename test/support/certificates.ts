@@ -33,3 +33,19 @@ export function tlsSecret(namespace: string, name: string, { certificate, key }:
     data: { 'tls.crt': base64(certificate), 'tls.key': base64(key) },
   };
 }
+
+/** A Knative Certificate that fills the Secret of the same name. `ready` is its Ready condition. */
+export function knativeCertificate(
+  id: string,
+  dnsName: string,
+  { labels = {}, ready = { status: 'True' }, challenges = [] } = {},
+) {
+  const [namespace, name] = id.split('/');
+  return {
+    apiVersion: 'networking.internal.knative.dev/v1alpha1',
+    kind: 'Certificate',
+    metadata: { namespace, name, labels },
+    spec: { dnsNames: [dnsName], secretName: name },
+    status: { conditions: [{ type: 'Ready', ...ready }], http01Challenges: challenges },
+  };
+}

@@ -1,0 +1,95 @@
+// Which filter chain answers which server name.
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { StringValueSchema } from '@bufbuild/protobuf/wkt';
+import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
+import type { MatcherSchema } from '../generated/xds/type/matcher/v3/matcher_pb.js';
+import type { StringMatcherSchema } from '../generated/xds/type/matcher/v3/string_pb.js';
+import type { Served } from '../routing/tls-contest.ts';
+import { extension } from './wire.ts';
+
+type Matcher = MessageInitShape<typeof MatcherSchema>;
+type Entry = readonly [name: string, secret: string];
+
+/** Envoy limits the size of a regular expression. The hosts of a deeper wildcard are listed one by one. */
+const MAX_WILDCARD_LABELS = 10;
+
+const SNI = extension('sni', ServerNameInputSchema, {});
+
+/** The hosts under one wildcard share one entry, so that a new Service there does not change the listener. */
+export class ServerNames {
+  readonly #keyByHost = new Map<string, string>();
+  readonly #entries = new Map<string, { readonly entry: Entry; hosts: number }>();
+
+  get isEmpty(): boolean {
+    return this.#entries.size === 0;
+  }
+
+  /** Returns whether the entries have changed. */
+  set(host: string, served: Served | undefined): boolean {
+    const wildcard = served?.wildcard && labelsIn(host) <= MAX_WILDCARD_LABELS ? served.wildcard : undefined;
+    const entry: Entry | undefined = served && [wildcard ?? host, served.secret];
+    const [before, after] = [this.#keyByHost.get(host), entry?.join(' ')];
+    if (before === after) return false;
+
+    this.#keyByHost.delete(host);
+    const left = before && this.#entries.get(before);
+    const removed = before && left && --left.hosts === 0 && this.#entries.delete(before);
+    if (!entry || !after) return Boolean(removed);
+
+    const joined = this.#entries.get(after) ?? { entry, hosts: 0 };
+    this.#entries.set(after, joined);
+    this.#keyByHost.set(host, after);
+    return ++joined.hosts === 1 || Boolean(removed);
+  }
+
+  /** Sorted, so that every replica builds the same bytes. */
+  entries(): Entry[] {
+    return [...this.#entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, { entry }]) => entry);
+  }
+
+  secrets(): string[] {
+    return [...this.#entries.values()].map(({ entry: [, secret] }) => secret);
+  }
+}
+
+export function useChain(name: string) {
+  return { onMatch: { case: 'action', value: extension(name, StringValueSchema, { value: name }) } } as const;
+}
+
+/** An exact name, else a wildcard, else the default. A chain is named for its Secret. */
+export function chainMatcher(names: ServerNames, defaultSecret: string | undefined): Matcher {
+  const entries = names.entries();
+  const wildcards = entries.filter(([name]) => name.startsWith('*.'));
+  const exact = entries.filter(([name]) => !name.startsWith('*.'));
+
+  const byDefault = defaultSecret ? { onNoMatch: useChain(defaultSecret) } : {};
+  const matchers = wildcards.map(([name, secret]) => ({ predicate: under(name), onMatch: useChain(secret) }));
+  const byWildcard = { matcherType: { case: 'matcherList', value: { matchers } }, ...byDefault } as const;
+  if (exact.length === 0) return wildcards.length > 0 ? byWildcard : byDefault;
+
+  const map = Object.fromEntries(exact.map(([name, secret]) => [name, useChain(secret)]));
+  return {
+    matcherType: { case: 'matcherTree', value: { input: SNI, treeType: { case: 'exactMatchMap', value: { map } } } },
+    ...(wildcards.length > 0 ? { onNoMatch: { onMatch: { case: 'matcher', value: byWildcard } } } : byDefault),
+  };
+}
+
+/** A wildcard stands for exactly one label, so the suffix is not enough. */
+function under(wildcard: string) {
+  const regex = `[-0-z]+(?:\\.[-0-z]+){${labelsIn(wildcard) - 1}}`;
+  const predicate = [
+    sniIs({ matchPattern: { case: 'suffix', value: wildcard.slice('*'.length) } }),
+    sniIs({ matchPattern: { case: 'safeRegex', value: { regex, engineType: { case: 'googleRe2', value: {} } } } }),
+  ];
+  return { matchType: { case: 'andMatcher', value: { predicate } } } as const;
+}
+
+function sniIs(value: MessageInitShape<typeof StringMatcherSchema>) {
+  return {
+    matchType: { case: 'singlePredicate', value: { input: SNI, matcher: { case: 'valueMatch', value } } },
+  } as const;
+}
+
+function labelsIn(name: string): number {
+  return name.split('.').length;
+}

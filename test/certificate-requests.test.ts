@@ -1,0 +1,178 @@
+import test from 'ava';
+import { pino } from 'pino';
+import { certificateFor } from '../src/controller/certificate-requests.ts';
+import { localReconciler } from '../src/dev/local-stack.ts';
+import { MemoryApi } from '../src/dev/memory-api.ts';
+import { GATEWAY_PORTS } from '../src/objects/names.ts';
+import { notices } from '../src/reconciler/notices.ts';
+import { wantedCertificates } from '../src/routing/wanted-certificates.ts';
+import { knativeCertificate, testAuthority, tlsSecret } from './support/certificates.ts';
+import { configMap, domainMapping, namespace, route, settings } from './support/objects.ts';
+import { AUTO, site } from './support/tls-gateway.ts';
+
+const OURS = { 'portico.knative.dev/managed': 'true' };
+const SHOP = '*.shop.example.com';
+const CART = 'cart.shop.example.com';
+const authority = await testAuthority();
+
+const minutesAgo = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
+const ours = (dnsName, ready, name = 'wide') =>
+  knativeCertificate(`knative-serving/${name}`, dnsName, { labels: OURS, ready });
+const secret = async (name, dnsName, options) =>
+  tlsSecret('knative-serving', name, await authority.issue([dnsName], options));
+
+/** What a controller that starts on these objects asks for and reports. It never leads, so it probes nothing. */
+function consider(objects, { portico = AUTO, network = {}, domains = ['example.com'] } = {}) {
+  const api = new MemoryApi();
+  const configuration = [
+    settings(portico),
+    configMap('config-network', network),
+    configMap('config-domain', Object.fromEntries(domains.map((domain) => [domain, '']))),
+  ];
+  for (const manifest of [...configuration, namespace('shop'), ...objects.flat(2)]) api.apply(manifest);
+  const reconciler = localReconciler({
+    api,
+    ports: GATEWAY_PORTS,
+    log: pino({ level: 'silent' }),
+    adjust: (each) => each,
+  });
+  api.attach(reconciler);
+  const { router, facts } = reconciler.inputs;
+  const wanted = [...wantedCertificates(router, facts, facts.namespaces)].sort();
+  const reported = notices(reconciler.inputs).map(({ reason, message }) => `${reason}: ${message}`);
+  reconciler.stop();
+  return { wanted, facts, reported: reported.join('\n') };
+}
+
+test('the name and labels of a Certificate, which are stored in clusters, stay as they are', (t) => {
+  const { facts } = consider([]);
+  t.deepEqual(certificateFor('*.shop.example.com', facts), {
+    apiVersion: 'networking.internal.knative.dev/v1alpha1',
+    kind: 'Certificate',
+    metadata: {
+      namespace: 'knative-serving',
+      name: 'portico-wildcard-shop-example-com-87b948a1',
+      labels: { 'portico.knative.dev/managed': 'true', 'networking.knative.dev/certificate-type': 'external-domain' },
+      annotations: { 'networking.knative.dev/certificate.class': 'cert-manager.certificate.networking.knative.dev' },
+    },
+    spec: {
+      dnsNames: ['*.shop.example.com'],
+      secretName: 'portico-wildcard-shop-example-com-87b948a1',
+      domain: 'example.com',
+    },
+  });
+  const nameOf = (dnsName) => certificateFor(dnsName, facts).metadata.name;
+  t.is(
+    nameOf('a-very-long-name-of-a-service.some-team.example.com'),
+    'portico-a-very-long-name-of-a-service-some-team-c1b67b47',
+  );
+  t.not(nameOf('a-b.example.com'), nameOf('a.b.example.com'));
+});
+
+test('a thousand Services on a shared host ask for its one certificate', (t) => {
+  const routes = Array.from({ length: 1000 }, (_, index) => route(`team${index % 50}/app${index}`, 'web'));
+  const portico = { 'shared-hosts': '[{host: apps.example.com, tls: {issue: true}}]' };
+  t.deepEqual(consider(routes, { portico }).wanted, ['apps.example.com']);
+});
+
+test('the widest wildcard that the template allows is asked for, in each domain', (t) => {
+  const network = { 'domain-template': '{{.Name}}-{{.Namespace}}.{{.Domain}}' };
+  const { wanted } = consider([site('shop/cart', 'cart-shop.example.com')], {
+    network,
+    domains: ['example.com', 'example.org'],
+  });
+  t.deepEqual(wanted, ['*.example.com', '*.example.org']);
+});
+
+test('the default template gives one to each selected namespace but the system ones, and other hosts their own', (t) => {
+  const names = ['bank', 'kube-system', 'knative-serving', 'portico-system', 'cert-manager'];
+  const objects = [
+    names.map((name) => namespace(name, { env: 'prod' })),
+    route('shop/cart', 'web'),
+    route('bank/vault', 'web'),
+  ];
+  t.deepEqual(consider(objects).wanted, ['*.bank.example.com', SHOP]);
+  t.deepEqual(consider(objects, { portico: { ...AUTO, 'wildcard-namespace-selector': 'env=prod' } }).wanted, [
+    '*.bank.example.com',
+    CART,
+  ]);
+});
+
+test('a template that no wildcard fits is reported, and each host gets its own', (t) => {
+  const network = { 'domain-template': '{{.Namespace}}.{{.Name}}.{{.Domain}}' };
+  const { wanted, reported } = consider([site('shop/cart', 'shop.cart.example.com')], { network });
+  t.deepEqual(wanted, ['shop.cart.example.com']);
+  t.regex(reported, /^NoWildcardFits: .*\{\{.Namespace\}\}.\{\{.Name\}\}.\{\{.Domain\}\}/);
+});
+
+test('nothing is asked for a host that has a certificate, declines one or cannot have one', async (t) => {
+  const declining = { annotations: { 'networking.knative.dev/disable-external-domain-tls': 'true' } };
+  const objects = [
+    site('bank/entry', 'entry.test', 'its-own'),
+    site('bank/unfit', ['localhost', '10.0.0.1', 'a.bank.svc.cluster.local']),
+    site('bank/covered', 'covered.default.test'),
+    await secret('all', '*.default.test'),
+    route('bank/private', 'web', { clusterLocal: true }),
+    route('bank/declines', 'web', declining),
+    domainMapping('bank/mapped.test', 'private'),
+  ];
+  t.deepEqual(consider(objects, { portico: { ...AUTO, 'certs-secret-name': 'all' } }).wanted, [SHOP, 'mapped.test']);
+});
+
+test('while Serving asks for a certificate per Route, we do not ask for a second, and say so', (t) => {
+  const { wanted, reported } = consider([route('bank/vault', 'web')], {
+    network: { 'external-domain-tls': 'Enabled' },
+  });
+  t.deepEqual(wanted, [SHOP]);
+  t.regex(reported, /^CertificatePerRoute: /);
+});
+
+for (const [state, ready, fallsBack] of [
+  ['is being issued', { status: 'False', reason: 'DoesNotExist', lastTransitionTime: minutesAgo(10) }, false],
+  ['has just been taken up', { status: 'Unknown', lastTransitionTime: minutesAgo(0) }, false],
+  [
+    'has been issuing for too long',
+    { status: 'False', reason: 'DoesNotExist', lastTransitionTime: minutesAgo(16) },
+    true,
+  ],
+  ['has been pending for too long', { status: 'Unknown', reason: 'Pending', lastTransitionTime: minutesAgo(16) }, true],
+  ['was refused', { status: 'False', reason: 'issuerRef not set', lastTransitionTime: minutesAgo(0) }, true],
+]) {
+  test(`a host ${fallsBack ? 'falls back from' : 'waits for'} a wildcard that ${state}`, (t) => {
+    const { wanted, reported } = consider([route('shop/cart', 'web'), ours(SHOP, ready)]);
+    t.deepEqual(wanted, fallsBack ? [SHOP, CART] : [SHOP]);
+    t.regex(reported, fallsBack ? /^CertificateFailed: Certificate "knative-serving\/wide"/ : /^$/);
+  });
+}
+
+test('a wildcard that no issuer takes up is reported, and no host falls back', (t) => {
+  const { status, ...unattended } = ours(SHOP);
+  unattended.metadata.creationTimestamp = minutesAgo(60);
+  const { wanted, reported } = consider([route('shop/cart', 'web'), unattended]);
+  t.deepEqual(wanted, [SHOP]);
+  t.regex(reported, /has no issuer .* set namespace-wildcard-cert-selector/);
+});
+
+test('a wildcard whose renewal failed stands until it expires', async (t) => {
+  const objects = [route('shop/cart', 'web'), ours(SHOP, { status: 'False', reason: 'Expired' })];
+  t.deepEqual(consider([objects, await secret('wide', SHOP)]).wanted, [SHOP]);
+  t.deepEqual(consider([objects, await secret('wide', SHOP, { days: 1, now: new Date(0) })]).wanted, [SHOP, CART]);
+});
+
+test("a host keeps its own certificate until the wildcard's Secret serves", async (t) => {
+  const objects = [route('shop/cart', 'web'), ours(SHOP), ours(CART, undefined, 'cart')];
+  t.deepEqual(consider(objects).wanted, [SHOP, CART]);
+  t.deepEqual(consider([objects, await secret('wide', SHOP)]).wanted, [SHOP]);
+});
+
+test("a tenant's Certificate stands in for its own namespace's wildcard only, whatever its labels", (t) => {
+  const failed = { labels: OURS, ready: { status: 'False', reason: 'Refused' } };
+  const objects = [
+    namespace('bank'),
+    knativeCertificate('shop/a', SHOP),
+    knativeCertificate('shop/b', '*.bank.example.com', failed),
+  ];
+  const { wanted, reported } = consider([objects, route('shop/cart', 'web'), route('bank/vault', 'web')]);
+  t.deepEqual(wanted, ['*.bank.example.com']);
+  t.is(reported, '');
+});
