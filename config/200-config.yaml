@@ -107,19 +107,21 @@ data:
     # ---- Connections ----
 
     # The addresses that the gateway binds. Empty means every address of the
-    # gateway Service's IP families.
+    # gateway Services' IP families. :: alone takes IPv4 too.
     # Takes IP addresses separated by commas. For example:
     #   listen-ip-addresses: "0.0.0.0,::"
     listen-ip-addresses: ""
 
     # Take the client's address from the PROXY protocol header that a TCP load
-    # balancer sends ahead of the data.
+    # balancer sends ahead of the data. The external listeners then require the
+    # header, and the cluster-local ones accept it. It implies use-remote-address.
     # Takes true or false.
     enable-proxy-protocol: "false"
 
     # How many proxies in front of the gateway are believed, counted from the end
     # of X-Forwarded-For. Above 0, their X-Forwarded-Proto also decides redirects
-    # and the scheme that a mounted Service is told.
+    # and the scheme that a mounted Service is told. Behind N proxies, write N and
+    # turn use-remote-address on: without that, Envoy believes one hop more.
     # Takes a whole number from 0 to 4294967295.
     trusted-hops-count: "0"
 
@@ -165,8 +167,9 @@ data:
     extauthz-timeout: "2000"
 
     # How much of a request body the authorization server sees. The application
-    # still gets all of it.
-    # Takes a whole number from 1 to 4294967295.
+    # still gets all of it, but only once that much or the end has arrived:
+    # streaming calls need 0, which sends no body.
+    # Takes a whole number from 0 to 4294967295.
     extauthz-max-request-body-bytes: "8192"
 
     # Put before the path of the request when an http or https server is asked.
@@ -180,7 +183,8 @@ data:
     extauthz-pack-as-bytes: "false"
 
     # Services in these namespaces skip authorization. If
-    # extauthz-exempt-service-selector is set too, a Service has to match both.
+    # extauthz-exempt-service-selector is set too, a Service has to match both. A
+    # DomainMapping follows its target.
     # Takes a label selector. For example:
     #   extauthz-exempt-namespace-selector: "kubernetes.io/metadata.name=public"
     extauthz-exempt-namespace-selector: ""
@@ -217,7 +221,9 @@ data:
     service-access-log-template: ""
 
     # The OTLP collector that receives the gateway's spans. For http/protobuf,
-    # include the path, which is usually /v1/traces. Empty turns tracing off.
+    # include the path, which is usually /v1/traces. An https collector is
+    # verified with the system roots of the gateway's image. Empty turns tracing
+    # off.
     # Takes an http or https URL. For example:
     #   tracing-endpoint: "http://collector.observability.svc:4317"
     tracing-endpoint: ""
@@ -226,7 +232,8 @@ data:
     # Takes grpc or http/protobuf.
     tracing-protocol: "grpc"
 
-    # The share of requests that get a trace.
+    # The share of requests that get a trace. A traceparent header can decline a
+    # trace, but not force one.
     # Takes a number from 0 to 1.
     tracing-sampling-rate: "1.0"
 

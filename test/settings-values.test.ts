@@ -84,7 +84,7 @@ const REFUSALS: [keyof Settings, string, string][] = [
   ['publish-url', 'maybe', 'is not a boolean; write true or false'],
   ['wildcard-certificates', 'true', 'is not a choice; write one of off, auto'],
   ['route-shards', '1025', 'is not allowed; write a whole number from 0 to 1024'],
-  ['extauthz-max-request-body-bytes', '0', 'is not allowed; write a whole number from 1 to 4294967295'],
+  ['extauthz-max-request-body-bytes', '4294967296', 'is not allowed; write a whole number from 0 to 4294967295'],
   ['stream-idle-timeout', '30', 'is not a duration; give each number a unit, as in 500ms, 30s or 1h30m'],
   ['stream-idle-timeout', '9999999h', 'is too long; the limit is 876000h'],
   ['extauthz-host', 'auth', 'is not a host and port; write them as in auth.security:9000, with no scheme'],

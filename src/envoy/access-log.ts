@@ -1,36 +1,79 @@
 import { StdoutAccessLogSchema } from '../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
+import { ConfigSchema as SetFilterStateSchema } from '../generated/envoy/extensions/filters/http/set_filter_state/v3/set_filter_state_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { routeMetadata } from './headers.ts';
+import { METADATA, routeMetadata } from './headers.ts';
 import { inlineText, plugin } from './wire.ts';
 
-const JSON_LINE = {
-  time: '%START_TIME%',
-  method: '%REQ(:METHOD)%',
-  host: '%REQ(K-ORIGINAL-HOST?:AUTHORITY)%',
-  path: '%REQ(X-ENVOY-ORIGINAL-PATH?:PATH)%',
-  protocol: '%PROTOCOL%',
-  status: '%RESPONSE_CODE%',
-  details: '%RESPONSE_CODE_DETAILS%',
-  duration_ms: '%DURATION%',
-  bytes_received: '%BYTES_RECEIVED%',
-  bytes_sent: '%BYTES_SENT%',
-  client: '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%',
-  upstream: '%UPSTREAM_HOST%',
-  namespace: routeMetadata('namespace'),
-  service: routeMetadata('service'),
-  revision: '%REQ(KNATIVE-SERVING-REVISION)%',
-  request_id: '%REQ(X-REQUEST-ID)%',
-  trace_id: '%TRACE_ID%',
-  user_agent: '%REQ(USER-AGENT)%',
-};
+// The log is written after the route has rewritten these. Envoy keeps the originals in headers that a client can send
+// too, so they are noted in filter state instead.
+const ORIGINALS = [':AUTHORITY', ':PATH'] as const;
 
-export function accessLogs(settings: Settings) {
+const stateKey = (header: string) => `${METADATA}.${header.slice(1).toLowerCase()}`;
+
+const NOTE_ORIGINALS = plugin('portico.originals', SetFilterStateSchema, {
+  onRequestHeaders: ORIGINALS.map(
+    (header) =>
+      ({
+        key: { case: 'objectKey', value: stateKey(header) },
+        factoryKey: 'envoy.string',
+        value: { case: 'formatString', value: { format: textFormat(`%REQ(${header})%`) } },
+      }) as const,
+  ),
+});
+
+function textFormat(template: string) {
+  return { case: 'textFormatSource', value: inlineText(template) } as const;
+}
+
+/** A malformed request meets no filter, and no rewrite either. */
+function original(header: (typeof ORIGINALS)[number]): string {
+  const operators = [
+    { command: 'FILTER_STATE', param: `${stateKey(header)}:PLAIN` },
+    { command: 'REQ', param: header },
+  ];
+  return `%COALESCE(${JSON.stringify({ operators })})%`;
+}
+
+function jsonLine(client: string) {
+  return {
+    time: '%START_TIME%',
+    method: '%REQ(:METHOD)%',
+    host: original(':AUTHORITY'),
+    path: original(':PATH'),
+    protocol: '%PROTOCOL%',
+    status: '%RESPONSE_CODE%',
+    details: '%RESPONSE_CODE_DETAILS%',
+    duration_ms: '%DURATION%',
+    bytes_received: '%BYTES_RECEIVED%',
+    bytes_sent: '%BYTES_SENT%',
+    client,
+    upstream: '%UPSTREAM_HOST%',
+    namespace: routeMetadata('namespace'),
+    service: routeMetadata('service'),
+    revision: `%CLUSTER_METADATA(${METADATA}:revision)%`,
+    request_id: '%REQ(X-REQUEST-ID)%',
+    trace_id: '%TRACE_ID%',
+    user_agent: '%REQ(USER-AGENT)%',
+  };
+}
+
+/** Unless it uses the remote address, Envoy believes X-Forwarded-For even when no proxy is trusted. */
+function clientAddress(settings: Settings, trustsProxy: boolean): string {
+  const vouchedFor = trustsProxy || (settings['enable-proxy-protocol'] && settings['trusted-hops-count'] === 0);
+  return vouchedFor ? '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%' : '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%';
+}
+
+export function accessLogFilters(settings: Settings) {
+  return settings['enable-service-access-logging'] && settings['access-log-format'] === 'json' ? [NOTE_ORIGINALS] : [];
+}
+
+export function accessLogs(settings: Settings, trustsProxy: boolean) {
   if (!settings['enable-service-access-logging']) return [];
   const template = settings['service-access-log-template'];
   const format =
     settings['access-log-format'] === 'json'
-      ? ({ case: 'jsonFormat', value: JSON_LINE } as const)
-      : template && ({ case: 'textFormatSource', value: inlineText(template) } as const);
+      ? ({ case: 'jsonFormat', value: jsonLine(clientAddress(settings, trustsProxy)) } as const)
+      : template && textFormat(template);
   const log = format ? ({ accessLogFormat: { case: 'logFormat', value: { format } } } as const) : {};
   return [plugin('envoy.access_loggers.stdout', StdoutAccessLogSchema, log)];
 }

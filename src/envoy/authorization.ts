@@ -1,18 +1,42 @@
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { ApiVersion } from '../generated/envoy/config/core/v3/config_source_pb.js';
-import { ExtAuthzSchema } from '../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
+import {
+  ExtAuthzPerRouteSchema,
+  ExtAuthzSchema,
+} from '../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import type { Rule } from '../routing/rule.ts';
 import type { Settings } from '../settings/settings.ts';
-import type { OperatorServer } from './cluster.ts';
+import { grpcService, httpUri, type OperatorServer } from './cluster.ts';
 import { formatted, mutation, routeMetadata } from './headers.ts';
-import { AUTHORIZATION_FILTER } from './route.ts';
 import { SECRETS } from './tls.ts';
-import { exactly, plugin } from './wire.ts';
+import { exactly, pack, plugin } from './wire.ts';
 
-const CLUSTER = 'authorization';
+const FILTER = 'envoy.filters.http.ext_authz';
 const SUBJECT = { 'x-portico-namespace': routeMetadata('namespace'), 'x-portico-service': routeMetadata('service') };
 /** Authorization servers that were written for Kourier may look for this. */
-const CLIENT = [{ key: 'client', value: 'kourier' }];
+const CLIENT = { key: 'client', value: 'kourier' };
+
+/**
+ * Naming a shard clears the route, and a format string reads the route without choosing it again. Any filter that looks
+ * for per-route settings does choose it, and this one does nothing else.
+ */
+const CHOOSE_ROUTE = plugin('portico.choose_route', HeaderMutationSchema, {});
+
+export const SKIP_AUTHORIZATION = {
+  typedPerFilterConfig: { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } }) },
+};
+
+/** The fields of a route that say whether its requests are checked, and in what context. */
+export function authorizationOf({ skipAuthorization, authorizationLabels, visibility }: Rule) {
+  if (skipAuthorization) return SKIP_AUTHORIZATION;
+  if (!authorizationLabels) return {};
+  // Tenants write labels, so ours come last.
+  const value = { contextExtensions: { ...authorizationLabels, [CLIENT.key]: CLIENT.value, visibility } };
+  return {
+    typedPerFilterConfig: { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value } }) },
+  };
+}
 
 export function authorizationServer(settings: Settings): OperatorServer | undefined {
   const protocol = settings['extauthz-protocol'];
@@ -21,7 +45,8 @@ export function authorizationServer(settings: Settings): OperatorServer | undefi
   return (
     address && {
       ...address,
-      cluster: CLUSTER,
+      // After a change of protocol, connections that are still draining speak the old one.
+      cluster: `authorization-${protocol}`,
       http2: protocol === 'grpc',
       tls: protocol === 'https' ? { trust } : undefined,
     }
@@ -33,28 +58,19 @@ export function authorizationFilters(settings: Settings) {
   if (!server) return [];
   const timeout = durationFromMs(settings['extauthz-timeout']);
   const maxRequestBytes = settings['extauthz-max-request-body-bytes'];
-  const authority = `${server.host.includes(':') ? `[${server.host}]` : server.host}:${server.port}`;
-
-  const grpcService = {
-    targetSpecifier: { case: 'envoyGrpc', value: { clusterName: CLUSTER } },
-    timeout,
-    initialMetadata: CLIENT,
-  } as const;
-  const httpService = {
-    serverUri: {
-      uri: `${settings['extauthz-protocol']}://${authority}`,
-      httpUpstreamType: { case: 'cluster', value: CLUSTER },
-      timeout,
-    },
+  const overGrpc = { ...grpcService(server, timeout), initialMetadata: [CLIENT] };
+  const overHttp = {
+    serverUri: httpUri(server, '', timeout),
     pathPrefix: settings['extauthz-path-prefix'],
-    authorizationRequest: { headersToAdd: CLIENT },
-  } as const;
+    authorizationRequest: { headersToAdd: [CLIENT] },
+  };
 
   // Even an empty value replaces the client's, so that nobody can claim another Service's name on a miss.
   const requestMutations = Object.entries(SUBJECT).map(([name, format]) => mutation(formatted(name, format), true));
   return [
+    ...(settings['route-shards'] > 0 ? [CHOOSE_ROUTE] : []),
     plugin('portico.subject', HeaderMutationSchema, { mutations: { requestMutations } }),
-    plugin(AUTHORIZATION_FILTER, ExtAuthzSchema, {
+    plugin(FILTER, ExtAuthzSchema, {
       transportApiVersion: ApiVersion.V3,
       failureModeAllow: settings['extauthz-failure-mode-allow'],
       ...(maxRequestBytes > 0 && {
@@ -65,9 +81,9 @@ export function authorizationFilters(settings: Settings) {
         },
       }),
       ...(server.http2
-        ? { services: { case: 'grpcService', value: grpcService } }
+        ? { services: { case: 'grpcService', value: overGrpc } }
         : {
-            services: { case: 'httpService', value: httpService },
+            services: { case: 'httpService', value: overHttp },
             allowedHeaders: { patterns: Object.keys(SUBJECT).map(exactly) },
           }),
     }),

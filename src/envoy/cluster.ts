@@ -1,3 +1,5 @@
+import { isIPv6 } from 'node:net';
+import type { Duration } from '@bufbuild/protobuf/wkt';
 import {
   Cluster_DiscoveryType,
   Cluster_DnsLookupFamily,
@@ -7,6 +9,7 @@ import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/
 import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import type { Endpoint } from '../routing/endpoints.ts';
 import type { Backend } from '../routing/rule.ts';
+import { METADATA } from './headers.ts';
 import { encode } from './resources.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
 import { FROM_ADS, pack, socketAddress } from './wire.ts';
@@ -73,6 +76,8 @@ export function backendCluster({ name, namespace, target, http2, tls }: Backend,
     ...common(name, http2),
     clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.EDS },
     edsClusterConfig: { edsConfig: FROM_ADS },
+    // For the access log. Serving names a revision's Service after it, and unlike a header this cannot be forged.
+    metadata: { filterMetadata: { [METADATA]: { revision: target.service.slice(namespace.length + 1) } } },
     ...(tls && { transportSocket: clientTls(knative) }),
   });
 }
@@ -87,9 +92,26 @@ export interface OperatorServer {
 }
 
 export function operatorCluster({ cluster, host, port, http2, tls }: OperatorServer, preferIpv6: boolean): Uint8Array {
+  // A final dot is for the resolver; certificates and SNI have none.
+  const name = host.replace(/\.$/, '');
   return encode(ClusterSchema, {
     ...common(cluster, http2),
     ...resolvedByDns(cluster, { address: host, port }, preferIpv6),
-    ...(tls && { transportSocket: clientTls({ ...tls, names: [host], sni: host, http2 }) }),
+    ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
+}
+
+function authorityOf({ host, port }: OperatorServer): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
+export function grpcService(server: OperatorServer, timeout: Duration) {
+  // Envoy would send the cluster's name, which means nothing to a proxy in front of the server.
+  const value = { clusterName: server.cluster, authority: authorityOf(server) };
+  return { targetSpecifier: { case: 'envoyGrpc', value }, timeout } as const;
+}
+
+export function httpUri(server: OperatorServer, path: string, timeout: Duration) {
+  const uri = `${server.tls ? 'https' : 'http'}://${authorityOf(server)}${path}`;
+  return { uri, httpUpstreamType: { case: 'cluster', value: server.cluster }, timeout } as const;
 }

@@ -13,7 +13,7 @@ import {
 } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { accessLogs } from './access-log.ts';
+import { accessLogFilters, accessLogs } from './access-log.ts';
 import { authorizationFilters } from './authorization.ts';
 import * as headers from './headers.ts';
 import { responseRewriteFilter } from './response-rewrite.ts';
@@ -118,7 +118,7 @@ export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 
   ];
   const traces = tracing(settings);
   return networkFilter({
-    ...routing(settings, early, authorizationFilters(settings)),
+    ...routing(settings, early, [...accessLogFilters(settings), ...authorizationFilters(settings)]),
     statPrefix: `${listener}_${scheme}`,
     upgradeConfigs: [{ upgradeType: 'websocket' }],
     // Envoy's default, 1,024, would be a hidden limit on a client that multiplexes.
@@ -127,7 +127,7 @@ export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 
     xffNumTrustedHops: settings['trusted-hops-count'],
     useRemoteAddress: settings['use-remote-address'] || settings['enable-proxy-protocol'],
     ...(settings['disable-envoy-server-header'] && { serverHeaderTransformation: ServerHeader.PASS_THROUGH }),
-    accessLog: accessLogs(settings),
+    accessLog: accessLogs(settings, trustsProxy),
     ...(traces && { tracing: traces }),
   });
 }

@@ -1,33 +1,31 @@
+import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { OpenTelemetryConfigSchema } from '../generated/envoy/config/trace/v3/opentelemetry_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import type { OperatorServer } from './cluster.ts';
+import { grpcService, httpUri, type OperatorServer } from './cluster.ts';
 import { plugin } from './wire.ts';
 
-const CLUSTER = 'trace-collector';
+const EXPORT_TIMEOUT = durationFromMs(5000);
 
-export function traceCollector(settings: Settings): OperatorServer | undefined {
+export function traceCollector(settings: Settings): (OperatorServer & { readonly path: string }) | undefined {
   const endpoint = settings['tracing-endpoint'];
   if (!endpoint) return undefined;
-  const { host, port, tls } = endpoint;
+  const { host, port, tls, url } = endpoint;
+  const { pathname, search } = new URL(url);
   const http2 = settings['tracing-protocol'] === 'grpc';
-  return { cluster: CLUSTER, host, port, http2, tls: tls ? { trust: undefined } : undefined };
+  const cluster = `trace-collector-${http2 ? 'grpc' : 'http'}`;
+  return { cluster, host, port, path: pathname + search, http2, tls: tls ? { trust: undefined } : undefined };
 }
 
 export function tracing(settings: Settings) {
-  const endpoint = settings['tracing-endpoint'];
-  if (!endpoint) return undefined;
-  const timeout = { seconds: 5n };
+  const collector = traceCollector(settings);
+  if (!collector) return undefined;
   return {
     overallSampling: { value: settings['tracing-sampling-rate'] * 100 },
     provider: plugin('envoy.tracers.opentelemetry', OpenTelemetryConfigSchema, {
       serviceName: settings['tracing-service-name'],
-      ...(settings['tracing-protocol'] === 'grpc'
-        ? { grpcService: { targetSpecifier: { case: 'envoyGrpc', value: { clusterName: CLUSTER } }, timeout } }
-        : {
-            httpService: {
-              httpUri: { uri: endpoint.url, httpUpstreamType: { case: 'cluster', value: CLUSTER }, timeout },
-            },
-          }),
+      ...(collector.http2
+        ? { grpcService: grpcService(collector, EXPORT_TIMEOUT) }
+        : { httpService: { httpUri: httpUri(collector, collector.path, EXPORT_TIMEOUT) } }),
     }),
   };
 }

@@ -43,8 +43,9 @@ export const AUTHORIZATION = {
     { accepts: 'milliseconds, or a Go duration', read: readTimeoutMs },
     { about: 'How long to wait for a verdict before the server counts as failed.', default: '2000' },
   ),
-  'extauthz-max-request-body-bytes': setting(integer(1, UINT32_MAX), {
-    about: 'How much of a request body the authorization server sees. The application still gets all of it.',
+  'extauthz-max-request-body-bytes': setting(integer(0, UINT32_MAX), {
+    about: `How much of a request body the authorization server sees. The application still gets all of it, but only
+      once that much or the end has arrived: streaming calls need 0, which sends no body.`,
     default: '8192',
   }),
   'extauthz-path-prefix': setting(
@@ -61,7 +62,7 @@ export const AUTHORIZATION = {
   }),
   'extauthz-exempt-namespace-selector': setting(EXEMPTION, {
     about: `Services in these namespaces skip authorization. If \`extauthz-exempt-service-selector\` is set too, a
-      Service has to match both.`,
+      Service has to match both. A DomainMapping follows its target.`,
     default: '',
     example: 'kubernetes.io/metadata.name=public',
   }),

@@ -6,18 +6,22 @@ export const CONNECTIONS = {
   'listen-ip-addresses': setting(
     { accepts: 'IP addresses separated by commas', read: readIpAddresses },
     {
-      about: "The addresses that the gateway binds. Empty means every address of the gateway Service's IP families.",
+      about: `The addresses that the gateway binds. Empty means every address of the gateway Services' IP families.
+        \`::\` alone takes IPv4 too.`,
       default: '',
       example: '0.0.0.0,::',
     },
   ),
   'enable-proxy-protocol': setting(BOOLEAN, {
-    about: "Take the client's address from the PROXY protocol header that a TCP load balancer sends ahead of the data.",
+    about: `Take the client's address from the PROXY protocol header that a TCP load balancer sends ahead of the data.
+      The external listeners then require the header, and the cluster-local ones accept it. It implies
+      \`use-remote-address\`.`,
     default: 'false',
   }),
   'trusted-hops-count': setting(integer(0, UINT32_MAX), {
     about: `How many proxies in front of the gateway are believed, counted from the end of \`X-Forwarded-For\`. Above 0,
-      their \`X-Forwarded-Proto\` also decides redirects and the scheme that a mounted Service is told.`,
+      their \`X-Forwarded-Proto\` also decides redirects and the scheme that a mounted Service is told. Behind N
+      proxies, write N and turn \`use-remote-address\` on: without that, Envoy believes one hop more.`,
     default: '0',
   }),
   'use-remote-address': setting(BOOLEAN, {

@@ -34,7 +34,7 @@ export const OBSERVABILITY = {
   ),
   'tracing-endpoint': setting(optional('an `http` or `https` URL', readTracingEndpoint), {
     about: `The OTLP collector that receives the gateway's spans. For \`http/protobuf\`, include the path, which is
-      usually /v1/traces. Empty turns tracing off.`,
+      usually /v1/traces. An \`https\` collector is verified with the system roots of the gateway's image. Empty turns tracing off.`,
     default: '',
     example: 'http://collector.observability.svc:4317',
   }),
@@ -44,7 +44,10 @@ export const OBSERVABILITY = {
   }),
   'tracing-sampling-rate': setting(
     { accepts: 'a number from 0 to 1', read: readFraction },
-    { about: 'The share of requests that get a trace.', default: '1.0' },
+    {
+      about: 'The share of requests that get a trace. A `traceparent` header can decline a trace, but not force one.',
+      default: '1.0',
+    },
   ),
   'tracing-service-name': setting(
     { accepts: 'a name', read: readServiceName },

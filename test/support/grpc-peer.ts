@@ -1,0 +1,16 @@
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+
+export const hostPort = ({ address, port }) => `${address.includes(':') ? `[${address}]` : address}:${port}`;
+
+/** Serves one unary method until the test ends. `method` is its definition, with the path and the serializers. */
+export async function serveGrpc(t, method, answer, address = '127.0.0.1') {
+  const server = new Server();
+  server.addService({ method }, { method: async (call, done) => done(null, await answer(call)) });
+  t.teardown(() => server.forceShutdown());
+  const port = await new Promise((resolve, reject) =>
+    server.bindAsync(hostPort({ address, port: 0 }), ServerCredentials.createInsecure(), (error, bound) =>
+      error ? reject(error) : resolve(bound),
+    ),
+  );
+  return { address, port };
+}
