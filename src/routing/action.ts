@@ -10,7 +10,10 @@ import { checkPercentages, readHeaders, readHost } from './validation.ts';
 import type { World } from './world.ts';
 
 export type Action = Match &
-  Pick<Rule, 'splits' | 'rewriteHost' | 'service' | 'skipAuthorization' | 'inlined' | 'probeHash'>;
+  Pick<
+    Rule,
+    'splits' | 'rewriteHost' | 'service' | 'skipAuthorization' | 'authorizationLabels' | 'inlined' | 'probeHash'
+  >;
 
 export interface PathRef {
   readonly kingress: KIngress;
@@ -23,12 +26,14 @@ const NO_BACKEND: Split = { backend: undefined, weight: 100, appendHeaders: [] }
 
 /** Keeps a key, and answers 503. */
 export function unavailable({ kingress, match }: PathRef, world: World): Action {
+  const sendsLabels = world.settings['extauthz-host'] && world.settings['extauthz-protocol'] === 'grpc';
   return {
     ...match,
     splits: [NO_BACKEND],
     rewriteHost: undefined,
     service: serviceNameOf(kingress),
     skipAuthorization: isChallenge(match) || isExempt(kingress, world),
+    ...(sendsLabels && { authorizationLabels: kingress.labels }),
     inlined: false,
     probeHash: kingress.hash,
   };
@@ -103,6 +108,7 @@ function inline(outer: Action, throughGateway: readonly Split[], target: Rule): 
     splits,
     rewriteHost: target.rewriteHost ?? outer.rewriteHost,
     service: target.service,
+    authorizationLabels: target.authorizationLabels && { ...outer.authorizationLabels, ...target.authorizationLabels },
     skipAuthorization: target.skipAuthorization && (outer.splits.length === 0 || outer.skipAuthorization),
   };
 }
