@@ -1,0 +1,69 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import test from 'ava';
+import { startCluster } from '../../hack/cluster/cluster.ts';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { run } from '../../hack/programs/command.ts';
+import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
+import { serve, startBackend } from '../support/backend.ts';
+import { send } from '../support/client.ts';
+import { kingress, path, rule, service } from '../support/objects.ts';
+
+const IMAGE = 'registry.example.com/knative/net-portico:1.2.3';
+let cluster;
+
+test.before(async () => {
+  cluster = await startCluster();
+  await cluster.installNetworking();
+});
+test.after.always(() => cluster?.stop());
+
+test.serial('the release file installs with one kubectl apply, serves, and uninstalls', async (t) => {
+  const release = await run([...typescriptCommand(inRepository('hack/release.ts')), IMAGE]);
+  await cluster.kubectl(['apply', '--filename=-'], release);
+  const backend = await startBackend(t, 'home', { address: cluster.nodeAddress });
+  await cluster.apply([...service('default/home', backend), kingress('default/home', rule('home.test', path('home')))]);
+  await cluster.kubectl(['wait', '--for=condition=Ready', '--timeout=2m', 'kingress/home']);
+
+  const [controller] = cluster.pods('knative-serving', 'net-portico-controller');
+  t.is(controller.object.spec.containers[0].image, IMAGE);
+  const gateway = { address: await cluster.gatewayAddress(), http: 80 };
+  t.is((await send(gateway, 'http://home.test/')).json.backend, 'home');
+
+  await cluster.kubectl(['delete', '--wait=false', '--filename=-'], release);
+  await t.notThrowsAsync(cluster.kubectl(['delete', '--timeout=30s', 'kingress/home']));
+});
+
+test.serial('a stop hook runs inside its container, and SIGTERM waits for it', async (t) => {
+  const listener = createServer();
+  const { address, port } = await serve(t, listener, cluster.nodeAddress);
+  const hook = `const own = await (await fetch('http://127.0.0.1:8080/')).json();
+    const mounted = fs.readFileSync('/etc/pod/name', 'utf8');
+    await fetch('http://${address}:${port}/' + [own.pod, mounted, process.env.TARGET]);`;
+  const container = {
+    name: 'hello',
+    image: 'dev.local/hello',
+    env: [{ name: 'TARGET', value: 'declared' }],
+    readinessProbe: { httpGet: { port: 8080 } },
+    volumeMounts: [{ name: 'pod', mountPath: '/etc/pod' }],
+    lifecycle: { preStop: { exec: { command: [process.execPath, '-e', `(async () => { ${hook} })()`] } } },
+  };
+  const volume = { name: 'pod', downwardAPI: { items: [{ path: 'name', fieldRef: { fieldPath: 'metadata.name' } }] } };
+  await cluster.apply([
+    {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'hooked' },
+      spec: { containers: [container], volumes: [volume], terminationGracePeriodSeconds: 300 },
+    },
+  ]);
+  const pod = await waitFor('the pod', () => cluster.pods('default', 'hooked').find(({ ready }) => ready));
+
+  const called = once(listener, 'request', { signal: AbortSignal.timeout(60_000) });
+  await cluster.kubectl(['delete', '--wait=false', 'pod/hooked']);
+  const [request, response] = await called;
+  t.is(request.url, '/hooked,hooked,declared');
+  t.is((await send({ address: pod.address, http: 8080 }, 'http://hooked/')).status, 200);
+  response.end();
+  await waitFor('the pod to go', () => cluster.pods('default', 'hooked').length === 0);
+});

@@ -1,0 +1,129 @@
+// Unmodified Knative Serving. The tests follow one Service through its life.
+import test from 'ava';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { testAuthority, tlsSecret } from '../support/certificates.ts';
+import { openWebSocket, steadyLoad } from '../support/client.ts';
+import { porticoCluster } from '../support/cluster.ts';
+import { answersWith } from '../support/gateway-pods.ts';
+import { DOMAIN_MAPPINGS, ECHO_IMAGE, knativeService, serviceReady } from '../support/serving.ts';
+
+const MOUNT = 'http://apps.example.com/shop/cart/';
+const OWN_HOST = 'http://cart.shop.example.com/';
+let portico;
+
+async function deploy(id, options) {
+  await portico.apply(knativeService(id, options));
+  await serviceReady(portico, id);
+}
+
+test.before(async () => {
+  portico = await porticoCluster({
+    serving: {
+      'config-network': { 'autocreate-cluster-domain-claims': 'true' },
+      'config-features': { 'tag-header-based-routing': 'enabled' },
+    },
+    settings: { 'shared-hosts': 'apps.example.com', 'use-remote-address': 'true' },
+    images: ECHO_IMAGE,
+  });
+  // It goes idle while the other tests run.
+  await portico.apply(knativeService('shop/idle', { minScale: 0 }));
+});
+test.after.always(() => portico?.stop());
+
+test.serial('a Service is Ready, and answers on its own host, its cluster-local name and its mount', async (t) => {
+  await deploy('shop/cart');
+  t.is(await portico.reach(OWN_HOST), 'cart-v1');
+  t.like((await portico.send(`${MOUNT}items?q`)).json, {
+    backend: 'cart-v1',
+    url: '/items?q',
+    headers: { host: 'apps.example.com', 'x-forwarded-prefix': '/shop/cart' },
+  });
+  const name = 'cart.shop.svc.cluster.local';
+  t.is(await waitFor(name, () => portico.reach(`http://${name}/`, {}, { address: name, http: 80 })), 'cart-v1');
+  t.is(await portico.reach(`http://${name}/`), 404);
+});
+
+test.serial('a tag gets its own mount, and a 50/50 split splits', async (t) => {
+  const traffic = [
+    { revisionName: 'cart-v1', percent: 50 },
+    { revisionName: 'cart-v2', percent: 50, tag: 'canary' },
+  ];
+  await deploy('shop/cart', { version: 'v2', traffic });
+  const sample = async (count, url, options) => {
+    const answers = [];
+    while (answers.length < count) answers.push(await portico.reach(url, options));
+    return answers;
+  };
+  t.deepEqual(new Set(await sample(20, 'http://apps.example.com/shop/canary-cart/')), new Set(['cart-v2']));
+  t.deepEqual(new Set(await sample(20, MOUNT, { headers: { 'knative-serving-tag': 'canary' } })), new Set(['cart-v2']));
+
+  const answers = await sample(300, MOUNT);
+  t.deepEqual([...new Set(answers)].sort(), ['cart-v1', 'cart-v2']);
+  // Over five standard deviations either way.
+  const share = answers.filter((answer) => answer === 'cart-v1').length;
+  t.true(share > 100 && share < 200, `${share} of 300`);
+});
+
+test.serial('a DomainMapping carries WebSockets, the scheme and the client’s address', async (t) => {
+  const { certificate: ca, issue } = await testAuthority();
+  const { apiVersion, kind } = DOMAIN_MAPPINGS;
+  await portico.apply(tlsSecret('shop', 'cart-tls', await issue(['cart.test'])), {
+    apiVersion,
+    kind,
+    metadata: { namespace: 'shop', name: 'cart.test' },
+    spec: {
+      ref: { apiVersion: 'serving.knative.dev/v1', kind: 'Service', name: 'cart' },
+      tls: { secretName: 'cart-tls' },
+    },
+  });
+  await portico.until('shop/cart.test', 'True', undefined, DOMAIN_MAPPINGS);
+
+  const options = { ca, headers: { 'knative-serving-tag': 'canary' } };
+  const socket = await openWebSocket(t, portico.external, 'wss://cart.test/live', options);
+  for (const seen of [await socket.echo('hi'), (await portico.send('https://cart.test/live', options)).json]) {
+    t.like(seen, { backend: 'cart-v2', url: '/live', headers: { host: 'cart.test', 'x-forwarded-proto': 'https' } });
+    const hops = seen.headers['x-forwarded-for'].split(/, ?/);
+    const gateways = portico.cluster.pods('portico-system').map(({ address }) => address);
+    t.is(hops[0], portico.cluster.nodeAddress);
+    t.is(hops.filter((hop) => gateways.includes(hop)).length, 1, `${hops}`);
+  }
+});
+
+test.serial('a rollout under load loses no request', async (t) => {
+  const loads = [MOUNT, OWN_HOST, 'http://cart.test/'].map((url) =>
+    steadyLoad(() => portico.send(url), { clients: 2, pauseMs: 20 }),
+  );
+  t.teardown(() => Promise.all(loads.map((load) => load.stop())));
+  await deploy('shop/cart', { version: 'v3' });
+  t.is(await portico.reach(MOUNT), 'cart-v3');
+  await waitFor('the old revisions to scale down', () =>
+    portico.cluster.pods('shop', 'cart-').every(({ name, terminating }) => terminating || name.startsWith('cart-v3')),
+  );
+  for (const { sent, failures } of await Promise.all(loads.map((load) => load.stop()))) {
+    t.deepEqual(failures, []);
+    t.true(sent > 20);
+  }
+  t.is(await portico.reach('http://apps.example.com/shop/canary-cart/'), 404);
+});
+
+test.serial('a Service scales to zero, and a request to its mount wakes it', async (t) => {
+  await serviceReady(portico, 'shop/idle');
+  const running = () => portico.cluster.pods('shop', 'idle-').filter(({ terminating }) => !terminating);
+  await waitFor('no pod to run', () => running().length === 0);
+  t.like((await portico.send('http://apps.example.com/shop/idle/wake')).json, { backend: 'idle-v1', url: '/wake' });
+  t.is(running().length, 1);
+});
+
+test.serial('deleting a Service frees its path for the next in line', async (t) => {
+  await portico.cluster.configure({ 'shared-hosts': `- { host: apps.example.com, path-template: '/{{.Name}}' }` });
+  await answersWith(portico, 'http://apps.example.com/cart/', 'cart-v3');
+  await portico.apply(knativeService('outlet/cart', { version: 'outlet' }));
+  t.is((await portico.until('outlet/cart', 'False', /held by KIngress "shop\/cart"/)).reason, 'RouteConflict');
+
+  await portico.remove(knativeService('shop/cart'));
+  await serviceReady(portico, 'outlet/cart');
+  t.is(await portico.reach('http://apps.example.com/cart/'), 'cart-outlet');
+  t.is(await portico.reach(OWN_HOST), 404);
+  await portico.remove(knativeService('outlet/cart'));
+  await answersWith(portico, 'http://apps.example.com/cart/', 404);
+});
