@@ -75,6 +75,14 @@ scenario(
   },
 );
 
+scenario('a Route’s challenge is served, and never redirected, wherever Serving puts it', async (t, gateway) => {
+  const app = route('shop/app', 'a', { httpOption: 'Redirected' });
+  app.spec.rules.push(rule('app.shop.example.com', path('b', { path: '/.well-known/acme-challenge/token' })));
+  await gateway.apply(app);
+  t.is(await gateway.reach('http://app.shop.example.com/.well-known/acme-challenge/token'), 'shop/b');
+  t.is(await gateway.reach('http://app.shop.example.com/'), 301);
+});
+
 scenario('a rule without hosts answers where no host’s own rule does', async (t, gateway) => {
   const anyHost = kingress('shop/any', rule([], path('b')));
   await gateway.apply(kingress('shop/app', rule('app.test', path('a', { path: '/api' }))), anyHost);

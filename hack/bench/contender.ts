@@ -57,7 +57,7 @@ export function imageOf(deployment: V1Deployment): string {
   return imageName(containerOf(deployment)?.image ?? '');
 }
 
-/** One controller and one gateway, with the same Envoy flags for every contender. */
+/** One controller and one gateway, with the same threads, logging and draining for every contender. */
 export function onEqualTerms(shipped: readonly Manifest[], concurrency: number): Manifest[] {
   const manifests = structuredClone(shipped).filter(({ kind }) => kind !== 'HorizontalPodAutoscaler');
   const { controller, gateway } = partsOf(manifests);
@@ -67,12 +67,15 @@ export function onEqualTerms(shipped: readonly Manifest[], concurrency: number):
   return manifests;
 }
 
-/** Keeps only the flags that say which configuration an Envoy loads and who it is. */
+/** Keeps only the flags that say which configuration an Envoy loads, how it reads it, and who it is. */
 function envoyArguments(shipped: readonly string[], concurrency: number): string[] {
   const identity = ['-c', '--config-path', '--config-yaml', '--service-node', '--service-cluster', '--service-zone'];
   // Envoy takes a flag and its value as two words, or as one with a space.
   const words = shipped.flatMap((word) => /^(-[\w-]+)[ =](.*)$/s.exec(word)?.slice(1) ?? [word]);
-  const kept = words.filter((word, index) => identity.includes(word) || identity.includes(words[index - 1] ?? ''));
+  const kept = words.filter(
+    (word, index) =>
+      word.endsWith('-dynamic-fields') || identity.includes(word) || identity.includes(words[index - 1] ?? ''),
+  );
   const drain = ['--drain-time-s', '15', '--drain-strategy', 'immediate'];
   return [...kept, '--concurrency', String(concurrency), '--log-level', 'warn', '--disable-hot-restart', ...drain];
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { create, type DescMessage, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 
 const PREFIX = 'type.googleapis.com/envoy.';
@@ -28,7 +28,7 @@ export function encode<Schema extends DescMessage>(schema: Schema, init: Message
 }
 
 export function resourceOf(name: string, bytes: Uint8Array): Resource {
-  return { name, bytes, version: createHash('sha256').update(bytes).digest('base64url').slice(0, 16) };
+  return { name, bytes, version: hash('sha256', bytes, 'base64url').slice(0, 16) };
 }
 
 type Build = () => Uint8Array;

@@ -26,9 +26,12 @@ export function routesFor(rule: Rule): Route[] {
   const headers = rule.headers.map(([key, value]) => header(key, value));
   if (rule.visibility === 'ClusterLocal') headers.push(header(LISTENER_HEADER, 'local'));
   const match = { pathSpecifier: { case: 'prefix', value: path }, headers } as const;
-  const subject = { namespace: rule.namespace, service: rule.service };
+  const subject = rule.attributed && { namespace: rule.namespace, service: rule.service };
   // A redirect shows nothing, and its target is authorized in turn.
-  const redirect = { name, metadata: { filterMetadata: { [METADATA]: subject } }, ...SKIP_AUTHORIZATION };
+  const redirect = {
+    name,
+    ...(subject && { metadata: { filterMetadata: { [METADATA]: subject } }, ...SKIP_AUTHORIZATION }),
+  };
 
   if (rule.addsSlash) {
     const value = {

@@ -1,12 +1,12 @@
 // Knative hashes Go's JSON encoding of a spec, so this file has to give the same bytes: declaration order,
 // omitted empty values, map keys in byte order, and HTML-safe escapes.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { PathSpec, RuleSpec, Spec, SplitSpec } from './kingress-spec.ts';
 
 type Encoded = string | undefined;
 
 export function probeHash(spec: Spec, namespace: string, name: string): string {
-  return createHash('sha256').update(encodeSpec(spec)).update(namespace).update(name).digest('hex');
+  return hash('sha256', encodeSpec(spec) + namespace + name);
 }
 
 export function encodeSpec(spec: Spec): string {

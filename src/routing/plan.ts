@@ -82,8 +82,17 @@ function planClaims(source: Source, world: World, problems: Problem[]): Claim[] 
   }
 
   const tlsFor = readTlsEntries(kingress, history, problems);
+  // Some versions of Serving write a host's challenge after its catch-all.
+  const ordered = (rules: readonly Rule[]) =>
+    isTenant(kingress) && rules.some(isChallenge) ? rules.toSorted((a, b) => +isChallenge(b) - +isChallenge(a)) : rules;
   const hosts = [...rulesByHost].map(
-    ([host, rules]): Claim => ({ kingress, host, mount: undefined, rules: withoutHidden(rules), tls: tlsFor(host) }),
+    ([host, rules]): Claim => ({
+      kingress,
+      host,
+      mount: undefined,
+      rules: withoutHidden(ordered(rules)),
+      tls: tlsFor(host),
+    }),
   );
   return [...hosts, ...mounts.values()];
 }
@@ -116,6 +125,7 @@ function planRule(source: Source, index: number, history: History, world: World,
           namespace: kingress.namespace,
           visibility,
           redirectToHttps: visibility === 'ExternalIP' && !isChallenge(match) && redirects(kingress, shared, world),
+          attributed: readsAttribution(world),
           mount: undefined,
           addsSlash: false,
           rejected: rejection && { probeHash: kingress.hash, message: rejection.message },
@@ -189,4 +199,9 @@ export function sharedHostNamed(host: string, { settings }: Pick<World, 'setting
 
 function redirects({ spec }: KIngress, shared: SharedHost | undefined, { settings }: World): boolean {
   return settings['https-redirects'] === 'gateway' && (shared?.redirectHttp ?? spec.httpOption === 'Redirected');
+}
+
+function readsAttribution({ settings }: World): boolean {
+  const logged = settings['access-log-format'] === 'json' || settings['service-access-log-template']?.includes('META');
+  return logged === true || settings['extauthz-host'] !== undefined;
 }

@@ -1,5 +1,5 @@
 // The routing table's vocabulary. Everything here is plain data, and prints as JSON.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import objectHash from 'object-hash';
 import type { Labels } from '../objects/kingress.ts';
 import type { Visibility } from '../objects/kingress-spec.ts';
@@ -55,6 +55,8 @@ export interface Rule extends Match {
   readonly skipAuthorization: boolean;
   /** What a gRPC authorization server is told of the KIngress. Absent without such a server. */
   readonly authorizationLabels?: Labels | undefined;
+  /** Something at the gateway reads `namespace` and `service`. Otherwise it is spared them, as each costs it time. */
+  readonly attributed: boolean;
   readonly probeHash: string;
   /** The backend was a placeholder for our own gateway, and the target's splits stand in its place. */
   readonly inlined: boolean;
@@ -100,7 +102,7 @@ export function mountKey(host: string, prefix: string): string {
 
 /** The form in which a status records a key. Stored in users' clusters: it must not change. */
 export function keyDigest(key: string): string {
-  return createHash('sha256').update(key).digest('base64url').slice(0, 10);
+  return hash('sha256', key, 'base64url').slice(0, 10);
 }
 
 /** Later lists override earlier ones. */
