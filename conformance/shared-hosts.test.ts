@@ -1,0 +1,173 @@
+// What Knative's suite does not ask. These tests use only the API server and the gateways' public ports.
+import { createServer } from 'node:http';
+import test from 'ava';
+import { serve } from '../test/support/backend.ts';
+import { openWebSocket } from '../test/support/client.ts';
+import { porticoCluster } from '../test/support/cluster.ts';
+import { LAYOUTS } from '../test/support/gateway.ts';
+import { answersWith, everyGateway } from '../test/support/gateway-pods.ts';
+import { domainMapping, kingress, path, route, rule, service } from '../test/support/objects.ts';
+
+const APPS = 'apps.example.com';
+let portico;
+let present;
+
+async function stop() {
+  for (const backend of present?.backends ?? []) backend.stop();
+  await portico?.stop();
+}
+test.after.always(stop);
+
+/** Each layout gets a cluster of its own. */
+async function use(layout) {
+  if (present?.layout === layout) return;
+  await stop();
+  portico = await porticoCluster({ settings: { 'shared-hosts': APPS, 'route-shards': LAYOUTS[layout] } });
+  const ids = ['shop/cart-1', 'shop/cart-2', 'bank/vault-1', 'portal/home'];
+  const backends = await Promise.all(ids.map((id) => portico.backend(undefined, id)));
+  present = { layout, backends };
+  await portico.apply(backends.map((backend) => service(backend.name, backend)));
+}
+
+async function deploy(t, ...objects) {
+  t.teardown(() => portico.remove(...objects));
+  await portico.apply(...objects);
+}
+
+const manual = (id, host, paths) => kingress(id, rule(host, paths));
+/** Asked right after Ready, with no retry: Ready must mean that every pod serves. */
+const reach = (url, options) => everyGateway(portico, url, options);
+
+for (const layout of Object.keys(LAYOUTS)) {
+  const scenario = (title, body) =>
+    test.serial(`${layout}: ${title}`, async (t) => {
+      await use(layout);
+      await body(t);
+    });
+
+  scenario('Routes of two namespaces are mounted on the shared host, and cluster-local ones are not', async (t) => {
+    await deploy(
+      t,
+      route('shop/cart', 'cart-1', { tags: { canary: 'cart-2' } }),
+      route('bank/vault', 'vault-1'),
+      route('bank/ledger', 'vault-1', { clusterLocal: true }),
+    );
+    await portico.ready('shop/cart', 'bank/vault', 'bank/ledger');
+    const expected = {
+      '/shop/cart/': 'shop/cart-1',
+      '/shop/canary-cart/': 'shop/cart-2',
+      '/bank/vault/': 'bank/vault-1',
+      '/shop/cart/../../bank/vault/': 'bank/vault-1',
+      '/shop/cart/..%2F..%2Fbank/vault/': 'shop/cart-1',
+      '/shop/cart': 308,
+      '/shop/cart2': 404,
+      '/bank/ledger/': 404,
+    };
+    for (const [at, answer] of Object.entries(expected)) t.is(await reach(`http://${APPS}${at}`), answer, at);
+    const socket = await openWebSocket(t, portico.external, `ws://${APPS}/shop/cart/live?q`);
+    t.like(await socket.echo('hi'), { url: '/live?q', headers: { host: APPS, 'x-forwarded-prefix': '/shop/cart' } });
+    const { status } = await portico.object('shop/cart');
+    t.is(status.annotations['portico.knative.dev/url'], `http://${APPS}/shop/cart/`);
+  });
+
+  scenario('KIngresses share a host: the longest path wins, then more header matches', async (t) => {
+    await deploy(
+      t,
+      manual('portal/root', 'site.test', path('home')),
+      manual('shop/api', 'site.test', path('cart-1', { path: '/api' })),
+      manual('bank/beta', 'site.test', path('vault-1', { path: '/api', headers: { beta: 'yes' } })),
+      manual('shop/api-v2', 'site.test', path('cart-2', { path: '/api/v2' })),
+    );
+    await portico.ready('portal/root', 'shop/api', 'bank/beta', 'shop/api-v2');
+    const beta = { headers: { beta: 'yes' } };
+    t.is(await reach('http://site.test/', beta), 'portal/home');
+    t.is(await reach('http://site.test/api/v1'), 'shop/cart-1');
+    t.is(await reach('http://site.test/api/v1', beta), 'bank/vault-1');
+    t.is(await reach('http://site.test/api/v2', beta), 'shop/cart-2');
+    await portico.remove(manual('shop/api-v2', 'site.test', []));
+    await answersWith(portico, 'http://site.test/api/v2', 'shop/cart-1');
+  });
+
+  scenario('the holder of a key keeps it against an older KIngress and a restart, until it goes', async (t) => {
+    const own = path('vault-1', { path: '/own' });
+    await deploy(t, manual('bank/older', 'contested.test', own));
+    const holder = manual('shop/holder', 'contested.test', path('cart-1', { path: '/key' }));
+    await deploy(t, holder);
+    await portico.ready('bank/older', 'shop/holder');
+    await portico.apply(manual('bank/older', 'contested.test', [own, path('vault-1', { path: '/key' })]));
+    const lost = await portico.until('bank/older', 'False', /contested.test\/key is held by KIngress "shop\/holder"/);
+    t.is(lost.reason, 'RouteConflict');
+
+    await portico.cluster.kubectl(['delete', 'pods', '-n', 'knative-serving', '-l', 'app=net-portico-controller']);
+    // Once this is Ready, the new controllers have configured every gateway.
+    await deploy(t, manual('portal/witness', 'contested.test', path('home', { path: '/witness' })));
+    await portico.ready('portal/witness');
+    t.is(await reach('http://contested.test/key'), 'shop/cart-1');
+    t.is(await reach('http://contested.test/own'), 'bank/vault-1');
+
+    await portico.remove(holder);
+    await portico.ready('bank/older');
+    t.is(await reach('http://contested.test/key'), 'bank/vault-1');
+  });
+
+  scenario('a tenant’s host and mount admit no other namespace', async (t) => {
+    await deploy(t, manual('bank/below', APPS, path('vault-1', { path: '/shop/till/pay' })));
+    await portico.ready('bank/below');
+    await deploy(t, route('shop/till', 'cart-1'), domainMapping('shop/till.test', 'till'));
+    await portico.ready('shop/till', 'shop/till.test');
+    await deploy(t, manual('bank/beside', 'till.test', path('vault-1', { path: '/pay' })));
+    for (const id of ['bank/below', 'bank/beside']) t.is((await portico.until(id, 'False')).reason, 'RouteConflict');
+    t.is(await reach(`http://${APPS}/shop/till/pay`), 'shop/cart-1');
+    t.is(await reach('http://till.test/pay'), 'shop/cart-1');
+  });
+
+  scenario('a rule without hosts answers where no other rule does', async (t) => {
+    const fallback = manual('portal/fallback', [], path('home'));
+    await deploy(t, fallback, manual('shop/part', 'part.test', path('cart-1', { path: '/part' })));
+    await portico.ready('portal/fallback', 'shop/part');
+    t.is(await reach('http://part.test/part'), 'shop/cart-1');
+    for (const url of ['http://part.test/rest', 'http://unknown.test/', `http://${APPS}/no/mount/`]) {
+      await answersWith(portico, url, 'portal/home');
+    }
+  });
+
+  scenario('Ready waits for every path, and a neighbour’s catch-all proves nothing', async (t) => {
+    await deploy(
+      t,
+      service('shop/slow', []),
+      manual('portal/everything', 'paths.test', path('home')),
+      manual('shop/two', 'paths.test', [path('cart-1', { path: '/up' }), path('slow', { path: '/down' })]),
+    );
+    await portico.ready('portal/everything');
+    await portico.until('shop/two', 'Unknown', /paths.test\/down is not served by gateway pod portico-gateway-.*503/);
+    await answersWith(portico, 'http://paths.test/up', 'shop/cart-1');
+
+    await portico.apply(service('shop/slow', await portico.backend(t, 'slow')));
+    await portico.ready('shop/two');
+    t.is(await reach('http://paths.test/down'), 'slow');
+  });
+
+  scenario('any answer from the backend proves a path, unless it carries another hash', async (t) => {
+    let headers = { 'k-network-hash': 'of-another-generation' };
+    const server = createServer((_, response) => response.writeHead(418, headers).end());
+    const backend = await serve(t, server, portico.cluster.nodeAddress);
+    await deploy(t, service('shop/teapot', backend), manual('shop/teapot', 'teapot.test', path('teapot')));
+    await portico.until('shop/teapot', 'Unknown', /418 from the backend, with another hash/);
+    headers = {};
+    await portico.ready('shop/teapot');
+    t.is(await reach('http://teapot.test/'), 418);
+  });
+
+  scenario('a missing backend fails only its own path, which keeps its key', async (t) => {
+    await deploy(
+      t,
+      manual('portal/rest', 'missing.test', path('home')),
+      manual('shop/half', 'missing.test', [path('cart-1', { path: '/here' }), path('absent', { path: '/gone' })]),
+    );
+    const { reason } = await portico.until('shop/half', 'False', /paths\[1\].*"shop\/absent" does not exist/);
+    t.is(reason, 'BackendNotFound');
+    await portico.ready('portal/rest');
+    await answersWith(portico, 'http://missing.test/here', 'shop/cart-1');
+    t.is(await reach('http://missing.test/gone'), 503);
+  });
+}
