@@ -51,6 +51,9 @@ spec:
                 fieldRef: {fieldPath: metadata.name}
             - name: GATEWAY_NAMESPACE
               value: portico-system
+            # V8's default young generation would add 35 MiB to a controller whose objects are mostly long-lived.
+            - name: NODE_OPTIONS
+              value: --max-semi-space-size=2
           ports:
             - {name: xds, containerPort: 18000}
             - {name: webhook, containerPort: 8443}
