@@ -68,7 +68,7 @@ test.serial('a gateway with a stale table proves nothing, though a neighbour’s
     kingress('shop/old', rule('old.test', path('a'))),
   );
   await gateway.ready('bank/catch-all', 'shop/old');
-  gateway.reconciler.xds.close();
+  gateway.cutOffXds();
   gateway.api.apply(kingress('shop/new', rule('app.test', path('a', { path: '/new' }))));
   gateway.api.apply(kingress('shop/old', rule('old.test', path('b'))));
   await gateway.until('shop/new', 'Unknown', /last answer: 200 from another rule/);

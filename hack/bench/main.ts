@@ -4,6 +4,7 @@ import { writeFileSync } from 'node:fs';
 import { exitWith } from '../cluster/script.ts';
 import { requireInstalled } from '../programs/installed.ts';
 import { fetchPrograms } from '../programs/programs.ts';
+import { chart } from './chart.ts';
 import { peer, portico } from './contender.ts';
 import { median, quotients, Results, type Samples } from './figures.ts';
 import { type Lane, openLane } from './lane.ts';
@@ -103,5 +104,6 @@ await exitWith(async () => {
   }
   for (const failure of failures) console.log(`\nFailed: ${failure}`);
   if (options.json) writeFileSync(options.json, json(results, options, failures));
+  if (options.chart) writeFileSync(options.chart, chart(results, names, sizes));
   return failures.length === 0 ? 0 : 1;
 });

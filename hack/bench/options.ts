@@ -19,6 +19,7 @@ export interface Options {
   readonly peerClass?: string;
   readonly peerMaxSize: number;
   readonly json?: string;
+  readonly chart?: string;
 }
 
 export function parseOptions(): Options {
@@ -37,6 +38,7 @@ export function parseOptions(): Options {
     .option('--peer-class <class>', "the peer's ingress class")
     .option('--peer-max-size <count>', 'leave the peer out of larger sizes', integer(0, MAX_SIZE), 3000)
     .option('--json <file>', 'also write every sample to this file')
+    .option('--chart <file>', 'also draw time to Ready and memory as an SVG')
     .parse();
   const options = program.opts<Options>();
   const given = [options.peerController, options.peerManifests, options.peerClass].filter(Boolean).length;

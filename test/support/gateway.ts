@@ -46,9 +46,12 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
   const api = new MemoryApi();
   const external = { address: LOOPBACK, http: ports.http, https: ports.https };
   const local = { address: LOOPBACK, http: ports.localHttp, https: ports.localHttps };
-  const server = createServer((connection) => gateway.reconciler.xds.accept(connection)).listen(socket);
+  const server = createServer((connection) =>
+    cutOff ? connection.destroy() : gateway.reconciler.xds.accept(connection),
+  ).listen(socket);
   const xdsSocket = (await intercept?.(socket)) ?? socket;
   let envoy: EnvoyProcess | undefined;
+  let cutOff = false;
   let crash: Error | undefined;
 
   const gateway = {
@@ -124,9 +127,15 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
       }),
     ready: (...ids) => Promise.all(ids.map((id) => gateway.until(id, 'True'))),
 
+    /** Envoy gets no more configuration until the controller restarts. */
+    cutOffXds() {
+      cutOff = true;
+      gateway.reconciler.xds.close();
+    },
     /** A new reconciler, which remembers nothing but what the objects say. */
     restartController() {
       gateway.reconciler?.stop();
+      cutOff = false;
       const log = pino({}, { write: (line) => gateway.logs.push(line) });
       gateway.reconciler = localReconciler({ api, ports, log, adjust: (each) => each }, lingerMs);
       gateway.reconciler.setIdentity(identity);
