@@ -2,6 +2,7 @@
 import type { Logger } from 'pino';
 import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
+import { isBackendCluster } from '../xds/retirement.ts';
 import { findCulprits } from './culprits.ts';
 import type { Inputs } from './inputs.ts';
 
@@ -37,7 +38,7 @@ export class Rejections {
     if (resources.get(type, name)?.version !== version) return;
     if (type === 'secrets') {
       inputs.facts.secrets.reject(name, message);
-    } else if (name.includes('/')) {
+    } else if (type !== 'listeners' && isBackendCluster(name)) {
       for (const [id, { plan }] of inputs.router.entries) {
         const splits = plan.claims.flatMap(({ rules }) => rules.flatMap((rule) => rule.splits));
         if (splits.some(({ backend }) => backend?.name === name)) inputs.router.reject(id, message);

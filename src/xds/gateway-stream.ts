@@ -1,9 +1,9 @@
 // A route must never name a cluster that its gateway lacks. So changes go out in rounds: clusters and their endpoints,
-// the ACK, listeners and routes, the ACK. Clusters that fell out of use stay a while longer, for the requests that were
-// routed to them and are still waiting to be authorized.
+// the ACK, listeners and routes, the ACK. Only then do the clusters that fell out of use begin to retire.
 import { loadAssignment } from '../envoy/cluster.ts';
 import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
+import { Retirement } from './retirement.ts';
 import { Subscription, type Update } from './subscription.ts';
 
 export interface StreamEvents {
@@ -50,20 +50,19 @@ export class GatewayStream {
   readonly envoyVersion: string;
   readonly connectedAt = new Date();
   readonly #options: StreamOptions;
+  readonly #retirement: Retirement;
   readonly #subscriptions = new Map<ResourceType, Subscription>();
   readonly #trials = new Map<string, (message: string | undefined) => void>();
-  /** Unused clusters, with the time at which they may go; none while a route on the gateway may still name them. */
-  readonly #retiring = new Map<string, number | undefined>();
   /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
   readonly #promised = new Map<string, Resource | undefined>();
   #round: Round | undefined;
   #acceptedUpTo = 0;
   #staleSince: number | undefined;
-  #retirement: NodeJS.Timeout | undefined;
   #nonce = 0;
 
   constructor(options: StreamOptions) {
     this.#options = options;
+    this.#retirement = new Retirement(options.lingerMs, (names) => this.#removeClusters(names));
     this.pod = options.pod;
     this.envoyVersion = options.envoyVersion;
   }
@@ -121,7 +120,7 @@ export class GatewayStream {
   }
 
   close(): void {
-    clearTimeout(this.#retirement);
+    this.#retirement.stop();
     this.#subscriptions.clear();
     for (const resolve of this.#trials.values()) resolve(undefined);
   }
@@ -154,7 +153,7 @@ export class GatewayStream {
       return true;
     }
     this.#round = undefined;
-    if (round.whole && !this.#refuses('routes')) this.#scheduleRetirement();
+    if (round.whole && !this.#refuses('routes')) this.#retirement.begin();
     if (round.whole && !this.#refuses('listeners') && !this.#refuses('clusters')) this.#acceptedUpTo = round.began;
     this.#options.events.acknowledged(this, round.since);
     return true;
@@ -172,9 +171,9 @@ export class GatewayStream {
     if (!clusters || !wanted) return false;
     const { resources } = this.#options;
 
-    for (const name of clusters.stale) this.#retiring.delete(name);
+    for (const name of clusters.stale) this.#retirement.cancel(name);
     const { resources: fresh, removed } = clusters.takeStale((name) => resources.get('clusters', name));
-    for (const name of removed) this.#retiring.set(name, undefined);
+    for (const name of removed) this.#retirement.add(name);
     if (fresh.length > 0) this.#promised.clear();
     for (const { name } of fresh) {
       this.#promised.set(name, resources.get('endpoints', name));
@@ -236,29 +235,14 @@ export class GatewayStream {
 
   /** The routes that were held back may name the refused cluster. The next round takes them anew, after the remedy. */
   #abandonRound(): void {
-    for (const [subscription, { resources, removed }] of this.#round?.routing ?? []) {
-      for (const { name } of resources) subscription.resend(name);
-      for (const name of removed) subscription.stale.add(name);
-    }
+    for (const [subscription, update] of this.#round?.routing ?? []) subscription.putBack(update);
     this.#staleSince = this.#round?.since ?? this.#staleSince;
     this.#round = undefined;
   }
 
-  /** Only once the gateway has accepted routes that no longer name these clusters. */
-  #scheduleRetirement(): void {
-    if (this.#retiring.size === 0) return;
-    const { lingerMs } = this.#options;
-    for (const [name, at] of this.#retiring) this.#retiring.set(name, at ?? performance.now() + lingerMs);
-    this.#retirement ??= setTimeout(() => this.#retire(), lingerMs / 2);
-  }
-
-  #retire(): void {
+  /** A name that is stale may be wanted again, and the next round will tell. */
+  #removeClusters(names: readonly string[]): void {
     const clusters = this.#subscriptions.get('clusters');
-    const removed = [...this.#retiring]
-      .filter(([name, at]) => at !== undefined && at <= performance.now() && !clusters?.stale.has(name))
-      .map(([name]) => name);
-    for (const name of removed) this.#retiring.delete(name);
-    if (clusters) this.#send(clusters, { resources: [], removed });
-    this.#retirement = this.#retiring.size > 0 ? this.#retirement?.refresh() : undefined;
+    if (clusters) this.#send(clusters, { resources: [], removed: names.filter((name) => !clusters.stale.has(name)) });
   }
 }

@@ -68,6 +68,15 @@ export class Subscription {
     this.rejected.delete(name);
   }
 
+  /** Undoes `takeStale`. The gateway may still have an older version, which has to be replaced or removed. */
+  putBack({ resources, removed }: Update): void {
+    for (const name of [...resources.map((resource) => resource.name), ...removed]) {
+      if (!this.wants(name)) continue;
+      this.#sent.set(name, '');
+      this.stale.add(name);
+    }
+  }
+
   /** Sorts the stale names into resources that the gateway lacks, which then count as sent, and ones that are gone. */
   takeStale(current: (name: string) => Resource | undefined): Update {
     const resources: Resource[] = [];
