@@ -1,0 +1,52 @@
+# Prometheus alert rules. Name this file in `rule_files`, or put `groups` under the `spec` of a PrometheusRule.
+groups:
+  - name: net-portico
+    rules:
+      - alert: PorticoNoLeader
+        expr: max(portico_leader) == 0 or absent(portico_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No controller holds the Lease, so no Service can become Ready.
+          description: Gateways serve on. Run `net-portico doctor`.
+      - alert: PorticoNoGateway
+        expr: max(portico_ready_gateways) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: No gateway pod is ready, so no request is served.
+          description: Run `kubectl -n portico-system get pods`.
+      - alert: PorticoGatewayDisconnected
+        expr: sum(portico_connected_gateways) < max(portico_ready_gateways)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A gateway takes traffic and gets no updates.
+          description: "`net-portico status` names it."
+      - alert: PorticoGatewayRefusedConfiguration
+        expr: sum(increase(portico_xds_nacks_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Envoy refused part of its configuration.
+          description: "`net-portico status` shows its message."
+      - alert: PorticoKIngressesNotReady
+        expr: max by (state) (min_over_time(portico_kingresses{state!="ready"}[15m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} KIngresses are {{ $labels.state }}."
+          description: "`net-portico status` gives the reasons."
+      - alert: PorticoSettingsRefused
+        expr: min(portico_settings_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: config-portico is invalid, and the last good settings are in force.
+          description: "`net-portico doctor` names the key."
+      - alert: PorticoCertificateExpiring
+        expr: min by (owner) (portico_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate of the {{ $labels.owner }} expires within 14 days.
+          description: "`net-portico doctor` names its Secret."

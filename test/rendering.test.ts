@@ -1,0 +1,105 @@
+import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import test from 'ava';
+import { inRepository } from '../hack/programs/repository.ts';
+import { findEnvoy } from '../src/dev/envoy-binary.ts';
+import { renderOffline } from '../src/dev/offline.ts';
+import { readManifests } from '../src/files/manifests.ts';
+import { testAuthority, tlsSecret } from './support/certificates.ts';
+import { netPortico, scratchFolder, yamlOf } from './support/command.ts';
+import { LAYOUTS } from './support/gateway.ts';
+import { externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
+
+const render = (content, options) => renderOffline(readManifests(content, 'in.yaml'), options);
+const cart = [route('shop/cart', 'cart-1'), ...service('shop/cart-1', { address: '10.0.0.1', port: 8012 })];
+
+for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  test(`${layout}: Envoy accepts the static configuration, which holds a real key only on request`, async (t) => {
+    const issued = await (await testAuthority()).issue(['apps.example.com']);
+    const stdin = yamlOf(
+      cart,
+      route('shop/orphan', 'absent'),
+      tlsSecret('knative-serving', 'apps', issued),
+      settings({
+        'shared-hosts': '[{host: apps.example.com, tls: {secret: apps}}]',
+        'extauthz-host': 'auth.security.svc:9000',
+        'route-shards': shards,
+      }),
+    );
+    const withKeys = shards !== '0';
+    const { code, stdout } = await netPortico(['render', '-', '-o', 'envoy', ...(withKeys ? ['--with-keys'] : [])], {
+      stdin,
+    });
+    t.is(code, 1);
+    t.is(stdout.includes(issued.key.split('\n')[1]), withKeys);
+    t.regex(stdout, /"10\.0\.0\.1"/);
+    t.notRegex(stdout, /"ads"/);
+    const file = join(await scratchFolder(t, { 'envoy.json': stdout }), 'envoy.json');
+    const checked = await promisify(execFile)(await findEnvoy(), ['--mode', 'validate', '-c', file]);
+    t.regex(checked.stdout, /OK/);
+  });
+}
+
+test('the exit status tells good manifests from bad ones, and both from a mistyped command', async (t) => {
+  const good = await netPortico(['render', inRepository('examples')]);
+  t.like(good, { code: 0, stderr: '' });
+  t.regex(good.stdout, /http:\/\/localhost\/shop\/search\/ +external +shop\/search .*80% shop\/search-00001/);
+
+  const bare = JSON.parse(JSON.stringify(cart, (key, value) => (key === 'namespace' ? undefined : value)));
+  const stdin = JSON.stringify({ apiVersion: 'v1', kind: 'List', items: bare });
+  const folder = await scratchFolder(t, { 'twin.yaml': yamlOf(route('shop/twin', 'cart-1', { port: 81 })) });
+  const bad = await netPortico(['render', '-n', 'shop', '-', folder, '-o', 'json'], { stdin });
+  t.is(bad.code, 1);
+  t.regex(bad.json.problems[0], /twin.yaml:1: KIngress "shop\/twin": .*servicePort: .* has no port 81/);
+  t.true(bad.json.problems.every((problem) => problem.includes('twin')));
+
+  for (const args of [['render', 'nowhere'], ['render'], ['rendr'], ['routes', '-o', 'xml'], ['status']]) {
+    t.like(await netPortico(args), { code: 2, stdout: '' });
+  }
+});
+
+test('every command has examples in its help, and there is a version', async (t) => {
+  for (const command of ['', 'explain', 'routes', 'status', 'doctor', 'render', 'dev', 'controller']) {
+    const { code, stdout } = await netPortico([command, '--help'].filter(Boolean));
+    t.is(code, 0);
+    t.regex(stdout, new RegExp(`Examples:\n  # .*\n  net-portico ${command}`));
+  }
+  t.regex((await netPortico(['--version'])).stdout, /^\d+\.\d+\.\d+\n$/);
+});
+
+test('a file gives the same routes however it was saved', (t) => {
+  const text = readFileSync(inRepository('examples/search.yaml'), 'utf8');
+  const expected = render(text).table.routes();
+  t.is(expected.length, 8);
+  const variants = [
+    `\uFEFF${text.replaceAll('\n', '\r\n')}`,
+    Buffer.from(`\uFEFF${text}`, 'utf16le'),
+    `---\n${text}---\n# the end\n`,
+    text.replace(/(servicePort|percent|port): (\d+)/g, '$1: "$2"'),
+  ];
+  for (const variant of variants) {
+    const { table, problems } = render(variant);
+    t.deepEqual([table.routes(), problems], [expected, []]);
+  }
+});
+
+test("Serving's own KIngresses render without their Services, on request", (t) => {
+  const text = readFileSync(inRepository('test/fixtures/serving-output/split-with-tag.yaml'), 'utf8');
+  t.regex(render(text).problems[0], /Service .* does not exist/);
+  t.deepEqual(render(text, { assumeServices: true }).problems, []);
+});
+
+test('what a cluster would ignore or refuse is a problem', (t) => {
+  const problemsOf = (...manifests) => render(yamlOf(manifests)).problems.join('\n');
+  const misplaced = { ...settings({}), metadata: { name: 'config-portico' } };
+  t.regex(problemsOf(misplaced), /in.yaml:1: .*set metadata.namespace to knative-serving/);
+  t.regex(problemsOf(settings({ 'route-shards': 'many' })), /in.yaml:1: .*route-shards/);
+  t.regex(problemsOf(route('shop/cart', 'cart-1', { ingressClass: '' })), /has no class/);
+  t.regex(problemsOf({ ...cart[0], apiVersion: 'networking.k8s.io/v1' }), /is no KIngress/);
+  t.regex(problemsOf(), /nothing to check/);
+  const loopback = [kingress('shop/out', rule('out.test', path('out'))), externalName('shop/out', 'localhost')];
+  t.regex(problemsOf(...loopback, settings({ 'allow-external-names': 'true' })), /loopback/);
+  t.is(problemsOf(settings({ 'shared-hosts': 'apps.example.com' })), '');
+});
