@@ -60,7 +60,7 @@ export class Inputs {
 
   constructor(facts: FactStore, adjust: (settings: Settings) => Settings) {
     this.facts = facts;
-    this.router = new Router(facts);
+    this.router = new Router(facts, this.endpoints);
     this.kingresses = new KIngressStore(this.router, facts);
     this.#adjust = adjust;
   }
@@ -89,8 +89,10 @@ export class Inputs {
       else this.kingresses.delete(id);
       pending.kingresses.add(id);
     } else if (kind === 'EndpointSlice') {
-      for (const service of this.endpoints.set(id, manifest && parseEndpointSlice(manifest)))
+      for (const service of this.endpoints.set(id, manifest && parseEndpointSlice(manifest))) {
         pending.endpoints.add(service);
+        router.invalidate('Endpoints', service);
+      }
     } else if (apiVersion !== 'v1') {
       return;
     } else if (kind === 'Service' && store(facts.services, id, manifest && parseService(manifest))) {

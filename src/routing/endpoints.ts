@@ -6,7 +6,7 @@ export interface Endpoint {
   readonly port: number;
 }
 
-/** EndpointSlices by their Service. They bypass the routing table: no rule depends on them. */
+/** EndpointSlices by their Service. They go straight to the gateways: no rule depends on their addresses. */
 export class Endpoints {
   readonly #slices = new Map<string, EndpointSlice>();
   readonly #byService = new Map<string, readonly EndpointSlice[]>();
@@ -42,6 +42,10 @@ export class Endpoints {
     );
     const unique = new Map(chosen.map(({ address, port }) => [`${address} ${port}`, { address, port }]));
     return [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, endpoint]) => endpoint);
+  }
+
+  has(service: string): boolean {
+    return this.#of(service).some(({ endpoints }) => endpoints.length > 0);
   }
 
   /** The ready pods of a Service, each once. */

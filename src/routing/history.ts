@@ -1,5 +1,6 @@
-// Watches lag each other, so a new generation may name a Service or Secret that has not been seen yet. Until it can
-// be served, each of its keys falls back on what an earlier generation said for that same key.
+// Watches lag each other, so a new generation may name a Service or Secret that has not been seen yet, or a
+// Service whose endpoints have not. Until it can be served, each of its keys falls back on what an earlier
+// generation said for that same key.
 import type { KIngress } from '../objects/kingress.ts';
 import type { Visibility } from '../objects/kingress-spec.ts';
 import { normalizeHost } from '../settings/hostname.ts';
@@ -23,7 +24,15 @@ export function hostsOf({ hosts }: { hosts: readonly string[] }): string[] {
   return hosts.length === 0 ? [ANY_HOST] : hosts.map(normalizeHost);
 }
 
+interface Key {
+  readonly host: string;
+  readonly visibility: Visibility;
+  readonly path: PathRef;
+}
+
 export class History {
+  /** Set once `untilEndpoints` has held a path back. */
+  waiting: string | undefined;
   readonly #generations: readonly KIngress[];
   #paths: Map<string, PathRef>[] | undefined;
 
@@ -31,22 +40,39 @@ export class History {
     this.#generations = generations;
   }
 
-  /** The newest earlier answer for a key that can still be served. A generation without the key ends the search. */
+  /** The newest earlier answer for a key that can still be served. */
   actionsFor(host: string, visibility: Visibility, path: PathRef, world: World): Action[] | undefined {
+    const answers = this.#answers({ host, visibility, path }, world);
+    return answers.find((actions) => !withoutEndpoints(actions, world)) ?? answers[0];
+  }
+
+  /** An earlier answer that has endpoints, for as long as the present one has none. */
+  untilEndpoints(present: readonly Action[], key: Key, world: World): Action[] | undefined {
+    const service = this.#generations.length > 0 && withoutEndpoints(present, world);
+    if (!service) return undefined;
+    const earlier = this.#answers(key, world).find((actions) => !withoutEndpoints(actions, world));
+    if (earlier)
+      this.waiting ??= `${key.path.field}: Service "${service}" has no endpoints; an earlier generation serves`;
+    return earlier;
+  }
+
+  /** Newest first. A generation without the key ends the search. */
+  #answers({ host, visibility, path }: Key, world: World): Action[][] {
     this.#paths ??= this.#generations.map(pathsByKey);
     const key = keyOf(host, { visibility, ...path.match });
+    const answers: Action[][] = [];
     // A stand-in for a path that leads through the gateway must be no target either, or it would become its own.
     let inlined = resolveActions(path, world).actions.some((action) => action.inlined);
     for (const paths of this.#paths) {
       const earlier = paths.get(key);
-      if (!earlier) return undefined;
+      if (!earlier) break;
       // Labels and annotations are not part of a generation: the present ones apply.
       const kingress = { ...path.kingress, hash: earlier.kingress.hash };
       const { actions, problems } = resolveActions({ ...earlier, kingress }, world);
       inlined ||= actions.some((action) => action.inlined);
-      if (problems.length === 0) return actions.map((action) => ({ ...action, inlined }));
+      if (problems.length === 0) answers.push(actions.map((action) => ({ ...action, inlined })));
     }
-    return undefined;
+    return answers;
   }
 
   /** The names of the Secrets that earlier generations gave a host. */
@@ -55,6 +81,16 @@ export class History {
       spec.tls.filter((tls) => hostsOf(tls).includes(host)).map(({ secretName }) => secretName.trim()),
     );
   }
+}
+
+/** The first Service that would get requests and has nowhere to send them. */
+function withoutEndpoints(actions: readonly Action[], world: World): string | undefined {
+  return actions
+    .flatMap(({ splits }) => splits)
+    .flatMap(({ backend, weight }) =>
+      backend && weight > 0 && 'service' in backend.target ? backend.target.service : [],
+    )
+    .find((service) => !world.hasEndpoints(service));
 }
 
 function pathsByKey(kingress: KIngress): Map<string, PathRef> {

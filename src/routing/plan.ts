@@ -28,6 +28,8 @@ export interface Claim {
 export interface Plan {
   readonly claims: readonly Claim[];
   readonly problems: readonly Problem[];
+  /** Why an earlier generation still serves a path that has no fault. */
+  readonly waiting?: string | undefined;
 }
 
 /** A gateway refused a generation. Each further refusal leaves less of the KIngress in the table. */
@@ -54,17 +56,21 @@ export function plan(source: Source, world: World): Plan {
   if (refusals.length > 0) {
     const [previous, ...older] = earlier;
     const survivor = previous && { ...source, kingress: survivingPart(previous, kingress), earlier: older };
-    return { claims: survivor ? planClaims(survivor, world, []) : [], problems: refusals };
+    return { claims: survivor ? planClaims(survivor, historyOf(survivor), world, []) : [], problems: refusals };
   }
   const problems = rejection ? [rejectionProblem(rejection.message)] : [];
   if (kingress.spec.rules.length === 0) problems.push(invalid('spec.rules', 'there is no rule', 'add one'));
-  const claims = rejection?.keeps === 'nothing' ? [] : planClaims(source, world, problems);
-  return { claims, problems: distinct(problems) };
+  const history = historyOf(source);
+  const claims = rejection?.keeps === 'nothing' ? [] : planClaims(source, history, world, problems);
+  return { claims, waiting: history.waiting, problems: distinct(problems) };
 }
 
-function planClaims(source: Source, world: World, problems: Problem[]): Claim[] {
-  const { kingress, earlier, rejection } = source;
-  const history = new History(rejection?.keeps === 'keys' ? [] : earlier);
+function historyOf({ earlier, rejection }: Source): History {
+  return new History(rejection?.keeps === 'keys' ? [] : earlier);
+}
+
+function planClaims(source: Source, history: History, world: World, problems: Problem[]): Claim[] {
+  const { kingress } = source;
   const targets = targetsOf(kingress, world);
   const rulesByHost = new Map<string, readonly Rule[]>();
   const mounts = new Map<string, Claim>();
@@ -134,7 +140,9 @@ function planRule(source: Source, index: number, history: History, world: World,
     // The hosts of a rule share its Rule objects, unless one of them has something of its own.
     const common = seal(present.actions, undefined);
     for (const [host, rules] of rulesByHost) {
-      const fallback = broken ? history.actionsFor(host, visibility, path, world) : undefined;
+      const fallback = broken
+        ? history.actionsFor(host, visibility, path, world)
+        : history.untilEndpoints(present.actions, { host, visibility, path }, world);
       const shared = sharedHostNamed(host, world);
       rules.push(...(fallback || shared ? seal(fallback ?? present.actions, shared) : common));
     }

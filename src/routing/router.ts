@@ -1,5 +1,6 @@
 import type { KIngress } from '../objects/kingress.ts';
 import { Dependencies } from './dependencies.ts';
+import type { Endpoints } from './endpoints.ts';
 import { remember } from './history.ts';
 import { Host } from './host.ts';
 import { chooseTls, type HostTls } from './host-tls.ts';
@@ -9,8 +10,8 @@ import { ANY_HOST, keyDigest, type Section } from './rule.ts';
 import type { World } from './world.ts';
 
 /** The World, less what the router answers itself. */
-export type Facts = Omit<World, 'rulesOf'>;
-export type FactKind = 'Service' | 'Namespace' | 'Secret' | 'Certificate' | 'Trust' | 'Host';
+export type Facts = Omit<World, 'rulesOf' | 'hasEndpoints'>;
+export type FactKind = 'Service' | 'Endpoints' | 'Namespace' | 'Secret' | 'Certificate' | 'Trust' | 'Host';
 
 export interface Entry {
   kingress: KIngress;
@@ -39,6 +40,7 @@ const NO_PLAN: Plan = { claims: [], problems: [] };
 /** The routing table, kept up to date by recomputing only what read something that changed. */
 export class Router {
   readonly #facts: Facts;
+  readonly #endpoints: Endpoints;
   readonly #entries = new Map<string, Entry>();
   readonly #hosts = new Map<string, Host>();
   readonly #dependencies = new Dependencies<Entry | Host>();
@@ -47,8 +49,9 @@ export class Router {
   /** Shared hosts whose certificate may have changed, which concerns all their mounts. */
   readonly #staleCertificates = new Set<Host>();
 
-  constructor(facts: Facts) {
+  constructor(facts: Facts, endpoints: Endpoints) {
     this.#facts = facts;
+    this.#endpoints = endpoints;
   }
 
   get entries(): ReadonlyMap<string, Readonly<Entry>> {
@@ -215,6 +218,7 @@ export class Router {
       installation: facts.installation,
       loopbackBackends: facts.loopbackBackends,
       service: recording('Service', (id) => facts.service(id)),
+      hasEndpoints: recording('Endpoints', (id) => this.#endpoints.has(id)),
       namespaceLabels: recording('Namespace', (name) => facts.namespaceLabels(name)),
       secret: recording('Secret', (id) => facts.secret(id)),
       certificates: recording('Certificate', (dnsName) => facts.certificates(dnsName)),

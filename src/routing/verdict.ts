@@ -31,7 +31,7 @@ export function verdictOn(id: string, router: Router, configuration: Configurati
   const served: ServedRule[] = [];
   const held: string[] = [];
   const urls: string[] = [];
-  let waiting: string | undefined;
+  let waiting = plan?.waiting;
 
   for (const claim of plan?.claims ?? []) {
     const host = router.hosts.get(claim.host);

@@ -29,6 +29,8 @@ export interface Configuration {
 /** All that routing may read. The router records each call, and runs the caller again when the answer changes. */
 export interface World extends Configuration {
   service(id: string): Service | undefined;
+  /** Read only while a new generation has yet to take over: otherwise endpoints bypass the table. */
+  hasEndpoints(service: string): boolean;
   namespaceLabels(name: string): Labels;
   secret(id: string): SecretState;
   /** The Certificates that may serve hosts of others than their Route, by a name that they list. */
