@@ -1,0 +1,126 @@
+import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
+import { connect } from 'node:net';
+import { join } from 'node:path';
+import test from 'ava';
+import { parse, stringify } from 'yaml';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { INGRESS_CLASS } from '../../src/objects/names.ts';
+import { send } from '../support/client.ts';
+import { porticoCluster } from '../support/cluster.ts';
+import { netPortico, scratchFolder } from '../support/command.ts';
+import { configMap, kingress, path, route, rule, service } from '../support/objects.ts';
+
+let portico;
+const run = (...args) => netPortico([...args, '--kubeconfig', portico.cluster.kubeconfig]);
+const controllers = () => portico.cluster.pods('knative-serving', 'net-portico-controller');
+const faultsOf = ({ json }) => json.findings.filter(({ level }) => level !== 'ok');
+const until = (what, args, check) =>
+  waitFor(what, async () => {
+    const result = await run(...args, '-o', 'json');
+    if (result.json && check(result)) return result;
+    throw new Error(result.stdout + result.stderr);
+  });
+
+test.before(async () => {
+  portico = await porticoCluster({ settings: { 'shared-hosts': 'apps.example.com' } });
+  await portico.apply(service('shop/cart-1', await portico.backend(undefined, 'cart')), route('shop/cart', 'cart-1'));
+  await portico.ready('shop/cart');
+});
+test.after.always(() => portico?.stop());
+
+test.serial('the commands reach every replica through the API server, and merge what they know', async (t) => {
+  const { json } = await until('a healthy status', ['status'], ({ code }) => code === 0);
+  t.deepEqual(
+    json.replicas.map(({ name }) => name).sort(),
+    controllers()
+      .map(({ name }) => name)
+      .sort(),
+  );
+  t.is(json.replicas.filter(({ leader }) => leader).length, 1);
+  const gateways = portico.cluster.pods('portico-system').map(({ name }) => name);
+  t.true(json.gateways.length > 0 && json.gateways.every(({ pod }) => gateways.includes(pod)));
+
+  const explained = await run('explain', 'http://apps.example.com/shop/cart/x');
+  t.like(explained, { code: 0, stderr: '' });
+  t.regex(explained.stdout, new RegExp(`Application sees +/x .*\nSplit .*${portico.cluster.nodeAddress}`));
+  t.regex(
+    (await run('routes', '-n', 'shop', '--context', 'local')).stdout,
+    /shop\/cart\/ +external +shop\/cart +ready/,
+  );
+  const closed = await run('status', '--debug-port', '8009');
+  t.is(closed.code, 2);
+  t.regex(closed.stderr, /did not answer: .*ECONNREFUSED/);
+});
+
+test.serial('a user who may not forward ports is told what to ask for', async (t) => {
+  const kubectl = (line) => portico.cluster.kubectl(`--namespace=knative-serving ${line}`.split(' '));
+  await kubectl('create serviceaccount reader');
+  await kubectl('create role reader --verb=list --resource=pods');
+  await kubectl('create rolebinding reader --role=reader --serviceaccount=knative-serving:reader');
+  const config = parse(await readFile(portico.cluster.kubeconfig, 'utf8'));
+  config.users[0].user.token = (await kubectl('create token reader')).trim();
+  const kubeconfig = join(await scratchFolder(t, { config: stringify(config) }), 'config');
+  const refused = await netPortico(['status', '--kubeconfig', kubeconfig]);
+  t.is(refused.code, 2);
+  t.regex(refused.stderr, /403 .*ask for the verbs get and create on pods\/portforward/);
+
+  await kubectl('create role forwarder --verb=get,create --resource=pods/portforward');
+  await kubectl('create rolebinding forwarder --role=forwarder --serviceaccount=knative-serving:reader');
+  t.is((await netPortico(['routes'], { env: { KUBECONFIG: kubeconfig } })).code, 0);
+});
+
+test.serial('metrics are open to the cluster, while the debug port and the admin of Envoy are not', async (t) => {
+  const [controller] = controllers();
+  const gateway = portico.cluster.pods('portico-system').find(({ ready }) => ready);
+  const get = ({ address }, http, at) => send({ address, http }, `http://pod${at}`);
+  t.regex((await get(controller, 9090, '/metrics')).body, /portico_kingresses\{state="ready"\} 1/);
+  t.regex((await get(gateway, 9000, '/stats/prometheus')).body, /envoy_http_downstream_rq_total/);
+  t.is((await get(gateway, 9000, '/config_dump')).status, 404);
+  await t.throwsAsync(once(connect(8008, controller.address), 'connect'), { code: 'ECONNREFUSED' });
+  await t.throwsAsync(once(connect(9901, gateway.address), 'connect'), { code: 'ECONNREFUSED' });
+  for (const line of controller.logs().trim().split('\n')) t.truthy(JSON.parse(line).level, line);
+});
+
+test.serial("doctor's fixes mend what it finds, and a conflict is an Event too", async (t) => {
+  const twin = kingress('shop/twin', rule('cart.shop.example.com', path('cart-1')));
+  await portico.apply(
+    configMap('config-network', { 'ingress-class': 'kourier' }),
+    configMap('config-domain', {}),
+    twin,
+  );
+  await portico.until('shop/twin', 'False');
+  const sick = await until('three faults', ['doctor'], (result) => faultsOf(result).length === 3);
+  t.is(sick.code, 1);
+  t.deepEqual(
+    faultsOf(sick).map(({ check }) => check),
+    ['ingress-class', 'config-domain', 'conflicts'],
+  );
+  const events = () => portico.cluster.kubectl(['get', 'events', '--namespace=shop']);
+  await waitFor('the Event', async () => /Warning +RouteConflict +ingress\/twin/.test(await events()));
+
+  for (const { fix } of faultsOf(sick).slice(0, 2)) {
+    const [, words, patch] = /^kubectl (.*) '(.*)'/.exec(fix);
+    await portico.cluster.kubectl([...words.split(' '), patch]);
+  }
+  await portico.remove(twin);
+  await until('a clean bill', ['doctor'], (result) => faultsOf(result).length === 0);
+  const { code, stdout } = await run('doctor');
+  t.log(stdout);
+  t.is(code, 0);
+  t.regex(stdout, new RegExp(`ok +ingress-class .*${INGRESS_CLASS}[^]*ok +webhooks[^]*0 errors, 0 warnings`));
+});
+
+test.serial('doctor works with the controller down', async (t) => {
+  const { cluster } = portico;
+  await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);
+  await waitFor('the controllers to go', () => controllers().length === 0);
+  await cluster.configure({ 'per-service-hosts': 'sometimes' });
+  const result = await run('doctor', '-o', 'json');
+  t.is(result.code, 1);
+  t.deepEqual(
+    faultsOf(result).map(({ check }) => check),
+    ['settings', 'controller', 'webhooks'],
+  );
+  t.regex((await run('status')).stderr, /no pod of net-portico-controller runs/);
+});
