@@ -1,11 +1,15 @@
 import test from 'ava';
 import { waitFor } from '../../hack/cluster/wait.ts';
-import { MUTATING_WEBHOOKS, pathOf, ROUTES } from '../../src/kube/resources.ts';
+import { MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/kube/resources.ts';
+import { IDENTITY_NAME } from '../../src/objects/names.ts';
+import { renewIdentity } from '../../src/pki/identity.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
+import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { settings } from '../support/objects.ts';
 import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../support/serving.ts';
 
+const ROUTE_WEBHOOK = pathOf(MUTATING_WEBHOOKS, { name: 'routes.webhook.portico.knative.dev' });
 const APPS = 'apps.example.com';
 const mountOf = (id) => `http://${APPS}/${id}/`;
 const ownUrlOf = (id) => `http://${id.split('/').reverse().join('.')}.example.com`;
@@ -32,7 +36,7 @@ async function writesInAWhile() {
 
 function aimWebhookAt(path) {
   const patch = [{ op: 'replace', path: '/webhooks/0/clientConfig/service/path', value: path }];
-  return cluster.client.request('PATCH', pathOf(MUTATING_WEBHOOKS, { name: 'routes.webhook.portico.knative.dev' }), {
+  return cluster.client.request('PATCH', ROUTE_WEBHOOK, {
     body: patch,
     contentType: 'application/json-patch+json',
   });
@@ -138,4 +142,22 @@ test.serial('Serving carries on with the controller gone, and URLs are put right
   await shows('shop/meanwhile', ownUrlOf('shop/meanwhile'));
   await scale(1);
   await t.notThrowsAsync(shows('shop/meanwhile', mountOf('shop/meanwhile')));
+});
+
+test.serial('the webhooks follow a change of the controller’s certificate and CA', async (t) => {
+  const name = 'net-portico-controller.knative-serving.svc';
+  const identity = await renewIdentity(undefined, [name, `${name}.cluster.local`]);
+  await cluster.client.patch(pathOf(SECRETS, { namespace: 'knative-serving', name: IDENTITY_NAME }), {
+    stringData: identity,
+  });
+  const [{ address }] = cluster.pods('knative-serving', 'net-portico');
+  await waitFor('the new certificate', () =>
+    send({ address, https: 8443 }, `https://${name}/`, { ca: identity['ca.crt'] }),
+  );
+  await waitFor('the new CA', async () => {
+    const { webhooks } = await cluster.client.get(ROUTE_WEBHOOK);
+    return atob(webhooks[0].clientConfig.caBundle) === identity['ca.crt'];
+  });
+  await portico.apply(pending('shop/renewed'));
+  await t.notThrowsAsync(shows('shop/renewed', mountOf('shop/renewed')));
 });
