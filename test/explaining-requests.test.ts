@@ -1,7 +1,7 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { startBackend } from './support/backend.ts';
-import { testAuthority, tlsSecret } from './support/certificates.ts';
+import { knativeCertificate, testAuthority, tlsSecret } from './support/certificates.ts';
 import { openDebugPort } from './support/debug-port.ts';
 import { startGateway } from './support/gateway.ts';
 import { configMap, kingress, namespace, path, route, rule, service } from './support/objects.ts';
@@ -16,7 +16,7 @@ async function setUp(t, base, objects) {
 }
 
 test('explain says of any request what Envoy then does with it', async (t) => {
-  const { gateway, debug } = await setUp(t, { 'shared-hosts': 'apps.example.com', 'trusted-hops-count': '1' }, [
+  const { gateway, debug } = await setUp(t, { 'shared-hosts': 'apps.example.com' }, [
     route('shop/cart', 'cart-1', { tags: { canary: 'cart-2' } }),
     route('shop/kept', 'cart-2', { annotations: { 'portico.knative.dev/prefix': 'keep' } }),
     route('shop/secure', 'cart-1', { httpOption: 'Redirected' }),
@@ -68,7 +68,11 @@ test('explain says of any request what Envoy then does with it', async (t) => {
     const actual = [seen.status, seen.headers.location, seen.json?.backend, seen.json?.headers.host, seen.json?.url];
     if (`${actual.filter(Boolean)}` !== `${expected}`) throw new Error(`${url}: said ${expected}, saw ${actual}`);
   };
-  await fc.assert(fc.asyncProperty(requests, agrees), { numRuns: 300, includeErrorInReport: true });
+  // Each of these treats a client's X-Forwarded-Proto differently.
+  for (const proxies of [{}, { 'trusted-hops-count': '1' }, { 'use-remote-address': 'true' }]) {
+    await gateway.configure(proxies);
+    await fc.assert(fc.asyncProperty(requests, agrees), { numRuns: 150, includeErrorInReport: true });
+  }
   t.deepEqual([...outcomes].sort(), ['bad request', 'forward', 'no route', 'redirect']);
 });
 
@@ -149,4 +153,16 @@ test('explain names the certificate, and the share of requests that finds no end
   t.like(await debug.explain('localhost:9', { headers: { Host: 'plain.test' } }), { route: { owner: 'shop/plain' } });
   t.regex((await debug.explain('/shop/cart')).error, /is not a URL/);
   t.regex((await debug.explain('ftp://cart.test')).error, /is not a URL/);
+});
+
+test('a name without a route gets the wildcard certificate and 404, as explain says', async (t) => {
+  const certificate = knativeCertificate('knative-serving/wild', '*.shop.example.com');
+  const { gateway, debug } = await setUp(t, {}, [
+    certificate,
+    tlsSecret('knative-serving', 'wild', await (await testAuthority()).issue(['*.shop.example.com'])),
+    route('shop/cart', 'cart-1'),
+  ]);
+  const url = 'https://crat.shop.example.com/';
+  t.is((await gateway.send(url, { rejectUnauthorized: false })).status, 404);
+  t.like(await debug.explain(url), { outcome: 'no route', certificate: { secret: 'knative-serving/wild' } });
 });

@@ -98,6 +98,10 @@ test('what a cluster would ignore or refuse is a problem', (t) => {
   t.regex(problemsOf(settings({ 'route-shards': 'many' })), /in.yaml:1: .*route-shards/);
   t.regex(problemsOf(route('shop/cart', 'cart-1', { ingressClass: '' })), /has no class/);
   t.regex(problemsOf({ ...cart[0], apiVersion: 'networking.k8s.io/v1' }), /is no KIngress/);
+  t.regex(problemsOf(...cart, { ...settings({}), kind: 'Configmap.' }), /write kind: ConfigMap/);
+  t.regex(problemsOf(kingress('shop/Meë Dâdü', rule('a.test', path('cart-1')))), /invalid metadata.name/);
+  const misspelt = yamlOf(cart).replace('visibility: ClusterLocal', 'visiblity: ClusterLocal');
+  t.regex(render(misspelt).problems[0], /unknown field spec.rules\[0\].visiblity/);
   t.regex(problemsOf(), /nothing to check/);
   const loopback = [kingress('shop/out', rule('out.test', path('out'))), externalName('shop/out', 'localhost')];
   t.regex(problemsOf(...loopback, settings({ 'allow-external-names': 'true' })), /loopback/);

@@ -1,8 +1,11 @@
 import { listenerName } from '../envoy/listener.ts';
 import { covers } from '../pki/key-pair.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
-import { type Answer, lookup } from '../routing/lookup.ts';
+import type { Host } from '../routing/host.ts';
+import { type Answer, lookup, type Request } from '../routing/lookup.ts';
 import { ANY_HOST, type Rule } from '../routing/rule.ts';
+import { wildcardOver } from '../routing/tls-entries.ts';
+import type { Settings } from '../settings/settings.ts';
 import { nearestRoute, reasonsForMiss } from './miss.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion } from './question.ts';
 import type { Explanation, RouteReport } from './reports.ts';
@@ -42,7 +45,12 @@ export function explain(table: Table, question: Question, namespace?: string): E
 }
 
 function certificateFor({ serverName, listener }: AskedRequest, { inputs, config }: Reconciler) {
-  const chosen = inputs.router.hosts.get(serverName)?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
+  const servedFor = (host: Host | undefined) => host?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
+  // The operator's wildcard, once in service, also answers for the names under it that have no route.
+  const wildcard = wildcardOver(serverName);
+  const chosen =
+    servedFor(inputs.router.hosts.get(serverName)) ??
+    [...inputs.router.hosts.values()].map(servedFor).find((served) => served && served.wildcard === wildcard);
   const secret = chosen?.secret ?? config.defaultSecrets[listener];
   const pair = secret && inputs.facts.secrets.peek(secret)?.pair;
   if (!secret || !pair) return undefined;
@@ -56,7 +64,7 @@ function certificateFor({ serverName, listener }: AskedRequest, { inputs, config
 
 function follow(table: Table, request: AskedRequest, namespace: string | undefined): Routed {
   const { router, facts } = table.reconciler.inputs;
-  const answer = lookup(router, { ...request, scheme: believedScheme(request, facts.settings['trusted-hops-count']) });
+  const answer = lookup(router, asBelieved(request, facts.settings));
   if (answer.outcome === 'bad request') {
     const reasons = ['the gateway refuses a path that holds %00; remove it'];
     return { outcome: answer.outcome, served: false, summary: '400 from the gateway', reasons };
@@ -88,9 +96,17 @@ function follow(table: Table, request: AskedRequest, namespace: string | undefin
   return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
 }
 
-function believedScheme({ listener, scheme, headers }: AskedRequest, trustedHops: number) {
-  const claimed = listener === 'external' && trustedHops > 0 ? headers['x-forwarded-proto'] : undefined;
-  return claimed === undefined ? scheme : claimed === 'https' ? claimed : 'http';
+/** What the gateway makes of a client's `X-Forwarded-Proto`. */
+function asBelieved(request: AskedRequest, settings: Settings): Request {
+  const claim = request.headers['x-forwarded-proto'];
+  if (claim !== 'http' && claim !== 'https') return request;
+  const trustsProxy = settings['trusted-hops-count'] > 0;
+  const overwritten = !trustsProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
+  return {
+    ...request,
+    scheme: trustsProxy && request.listener === 'external' ? claim : request.scheme,
+    claimedScheme: overwritten ? undefined : claim,
+  };
 }
 
 function forwarded(

@@ -1,8 +1,14 @@
 import type { SourcedManifest } from '../files/manifests.ts';
 import { KINGRESSES } from '../kube/resources.ts';
 import { ingressClassOf } from '../objects/kingress.ts';
+import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
 import { DEFAULT_INSTALLATION, INGRESS_CLASS, SETTINGS_NAME } from '../objects/names.ts';
+
+const KINDS = ['Ingress', 'Certificate', 'Service', 'EndpointSlice', 'Namespace', 'Secret', 'ConfigMap'];
+const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
+/** Older versions of Serving wrote these, and no plugin acts on them. */
+const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;
 
 export function isKIngress({ apiVersion, kind }: Manifest): boolean {
   return kind === KINGRESSES.kind && apiVersion === KINGRESSES.apiVersion;
@@ -12,24 +18,51 @@ export function isSettings({ kind, metadata }: Manifest): boolean {
   return kind === 'ConfigMap' && metadata.name === SETTINGS_NAME;
 }
 
-/** Objects that were plainly meant for net-portico, and that it would pass over in silence. */
+/** What an API server would have refused, or what is plainly meant for net-portico and would be passed over. */
 export function overlooked(manifests: readonly SourcedManifest[]): string[] {
-  return manifests.flatMap(({ manifest, source }) => {
-    const mistake = mistakeIn(manifest);
-    return mistake ? `${source}: ${manifest.kind} "${idOf(manifest.metadata)}" ${mistake}` : [];
-  });
+  return manifests.flatMap(({ manifest, source }) =>
+    [...mistakesIn(manifest)].map((mistake) => `${source}: ${manifest.kind} "${idOf(manifest.metadata)}" ${mistake}`),
+  );
 }
 
-function mistakeIn(manifest: Manifest): string | undefined {
+function* mistakesIn(manifest: Manifest): Iterable<string> {
+  const { kind, metadata } = manifest;
   const { systemNamespace } = DEFAULT_INSTALLATION;
-  if (isSettings(manifest) && manifest.metadata.namespace !== systemNamespace) {
-    return `is not read there; set metadata.namespace to ${systemNamespace}`;
+  const letters = kind
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/^k(?=ingress)|[^a-z]/g, '');
+  const meant = KINDS.find((each) => each.toLowerCase() === letters);
+  if (!meant) return;
+  if (meant === KINGRESSES.kind && ingressClassOf(manifest) === INGRESS_CLASS && !isKIngress(manifest)) {
+    yield `is no KIngress; write apiVersion: ${KINGRESSES.apiVersion} and kind: ${KINGRESSES.kind}`;
+  } else if (kind !== meant) yield `has a kind that does not exist; write kind: ${meant}`;
+
+  for (const field of ['name', 'namespace'] as const) {
+    if (!OBJECT_NAME.test(metadata[field] ?? 'default')) {
+      yield `has an invalid metadata.${field}; use lower-case letters, digits, "-" and "."`;
+    }
   }
-  if (isKIngress(manifest) && !ingressClassOf(manifest)) {
-    return `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
+  if (isSettings(manifest) && metadata.namespace !== systemNamespace) {
+    yield `is not read there; set metadata.namespace to ${systemNamespace}`;
   }
-  if (ingressClassOf(manifest) === INGRESS_CLASS && /^k?ingress$/i.test(manifest.kind) && !isKIngress(manifest)) {
-    return `is no KIngress; write apiVersion: ${KINGRESSES.apiVersion} and kind: ${KINGRESSES.kind}`;
+  if (!isKIngress(manifest)) return;
+  if (!ingressClassOf(manifest)) {
+    yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
   }
-  return undefined;
+  const { spec, malformed } = parseSpec(manifest.spec);
+  // A misspelt `visibility` would otherwise make a private rule public.
+  for (const field of malformed.length === 0 ? unreadFields(manifest.spec, spec, 'spec') : []) {
+    if (!RETIRED_FIELD.test(field)) yield `has the unknown field ${field}; correct or remove it`;
+  }
+}
+
+/** The paths of the fields that parsing has dropped. */
+function unreadFields(typed: unknown, parsed: unknown, path: string): string[] {
+  if (typeof typed !== 'object' || typeof parsed !== 'object' || !typed || !parsed) return [];
+  const read = new Map(Object.entries(parsed));
+  return Object.entries(typed).flatMap(([key, value]) => {
+    const field = Array.isArray(typed) ? `${path}[${key}]` : `${path}.${key}`;
+    return read.has(key) ? unreadFields(value, read.get(key), field) : field;
+  });
 }

@@ -6,6 +6,8 @@ import { ANY_HOST, type Rule } from './rule.ts';
 export interface Request {
   readonly listener: 'external' | 'local';
   readonly scheme: 'http' | 'https';
+  /** The `X-Forwarded-Proto` that Envoy has let stand, which it uses where a redirect keeps the scheme. */
+  readonly claimedScheme?: 'http' | 'https';
   readonly host: string;
   /** The path and query, as sent. */
   readonly target: string;
@@ -43,7 +45,8 @@ function decide(router: Router, request: Request, path: string, query: string): 
   if (!rule) return { outcome: 'no route' };
 
   if (rule.addsSlash) {
-    return { outcome: 'redirect', rule, status: 308, location: `${request.scheme}://${request.host}${path}/${query}` };
+    const location = `${request.claimedScheme ?? request.scheme}://${request.host}${path}/${query}`;
+    return { outcome: 'redirect', rule, status: 308, location };
   }
   if (rule.redirectToHttps && request.listener === 'external' && request.scheme === 'http') {
     return {
