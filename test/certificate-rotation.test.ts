@@ -115,3 +115,20 @@ test.serial('an entry that moves to a Secret that is not there yet keeps its cer
   await gateway.ready('shop/cart');
   t.is(await gateway.presented('cart.shop.test'), 'shop/new');
 });
+
+test.serial('a controller that starts again has every certificate in its very first configuration', async (t) => {
+  const base = { 'shared-hosts': 'apps.test', 'certs-secret-name': 'all' };
+  const gateway = await startTlsGateway(t, { base });
+  await gateway.apply(
+    await gateway.secret('knative-serving/all', 'other.test'),
+    await gateway.secret('bank/root', 'apps.test'),
+    await gateway.issued('shop/wide', '*.shop.test'),
+    site('bank/root', 'apps.test', 'root'),
+    site('shop/cart', 'cart.shop.test'),
+  );
+  const before = gateway.listenerVersion();
+  const restarted = gateway.restartController();
+  t.is(gateway.listenerVersion(), before);
+  await restarted;
+  t.is(await gateway.presented('apps.test'), 'bank/root');
+});

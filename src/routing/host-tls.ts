@@ -38,13 +38,17 @@ export function chooseTls(contest: TlsContest, world: World): HostTls | undefine
     const present = previous?.[visibility];
     return present && world.secret(present.secret).pair ? present : undefined;
   };
-  const entries = (visibility: Visibility) => rankEntries(contest, visibility, world, losses);
 
-  const ExternalIP = shared
-    ? (choose('ExternalIP', operatorsOwn(shared, contest, world)) ??
-      (shared.tls || waiting ? undefined : choose('ExternalIP', entries('ExternalIP'))))
-    : choose('ExternalIP', [...entries('ExternalIP'), ...issued(contest, world)]);
-  const ClusterLocal = choose('ClusterLocal', entries('ClusterLocal'));
+  // Ranked even where the operator's may win: a controller that starts must learn of every Secret before it lists them.
+  const contested: Loss[] = [];
+  const entries = shared?.tls ? [] : rankEntries(contest, 'ExternalIP', world, contested);
+  const candidates = shared
+    ? [...operatorsOwn(shared, contest, world), ...entries]
+    : [...entries, ...issued(contest, world)];
+  const ExternalIP = choose('ExternalIP', candidates);
+  const overruled = shared && ExternalIP && ExternalIP.source !== 'tls entry';
+  if (!overruled) losses.push(...contested);
+  const ClusterLocal = choose('ClusterLocal', rankEntries(contest, 'ClusterLocal', world, losses));
   if (!ExternalIP) waiting ??= awaitedCertificate(contest, shared, world);
   return ExternalIP || ClusterLocal || waiting || losses.length > 0
     ? { ExternalIP, ClusterLocal, losses, waiting }
