@@ -1,9 +1,7 @@
 import test from 'ava';
-import { pino } from 'pino';
 import { certificateFor } from '../src/controller/certificate-requests.ts';
-import { localReconciler } from '../src/dev/local-stack.ts';
 import { MemoryApi } from '../src/dev/memory-api.ts';
-import { GATEWAY_PORTS } from '../src/objects/names.ts';
+import { offlineReconciler } from '../src/dev/offline.ts';
 import { notices } from '../src/reconciler/notices.ts';
 import { wantedCertificates } from '../src/routing/wanted-certificates.ts';
 import { knativeCertificate, testAuthority, tlsSecret } from './support/certificates.ts';
@@ -30,12 +28,7 @@ function consider(objects, { portico = AUTO, network = {}, domains = ['example.c
     configMap('config-domain', Object.fromEntries(domains.map((domain) => [domain, '']))),
   ];
   for (const manifest of [...configuration, namespace('shop'), ...objects.flat(2)]) api.apply(manifest);
-  const reconciler = localReconciler({
-    api,
-    ports: GATEWAY_PORTS,
-    log: pino({ level: 'silent' }),
-    adjust: (each) => each,
-  });
+  const reconciler = offlineReconciler(api);
   api.attach(reconciler);
   const { router, facts } = reconciler.inputs;
   const wanted = [...wantedCertificates(router, facts, facts.namespaces)].sort();
