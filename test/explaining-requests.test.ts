@@ -110,6 +110,8 @@ test('a miss says why, and names the nearest route', async (t) => {
   t.like(await debug.explain('private.shop'), { served: true, listener: 'local-http', reasons: [] });
 
   await gateway.apply(kingress('portal/home', rule('apps.example.com', path('home'))), configMap('config-domain', {}));
+  t.like(await debug.explain(`${APPS}/shop/crat/`), { route: { path: '/' }, nearest: { path: '/shop/cart/' } });
+  t.like(await debug.explain(`${APPS}/about`), { route: { path: '/' }, nearest: undefined });
   const swallowed = await debug.explain(`${APPS}/shop/private/`);
   t.like(swallowed, { served: true, route: { owner: 'portal/home' } });
   t.regex(swallowed.reasons.join(), /until config-domain names a domain/);

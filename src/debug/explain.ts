@@ -70,9 +70,9 @@ function follow(table: Table, request: AskedRequest, namespace: string | undefin
     return { outcome: answer.outcome, served: false, summary: '400 from the gateway', reasons };
   }
   const host = hostnameOf(request.host);
-  const miss = { request, host, path: answer.path, namespace };
+  const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
   if (answer.outcome === 'no route') {
-    const found = reasonsForMiss(table, { ...miss, matched: undefined });
+    const found = reasonsForMiss(table, miss);
     const known = router.hosts.get(host)?.isEmpty === false;
     const plain = known ? `no rule of ${host} matches the path ${answer.path}` : `no KIngress is served on ${host}`;
     return {
@@ -89,9 +89,10 @@ function follow(table: Table, request: AskedRequest, namespace: string | undefin
   const { message } = table.standing(rule.owner);
   const reasons = [
     ...(message ? message.split('\n').map((line) => `KIngress "${rule.owner}" is not Ready: ${line}`) : []),
-    ...reasonsForMiss(table, { ...miss, matched: rule }),
+    ...reasonsForMiss(table, miss),
   ];
-  if (answer.outcome === 'forward') return forwarded(table, request, answer, route, reasons);
+  if (answer.outcome === 'forward')
+    return { ...forwarded(table, request, answer, route, reasons), nearest: nearestRoute(table, miss) };
   const { outcome, status, location } = answer;
   return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
 }

@@ -15,18 +15,18 @@ import type { RouteReport } from './reports.ts';
 import type { Table } from './table.ts';
 
 const REASONS_SHOWN = 5;
+const SLIP_EDITS = 2;
 const UNKNOWN = '\0';
 
-export interface Miss {
+export interface Inquiry {
   readonly request: Request;
   readonly host: string;
   /** Normalised, without the query. */
   readonly path: string;
   readonly namespace: string | undefined;
+  /** A rule that matched may still not be the one that was meant: a shared host's catch-all takes what no mount does. */
+  readonly matched: Rule | undefined;
 }
-
-/** A rule that matched may still not be the one that was meant: a shared host's catch-all takes what no mount does. */
-type Inquiry = Miss & { readonly matched: Rule | undefined };
 
 export function reasonsForMiss(table: Table, inquiry: Inquiry): string[] {
   const { kingresses, facts } = table.reconciler.inputs;
@@ -133,18 +133,25 @@ function obstacleOf(table: Table, { id }: KIngress): string | undefined {
   return `its ingress class is ${observed?.ingressClass ?? 'not set'}; ${fix}`;
 }
 
-/** The route whose host and path the URL comes closest to starting with. */
-export function nearestRoute(table: Table, { request, host, path, namespace }: Miss): RouteReport | undefined {
-  let best: { host: string; rule: Rule; score: number } | undefined;
-  for (const [name, rule] of table.rules()) {
+/**
+ * The route whose host and path the URL comes closest to starting with. Where a shorter rule has taken the request,
+ * only a longer path on the same host that it misses by a slip of the finger counts.
+ */
+export function nearestRoute(table: Table, inquiry: Inquiry): RouteReport | undefined {
+  const { request, host, path, namespace, matched } = inquiry;
+  let best: { host: string; rule: Rule; edits: number } | undefined;
+  for (const [name, rule] of matched?.mount ? [] : table.rules()) {
     if (namespace && rule.namespace !== namespace) continue;
     if (rule.visibility === 'ClusterLocal' && request.listener === 'external') continue;
-    const hostEdits = name === host || name === ANY_HOST ? 0 : distance(name, host);
-    const depth = rule.path.replace(/\/$/, '').split('/').length;
-    const pathEdits = distance(rule.path.replace(/\/$/, ''), path.split('/', depth).join('/'));
+    if (matched && (name !== host || rule.path.length <= matched.path.length)) continue;
+    const wanted = rule.path.replace(/\/$/, '');
+    const typed = path.split('/', wanted.split('/').length).join('/');
+    const edits = (name === ANY_HOST ? 0 : distance(name, host)) + distance(wanted, typed);
+    if (matched && edits > Math.min(SLIP_EDITS, wanted.length / 4)) continue;
     // Among equals, the longer path says more.
-    const score = hostEdits + pathEdits - 1 / (2 + 1 / rule.path.length);
-    if (!best || score < best.score) best = { host: name, rule, score };
+    if (!best || edits < best.edits || (edits === best.edits && rule.path.length > best.rule.path.length)) {
+      best = { host: name, rule, edits };
+    }
   }
   return best && table.route(best.host, best.rule);
 }

@@ -9,7 +9,7 @@ import { parseSettings, type Settings } from '../settings/settings.ts';
 import { Folder } from './folder.ts';
 import { LOOPBACK, startLocalStack } from './local-stack.ts';
 import { MemoryApi } from './memory-api.ts';
-import { summarize } from './summary.ts';
+import { PATIENCE_MS, summarize } from './summary.ts';
 
 export interface DevOptions {
   readonly path: string;
@@ -94,8 +94,10 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     for (const id of printed.keys()) if (!reconciler.inputs.kingresses.all.has(id)) print(`${id}: removed`);
     printed = blocks;
   };
-  const timer = setTimeout(printChanges, PRINT_DELAY_MS);
-  reconciler.on('pass', () => timer.refresh());
+  const timers = [PRINT_DELAY_MS, PATIENCE_MS + PRINT_DELAY_MS].map((delayMs) => setTimeout(printChanges, delayMs));
+  reconciler.on('pass', () => {
+    for (const timer of timers) timer.refresh();
+  });
 
   return {
     reconciler,
@@ -103,7 +105,7 @@ export async function startDev(options: DevOptions): Promise<Dev> {
       folder.stop();
       debug.close().closeAllConnections();
       await stop();
-      clearTimeout(timer);
+      for (const timer of timers) clearTimeout(timer);
     },
   };
 }

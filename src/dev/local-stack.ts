@@ -64,12 +64,22 @@ export async function startLocalStack(options: LocalOptions): Promise<LocalStack
   const binary = await findEnvoy();
   const folder = await mkdtemp(join(tmpdir(), 'portico-'));
   const sockets = { xdsSocket: join(folder, 'xds'), adminSocket: join(folder, 'admin') };
-  const envoy = new EnvoyProcess({ ...options, ...sockets, binary, args: ['--drain-time-s', '5'] });
-
   const reconciler = localReconciler(options);
-  reconciler.setIdentity(await localIdentity());
-  const errors = options.api.attach(reconciler);
-  const server = createServer((socket) => reconciler.xds.accept(socket)).listen(sockets.xdsSocket);
+  const attached = localIdentity().then((identity) => {
+    reconciler.setIdentity(identity);
+    return options.api.attach(reconciler);
+  });
+  // Envoy starts meanwhile. Its connection is held, because a refused one would make it back off.
+  const server = createServer(
+    (socket) =>
+      void attached.then(
+        () => reconciler.xds.accept(socket),
+        () => socket.destroy(),
+      ),
+  );
+  server.listen(sockets.xdsSocket);
+  const envoy = new EnvoyProcess({ ...options, ...sockets, binary, args: ['--drain-time-s', '5'] });
+  const errors = await attached;
   reconciler.setLeading(true);
 
   return {

@@ -19,11 +19,8 @@ export interface Rendering {
 }
 
 /** Unlike `dev`, this judges as a cluster's controller would: no loopback backends, and the settings as written. */
-export function renderOffline({ manifests, errors }: ManifestSet, { assumeServices = false } = {}): Rendering {
-  const api = new MemoryApi();
-  const objects = manifests.map(({ manifest }) => manifest);
-  for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
-  const reconciler = new Reconciler({
+export function offlineReconciler(api: MemoryApi): Reconciler {
+  return new Reconciler({
     api,
     installation: DEFAULT_INSTALLATION,
     ports: GATEWAY_PORTS,
@@ -31,6 +28,13 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     log: pino({ level: 'silent' }),
     lingerMs: 0,
   });
+}
+
+export function renderOffline({ manifests, errors }: ManifestSet, { assumeServices = false } = {}): Rendering {
+  const api = new MemoryApi();
+  const objects = manifests.map(({ manifest }) => manifest);
+  for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
+  const reconciler = offlineReconciler(api);
   const unreadable = api.attach(reconciler);
   const table = new Table(reconciler, { probed: false });
   const { notices, certificates } = statusReport(table, '');

@@ -4,6 +4,9 @@ import type { Reconciler } from '../reconciler/reconciler.ts';
 import { ANY_HOST } from '../routing/rule.ts';
 import { type ServedRule, verdictOn } from '../routing/verdict.ts';
 
+/** Every new generation waits for its probes a moment, and that is no news. */
+export const PATIENCE_MS = 3000;
+
 function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
@@ -28,13 +31,15 @@ export function summarize({ inputs, config }: Reconciler): Map<string, string> {
   };
 
   const blocks = new Map<string, string>();
-  for (const [id, { kingress, status, ingressClass }] of [...kingresses.all].sort(([a], [b]) => (a < b ? -1 : 1))) {
+  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.all].sort(([a], [b]) =>
+    a < b ? -1 : 1,
+  )) {
     if (!router.entries.has(id)) {
       blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
       continue;
     }
     const ready = isCurrent(status, kingress, facts.installation) ? readyCondition(status) : undefined;
-    if (!ready) continue;
+    if (!ready || (ready.status === 'Unknown' && performance.now() - seenAt < PATIENCE_MS)) continue;
     const { served } = verdictOn(id, router, facts);
     const external = served.filter(({ rule }) => rule.visibility === 'ExternalIP');
     const mountsFirst = external.toSorted((a, b) => Number(!a.rule.mount) - Number(!b.rule.mount));
