@@ -1,20 +1,11 @@
 // The reconciler as it runs in a cluster, without a gateway: nothing is ever sent to a backend that it names.
-import { pino } from 'pino';
 import { MemoryApi } from '../../src/dev/memory-api.ts';
-import { DEFAULT_INSTALLATION, GATEWAY_PORTS } from '../../src/objects/names.ts';
-import { Reconciler } from '../../src/reconciler/reconciler.ts';
+import { offlineReconciler } from '../../src/dev/offline.ts';
 import { verdictOn } from '../../src/routing/verdict.ts';
 
 export function routingTable(...objects) {
   const api = new MemoryApi();
-  const reconciler = new Reconciler({
-    api,
-    installation: DEFAULT_INSTALLATION,
-    ports: GATEWAY_PORTS,
-    authenticate: async () => undefined,
-    log: pino({ level: 'silent' }),
-    lingerMs: 0,
-  });
+  const reconciler = offlineReconciler(api);
   api.attach(reconciler);
   const { router, facts } = reconciler.inputs;
   const table = {
