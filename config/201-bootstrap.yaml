@@ -145,9 +145,6 @@ data:
     deferred_stat_options: {enable_deferred_creation_stats: true}
     cluster_manager: {enable_deferred_cluster_creation: true}
 
-    # Replacing a route table frees as much as it took, and the allocator would keep that for ever.
-    memory_allocator_manager: {bytes_to_release: 16777216, memory_release_interval: 1s}
-
     overload_manager:
       refresh_interval: 0.25s
       resource_monitors:

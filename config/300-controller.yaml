@@ -54,6 +54,9 @@ spec:
             # V8's default young generation would add 35 MiB to a controller whose objects are mostly long-lived.
             - name: NODE_OPTIONS
               value: --max-semi-space-size=2
+            # Likewise, glibc would keep an arena for each of V8's threads.
+            - name: MALLOC_ARENA_MAX
+              value: "1"
           ports:
             - {name: xds, containerPort: 18000}
             - {name: webhook, containerPort: 8443}

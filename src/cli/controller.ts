@@ -1,4 +1,5 @@
 import { hostname } from 'node:os';
+import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { CONTROLLER_PORTS } from '../objects/names.ts';
 import { examples, portOption, wholeNumber } from './options.ts';
@@ -36,6 +37,9 @@ export function controllerCommand(): Command {
 }
 
 async function run(options: Options): Promise<void> {
+  // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst.
+  setFlagsFromString('--optimize-for-size');
+  setFlagsFromString('--heap-growing-percent=15');
   const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
     import('pino'),
     import('../kube/client.ts'),

@@ -51,6 +51,7 @@ const PROBE_HASH_FILTER = (() => {
 
 const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
   mutations: {
+    requestMutations: [mutation(formatted('connection', `%REQ(${headers.CONNECTION_HEADER})%`))],
     responseMutations: [
       mutation(formatted(headers.RULE_STAMP_HEADER, '%ROUTE_NAME%'), true),
       mutation(formatted(headers.DETAILS_STAMP_HEADER, '%RESPONSE_CODE_DETAILS%'), true),

@@ -7,6 +7,9 @@ export const LISTENER_HEADER = 'x-portico-listener';
 export const SCHEME_HEADER = 'x-portico-scheme';
 export const SHARD_HEADER = 'x-portico-shard';
 
+/** A probe's way to say `Connection` to the backend, which HTTP/2 has none for. */
+export const CONNECTION_HEADER = 'x-portico-connection';
+
 // Stamped on every answer of the probe listener.
 export const RULE_STAMP_HEADER = 'x-portico-rule';
 export const DETAILS_STAMP_HEADER = 'x-portico-details';

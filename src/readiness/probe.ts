@@ -1,6 +1,12 @@
 // What is asked of a gateway, and what counts as proof.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
-import { DETAILS_STAMP_HEADER, LISTENER_HEADER, PROBE_HASH_HEADER, RULE_STAMP_HEADER } from '../envoy/headers.ts';
+import {
+  CONNECTION_HEADER,
+  DETAILS_STAMP_HEADER,
+  LISTENER_HEADER,
+  PROBE_HASH_HEADER,
+  RULE_STAMP_HEADER,
+} from '../envoy/headers.ts';
 import { rejectionIn, routeName } from '../envoy/route-name.ts';
 import { ANY_HOST, isChallenge, type Rule } from '../routing/rule.ts';
 
@@ -40,7 +46,9 @@ export function describeProof(proof: Proof): string {
   return 'rule' in proof ? proof.host + proof.rule.path : `the certificate of ${proof.host}`;
 }
 
-export function probeRequest({ host, rule }: RouteProof): OutgoingHttpHeaders {
+export function probeRequest({ host, rule }: RouteProof, last: boolean): OutgoingHttpHeaders {
+  // Otherwise a gateway would hold an idle connection to every revision for an hour.
+  const hangUp = last && rule.splits.every(({ backend }) => !backend?.http2);
   return {
     ':authority': host === ANY_HOST ? UNCLAIMED_HOST : host,
     ':path': rule.path,
@@ -49,6 +57,7 @@ export function probeRequest({ host, rule }: RouteProof): OutgoingHttpHeaders {
     [PROBE_HASH_HEADER]: 'override',
     // Node writes a header's characters as single bytes.
     ...Object.fromEntries(rule.headers.map(([name, value]) => [name, Buffer.from(value).toString('latin1')])),
+    ...(hangUp && { [CONNECTION_HEADER]: 'close' }),
     [LISTENER_HEADER]: rule.visibility === 'ClusterLocal' ? 'local' : 'external',
   };
 }

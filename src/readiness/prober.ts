@@ -42,11 +42,13 @@ export class Prober {
     }
   }
 
-  async probe({ address }: Gateway, proof: Proof): Promise<Failure | undefined> {
+  async probe({ address }: Gateway, proof: Proof, last: boolean): Promise<Failure | undefined> {
     const config = this.#config;
     if (!config) return { kind: 'stale', answer: 'none, as the controller has no certificate to probe with' };
     try {
-      return await ('rule' in proof ? this.#request(address, proof, config) : this.#handshake(address, proof, config));
+      return await ('rule' in proof
+        ? this.#request(this.#session(address, config), proof, last)
+        : this.#handshake(address, proof, config));
     } catch (error) {
       const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
       const code = cause instanceof Error && 'code' in cause ? cause.code : cause;
@@ -54,9 +56,8 @@ export class Prober {
     }
   }
 
-  #request(address: string, proof: RouteProof, config: ProberConfig): Promise<Failure | undefined> {
-    const session = this.#session(address, config);
-    const stream = session.request(probeRequest(proof));
+  #request(session: http2.ClientHttp2Session, proof: RouteProof, last: boolean): Promise<Failure | undefined> {
+    const stream = session.request(probeRequest(proof, last));
     return new Promise((resolve, reject) => {
       // The deadline also ends a body that never does.
       const deadline = setTimeout(() => {

@@ -3,6 +3,7 @@ import { describeProof, type Failure, type Gateway, type Proof, proofKey } from 
 
 /** Each namespace has its own slots, so that one's silent backends hold up no other's probes. */
 const PROBES_PER_NAMESPACE = 32;
+const PROBES_PER_LANE = 16;
 const MIN_DELAY_MS = 3;
 const MAX_DELAY_MS = 2000;
 /** How long a gateway that is still taking in its configuration is spared probes that cannot succeed. */
@@ -15,7 +16,8 @@ export type Progress =
   | { readonly state: 'rejected'; readonly message: string };
 
 export interface ReadinessOptions {
-  probe(gateway: Gateway, proof: Proof): Promise<Failure | undefined>;
+  /** After the `last` of a series, the gateway has no more use for its connection to the backend. */
+  probe(gateway: Gateway, proof: Proof, last: boolean): Promise<Failure | undefined>;
   /** Whether this replica is still sending a gateway its configuration. Of another replica's gateways it knows nothing. */
   isBusy(pod: string): boolean;
   onProgress(id: string): void;
@@ -99,9 +101,9 @@ export class Readiness {
     if (candidate.timer) void this.#attempt(candidate);
   }
 
-  /** An ACK proves nothing, but makes a try worthwhile. */
-  hastenStale(): void {
-    for (const { id } of [...this.#stale]) this.hasten(id);
+  /** An ACK proves nothing, but makes a try worthwhile for those who were waiting when its round began. */
+  hastenStale(roundBegan: number): void {
+    for (const { id, since } of [...this.#stale]) if (since <= roundBegan) this.hasten(id);
   }
 
   async #attempt(candidate: Candidate): Promise<void> {
@@ -134,24 +136,30 @@ export class Readiness {
     candidate.timer = setTimeout(() => this.#attempt(candidate), Math.min(delayMs, MAX_DELAY_MS));
   }
 
+  /** Probes go one after another: each that overlapped would cost the gateway another connection to the backend. */
   async #tryGateway(candidate: Candidate, gateway: Gateway) {
     const keyOf = (proof: Proof) => `${gateway.pod} ${gateway.address} ${proofKey(proof)}`;
+    const due = candidate.proofs.filter((proof) => !candidate.done.has(keyOf(proof)));
     let failing = false;
-    const run = (proof: Proof) =>
-      this.#queue(candidate.namespace).add(
-        async () => {
-          if (failing || !this.#isCurrent(candidate)) return undefined;
-          const failure = await this.#options.probe(gateway, proof);
-          if (!failure) return void candidate.done.add(keyOf(proof));
+    const runLane = async (proofs: readonly Proof[]) => {
+      const last = proofs.findLast((proof) => 'rule' in proof);
+      for (const proof of proofs) {
+        if (failing || !this.#isCurrent(candidate)) return undefined;
+        const failure = await this.#options.probe(gateway, proof, proof === last);
+        if (failure) {
           failing = true;
           const message = `${describeProof(proof)} is not served by gateway pod ${gateway.pod}; last answer: ${failure.answer}`;
           return { ...failure, message };
-        },
-        { priority: -candidate.attempts },
-      );
-    // One scout goes first: while it fails, the others would too.
-    const [scout, ...rest] = candidate.proofs.filter((proof) => !candidate.done.has(keyOf(proof)));
-    return scout && ((await run(scout)) ?? (await Promise.all(rest.map(run))).find((failure) => failure !== undefined));
+        }
+        candidate.done.add(keyOf(proof));
+      }
+      return undefined;
+    };
+    const lanes = Array.from({ length: Math.ceil(due.length / PROBES_PER_LANE) }, (_, index) => {
+      const proofs = due.slice(index * PROBES_PER_LANE, (index + 1) * PROBES_PER_LANE);
+      return this.#queue(candidate.namespace).add(() => runLane(proofs), { priority: -candidate.attempts });
+    });
+    return (await Promise.all(lanes)).find((failure) => failure !== undefined);
   }
 
   #queue(namespace: string): PQueue {

@@ -79,8 +79,8 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
     });
     this.xds = this.#createXds();
     this.#readiness = new Readiness({
-      probe: async (gateway, proof) => {
-        const failure = await this.#prober.probe(gateway, proof);
+      probe: async (gateway, proof, last) => {
+        const failure = await this.#prober.probe(gateway, proof, last);
         this.metrics.probes.inc({ result: failure?.kind ?? 'served' });
         return failure;
       },
@@ -186,10 +186,10 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
             update.resources.reduce((sum, { bytes }) => sum + bytes.length, 0),
           );
         },
-        acknowledged: (gateway, since) => {
+        acknowledged: (gateway, { since, began }) => {
           rejections.acknowledged(gateway);
           metrics.ackSeconds.observe((performance.now() - since) / 1000);
-          this.#readiness.hastenStale();
+          this.#readiness.hastenStale(began);
         },
         rejected: (gateway, type, resource, message) => {
           metrics.nacks.inc({ type });
@@ -241,11 +241,11 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
     translator.apply(changes, config);
     for (const service of pending.endpoints) translator.refreshEndpoints(service);
     for (const id of pending.secrets) translator.refreshSecret(id);
-    this.xds.push();
 
     const gatewayService = `${facts.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
     if (config || pending.endpoints.has(gatewayService)) this.#findGateways(gatewayService);
     for (const id of new Set([...changes.touched, ...pending.kingresses])) this.#statuses.review(id);
+    this.xds.push();
     if (this.#readiness.pending > 0) {
       for (const service of pending.endpoints) for (const id of router.usersOf(service)) this.#readiness.hasten(id);
     }

@@ -6,10 +6,17 @@ import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery
 import { Retirement } from './retirement.ts';
 import { Subscription, type Update } from './subscription.ts';
 
+/** Both are a `performance.now()`. */
+interface RoundTimes {
+  /** When the oldest change in the round was made. */
+  readonly since: number;
+  /** The round holds every change until then. */
+  readonly began: number;
+}
+
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
-  /** The gateway has answered a round that holds every change up to `since`, a `performance.now()`. */
-  acknowledged(gateway: GatewayStream, since: number): void;
+  acknowledged(gateway: GatewayStream, round: RoundTimes): void;
   /** The stream is between steps, so a remedy may change resources at once. */
   rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
 }
@@ -155,7 +162,7 @@ export class GatewayStream {
     this.#round = undefined;
     if (round.whole && !this.#refuses('routes')) this.#retirement.begin();
     if (round.whole && !this.#refuses('listeners') && !this.#refuses('clusters')) this.#acceptedUpTo = round.began;
-    this.#options.events.acknowledged(this, round.since);
+    this.#options.events.acknowledged(this, round);
     return true;
   }
 
