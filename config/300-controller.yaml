@@ -71,8 +71,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 100m, memory: 192Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: 100m, memory: 160Mi}
+            limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

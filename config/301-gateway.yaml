@@ -90,7 +90,7 @@ spec:
               exec:
                 command: [/bin/bash, /etc/portico/bootstrap/drain.sh]
           resources:
-            requests: {cpu: 250m, memory: 128Mi}
+            requests: {cpu: 250m, memory: 192Mi}
             limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false

@@ -1,6 +1,8 @@
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import { Command } from 'commander';
+import PQueue from 'p-queue';
 import { runIsolated } from './cluster/isolation.ts';
 import { exitWith } from './cluster/script.ts';
 import { fetchPrograms } from './programs/programs.ts';
@@ -8,9 +10,11 @@ import { inRepository } from './programs/repository.ts';
 import { fetchStreamlit } from './programs/streamlit.ts';
 
 const FOLDERS = ['test/cluster', 'conformance'];
+/** A file spends much of its time waiting for its cluster. */
+const SIDE_BY_SIDE = 2;
 
 const program = new Command('npm run test:cluster --')
-  .description('Runs the tests that need a cluster: one file after another, each in a network of its own.')
+  .description('Runs the tests that need a cluster: two files at a time, each in a network of its own.')
   .argument('[files...]', `default: *.test.ts in ${FOLDERS.join(' and ')}`)
   .option('-m, --match <title>', 'only the tests whose titles match; * is a wildcard')
   .option('--no-go-build', "skip the build of Serving and Knative's test images, for files that use neither")
@@ -37,10 +41,20 @@ await exitWith(async () => {
   }
   const ava = ['node_modules/.bin/ava', '--config=hack/cluster/ava.config.mjs', ...(match ? [`--match=${match}`] : [])];
   const failed: string[] = [];
-  for (const [index, file] of files.entries()) {
-    console.log(`\n[${index + 1}/${files.length}] ${file}`);
-    if ((await runIsolated(['env', `PORTICO_TEST_FILE=${file}`, ...ava], programs)) !== 0) failed.push(file);
-  }
+  const logs = mkdtempSync(join(tmpdir(), 'portico-tests-'));
+  const runFile = async (file: string, index: number) => {
+    const began = performance.now();
+    const log = join(logs, String(index));
+    // Files that run side by side print their output whole, at their end.
+    const redirect = files.length > 1 ? ['sh', '-c', 'exec "$@" >"$0" 2>&1', log] : [];
+    console.log(`[${index + 1}/${files.length}] ${file}`);
+    if ((await runIsolated(['env', `PORTICO_TEST_FILE=${file}`, ...redirect, ...ava], programs)) !== 0)
+      failed.push(file);
+    console.log(`\n${file} took ${Math.round((performance.now() - began) / 1000)} s`);
+    if (existsSync(log)) console.log(readFileSync(log, 'utf8'));
+  };
+  await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(files.map((file, index) => () => runFile(file, index)));
+  rmSync(logs, { recursive: true });
   console.log(`\n${files.length - failed.length} of ${files.length} files passed`);
   for (const file of failed) console.log(`Failed: ${file}`);
   return failed.length === 0 ? 0 : 1;

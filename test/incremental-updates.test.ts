@@ -1,4 +1,5 @@
 import test from 'ava';
+import { waitFor } from '../hack/cluster/wait.ts';
 import { startBackend } from './support/backend.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { route, service } from './support/objects.ts';
@@ -58,6 +59,46 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     });
   });
 }
+
+test.serial(
+  'turning on a shared host over 1,000 Ready Services flaps none, and later changes disturb no other',
+  async (t) => {
+    const ids = Array.from({ length: 1000 }, (_, index) => `team-${index % 20}/app-${index}`);
+    const backend = await startBackend(t, 'all');
+    const services = Array.from({ length: 20 }, (_, index) => service(`team-${index}/a`, backend));
+    const gateway = await startGateway(t, { objects: [...services, ...ids.map((id) => route(id, 'a'))] });
+    const patiently = (what, check) => waitFor(what, () => ids.every(check));
+    await patiently('all to be Ready', (id) => gateway.condition(id)?.status === 'True');
+
+    const written = [];
+    const { api, reconciler } = gateway;
+    const writeStatus = api.writeStatus.bind(api);
+    api.writeStatus = (observed, status) => {
+      written.push(`${observed.kingress.id} ${status.conditions.at(-1).status}`);
+      return writeStatus(observed, status);
+    };
+    await gateway.configure({ 'shared-hosts': 'apps.test' });
+    await patiently('all to have a URL', (id) => gateway.object(id).status.annotations['portico.knative.dev/url']);
+    t.deepEqual(written.splice(0).sort(), ids.map((id) => `${id} True`).sort());
+    t.is(await gateway.reach('http://apps.test/team-19/app-999/'), 'all');
+
+    const resync = () => {
+      for (const id of ids) reconciler.set(gateway.object(id), id, structuredClone(gateway.object(id)));
+      return gateway.settled();
+    };
+    t.deepEqual(await effectsOf(gateway, resync), { pushes: {}, touched: [] });
+
+    reconciler.metrics.probes.reset();
+    await gateway.remove(route(ids[0], 'a'));
+    await gateway.apply(route('team-0/new', 'a'));
+    await gateway.ready('team-0/new');
+    t.deepEqual(
+      written.filter((line) => !line.startsWith('team-0/new ')),
+      [],
+    );
+    t.is((await reconciler.metrics.probes.get()).values.find(({ labels }) => labels.result === 'served').value, 5);
+  },
+);
 
 test.serial('the layout can be changed while serving', async (t) => {
   const objects = [...(await testServices(t, ['shop/a'])), route('shop/app', 'a')];

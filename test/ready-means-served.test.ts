@@ -46,6 +46,20 @@ test.serial('every host and path is probed, mounts and header matches included',
   t.deepEqual([...probes].sort(), expected.sort());
 });
 
+test.serial('probing leaves no idle connection to the backend', async (t) => {
+  const gateway = await start(t);
+  const server = createServer({ keepAliveTimeout: 0 }, (_, response) => response.end());
+  let [opened, closed] = [0, 0];
+  server.on('connection', (socket) => {
+    opened++;
+    socket.on('close', () => closed++);
+  });
+  await gateway.apply(service('shop/seen', await serve(t, server)), route('shop/app', 'seen'));
+  await gateway.ready('shop/app');
+  await eventually('the connections to close', () => closed === opened);
+  t.true(opened > 0);
+});
+
 test.serial('one dead path holds the KIngress back, and the condition names path, pod and answer', async (t) => {
   const gateway = await start(t);
   await gateway.apply(

@@ -22,6 +22,8 @@ import { SecretStore } from './secret-store.ts';
 import { StatusKeeper } from './status-keeper.ts';
 
 export const DEFAULT_LINGER_MS = 30_000;
+/** A table is rebuilt whole, so a removal waits a moment to share its rebuild with a creation that follows it. */
+const REMOVAL_DELAY_MS = 100;
 
 export interface ReconcilerOptions {
   readonly api: Api;
@@ -245,7 +247,9 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
     const gatewayService = `${facts.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
     if (config || pending.endpoints.has(gatewayService)) this.#findGateways(gatewayService);
     for (const id of new Set([...changes.touched, ...pending.kingresses])) this.#statuses.review(id);
-    this.xds.push();
+    const urgent = config || changes.tls.size + pending.endpoints.size + pending.secrets.size > 0;
+    if (urgent || changes.sections.some(({ rules }) => rules.length > 0)) this.xds.push();
+    else if (changes.sections.length > 0) setTimeout(() => this.xds.push(), REMOVAL_DELAY_MS).unref();
     if (this.#readiness.pending > 0) {
       for (const service of pending.endpoints) for (const id of router.usersOf(service)) this.#readiness.hasten(id);
     }

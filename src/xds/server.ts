@@ -1,13 +1,16 @@
 import type { Duplex } from 'node:stream';
 import { fromBinary } from '@bufbuild/protobuf';
+import { AnySchema } from '@bufbuild/protobuf/wkt';
 import { type ConnectionInjector, Server, ServerCredentials, type ServerDuplexStream, status } from '@grpc/grpc-js';
 import type { Logger } from 'pino';
 import { encode, RESOURCE_TYPES, type Resources, type ResourceType, TYPE_URLS } from '../envoy/resources.ts';
+import { embed } from '../envoy/wire.ts';
 import type { Node } from '../generated/envoy/config/core/v3/base_pb.js';
 import {
   type DeltaDiscoveryRequest,
   DeltaDiscoveryRequestSchema,
   DeltaDiscoveryResponseSchema,
+  ResourceSchema,
 } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { GatewayStream, type StreamEvents } from './gateway-stream.ts';
 import type { Update } from './subscription.ts';
@@ -122,12 +125,14 @@ export class XdsServer {
 
 function response(type: ResourceType, nonce: string, { resources, removed }: Update): Uint8Array {
   const typeUrl = TYPE_URLS[type];
-  return encode(DeltaDiscoveryResponseSchema, {
-    typeUrl,
-    nonce,
-    resources: resources.map(({ name, version, bytes }) => ({ name, version, resource: { typeUrl, value: bytes } })),
-    removedResources: [...removed],
+  // Encoding a table of megabytes as a nested field would copy it once for each level.
+  const typeField = encode(AnySchema, { typeUrl });
+  const entries = resources.flatMap(({ name, version, bytes }) => {
+    const packed = embed(ResourceSchema.field.resource, [typeField, ...embed(AnySchema.field.value, [bytes])]);
+    return embed(DeltaDiscoveryResponseSchema.field.resources, [encode(ResourceSchema, { name, version }), ...packed]);
   });
+  const head = encode(DeltaDiscoveryResponseSchema, { typeUrl, nonce, removedResources: [...removed] });
+  return Buffer.concat([head, ...entries]);
 }
 
 function versionOf(node: Node | undefined): string {
