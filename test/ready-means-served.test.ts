@@ -142,6 +142,21 @@ test.serial('a change of settings keeps a KIngress Ready, and a waiting one alre
   t.deepEqual(seen, new Set(['True']));
 });
 
+test.serial('a probe that gets no answer ends at its deadline', async (t) => {
+  const gateway = await start(t);
+  await gateway.apply(
+    service(
+      'shop/silent',
+      await serve(
+        t,
+        createServer(() => {}),
+      ),
+    ),
+    route('shop/app', 'silent'),
+  );
+  t.regex((await gateway.until('shop/app', 'Unknown', /none within/)).message, /last answer: none within 3 s$/);
+});
+
 test.serial('one namespace’s silent backends hold up no other’s probes', async (t) => {
   const gateway = await start(t);
   let [arrived, abandoned] = [0, 0];
@@ -155,5 +170,4 @@ test.serial('one namespace’s silent backends hold up no other’s probes', asy
   await gateway.apply(route('bank/app', 'a'));
   await gateway.ready('bank/app');
   t.true(abandoned < stuck.length / 2, 'it was Ready long before the others had all had their turn');
-  await gateway.until('shop/stuck-0', 'Unknown', /last answer: none within 3 s/);
 });
