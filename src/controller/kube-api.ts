@@ -8,21 +8,25 @@ import type { Api } from '../reconciler/api.ts';
 
 const FIELD_MANAGER = 'net-portico';
 
-/** Patches the version that was seen. One that has changed or gone since is left alone: its watch will tell. */
+/**
+ * Patches the version that was seen, and returns what was stored. An object that has changed or gone since is left
+ * alone, and gives undefined: its watch will tell.
+ */
 export async function patchVersion(
   client: KubeClient,
   path: string,
   resourceVersion: string | undefined,
   { metadata, ...rest }: { metadata?: object; status?: object },
-): Promise<void> {
+): Promise<unknown> {
   const body = { metadata: { ...metadata, resourceVersion }, ...rest };
   try {
-    await client.request('PATCH', `${path}?fieldManager=${FIELD_MANAGER}`, {
+    return await client.request('PATCH', `${path}?fieldManager=${FIELD_MANAGER}`, {
       body,
       contentType: 'application/merge-patch+json',
     });
   } catch (error) {
-    if (!(error instanceof ApiError && (error.status === 409 || error.status === 404))) throw error;
+    if (error instanceof ApiError && (error.status === 409 || error.status === 404)) return undefined;
+    throw error;
   }
 }
 
@@ -42,12 +46,16 @@ export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions):
       if (secret) onSecretFound(id);
       return secret;
     },
-    writeStatus: ({ kingress: { namespace, name }, resourceVersion }, status) =>
-      patchVersion(client, pathOf(KINGRESSES, { namespace, name, subresource: 'status' }), resourceVersion, {
+    async writeStatus({ kingress: { namespace, name }, resourceVersion }, status) {
+      await patchVersion(client, pathOf(KINGRESSES, { namespace, name, subresource: 'status' }), resourceVersion, {
         status: { ...status, annotations: { [URL_ANNOTATION]: null, ...status.annotations } },
-      }),
-    writeFinalizers: ({ kingress: { namespace, name }, resourceVersion }, finalizers) =>
-      patchVersion(client, pathOf(KINGRESSES, { namespace, name }), resourceVersion, { metadata: { finalizers } }),
+      });
+    },
+    async writeFinalizers({ kingress: { namespace, name }, resourceVersion }, finalizers) {
+      await patchVersion(client, pathOf(KINGRESSES, { namespace, name }), resourceVersion, {
+        metadata: { finalizers },
+      });
+    },
     event(subject, type, reason, message) {
       log[type === 'Warning' ? 'warn' : 'info']({ kind: subject.kind, object: idOf(subject), reason }, message);
       events.record(subject, type, reason, message);

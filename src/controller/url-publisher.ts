@@ -2,13 +2,15 @@
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
-import { ApiError, type KubeClient } from '../kube/client.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { pathOf, ROUTES } from '../kube/resources.ts';
+import { manifestSchema } from '../objects/manifest.ts';
 import { parseRoute, type Route, type RouteStatus } from '../objects/route.ts';
 import { Dependencies } from '../routing/dependencies.ts';
 import { publish, REPLACED_URLS_ANNOTATION, sectionKey, unpublish } from '../routing/published-urls.ts';
 import { usesHttps } from '../routing/verdict.ts';
 import type { Context } from './context.ts';
+import { patchVersion } from './kube-api.ts';
 
 const DELAY_MS = 50;
 
@@ -86,14 +88,13 @@ export function publishUrls({ client, reconciler, chore, watch }: Context): Prom
 async function resubmit(client: KubeClient, route: Route): Promise<RouteStatus | undefined> {
   const { namespace, name, resourceVersion } = route;
   const status = unpublish(route.status);
-  const patch = {
-    metadata: { resourceVersion },
-    status: { ...status, annotations: status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null },
-  };
-  try {
-    return parseRoute(await client.patch(pathOf(ROUTES, { namespace, name, subresource: 'status' }), patch)).status;
-  } catch (error) {
-    if (error instanceof ApiError && [404, 409].includes(error.status)) return undefined;
-    throw error;
-  }
+  const stored = await patchVersion(
+    client,
+    pathOf(ROUTES, { namespace, name, subresource: 'status' }),
+    resourceVersion,
+    {
+      status: { ...status, annotations: status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null },
+    },
+  );
+  return stored === undefined ? undefined : parseRoute(manifestSchema.parse(stored)).status;
 }
