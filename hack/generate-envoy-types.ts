@@ -1,13 +1,16 @@
-// Generates typed Envoy messages into src/generated from the protos that @grpc/grpc-js-xds ships.
+// Generates the Envoy messages that the source imports into src/generated, from the protos that @grpc/grpc-js-xds ships.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 
 const root = join(import.meta.dirname, '..');
 const output = join(root, 'src/generated');
 const deps = join(root, 'node_modules/@grpc/grpc-js-xds/deps');
+
+const GENERATED_IMPORT = /\{([^{}]*)\} from '[./]+generated\/([\w/]+)_pb\.js'/g;
+const IMPORTED_NAME = /(?<!as )\b([A-Z]\w*?)(?:Schema)?\b/g;
 
 const sources = {
   envoy: 'envoy-api/envoy',
@@ -29,33 +32,26 @@ const missingFields = [
   ],
 ] as const;
 
-const entryPoints = [
-  'config/bootstrap/v3',
-  'config/route/v3',
-  'config/trace/v3/opentelemetry.proto',
-  'extensions/access_loggers/stream/v3',
-  'extensions/common/matching/v3',
-  'extensions/filters/http/composite/v3',
-  'extensions/filters/http/ext_authz/v3',
-  'extensions/filters/http/header_mutation/v3',
-  'extensions/filters/http/lua/v3',
-  'extensions/filters/http/router/v3',
-  'extensions/filters/http/set_filter_state/v3/set_filter_state.proto',
-  'extensions/filters/listener/proxy_protocol/v3',
-  'extensions/filters/listener/tls_inspector/v3',
-  'extensions/filters/network/http_connection_manager/v3',
-  'extensions/http/early_header_mutation/header_mutation/v3',
-  'extensions/matching/common_inputs/network/v3',
-  'extensions/transport_sockets/tls/v3/tls.proto',
-  'extensions/upstreams/http/v3',
-  'service/discovery/v3',
-  'type/matcher/v3/http_inputs.proto',
-];
+/** They annotate protos for Envoy's own use, and would only take up the controller's memory. */
+const annotations = ['validate', 'envoy.annotations', 'udpa.annotations', 'xds.annotations.v3'];
 
+const imports = readdirSync(join(root, 'src'), { recursive: true, encoding: 'utf8' })
+  .filter((file) => file.endsWith('.ts') && !file.startsWith('generated'))
+  .flatMap((file) => [...readFileSync(join(root, 'src', file), 'utf8').matchAll(GENERATED_IMPORT)])
+  .flatMap(([, names = '', proto = '']) =>
+    [...names.matchAll(IMPORTED_NAME)].map(([, name = '']) => ({
+      path: `${proto}.proto`,
+      // A folder is a package, and "_" leads to a nested type.
+      type: [...dirname(proto).split('/'), ...name.split('_')].join('.'),
+    })),
+  );
+const paths = [...new Set(imports.map(({ path }) => path))].sort();
+const types = [...new Set(imports.map(({ type }) => type))].sort();
 const stampFile = join(output, 'stamp');
 const stamp = createHash('sha256')
   .update(readFileSync(import.meta.filename))
   .update(readFileSync(join(deps, '../package.json')))
+  .update(types.join())
   .digest('hex');
 
 if (!existsSync(stampFile) || readFileSync(stampFile, 'utf8') !== stamp) {
@@ -71,12 +67,12 @@ if (!existsSync(stampFile) || readFileSync(stampFile, 'utf8') !== stamp) {
   const template = {
     version: 'v2',
     clean: true,
+    inputs: [{ directory: '.', paths, types, exclude_types: annotations }],
     plugins: [{ local: plugin, out: output, opt: 'target=ts,import_extension=js' }],
   };
-  const paths = entryPoints.flatMap((path) => ['--path', `envoy/${path}`]);
   execFileSync(
     join(root, 'node_modules/.bin/buf'),
-    ['generate', '--template', JSON.stringify(template), '--include-imports', ...paths],
+    ['generate', '--template', JSON.stringify(template), '--include-imports'],
     { cwd: protos, stdio: 'inherit' },
   );
   rmSync(protos, { recursive: true });
