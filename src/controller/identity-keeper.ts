@@ -1,5 +1,6 @@
 // The controller makes its own certificates, and hands the CA to the gateways and the API server, so that installing
 // it needs no further step.
+
 import { z } from 'zod';
 import {
   CONFIG_MAPS,
@@ -13,6 +14,7 @@ import { configMapData, secretData } from '../objects/data.ts';
 import type { Manifest } from '../objects/manifest.ts';
 import { CONTROLLER_NAME, IDENTITY_NAME } from '../objects/names.ts';
 import { type Identity, readIdentity, renewIdentity } from '../pki/identity.ts';
+import { WORKER_ISSUER } from '../pki/worker-issuer.ts';
 import type { Chore } from './chore.ts';
 import type { Context } from './context.ts';
 
@@ -68,7 +70,7 @@ export class IdentityKeeper {
     const { client, reconciler } = this.#context;
     const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.facts.installation;
     const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
-    const data = await renewIdentity(this.#data, [service, `${service}.${clusterDomain}`]);
+    const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
     const stored = this.#seen.get(IDENTITY_NAME);
     if (data !== this.#data || !stored || !readIdentity(secretData(stored))) {
       const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);

@@ -54,7 +54,7 @@ export function localReconciler(
 }
 
 export async function localIdentity() {
-  const identity = readIdentity(await renewIdentity(undefined, ['localhost']));
+  const identity = readIdentity(await renewIdentity(await import('../pki/issue.ts'), undefined, ['localhost']));
   if (!identity) throw new Error('the certificates that were just issued cannot be read');
   return identity;
 }

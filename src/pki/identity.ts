@@ -3,7 +3,7 @@
 
 import { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
-import type { Issued } from './issue.ts';
+import type { AuthorityRequest, CertificateRequest, Issued } from './issue.ts';
 import { checkKeyPair, type KeyPair, readCertificates } from './key-pair.ts';
 
 export const PROBE_SERVER_NAME = 'probe.portico.invalid';
@@ -24,6 +24,11 @@ export interface Identity {
   readonly probe: KeyPair;
 }
 
+export interface Issuer {
+  createAuthority(request: AuthorityRequest): Promise<Issued>;
+  issueCertificate(authority: Issued, request: CertificateRequest): Promise<Issued>;
+}
+
 type SecretData = Record<string, string>;
 type Role = 'signer' | 'successor' | 'controller' | 'probe';
 
@@ -36,6 +41,7 @@ export function readIdentity(data: SecretData | undefined): Identity | undefined
 
 /** The data that the identity's Secret should hold now: `stored` itself when nothing is due. Mends what is damaged. */
 export async function renewIdentity(
+  issuer: Issuer,
   stored: SecretData | undefined,
   dnsNames: string[],
   now = new Date(),
@@ -45,10 +51,8 @@ export async function renewIdentity(
     const pair = stored && pairOf(stored, role);
     return pair && daysLeft(pair.chain) > 0 ? { certificate: pair.chain, key: pair.key.reveal() } : undefined;
   };
-  const newAuthority = async () => {
-    const { createAuthority } = await import('./issue.ts');
-    return createAuthority({ commonName: `net-portico CA ${now.toISOString()}`, days: AUTHORITY_DAYS, now });
-  };
+  const newAuthority = () =>
+    issuer.createAuthority({ commonName: `net-portico CA ${now.toISOString()}`, days: AUTHORITY_DAYS, now });
 
   let successor: Issued | undefined = kept('successor');
   let current: Issued | undefined = kept('signer');
@@ -70,8 +74,7 @@ export async function renewIdentity(
       namesExactly(pair.certificate, names) &&
       new X509Certificate(pair.certificate).verify(new X509Certificate(signer.certificate).publicKey);
     if (serves) return pair;
-    const { issueCertificate } = await import('./issue.ts');
-    return issueCertificate(signer, {
+    return issuer.issueCertificate(signer, {
       commonName: `net-portico ${role}`,
       dnsNames: names,
       usages,

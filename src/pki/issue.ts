@@ -1,4 +1,4 @@
-// The X.509 library is large, so the controller imports this file only when a certificate is due.
+// The X.509 library is large, so the controller reaches this file only through worker-issuer.ts.
 
 import './decorator-metadata.ts';
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, webcrypto } from 'node:crypto';

@@ -3,6 +3,7 @@ import { waitFor } from '../../hack/cluster/wait.ts';
 import { MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/kube/resources.ts';
 import { IDENTITY_NAME } from '../../src/objects/names.ts';
 import { renewIdentity } from '../../src/pki/identity.ts';
+import * as x509 from '../../src/pki/issue.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
 import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
@@ -146,7 +147,7 @@ test.serial('Serving carries on with the controller gone, and URLs are put right
 
 test.serial('the webhooks follow a change of the controller’s certificate and CA', async (t) => {
   const name = 'net-portico-controller.knative-serving.svc';
-  const identity = await renewIdentity(undefined, [name, `${name}.cluster.local`]);
+  const identity = await renewIdentity(x509, undefined, [name, `${name}.cluster.local`]);
   await cluster.client.patch(pathOf(SECRETS, { namespace: 'knative-serving', name: IDENTITY_NAME }), {
     stringData: identity,
   });
