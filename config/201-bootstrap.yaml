@@ -137,11 +137,12 @@ data:
         socket_address: {address: 127.0.0.1, port_value: 9901}
       ignore_global_conn_limit: true
 
-    # Together these take a backend's cost from about 62 KB to 26 KB.
+    # These take more than half off a backend's memory.
+    # A prefix must end in a dot, or Envoy remembers each name that it drops.
     stats_config:
       stats_matcher:
         exclusion_list:
-          patterns: [{prefix: cluster.svc/}, {prefix: cluster.dns/}]
+          patterns: [{prefix: cluster.svc.}, {prefix: cluster.dns.}]
     deferred_stat_options: {enable_deferred_creation_stats: true}
     cluster_manager: {enable_deferred_cluster_creation: true}
 

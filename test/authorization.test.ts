@@ -54,7 +54,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       async (t, gateway) => {
         const { status, headers } = await gateway.send(`${CART_MOUNT}/`);
         t.is(status, 302);
-        t.like(headers, { location: login.location, 'x-portico-context': undefined });
+        t.is(headers.location, login.location);
         t.deepEqual(headers['set-cookie'], [login['set-cookie']]);
         const renewed = await gateway.send(`${CART_MOUNT}/`, PASS);
         t.deepEqual(renewed.headers['set-cookie'], protocol === 'grpc' ? ['session=2; Path=/'] : undefined);

@@ -55,7 +55,7 @@ test('/debug/xds shows what Envoy holds, unpacked, filtered and without keys', a
   const filtered = (await debug.get('/debug/xds?type=CDS,endpoint&name=cart-1')).json;
   t.deepEqual(
     Object.entries(filtered).map(([type, entries]) => `${type} ${entries.map(({ name }) => name)}`),
-    ['clusters svc/shop/cart-1:http', 'endpoints svc/shop/cart-1:http'],
+    ['clusters svc.shop/cart-1:http', 'endpoints svc.shop/cart-1:http'],
   );
   const unknown = await debug.get('/debug/xds?type=hosts');
   t.is(unknown.status, 400);

@@ -91,7 +91,7 @@ async function gateway(t: ExecutionContext, controller?: Issued) {
   const { listeners, clusters } = parse(local(files['envoy.yaml'] ?? '')).static_resources;
   const standIn = JSON.stringify({ static_resources: { listeners, clusters: clusters.slice(1) } })
     .replaceAll('"status"', '"public"')
-    .replaceAll('"admin"', '"svc/shop/cart"')
+    .replaceAll('"admin"', '"svc.shop/cart"')
     .replace(`:${statusPort}}`, `:${publicPort}}`)
     .replace(`:${adminPort}}`, `:${backendPort}}`);
   const podArgs = args.map((arg) => local(arg).replace('$(POD_NAME)', 'gateway-1'));

@@ -122,7 +122,7 @@ test.serial('terminating endpoints serve only while no ready one does, and dupli
   const unready = { address: '127.0.0.3', conditions: { ready: false } };
   await gateway.apply(service('shop/a', [draining, ready, ready, unready]));
   const { cluster_statuses: clusters } = JSON.parse(await gateway.admin('/clusters?format=json'));
-  const hosts = clusters.find(({ name }) => name === 'svc/shop/a:http').host_statuses;
+  const hosts = clusters.find(({ name }) => name === 'svc.shop/a:http').host_statuses;
   t.deepEqual(
     hosts.map(({ address }) => address.socket_address.address),
     ['127.0.0.2'],

@@ -48,7 +48,7 @@ test('no route goes out that names a rejected cluster', async (t) => {
     await gateway.ready('shop/other');
   });
   const tables = [...relay.streams][0].responses.filter(({ type }) => type === 'routes');
-  t.false(tables.some(({ resources }) => Buffer.from(resources[0].resource.value).includes('svc/shop/green')));
+  t.false(tables.some(({ resources }) => Buffer.from(resources[0].resource.value).includes('svc.shop/green')));
 });
 
 test('a renewed certificate that Envoy rejects leaves the previous one in service', async (t) => {

@@ -1,4 +1,5 @@
 import test from 'ava';
+import { parseKIngress } from '../src/objects/kingress.ts';
 import { scenarios } from './support/gateway.ts';
 import { domainMapping, kingress, path, route, rule } from './support/objects.ts';
 
@@ -29,6 +30,8 @@ scenario('a KIngress’s own order holds beside a neighbour', async (t, gateway)
   t.is(await gateway.reach('http://api.test/api', beta), 'red/b');
   t.is(await gateway.reach('http://api.test/api'), 'red/a');
   t.is(await gateway.reach('http://api.test/ab', beta), 'blue/a');
+  const probe = await gateway.send('http://api.test/api', { headers: { beta: 'yes', 'k-network-hash': 'override' } });
+  t.is(probe.json.headers['k-network-hash'], parseKIngress(gateway.object('red/own')).hash);
 });
 
 scenario('the loser of a key is told who holds it, serves its other keys, and takes over', async (t, gateway) => {

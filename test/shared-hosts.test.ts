@@ -96,6 +96,7 @@ scenario('Location and cookie paths that leave the mount get its prefix, and not
     service('shop/login', backend),
     route('shop/app', 'login'),
     route('shop/raw', 'login', untouched),
+    kingress('shop/status', rule('apps.example.com', path('login', { path: '/status' }))),
   );
   const location = async (url, goto) => (await gateway.send(url, { headers: { goto } })).headers.location;
   const moved = {
@@ -120,6 +121,10 @@ scenario('Location and cookie paths that leave the mount get its prefix, and not
   ]) {
     t.is(await location(`${APPS}/shop/app/`, kept), kept);
   }
+  const continued = { method: 'POST', body: 'form', headers: { goto: '/done', expect: '100-continue' } };
+  t.is((await gateway.send(`${APPS}/shop/app/`, continued)).headers.location, '/shop/app/done');
+  const forged = { headers: { goto: '/login', 'x-forwarded-prefix': '/bank' } };
+  t.is((await gateway.send(`${APPS}/status`, forged)).headers.location, '/login', 'a rule outside any mount');
   t.is(await location(`${APPS}/shop/raw/`, '/login'), '/login');
   t.is(await location('http://app.shop.example.com/', '/login'), '/login');
 

@@ -1,4 +1,5 @@
 // Each replica knows the whole table, but only the gateways that are connected to it, and what those refused.
+import { byText } from '../objects/order.ts';
 import type { Answers } from './replicas.ts';
 import type { CertificateReport, GatewayReport, StatusReport, Trouble } from './reports.ts';
 import { describeSync } from './wording.ts';
@@ -27,7 +28,7 @@ export function mergeStatuses({ answers, failures }: Answers<StatusReport>): Fle
   const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
   const gateways = reports
     .flatMap(({ gateways, replica }) => gateways.map((gateway) => ({ ...gateway, replica })))
-    .sort((a, b) => (a.pod < b.pod ? -1 : 1));
+    .sort(byText(({ pod }) => pod));
   const readyPods = new Set(reports.flatMap(({ readyGatewayPods }) => readyGatewayPods));
   const troubles = reports.flatMap(({ notReady }) => notReady);
   const failedFirst = troubles.sort((a, b) => Number(b.state === 'failed') - Number(a.state === 'failed'));

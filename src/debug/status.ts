@@ -1,3 +1,4 @@
+import { byText } from '../objects/order.ts';
 import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
@@ -13,7 +14,7 @@ export function gatewayReports({ xds }: Reconciler): GatewayReport[] {
       connectedAt: gateway.connectedAt.toISOString(),
       types: gateway.syncStates(),
     }))
-    .sort((a, b) => (a.pod < b.pod ? -1 : 1));
+    .sort(byText(({ pod }) => pod));
 }
 
 export function statusReport(table: Table, replica: string, namespace?: string): StatusReport {
@@ -54,5 +55,5 @@ function certificateReports({ inputs, config }: Reconciler): CertificateReport[]
       const uncovered = hosts.filter((host) => !covers(pair.dnsNames, host));
       return { secret, dnsNames: pair.dnsNames, notAfter: pair.notAfter.toISOString(), hosts, uncovered };
     })
-    .sort((a, b) => (a.notAfter + a.secret < b.notAfter + b.secret ? -1 : 1));
+    .sort(byText(({ notAfter, secret }) => notAfter + secret));
 }

@@ -1,5 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { readyCondition } from '../objects/kingress-status.ts';
+import { byText } from '../objects/order.ts';
 import { describeProblem } from '../objects/problem.ts';
 import { isCurrent } from '../readiness/status.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
@@ -27,12 +28,12 @@ export class Table {
 
   /** Each rule that holds its key, once: external hosts first, then by host and path. */
   *rules(): Iterable<[host: string, rule: Rule]> {
-    const hosts = [...this.reconciler.inputs.router.hosts.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    const hosts = [...this.reconciler.inputs.router.hosts.values()].sort(byText(({ name }) => name));
     for (const visibility of ['ExternalIP', 'ClusterLocal']) {
       for (const host of hosts) {
         const mounted = [...host.mountClaims()].flatMap((claim) => host.outcomeOf(claim).rules);
         const rules = [...inPrecedence(host.won), ...mounted].filter((rule) => rule.visibility === visibility);
-        rules.sort((a, b) => (a.path === b.path ? 0 : a.path < b.path ? -1 : 1));
+        rules.sort(byText(({ path }) => path));
         for (const rule of rules) yield [host.name, rule];
       }
     }
@@ -73,7 +74,7 @@ export class Table {
       .filter(({ kingress }) => !namespace || kingress.namespace === namespace)
       .map(({ kingress }) => ({ kingress: kingress.id, ...this.standing(kingress.id) }))
       .filter(({ state }) => state === 'failed' || state === 'pending')
-      .sort((a, b) => (a.state + a.kingress < b.state + b.kingress ? -1 : 1));
+      .sort(byText(({ state, kingress }) => state + kingress));
   }
 
   #judge(id: string): Standing {

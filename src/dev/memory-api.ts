@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { KIngressStatus } from '../objects/kingress-status.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
+import { NETWORKING_GROUP } from '../objects/names.ts';
 import type { Api } from '../reconciler/api.ts';
 import type { Observed } from '../reconciler/kingress-store.ts';
 import type { Subject } from '../reconciler/notices.ts';
@@ -15,8 +16,6 @@ export interface RaisedEvent {
   readonly reason: string;
   readonly message: string;
 }
-
-const KINGRESS_GROUP = 'networking.internal.knative.dev';
 
 export function objectKey({ apiVersion, kind, metadata }: Manifest): string {
   return `${kind}${apiVersion.includes('/') ? `.${apiVersion.split('/')[0]}` : ''} ${idOf(metadata)}`;
@@ -62,7 +61,7 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
       ...typed,
       metadata: { ...typed.metadata, uid, generation, creationTimestamp, resourceVersion },
       // What some cluster once said of a KIngress proves nothing here.
-      ...(key.startsWith(`Ingress.${KINGRESS_GROUP} `) && { status: known?.status }),
+      ...(key.startsWith(`Ingress.${NETWORKING_GROUP} `) && { status: known?.status }),
     };
     return isDeepStrictEqual(manifest, known) ? undefined : this.#store(manifest);
   }
@@ -93,7 +92,7 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
   }
 
   #update({ kingress, resourceVersion }: Observed, change: (manifest: Manifest) => Manifest): void {
-    const manifest = this.#objects.get(`Ingress.${KINGRESS_GROUP} ${kingress.id}`);
+    const manifest = this.#objects.get(`Ingress.${NETWORKING_GROUP} ${kingress.id}`);
     if (manifest?.metadata.resourceVersion === resourceVersion) this.#store(change(manifest));
   }
 

@@ -1,4 +1,5 @@
 import { readyCondition } from '../objects/kingress-status.ts';
+import { BY_KEY } from '../objects/order.ts';
 import { isCurrent } from '../readiness/status.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { ANY_HOST } from '../routing/rule.ts';
@@ -31,9 +32,7 @@ export function summarize({ inputs, config }: Reconciler): Map<string, string> {
   };
 
   const blocks = new Map<string, string>();
-  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.all].sort(([a], [b]) =>
-    a < b ? -1 : 1,
-  )) {
+  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.all].sort(BY_KEY)) {
     if (!router.entries.has(id)) {
       blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
       continue;

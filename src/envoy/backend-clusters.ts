@@ -45,7 +45,7 @@ export class BackendClusters {
     this.#uses.set(backend.name, use);
     const { target } = backend;
     if ('service' in target)
-      this.#byService.set(target.service, [...(this.#byService.get(target.service) ?? []), backend]);
+      this.#byService.set(target.service, (this.#byService.get(target.service) ?? []).concat(backend));
     this.#publish(backend);
   }
 

@@ -1,11 +1,5 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
-import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import {
-  CompositeSchema,
-  ExecuteFilterActionSchema,
-} from '../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
-import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
 import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
 import {
   HttpConnectionManagerSchema,
@@ -15,49 +9,18 @@ import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/
 import type { Settings } from '../settings/settings.ts';
 import { accessLogFilters, accessLogs } from './access-log.ts';
 import { authorizationFilters } from './authorization.ts';
-import * as headers from './headers.ts';
+import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
+import { PROBE_HASH_FILTER, STAMP_FILTER } from './probe-filters.ts';
 import { responseRewriteFilter } from './response-rewrite.ts';
 import { ONE_TABLE } from './route-tables.ts';
 import { ROOT_SCOPE, SHARD_FILTER } from './shards.ts';
 import { tracing } from './tracing.ts';
-import { headerInput } from './virtual-host.ts';
 import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
 
 type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 
-const { formatted, mutation } = headers;
-const ROUTER = plugin('envoy.filters.http.router', RouterSchema, {});
-
-/** Replaces `K-Network-Hash: override` by the route's hash, so that no route needs a twin for probes. */
-const PROBE_HASH_FILTER = (() => {
-  const requestMutations = [mutation(formatted(headers.PROBE_HASH_HEADER, headers.routeMetadata('hash')))];
-  const typedConfig = extension('hash', HeaderMutationSchema, { mutations: { requestMutations } });
-  const override = {
-    onMatch: { case: 'action', value: extension('run', ExecuteFilterActionSchema, { typedConfig }) },
-  } as const;
-  return plugin('portico.probe_hash', ExtensionWithMatcherSchema, {
-    extensionConfig: extension('composite', CompositeSchema, {}),
-    xdsMatcher: {
-      matcherType: {
-        case: 'matcherTree',
-        value: {
-          input: headerInput(headers.PROBE_HASH_HEADER),
-          treeType: { case: 'exactMatchMap', value: { map: { override } } },
-        },
-      },
-    },
-  });
-})();
-
-const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
-  mutations: {
-    requestMutations: [mutation(formatted('connection', `%REQ(${headers.CONNECTION_HEADER})%`))],
-    responseMutations: [
-      mutation(formatted(headers.RULE_STAMP_HEADER, '%ROUTE_NAME%'), true),
-      mutation(formatted(headers.DETAILS_STAMP_HEADER, '%RESPONSE_CODE_DETAILS%'), true),
-    ],
-  },
-});
+/** The bootstrap drops backends' statistics, and Envoy would still work out their names for every response. */
+const ROUTER = plugin('envoy.filters.http.router', RouterSchema, { dynamicStats: false });
 
 function networkFilter(manager: Manager) {
   return plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, manager);
@@ -78,7 +41,7 @@ const FROM_SHARDS: Manager['routeSpecifier'] = {
         {
           type: {
             case: 'headerValueExtractor',
-            value: { name: headers.SHARD_HEADER, extractType: { case: 'index', value: 0 } },
+            value: { name: SHARD_HEADER, extractType: { case: 'index', value: 0 } },
           },
         },
       ],
@@ -93,9 +56,7 @@ function routing(
   filters: Manager['httpFilters'] & {},
 ): Manager {
   const sharded = settings['route-shards'] > 0;
-  const mutations = [...early, ...(sharded ? [formatted(headers.SHARD_HEADER, ROOT_SCOPE)] : [])].map((each) =>
-    mutation(each),
-  );
+  const mutations = [...early, ...(sharded ? [formatted(SHARD_HEADER, ROOT_SCOPE)] : [])].map((each) => mutation(each));
   return {
     routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
     earlyHeaderMutationExtensions: [extension('portico.listener', EarlyMutationSchema, { mutations })],
@@ -113,9 +74,9 @@ function routing(
 export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 'https', settings: Settings) {
   const trustsProxy = listener === 'external' && settings['trusted-hops-count'] > 0;
   const early = [
-    formatted(headers.LISTENER_HEADER, listener),
-    formatted(headers.SCHEME_HEADER, scheme),
-    ...(trustsProxy ? [formatted(headers.SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%')] : []),
+    formatted(LISTENER_HEADER, listener),
+    formatted(SCHEME_HEADER, scheme),
+    ...(trustsProxy ? [formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%')] : []),
   ];
   const traces = tracing(settings);
   return networkFilter({
@@ -135,7 +96,7 @@ export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 
 
 export function probeManager(settings: Settings) {
   return networkFilter({
-    ...routing(settings, [formatted(headers.SCHEME_HEADER, 'https')], [STAMP_FILTER]),
+    ...routing(settings, [formatted(SCHEME_HEADER, 'https')], [STAMP_FILTER]),
     statPrefix: 'probe',
   });
 }

@@ -1,4 +1,6 @@
 import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../generated/envoy/config/core/v3/base_pb.js';
+import { HttpRequestHeaderMatchInputSchema } from '../generated/envoy/type/matcher/v3/http_inputs_pb.js';
+import { extension } from './wire.ts';
 
 // One table serves all listeners. Each listener overwrites these before routing, and the table removes them after.
 /** `external` or `local`. A probe says which of the two it wants to see. */
@@ -16,10 +18,10 @@ export const DETAILS_STAMP_HEADER = 'x-portico-details';
 
 export const PROBE_HASH_HEADER = 'k-network-hash';
 
-/** The namespace of a route's metadata. The Lua filter has the same name, because it can read no other. */
+/** The namespace of our metadata, on routes and clusters. */
 export const METADATA = 'portico';
 
-export function routeMetadata(key: 'hash' | 'namespace' | 'service'): string {
+export function routeMetadata(key: 'namespace' | 'service'): string {
   return `%METADATA(ROUTE:${METADATA}:${key})%`;
 }
 
@@ -35,4 +37,8 @@ export function literal(key: string, text: string) {
 
 export function mutation(option: ReturnType<typeof formatted>, keepEmptyValue = false) {
   return { action: { case: 'append', value: { ...option, keepEmptyValue } } } as const;
+}
+
+export function headerInput(headerName: string) {
+  return extension('header', HttpRequestHeaderMatchInputSchema, { headerName });
 }

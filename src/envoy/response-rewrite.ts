@@ -1,12 +1,13 @@
 // An application that does not know its mount points `Location` and cookie paths at the root of the shared host.
+import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
+import { SkipFilterSchema } from '../generated/envoy/extensions/filters/common/matcher/action/v3/skip_action_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
-import { formatted, METADATA } from './headers.ts';
-import { inlineText, pack, plugin } from './wire.ts';
+import { HttpResponseHeaderMatchInputSchema } from '../generated/envoy/type/matcher/v3/http_inputs_pb.js';
+import { SCHEME_HEADER } from './headers.ts';
+import { LUA_MOUNT_PREFIX } from './route-name.ts';
+import { extension, inlineText, pack, plugin } from './wire.ts';
 
-/** Lua cannot see the request while it handles the response, so the virtual host hands over what it needs. */
-const CONTEXT_HEADER = 'x-portico-context';
-
-// No user's text is part of this script: the prefix comes from the route's metadata, and is never used as a pattern.
+// No user's text is part of this script: the prefix comes from the route's name, and is never used as a pattern.
 const SCRIPT = `
 local function mounted(prefix, path)
   local next = path:sub(#prefix + 1, #prefix + 1)
@@ -28,16 +29,14 @@ local function relocate(prefix, authority, location)
 end
 
 function envoy_on_response(handle)
+  local request, prefix = handle:requestHeaders(), ${LUA_MOUNT_PREFIX}
+  -- A request that still has its private headers was never forwarded. The gateway's own answer, or an authorization
+  -- server's, already speaks of the whole host.
+  if not prefix or request:get("${SCHEME_HEADER}") then return end
+
   local headers = handle:headers()
   local location, cookies = headers:get("location"), headers:getNumValues("set-cookie")
-  local context = (location or cookies > 0) and headers:get("${CONTEXT_HEADER}")
-  headers:remove("${CONTEXT_HEADER}")
-  -- The gateway's own answers, an authorization server's among them, already speak of the whole host.
-  local authority = context and context:match("^via_upstream (.*)$")
-  local prefix = authority and handle:metadata():get("prefix")
-  if not prefix then return end
-
-  if location then headers:replace("location", relocate(prefix, authority, location)) end
+  if location then headers:replace("location", relocate(prefix, request:get(":authority"), location)) end
   local values = {}
   for index = 1, cookies do values[index] = headers:getAtIndex("set-cookie", index - 1) end
   headers:remove("set-cookie")
@@ -49,16 +48,37 @@ function envoy_on_response(handle)
 end
 `;
 
+const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';
+
+function holdsPath(headerName: string) {
+  const input = extension('header', HttpResponseHeaderMatchInputSchema, { headerName });
+  const matcher = { case: 'valueMatch', value: { matchPattern: { case: 'contains', value: '/' } } } as const;
+  return { matchType: { case: 'singlePredicate', value: { input, matcher } } } as const;
+}
+
+/** Most responses have nothing to rewrite, and finding that out in Lua would cost a tenth of the request. */
+const UNLESS_NEEDLESS = {
+  predicate: {
+    matchType: {
+      case: 'notMatcher',
+      value: { matchType: { case: 'orMatcher', value: { predicate: ['location', 'set-cookie'].map(holdsPath) } } },
+    },
+  },
+  onMatch: { onMatch: { case: 'action', value: extension('skip', SkipFilterSchema, {}) } },
+} as const;
 
 /** `offByDefault` spares other hosts the filter. Shards cannot: their filter chain is built before the host is known. */
 export function responseRewriteFilter(offByDefault: boolean) {
-  const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: METADATA };
-  return { ...plugin(METADATA, LuaSchema, lua), disabled: offByDefault };
+  const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
+  const filter = plugin(FILTER, ExtensionWithMatcherSchema, {
+    extensionConfig: extension(FILTER, LuaSchema, lua),
+    xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [UNLESS_NEEDLESS] } } },
+  });
+  return { ...filter, disabled: offByDefault };
 }
 
-/** The fields of a virtual host that turn the rewriting on. */
+/** The field of a virtual host that turns the rewriting on. */
 export const REWRITE_RESPONSES = {
-  typedPerFilterConfig: { [METADATA]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) },
-  responseHeadersToAdd: [formatted(CONTEXT_HEADER, '%RESPONSE_CODE_DETAILS% %REQ(:AUTHORITY)%')],
+  typedPerFilterConfig: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) },
 };

@@ -85,7 +85,7 @@ export class RouteTables {
     if (rules.length > 0) {
       const key = rules.map(({ fingerprint }) => fingerprint).join();
       const group = table.groups.get(key) ?? { key, rules, hosts: [], bytes: undefined };
-      group.hosts = [...group.hosts, host].sort();
+      group.hosts = group.hosts.concat(host).sort();
       group.bytes = undefined;
       table.groups.set(key, group);
       this.#groupOf.set(host, group);

@@ -22,16 +22,17 @@ function header(name: string, value: string): MessageInitShape<typeof HeaderMatc
 
 export function routesFor(rule: Rule): Route[] {
   const { path, mount } = rule;
-  const name = routeName(rule);
   const headers = rule.headers.map(([key, value]) => header(key, value));
   if (rule.visibility === 'ClusterLocal') headers.push(header(LISTENER_HEADER, 'local'));
   const match = { pathSpecifier: { case: 'prefix', value: path }, headers } as const;
-  const subject = rule.attributed && { namespace: rule.namespace, service: rule.service };
-  // A redirect shows nothing, and its target is authorized in turn.
-  const redirect = {
-    name,
-    ...(subject && { metadata: { filterMetadata: { [METADATA]: subject } }, ...SKIP_AUTHORIZATION }),
+  const named = {
+    name: routeName(rule),
+    ...(rule.attributed && {
+      metadata: { filterMetadata: { [METADATA]: { namespace: rule.namespace, service: rule.service } } },
+    }),
   };
+  // A redirect shows nothing, and its target is authorized in turn.
+  const redirect = { ...named, ...(rule.attributed && SKIP_AUTHORIZATION) };
 
   if (rule.addsSlash) {
     const value = {
@@ -45,7 +46,7 @@ export function routesFor(rule: Rule): Route[] {
 
   const [only, ...others] = rule.splits;
   const forward: Route = {
-    name,
+    ...named,
     match,
     action: {
       case: 'route',
@@ -62,15 +63,6 @@ export function routesFor(rule: Rule): Route[] {
       ...literals(only && others.length === 0 ? only.appendHeaders : []),
       ...literals(mount ? [['x-forwarded-prefix', mount.prefix]] : []),
     ],
-    metadata: {
-      filterMetadata: {
-        [METADATA]: {
-          hash: rule.probeHash,
-          ...subject,
-          ...(mount?.rewriteResponses && { prefix: mount.prefix }),
-        },
-      },
-    },
     ...authorizationOf(rule),
   };
   if (!rule.redirectToHttps) return [forward];

@@ -1,9 +1,11 @@
 // Which filter chain answers which server name.
+
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { StringValueSchema } from '@bufbuild/protobuf/wkt';
 import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
 import type { MatcherSchema } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import type { StringMatcherSchema } from '../generated/xds/type/matcher/v3/string_pb.js';
+import { BY_KEY } from '../objects/order.ts';
 import type { Served } from '../routing/tls-contest.ts';
 import { extension } from './wire.ts';
 
@@ -44,7 +46,7 @@ export class ServerNames {
 
   /** Sorted, so that every replica builds the same bytes. */
   entries(): Entry[] {
-    return [...this.#entries].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, { entry }]) => entry);
+    return [...this.#entries].sort(BY_KEY).map(([, { entry }]) => entry);
   }
 
   secrets(): string[] {

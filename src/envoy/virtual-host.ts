@@ -1,21 +1,16 @@
 import { RouteListSchema, VirtualHostSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
-import { HttpRequestHeaderMatchInputSchema } from '../generated/envoy/type/matcher/v3/http_inputs_pb.js';
 import {
   Matcher_MatcherTree_MatchMapSchema,
   Matcher_MatcherTreeSchema,
   MatcherSchema,
 } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import { ANY_HOST, type Rule } from '../routing/rule.ts';
-import { formatted, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
+import { formatted, headerInput, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
 import { REWRITE_RESPONSES } from './response-rewrite.ts';
 import { routesFor } from './route.ts';
-import { embed, extension } from './wire.ts';
-
-export function headerInput(headerName: string) {
-  return extension('header', HttpRequestHeaderMatchInputSchema, { headerName });
-}
+import { embed, extension, join } from './wire.ts';
 
 /** A route table, from encoded virtual hosts. */
 export function routeTable(
@@ -29,7 +24,7 @@ export function routeTable(
     validateClusters: false,
     requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
   });
-  return Buffer.concat([head, ...virtualHosts.flat()]);
+  return join([head, ...virtualHosts.flat()]);
 }
 
 /** Both spellings are listed, so that Host reaches the application as it was sent. */
@@ -43,7 +38,7 @@ function inTable(pieces: readonly Uint8Array[]): Uint8Array[] {
 
 /** For hosts that have the very same rules. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[]): Uint8Array {
-  return Buffer.concat(inTable([encode(VirtualHostSchema, { ...identity(hosts), routes: rules.flatMap(routesFor) })]));
+  return join(inTable([encode(VirtualHostSchema, { ...identity(hosts), routes: rules.flatMap(routesFor) })]));
 }
 
 function routeList(rules: readonly Rule[]) {

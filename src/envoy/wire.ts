@@ -7,8 +7,22 @@ import { encode } from './resources.ts';
 
 /** The pieces of a message, as the value of a field of another. */
 export function embed(field: DescField, pieces: readonly Uint8Array[]): Uint8Array[] {
-  const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
-  return [new BinaryWriter().tag(field.number, WireType.LengthDelimited).uint32(length).finish(), ...pieces];
+  return [new BinaryWriter().tag(field.number, WireType.LengthDelimited).uint32(lengthOf(pieces)).finish(), ...pieces];
+}
+
+/** `Buffer.concat` may cut its result from a shared slab, all of which a long-lived result would keep alive. */
+export function join(pieces: readonly Uint8Array[]): Uint8Array {
+  const bytes = new Uint8Array(lengthOf(pieces));
+  let offset = 0;
+  for (const piece of pieces) {
+    bytes.set(piece, offset);
+    offset += piece.length;
+  }
+  return bytes;
+}
+
+function lengthOf(pieces: readonly Uint8Array[]): number {
+  return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }
 
 export function pack<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>) {

@@ -1,3 +1,5 @@
+import { NETWORKING_API } from '../objects/names.ts';
+
 /** A kind of object, and the name that the API serves it under. */
 export interface Resource {
   readonly apiVersion: string;
@@ -9,8 +11,8 @@ function resource(apiVersion: string, kind: string, plural = `${kind.toLowerCase
   return { apiVersion, kind, plural };
 }
 
-export const KINGRESSES = resource('networking.internal.knative.dev/v1alpha1', 'Ingress', 'ingresses');
-export const CERTIFICATES = resource('networking.internal.knative.dev/v1alpha1', 'Certificate');
+export const KINGRESSES = resource(NETWORKING_API, 'Ingress', 'ingresses');
+export const CERTIFICATES = resource(NETWORKING_API, 'Certificate');
 export const ROUTES = resource('serving.knative.dev/v1', 'Route');
 export const SERVICES = resource('v1', 'Service');
 export const ENDPOINT_SLICES = resource('discovery.k8s.io/v1', 'EndpointSlice');

@@ -1,4 +1,7 @@
-// The product's public names. Released ones never change.
+// The product's public names, and Knative's. Released ones never change.
+
+export const NETWORKING_GROUP = 'networking.internal.knative.dev';
+export const NETWORKING_API = `${NETWORKING_GROUP}/v1alpha1`;
 
 export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
 export const CONTROLLER_NAME = 'net-portico-controller';

@@ -1,6 +1,7 @@
 import type { Certificate } from '../objects/certificate.ts';
 import type { Labels } from '../objects/kingress.ts';
 import type { Installation } from '../objects/names.ts';
+import { byText } from '../objects/order.ts';
 import type { Service } from '../objects/service.ts';
 import type { Facts } from '../routing/router.ts';
 import type { SecretState } from '../routing/world.ts';
@@ -63,11 +64,7 @@ export class FactStore implements Facts {
     for (const name of affected) {
       const others = this.certificates(name).filter((other) => other.id !== id);
       const all = certificate && names.includes(name) ? [...others, certificate] : others;
-      if (all.length > 0)
-        this.#certificatesByName.set(
-          name,
-          all.sort((a, b) => (a.id < b.id ? -1 : 1)),
-        );
+      if (all.length > 0) this.#certificatesByName.set(name, all.sort(byText(({ id }) => id)));
       else this.#certificatesByName.delete(name);
     }
     return affected;

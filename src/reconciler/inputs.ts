@@ -4,7 +4,7 @@ import { parseCertificate } from '../objects/certificate.ts';
 import { configMapData } from '../objects/data.ts';
 import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
 import type { Manifest } from '../objects/manifest.ts';
-import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { NETWORKING_GROUP, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import { Endpoints } from '../routing/endpoints.ts';
@@ -16,7 +16,6 @@ import type { FactStore } from './fact-store.ts';
 import { KIngressStore } from './kingress-store.ts';
 import { SettingsKeeper } from './settings-keeper.ts';
 
-const KNATIVE_API = 'networking.internal.knative.dev/';
 const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
 
 export interface Kind {
@@ -82,7 +81,7 @@ export class Inputs {
   /** Without a manifest, the object is gone. Throws on a shape that no API server would have accepted. */
   set({ apiVersion, kind }: Kind, id: string, manifest: Manifest | undefined): void {
     const { facts, router, pending } = this;
-    if (apiVersion.startsWith(KNATIVE_API)) {
+    if (apiVersion.startsWith(`${NETWORKING_GROUP}/`)) {
       if (kind === 'Certificate') this.#setCertificate(id, manifest);
       if (kind !== 'Ingress') return;
       if (manifest) this.kingresses.put(manifest);

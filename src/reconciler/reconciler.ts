@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import { type GatewayConfig, Translator } from '../envoy/translator.ts';
 import type { Manifest } from '../objects/manifest.ts';
 import { type GatewayPorts, INTERNAL_SERVICE, type Installation } from '../objects/names.ts';
+import { byText } from '../objects/order.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Gateway } from '../readiness/probe.ts';
 import { Prober } from '../readiness/prober.ts';
@@ -260,9 +261,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
 
   #findGateways(service: string): void {
     const pods = this.inputs.endpoints.readyPods(service, this.config.preferIpv6);
-    const gateways = pods
-      .map(({ address, pod }) => ({ address, pod: pod ?? address }))
-      .sort((a, b) => (a.pod < b.pod ? -1 : 1));
+    const gateways = pods.map(({ address, pod }) => ({ address, pod: pod ?? address })).sort(byText(({ pod }) => pod));
     if (JSON.stringify(gateways) === JSON.stringify(this.#gateways)) return;
     this.#gateways = gateways;
     this.#prober.retain(gateways);

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import PQueue from 'p-queue';
 import type { Logger } from 'pino';
 import { type KIngressStatus, readyCondition } from '../objects/kingress-status.ts';
+import { NETWORKING_API } from '../objects/names.ts';
 import type { Proof } from '../readiness/probe.ts';
 import type { Progress, Readiness } from '../readiness/readiness.ts';
 import { buildStatus, isCurrent, isReady } from '../readiness/status.ts';
@@ -137,7 +138,7 @@ export class StatusKeeper {
   #announce(observed: Observed, status: KIngressStatus): void {
     const { api, onReady, inputs } = this.#options;
     const { namespace, name, uid } = observed.kingress;
-    const subject = { apiVersion: 'networking.internal.knative.dev/v1alpha1', kind: 'Ingress', namespace, name, uid };
+    const subject = { apiVersion: NETWORKING_API, kind: 'Ingress', namespace, name, uid };
     const [before, now] = [readyCondition(observed.status), readyCondition(status)];
     if (now?.status === 'False' && now.message !== before?.message) {
       api.event(subject, 'Warning', now.reason ?? '', now.message ?? '');

@@ -66,7 +66,7 @@ function resolvePort(reference: Reference, world: World): Resolution {
     const hostname = normalizeHost(service.externalName);
     const refusal = refuseExternalName(hostname, reference, world);
     const http2 = port.h2c && http2Allowed;
-    const name = `dns/${namespace}/${hostname}:${port.port}${http2 ? '/h2' : ''}`;
+    const name = `dns.${namespace}/${hostname}:${port.port}${http2 ? '/h2' : ''}`;
     return refusal ?? { backend: { name, namespace, target: { hostname, port: port.port }, http2, tls: false } };
   }
 
@@ -79,7 +79,7 @@ function resolvePort(reference: Reference, world: World): Resolution {
     return refuse('InvalidCertificate', `${field}.servicePort`, detail, fix);
   }
   const http2 = http2Allowed && (tls ? service.ports.some(({ h2c }) => h2c) : port.h2c);
-  const name = `svc/${id}:${port.name}${http2 ? '/h2' : ''}${tls ? '/tls' : ''}`;
+  const name = `svc.${id}:${port.name}${http2 ? '/h2' : ''}${tls ? '/tls' : ''}`;
   return { backend: { name, namespace, target: { service: id, portName: port.name }, http2, tls } };
 }
 

@@ -1,5 +1,6 @@
 import { isIPv6 } from 'node:net';
 import type { EndpointSlice, SliceEndpoint } from '../objects/endpoint-slice.ts';
+import { BY_KEY } from '../objects/order.ts';
 
 export interface Endpoint {
   readonly address: string;
@@ -22,7 +23,7 @@ export class Endpoints {
     }
     if (slice) {
       this.#slices.set(id, slice);
-      this.#byService.set(slice.service, [...this.#of(slice.service), slice]);
+      this.#byService.set(slice.service, this.#of(slice.service).concat(slice));
     }
     return [...new Set([previous?.service, slice?.service])].filter((service) => service !== undefined);
   }
@@ -41,7 +42,7 @@ export class Endpoints {
       ({ address }) => isIPv6(address) === preferIpv6,
     );
     const unique = new Map(chosen.map(({ address, port }) => [`${address} ${port}`, { address, port }]));
-    return [...unique].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, endpoint]) => endpoint);
+    return [...unique].sort(BY_KEY).map(([, endpoint]) => endpoint);
   }
 
   has(service: string): boolean {

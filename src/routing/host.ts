@@ -48,8 +48,8 @@ export class Host {
   }
 
   add(claim: Claim): void {
-    if (claim.mount === undefined) this.claims = [...this.claims, claim];
-    else this.#editMount(claim.mount, (claims) => [...claims, claim]);
+    if (claim.mount === undefined) this.claims = this.claims.concat(claim);
+    else this.#editMount(claim.mount, (claims) => claims.concat(claim));
   }
 
   remove(claim: Claim): void {

@@ -100,13 +100,13 @@ function planClaims(source: Source, history: History, world: World, problems: Pr
       tls: tlsFor(host),
     }),
   );
-  return [...hosts, ...mounts.values()];
+  return hosts.concat([...mounts.values()]);
 }
 
 function planRule(source: Source, index: number, history: History, world: World, problems: Problem[]) {
   const { kingress, rejection } = source;
   const spec = kingress.spec.rules[index];
-  const rulesByHost = new Map<string, Rule[]>();
+  const rulesByHost = new Map<string, readonly Rule[]>();
   if (!spec) return rulesByHost;
   const { visibility } = spec;
   for (const host of readRuleHosts(kingress, spec, `spec.rules[${index}]`, world, problems)) rulesByHost.set(host, []);
@@ -144,7 +144,8 @@ function planRule(source: Source, index: number, history: History, world: World,
         ? history.actionsFor(host, visibility, path, world)
         : history.untilEndpoints(present.actions, { host, visibility, path }, world);
       const shared = sharedHostNamed(host, world);
-      rules.push(...(fallback || shared ? seal(fallback ?? present.actions, shared) : common));
+      const added = fallback || shared ? seal(fallback ?? present.actions, shared) : common;
+      rulesByHost.set(host, rules.length === 0 ? added : rules.concat(added));
     }
   }
   return rulesByHost;

@@ -1,8 +1,10 @@
 // The routing table's vocabulary. Everything here is plain data, and prints as JSON.
+
 import { hash } from 'node:crypto';
 import objectHash from 'object-hash';
 import type { Labels } from '../objects/kingress.ts';
 import type { Visibility } from '../objects/kingress-spec.ts';
+import { BY_KEY } from '../objects/order.ts';
 
 /** The host of a rule that names none. */
 export const ANY_HOST = '*';
@@ -107,5 +109,5 @@ export function keyDigest(key: string): string {
 
 /** Later lists override earlier ones. */
 export function mergeHeaders(...lists: Headers[]): Headers {
-  return [...new Map(lists.flat())].sort(([a], [b]) => (a < b ? -1 : 1));
+  return [...new Map(lists.flat())].sort(BY_KEY);
 }

@@ -1,5 +1,7 @@
 // Decides between the `tls` entries that KIngresses have for one host.
+
 import type { Visibility } from '../objects/kingress-spec.ts';
+import { byText } from '../objects/order.ts';
 import type { Loss, Records } from './arbitration.ts';
 import type { Claim } from './plan.ts';
 import { keyOf, type Rule } from './rule.ts';
@@ -45,7 +47,7 @@ export function rankEntries(contest: TlsContest, visibility: Visibility, world: 
     const rank = `${+!recorded}${+(previous?.[visibility]?.owner !== kingress.id)}${kingress.createdAt} ${kingress.id}`;
     return { owner: kingress.id, tls, secret, rank, pair };
   });
-  entries.sort((a, b) => (a.rank < b.rank ? -1 : 1));
+  entries.sort(byText(({ rank }) => rank));
 
   const [winner, ...rivals] = entries.filter(({ pair }) => pair);
   for (const { owner, tls, secret, pair } of rivals) {

@@ -1,3 +1,4 @@
+import { BY_KEY } from '../objects/order.ts';
 import { checkLabelKey, checkLabelValue } from './labels.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
 import { checkLimit, quote, Refusal, readAt } from './refusal.ts';
@@ -104,5 +105,5 @@ function requirementOf(key: string, operator: Requirement['operator'], values: r
 function selectorOf(requirements: readonly Requirement[]): Selector {
   checkLimit(requirements.length, SETTINGS_LIMITS.selectorRequirements, 'requirements');
   const byText = new Map(requirements.map((requirement) => [describeRequirement(requirement), requirement]));
-  return { requirements: [...byText].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, requirement]) => requirement) };
+  return { requirements: [...byText].sort(BY_KEY).map(([, requirement]) => requirement) };
 }

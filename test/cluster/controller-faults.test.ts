@@ -120,7 +120,7 @@ test.serial('both replicas serve the same bytes, and only the leader writes, whe
   const token = await gatewayToken(cluster);
   const [one, other] = await Promise.all([leader, follower].map((pod) => fullConfiguration(cluster, pod, token)));
   t.truthy(one['routes routes']);
-  t.truthy(one['endpoints svc/shop/blue:http']);
+  t.truthy(one['endpoints svc.shop/blue:http']);
   t.deepEqual(one, other);
 });
 
