@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ApiError, type KubeClient } from '../kube/client.ts';
+import { ApiError } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { CERTIFICATES, pathOf } from '../kube/resources.ts';
 import {
   CERTIFICATE_CLASS_ANNOTATION,

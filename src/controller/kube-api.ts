@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
-import { ApiError, type KubeClient } from '../kube/client.ts';
+import { ApiError } from '../kube/api-error.ts';
+import type { KubeClient } from '../kube/client.ts';
 import type { EventRecorder } from '../kube/events.ts';
 import { KINGRESSES, pathOf, SECRETS } from '../kube/resources.ts';
 import { idOf } from '../objects/manifest.ts';

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { ApiError, type KubeClient } from './client.ts';
+import { ApiError } from './api-error.ts';
+import type { KubeClient } from './client.ts';
 import { EVENTS, pathOf } from './resources.ts';
 
 const MAX_SERIES = 2000;

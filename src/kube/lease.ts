@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import type { Manifest } from '../objects/manifest.ts';
-import { ApiError, type KubeClient } from './client.ts';
+import { ApiError } from './api-error.ts';
+import type { KubeClient } from './client.ts';
 import { LEASES, pathOf } from './resources.ts';
 
 export interface ElectionTiming {

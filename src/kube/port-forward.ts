@@ -4,7 +4,8 @@ import { Duplex } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { WebSocket } from 'ws';
 import { z } from 'zod';
-import { ApiError, parseJson } from './client.ts';
+import { ApiError } from './api-error.ts';
+import { parseJson } from './json.ts';
 import type { Credentials } from './kubeconfig.ts';
 import { PODS, pathOf } from './resources.ts';
 

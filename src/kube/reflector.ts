@@ -2,7 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema } from '../objects/manifest.ts';
-import { ApiError, collectionPath, DeadlineError, type KubeClient, parseJson, type Selection } from './client.ts';
+import { ApiError, DeadlineError } from './api-error.ts';
+import { collectionPath, type KubeClient, type Selection } from './client.ts';
+import { parseJson } from './json.ts';
 import type { Resource } from './resources.ts';
 
 const WATCH_TIMEOUT_SECONDS = 30;

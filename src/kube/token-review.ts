@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { type KubeClient, parseJson } from './client.ts';
+import type { KubeClient } from './client.ts';
+import { parseJson } from './json.ts';
 import { pathOf, TOKEN_REVIEWS } from './resources.ts';
 
 const VERDICT_LIFETIME_MS = 60_000;

@@ -21,6 +21,7 @@ import { proofsOf } from './proofs.ts';
 import { Rejections } from './rejections.ts';
 import { SecretStore } from './secret-store.ts';
 import { StatusKeeper } from './status-keeper.ts';
+import { streamEvents } from './stream-events.ts';
 
 export const DEFAULT_LINGER_MS = 30_000;
 /** A table is rebuilt whole, so a removal waits a moment to share its rebuild with a creation that follows it. */
@@ -63,7 +64,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
 
   constructor(options: ReconcilerOptions) {
     super();
-    const { api, log } = options;
+    const { api, authenticate, lingerMs, log } = options;
     this.#options = options;
     const secrets = new SecretStore({ fetch: (id) => api.fetchSecret(id), onChange: (id) => this.#secretChanged(id) });
     const facts = new FactStore(options.installation, options.local !== undefined, secrets);
@@ -80,7 +81,14 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
       connectedGateways: () => this.xds.gateways.length,
       leading: () => this.#leading,
     });
-    this.xds = this.#createXds();
+    const { resources } = this.translator;
+    const events = streamEvents({
+      metrics: this.metrics,
+      rejections: new Rejections({ inputs, resources, log, onChange: () => this.#schedule() }),
+      catchUp: () => this.flush(),
+      onConfigured: (roundBegan) => this.#readiness.hastenStale(roundBegan),
+    });
+    this.xds = new XdsServer({ resources, authenticate, lingerMs, log, events });
     this.#readiness = new Readiness({
       probe: async (gateway, proof, last) => {
         const failure = await this.#prober.probe(gateway, proof, last);
@@ -169,39 +177,6 @@ export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading
     this.#prober.retain([]);
     this.inputs.facts.secrets.clear();
     this.xds.close();
-  }
-
-  #createXds(): XdsServer {
-    const { authenticate, lingerMs, log } = this.#options;
-    const { metrics, inputs } = this;
-    const { resources } = this.translator;
-    const rejections = new Rejections({ inputs, resources, log, onChange: () => this.#schedule() });
-    return new XdsServer({
-      resources,
-      authenticate,
-      lingerMs,
-      log,
-      events: {
-        pushed: (type, update) => {
-          metrics.pushes.inc({ type });
-          metrics.pushedBytes.inc(
-            { type },
-            update.resources.reduce((sum, { bytes }) => sum + bytes.length, 0),
-          );
-        },
-        acknowledged: (gateway, { since, began }) => {
-          rejections.acknowledged(gateway);
-          metrics.ackSeconds.observe((performance.now() - since) / 1000);
-          this.#readiness.hastenStale(began);
-        },
-        rejected: (gateway, type, resource, message) => {
-          metrics.nacks.inc({ type });
-          this.flush();
-          rejections.handle(gateway, type, resource, message);
-          this.flush();
-        },
-      },
-    });
   }
 
   #secretChanged(id: string): void {

@@ -1,6 +1,7 @@
 // Checks that need only the API server, and so work when the controller does not.
 import { z } from 'zod';
-import { ApiError, type KubeClient } from '../../kube/client.ts';
+import { ApiError } from '../../kube/api-error.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import * as resources from '../../kube/resources.ts';
 import { configMapData } from '../../objects/data.ts';
 import * as names from '../../objects/names.ts';
