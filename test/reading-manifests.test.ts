@@ -73,6 +73,8 @@ test('aliases and merges work, and are text where they land in text', (t) => {
 for (const [what, [text, error]] of Object.entries<[string, RegExp]>({
   'a duplicate key': [yaml('a', 'data:\n  k: a\n  k: b\n'), /^f:7: the key "k" appears twice/],
   'a tab': [yaml('a', 'data:\n\tk: a\n'), /^f:6: Tabs are not allowed/],
+  'a no-break space': [yaml('a', 'type:\u00a0b\ndata: {}\n'), /^f:5: this line holds a no-break space/],
+  'a Markdown fence': [`\`\`\`yaml\n${yaml('a')}`, /^f:1: a Markdown fence is not YAML/],
   'a bare wildcard': [yaml('a', 'host: *.example.com\n'), /^f:5: .*quote a value that starts with \*/],
   'a bare template': [yaml('a', 'path: {{.Name}}\n'), /^f:5: .*quote a value that starts with \{\{/],
   'a missing name': ['apiVersion: v1\nkind: Secret\nmetadata: {}\n', /^f:1: metadata.name is missing/],

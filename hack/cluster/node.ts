@@ -11,7 +11,7 @@ import { Pod } from './pods/pod.ts';
 import { servePortForward } from './pods/port-forward.ts';
 
 /** kube-proxy passes over Services with this label, and so does the node's DNS. */
-export const OTHER_PROXY_LABEL = 'service.kubernetes.io/service-proxy-name';
+const OTHER_PROXY_LABEL = 'service.kubernetes.io/service-proxy-name';
 
 /** All that stock programs cannot do without containers: the scheduler, the kubelet, DNS and a load balancer. */
 export class LocalNode {

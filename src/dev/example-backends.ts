@@ -5,7 +5,7 @@ import { parseService } from '../objects/service.ts';
 import { LOOPBACK } from './local-stack.ts';
 
 /** On a Service in a `dev` folder: stand up a backend for it, which greets with this text. */
-export const EXAMPLE_ANNOTATION = 'portico.knative.dev/example-backend';
+const EXAMPLE_ANNOTATION = 'portico.knative.dev/example-backend';
 
 interface Example {
   greeting: string;

@@ -17,7 +17,7 @@ import { FROM_ADS, pack, socketAddress } from './wire.ts';
 /** Envoy's default is 1,024 of each; queueing and shedding are Knative's own business. */
 const UNLIMITED = 1_000_000_000;
 
-export const SPEAK_HTTP2 = {
+const SPEAK_HTTP2 = {
   [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
     upstreamProtocolOptions: {
       case: 'explicitHttpConfig',

@@ -14,7 +14,7 @@ import { exactly } from './wire.ts';
 type Route = MessageInitShape<typeof RouteSchema>;
 
 /** No cluster has this name, so Envoy answers 503. */
-export const MISSING_BACKEND = 'missing-backend';
+const MISSING_BACKEND = 'missing-backend';
 
 function header(name: string, value: string): MessageInitShape<typeof HeaderMatcherSchema> {
   return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };

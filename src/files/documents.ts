@@ -15,9 +15,10 @@ import {
   Parser,
   type YAMLMap,
 } from 'yaml';
+import { syntaxMessage } from './syntax-message.ts';
 
-export const MAX_DEPTH = 100;
-export const MAX_ALIASED_VALUES = 250_000;
+const MAX_DEPTH = 100;
+const MAX_ALIASED_VALUES = 250_000;
 
 /** Maps whose values Kubernetes takes only as strings, where people type `true`, `8080` or `1.10`. */
 const TEXT_MAPS = new Set(['labels', 'matchLabels', 'annotations', 'data', 'stringData', 'appendHeaders']);
@@ -51,7 +52,12 @@ export function* parseDocuments(text: string): Generator<ParsedDocument> {
     const before = linesBefore;
     const lineAt = (offset: number) => before + lines.linePos(offset).line;
     try {
-      for (const document of compose(piece, lines)) yield convert(document, lineAt, budget);
+      for (const document of compose(piece, lines)) {
+        const [error] = document.errors;
+        yield error
+          ? { line: lineAt(error.pos[0]), error: syntaxMessage(error, piece) }
+          : convert(document, lineAt, budget);
+      }
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       yield { line: lineAt(error.offset), error: error.message };
@@ -110,13 +116,10 @@ function tooDeep(offset: number): Refusal {
 }
 
 function convert(
-  { contents, errors: [syntaxError], range }: Document.Parsed,
+  { contents, range }: Document.Parsed,
   lineAt: (offset: number) => number,
   budget: { aliasedValues: number },
 ): ParsedDocument {
-  // Some messages end by quoting the input, which may be a Secret.
-  if (syntaxError) return { line: lineAt(syntaxError.pos[0]), error: syntaxError.message.replace(/: .*/s, '') };
-
   const anchors = new Map<string, ParsedNode>();
   const targets = new Map<ParsedNode, ParsedNode>();
   const offsets = new Map<unknown, number>();

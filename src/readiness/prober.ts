@@ -12,7 +12,7 @@ import {
   type RouteProof,
 } from './probe.ts';
 
-export const PROBE_DEADLINE_MS = 3000;
+const PROBE_DEADLINE_MS = 3000;
 const NO_ANSWER: Failure = { kind: 'failed', answer: `none within ${PROBE_DEADLINE_MS / 1000} s` };
 /** A PROXY protocol v2 header that says "this connection is my own". */
 const PROXY_LOCAL = Buffer.from('0d0a0d0a000d0a515549540a20000000', 'hex');

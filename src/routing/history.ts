@@ -20,7 +20,7 @@ export function remember(earlier: readonly KIngress[], previous: KIngress | unde
   return all.length > REMEMBERED_GENERATIONS ? all.toSpliced(-2, 1) : all;
 }
 
-export function hostsOf({ hosts }: { hosts: readonly string[] }): string[] {
+function hostsOf({ hosts }: { hosts: readonly string[] }): string[] {
   return hosts.length === 0 ? [ANY_HOST] : hosts.map(normalizeHost);
 }
 

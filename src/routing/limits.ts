@@ -2,7 +2,7 @@ import type { Spec } from '../objects/kingress-spec.ts';
 import type { Problem } from '../objects/problem.ts';
 
 /** Per KIngress. Splits and header bytes count once for each host of their rule. A Route with 300 tags stays below all of them. */
-export const LIMITS = {
+const LIMITS = {
   hosts: 2000,
   paths: 2000,
   'host and path pairs': 10_000,
