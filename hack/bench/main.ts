@@ -51,6 +51,7 @@ async function inTurn(size: number, order: Order): Promise<void> {
 
 async function loadTogether(size: number): Promise<void> {
   const { rounds, seconds } = options;
+  await inTurn(size, { trial: 'separateCores', input: true });
   await Promise.all(
     [...lanes].map((lane) => ask(lane, size, { trial: 'requests', input: { kind: 'host', seconds: 1 } })),
   );
@@ -64,6 +65,7 @@ async function loadTogether(size: number): Promise<void> {
     }
     say(`  round ${round + 1} of ${rounds}`);
   }
+  await inTurn(size, { trial: 'separateCores', input: false });
   for (const { name, hasMounts } of [...lanes].map((lane) => lane.contender)) {
     const [first, last] = [results.find('firstMount', size, name), results.find('lastMount', size, name)];
     if (hasMounts && first && last) results.add(name, size, { lastToFirst: quotients(last.samples, first.samples) });
@@ -84,7 +86,7 @@ async function measureAt(size: number): Promise<void> {
 
 await exitWith(async () => {
   const { peerController, peerManifests, peerClass, layouts, measures, sizes, concurrency } = options;
-  if (measures.includes('requests')) requireInstalled('wrk');
+  if (measures.includes('requests')) requireInstalled('wrk', 'taskset');
   const peers = peerController && peerManifests && peerClass ? [peer(peerController, peerManifests, peerClass)] : [];
   const contenders = [...peers, ...layouts.map(portico)];
   const names = contenders.map(({ name }) => name);

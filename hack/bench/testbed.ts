@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { V1Deployment } from '@kubernetes/client-node';
 import { startCluster } from '../cluster/cluster.ts';
-import { startDaemon } from '../cluster/daemon.ts';
+import { type Daemon, startDaemon } from '../cluster/daemon.ts';
 import { ip } from '../cluster/network.ts';
 import type { Pod } from '../cluster/pods/pod.ts';
 import { inRepository, typescriptCommand } from '../programs/repository.ts';
 import { type Contender, imageOf, onEqualTerms, partsOf } from './contender.ts';
+import { type Cores, divideCores } from './cores.ts';
 import { Population } from './population.ts';
 import { BACKEND_RANGE, type RequestTarget } from './workload.ts';
 
@@ -18,6 +19,8 @@ export interface Testbed {
   readonly population: Population;
   readonly controller: Pod;
   readonly gateway: Pod;
+  readonly backend: Daemon;
+  readonly cores: Cores;
   /** The gateway pod's own address and public port, which keeps kube-proxy out of the figures. */
   readonly origin: string;
 }
@@ -29,7 +32,10 @@ export async function startTestbed(contender: Contender, concurrency: number): P
     images: contender.controller ? { [imageOf(parts.controller)]: [contender.controller] } : {},
   });
   await ip([`route add local ${BACKEND_RANGE} dev lo`]);
-  startDaemon(typescriptCommand(inRepository('hack/bench/backend.ts')), join(cluster.logFolder, 'backend.log'));
+  const backend = startDaemon(
+    typescriptCommand(inRepository('hack/bench/backend.ts')),
+    join(cluster.logFolder, 'backend.log'),
+  );
   await cluster.installNetworking();
   await cluster.install(manifests);
 
@@ -48,6 +54,8 @@ export async function startTestbed(contender: Contender, concurrency: number): P
     population,
     controller: podOf(parts.controller),
     gateway,
+    backend,
+    cores: divideCores(concurrency),
     origin: `http://${gateway.address}:${port}`,
   };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../cluster/wait.ts';
 import { run } from '../programs/command.ts';
+import { pin } from './cores.ts';
 import type { Samples } from './figures.ts';
 import { fetchThrough, type Testbed } from './testbed.ts';
 import { meterCpu, residentMiB, untilQuiet } from './usage.ts';
@@ -109,15 +110,24 @@ export class Trials {
     return { restart: [elapsedMs / 1000] };
   }
 
+  /** For `requests`: all gateways share their cores with each other, and with nothing that makes the load. */
+  async separateCores(separate: boolean): Promise<Samples> {
+    const { gateway, backend, cores } = this.#bed;
+    await pin(gateway.pid(), separate ? cores.gateways : cores.all);
+    if (backend.pid) await pin(backend.pid, separate ? cores.load : cores.all);
+    return {};
+  }
+
   /** A contender without mounts serves the same Service on its own host. */
   async requests({ kind, seconds }: { kind: RequestKind; seconds: number }): Promise<Samples> {
-    const { contender, gateway, origin } = this.#bed;
+    const { contender, gateway, origin, cores } = this.#bed;
     const app = this.#resident(kind === 'firstMount' ? 0 : this.#size - 1);
     const { host, path } = kind !== 'host' && contender.hasMounts ? mount(app) : ownHost(app);
     // wrk takes a redirect for a success.
     await fetchThrough(this.#bed, { host, path });
     const usedMs = meterCpu([gateway.pid()]);
-    const report = await run(['wrk', '-t1', '-c8', `-d${seconds}s`, '-H', `Host: ${host}`, origin + path]);
+    const wrk = ['wrk', '-t1', '-c8', `-d${seconds}s`, '-H', `Host: ${host}`, origin + path];
+    const report = await run(['taskset', '--cpu-list', cores.load, ...wrk]);
     const requests = Number(/(\d+) requests in/.exec(report)?.[1]);
     if (!requests || /Non-2xx|Socket errors/.test(report)) throw new Error(`Requests failed:\n${report}`);
     return { [kind]: [(usedMs() * 1000) / requests] };

@@ -12,6 +12,7 @@ const HOW_TO_GET = {
   unshare: debian('util-linux'),
   nsenter: debian('util-linux'),
   setpriv: debian('util-linux'),
+  taskset: debian('util-linux'),
   wrk: debian('wrk'),
   chromium: debian('chromium'),
   python3: debian('python3-pip'),
