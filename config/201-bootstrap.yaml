@@ -146,6 +146,9 @@ data:
     deferred_stat_options: {enable_deferred_creation_stats: true}
     cluster_manager: {enable_deferred_cluster_creation: true}
 
+    # Otherwise Envoy keeps for good what its largest update took.
+    memory_allocator_manager: {bytes_to_release: 31457280, memory_release_interval: 1s}
+
     overload_manager:
       refresh_interval: 0.25s
       resource_monitors:

@@ -51,12 +51,14 @@ spec:
                 fieldRef: {fieldPath: metadata.name}
             - name: GATEWAY_NAMESPACE
               value: portico-system
-            # V8's default young generation would add 35 MiB to a controller whose objects are mostly long-lived.
+            # V8's default young generation and threads would add memory that a mostly idle controller cannot use.
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=2
-            # Likewise, glibc would keep an arena for each of V8's threads.
+              value: --max-semi-space-size=8 --v8-pool-size=1
+            # Likewise, glibc would keep an arena for each thread, and the space of every route table that was sent.
             - name: MALLOC_ARENA_MAX
               value: "1"
+            - name: MALLOC_MMAP_THRESHOLD_
+              value: "32768"
           ports:
             - {name: xds, containerPort: 18000}
             - {name: webhook, containerPort: 8443}

@@ -39,7 +39,8 @@ export function controllerCommand(): Command {
 async function run(options: Options): Promise<void> {
   // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst.
   setFlagsFromString('--optimize-for-size');
-  setFlagsFromString('--heap-growing-percent=15');
+  // The work is spread over many small functions. Compiling them again would cost more time and memory than it saves.
+  setFlagsFromString('--no-opt');
   const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
     import('pino'),
     import('../kube/client.ts'),
