@@ -19,6 +19,7 @@ import { readManifestPath } from '../src/files/manifests.ts';
 import { DeltaDiscoveryResponseSchema } from '../src/generated/envoy/service/discovery/v3/discovery_pb.ts';
 import type { Issued } from '../src/pki/issue.ts';
 import { testAuthority } from './support/certificates.ts';
+import { reservePorts } from './support/ports.ts';
 
 const CONTROLLER = 'net-portico-controller.knative-serving.svc';
 const envoy = await findEnvoy();
@@ -35,13 +36,6 @@ const [{ args }] = z
 async function listen(server: Server): Promise<number> {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return (server.address() as AddressInfo).port;
-}
-
-async function freePorts(count: number): Promise<number[]> {
-  const servers = Array.from({ length: count }, () => createServer());
-  const ports = await Promise.all(servers.map(listen));
-  await Promise.all(servers.map((server) => once(server.close(), 'close')));
-  return ports;
 }
 
 /** Replaces a volume's only file the way the kubelet does, by swapping a link. */
@@ -73,7 +67,7 @@ async function gateway(t: ExecutionContext, controller?: Issued) {
   });
   const backend = createServer();
   const [xdsPort, backendPort] = [await listen(xds), await listen(backend)];
-  const [adminPort, statusPort, publicPort] = await freePorts(3);
+  const [adminPort, statusPort, publicPort] = await reservePorts();
 
   const root = await mkdtemp(join(tmpdir(), 'gateway-'));
   const local = (text: string) =>

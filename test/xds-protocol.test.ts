@@ -51,12 +51,12 @@ function open(t, content) {
   return peer;
 }
 
-const ONE_BACKEND = { 'clusters svc.a': '1', 'endpoints svc.a': '1', 'listeners l': '1', 'routes r': 'to a' };
+const ONE_BACKEND = { 'clusters svc.shop/a': '1', 'endpoints svc.shop/a': '1', 'listeners l': '1', 'routes r': 'to a' };
 
 function configured(t) {
   const peer = open(t, ONE_BACKEND);
   peer.ask('clusters');
-  peer.ask('endpoints', { resourceNamesSubscribe: ['svc.a'] });
+  peer.ask('endpoints', { resourceNamesSubscribe: ['svc.shop/a'] });
   for (const type of ['endpoints', 'clusters']) peer.answer(type);
   peer.ask('listeners');
   peer.answer('listeners');
@@ -69,21 +69,21 @@ function configured(t) {
 test('a route waits for the ACK of its cluster, and the old cluster for the ACK of the route', async (t) => {
   const peer = configured(t);
   peer.change({
-    'clusters svc.b': '1',
-    'endpoints svc.b': '1',
+    'clusters svc.shop/b': '1',
+    'endpoints svc.shop/b': '1',
     'routes r': 'to b',
-    'clusters svc.a': '',
-    'endpoints svc.a': '',
+    'clusters svc.shop/a': '',
+    'endpoints svc.shop/a': '',
   });
-  t.deepEqual(peer.news(), ['clusters svc.b']);
-  peer.ask('endpoints', { resourceNamesSubscribe: ['svc.b'] });
-  t.deepEqual(peer.news(), ['endpoints svc.b']);
+  t.deepEqual(peer.news(), ['clusters svc.shop/b']);
+  peer.ask('endpoints', { resourceNamesSubscribe: ['svc.shop/b'] });
+  t.deepEqual(peer.news(), ['endpoints svc.shop/b']);
   peer.answer('clusters');
   await sleep(5 * LINGER_MS);
   t.deepEqual(peer.news(), ['routes r']);
   peer.answer('routes');
   await eventually('the removal', () => peer.sent.length);
-  t.deepEqual(peer.news(), ['clusters -svc.a']);
+  t.deepEqual(peer.news(), ['clusters -svc.shop/a']);
 });
 
 test('the first request for a wildcard is answered even when there is nothing', (t) => {
@@ -94,10 +94,10 @@ test('the first request for a wildcard is answered even when there is nothing', 
 
 test('a subscription is honoured with a stale nonce, and what it names is sent again', (t) => {
   const peer = configured(t);
-  peer.ask('endpoints', { responseNonce: 'stale', resourceNamesSubscribe: ['svc.a'] });
-  t.deepEqual(peer.news(), ['endpoints svc.a']);
-  peer.answer('endpoints', { resourceNamesUnsubscribe: ['svc.a'] });
-  peer.change({ 'endpoints svc.a': '2' });
+  peer.ask('endpoints', { responseNonce: 'stale', resourceNamesSubscribe: ['svc.shop/a'] });
+  t.deepEqual(peer.news(), ['endpoints svc.shop/a']);
+  peer.answer('endpoints', { resourceNamesUnsubscribe: ['svc.shop/a'] });
+  peer.change({ 'endpoints svc.shop/a': '2' });
   t.deepEqual(peer.news(), []);
 });
 
@@ -109,17 +109,19 @@ test('endpoints that do not exist are answered as empty, so that no cluster is l
 
 test('after a reconnect, a cluster that has changed gets its unchanged endpoints again', (t) => {
   const peer = open(t, ONE_BACKEND);
-  peer.ask('clusters', { initialResourceVersions: { 'svc.a': 'of an older release' } });
+  peer.ask('clusters', { initialResourceVersions: { 'svc.shop/a': 'of an older release' } });
   peer.ask('endpoints', {
-    resourceNamesSubscribe: ['svc.a'],
-    initialResourceVersions: { 'svc.a': peer.version('endpoints', 'svc.a') },
+    resourceNamesSubscribe: ['svc.shop/a'],
+    initialResourceVersions: { 'svc.shop/a': peer.version('endpoints', 'svc.shop/a') },
   });
-  t.deepEqual(peer.news(), ['clusters svc.a', 'endpoints svc.a']);
+  t.deepEqual(peer.news(), ['clusters svc.shop/a', 'endpoints svc.shop/a']);
 });
 
 test('after a reconnect, a cluster that is gone stays until the gateway has taken routes without it', async (t) => {
   const peer = open(t, ONE_BACKEND);
-  peer.ask('clusters', { initialResourceVersions: { 'svc.a': peer.version('clusters', 'svc.a'), 'svc.old': '1' } });
+  peer.ask('clusters', {
+    initialResourceVersions: { 'svc.shop/a': peer.version('clusters', 'svc.shop/a'), 'svc.shop/old': '1' },
+  });
   peer.ask('listeners', { initialResourceVersions: { l: peer.version('listeners', 'l') } });
   peer.ask('routes', { resourceNamesSubscribe: ['r'], initialResourceVersions: { r: 'to old' } });
   for (const type of ['clusters', 'listeners']) peer.answer(type);
@@ -127,7 +129,7 @@ test('after a reconnect, a cluster that is gone stays until the gateway has take
   t.deepEqual(peer.news(), ['clusters', 'listeners', 'routes r']);
   peer.answer('routes');
   await eventually('the removal', () => peer.sent.length);
-  t.deepEqual(peer.news(), ['clusters -svc.old']);
+  t.deepEqual(peer.news(), ['clusters -svc.shop/old']);
 });
 
 test('a NACK of several resources is narrowed to one, which is not sent again until it changes', (t) => {

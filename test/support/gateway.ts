@@ -1,5 +1,4 @@
 // The reconciler in this process, on objects in memory, with a real Envoy.
-import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { get } from 'node:http';
@@ -13,27 +12,15 @@ import { findEnvoy } from '../../src/dev/envoy-binary.ts';
 import { EnvoyProcess } from '../../src/dev/envoy-process.ts';
 import { LOOPBACK, localIdentity, localReconciler } from '../../src/dev/local-stack.ts';
 import { MemoryApi, objectKey } from '../../src/dev/memory-api.ts';
-import { listen } from '../../src/net/listen.ts';
 import { startBackend } from './backend.ts';
 import { send } from './client.ts';
 import { service, settings } from './objects.ts';
+import { reservePorts } from './ports.ts';
 
 /** The values of `route-shards` on which routing is tested. */
 export const LAYOUTS = { 'one table': '0', shards: '8' };
 
 export const eventually = (what, check) => waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
-
-/** Below the ephemeral range, so that no connection takes one before Envoy binds it. */
-async function freePorts() {
-  const base = randomInt(2000, 6000) * 5;
-  const servers = Array.from({ length: 5 }, () => createServer());
-  const tries = await Promise.allSettled(
-    servers.map((server, index) => listen(server, { port: base + index, host: LOOPBACK })),
-  );
-  for (const server of servers) server.close();
-  if (tries.some(({ status }) => status === 'rejected')) return freePorts();
-  return { http: base, https: base + 1, localHttp: base + 2, localHttps: base + 3, probe: base + 4 };
-}
 
 /**
  * `base` holds settings that every `configure` keeps. `intercept(socket)` may stand between Envoy and the xDS socket:
@@ -41,7 +28,9 @@ async function freePorts() {
  */
 export async function startGateway(t, { base = {}, objects = [], lingerMs, drainSeconds = 600, intercept } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'portico-test-'));
-  const [ports, identity, binary] = await Promise.all([freePorts(), localIdentity(), findEnvoy()]);
+  const [http, https, localHttp, localHttps, probe] = await reservePorts();
+  const ports = { http, https, localHttp, localHttps, probe };
+  const [identity, binary] = await Promise.all([localIdentity(), findEnvoy()]);
   const [socket, adminSocket] = [join(folder, 'xds'), join(folder, 'admin')];
   const api = new MemoryApi();
   const external = { address: LOOPBACK, http: ports.http, https: ports.https };
