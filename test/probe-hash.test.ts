@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
+import { inRepository } from '../hack/programs/repository.ts';
 import { parseKIngress } from '../src/objects/kingress.ts';
 import { encodeSpec } from '../src/objects/probe-hash.ts';
 
-const vectors = JSON.parse(readFileSync(new URL('fixtures/probe-hash-vectors.json', import.meta.url), 'utf8'));
+const vectors = JSON.parse(readFileSync(inRepository('test/fixtures/probe-hash-vectors.json'), 'utf8'));
 
 for (const { name, ingress, hashedSpec, hash } of vectors) {
   test(`the probe hash is Knative's own: ${name}`, (t) => {

@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { parse } from 'yaml';
+import { inRepository } from '../hack/programs/repository.ts';
 import { REFERENCE, renderConfigMap, renderPage } from '../src/settings/reference.ts';
 import { DEFAULT_SETTINGS, parseSettings } from '../src/settings/settings.ts';
 
-const shipped = (path: string) => readFileSync(new URL(`../${path}`, import.meta.url), 'utf8');
+const shipped = (path: string) => readFileSync(inRepository(path), 'utf8');
 const configMap = parse(shipped('config/200-config.yaml'));
 
 test('the shipped ConfigMap and the reference page say what the parser does', (t) => {

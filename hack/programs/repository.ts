@@ -2,8 +2,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Argv } from './command.ts';
 
+/** Tests run a compiled copy of this file, so the root is not found by counting folders. */
 export function inRepository(...segments: string[]): string {
-  return join(fileURLToPath(new URL('../..', import.meta.url)), ...segments);
+  return join(fileURLToPath(new URL('.', import.meta.resolve('#package'))), ...segments);
 }
 
 /** The command that runs a TypeScript file from any folder, a pod's read-only root included. */

@@ -22,6 +22,8 @@ export const LAYOUTS = { 'one table': '0', shards: '8' };
 
 export const eventually = (what, check) => waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
 
+let identityOfAll;
+
 /**
  * `base` holds settings that every `configure` keeps. `intercept(socket)` may stand between Envoy and the xDS socket:
  * it resolves to the socket that Envoy is to use.
@@ -30,7 +32,8 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
   const folder = await mkdtemp(join(tmpdir(), 'portico-test-'));
   const [http, https, localHttp, localHttps, probe] = await reservePorts();
   const ports = { http, https, localHttp, localHttps, probe };
-  const [identity, binary] = await Promise.all([localIdentity(), findEnvoy()]);
+  identityOfAll ??= localIdentity();
+  const [identity, binary] = await Promise.all([identityOfAll, findEnvoy()]);
   const [socket, adminSocket] = [join(folder, 'xds'), join(folder, 'admin')];
   const api = new MemoryApi();
   const external = { address: LOOPBACK, http: ports.http, https: ports.https };
