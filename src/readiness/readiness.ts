@@ -8,6 +8,8 @@ const MIN_DELAY_MS = 3;
 const MAX_DELAY_MS = 2000;
 /** How long a gateway that is still taking in its configuration is spared probes that cannot succeed. */
 const PATIENCE_MS = 1000;
+/** A burst makes each round of configuration longer, and futile probes would make it longer still. */
+const PATIENCE_PER_CANDIDATE_MS = 20;
 
 export type Progress =
   | { readonly state: 'proven' }
@@ -113,7 +115,8 @@ export class Readiness {
     candidate.hastened = false;
     this.#stale.add(candidate);
     const gateways = this.#gateways;
-    const patient = !hastened && performance.now() - candidate.since < PATIENCE_MS;
+    const patienceMs = PATIENCE_MS + PATIENCE_PER_CANDIDATE_MS * this.#candidates.size;
+    const patient = !hastened && performance.now() - candidate.since < patienceMs;
     const spared = patient && gateways.some(({ pod }) => this.#options.isBusy(pod));
     const outcomes = spared ? [] : await Promise.all(gateways.map((gateway) => this.#tryGateway(candidate, gateway)));
     if (!this.#isCurrent(candidate)) return;
