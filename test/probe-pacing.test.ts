@@ -37,3 +37,38 @@ test('an ACK ends the wait of those whom its round holds', async (t) => {
   await new Promise(setImmediate);
   t.is(probedAt.length, CROWD);
 });
+
+/** One KIngress in each of many namespaces, whose backends answer only when the test lets them. */
+function tenants(t, count) {
+  const unanswered = new Map();
+  const proven = [];
+  const readiness = new Readiness({
+    probe: (_, { host }) => new Promise((resolve) => unanswered.set(host, resolve)),
+    isBusy: () => false,
+    onProgress: (id) => proven.push(id),
+  });
+  t.teardown(() => readiness.withdrawAll());
+  readiness.setGateways([{ pod: 'gateway', address: '127.0.0.1' }]);
+  for (let index = 0; index < count; index++) {
+    readiness.demand(`team-${index}/app`, `team-${index}`, [{ host: `${index}.test`, rule: { fingerprint: 'f' } }]);
+  }
+  return { unanswered, proven };
+}
+
+test('a burst over many namespaces is probed 64 at a time, and each answer makes room for one more', async (t) => {
+  const { unanswered, proven } = tenants(t, 100);
+  await Promise.resolve();
+  t.is(unanswered.size, 64);
+  unanswered.get('0.test')();
+  for (let turn = 0; turn < 100; turn++) await Promise.resolve();
+  t.is(unanswered.size, 65);
+  t.deepEqual(proven, ['team-0/app']);
+});
+
+test('silent backends in many namespaces do not keep another from being proven', async (t) => {
+  const { unanswered, proven } = tenants(t, 100);
+  await eventually('the last probe', () => unanswered.has('99.test'));
+  unanswered.get('99.test')();
+  await eventually('its proof', () => proven.length > 0);
+  t.deepEqual(proven, ['team-99/app']);
+});

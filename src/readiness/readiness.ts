@@ -1,8 +1,6 @@
-import PQueue from 'p-queue';
 import { describeProof, type Failure, type Gateway, type Proof, proofKey } from './probe.ts';
+import { ProbeSlots } from './probe-slots.ts';
 
-/** Each namespace has its own slots, so that one's silent backends hold up no other's probes. */
-const PROBES_PER_NAMESPACE = 32;
 const PROBES_PER_LANE = 16;
 const MIN_DELAY_MS = 3;
 const MAX_DELAY_MS = 2000;
@@ -47,7 +45,7 @@ export class Readiness {
   readonly #candidates = new Map<string, Candidate>();
   /** Those that wait for a gateway to be configured. */
   readonly #stale = new Set<Candidate>();
-  readonly #queues = new Map<string, PQueue>();
+  readonly #slots = new ProbeSlots();
   #gateways: readonly Gateway[] = [];
 
   constructor(options: ReadinessOptions) {
@@ -144,11 +142,12 @@ export class Readiness {
     const keyOf = (proof: Proof) => `${gateway.pod} ${gateway.address} ${proofKey(proof)}`;
     const due = candidate.proofs.filter((proof) => !candidate.done.has(keyOf(proof)));
     let failing = false;
-    const runLane = async (proofs: readonly Proof[]) => {
+    const runLane = async (proofs: readonly Proof[], answered: () => void) => {
       const last = proofs.findLast((proof) => 'rule' in proof);
       for (const proof of proofs) {
         if (failing || !this.#isCurrent(candidate)) return undefined;
         const failure = await this.#options.probe(gateway, proof, proof === last);
+        answered();
         if (failure) {
           failing = true;
           const message = `${describeProof(proof)} is not served by gateway pod ${gateway.pod}; last answer: ${failure.answer}`;
@@ -160,17 +159,9 @@ export class Readiness {
     };
     const lanes = Array.from({ length: Math.ceil(due.length / PROBES_PER_LANE) }, (_, index) => {
       const proofs = due.slice(index * PROBES_PER_LANE, (index + 1) * PROBES_PER_LANE);
-      return this.#queue(candidate.namespace).add(() => runLane(proofs), { priority: -candidate.attempts });
+      return this.#slots.run(candidate.namespace, -candidate.attempts, (answered) => runLane(proofs, answered));
     });
     return (await Promise.all(lanes)).find((failure) => failure !== undefined);
-  }
-
-  #queue(namespace: string): PQueue {
-    const known = this.#queues.get(namespace);
-    if (known) return known;
-    const queue = new PQueue({ concurrency: PROBES_PER_NAMESPACE });
-    this.#queues.set(namespace, queue);
-    return queue.on('idle', () => this.#queues.delete(namespace));
   }
 
   #isCurrent(candidate: Candidate): boolean {
