@@ -6,6 +6,7 @@ import { ApiError } from '../src/kube/api-error.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { EventRecorder } from '../src/kube/events.ts';
 import { KINGRESSES, pathOf } from '../src/kube/resources.ts';
+import { floodServer } from './support/flood-server.ts';
 import { scriptedApi, silentLog } from './support/scripted-api.ts';
 
 const CART = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'cart' } };
@@ -114,4 +115,22 @@ test('a flood of Events drops the oldest and keeps the newest', async (t) => {
   await events.flush();
   t.true(calls.length <= 2001);
   t.regex(calls.at(-1)?.body ?? '', /number 5000/);
+});
+
+test('a flood of watch events arrives whole and in order, and leaves turns to other work', async (t) => {
+  const sent = Array.from({ length: 2000 }, (_, index) => String(index).padEnd(4096, '.'));
+  const socketPath = await floodServer(t, `${sent.join('\n')}\n`);
+  const client = new KubeClient({ server: 'http://localhost', load: async () => ({ socketPath }) });
+  t.teardown(() => client.close());
+
+  const received = [];
+  const perTurn = [];
+  await client.stream('/watch', {}, (line) => {
+    if (!perTurn.at(-1)) setImmediate(() => perTurn.push(0));
+    perTurn.push((perTurn.pop() ?? 0) + 1);
+    received.push(line);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 0.1);
+  });
+  t.deepEqual(received, sent);
+  t.true(Math.max(...perTurn) <= 100, `${Math.max(...perTurn)} events of 4 KiB in one turn`);
 });

@@ -7,6 +7,8 @@ import type { Credentials } from './kubeconfig.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
 const CREDENTIALS_LIFETIME_MS = 10_000;
+/** Node would hand over megabytes of a busy watch at once. Working through them takes seconds that the Lease lacks. */
+const CHARACTERS_PER_TURN = 128 * 1024;
 
 export interface Deadline {
   readonly timeoutMs?: number | undefined;
@@ -94,6 +96,7 @@ export class Transport {
         const succeeded = status >= 200 && status < 300;
         let refusal = '';
         response.setEncoding('utf8').on('error', lost);
+        takeTurns(response);
         response.on('data', (chunk: string) => {
           try {
             if (!succeeded) refusal += chunk;
@@ -134,6 +137,17 @@ export class Transport {
       send(() => send().catch(lost)).catch(lost);
     });
   }
+}
+
+function takeTurns(response: http.IncomingMessage): void {
+  let taken = 0;
+  response.on('data', (chunk: string) => {
+    taken += chunk.length;
+    if (taken < CHARACTERS_PER_TURN) return;
+    taken = 0;
+    response.pause();
+    setImmediate(() => response.resume());
+  });
 }
 
 function refusalError(label: string, response: http.IncomingMessage, body: string): ApiError {
