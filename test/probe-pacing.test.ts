@@ -4,16 +4,21 @@ import { eventually } from './support/gateway.ts';
 
 const CROWD = 100;
 
+function withOneGateway(t, options) {
+  const readiness = new Readiness(options);
+  t.teardown(() => readiness.withdrawAll());
+  readiness.setGateways([{ pod: 'gateway', address: '127.0.0.1' }]);
+  return readiness;
+}
+
 /** A crowd of KIngresses that wait for a gateway which is still taking in its configuration. */
 function crowd(t) {
   const probedAt = [];
-  const readiness = new Readiness({
+  const readiness = withOneGateway(t, {
     probe: async () => void probedAt.push(performance.now()),
     isBusy: () => true,
     onProgress() {},
   });
-  t.teardown(() => readiness.withdrawAll());
-  readiness.setGateways([{ pod: 'gateway', address: '127.0.0.1' }]);
   const began = performance.now();
   for (let index = 0; index < CROWD; index++) {
     readiness.demand(`shop/app-${index}`, 'shop', [{ host: `app-${index}.test`, rule: { fingerprint: 'f' } }]);
@@ -42,13 +47,11 @@ test('an ACK ends the wait of those whom its round holds', async (t) => {
 function tenants(t, count) {
   const unanswered = new Map();
   const proven = [];
-  const readiness = new Readiness({
+  const readiness = withOneGateway(t, {
     probe: (_, { host }) => new Promise((resolve) => unanswered.set(host, resolve)),
     isBusy: () => false,
     onProgress: (id) => proven.push(id),
   });
-  t.teardown(() => readiness.withdrawAll());
-  readiness.setGateways([{ pod: 'gateway', address: '127.0.0.1' }]);
   for (let index = 0; index < count; index++) {
     readiness.demand(`team-${index}/app`, `team-${index}`, [{ host: `${index}.test`, rule: { fingerprint: 'f' } }]);
   }
