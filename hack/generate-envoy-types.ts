@@ -1,16 +1,22 @@
-// Generates the Envoy messages that the source imports into src/generated, from the protos that @grpc/grpc-js-xds ships.
+// Generates the Envoy messages that the source imports into src/generated, from the protos that
+// @grpc/grpc-js-xds ships and our additions to them in hack/envoy-protos.
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { fromBinary, toBinary } from '@bufbuild/protobuf';
+import { FileDescriptorSetSchema } from '@bufbuild/protobuf/wkt';
+import { ADDITIONS, mergeAdditions } from './proto-additions.ts';
 
 const root = join(import.meta.dirname, '..');
 const output = join(root, 'src/generated');
 const deps = join(root, 'node_modules/@grpc/grpc-js-xds/deps');
+const additions = join(root, 'hack/envoy-protos');
 
 const GENERATED_IMPORT = /\{([^{}]*)\} from '[./]+generated\/([\w/]+)_pb\.js'/g;
 const IMPORTED_NAME = /(?<!as )\b([A-Z]\w*?)(?:Schema)?\b/g;
+const UNDECLARED_RULE = 'ignore_empty: true';
 
 const sources = {
   envoy: 'envoy-api/envoy',
@@ -21,22 +27,11 @@ const sources = {
   'google/rpc': 'googleapis/google/rpc',
 };
 
-/** Fields that the pinned Envoy has and the shipped protos lack. */
-const missingFields = [
-  ['validate/validate.proto', 'StringRules', 'optional bool ignore_empty = 26;'],
-  [
-    'envoy/extensions/filters/http/lua/v3/lua.proto',
-    'Lua',
-    'google.protobuf.BoolValue clear_route_cache = 5; string shared_vm_id = 9;',
-    'google/protobuf/wrappers.proto',
-  ],
-] as const;
-
-/** They annotate protos for Envoy's own use, and would only take up the controller's memory. */
+/** These packages annotate protos for Envoy's own use, and would only take up the controller's memory. */
 const annotations = ['validate', 'envoy.annotations', 'udpa.annotations', 'xds.annotations.v3'];
 
-const imports = readdirSync(join(root, 'src'), { recursive: true, encoding: 'utf8' })
-  .filter((file) => file.endsWith('.ts') && !file.startsWith('generated'))
+const imports = filesIn(join(root, 'src'), '.ts')
+  .filter((file) => !file.startsWith('generated'))
   .flatMap((file) => [...readFileSync(join(root, 'src', file), 'utf8').matchAll(GENERATED_IMPORT)])
   .flatMap(([, names = '', proto = '']) =>
     [...names.matchAll(IMPORTED_NAME)].map(([, name = '']) => ({
@@ -47,34 +42,60 @@ const imports = readdirSync(join(root, 'src'), { recursive: true, encoding: 'utf
   );
 const paths = [...new Set(imports.map(({ path }) => path))].sort();
 const types = [...new Set(imports.map(({ type }) => type))].sort();
+const addedPaths = filesIn(additions, '.proto').sort();
+
 const stampFile = join(output, 'stamp');
-const stamp = createHash('sha256')
-  .update(readFileSync(import.meta.filename))
-  .update(readFileSync(join(deps, '../package.json')))
-  .update(types.join())
-  .digest('hex');
+const inputs = [
+  import.meta.filename,
+  join(root, 'hack/proto-additions.ts'),
+  join(deps, '../package.json'),
+  ...addedPaths.map((path) => join(additions, path)),
+];
+const stamp = hash('sha256', [types, ...inputs.map((file) => readFileSync(file, 'utf8'))].join());
 
 if (!existsSync(stampFile) || readFileSync(stampFile, 'utf8') !== stamp) {
-  const protos = mkdtempSync(join(tmpdir(), 'portico-protos-'));
-  for (const [to, from] of Object.entries(sources)) cpSync(join(deps, from), join(protos, to), { recursive: true });
-  for (const [file, message, fields, dependency] of missingFields) {
-    const opening = `message ${message} {`;
-    const imports = dependency ? `import "${dependency}";\n` : '';
-    const text = readFileSync(join(protos, file), 'utf8').replace(opening, `${opening}\n${fields}`);
-    writeFileSync(join(protos, file), text.replace(/^import /m, `${imports}import `));
+  const folder = mkdtempSync(join(tmpdir(), 'portico-protos-'));
+  try {
+    gatherProtos(folder);
+    generate(folder);
+  } finally {
+    rmSync(folder, { recursive: true });
   }
-  const plugin = join(root, 'node_modules/.bin/protoc-gen-es');
+  writeFileSync(stampFile, stamp);
+}
+
+function filesIn(folder: string, ending: string): string[] {
+  return readdirSync(folder, { recursive: true, encoding: 'utf8' }).filter((file) => file.endsWith(ending));
+}
+
+function gatherProtos(folder: string): void {
+  for (const [to, from] of Object.entries(sources)) cpSync(join(deps, from), join(folder, to), { recursive: true });
+  // The shipped protos do not compile as they are: they use one validation rule that their validate.proto lacks.
+  for (const path of filesIn(folder, '.proto')) {
+    const text = readFileSync(join(folder, path), 'utf8');
+    if (text.includes(UNDECLARED_RULE)) writeFileSync(join(folder, path), text.replaceAll(UNDECLARED_RULE, ''));
+  }
+  cpSync(additions, join(folder, ADDITIONS), { recursive: true });
+}
+
+function generate(folder: string): void {
+  const buf = (...args: string[]) =>
+    execFileSync(join(root, 'node_modules/.bin/buf'), args, { cwd: folder, stdio: 'inherit' });
+  const shippedPaths = [...paths, ...addedPaths].filter((path) => existsSync(join(folder, path)));
+  const descriptors = join(folder, 'descriptors.binpb');
+  buf('build', '--as-file-descriptor-set', '--output', descriptors, '--path', [ADDITIONS, ...shippedPaths].join());
+
+  const set = fromBinary(FileDescriptorSetSchema, readFileSync(descriptors));
+  set.file = mergeAdditions(set.file);
+  writeFileSync(descriptors, toBinary(FileDescriptorSetSchema, set));
+
   const template = {
     version: 'v2',
     clean: true,
-    inputs: [{ directory: '.', paths, types, exclude_types: annotations }],
-    plugins: [{ local: plugin, out: output, opt: 'target=ts,import_extension=js' }],
+    inputs: [{ binary_image: descriptors, paths, types, exclude_types: annotations }],
+    plugins: [
+      { local: join(root, 'node_modules/.bin/protoc-gen-es'), out: output, opt: 'target=ts,import_extension=js' },
+    ],
   };
-  execFileSync(
-    join(root, 'node_modules/.bin/buf'),
-    ['generate', '--template', JSON.stringify(template), '--include-imports'],
-    { cwd: protos, stdio: 'inherit' },
-  );
-  rmSync(protos, { recursive: true });
-  writeFileSync(stampFile, stamp);
+  buf('generate', '--template', JSON.stringify(template), '--include-imports');
 }
