@@ -100,6 +100,11 @@ export class GatewayStream {
     return states;
   }
 
+  /** The version of each resource of this type that the gateway holds, by name. */
+  held(type: ResourceType): ReadonlyMap<string, string> {
+    return this.#subscriptions.get(type)?.held ?? new Map();
+  }
+
   changed(type: ResourceType, name: string): void {
     const subscription = this.#subscriptions.get(type);
     if (!subscription?.wants(name)) return;
@@ -228,6 +233,7 @@ export class GatewayStream {
     const [first, second] = resources;
     if (error === undefined) {
       for (const { name } of resources) subscription.rejected.delete(name);
+      for (const { name, version } of resources) if (subscription.wants(name)) subscription.held.set(name, version);
     } else if (second) {
       // A NACK names no resource, so halve the response until it can mean only one.
       const half = resources.length >> 1;

@@ -40,6 +40,8 @@ const DELTA_ADS = {
 
 /** Delta ADS. It listens on nothing itself: whoever owns the socket decides on TLS, and on when to begin. */
 export class XdsServer {
+  /** While this is set, a gateway that connects with resources is refused, as they may be newer than this server's. */
+  servesOnlyEmptyGateways = false;
   readonly #options: XdsOptions;
   readonly #gateways = new Set<GatewayStream>();
   /** gRPC's own shutdown does not reach connections that were handed to it. */
@@ -79,9 +81,14 @@ export class XdsServer {
     for (const gateway of this.#gateways) gateway.advance();
   }
 
+  /** Ends every stream. The gateways keep what they hold, and connect again. */
+  disconnect(): void {
+    for (const connection of this.#connections) connection.destroy();
+  }
+
   close(): void {
     this.#server.forceShutdown();
-    for (const connection of this.#connections) connection.destroy();
+    this.disconnect();
     for (const gateway of this.#gateways) gateway.close();
   }
 
@@ -111,6 +118,10 @@ export class XdsServer {
     if (call.cancelled) return;
     call.on('end', leave).on('error', leave).on('cancelled', leave);
     call.on('data', (request: DeltaDiscoveryRequest) => {
+      if (this.servesOnlyEmptyGateways && Object.keys(request.initialResourceVersions).length > 0) {
+        call.emit('error', { code: status.UNAVAILABLE, details: 'this replica is behind another' });
+        return;
+      }
       if (!gateway) {
         const identity = { pod: pod ?? request.node?.id ?? call.getPeer(), envoyVersion: versionOf(request.node) };
         gateway = new GatewayStream({ ...identity, resources, lingerMs, events, write });

@@ -19,6 +19,8 @@ export class Subscription {
   readonly inFlight = new Map<string, Update>();
   /** Envoy's message for each resource whose newest version it refused. */
   readonly rejected = new Map<string, string>();
+  /** The version of each resource that the gateway holds: it has acknowledged it, or had it when it connected. */
+  readonly held: Map<string, string>;
   /** A wildcard's first request must be answered even if there is nothing to send. */
   answered: boolean;
   readonly #names = new Set<string>();
@@ -29,6 +31,7 @@ export class Subscription {
     this.wildcard = WILDCARD_TYPES.has(type);
     this.answered = !this.wildcard;
     this.#sent = new Map(Object.entries(first.initialResourceVersions));
+    this.held = new Map(this.#sent);
     for (const name of this.wildcard ? [...existing(), ...this.#sent.keys()] : first.resourceNamesSubscribe) {
       if (!this.wildcard) this.#names.add(name);
       this.stale.add(name);
@@ -65,6 +68,7 @@ export class Subscription {
 
   forget(name: string): void {
     this.#sent.delete(name);
+    this.held.delete(name);
     this.rejected.delete(name);
   }
 
