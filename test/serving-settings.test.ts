@@ -1,5 +1,8 @@
+import { join } from 'node:path';
 import test from 'ava';
+import { findInstallation } from '../src/controller/installation.ts';
 import { parseNetwork } from '../src/settings/network.ts';
+import { scratchFolder } from './support/command.ts';
 
 test("without its ConfigMaps, Serving's defaults hold", (t) => {
   t.deepEqual(parseNetwork(undefined, undefined), {
@@ -44,4 +47,18 @@ test('present spellings win over legacy ones', (t) => {
 test('only external domains are listed, in order', (t) => {
   const { domains } = parseNetwork(undefined, { 'b.test': '', _example: '', 'svc.cluster.local': '', 'a.test': '' });
   t.deepEqual(domains, ['a.test', 'b.test']);
+});
+
+test("a domain that starts with svc. is external, unless it is the cluster's own", (t) => {
+  const configDomain = { 'svc.example.com': '', 'svc.corp.internal': '' };
+  t.deepEqual(parseNetwork(undefined, configDomain).domains, ['svc.corp.internal', 'svc.example.com']);
+  t.deepEqual(parseNetwork(undefined, configDomain, 'corp.internal').domains, ['svc.example.com']);
+});
+
+test('the cluster domain comes from the first search entry that starts with svc.', async (t) => {
+  const search = 'search knative-serving.svc.corp.internal svc.corp.internal. corp.internal svc.example.com';
+  const folder = await scratchFolder(t, { 'resolv.conf': `# svc.comment\nnameserver 10.0.0.10\n${search}\n` });
+  const file = join(folder, 'resolv.conf');
+  t.like(await findInstallation({}, file), { clusterDomain: 'corp.internal' });
+  t.like(await findInstallation({ CLUSTER_DOMAIN: 'chosen.test' }, file), { clusterDomain: 'chosen.test' });
 });

@@ -112,7 +112,11 @@ export class Inputs {
   applyConfiguration(): void {
     const { facts } = this;
     const settings = this.#adjust(this.keeper.settings);
-    const network = parseNetwork(this.#servingConfig.get('config-network'), this.#servingConfig.get('config-domain'));
+    const network = parseNetwork(
+      this.#servingConfig.get('config-network'),
+      this.#servingConfig.get('config-domain'),
+      facts.installation.clusterDomain,
+    );
     this.pending.gateway = true;
     if (objectHash([settings, network]) === objectHash([facts.settings, facts.network])) return;
     facts.settings = settings;

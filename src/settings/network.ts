@@ -1,3 +1,4 @@
+import { DEFAULT_INSTALLATION } from '../objects/names.ts';
 import { parseBoolean } from './boolean.ts';
 import { normalizeHost } from './hostname.ts';
 
@@ -11,21 +12,22 @@ export interface Network {
   readonly systemInternalTls: boolean;
   readonly externalDomainTls: boolean;
   readonly externalScheme: string;
-  /** The external domains, sorted. */
+  /** The external domains, sorted. `svc.<cluster domain>` is not one: Serving makes its Routes cluster-local. */
   readonly domains: readonly string[];
 }
 
-/** These ConfigMaps are Serving's to refuse. We only have to read them as it does, legacy keys included. */
+/** Reads the two ConfigMaps as Serving does, legacy keys included. Serving's own webhook validates them. */
 export function parseNetwork(
   configNetwork: Record<string, string> | undefined,
   configDomain: Record<string, string> | undefined,
+  clusterDomain = DEFAULT_INSTALLATION.clusterDomain,
 ): Network {
   const present = (...keys: string[]) => keys.map((key) => configNetwork?.[key]).find((value) => value !== undefined);
   const text = (...keys: string[]) => present(...keys)?.trim() || undefined;
   const enabled = (...keys: string[]) => text(...keys)?.toLowerCase() === 'enabled';
   const domains = Object.keys(configDomain ?? {})
     .map(normalizeHost)
-    .filter((domain) => domain !== '' && !domain.startsWith('_') && !domain.startsWith('svc.'));
+    .filter((domain) => domain !== '' && !domain.startsWith('_') && domain !== `svc.${clusterDomain}`);
   return {
     ingressClass: text('ingress-class', 'ingress.class'),
     certificateClass:
