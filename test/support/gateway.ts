@@ -142,7 +142,13 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
         binary,
         xdsSocket,
         adminSocket,
-        args: ['--drain-time-s', String(drainSeconds), '--drain-strategy', 'immediate'],
+        args: [
+          '--drain-time-s',
+          String(drainSeconds),
+          '--drain-strategy',
+          'immediate',
+          '--reject-unknown-dynamic-fields',
+        ],
         onOutput: (output) => {
           gateway.accessLog += output;
         },
