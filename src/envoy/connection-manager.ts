@@ -12,8 +12,7 @@ import { authorizationFilters } from './authorization.ts';
 import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
 import { PROBE_HASH_FILTER, STAMP_FILTER } from './probe-filters.ts';
 import { responseRewriteFilter } from './response-rewrite.ts';
-import { ONE_TABLE } from './route-tables.ts';
-import { ROOT_SCOPE, SHARD_FILTER } from './shards.ts';
+import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';
 import { tracing } from './tracing.ts';
 import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
 
@@ -56,7 +55,7 @@ function routing(
   filters: Manager['httpFilters'] & {},
 ): Manager {
   const sharded = settings['route-shards'] > 0;
-  const mutations = [...early, ...(sharded ? [formatted(SHARD_HEADER, ROOT_SCOPE)] : [])].map((each) => mutation(each));
+  const mutations = [...early, ...(sharded ? [formatted(SHARD_HEADER, ROOT_KEY)] : [])].map((each) => mutation(each));
   return {
     routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
     earlyHeaderMutationExtensions: [extension('portico.listener', EarlyMutationSchema, { mutations })],
@@ -104,4 +103,9 @@ export function probeManager(settings: Settings) {
 /** Makes a gateway load a route table that no request can reach. */
 export function trialManager(table: string) {
   return networkFilter({ statPrefix: 'trial', routeSpecifier: fromTable(table), httpFilters: [ROUTER] });
+}
+
+/** Makes a gateway load the scopes and their tables, whether or not another listener uses them. */
+export function scopesManager() {
+  return networkFilter({ statPrefix: 'scopes', routeSpecifier: FROM_SHARDS, httpFilters: [ROUTER] });
 }

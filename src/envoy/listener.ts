@@ -7,8 +7,8 @@ import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listen
 import type { GatewayPorts } from '../objects/names.ts';
 import type { Settings } from '../settings/settings.ts';
 import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
-import { encode } from './resources.ts';
-import { chainMatcher, type ServerNames, useChain } from './server-names.ts';
+import { encode, type Resource, resourceOf } from './resources.ts';
+import { chainMatcher, type ServerName, useChain } from './server-names.ts';
 import { probeTls, serverTls } from './tls.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
 import { plugin, socketAddress } from './wire.ts';
@@ -22,6 +22,7 @@ export interface ListenerConfig {
 }
 
 export const PROBE_LISTENER = 'probe';
+export const TRIAL_LISTENER = 'trial';
 
 export function listenerName(side: Side, scheme: 'http' | 'https'): string {
   return `${side}-${scheme}`;
@@ -36,6 +37,11 @@ function bound(name: string, port: number, addresses: readonly string[]) {
     ...(address && { address }),
     additionalAddresses: others.map((each) => ({ address: each })),
   } satisfies MessageInitShape<typeof ListenerSchema>;
+}
+
+/** A listener that opens no socket. Envoy still wants an address that no other listener has. */
+export function unbound(name: string, port: number) {
+  return { name, address: socketAddress('192.0.2.1', port), bindToPort: false };
 }
 
 function proxyProtocol(side: Side, settings: Settings) {
@@ -54,27 +60,46 @@ export function plainListener(side: Side, { settings, ports, addresses }: Listen
   });
 }
 
-export function tlsListener(
-  side: Side,
-  names: ServerNames,
-  defaultSecret: string | undefined,
-  { settings, ports, addresses }: ListenerConfig,
-): Uint8Array {
+/** What a TLS listener is made from. */
+export interface TlsListenerParts {
+  readonly side: Side;
+  readonly entries: readonly ServerName[];
+  readonly defaultSecret: string | undefined;
+  readonly config: ListenerConfig;
+}
+
+export function tlsListener(parts: TlsListenerParts): Uint8Array {
+  const { ports, addresses } = parts.config;
+  const port = parts.side === 'external' ? ports.https : ports.localHttps;
+  return encode(ListenerSchema, { ...bound(listenerName(parts.side, 'https'), port, addresses), ...tlsFields(parts) });
+}
+
+/**
+ * A TLS listener that serves nobody, to learn whether a gateway would refuse these parts. Its default chain names a
+ * secret that does not exist. That tries the settings even without entries, and it keeps the listener warming, so
+ * that Envoy drops it at once and does not drain it.
+ */
+export function trialListener(parts: TlsListenerParts): Resource {
+  const fields = tlsFields({ ...parts, defaultSecret: 'no-such-secret' });
+  return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
+}
+
+function tlsFields({ side, entries, defaultSecret, config: { settings } }: TlsListenerParts) {
   const filters = [trafficManager(side, 'https', settings)];
-  const secrets = [...new Set([...names.secrets(), ...(defaultSecret ? [defaultSecret] : [])])].sort();
-  return encode(ListenerSchema, {
-    ...bound(listenerName(side, 'https'), side === 'external' ? ports.https : ports.localHttps, addresses),
+  const secrets = new Set(entries.map(([, secret]) => secret));
+  if (defaultSecret) secrets.add(defaultSecret);
+  return {
     listenerFilters: [
       ...proxyProtocol(side, settings),
       plugin('envoy.filters.listener.tls_inspector', TlsInspectorSchema, {}),
     ],
-    filterChains: secrets.map((name) => ({
+    filterChains: [...secrets].sort().map((name) => ({
       name,
       filters,
       transportSocket: serverTls(name, settings['cipher-suites']),
     })),
-    filterChainMatcher: chainMatcher(names, defaultSecret),
-  });
+    filterChainMatcher: chainMatcher(entries, defaultSecret),
+  };
 }
 
 export function probeListener({ settings, ports, addresses }: ListenerConfig): Uint8Array {

@@ -36,15 +36,23 @@ type Build = () => Uint8Array;
 /** What every gateway should have, already encoded. */
 export class Resources {
   readonly #byType = new Map<ResourceType, Map<string, Resource | Build>>();
+  readonly #unlisted = new Set<string>();
   readonly #observers = new Set<(type: ResourceType, name: string) => void>();
 
   /** A function is not called until somebody wants the bytes, so a burst of changes builds a large resource once. */
   set(type: ResourceType, name: string, content: Uint8Array | Build): void {
     const next = typeof content === 'function' ? content : resourceOf(name, content);
     const known = this.#of(type).get(name);
+    this.#unlisted.delete(`${type} ${name}`);
     if (typeof next === 'object' && typeof known === 'object' && next.version === known.version) return;
     this.#of(type).set(name, next);
     this.#announce(type, name);
+  }
+
+  /** Sets a resource that is no part of the configuration, but that a gateway gets if it asks for it by name. */
+  setUnlisted(type: ResourceType, name: string, build: Build): void {
+    this.set(type, name, build);
+    this.#unlisted.add(`${type} ${name}`);
   }
 
   delete(type: ResourceType, name: string): void {
@@ -60,7 +68,7 @@ export class Resources {
   }
 
   names(type: ResourceType): string[] {
-    return [...this.#of(type).keys()];
+    return [...this.#of(type).keys()].filter((name) => !this.#unlisted.has(`${type} ${name}`));
   }
 
   /** Returns the function that ends the observation. */

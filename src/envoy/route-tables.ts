@@ -1,10 +1,17 @@
 import { ANY_HOST, type Rule, type Section } from '../routing/rule.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import type { Resources } from './resources.ts';
-import { ROOT_SCOPE, rootTable, scope, shardOfHost, shardOfMount, shardTableName } from './shards.ts';
+import {
+  type Layout,
+  ONE_TABLE,
+  ROOT_TABLE,
+  rootTable,
+  scope,
+  shardOfHost,
+  shardOfMount,
+  tableNames,
+} from './shards.ts';
 import { mountBranch, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
-
-export const ONE_TABLE = 'routes';
 
 /** Hosts with the same rules share a virtual host: a Service's three cluster-local names cost Envoy one. */
 interface Group {
@@ -15,7 +22,7 @@ interface Group {
 }
 
 interface Table {
-  readonly name: string;
+  name: string;
   readonly groups: Map<string, Group>;
   /** Encoded branches by shared host, then by prefix. */
   readonly mounts: Map<string, Map<string, Uint8Array>>;
@@ -33,19 +40,27 @@ export class RouteTables {
   constructor(resources: Resources, shards: number) {
     this.shards = shards;
     this.#resources = resources;
-    const names = shards === 0 ? [ONE_TABLE] : Array.from({ length: shards }, (_, index) => shardTableName(index));
-    this.#tables = names.map((name) => ({ name, groups: new Map(), mounts: new Map() }));
-    for (const table of this.#tables) this.#publish(table);
-    if (shards === 0) return;
-    for (const key of [ROOT_SCOPE, ...names.keys()]) resources.set('scopes', shardTableName(key), scope(key));
+    this.#tables = tableNames({ shards, sharedHosts: [] }).map((name) => ({
+      name,
+      groups: new Map(),
+      mounts: new Map(),
+    }));
+    resources.set('scopes', ROOT_TABLE, scope(ROOT_TABLE));
+    this.#publishLayout({ shards, sharedHosts: [] });
   }
 
+  /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
   setSharedHosts(sharedHosts: readonly SharedHost[]): void {
-    if (this.shards > 0) this.#resources.set('routes', shardTableName(ROOT_SCOPE), rootTable(this.shards, sharedHosts));
+    const layout = { shards: this.shards, sharedHosts };
+    const names = tableNames(layout);
+    if (names[0] === this.#tables[0]?.name) return;
+    this.withdraw();
+    for (const [index, name] of names.entries()) this.#table(() => index).name = name;
+    this.#publishLayout(layout);
   }
 
   withdraw(): void {
-    for (const name of [shardTableName(ROOT_SCOPE), ...this.#tables.map((table) => table.name)]) {
+    for (const { name } of this.#tables) {
       this.#resources.delete('routes', name);
       this.#resources.delete('scopes', name);
     }
@@ -99,22 +114,37 @@ export class RouteTables {
     return table;
   }
 
+  #publishLayout(layout: Layout): void {
+    this.#resources.set('routes', ROOT_TABLE, rootTable(layout));
+    for (const table of this.#tables) {
+      this.#resources.set('scopes', table.name, scope(table.name));
+      this.#publish(table);
+    }
+  }
+
   #publish(table: Table): void {
-    this.#resources.set('routes', table.name, () => this.#assemble(table));
+    this.#resources.set('routes', table.name, () => this.#assemble(table.name, [table]));
+    if (this.shards === 0) return;
+    // A listener from before the shards serves its open connections for a while, and needs current routes for them.
+    this.#resources.setUnlisted('routes', ONE_TABLE, () => this.#assemble(ONE_TABLE, this.#tables));
   }
 
   /** Sorted, so that every replica builds the same bytes whatever order its events came in. */
-  #assemble({ name, groups, mounts }: Table): Uint8Array {
-    const plain = inKeyOrder(groups).map((group) => {
+  #assemble(name: string, tables: readonly Table[]): Uint8Array {
+    const groups = tables.flatMap((table) => inKeyOrder(table.groups));
+    const plain = groups.map((group) => {
       group.bytes ??= plainVirtualHost(group.hosts, group.rules);
       return group.bytes;
     });
-    const special = [...new Set([...this.#everywhere.keys(), ...mounts.keys()])].sort().map((host) => {
+    const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
+    const special = [...new Set([...this.#everywhere.keys(), ...mounted])].sort().map((host) => {
       const rules = this.#everywhere.get(host) ?? [];
       if (host === ANY_HOST) return [plainVirtualHost([host], rules)];
-      return sharedVirtualHost(host, inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()), rules);
+      const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
+      return sharedVirtualHost(host, branches, rules);
     });
-    return routeTable(name, [plain, ...special], this.shards > 0);
+    // A listener that was made for shards may use any table, the single one too.
+    return routeTable(name, [plain, ...special], true);
   }
 }
 

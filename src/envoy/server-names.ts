@@ -10,7 +10,8 @@ import type { Served } from '../routing/tls-contest.ts';
 import { extension } from './wire.ts';
 
 type Matcher = MessageInitShape<typeof MatcherSchema>;
-type Entry = readonly [name: string, secret: string];
+/** A host or a wildcard, and the Secret that it is served with. */
+export type ServerName = readonly [name: string, secret: string];
 
 /** Envoy limits the size of a regular expression. The hosts of a deeper wildcard are listed one by one. */
 const MAX_WILDCARD_LABELS = 10;
@@ -20,7 +21,7 @@ const SNI = extension('sni', ServerNameInputSchema, {});
 /** The hosts under one wildcard share one entry, so that a new Service there does not change the listener. */
 export class ServerNames {
   readonly #keyByHost = new Map<string, string>();
-  readonly #entries = new Map<string, { readonly entry: Entry; hosts: number }>();
+  readonly #entries = new Map<string, { readonly entry: ServerName; hosts: number }>();
 
   get isEmpty(): boolean {
     return this.#entries.size === 0;
@@ -29,7 +30,7 @@ export class ServerNames {
   /** Returns whether the entries have changed. */
   set(host: string, served: Served | undefined): boolean {
     const wildcard = served?.wildcard && labelsIn(host) <= MAX_WILDCARD_LABELS ? served.wildcard : undefined;
-    const entry: Entry | undefined = served && [wildcard ?? host, served.secret];
+    const entry: ServerName | undefined = served && [wildcard ?? host, served.secret];
     const [before, after] = [this.#keyByHost.get(host), entry?.join(' ')];
     if (before === after) return false;
 
@@ -45,7 +46,7 @@ export class ServerNames {
   }
 
   /** Sorted, so that every replica builds the same bytes. */
-  entries(): Entry[] {
+  entries(): ServerName[] {
     return [...this.#entries].sort(BY_KEY).map(([, { entry }]) => entry);
   }
 
@@ -59,8 +60,7 @@ export function useChain(name: string) {
 }
 
 /** An exact name, else a wildcard, else the default. A chain is named for its Secret. */
-export function chainMatcher(names: ServerNames, defaultSecret: string | undefined): Matcher {
-  const entries = names.entries();
+export function chainMatcher(entries: readonly ServerName[], defaultSecret: string | undefined): Matcher {
   const wildcards = entries.filter(([name]) => name.startsWith('*.'));
   const exact = entries.filter(([name]) => !name.startsWith('*.'));
 

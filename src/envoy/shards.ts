@@ -1,5 +1,9 @@
 // Envoy rebuilds a whole route table on any change to it. With `route-shards` a request first meets a stub table whose
 // Lua names its shard. `shardOf` and that script must agree.
+//
+// The stub exists without shards too, and then names the single table. So a listener that was made for shards works
+// under any layout, and a change of layout is one change of the stub, which a gateway makes in an instant.
+import { hash } from 'node:crypto';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
@@ -8,14 +12,33 @@ import { SHARD_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
 import { inlineText, pack, plugin } from './wire.ts';
 
-export const ROOT_SCOPE = 'root';
+export const ONE_TABLE = 'routes';
+export const ROOT_TABLE = 'shard-root';
+export const ROOT_KEY = 'root';
 const FILTER = 'portico.shard';
 const MODULUS = 1_000_003;
 
+/** All that decides which table a request is looked up in. */
+export interface Layout {
+  readonly shards: number;
+  readonly sharedHosts: readonly Pick<SharedHost, 'host' | 'depth'>[];
+}
+
+/** No two layouts have a shard's name in common, so a gateway can load the next one while it serves the present one. */
+export function tableNames(layout: Layout): string[] {
+  if (layout.shards === 0) return [ONE_TABLE];
+  const prefix = shardPrefix(layout);
+  return Array.from({ length: layout.shards }, (_, index) => prefix + index);
+}
+
+function shardPrefix(layout: Layout): string {
+  return `shard-${hash('sha256', `${layout.shards} ${luaDepths(layout)}`).slice(0, 8)}-`;
+}
+
 /** A sum does not depend on order, so /shop/cart shares a shard with cart.shop and all that Service's other hosts. */
 function shardOf(words: readonly string[], count: number): number {
-  const hash = (word: string) => Buffer.from(word).reduce((sum, byte) => (sum * 131 + byte) % MODULUS, 0);
-  return words.reduce((sum, word) => sum + hash(word), 0) % count;
+  const hashOf = (word: string) => Buffer.from(word).reduce((sum, byte) => (sum * 131 + byte) % MODULUS, 0);
+  return words.reduce((sum, word) => sum + hashOf(word), 0) % count;
 }
 
 export function shardOfHost(host: string, count: number): number {
@@ -27,9 +50,22 @@ export function shardOfMount(prefix: string, count: number): number {
 }
 
 /** Host names are letters, digits, "-" and ".", so they need no escaping here. */
-function script(count: number, sharedHosts: readonly SharedHost[]): string {
+function luaDepths({ sharedHosts }: Layout): string {
+  const fields = sharedHosts.map(({ host, depth }) => `["${host}"] = ${depth}`);
+  return `{ ${fields.sort().join(', ')} }`;
+}
+
+const ONE_TABLE_SCRIPT = `
+function envoy_on_request(handle)
+  handle:headers():replace("${SHARD_HEADER}", "${ONE_TABLE}")
+end
+`;
+
+function script(layout: Layout): string {
   return `
-local depths = { ${sharedHosts.map(({ host, depth }) => `["${host}"] = ${depth}`).join(', ')} }
+local depths = ${luaDepths(layout)}
+local names = {}
+for index = 0, ${layout.shards - 1} do names[index] = "${shardPrefix(layout)}" .. index end
 local byte = string.byte
 
 local function shard(text, from, separator, words)
@@ -45,7 +81,7 @@ local function shard(text, from, separator, words)
       hash = (hash * 131 + code) % ${MODULUS}
     end
   end
-  return (total + hash) % ${count}
+  return names[(total + hash) % ${layout.shards}]
 end
 
 function envoy_on_request(handle)
@@ -64,27 +100,25 @@ end
 
 export const SHARD_FILTER = plugin(FILTER, LuaSchema, { clearRouteCache: true });
 
-export function rootTable(count: number, sharedHosts: readonly SharedHost[]): Uint8Array {
-  const value = inlineText(script(count, sharedHosts));
+/** The stub table, which sends each request on to a table of this layout. */
+export function rootTable(layout: Layout): Uint8Array {
+  const value = inlineText(layout.shards === 0 ? ONE_TABLE_SCRIPT : script(layout));
   const stub = {
     match: { pathSpecifier: { case: 'prefix', value: '' } },
     action: { case: 'directResponse', value: { status: 404 } },
     typedPerFilterConfig: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value } }) },
   } as const;
   return encode(RouteConfigurationSchema, {
-    name: shardTableName(ROOT_SCOPE),
-    virtualHosts: [{ name: ROOT_SCOPE, domains: ['*'], routes: [stub] }],
+    name: ROOT_TABLE,
+    virtualHosts: [{ name: ROOT_KEY, domains: ['*'], routes: [stub] }],
   });
 }
 
-export function shardTableName(key: string | number): string {
-  return `shard-${key}`;
-}
-
-export function scope(key: string | number): Uint8Array {
+/** A scope has the name of its table. That name is also its key, for all tables but the root. */
+export function scope(table: string): Uint8Array {
   return encode(ScopedRouteConfigurationSchema, {
-    name: shardTableName(key),
-    routeConfigurationName: shardTableName(key),
-    key: { fragments: [{ type: { case: 'stringKey', value: String(key) } }] },
+    name: table,
+    routeConfigurationName: table,
+    key: { fragments: [{ type: { case: 'stringKey', value: table === ROOT_TABLE ? ROOT_KEY : table } }] },
   });
 }

@@ -10,7 +10,7 @@ import {
 } from '../generated/envoy/extensions/transport_sockets/tls/v3/tls_pb.js';
 import type { KeyPair } from '../pki/key-pair.ts';
 import { encode } from './resources.ts';
-import { exactly, FROM_ADS, inlineText, plugin } from './wire.ts';
+import { exactly, FROM_ADS, FROM_ADS_OR_WAIT, inlineText, plugin } from './wire.ts';
 
 const TLS = 'envoy.transport_sockets.tls';
 /** Where the official image keeps its roots. */
@@ -19,6 +19,7 @@ const SYSTEM_ROOTS = '/etc/ssl/certs/ca-certificates.crt';
 /** SDS names that are no Kubernetes Secret's: those all have a slash. */
 export const SECRETS = {
   probeServer: 'probe-server',
+  startup: 'startup',
   controllerTrust: 'controller-trust',
   knativeTrust: 'knative-trust',
   authorizationTrust: 'authorization-trust',
@@ -57,6 +58,11 @@ export function probeTls() {
       validationContextType: { case: 'validationContextSdsSecretConfig', value: bySds(SECRETS.controllerTrust) },
     },
   });
+}
+
+export function startupTls() {
+  const secret = { name: SECRETS.startup, sdsConfig: FROM_ADS_OR_WAIT };
+  return plugin(TLS, DownstreamTlsContextSchema, { commonTlsContext: { tlsCertificateSdsSecretConfigs: [secret] } });
 }
 
 export interface Peer {

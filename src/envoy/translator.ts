@@ -13,11 +13,14 @@ import {
   plainListener,
   probeListener,
   type Side,
+  type TlsListenerParts,
   tlsListener,
 } from './listener.ts';
+import { ListenerHistory } from './listener-history.ts';
 import { Resources } from './resources.ts';
 import { RouteTables } from './route-tables.ts';
 import { ServerNames } from './server-names.ts';
+import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
 import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
 import { traceCollector } from './tracing.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
@@ -25,7 +28,7 @@ import { TRIAL_TABLE, trialTable } from './trial-table.ts';
 /** All that a gateway needs besides the routing table. */
 export interface GatewayConfig extends ListenerConfig {
   readonly preferIpv6: boolean;
-  /** Without one there is no probe listener. */
+  /** Without one there is no probe listener, and no startup listener. */
   readonly identity: Identity | undefined;
   /** Secrets that are known to be good. */
   readonly defaultSecrets: Readonly<Record<Side, string | undefined>>;
@@ -47,6 +50,7 @@ const SIDES = [
 /** Keeps Envoy's resources in step with the routing table. */
 export class Translator {
   readonly resources = new Resources();
+  readonly listenerHistory = new ListenerHistory();
   readonly #sources: Sources;
   readonly #clusters: BackendClusters;
   readonly #serverNames = { external: new ServerNames(), local: new ServerNames() };
@@ -85,6 +89,16 @@ export class Translator {
     if (pair) this.resources.set('secrets', secret, certificateSecret(secret, pair));
   }
 
+  /** What the TLS listener of this name is made from at present. Other listeners have no such parts. */
+  tlsListenerParts(name: string): TlsListenerParts | undefined {
+    const [side] = SIDES.find(([each]) => listenerName(each, 'https') === name) ?? [];
+    return side && this.#config && this.#partsOf(side, this.#config);
+  }
+
+  #partsOf(side: Side, config: GatewayConfig): TlsListenerParts {
+    return { side, entries: this.#serverNames[side].entries(), defaultSecret: config.defaultSecrets[side], config };
+  }
+
   #configure(config: GatewayConfig): void {
     const { resources } = this;
     const { settings, identity, preferIpv6 } = config;
@@ -117,6 +131,8 @@ export class Translator {
     if (!identity) return;
     resources.set('secrets', SECRETS.probeServer, certificateSecret(SECRETS.probeServer, identity.probe));
     resources.set('listeners', PROBE_LISTENER, probeListener(config));
+    resources.set('listeners', STARTUP_LISTENER, startupListener());
+    resources.set('secrets', SECRETS.startup, certificateSecret(SECRETS.startup, identity.probe));
   }
 
   #publishTlsListener(side: Side): void {
@@ -130,9 +146,14 @@ export class Translator {
     for (const secret of before) if (!this.#servedSecrets.has(secret)) this.resources.delete('secrets', secret);
 
     const name = listenerName(side, 'https');
-    const names = this.#serverNames[side];
-    const fallback = config.defaultSecrets[side];
-    if (names.isEmpty && !fallback) this.resources.delete('listeners', name);
-    else this.resources.set('listeners', name, () => tlsListener(side, names, fallback, config));
+    if (this.#serverNames[side].isEmpty && !config.defaultSecrets[side]) this.resources.delete('listeners', name);
+    else this.resources.set('listeners', name, () => this.#buildTlsListener(side, config));
+  }
+
+  #buildTlsListener(side: Side, config: GatewayConfig): Uint8Array {
+    const parts = this.#partsOf(side, config);
+    const listener = tlsListener(parts);
+    this.listenerHistory.record(listener, parts.entries);
+    return listener;
   }
 }

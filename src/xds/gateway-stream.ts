@@ -1,8 +1,13 @@
 // A route must never name a cluster that its gateway lacks. So changes go out in rounds: clusters and their endpoints,
-// the ACK, listeners and routes, the ACK. Only then do the clusters that fell out of use begin to retire.
+// the ACK, listeners and routes, the ACK, and the closing steps. Only then do the clusters that fell out of use begin
+// to retire.
 import { loadAssignment } from '../envoy/cluster.ts';
 import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
+import { ROOT_TABLE } from '../envoy/shards.ts';
+import { STARTUP_LISTENER } from '../envoy/startup-listener.ts';
+import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
+import { ClosingSteps } from './closing-steps.ts';
 import { Retirement } from './retirement.ts';
 import { Subscription, type Update } from './subscription.ts';
 
@@ -59,6 +64,7 @@ export class GatewayStream {
   readonly #options: StreamOptions;
   readonly #retirement: Retirement;
   readonly #subscriptions = new Map<ResourceType, Subscription>();
+  readonly #closingSteps: ClosingSteps;
   readonly #trials = new Map<string, (message: string | undefined) => void>();
   /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
   readonly #promised = new Map<string, Resource | undefined>();
@@ -70,6 +76,7 @@ export class GatewayStream {
   constructor(options: StreamOptions) {
     this.#options = options;
     this.#retirement = new Retirement(options.lingerMs, (names) => this.#removeClusters(names));
+    this.#closingSteps = new ClosingSteps(options.resources, this.#subscriptions);
     this.pod = options.pod;
     this.envoyVersion = options.envoyVersion;
   }
@@ -92,10 +99,11 @@ export class GatewayStream {
       const held = this.#round?.routing.some(
         ([other, update]) => other === subscription && update.resources.length > 0,
       );
+      const waiting = held || (type === 'routes' && this.#closingSteps.changingLayout);
       states[type] =
         rejected.size > 0
           ? { state: 'rejected', rejected: Object.fromEntries(rejected) }
-          : { state: stale.size > 0 || inFlight.size > 0 || held ? 'pending' : 'in sync' };
+          : { state: stale.size > 0 || inFlight.size > 0 || waiting ? 'pending' : 'in sync' };
     }
     return states;
   }
@@ -126,8 +134,20 @@ export class GatewayStream {
   /** Has the gateway load a table that serves nobody. Resolves to its objection, if it has one. */
   trial(table: Resource): Promise<string | undefined> {
     if (!this.#subscriptions.get('routes')?.wants(table.name)) return Promise.resolve(undefined);
+    return this.#try('routes', { resources: [table], removed: [] });
+  }
+
+  /** Has the gateway load a listener that serves nobody, and drop it again. Resolves to its objection, if it has one. */
+  async trialListener(listener: Resource): Promise<string | undefined> {
+    const objection = await this.#try('listeners', { resources: [listener], removed: [] });
+    await this.#try('listeners', { resources: [], removed: [listener.name] });
+    return objection;
+  }
+
+  #try(type: ResourceType, update: Update): Promise<string | undefined> {
+    if (!this.#subscriptions.has(type)) return Promise.resolve(undefined);
     const nonce = String(++this.#nonce);
-    this.#options.write('routes', nonce, { resources: [table], removed: [] });
+    this.#options.write(type, nonce, update);
     return new Promise((resolve) => this.#trials.set(nonce, resolve));
   }
 
@@ -140,6 +160,8 @@ export class GatewayStream {
   /** Sends whatever may be sent now. */
   advance(): void {
     while (!ROUND_TYPES.some((type) => this.#subscriptions.get(type)?.inFlight.size) && this.#step());
+    // Only a closing step sends the startup secret.
+    this.#subscriptions.get('secrets')?.stale.delete(SECRETS.startup);
     for (const type of ['endpoints', 'secrets'] as const) {
       const subscription = this.#subscriptions.get(type);
       if (!subscription || subscription.inFlight.size > 0) continue;
@@ -147,6 +169,8 @@ export class GatewayStream {
       const { resources } = subscription.takeStale((name) => this.#current(subscription, name));
       this.#send(subscription, { resources, removed: [] });
     }
+    const startupStep = this.#closingSteps.startupStep();
+    if (startupStep) this.#send(...startupStep);
   }
 
   #current(subscription: Subscription, name: string): Resource | undefined {
@@ -164,8 +188,13 @@ export class GatewayStream {
       for (const [subscription, update] of round.routing.splice(0)) this.#sendRouting(subscription, update);
       return true;
     }
+    const closingStep = this.#closingSteps.nextLayoutStep();
+    if (closingStep) {
+      this.#send(...closingStep);
+      return true;
+    }
     this.#round = undefined;
-    if (round.whole && !this.#refuses('routes')) this.#retirement.begin();
+    if (round.whole && !this.#refuses('routes') && !this.#closingSteps.changingLayout) this.#retirement.begin();
     if (round.whole && !this.#refuses('listeners') && !this.#refuses('clusters')) this.#acceptedUpTo = round.began;
     this.#options.events.acknowledged(this, round);
     return true;
@@ -194,6 +223,8 @@ export class GatewayStream {
     }
     this.#send(clusters, { resources: fresh, removed: [] });
 
+    // Only a closing step sends the root table.
+    this.#subscriptions.get('routes')?.stale.delete(ROOT_TABLE);
     // Routes are taken now: by the time of the ACK, newer ones may name clusters that have not been sent.
     const routing = ROUTING_TYPES.flatMap((type): [Subscription, Update][] => {
       const subscription = this.#subscriptions.get(type);
@@ -206,13 +237,19 @@ export class GatewayStream {
     return true;
   }
 
-  #sendRouting(subscription: Subscription, update: Update): void {
-    if (subscription.wildcard) {
-      this.#send(subscription, update);
-      return;
+  #sendRouting(subscription: Subscription, { resources, removed }: Update): void {
+    if (subscription.type === 'routes') {
+      // One table to a response, because a bad one would block the others.
+      for (const table of resources) this.#send(subscription, { resources: [table], removed: [] });
+    } else if (subscription.type === 'scopes') {
+      // A closing step removes scopes.
+      this.#send(subscription, { resources, removed: [] });
+    } else {
+      // The startup listener goes ahead alone, because Envoy may refuse a whole response for one listener in it.
+      const startup = resources.filter(({ name }) => name === STARTUP_LISTENER);
+      if (startup.length > 0) this.#send(subscription, { resources: startup, removed: [] });
+      this.#send(subscription, { resources: resources.filter(({ name }) => name !== STARTUP_LISTENER), removed });
     }
-    // One table to a response, because a bad one would block the others.
-    for (const table of update.resources) this.#send(subscription, { resources: [table], removed: [] });
   }
 
   #send(subscription: Subscription, update: Update): void {

@@ -48,6 +48,7 @@ export class Subscription {
     }
     for (const name of resourceNamesSubscribe) {
       this.#names.add(name);
+      this.held.delete(name);
       this.resend(name);
     }
   }
@@ -58,6 +59,21 @@ export class Subscription {
 
   has(name: string): boolean {
     return this.#sent.has(name);
+  }
+
+  sentNames(): string[] {
+    return [...this.#sent.keys()];
+  }
+
+  /** Whether the gateway wants this resource, and has not been sent this version of it. */
+  lacks({ name, version }: Resource): boolean {
+    return this.wants(name) && this.#sent.get(name) !== version;
+  }
+
+  /** Takes one resource out of turn. It then counts as sent. */
+  take(resource: Resource): Update {
+    this.#sent.set(resource.name, resource.version);
+    return { resources: [resource], removed: [] };
   }
 
   resend(name: string): void {

@@ -1,0 +1,50 @@
+import test from 'ava';
+import { findRefusedServerNames } from '../src/reconciler/listener-culprits.ts';
+import { site, startTlsGateway } from './support/tls-gateway.ts';
+import { XdsRelay } from './support/xds-relay.ts';
+
+/** A gateway that serves old.test, and whose refusals are left to the test to look into. */
+async function relayed(t) {
+  const relay = new XdsRelay();
+  const gateway = await startTlsGateway(t, { intercept: relay.intercept(t) });
+  const host = async (name) => [
+    await gateway.secret(`shop/${name}`, `${name}.test`),
+    site(`shop/${name}`, `${name}.test`, name),
+  ];
+  await gateway.apply(await host('old'));
+  await gateway.ready('shop/old');
+  const { translator, xds } = gateway.reconciler;
+  /** Gives the translator server names that no KIngress has, so that no remedy takes them away again. */
+  const serve = (names) => {
+    const tls = new Map(names.map((name) => [`${name}.test`, { ExternalIP: { secret: `shop/${name}` } }]));
+    translator.apply({ sections: [], tls }, undefined);
+  };
+  const search = () => findRefusedServerNames(xds.gateways[0], translator, 'external-https');
+  return { relay, gateway, serve, search };
+}
+
+/** Protobuf refuses a string that is not UTF-8. */
+const spoil = (...names) => ({ listeners: Object.fromEntries(names.map((name) => [name, `\xff${name.slice(1)}`])) });
+
+test('refused server names are found among many, and names that the gateway holds are not suspected', async (t) => {
+  const { relay, gateway, serve, search } = await relayed(t);
+  relay.damage = spoil('new3.test', 'shop/new7', 'old.test');
+  serve(Array.from({ length: 10 }, (_, index) => `new${index}`));
+  const { baselineRefused, culprits } = await search();
+  t.false(baselineRefused);
+  t.deepEqual(
+    culprits.map(({ side, name, secret }) => `${side} ${name} ${secret}`),
+    ['external new3.test shop/new3', 'external new7.test shop/new7'],
+  );
+  t.regex(culprits[0].message, /\w/);
+  t.is(await gateway.presented('old.test'), 'shop/old');
+  t.regex(await gateway.admin('/stats?filter=total_listeners_warming'), /: 0/);
+  t.notRegex(await gateway.admin('/listeners'), /trial/);
+});
+
+test('a fault that every TLS chain has is blamed on no server name', async (t) => {
+  const { relay, serve, search } = await relayed(t);
+  relay.damage = { listeners: { DownstreamTlsContext: 'DownstreamTlsContexX' } };
+  serve(['new']);
+  t.deepEqual(await search(), { baselineRefused: true, culprits: [] });
+});
