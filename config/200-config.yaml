@@ -136,6 +136,24 @@ data:
     #   stream-idle-timeout: "5m"
     stream-idle-timeout: "0s"
 
+    # End a request whose headers are not complete this long after their first
+    # byte. The body may take any time. 0s never does.
+    # Takes a Go duration.
+    request-headers-timeout: "20s"
+
+    # The most that a request's line and headers may take together, in KiB. A
+    # larger request gets 431, or in HTTP/2 a reset.
+    # Takes a whole number from 64 to 8192.
+    max-request-headers-kb: "128"
+
+    # The protocols that a client and a backend may switch to with Upgrade. An
+    # offer of any other is ignored, and the request is served as plain HTTP.
+    # After a switch the gateway no longer sees requests, so it cannot authorize
+    # or log them.
+    # Takes up to 8 protocols separated by commas, or none. For example:
+    #   upgrade-protocols: "websocket, spdy/3.1"
+    upgrade-protocols: "websocket"
+
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.
     # Takes true or false.

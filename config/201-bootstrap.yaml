@@ -150,7 +150,10 @@ data:
     memory_allocator_manager: {bytes_to_release: 31457280, memory_release_interval: 1s}
 
     overload_manager:
-      refresh_interval: 0.25s
+      # A worker resets at most 50 streams each time, so this sets how fast memory can be won back.
+      refresh_interval: 0.05s
+      # Streams that buffer 4 KiB or more are ranked by size, in eight classes. The last is that of 512 KiB and more.
+      buffer_factory_config: {minimum_account_to_track_power_of_two: 12}
       resource_monitors:
         - name: envoy.resource_monitors.fixed_heap
           typed_config:
@@ -162,6 +165,11 @@ data:
             "@type": type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
             max_active_downstream_connections: 50000
       actions:
+        # The higher the pressure, the more classes of HTTP/2 streams are reset, beginning with the largest.
+        - name: envoy.overload_actions.reset_high_memory_stream
+          triggers:
+            - name: envoy.resource_monitors.fixed_heap
+              scaled: {scaling_threshold: 0.7, saturation_threshold: 1}
         - name: envoy.overload_actions.shrink_heap
           triggers: [{name: envoy.resource_monitors.fixed_heap, threshold: {value: 0.9}}]
         - name: envoy.overload_actions.disable_http_keepalive

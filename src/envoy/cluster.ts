@@ -6,34 +6,29 @@ import {
   ClusterSchema,
 } from '../generated/envoy/config/cluster/v3/cluster_pb.js';
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
-import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import type { Endpoint } from '../routing/endpoints.ts';
 import type { Backend } from '../routing/rule.ts';
+import { CONNECTION_BUFFER_BYTES } from './flow-control.ts';
 import { METADATA } from './headers.ts';
 import { encode } from './resources.ts';
+import { SPEAK_HTTP1, SPEAK_HTTP2 } from './server-protocols.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
-import { FROM_ADS, pack, socketAddress } from './wire.ts';
+import { FROM_ADS, socketAddress } from './wire.ts';
 
-/** Envoy's default is 1,024 of each; queueing and shedding are Knative's own business. */
+/** Envoy allows 1,024 of each by default, and 3 retries. Queueing and shedding are Knative's own business. */
 const UNLIMITED = 1_000_000_000;
-
-const SPEAK_HTTP2 = {
-  [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
-    upstreamProtocolOptions: {
-      case: 'explicitHttpConfig',
-      value: { protocolConfig: { case: 'http2ProtocolOptions', value: {} } },
-    },
-  }),
-};
 
 function common(name: string, http2: boolean) {
   return {
     name,
     connectTimeout: { seconds: 5n },
     circuitBreakers: {
-      thresholds: [{ maxConnections: UNLIMITED, maxPendingRequests: UNLIMITED, maxRequests: UNLIMITED }],
+      thresholds: [
+        { maxConnections: UNLIMITED, maxPendingRequests: UNLIMITED, maxRequests: UNLIMITED, maxRetries: UNLIMITED },
+      ],
     },
-    ...(http2 && { typedExtensionProtocolOptions: SPEAK_HTTP2 }),
+    perConnectionBufferLimitBytes: CONNECTION_BUFFER_BYTES,
+    typedExtensionProtocolOptions: http2 ? SPEAK_HTTP2 : SPEAK_HTTP1,
   };
 }
 

@@ -1,5 +1,4 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
-import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
 import {
   HttpConnectionManagerSchema,
@@ -9,14 +8,18 @@ import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/
 import type { Settings } from '../settings/settings.ts';
 import { accessLogFilters, accessLogs } from './access-log.ts';
 import { authorizationFilters } from './authorization.ts';
+import { clientProtocols } from './client-connections.ts';
+import { DROP_FORGED_HEADERS } from './forged-headers.ts';
 import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
-import { PROBE_HASH_FILTER, STAMP_FILTER } from './probe-filters.ts';
+import { PROBE_HASH_FILTER, PROBE_LIMITS, STAMP_FILTER, TRIM_FILTER } from './probe-filters.ts';
 import { responseRewriteFilter } from './response-rewrite.ts';
 import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';
 import { tracing } from './tracing.ts';
 import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
 
 type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
+
+type EarlyMutations = NonNullable<Exclude<MessageInitShape<typeof EarlyMutationSchema>, Message>['mutations']>;
 
 /** The bootstrap drops backends' statistics, and Envoy would still work out their names for every response. */
 const ROUTER = plugin('envoy.filters.http.router', RouterSchema, { dynamicStats: false });
@@ -49,13 +52,9 @@ const FROM_SHARDS: Manager['routeSpecifier'] = {
 };
 
 /** What clients' and probes' requests have in common, so that a probe takes the route that a client would. */
-function routing(
-  settings: Settings,
-  early: ReturnType<typeof formatted>[],
-  filters: Manager['httpFilters'] & {},
-): Manager {
+function routing(settings: Settings, early: EarlyMutations, filters: Manager['httpFilters'] & {}): Manager {
   const sharded = settings['route-shards'] > 0;
-  const mutations = [...early, ...(sharded ? [formatted(SHARD_HEADER, ROOT_KEY)] : [])].map((each) => mutation(each));
+  const mutations = [...early, ...(sharded ? [mutation(formatted(SHARD_HEADER, ROOT_KEY))] : [])];
   return {
     routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
     earlyHeaderMutationExtensions: [extension('portico.listener', EarlyMutationSchema, { mutations })],
@@ -73,18 +72,16 @@ function routing(
 export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 'https', settings: Settings) {
   const trustsProxy = listener === 'external' && settings['trusted-hops-count'] > 0;
   const early = [
-    formatted(LISTENER_HEADER, listener),
-    formatted(SCHEME_HEADER, scheme),
-    ...(trustsProxy ? [formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%')] : []),
+    ...DROP_FORGED_HEADERS,
+    mutation(formatted(LISTENER_HEADER, listener)),
+    mutation(formatted(SCHEME_HEADER, scheme)),
+    ...(trustsProxy ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
   const traces = tracing(settings);
   return networkFilter({
     ...routing(settings, early, [...accessLogFilters(settings), ...authorizationFilters(settings)]),
     statPrefix: `${listener}_${scheme}`,
-    upgradeConfigs: [{ upgradeType: 'websocket' }],
-    // Envoy's default, 1,024, would be a hidden limit on a client that multiplexes.
-    http2ProtocolOptions: { maxConcurrentStreams: 100_000 },
-    streamIdleTimeout: durationFromMs(settings['stream-idle-timeout']),
+    ...clientProtocols(settings),
     xffNumTrustedHops: settings['trusted-hops-count'],
     useRemoteAddress: settings['use-remote-address'] || settings['enable-proxy-protocol'],
     ...(settings['disable-envoy-server-header'] && { serverHeaderTransformation: ServerHeader.PASS_THROUGH }),
@@ -95,7 +92,8 @@ export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 
 
 export function probeManager(settings: Settings) {
   return networkFilter({
-    ...routing(settings, [formatted(SCHEME_HEADER, 'https')], [STAMP_FILTER]),
+    ...routing(settings, [mutation(formatted(SCHEME_HEADER, 'https'))], [STAMP_FILTER, TRIM_FILTER]),
+    ...PROBE_LIMITS,
     statPrefix: 'probe',
   });
 }

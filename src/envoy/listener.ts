@@ -6,6 +6,7 @@ import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/liste
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
 import type { GatewayPorts } from '../objects/names.ts';
 import type { Settings } from '../settings/settings.ts';
+import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from './client-connections.ts';
 import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
 import { encode, type Resource, resourceOf } from './resources.ts';
 import { chainMatcher, type ServerName, useChain } from './server-names.ts';
@@ -34,6 +35,7 @@ function bound(name: string, port: number, addresses: readonly string[]) {
   const [address, ...others] = addresses.map((each) => socketAddress(each, port, dualStack));
   return {
     name,
+    ...SOCKET_LIMITS,
     ...(address && { address }),
     additionalAddresses: others.map((each) => ({ address: each })),
   } satisfies MessageInitShape<typeof ListenerSchema>;
@@ -97,6 +99,7 @@ function tlsFields({ side, entries, defaultSecret, config: { settings } }: TlsLi
       name,
       filters,
       transportSocket: serverTls(name, settings['cipher-suites']),
+      transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
     })),
     filterChainMatcher: chainMatcher(entries, defaultSecret),
   };
@@ -106,7 +109,12 @@ export function probeListener({ settings, ports, addresses }: ListenerConfig): U
   return encode(ListenerSchema, {
     ...bound(PROBE_LISTENER, ports.probe, addresses),
     filterChains: [
-      { name: PROBE_LISTENER, filters: [probeManager(settings)], transportSocket: probeTls() },
+      {
+        name: PROBE_LISTENER,
+        filters: [probeManager(settings)],
+        transportSocket: probeTls(),
+        transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
+      },
       { name: TRIAL_TABLE, filters: [trialManager(TRIAL_TABLE)] },
     ],
     filterChainMatcher: { onNoMatch: useChain(PROBE_LISTENER) },

@@ -6,6 +6,7 @@ import {
 } from '../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
 import { LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
+import { MAX_HEADER_COUNT } from './flow-control.ts';
 import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
@@ -61,3 +62,45 @@ export const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
     ],
   },
 });
+
+const TRIM_SCRIPT = `
+local function keep(headers, wanted)
+  local others = {}
+  for name, value in pairs(headers) do
+    if not wanted(name, value) then table.insert(others, name) end
+  end
+  for _, name in ipairs(others) do headers:remove(name) end
+end
+
+function envoy_on_request(handle)
+  keep(handle:headers(), function(name, value) return name:find("^:") or #name + #value <= 256 end)
+end
+
+function envoy_on_response(handle)
+  local headers = handle:headers()
+  local hash = headers:get("${PROBE_HASH_HEADER}")
+  keep(headers, function(name) return name == ":status" end)
+  if hash then headers:add("${PROBE_HASH_HEADER}", hash:sub(1, 256)) end
+  local trailers = handle:trailers()
+  if trailers then keep(trailers, function() return false end) end
+end
+`;
+
+/**
+ * All probes share a connection, which one oversized header would break. So of a backend's answer only the status and
+ * the hash come back. Long request headers have done their work once the route is chosen, and a backend is spared them.
+ */
+export const TRIM_FILTER = plugin('portico.trim', LuaSchema, {
+  defaultSourceCode: inlineText(TRIM_SCRIPT),
+  clearRouteCache: false,
+});
+
+/** A probe has room for all the headers that a rule within its limits can match, and for those that it appends. */
+export const PROBE_HEADERS_KB = 2048;
+
+export const PROBE_LIMITS = {
+  maxRequestHeadersKb: PROBE_HEADERS_KB,
+  commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT },
+  // A probe that Envoy finds malformed must not end the connection that the others use.
+  http2ProtocolOptions: { overrideStreamErrorOnInvalidHttpMessage: true },
+};

@@ -51,6 +51,11 @@ export function exactly(value: string) {
   return { matchPattern: { case: 'exact', value } } as const;
 }
 
+/** The regular expression must match the whole text. */
+export function matching(regex: string) {
+  return { matchPattern: { case: 'safeRegex', value: { regex } } } as const;
+}
+
 const ads = { configSourceSpecifier: { case: 'ads', value: {} }, resourceApiVersion: ApiVersion.V3 } as const;
 
 /** Gives up waiting after Envoy's 15 s, so that one lost resource cannot hold back all later ones. */

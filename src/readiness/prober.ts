@@ -1,6 +1,7 @@
 import http2 from 'node:http2';
 import net from 'node:net';
 import tls from 'node:tls';
+import { PROBE_HEADERS_KB } from '../envoy/probe-filters.ts';
 import { type Identity, PROBE_SERVER_NAME } from '../pki/identity.ts';
 import {
   type CertificateProof,
@@ -13,6 +14,8 @@ import {
 } from './probe.ts';
 
 const PROBE_DEADLINE_MS = 3000;
+/** A short body is read, so that its stream ends by itself. Envoy closes a connection on which many are cancelled. */
+const MAX_BODY_BYTES = 64 * 1024;
 const NO_ANSWER: Failure = { kind: 'failed', answer: `none within ${PROBE_DEADLINE_MS / 1000} s` };
 /** A PROXY protocol v2 header that says "this connection is my own". */
 const PROXY_LOCAL = Buffer.from('0d0a0d0a000d0a515549540a20000000', 'hex');
@@ -26,6 +29,7 @@ export interface ProberConfig {
 /** Sends probes, over one HTTP/2 connection to each gateway. */
 export class Prober {
   readonly #sessions = new Map<string, http2.ClientHttp2Session>();
+  readonly #established = new WeakSet<http2.ClientHttp2Session>();
   readonly #pinging = new WeakSet<http2.ClientHttp2Session>();
   /** Trusts nobody, and is only ever used to look at a certificate. */
   readonly #onlooker = tls.createSecureContext({ ca: [] });
@@ -38,7 +42,10 @@ export class Prober {
   /** Closes the connections to all other gateways. */
   retain(gateways: readonly Gateway[]): void {
     for (const [address, session] of this.#sessions) {
-      if (!gateways.some((gateway) => gateway.address === address)) session.destroy();
+      if (gateways.some((gateway) => gateway.address === address)) continue;
+      // Its probes are no longer wanted, so they are not tried again.
+      this.#established.delete(session);
+      session.destroy();
     }
   }
 
@@ -47,12 +54,28 @@ export class Prober {
     if (!config) return { kind: 'stale', answer: 'none, as the controller has no certificate to probe with' };
     try {
       return await ('rule' in proof
-        ? this.#request(this.#session(address, config), proof, last)
+        ? this.#probeRoute(address, config, proof, last)
         : this.#handshake(address, proof, config));
     } catch (error) {
       const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
       const code = cause instanceof Error && 'code' in cause ? cause.code : cause;
       return { kind: 'stale', answer: `none (${code})` };
+    }
+  }
+
+  /** Another probe may be what broke the shared connection, so a probe that it fails gets a connection of its own. */
+  async #probeRoute(address: string, config: ProberConfig, proof: RouteProof, last: boolean) {
+    const shared = this.#session(address, config);
+    try {
+      return await this.#request(shared, proof, last);
+    } catch (error) {
+      if (!this.#established.has(shared)) throw error;
+    }
+    const own = connect(address, config);
+    try {
+      return await this.#request(own, proof, last);
+    } finally {
+      own.destroy();
     }
   }
 
@@ -66,25 +89,24 @@ export class Prober {
         this.#dropIfDead(session);
       }, PROBE_DEADLINE_MS);
       stream.on('response', (headers) => resolve(judge(proof, headers))).on('error', reject);
-      stream.resume().on('close', () => {
+      let bodyBytes = 0;
+      stream.on('data', (chunk: Buffer) => {
+        bodyBytes += chunk.length;
+        if (bodyBytes > MAX_BODY_BYTES) stream.close(http2.constants.NGHTTP2_CANCEL);
+      });
+      stream.on('close', () => {
         clearTimeout(deadline);
         reject('connection closed');
       });
     });
   }
 
-  #session(address: string, { identity, port }: ProberConfig): http2.ClientHttp2Session {
+  #session(address: string, config: ProberConfig): http2.ClientHttp2Session {
     const open = this.#sessions.get(address);
     if (open && !open.closed && !open.destroyed) return open;
-    const session = http2.connect(`https://${net.isIPv6(address) ? `[${address}]` : address}:${port}`, {
-      servername: PROBE_SERVER_NAME,
-      ca: identity.trust,
-      cert: identity.controller.chain,
-      key: identity.controller.key.reveal(),
-    });
-    // The session's errors reach its streams, which report them.
+    const session = connect(address, config);
     session
-      .on('error', () => {})
+      .on('connect', () => this.#established.add(session))
       .on('close', () => this.#sessions.get(address) === session && this.#sessions.delete(address));
     this.#sessions.set(address, session);
     return session;
@@ -123,4 +145,16 @@ export class Prober {
       socket.destroy();
     });
   }
+}
+
+function connect(address: string, { identity, port }: ProberConfig): http2.ClientHttp2Session {
+  const session = http2.connect(`https://${net.isIPv6(address) ? `[${address}]` : address}:${port}`, {
+    servername: PROBE_SERVER_NAME,
+    ca: identity.trust,
+    cert: identity.controller.chain,
+    key: identity.controller.key.reveal(),
+    maxSendHeaderBlockLength: PROBE_HEADERS_KB * 1024,
+  });
+  // The session's errors reach its streams, which report them.
+  return session.on('error', () => {});
 }

@@ -1,6 +1,7 @@
 import { readIpAddresses } from '../addresses.ts';
 import { readDurationMs } from '../duration.ts';
 import { BOOLEAN, integer, setting, UINT32_MAX } from '../setting.ts';
+import { readUpgradeProtocols } from '../upgrade-protocols.ts';
 
 export const CONNECTIONS = {
   'listen-ip-addresses': setting(
@@ -35,6 +36,29 @@ export const CONNECTIONS = {
       about: 'End a request or stream that has been silent in both directions for this long. `0s` never does.',
       default: '0s',
       example: '5m',
+    },
+  ),
+  'request-headers-timeout': setting(
+    { accepts: 'a Go duration', read: readDurationMs },
+    {
+      about: `End a request whose headers are not complete this long after their first byte. The body may take any
+        time. \`0s\` never does.`,
+      default: '20s',
+    },
+  ),
+  'max-request-headers-kb': setting(integer(64, 8192), {
+    about: `The most that a request's line and headers may take together, in KiB. A larger request gets 431, or in
+      HTTP/2 a reset.`,
+    default: '128',
+  }),
+  'upgrade-protocols': setting(
+    { accepts: 'up to 8 protocols separated by commas, or `none`', read: readUpgradeProtocols },
+    {
+      about: `The protocols that a client and a backend may switch to with \`Upgrade\`. An offer of any other is ignored,
+        and the request is served as plain HTTP. After a switch the gateway no longer sees requests, so it cannot
+        authorize or log them.`,
+      default: 'websocket',
+      example: 'websocket, spdy/3.1',
     },
   ),
   'disable-envoy-server-header': setting(BOOLEAN, {

@@ -1,0 +1,22 @@
+// The bounds that connections to clients and to backends have in common. A transfer that one side does not read fills
+// a buffer and a window, and then pauses the other side.
+
+export const CONNECTION_BUFFER_BYTES = 128 * 1024;
+
+/** Envoy's default is 100, and HTTP/2 clients send each cookie as a header of its own. */
+export const MAX_HEADER_COUNT = 1000;
+
+const LARGEST_WINDOW_BYTES = 2 ** 31 - 1;
+
+/**
+ * A stream's window is also the size of its buffer. A paused stream keeps its share of the connection's window, so
+ * a small window for the connection would let a few paused streams stall all the others on it.
+ */
+export function http2Windows(streamBytes: number) {
+  return { initialStreamWindowSize: streamBytes, initialConnectionWindowSize: LARGEST_WINDOW_BYTES };
+}
+
+/** HTTP/2 has its own limit on a single header. This raises it towards the limit on all headers, as far as Envoy allows. */
+export function singleHeaderKb(allHeadersKb: number): number {
+  return Math.min(allHeadersKb, 256);
+}

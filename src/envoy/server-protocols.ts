@@ -1,0 +1,41 @@
+// Which HTTP a gateway speaks with backends and with the operator's servers, and within which limits.
+import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
+import { http2Windows, MAX_HEADER_COUNT, singleHeaderKb } from './flow-control.ts';
+import { matching, pack } from './wire.ts';
+
+/** Backends are near, so a smaller window than that of clients costs no speed. */
+const SERVER_STREAM_WINDOW_BYTES = 256 * 1024;
+const RESPONSE_HEADERS_KB = 256;
+
+/**
+ * A backend may close a kept connection just as a request goes out on it. `reset` covers only attempts that got no
+ * answer at all, and these methods have no effect.
+ */
+const RETRY_SAFE_METHODS_ONCE = {
+  retryOn: 'reset',
+  numRetries: 1,
+  retriableRequestHeaders: [
+    { name: ':method', headerMatchSpecifier: { case: 'stringMatch', value: matching('GET|HEAD|OPTIONS') } } as const,
+  ],
+};
+
+/** The value of a cluster's `typedExtensionProtocolOptions`. */
+function protocolOptions(http2: boolean) {
+  const overHttp2 = {
+    ...http2Windows(SERVER_STREAM_WINDOW_BYTES),
+    maxHeaderFieldSizeKb: singleHeaderKb(RESPONSE_HEADERS_KB),
+  };
+  const protocolConfig = http2
+    ? ({ case: 'http2ProtocolOptions', value: overHttp2 } as const)
+    : ({ case: 'httpProtocolOptions', value: { enableTrailers: true } } as const);
+  return {
+    [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
+      commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: RESPONSE_HEADERS_KB },
+      upstreamProtocolOptions: { case: 'explicitHttpConfig', value: { protocolConfig } },
+      retryPolicy: RETRY_SAFE_METHODS_ONCE,
+    }),
+  };
+}
+
+export const SPEAK_HTTP1 = protocolOptions(false);
+export const SPEAK_HTTP2 = protocolOptions(true);
