@@ -3,7 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { type Credentials, readKubeconfig } from './kubeconfig.ts';
+import type { Credentials } from './kubeconfig.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -12,13 +12,16 @@ export interface ClusterChoice {
   readonly context?: string | undefined;
 }
 
-/** Looks where kubectl does, in its order. */
+/** Tries what kubectl tries, in its order: the flag, KUBECONFIG, the home folder, and the pod's service account. */
 export async function findCredentials({ kubeconfig, context }: ClusterChoice): Promise<Credentials> {
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
   const named = kubeconfig ? [kubeconfig] : (KUBECONFIG ?? '').split(delimiter).filter(Boolean);
   const candidates = named.length > 0 ? named : [join(homedir(), '.kube', 'config')];
   const files = candidates.filter((file) => existsSync(file));
-  if (files.length > 0) return readKubeconfig(files, context);
+  if (files.length > 0) {
+    const { readKubeconfig } = await import('./kubeconfig.ts');
+    return readKubeconfig(files, context);
+  }
   if (host && named.length === 0 && !context) return inCluster(host, port);
   throw new Error(`no kubeconfig at ${candidates.join(' or ')}: name one with KUBECONFIG or --kubeconfig`);
 }
