@@ -2,8 +2,11 @@ import { mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import test from 'ava';
+import { stringify } from 'yaml';
 import { MAX_FILE_BYTES, type ManifestSet, readManifestPath, readManifests } from '../src/files/manifests.ts';
 import { idOf } from '../src/objects/manifest.ts';
+import { netPortico } from './support/command.ts';
+import { settings } from './support/objects.ts';
 
 const yaml = (name: string, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
 const object = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });
@@ -38,6 +41,36 @@ test('JSON values may follow one another, with tabs and with braces in strings',
     'f:1 default/a',
     'f:9 default/b',
     'f:9 default/c',
+  ]);
+});
+
+const bulky = (name: string) => ({ ...object(name), spec: { list: Array.from({ length: 300 }, (_, n) => ({ n })) } });
+const PRINTERS = {
+  YAML: (list: object) => stringify(list, { indentSeq: false }),
+  JSON: (list: object) => JSON.stringify(list, null, 1),
+};
+
+for (const [format, print] of Object.entries(PRINTERS)) {
+  test(`a List in ${format} is read in less memory than its syntax tree would take`, async (t) => {
+    const items = [...Array.from({ length: 200 }, (_, n) => bulky(`c${n}`)), settings({ 'route-shards': 'many' })];
+    const stdin = print({ apiVersion: 'v1', items, kind: 'List' });
+    const line = stdin.slice(0, stdin.indexOf('config-portico')).split('\n').length - (format === 'YAML' ? 4 : 5);
+    const { stderr } = await netPortico(['render', '-'], { stdin, env: { NODE_OPTIONS: '--max-old-space-size=64' } });
+    t.regex(stderr, new RegExp(`^error: stdin:${line}: .*route-shards`));
+  });
+}
+
+test('the items of a List keep their typed text, their faults and their aliases', (t) => {
+  const item = (name: string, data: string) =>
+    `- {apiVersion: v1, kind: ConfigMap, metadata: {name: ${name}}, data: ${data}}`;
+  const list = (...items: string[]) => `items:\n${items.join('\n')}\nkind: List`;
+  const { manifests } = readManifests(list(item('a', '{v: 1.10}'), item('b', '&d {v: 2.0}'), item('c', '*d')), 'f');
+  t.deepEqual(
+    manifests.map(({ manifest, source }) => `${source} ${manifest.data.v}`),
+    ['f:2 1.10', 'f:3 2.0', 'f:4 2.0'],
+  );
+  t.deepEqual(read(list(item('a', '{}'), item('b', '{k: 1, k: 2}'), item('c', '{}'))), [
+    'f:3: the key "k" appears twice; remove one',
   ]);
 });
 
@@ -77,6 +110,7 @@ for (const [what, [text, error]] of Object.entries<[string, RegExp]>({
   'a Markdown fence': [`\`\`\`yaml\n${yaml('a')}`, /^f:1: a Markdown fence is not YAML/],
   'a bare wildcard': [yaml('a', 'host: *.example.com\n'), /^f:5: .*quote a value that starts with \*/],
   'a bare template': [yaml('a', 'path: {{.Name}}\n'), /^f:5: .*quote a value that starts with \{\{/],
+  'a merge of text': [yaml('a', 'data:\n  <<: text\n'), /^f:6: << merges only maps/],
   'a missing name': ['apiVersion: v1\nkind: Secret\nmetadata: {}\n', /^f:1: metadata.name is missing/],
   'plain text': ['hello\n', /^f:1: not a Kubernetes object/],
   'a duplicate object': [`${yaml('z')}`, /^f:6: ConfigMap "default\/z" is already defined at f:1/],

@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema } from '../objects/manifest.ts';
 import { parseDocuments } from './documents.ts';
-import { decodeText } from './encoding.ts';
 
 export const MAX_FILE_BYTES = 64 * 1024 * 1024;
 
@@ -28,7 +28,7 @@ export interface SourcedManifest {
   readonly source: string;
 }
 
-/** What could be read, and a line for each thing that could not. One bad document does not hide the others. */
+/** The manifests that could be read, and a message for each that could not. One bad document hides no other. */
 export interface ManifestSet {
   readonly manifests: SourcedManifest[];
   readonly errors: string[];
@@ -42,7 +42,7 @@ const listSchema = z.object({
 
 export function readManifests(content: string | Buffer, source: string): ManifestSet {
   const found: ManifestSet = { manifests: [], errors: [] };
-  collect(content, source, found);
+  collect(Buffer.from(content), source, found);
   return placed(found, 'default');
 }
 
@@ -84,7 +84,7 @@ export async function readManifestPaths(paths: readonly string[], namespace = 'd
   return placed(found, namespace);
 }
 
-/** Stops just past the limit. A pipe has no size to ask for. */
+/** Reading stops just past the size limit, because the size of a pipe cannot be known in advance. */
 async function readBounded(stream: AsyncIterable<Buffer>): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
@@ -101,18 +101,20 @@ function systemReason(error: unknown): string {
   return /^E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
 }
 
-function collect(content: string | Buffer, file: string, { manifests, errors }: ManifestSet): void {
-  if (Buffer.byteLength(content) > MAX_FILE_BYTES) {
+function collect(bytes: Buffer, file: string, { manifests, errors }: ManifestSet): void {
+  if (bytes.length > MAX_FILE_BYTES) {
     errors.push(`${file}: larger than the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB; split it into several files`);
     return;
   }
-  const text = typeof content === 'string' ? content : decodeText(content);
-  if (text === undefined) {
+  let text: string;
+  try {
+    text = new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
+  } catch {
     errors.push(`${file}: neither UTF-8 nor UTF-16 text; save it as UTF-8`);
     return;
   }
 
-  // Files that were joined bring their byte order marks into the middle.
+  // Files that were joined with `cat` have byte order marks in the middle.
   for (const document of parseDocuments(text.replace(/^\uFEFF/gm, '').replace(/\r\n?/g, '\n'))) {
     if ('error' in document) {
       errors.push(`${file}:${document.line}: ${document.error}`);
@@ -153,15 +155,20 @@ function toManifest(value: object): Manifest | string {
 /** Gives each object its namespace, and keeps the first of two that then have one name. */
 function placed({ manifests, errors }: ManifestSet, namespace: string): ManifestSet {
   const sources = new Map<string, string>();
-  const unique = manifests.filter(({ manifest: { apiVersion, kind, metadata }, source }) => {
+  const unique: SourcedManifest[] = [];
+  for (const { manifest, source } of manifests) {
+    const { apiVersion, kind, metadata } = manifest;
     if (CLUSTER_SCOPED.test(kind)) delete metadata.namespace;
     else metadata.namespace ||= namespace;
     const name = `${kind} "${idOf(metadata)}"`;
-    const key = `${apiVersion.slice(0, apiVersion.indexOf('/') + 1)}${name}`;
-    const first = sources.get(key);
-    if (first) errors.push(`${source}: ${name} is already defined at ${first}; remove or rename one`);
-    else sources.set(key, source);
-    return !first;
-  });
+    const group = apiVersion.slice(0, apiVersion.indexOf('/') + 1);
+    const first = sources.get(group + name);
+    if (first) {
+      errors.push(`${source}: ${name} is already defined at ${first}; remove or rename one`);
+    } else {
+      sources.set(group + name, source);
+      unique.push({ manifest, source });
+    }
+  }
   return { manifests: unique, errors };
 }

@@ -14,8 +14,7 @@ const LIMIT_NAMES: Record<keyof typeof SETTINGS_LIMITS, string> = {
   keys: 'Keys in the ConfigMap',
   valueBytes: 'Bytes in one value',
   yamlDepth: 'Levels of nesting in a YAML value',
-  yamlAliases: 'Aliases followed in a YAML value',
-  yamlNodes: 'Scalars, lists and maps in a YAML value, with aliases expanded',
+  yamlAliasedValues: 'Scalars, lists and maps that aliases add to a YAML value',
   sharedHosts: 'Shared hosts',
   listItems: 'Domains, cipher suites, addresses or label values in one list',
   selectorRequirements: 'Requirements in a selector',
@@ -28,7 +27,7 @@ function wrap(text: string, width: number): string[] {
   return lines ?? [];
 }
 
-// Always a string, as a ConfigMap's values must be.
+// The value is always written as a YAML string, because a ConfigMap takes nothing else.
 function assignment(key: string, value: string): string[] {
   if (!value.includes('\n')) return [`${key}: ${JSON.stringify(value)}`];
   const lines = value.trimEnd().split('\n');

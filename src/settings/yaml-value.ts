@@ -1,4 +1,6 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, Lexer, LineCounter, Parser, parseDocument } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, type YAMLMap } from 'yaml';
+import { aliasExpander, isMerge, keyOf, mergedMaps, offsetOf } from '../yaml/aliases.ts';
+import { compose, parse, YamlFault } from '../yaml/parse.ts';
 import { cleanValue } from './clean-value.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
 import { nearest, type Place, quote, Refusal, readAt } from './refusal.ts';
@@ -8,76 +10,65 @@ export interface YamlValue extends Place {
   readonly content: string | YamlValue[] | Map<string, YamlValue>;
 }
 
-const { yamlDepth, yamlAliases, yamlNodes } = SETTINGS_LIMITS;
-const TOO_DEEP = `nests deeper than the limit of ${yamlDepth} levels; flatten it`;
+const { yamlDepth, yamlAliasedValues } = SETTINGS_LIMITS;
 const QUOTE_IT = 'put quotes around a value that starts with "{{", "!" or "*"';
 
 export function readYaml(text: string): YamlValue {
-  checkNesting(text);
-  const lineCounter = new LineCounter();
-  // The library's own check for repeated keys takes quadratic time.
-  const document = parseDocument(text, { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter });
-  const [error] = document.errors;
-  if (error) {
-    const { line } = lineCounter.linePos(error.pos[0]);
-    const cause = error.code === 'MULTIPLE_DOCS' ? 'a second document starts here' : error.message.slice(0, 120);
-    const message = `${quote(text.split('\n')[line - 1]?.trim() ?? '')} is not valid YAML (${cause})`;
-    throw new Refusal(`${message}; check the indentation, and ${QUOTE_IT}`, { path: '', line });
+  const lines = new LineCounter();
+  const lineOf = (node: unknown) => lines.linePos(offsetOf(node)).line;
+
+  function placed(node: unknown, path: string, line = lineOf(node)): YamlValue {
+    // Left alone, the selector !internal would read as a tagged empty value, which selects everything.
+    if (isNode(node) && node.tag?.startsWith('!')) {
+      throw new Refusal(`${quote(node.tag)} reads as a YAML tag; ${QUOTE_IT}`, { path, line });
+    }
+    if (isSeq(node)) return { path, line, content: node.items.map((item, index) => placed(item, `${path}[${index}]`)) };
+    if (isMap(node)) return { path, line, content: entries(node, path) };
+    if (!isScalar(node) || (node.type === 'PLAIN' && /^(~|null)$/.test(String(node.value)))) {
+      return { path, line, content: '' };
+    }
+    return { path, line, content: String(node.value ?? '') };
   }
 
-  let aliases = 0;
-  let nodes = 0;
-  const convert = (node: unknown, path: string, outerLine: number, depth: number): YamlValue => {
-    const line = isNode(node) && node.range ? lineCounter.linePos(node.range[0]).line : outerLine;
-    const refuse = (message: string) => new Refusal(message, { path, line });
-    if (depth > yamlDepth) throw refuse(TOO_DEEP);
-    if (++nodes > yamlNodes) throw refuse(`expands to more than the limit of ${yamlNodes} YAML values; use fewer`);
-    if (isAlias(node)) {
-      if (++aliases > yamlAliases) throw refuse(`follows more than the limit of ${yamlAliases} aliases; use fewer`);
-      const target = node.resolve(document);
-      if (!target) throw refuse(`${quote(`*${node.source}`)} is an alias without an anchor; ${QUOTE_IT}`);
-      return convert(target, path, line, depth);
+  function entries(map: YAMLMap, path: string): Map<string, YamlValue> {
+    const own = new Map<string, YamlValue>();
+    for (const pair of map.items.filter((each) => !isMerge(each))) {
+      if (!isScalar(pair.key))
+        throw new Refusal(`has a key that is not text; ${QUOTE_IT}`, { path, line: lineOf(map) });
+      const name = keyOf(pair);
+      const entry = placed(pair.value, `${path}.${name.slice(0, 80)}`, lineOf(pair.key));
+      if (own.has(name)) throw new Refusal(`${quote(name)} is given twice; remove one`, entry);
+      own.set(name, entry);
     }
-    // Left alone, the selector !internal would read as a tagged empty value, which selects everything.
-    if (isNode(node) && node.tag?.startsWith('!')) throw refuse(`${quote(node.tag)} reads as a YAML tag; ${QUOTE_IT}`);
-    if (isSeq(node)) {
-      return { path, line, content: node.items.map((item, i) => convert(item, `${path}[${i}]`, line, depth + 1)) };
-    }
-    if (isMap(node)) {
-      const own = new Map<string, YamlValue>();
-      for (const { key, value } of node.items) {
-        if (!isScalar(key)) throw refuse(`has a key that is not text; ${QUOTE_IT}`);
-        const name = String(key.value ?? '');
-        const keyLine = key.range ? lineCounter.linePos(key.range[0]).line : line;
-        const entry = { ...convert(value, `${path}.${name.slice(0, 80)}`, keyLine, depth + 1), line: keyLine };
-        if (own.has(name)) throw new Refusal(`${quote(name)} is given twice; remove one`, entry);
-        own.set(name, entry);
-      }
-      const merged = own.get('<<');
-      own.delete('<<');
-      return { path, line, content: merged ? new Map([...entriesOf(merged), ...own]) : own };
-    }
-    if (!isScalar(node)) return { path, line, content: '' };
-    const scalar = String(node.value ?? '');
-    return { path, line, content: node.type === 'PLAIN' && /^(~|null)$/.test(scalar) ? '' : scalar };
-  };
-  return convert(document.contents, '', 1, 0);
-}
+    // A map's own entries win over merged ones, and an earlier merged map wins over a later one.
+    const merged = map.items.filter(isMerge).flatMap(mergedMaps).reverse();
+    return new Map([...merged.flatMap((each) => [...entries(each, path)]), ...own]);
+  }
 
-// The library composes a document by recursion, so depth has to be refused before it starts.
-function checkNesting(text: string): void {
-  const parser = new Parser();
-  for (const lexeme of new Lexer().lex(text)) {
-    Array.from(parser.next(lexeme));
-    if (parser.stack.length > yamlDepth + 2) {
-      throw new Refusal(TOO_DEEP, { path: '', line: text.slice(0, parser.offset).split('\n').length });
-    }
+  function invalid(offset: number, cause: string): YamlFault {
+    const written = text.split('\n')[lines.linePos(offset).line - 1]?.trim() ?? '';
+    const fix = `check the indentation, and ${QUOTE_IT}`;
+    return new YamlFault(offset, `${quote(written)} is not valid YAML (${cause}); ${fix}`);
+  }
+
+  try {
+    const [document, second] = compose(parse(text, lines, yamlDepth), 'failsafe');
+    if (!document) return placed(undefined, '');
+    const [error] = document.errors;
+    if (error) throw invalid(error.pos[0], error.message.slice(0, 120));
+    if (second) throw invalid(second.range[0], 'a second document starts here');
+    aliasExpander(yamlDepth, yamlAliasedValues)(document);
+    return placed(document.contents, '');
+  } catch (error) {
+    if (!(error instanceof YamlFault)) throw error;
+    throw new Refusal(error.message, { path: '', line: lines.linePos(error.offset).line });
   }
 }
 
 function mismatch(value: YamlValue, expected: string): Refusal {
   const { content } = value;
-  const found = typeof content === 'string' ? quote(content) : Array.isArray(content) ? 'a list' : 'a map';
+  const collection = Array.isArray(content) ? 'a list' : 'a map';
+  const found = typeof content === 'string' ? quote(content) : collection;
   return new Refusal(`found ${found}; write ${expected}`, value);
 }
 

@@ -1,0 +1,58 @@
+// The YAML library limits neither nesting nor what merges expand to, and its checks of keys and aliases take quadratic
+// time. This folder adds the limits for settings and manifests, whose readers check for repeated keys themselves.
+import { Composer, CST, type Document, Lexer, type LineCounter, Parser } from 'yaml';
+
+export class YamlFault extends Error {
+  readonly offset: number;
+
+  constructor(offset: number, message: string) {
+    super(message);
+    this.offset = offset;
+  }
+}
+
+/** After this fault, the rest of the text is not read. */
+export class YamlLimitExceeded extends YamlFault {}
+
+export function tooDeep(offset: number, limit: number): YamlFault {
+  return new YamlLimitExceeded(offset, `nested deeper than the limit of ${limit} levels; flatten it`);
+}
+
+export function compose(tokens: Iterable<CST.Token>, schema: 'core' | 'failsafe'): Iterable<Document.Parsed> {
+  const options = { schema, merge: true, uniqueKeys: false, resolveKnownTags: false };
+  return new Composer(options).compose(tokens);
+}
+
+/** The library's syntax trees, one for each document. `watch` sees the open nodes after each lexeme. */
+export function* parse(
+  text: string,
+  lines: LineCounter,
+  maxDepth: number,
+  watch?: (open: readonly CST.Token[], lexeme: string) => void,
+): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  let failed = false;
+  lines.addNewLine(0);
+  for (const lexeme of new Lexer().lex(text)) {
+    // jq prints JSON values one after another, with no "---" between them.
+    if ((lexeme === '{' || lexeme === '[') && followsJsonValue(parser.stack)) {
+      yield* parser.end();
+      yield* parser.next(CST.DOCUMENT);
+    }
+    for (const token of parser.next(lexeme)) {
+      // Only a document's first error is reported, and each further one would cost a stack trace.
+      if (token.type === 'document') failed = false;
+      if (!failed || token.type === 'doc-end') yield token;
+      if (token.type === 'error') failed = true;
+    }
+    // Besides the collections, the stack holds the document and a scalar.
+    if (parser.stack.length > maxDepth + 2) throw tooDeep(parser.offset, maxDepth);
+    watch?.(parser.stack, lexeme);
+  }
+  yield* parser.end();
+}
+
+function followsJsonValue([document, open]: readonly CST.Token[]): boolean {
+  const value = open ?? (document?.type === 'document' ? document.value : undefined);
+  return value?.type === 'flow-collection' && value.end.length > 0;
+}
