@@ -13,6 +13,7 @@ const leaf = (options?: LeafOptions) => authority.issue(['Apps.example.com', '*.
 const extension = (oid: string, hex: string) => ({ extensions: [{ oid, der: Buffer.from(hex, 'hex') }] });
 const ec = await leaf();
 const rsa = await leaf({ key: rsaKey() });
+const otherRsa = await leaf({ key: rsaKey() });
 
 function accepted({ certificate, key }: Issued): KeyPair {
   const pair = checkKeyPair(certificate, key);
@@ -25,9 +26,9 @@ function keyAs({ key }: Issued, type: 'pkcs1' | 'sec1' | 'pkcs8', passphrase?: s
   return createPrivateKey(key).export({ format: 'pem', type, cipher, passphrase }).toString();
 }
 
-function withWrongSecretHalf(pair: Issued, other: Issued): Issued {
+function withWrongSecretHalf(pair: Issued, other: Issued, part = 'd'): Issued {
   const jwkOf = ({ key }: Issued) => createPrivateKey(key).export({ format: 'jwk' });
-  const key = createPrivateKey({ format: 'jwk', key: { ...jwkOf(pair), d: jwkOf(other).d } });
+  const key = createPrivateKey({ format: 'jwk', key: { ...jwkOf(pair), [part]: jwkOf(other)[part] } });
   return { ...pair, key: key.export({ format: 'pem', type: 'pkcs8' }).toString() };
 }
 
@@ -62,6 +63,7 @@ const sound = {
   'P-521': await leaf({ key: ecKey('P-521') }),
   Ed25519: await leaf({ key: generateKeyPairSync('ed25519').privateKey }),
   'a common name alone': await authority.issue([], { commonName: 'apps.example.com' }),
+  'a thousand names': await authority.issue(Array.from({ length: 1000 }, (_, n) => `h${n}.example.com`)),
   'an IP address alone': await authority.issue(['10.0.0.1']),
 };
 
@@ -77,7 +79,12 @@ const unsound: Record<string, [Issued, RegExp]> = {
   "another certificate's key": [{ ...ec, key: authority.key }, /does not match/],
   'a key of another type': [{ ...ec, key: rsa.key }, /does not match/],
   'an EC key with a wrong secret half': [withWrongSecretHalf(ec, authority), /damaged/],
-  'an RSA key with a wrong secret half': [withWrongSecretHalf(rsa, await leaf({ key: rsaKey() })), /damaged/],
+  ...Object.fromEntries(
+    ['d', 'p', 'q', 'dp', 'dq', 'qi'].map((part) => [
+      `an RSA key with a wrong ${part}`,
+      [withWrongSecretHalf(rsa, otherRsa, part), /damaged/],
+    ]),
+  ),
   'an encrypted PKCS#8 key': [{ ...ec, key: keyAs(ec, 'pkcs8', 'secret') }, /encrypted/],
   'an encrypted PKCS#1 key': [{ ...rsa, key: keyAs(rsa, 'pkcs1', 'secret') }, /encrypted/],
   'RSA-1024': [await leaf({ key: rsaKey(1024) }), /only 1024 bits/],

@@ -18,9 +18,9 @@ const LEAF_DUE_DAYS = 120;
 export interface Identity {
   /** The PEM bundle of authorities. */
   readonly trust: string;
-  /** Serves xDS and the webhooks, and is the client certificate of probes. */
+  /** The controller serves xDS and the webhooks with this pair, and presents it as a client when it probes. */
   readonly controller: KeyPair;
-  /** For the gateways' probe listener. It is no client certificate, so no gateway can pass for the controller. */
+  /** The gateways' probe listener serves this pair. It is not valid for clients, so no gateway can pose as the controller. */
   readonly probe: KeyPair;
 }
 
@@ -39,7 +39,10 @@ export function readIdentity(data: SecretData | undefined): Identity | undefined
   return trust && controller && probe ? { trust, controller, probe } : undefined;
 }
 
-/** The data that the identity's Secret should hold now: `stored` itself when nothing is due. Mends what is damaged. */
+/**
+ * Returns the data that the identity's Secret should hold now, with whatever is due or damaged issued anew.
+ * If nothing is, the result is the very object `stored`.
+ */
 export async function renewIdentity(
   issuer: Issuer,
   stored: SecretData | undefined,
@@ -49,7 +52,8 @@ export async function renewIdentity(
   const daysLeft = (pem: string) => (Date.parse(new X509Certificate(pem).validTo) - now.getTime()) / DAY_MS;
   const kept = (role: Role) => {
     const pair = stored && pairOf(stored, role);
-    return pair && daysLeft(pair.chain) > 0 ? { certificate: pair.chain, key: pair.key.reveal() } : undefined;
+    if (!pair || daysLeft(pair.chain) <= 0) return undefined;
+    return { certificate: pair.chain, key: pair.key.reveal() };
   };
   const newAuthority = () =>
     issuer.createAuthority({ commonName: `net-portico CA ${now.toISOString()}`, days: AUTHORITY_DAYS, now });
@@ -58,9 +62,11 @@ export async function renewIdentity(
   let current: Issued | undefined = kept('signer');
   if (successor) {
     const waited = AUTHORITY_DAYS - daysLeft(successor.certificate);
-    // After a long shutdown the signer may not last the whole wait; then half of what it has left must do.
+    // After a long shutdown, the signer may expire before the usual wait is over. The successor then takes over
+    // halfway between its own creation and that expiry.
     if (!current || waited >= Math.min(SUCCESSOR_WAIT_DAYS, daysLeft(current.certificate))) {
-      [current, successor] = [successor, undefined];
+      current = successor;
+      successor = undefined;
     }
   }
   const signer = current ?? (await newAuthority());
@@ -91,7 +97,8 @@ export async function renewIdentity(
     ...entriesOf('controller', await leaf('controller', dnsNames, ['server', 'client'])),
     ...entriesOf('probe', await leaf('probe', [PROBE_SERVER_NAME], ['server'])),
   };
-  return stored && Object.entries(data).every(([key, value]) => (stored[key] ?? '') === value) ? stored : data;
+  if (stored && Object.entries(data).every(([key, value]) => (stored[key] ?? '') === value)) return stored;
+  return data;
 }
 
 function pairOf(data: SecretData, role: Role): KeyPair | undefined {
@@ -99,7 +106,7 @@ function pairOf(data: SecretData, role: Role): KeyPair | undefined {
   return 'problem' in pair ? undefined : pair;
 }
 
-/** A role that is vacant keeps its keys, empty, so that a merge patch clears it too. */
+/** A role without a certificate gets empty entries, because a merge patch leaves alone an entry that it omits. */
 function entriesOf(role: Role, issued: Issued | undefined): SecretData {
   return { [`${role}.crt`]: issued?.certificate ?? '', [`${role}.key`]: issued?.key ?? '' };
 }

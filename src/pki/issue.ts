@@ -1,6 +1,7 @@
 // The X.509 library is large, so the controller reaches this file only through worker-issuer.ts.
 
-import './decorator-metadata.ts';
+// The X.509 library requires this polyfill to be loaded before it.
+import 'reflect-metadata';
 import { createPrivateKey, createPublicKey, generateKeyPairSync, type KeyObject, webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
@@ -17,24 +18,24 @@ export interface Issued {
 }
 
 interface Validity {
-  /** A year unless given. */
+  /** The default is 365. */
   readonly days?: number;
   readonly now?: Date;
 }
 
 export interface AuthorityRequest extends Validity {
   readonly commonName: string;
-  /** Makes it an intermediate. */
+  /** With an issuer, the new authority is an intermediate one. */
   readonly issuer?: Issued;
 }
 
 export interface CertificateRequest extends Validity {
-  /** IP addresses may be among them. */
+  /** These names may include IP addresses. */
   readonly dnsNames: readonly string[];
   readonly commonName?: string;
-  /** `server` unless given. */
+  /** The default is `server`. */
   readonly usages?: readonly (keyof typeof USAGES)[];
-  /** A new P-256 key unless given. */
+  /** The default is a new P-256 key. */
   readonly key?: KeyObject;
   readonly extensions?: readonly { oid: string; der: Uint8Array }[];
 }

@@ -1,7 +1,7 @@
 // Envoy refuses a whole response for one Secret that it cannot load, and its TLS library is stricter than Node's.
-// So everything that it is known to refuse is refused here first. No problem quotes its input.
+// So this file refuses everything that Envoy is known to refuse. Its messages never quote a certificate or key.
 
-import { createPrivateKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
+import { createPrivateKey, type JsonWebKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { inspect } from 'node:util';
 import { type CertificateFields, fieldsOf } from './certificate-fields.ts';
 import { type PemBlock, pemBlocks } from './pem.ts';
@@ -67,7 +67,7 @@ export function checkKeyPair(certPem: string | undefined, keyPem: string | undef
     const fields = fieldsOf(leaf);
     const problem = mismatchProblem(chain, key) ?? leafProblem(leaf, fields) ?? damageProblem(leaf, key);
     if (problem) return { problem };
-    // Going through JWK sheds explicit curve parameters and attributes.
+    // Envoy may refuse a key with explicit curve parameters or attributes. Converting it to JWK and back drops both.
     const plain = createPrivateKey({ format: 'jwk', key: key.export({ format: 'jwk' }) });
     return {
       chain: chain.join(''),
@@ -148,9 +148,8 @@ function hintFor(text: string): string {
 function mismatchProblem(chain: X509Certificate[], key: KeyObject): string | undefined {
   const position = chain.findIndex((certificate) => certificate.checkPrivateKey(key));
   if (position < 0) return 'tls.key does not match the certificate in tls.crt; use the key that it was issued for';
-  if (position > 0)
-    return `tls.key matches certificate ${position + 1} in tls.crt; put that one first, then its issuers`;
-  return undefined;
+  if (position === 0) return undefined;
+  return `tls.key matches certificate ${position + 1} in tls.crt; put that one first, then its issuers`;
 }
 
 function leafProblem(leaf: X509Certificate, fields: CertificateFields): string | undefined {
@@ -163,8 +162,9 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
   } else if (type === 'ec') {
     if (!CURVES.has(namedCurve)) return `the certificate has a key on the unsupported curve ${namedCurve}; ${REISSUE}`;
     if (!fields.namesItsCurve) return 'the certificate spells out its curve; reissue it with a named curve';
-    if (!fields.maySign)
+    if (!fields.maySign) {
       return "the certificate's key usage lacks digitalSignature; reissue it as a server certificate";
+    }
   } else if (type !== 'ed25519') {
     return `the certificate has a key of the unsupported type ${type}; ${REISSUE}`;
   }
@@ -178,24 +178,26 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
   return undefined;
 }
 
-/** A key matches its certificate by its public half alone, however wrong the private half is. */
+/** Matching a key to its certificate compares only the public half. A signature shows that the private half is sound. */
 function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
-  const digest = key.asymmetricKeyType === 'ec' ? 'sha256' : null;
-  const sound =
-    key.asymmetricKeyType === 'rsa'
-      ? isTwoPrimeRsa(key)
-      : verify(digest, leaf.raw, leaf.publicKey, sign(digest, leaf.raw, key));
-  return sound
-    ? undefined
-    : 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
-}
-
-function isTwoPrimeRsa(key: KeyObject): boolean {
   const jwk = key.export({ format: 'jwk' });
-  const part = (name: 'n' | 'e' | 'd' | 'p' | 'q' | 'dp' | 'dq' | 'qi') =>
-    BigInt(`0x0${Buffer.from(jwk[name] ?? '', 'base64url').toString('hex')}`);
-  const [p, q] = [part('p'), part('q')];
-  const fits = (prime: bigint, exponent: bigint) =>
-    prime > 2n && part('d') % (prime - 1n) === exponent && (part('e') * exponent) % (prime - 1n) === 1n;
-  return p * q === part('n') && fits(p, part('dp')) && fits(q, part('dq')) && (part('qi') * q) % p === 1n;
+  // An RSA key holds its secret twice, as `d` and as the primes with their exponents, and Envoy demands that both are
+  // right. OpenSSL signs with whichever works, so each is tried with the other one spoilt.
+  const trials =
+    jwk.kty === 'RSA'
+      ? [
+          { ...jwk, d: jwk.e },
+          { ...jwk, dp: jwk.e, dq: jwk.e },
+        ]
+      : [jwk];
+  const digest = key.asymmetricKeyType === 'ed25519' ? null : 'sha256';
+  const signs = (trial: JsonWebKey) => {
+    try {
+      return verify(digest, leaf.raw, leaf.publicKey, sign(digest, leaf.raw, { format: 'jwk', key: trial }));
+    } catch {
+      return false;
+    }
+  };
+  if (trials.every(signs)) return undefined;
+  return 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
 }

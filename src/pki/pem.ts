@@ -1,11 +1,11 @@
 export interface PemBlock {
   readonly label: string;
-  /** Empty if the block has no end. */
+  /** This is empty if the block's END line is missing. */
   readonly der: Buffer;
   readonly encrypted: boolean;
 }
 
-/** The blocks of a text, whatever surrounds, indents or ends their lines. */
+/** Finds the PEM blocks in a text. It tolerates other text around them, indentation and any line ending. */
 export function pemBlocks(text: string): PemBlock[] {
   return text
     .split('-----BEGIN ')
