@@ -39,7 +39,7 @@ export function controllerCommand(): Command {
 async function run(options: Options): Promise<void> {
   // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst.
   setFlagsFromString('--optimize-for-size');
-  // The work is spread over many small functions. Compiling them again would cost more time and memory than it saves.
+  // The controller's work is spread over many small functions, so V8's optimizing compiler costs more than it saves.
   setFlagsFromString('--no-opt');
   const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
     import('pino'),

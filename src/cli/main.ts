@@ -13,7 +13,7 @@ const { version } = z
   .object({ version: z.string() })
   .parse(JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')));
 
-// Each command imports its work only when it runs, so that none pays for another's start-up.
+// Each command imports its implementation only when it runs, so that no command waits for another's modules to load.
 const program = new Command('net-portico')
   .description('A Knative ingress plugin that gives every Service a path on one shared host.')
   .version(version)
@@ -28,7 +28,7 @@ const program = new Command('net-portico')
     }),
   )
   .showHelpAfterError('(--help shows examples)')
-  // Status 1 means that a command found a problem, so a mistyped one must not give it.
+  // Status 1 means that a command found a problem, so a mistyped command line ends with status 2.
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2));
 
 const commands = [
@@ -42,7 +42,7 @@ const commands = [
 ];
 for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
 
-// A reader such as `head` may leave early.
+// A reader such as `head` may close the pipe before the output ends, which is not a failure.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : 2));
 
 try {

@@ -35,8 +35,9 @@ export function renderCommand(): Command {
 
 async function run(paths: string[], options: Options): Promise<void> {
   const missing = paths.find((path) => path !== '-' && !existsSync(path));
-  if (missing !== undefined)
+  if (missing !== undefined) {
     throw new Error(`${missing} does not exist; name a file, a folder, or - for standard input`);
+  }
   const [{ readManifestPaths }, { renderOffline }, { routesText }] = await Promise.all([
     import('../files/manifests.ts'),
     import('../dev/offline.ts'),
@@ -50,7 +51,9 @@ async function run(paths: string[], options: Options): Promise<void> {
     const replacesKeys = !options.withKeys && resources.names('secrets').length > 0;
     if (replacesKeys) warnings.push('every certificate is replaced by a stand-in; --with-keys prints the real keys');
     print('json', staticConfig(resources, replacesKeys ? await standIn() : undefined), String);
-  } else print(options.output, { routes: table.routes(), problems, warnings }, routesText);
+  } else {
+    print(options.output, { routes: table.routes(), problems, warnings }, routesText);
+  }
 
   if (options.output !== 'json') {
     for (const message of warnings) warn(message);

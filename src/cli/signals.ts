@@ -3,7 +3,7 @@ export function stopOnSignal(stop: () => Promise<void>): void {
   let stopping = false;
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(signal, () => {
-      // Ctrl-C under npm arrives twice: from the terminal, and forwarded.
+      // Under npm, Ctrl-C arrives twice: once from the terminal, and once forwarded by npm.
       if (stopping) return;
       stopping = true;
       void stop().finally(() => process.exit(0));

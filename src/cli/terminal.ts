@@ -1,4 +1,4 @@
-/** Tenants choose much of what is printed, and must not steer the operator's terminal with it. */
+/** Escapes control characters. Tenants choose much of what is printed, and must not control the operator's terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }
@@ -12,7 +12,7 @@ export function warn(message: string): void {
   console.error(printable(`warning: ${message}`));
 }
 
-/** The last column is not padded, and its further lines stay under it. */
+/** Aligns rows in columns. A cell of the last column may have several lines, which are indented to that column. */
 export function columns(rows: readonly (readonly string[])[]): string {
   const widths = rows.reduce<number[]>(
     (most, row) => row.map((cell, index) => Math.max(most[index] ?? 0, cell.length)),

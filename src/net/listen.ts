@@ -3,13 +3,13 @@ import type { Server } from 'node:net';
 
 export interface Listening {
   readonly port: number;
-  /** Every address, of both families, if there is none. */
+  /** Without a host, the server listens on every IPv4 and IPv6 address. */
   readonly host?: string;
-  /** The flag that chooses another port. */
+  /** The command-line flag that an error offers for choosing another port. */
   readonly flag?: string;
 }
 
-/** Resolves to the port, which the system chooses if it is 0. */
+/** Resolves to the port that was opened. For port 0, the system chooses a free one. */
 export async function listen(server: Server, { port, host, flag }: Listening): Promise<number> {
   try {
     await once(server.listen({ port, host }), 'listening');

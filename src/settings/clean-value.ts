@@ -1,4 +1,4 @@
-// Only a pair that encloses the whole value: `"a", "b"` starts and ends with a quote too.
+// This matches only quotes that enclose the whole value. `"a", "b"` also starts and ends with a quote, and must not match.
 const QUOTED = /^(?:"([^"]*)"|'([^']*)'|“([^”]*)”|‘([^’]*)’)$/;
 
 export function withoutEditorMarks(text: string): string {

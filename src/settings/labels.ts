@@ -4,7 +4,7 @@ import { quote, Refusal } from './refusal.ts';
 const NAME = /^[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?$/;
 const NAME_RULE = 'use up to 63 letters, digits, "-", "_" and ".", with a letter or digit at each end';
 
-// A key or value that the API server would refuse can never match, so it is surely a mistake.
+// A selector with a key or value that the API server would refuse can never match, so these checks refuse it too.
 
 export function checkLabelKey(key: string): void {
   const slash = key.indexOf('/');

@@ -1,9 +1,9 @@
-// The access log commands of the pinned Envoy. A test holds this table against the binary.
+// The access log commands of the pinned Envoy. A test checks this table against the real binary.
 
 export interface LogCommand {
   /** What may stand between the parentheses. No parentheses count as an empty argument. */
   readonly argument: RegExp;
-  /** A use that Envoy accepts, as it follows the name. Messages offer it as the fix. */
+  /** An example of what may follow the command's name. Error messages offer it as the fix. */
   readonly sample: string;
   readonly takesLength: boolean;
 }
@@ -54,7 +54,7 @@ const HEADERS = 'REQ RESP TRAILER REQUEST_HEADER RESPONSE_HEADER RESPONSE_TRAILE
 const HEADER_WITH_FALLBACK = /^:?[\w!#$%&'*+.^`|~-]+(\?:?[\w!#$%&'*+.^`|~-]+)?$/;
 const TIME_WITHOUT_NEWLINE = /^(?!.*%[-_^#\d]*[EO]?n)/;
 const METADATA_SOURCE = /^(DYNAMIC|CLUSTER|ROUTE|UPSTREAM_HOST|LISTENER|LISTENER_FILTER_CHAIN|VIRTUAL_HOST)(:.*)?$/;
-// Only a CEL parser could vouch for more than the look-up of an attribute.
+// A CEL expression may only look up an attribute, because checking anything more would take a CEL parser.
 const CEL_ATTRIBUTE =
   /^(request|response|connection|upstream|source|destination|metadata|filter_state|xds)(\.(?!(in|true|false|null)\b)[a-z_]+|\['[\w.:/-]+'\]|\["[\w.:/-]+"\]){0,8}$/;
 

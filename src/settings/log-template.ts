@@ -4,7 +4,7 @@ import { nearest, quote, Refusal } from './refusal.ts';
 // As in Envoy, an argument runs to the first ")" that can end the command, so it may hold "%" and ")" itself.
 const TOKEN = /%%|%([A-Z0-9_]+)(?:\(([^\n]*?)\))?(?::(\d{1,9}))?%|%/g;
 
-/** Envoy rejects a whole listener over a bad format, so nothing passes that is not known to be good. */
+/** Envoy rejects a whole listener over a bad format, so only commands that are known to be valid pass. */
 export function readLogTemplate(text: string): string {
   for (const match of text.matchAll(TOKEN)) {
     try {
@@ -17,10 +17,11 @@ export function readLogTemplate(text: string): string {
   return text;
 }
 
-function checkToken({ 0: token, 1: name, 2: argument = '', 3: length, index, input }: RegExpExecArray): void {
+function checkToken(match: RegExpExecArray): void {
+  const [token, name, argument = '', length] = match;
   if (token === '%%') return;
   if (name === undefined) {
-    const found = quote(input.slice(index, index + 30));
+    const found = quote(match.input.slice(match.index, match.index + 30));
     throw new Refusal(`${found} is not a command; write %NAME% or %NAME(argument)%, or %% for a percent sign`);
   }
   if (name === 'COALESCE') {

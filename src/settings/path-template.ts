@@ -5,7 +5,7 @@ import { parseTemplate, renderTemplate, type Template } from './template.ts';
 
 export const DEFAULT_PATH_TEMPLATE = '/{{.Namespace}}/{{.Name}}';
 
-/** Every value is one safe piece of a segment, so the literal text alone decides a mount's shape and depth. */
+/** A value such as {{.Name}} never holds a slash, so the template's literal text alone decides a mount's depth. */
 export function readPathTemplate(text: string): { pathTemplate: Template; depth: number } {
   const pathTemplate = parseTemplate(`/${text.replace(/^\//, '').replace(/\/$/, '')}`);
   if ('problem' in pathTemplate) throw new Refusal(pathTemplate.problem);

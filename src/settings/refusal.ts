@@ -16,7 +16,7 @@ export class Refusal extends Error {
   }
 }
 
-/** Runs a reader that knows nothing of YAML, and gives its refusal a place. */
+/** Runs a reader of plain text, and adds the position in the YAML to any refusal that it throws. */
 export function readAt<T>(place: Place, read: () => T): T {
   try {
     return read();
@@ -31,7 +31,7 @@ export function describeAt(key: string, message: string, place?: Place): string 
 
 const SHOWN_CHARACTERS = 80;
 
-/** Messages end up in Events, which are short and have one line. */
+/** Quotes a value on one line and shortens it, because messages end up in Events. */
 export function quote(value: string): string {
   return JSON.stringify(value.length > SHOWN_CHARACTERS ? `${value.slice(0, SHOWN_CHARACTERS)}…` : value);
 }

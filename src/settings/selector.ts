@@ -13,7 +13,7 @@ interface Requirement {
   readonly values: readonly string[];
 }
 
-/** A Kubernetes label selector. Sorted, so that two spellings of one selector have one fingerprint. */
+/** A Kubernetes label selector. Its requirements are sorted, so that two spellings of one selector have one fingerprint. */
 export interface Selector {
   readonly requirements: readonly Requirement[];
 }
@@ -23,11 +23,12 @@ export function selects(selector: Selector, labels: Readonly<Record<string, stri
     const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
     if (operator === 'Exists') return value !== undefined;
     if (operator === 'DoesNotExist') return value === undefined;
-    return (value !== undefined && values.includes(value)) === (operator === 'In');
+    const listed = value !== undefined && values.includes(value);
+    return operator === 'In' ? listed : !listed;
   });
 }
 
-/** In kubectl's form, which `readSelector` reads back. */
+/** Writes the selector in kubectl's form, which `readSelector` reads back. */
 export function describeSelector(selector: Selector): string {
   return selector.requirements.map(describeRequirement).join(',') || '{}';
 }
@@ -39,7 +40,7 @@ function describeRequirement({ key, operator, values }: Requirement): string {
   return `${key} ${operator.toLowerCase()} (${values.join(',')})`;
 }
 
-/** Either form: kubectl's never holds a colon or a brace. */
+/** Reads kubectl's form or the YAML form. Only the YAML form can hold a colon or a brace. */
 export function readSelector(text: string): Selector {
   return /[:{]/.test(text) ? readYamlSelector(readYaml(text)) : readKubectlSelector(text);
 }

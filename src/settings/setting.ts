@@ -23,12 +23,12 @@ export interface Kind<T> {
 
 export interface Description {
   readonly about: string;
-  /** As it would be written in the ConfigMap. It goes through the reader, so the reference cannot misstate it. */
+  /** The default as one would write it in the ConfigMap. It is parsed like any value, so the reference cannot misstate it. */
   readonly default: string;
   readonly example?: string;
 }
 
-/** A schema, so that zod can infer `Settings` from the catalog, which also carries the text of the reference. */
+/** A setting is a zod schema, so that the type `Settings` follows from the catalog. It also carries its reference text. */
 export function setting<T>(kind: Kind<T>, description: Description) {
   const schema = z.custom<Entry>().transform(({ text, warn, refuse }): T => {
     try {

@@ -52,7 +52,7 @@ export function parseSettings(data: Record<string, string>): ParsedSettings {
   return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
 }
 
-/** A refused value reads as its default, so that one pass reports on every key. */
+/** A refused value is replaced by its default, so that reading goes on and every faulty key is reported at once. */
 function readEntries(data: Record<string, string>, errors: string[], warnings: string[]): Settings {
   const entryOf = (key: string): Entry => ({
     text: data[key] ?? '',

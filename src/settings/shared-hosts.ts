@@ -37,20 +37,21 @@ export const SHARED_HOST_FIELDS = new Map([
 ] as const);
 
 export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
+  const checkNotRepeated = repeatChecker();
   const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
   const isYaml = /^[-[{&]|:(\s|$)/.test(bare);
   if (!isYaml) {
     const names = readList(bare);
     checkLimit(names.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
-    return names.map((name) => plainHost(name, warn)).map(refuseRepeats());
+    return names.map((name) => plainHost(name, warn)).map(checkNotRepeated);
   }
   const items = itemsOf(readYaml(text));
   checkLimit(items.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
-  const once = refuseRepeats();
-  return items.map((item) => readAt(item, () => once(readEntry(item, warn))));
+  return items.map((item) => readAt(item, () => checkNotRepeated(readEntry(item, warn))));
 }
 
-function refuseRepeats(): (entry: SharedHost) => SharedHost {
+/** Returns a function that passes each entry on, and refuses one whose host it has seen before. */
+function repeatChecker(): (entry: SharedHost) => SharedHost {
   const seen = new Set<string>();
   return (entry) => {
     if (seen.has(entry.host)) throw new Refusal(`${quote(entry.host)} is listed twice; keep one entry for each host`);
@@ -107,8 +108,9 @@ function readDomains(value: YamlValue): readonly string[] {
       ? readList(value.content).map(readHostname)
       : itemsOf(value).map((item) => readText(item, readHostname));
   checkLimit(domains.length, SETTINGS_LIMITS.listItems, 'domains');
-  if (domains.length === 0)
+  if (domains.length === 0) {
     throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
+  }
   return [...new Set(domains)];
 }
 

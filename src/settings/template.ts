@@ -27,7 +27,7 @@ export function parseTemplate(text: string): Template | { problem: string } {
     const close = rest.indexOf('}}', open + 2);
     if (close === -1) return { problem: `${quote(rest.slice(open))} is never closed; end it with }}` };
     const action = rest.slice(open + 2, close);
-    // In Go a dash trims only when white space parts it from the action.
+    // As in Go, "{{- " and " -}}" trim the white space beside them, but only if a space separates the dash.
     const trimsBefore = /^-\s/.test(action);
     const trimsAfter = /\s-$/.test(action);
     const field = parseField(action.slice(trimsBefore ? 1 : 0, trimsAfter ? -1 : undefined).trim());
@@ -42,7 +42,7 @@ export function parseTemplate(text: string): Template | { problem: string } {
   return { source: text, parts };
 }
 
-/** The field, or what to write instead. */
+/** Returns the field that an action names, or else advice on what to write. */
 function parseField(action: string): Field | string {
   const [, name, quotedKey, rawKey] = INDEXED.exec(action) ?? DOTTED.exec(action) ?? [];
   const key = quotedKey ?? rawKey;
