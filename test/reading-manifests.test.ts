@@ -44,6 +44,11 @@ test('JSON values may follow one another, with tabs and with braces in strings',
   ]);
 });
 
+test('blank lines and indentation may stand between JSON values', (t) => {
+  const [a, b, c] = ['a', 'b', 'c'].map((name) => JSON.stringify(object(name)));
+  t.deepEqual(read(`\n${a}\n\n  ${b}\n\n\t${c}\n`), ['f:2 default/a', 'f:4 default/b', 'f:6 default/c']);
+});
+
 const bulky = (name: string) => ({ ...object(name), spec: { list: Array.from({ length: 300 }, (_, n) => ({ n })) } });
 const PRINTERS = {
   YAML: (list: object) => stringify(list, { indentSeq: false }),

@@ -32,16 +32,20 @@ export function* parse(
 ): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   let failed = false;
+  let last: CST.Token | undefined;
   lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
     // jq prints JSON values one after another, with no "---" between them.
-    if ((lexeme === '{' || lexeme === '[') && followsJsonValue(parser.stack)) {
+    if ((lexeme === '{' || lexeme === '[') && followsJsonValue(parser.stack, last)) {
       yield* parser.end();
       yield* parser.next(CST.DOCUMENT);
     }
     for (const token of parser.next(lexeme)) {
       // Only a document's first error is reported, and each further one would cost a stack trace.
-      if (token.type === 'document') failed = false;
+      if (token.type === 'document') {
+        last = token;
+        failed = false;
+      }
       if (!failed || token.type === 'doc-end') yield token;
       if (token.type === 'error') failed = true;
     }
@@ -52,7 +56,9 @@ export function* parse(
   yield* parser.end();
 }
 
-function followsJsonValue([document, open]: readonly CST.Token[]): boolean {
+/** A document stays on the parser's stack until a blank line closes it. After that, it is `closed`. */
+function followsJsonValue(stack: readonly CST.Token[], closed: CST.Token | undefined): boolean {
+  const [document = closed, open] = stack;
   const value = open ?? (document?.type === 'document' ? document.value : undefined);
   return value?.type === 'flow-collection' && value.end.length > 0;
 }
