@@ -7,7 +7,9 @@ import type { Credentials } from './kubeconfig.ts';
 import { pathOf, type Resource } from './resources.ts';
 import { type Deadline, type RequestOptions, Transport } from './transport.ts';
 
-const PAGE_SIZE = 500;
+const MAX_PAGE_SIZE = 500;
+/** A page is held in memory whole, and one object may have a megabyte. Pages are sized to be about half of this. */
+const MAX_PAGE_CHARACTERS = 4 * 1024 * 1024;
 
 export interface Selection {
   readonly namespace?: string | undefined;
@@ -78,20 +80,47 @@ export class KubeClient {
     return items;
   }
 
-  /** One consistent snapshot. Throws 410 if the API server forgets it between two pages. The deadline is per page. */
+  /**
+   * Yields one consistent snapshot, and throws 410 if the API server forgets it between two pages. The deadline is per
+   * page. The API server limits a page only by its number of objects, so that number follows the objects' size.
+   */
   async *pages(resource: Resource, options: Selection & Deadline & { pageSize?: number }): AsyncGenerator<Page> {
     const { apiVersion, kind } = resource;
-    const limit = String(options.pageSize ?? PAGE_SIZE);
+    const maxLimit = options.pageSize ?? MAX_PAGE_SIZE;
+    let limit = maxLimit;
     let token: string | undefined;
-    do {
-      const path = collectionPath(resource, options, { limit, continue: token });
-      const { metadata, items } = pageSchema.parse(await this.request('GET', path, options));
+    for (;;) {
+      const path = collectionPath(resource, options, { limit: String(limit), continue: token });
+      const text = await this.#readUpTo(limit > 1 ? MAX_PAGE_CHARACTERS : Number.POSITIVE_INFINITY, path, options);
+      if (text === undefined) {
+        limit = 1;
+        continue;
+      }
+      const { metadata, items } = pageSchema.parse(parseJson(text) ?? malformed('GET', path));
       yield {
         items: (items ?? []).map((item) => manifestSchema.parse(Object.assign(item, { apiVersion, kind }))),
         resourceVersion: metadata.resourceVersion,
       };
       token = metadata.continue;
-    } while (token);
+      if (!token) return;
+      const fitting = Math.floor((limit * MAX_PAGE_CHARACTERS) / 2 / text.length);
+      limit = Math.max(1, Math.min(fitting, limit * 4, maxLimit));
+    }
+  }
+
+  /** Resolves to the text of an answer, or abandons it and resolves to undefined if it is longer than allowed. */
+  async #readUpTo(maxCharacters: number, path: string, deadline: Deadline): Promise<string | undefined> {
+    let text = '';
+    try {
+      await this.#transport.exchange('GET', path, deadline, (chunk) => {
+        text += chunk;
+        if (text.length > maxCharacters) throw new RangeError('the answer is too long');
+      });
+      return text;
+    } catch (error) {
+      if (text.length > maxCharacters) return undefined;
+      throw error;
+    }
   }
 
   /** The answer, parsed if it is JSON and as text otherwise. */
