@@ -23,6 +23,24 @@ groups:
         annotations:
           summary: A gateway takes traffic and gets no updates.
           description: "`net-portico status` names it."
+      - alert: PorticoWatchFailing
+        expr: portico_watch_failing_seconds > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller at {{ $labels.instance }} has not seen changes of {{ $labels.kind }} for {{ $value | humanizeDuration }}.
+          description: "`net-portico doctor` gives the error, and says whether another replica has taken its gateways."
+      # Replicas are scraped at different moments, so on a busy cluster their digests differ although all keep up. A
+      # gateway that is left behind shows as a digest that differs and stands still.
+      - alert: PorticoGatewaysDiffer
+        expr: >-
+          max by (type) (portico_gateway_digest) != min by (type) (portico_gateway_digest)
+          and min by (type) (changes(portico_gateway_digest[5m]) and portico_gateway_digest) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The gateways hold different {{ $labels.type }}, so an answer depends on the pod that gives it.
+          description: "`net-portico status` names the pods and their controllers."
       - alert: PorticoGatewayRefusedConfiguration
         expr: sum(increase(portico_xds_nacks_total[15m])) > 0
         labels: {severity: warning}

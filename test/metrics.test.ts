@@ -2,9 +2,12 @@ import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { parse } from 'yaml';
 import { inRepository } from '../hack/programs/repository.ts';
+import { registerFleetMetrics } from '../src/controller/fleet-metrics.ts';
 import { startBackend } from './support/backend.ts';
 import { startGateway } from './support/gateway.ts';
 import { route, service } from './support/objects.ts';
+
+const NO_WATCHES = { watches: () => [], hasHandedOver: () => false };
 
 async function series({ reconciler }) {
   const lines = (await reconciler.metrics.registry.metrics()).split('\n').filter((line) => /^\w/.test(line));
@@ -15,6 +18,7 @@ test('metrics count what happens, and their number does not grow with the Servic
   const backend = await startBackend(t, 'app');
   const app = (name) => [service(`${name}/app`, backend), route(`${name}/app`, 'app')];
   const gateway = await startGateway(t, { base: { 'shared-hosts': 'apps.example.com' } });
+  registerFleetMetrics(gateway.reconciler, NO_WATCHES);
   await gateway.apply(app('first'), route('first/broken', 'absent'));
   await gateway.ready('first/app');
   await gateway.until('first/broken', 'False');
@@ -45,6 +49,7 @@ test('metrics count what happens, and their number does not grow with the Servic
 
 test('the alerts and the manual name exactly the metrics that exist', async (t) => {
   const { reconciler } = await startGateway(t);
+  registerFleetMetrics(reconciler, NO_WATCHES);
   const existing = reconciler.metrics.registry.getMetricsAsArray().map(({ name }) => name);
   const read = (file) => readFileSync(inRepository('docs', file), 'utf8');
   for (const { alert, expr } of parse(read('alerts.yaml')).groups[0].rules) {

@@ -152,3 +152,34 @@ test('stopping closes the watch', async (t) => {
   await new Promise((resolve) => response.on('close', resolve));
   t.deepEqual(restarts, []);
 });
+
+test('a failure lasts until a short watch has ended on time', async (t) => {
+  const { answer, next, reflector } = await watching(t);
+  const refused = await answer(200, page('5', [item('a', '3')]));
+  t.like(reflector.state, { seenUpTo: 5, newestChange: 3, failure: undefined });
+  refused.reply(500, { message: 'first' });
+  const again = await next();
+  const since = reflector.state.failure?.since;
+  again.reply(403, { message: 'second' });
+  const trial = await next();
+  t.is(trial.query.timeoutSeconds, '5');
+  t.like(reflector.state.failure, { since, error: 'GET /api/v1/secrets: 403 second' });
+  trial.response.end(event('BOOKMARK', { metadata: { resourceVersion: '9' } }));
+  t.is((await next()).query.timeoutSeconds, '30');
+  t.like(reflector.state, { seenUpTo: 9, newestChange: 3, failure: undefined });
+});
+
+test('a page of large objects is abandoned for smaller pages, which grow again after them', async (t) => {
+  const { answer, next, seen } = await watching(t);
+  const large = (name: string) => ({ ...item(name, '1'), data: 'x'.repeat(1_500_000) });
+  (await answer(200, page('7', [item('a', '1')], 'at-b'))).reply(200, page('7', ['b', 'c', 'd'].map(large), 'at-e'));
+  const limits = [];
+  for (const object of [large('b'), item('c', '1'), item('d', '1')]) {
+    const call = await next();
+    limits.push(`${call.query.limit} ${call.query.continue}`);
+    call.reply(200, page('7', [object], `after-${object.metadata.name}`));
+  }
+  t.is((await next()).query.limit, '16');
+  t.deepEqual(limits, ['1 at-b', '1 after-b', '4 after-c']);
+  t.deepEqual(seen, ['a@1', 'b@1', 'c@1', 'd@1']);
+});

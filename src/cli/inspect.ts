@@ -80,7 +80,7 @@ export function statusCommand(): Command {
       'Are the gateways in sync, and what is not Ready?': 'net-portico status',
       'Wait for one namespace, in a script': 'until net-portico status -n shop >/dev/null; do sleep 2; done',
     },
-    '0 if all is Ready and every gateway is connected and has refused nothing; 1 if not',
+    '0 if all is Ready, every watch works, and the gateways are connected, agree and have refused nothing; 1 if not',
   );
   return inspecting('status', 'show the gateways, their sync state, and what is not Ready')
     .addHelpText('after', help)

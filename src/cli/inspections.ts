@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { z } from 'zod';
+import { lastingDifferences } from '../debug/differences.ts';
 import { checkInstallation } from '../debug/doctor/installation.ts';
 import { checkService } from '../debug/doctor/service.ts';
 import { isHealthy, mergeStatuses } from '../debug/fleet.ts';
 import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
-import { explanationSchema, routesSchema, statusSchema } from '../debug/reports.ts';
+import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../debug/reports.ts';
 import { KubeClient } from '../kube/client.ts';
 import { findCredentials } from '../kube/credentials.ts';
 import { CONTROLLER_NAME, DEFAULT_INSTALLATION } from '../objects/names.ts';
@@ -40,7 +41,7 @@ function pathOf(route: string, { namespace }: InspectOptions, query = new URLSea
   return `/debug/${route}?${query}`;
 }
 
-/** At least one answer. */
+/** Asks every replica, and throws unless at least one answers. */
 async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodType<T>): Promise<Answers<T>> {
   const cluster = await findCluster(options);
   const replicas: Replica[] = await findReplicas(cluster, options).finally(() => cluster?.client.close());
@@ -50,7 +51,7 @@ async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodTy
   throw new Error(found.failures.join('\n') || none);
 }
 
-/** Replicas agree, but for a change that is on its way, or a refusal that only one has heard: so the worst counts. */
+/** Replicas differ while a change is on its way, or when only one has heard of a refusal. The worst answer counts. */
 function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => number): T {
   const [worst, ...others] = answers.toSorted((a, b) => faults(b.report) - faults(a.report));
   if (!worst) throw new Error('no replica answered');
@@ -78,33 +79,40 @@ export async function routes(options: InspectOptions & { external?: true }) {
   print(options.output, { routes: shown }, routesText);
 }
 
+/** Asks the replicas again while their gateways differ, to tell a lasting difference from a change in flight. */
+async function settledFleet(first: Answers<StatusReport>, askAgain: () => Promise<Answers<StatusReport>>) {
+  const fleet = mergeStatuses(first);
+  const lookAgain = async () => mergeStatuses(await askAgain()).differences;
+  return { ...fleet, differences: await lastingDifferences(fleet.differences, lookAgain) };
+}
+
 export async function status(options: InspectOptions) {
-  const fleet = mergeStatuses(await inquire(options, pathOf('status', options), statusSchema));
+  const ask = () => inquire(options, pathOf('status', options), statusSchema);
+  const fleet = await settledFleet(await ask(), ask);
   const healthy = isHealthy(fleet);
   print(options.output, { healthy, ...fleet }, statusText);
   process.exitCode = healthy ? 0 : 1;
 }
 
 export async function doctor(options: InspectOptions) {
-  const { systemNamespace, gatewayNamespace } = options;
-  const installation = { ...DEFAULT_INSTALLATION, systemNamespace, gatewayNamespace };
   const path = pathOf('status', options);
   const cluster = await findCluster(options);
-  const findings = cluster ? await checkInstallation(cluster.client, installation) : [];
-  const answers = cluster
-    ? await findReplicas(cluster, options)
-        .then((replicas) => askAll(replicas, path, statusSchema))
-        .catch((error: Error) => ({ answers: [], failures: [error.message] }))
-        .finally(() => cluster.client.close())
-    : await inquire({ ...options, dev: true }, path, statusSchema);
-
-  const fleet = mergeStatuses(answers);
-  // The controller notices some of what was found above, where it comes with a command for its fix.
-  const isRepeat = ({ reason, message }: (typeof fleet.notices)[number]) =>
-    findings.some((found) =>
-      reason === 'NoExternalDomain' ? found.check === 'config-domain' : message.startsWith(found.message),
-    );
-  findings.push(...checkService({ ...fleet, notices: fleet.notices.filter((each) => !isRepeat(each)) }, installation));
-  print(options.output, { findings }, findingsText);
-  process.exitCode = findings.some(({ level }) => level === 'error') ? 1 : 0;
+  const ask = async (): Promise<Answers<StatusReport>> => {
+    if (!cluster) return inquire({ ...options, dev: true }, path, statusSchema);
+    return findReplicas(cluster, options)
+      .then((replicas) => askAll(replicas, path, statusSchema))
+      .catch((error: Error) => ({ answers: [], failures: [error.message] }));
+  };
+  try {
+    const answers = await ask();
+    const { systemNamespace, gatewayNamespace } = options;
+    const clusterDomain = answers.answers[0]?.report.clusterDomain ?? DEFAULT_INSTALLATION.clusterDomain;
+    const installation = { systemNamespace, gatewayNamespace, clusterDomain };
+    const found = cluster ? await checkInstallation(cluster.client, installation) : [];
+    const findings = [...found, ...checkService(await settledFleet(answers, ask), installation, found)];
+    print(options.output, { findings }, findingsText);
+    process.exitCode = findings.some(({ level }) => level === 'error') ? 1 : 0;
+  } finally {
+    cluster?.client.close();
+  }
 }

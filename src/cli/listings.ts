@@ -1,7 +1,17 @@
+import { describeDifference } from '../debug/differences.ts';
 import type { Finding } from '../debug/doctor/finding.ts';
-import type { FleetStatus } from '../debug/fleet.ts';
+import { describeFailingReplica, type FleetStatus } from '../debug/fleet.ts';
 import type { Explanation, RouteReport } from '../debug/reports.ts';
-import { counted, describeHeaders, describeSplit, describeSync, rejectionsOf, stepsOf } from '../debug/wording.ts';
+import {
+  counted,
+  describeHeaders,
+  describeSplit,
+  describeSync,
+  firstFew,
+  rejectionsOf,
+  stepsOf,
+} from '../debug/wording.ts';
+import { INTERNAL_SERVICE } from '../objects/names.ts';
 import { columns } from './terminal.ts';
 
 export function explanationText(explanation: Explanation): string {
@@ -26,15 +36,26 @@ export function statusText(fleet: FleetStatus): string {
     ...disconnected.map((pod) => [pod, '-', '-', 'not connected']),
   ];
   const troubles = notReady.map(({ kingress, reason, message }) => [kingress, reason, message]);
+  const mountWaits = fleet.mountsNotReady.map(({ kingresses, reason, message }) => [
+    firstFew(kingresses),
+    reason,
+    message,
+  ]);
   const paragraphs = [
     `Controllers: ${replicas.map(({ name, leader }) => (leader ? `${name} (leader)` : name)).join(', ')}`,
     replicas.some(({ leader }) => leader) ? '' : 'None of them leads, so no status is written.',
     fleet.unreachable.join('\n'),
+    ...replicas.map(describeFailingReplica),
     pods.length > 0 ? columns([['GATEWAY', 'ENVOY', 'CONTROLLER', 'SYNC'], ...pods]) : 'No gateway is connected.',
+    fleet.readyGatewayPods.length > 0
+      ? ''
+      : `The Service ${INTERNAL_SERVICE} is missing, or leads to no ready gateway.`,
+    fleet.differences.map(describeDifference).join('\n'),
     gateways.flatMap(rejectionsOf).join('\n'),
     fleet.notices.map(({ reason, message }) => `${reason}: ${message}`).join('\n'),
     `${counted(kingresses, 'KIngress', 'KIngresses')}, ${notReady.length} not Ready`,
     troubles.length > 0 ? columns([['KINGRESS', 'REASON', 'MESSAGE'], ...troubles]) : '',
+    mountWaits.length > 0 ? columns([['MOUNTS NOT READY', 'REASON', 'MESSAGE'], ...mountWaits]) : '',
   ];
   return paragraphs.filter(Boolean).join('\n\n');
 }

@@ -9,6 +9,7 @@ import { Election } from '../kube/lease.ts';
 import { Reflector } from '../kube/reflector.ts';
 import * as resources from '../kube/resources.ts';
 import { gatewayAuthenticator } from '../kube/token-review.ts';
+import type { WatchState } from '../kube/watch-state.ts';
 import { listen } from '../net/listen.ts';
 import { idOf } from '../objects/manifest.ts';
 import {
@@ -22,9 +23,12 @@ import { Reconciler } from '../reconciler/reconciler.ts';
 import { requestCertificates } from './certificate-requests.ts';
 import { Chore } from './chore.ts';
 import type { Context } from './context.ts';
+import { registerFleetMetrics } from './fleet-metrics.ts';
+import { Handover, type Stance } from './handover.ts';
 import { healthServer } from './health.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
+import { askReplicas, PROGRESS_PATH } from './peers.ts';
 import { saveSettings } from './saved-settings.ts';
 import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
@@ -47,6 +51,7 @@ export class Controller {
   readonly #options: ControllerOptions;
   readonly #context: Context;
   readonly #election: Election;
+  readonly #handover: Handover;
   readonly #reflectors: Reflector[] = [];
   readonly #servers: Server[] = [];
   #secretWatch: Reflector | undefined;
@@ -78,6 +83,23 @@ export class Controller {
       identity: options.replica,
       onChange: (leading) => reconciler.setLeading(leading),
     });
+    this.#handover = new Handover({
+      replica: options.replica,
+      watches: () => this.#watches(),
+      reachesApiServer: () => this.#election.reachesApiServer,
+      askReplicas: () =>
+        askReplicas({
+          endpoints: reconciler.inputs.endpoints,
+          systemNamespace: installation.systemNamespace,
+          trust: reconciler.config.identity?.trust ?? '',
+        }),
+      onChange: (stance) => this.#take(stance),
+      now: () => performance.now(),
+    });
+    registerFleetMetrics(reconciler, {
+      watches: () => this.#watches(),
+      hasHandedOver: () => this.#successor !== undefined,
+    });
     this.#context = {
       client,
       reconciler,
@@ -104,15 +126,28 @@ export class Controller {
     const { reconciler } = this;
     const { ports, log, replica } = this.#options;
     await this.#listen(
-      healthServer(reconciler.metrics.registry, () => this.#ready),
+      healthServer(reconciler.metrics.registry, () => this.#whyNotReady()),
       ports.metrics,
       '--metrics-port',
     );
-    const debug = debugServer({ reconciler, replica, log, isReady: () => this.#ready });
+    const debug = debugServer({
+      reconciler,
+      replica,
+      log,
+      isReady: () => this.#ready,
+      health: () => ({ watches: this.#watches(), handedOverTo: this.#successor }),
+    });
     await this.#listen(debug, ports.debug, '--debug-port', '127.0.0.1');
 
-    const xds = createTlsServer({ ALPNProtocols: ['h2'], noDelay: true }, (socket) => reconciler.xds.accept(socket));
-    const webhook = createHttpsServer((request, response) => admit(request, response, reconciler));
+    const xds = createTlsServer({ ALPNProtocols: ['h2'], noDelay: true }, (socket) => {
+      // The Service leads here until the kubelet has reported this pod as not ready, which it may be unable to do.
+      if (this.#successor) socket.destroy();
+      else reconciler.xds.accept(socket);
+    });
+    const webhook = createHttpsServer((request, response) => {
+      if (request.url === PROGRESS_PATH) response.end(JSON.stringify(this.#handover.progress));
+      else void admit(request, response, reconciler);
+    });
     webhook.keepAliveTimeout = 120_000;
     let identified = () => {};
     const hasIdentity = new Promise<void>((resolve) => {
@@ -137,16 +172,48 @@ export class Controller {
     await this.#listen(xds, ports.xds, '--xds-port');
     await this.#listen(webhook, ports.webhook, '--webhook-port');
     this.#ready = true;
+    void this.#handover.run();
     log.info({ kingresses: reconciler.inputs.router.entries.size }, 'serving');
   }
 
   async stop(): Promise<void> {
     this.#ready = false;
+    this.#handover.stop();
     for (const server of this.#servers) server.close();
     for (const reflector of this.#reflectors) reflector.stop();
     this.reconciler.stop();
     await this.#election.stop();
     this.#options.client.close();
+  }
+
+  /** The replica to which this one has handed its gateways, if it has. */
+  get #successor(): string | undefined {
+    const { stance } = this.#handover;
+    return stance.name === 'handed over' ? stance.to : undefined;
+  }
+
+  #watches(): WatchState[] {
+    return this.#reflectors.map(({ state }) => state);
+  }
+
+  #whyNotReady(): string | undefined {
+    if (!this.#ready) return 'waiting for the caches and the certificates';
+    return this.#successor && `a watch keeps failing, and ${this.#successor} knows more of the cluster`;
+  }
+
+  #take(stance: Stance): void {
+    const { log } = this.#options;
+    const { xds } = this.reconciler;
+    const hadHandedOver = this.#election.abstains;
+    xds.servesOnlyEmptyGateways = stance.name !== 'serving';
+    // Statuses are written from the table too, so the Lease goes where the gateways go.
+    this.#election.abstains = stance.name === 'handed over';
+    if (stance.name === 'handed over') {
+      log.warn({ to: stance.to }, 'fallen behind another replica; handing the gateways over');
+      xds.disconnect();
+    } else if (hadHandedOver) {
+      log.info('open to gateways again');
+    }
   }
 
   async #listen(server: Server, port: number, flag: string, host?: string): Promise<void> {

@@ -1,18 +1,30 @@
 // Each replica knows the whole table, but only the gateways that are connected to it, and what those refused.
 import { byText } from '../objects/order.ts';
+import { type Difference, differencesAmong } from './differences.ts';
 import type { Answers } from './replicas.ts';
-import type { CertificateReport, GatewayReport, StatusReport, Trouble } from './reports.ts';
-import { describeSync } from './wording.ts';
+import type { CertificateReport, FailingWatch, GatewayReport, MountWait, StatusReport, Trouble } from './reports.ts';
+import { describeSync, describeWatch } from './wording.ts';
+
+export interface ReplicaStatus {
+  readonly name: string;
+  readonly leader: boolean;
+  readonly failingWatches: FailingWatch[];
+  readonly handedOverTo: string | undefined;
+}
 
 export interface FleetStatus {
-  readonly replicas: { readonly name: string; readonly leader: boolean }[];
+  readonly replicas: ReplicaStatus[];
   readonly unreachable: string[];
   readonly gateways: (GatewayReport & { readonly replica: string })[];
   /** Gateway pods that take traffic and have a stream to none of the replicas that answered. */
   readonly disconnected: string[];
+  /** The pods that the internal Service leads to. Only these are probed, so without one nothing becomes Ready. */
+  readonly readyGatewayPods: string[];
+  readonly differences: Difference[];
   readonly kingresses: number;
   readonly routeShards: number;
   readonly notReady: Trouble[];
+  readonly mountsNotReady: MountWait[];
   readonly notices: StatusReport['notices'];
   readonly certificates: CertificateReport[];
 }
@@ -23,40 +35,64 @@ function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
   return [...byKey.values()];
 }
 
-/** Where replicas differ, the leader's word counts. */
+/** Where replicas differ, one whose watches work counts before one that is behind, and then the leader counts. */
 export function mergeStatuses({ answers, failures }: Answers<StatusReport>): FleetStatus {
   const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
   const gateways = reports
     .flatMap(({ gateways, replica }) => gateways.map((gateway) => ({ ...gateway, replica })))
     .sort(byText(({ pod }) => pod));
-  const readyPods = new Set(reports.flatMap(({ readyGatewayPods }) => readyGatewayPods));
-  const troubles = reports.flatMap(({ notReady }) => notReady);
+  const following = reports.filter(({ failingWatches = [] }) => failingWatches.length === 0);
+  const trusted = following.length > 0 ? following : reports;
+  const readyPods = [...new Set(trusted.flatMap(({ readyGatewayPods }) => readyGatewayPods))];
+  const troubles = trusted.flatMap(({ notReady }) => notReady);
   const failedFirst = troubles.sort((a, b) => Number(b.state === 'failed') - Number(a.state === 'failed'));
   return {
-    replicas: reports.map(({ replica, leader }) => ({ name: replica, leader })),
+    replicas: reports.map(({ replica, leader, failingWatches = [], handedOverTo }) => ({
+      name: replica,
+      leader,
+      failingWatches,
+      handedOverTo,
+    })),
     unreachable: failures,
     gateways,
-    disconnected: [...readyPods].filter((pod) => !gateways.some((gateway) => gateway.pod === pod)),
-    kingresses: reports[0]?.kingresses ?? 0,
-    routeShards: reports[0]?.routeShards ?? 0,
+    disconnected: readyPods.filter((pod) => !gateways.some((gateway) => gateway.pod === pod)),
+    readyGatewayPods: readyPods,
+    differences: differencesAmong(gateways),
+    kingresses: trusted[0]?.kingresses ?? 0,
+    routeShards: trusted[0]?.routeShards ?? 0,
     notReady: unique(failedFirst, ({ kingress }) => kingress),
+    mountsNotReady: trusted.find(({ mountsNotReady }) => mountsNotReady)?.mountsNotReady ?? [],
     notices: unique(
-      reports.flatMap(({ notices }) => notices),
+      trusted.flatMap(({ notices }) => notices),
       ({ message }) => message,
     ),
     certificates: unique(
-      reports.flatMap(({ certificates }) => certificates),
+      trusted.flatMap(({ certificates }) => certificates),
       ({ secret }) => secret,
     ),
   };
 }
 
-/** A push in flight is no fault. */
-export function isHealthy({ replicas, unreachable, gateways, disconnected, notReady }: FleetStatus): boolean {
+/** A push in flight is no fault. Neither is MountsReady, which does not affect Ready. */
+export function isHealthy(fleet: FleetStatus): boolean {
+  const { replicas, unreachable, gateways, readyGatewayPods, disconnected, differences, notReady } = fleet;
   return (
     replicas.some(({ leader }) => leader) &&
+    replicas.every(({ failingWatches }) => failingWatches.length === 0) &&
     gateways.length > 0 &&
+    readyGatewayPods.length > 0 &&
     !gateways.some((gateway) => describeSync(gateway).startsWith('rejected')) &&
-    unreachable.length + disconnected.length + notReady.length === 0
+    unreachable.length + disconnected.length + differences.length + notReady.length === 0
   );
+}
+
+/** A replica that is cut off fails on every kind alike, so the kinds after the first are only named. */
+export function describeFailingReplica({ name, failingWatches, handedOverTo }: ReplicaStatus): string | undefined {
+  const [first] = failingWatches;
+  if (!first) return undefined;
+  const others = [...new Set(failingWatches.map(({ kind }) => kind))].filter((kind) => kind !== first.kind);
+  const lines = [`${name}: its ${describeWatch(first)}`];
+  if (others.length > 0) lines.push(`its watches of ${others.join(', ')} fail too`);
+  if (handedOverTo) lines.push(`it has handed its gateways to ${handedOverTo}`);
+  return lines.join('\n');
 }

@@ -1,4 +1,5 @@
 // What the debug routes answer. The CLI parses with these schemas, and the page shares their types.
+// The CLI may be of another release than a replica, so a field may be added only as an optional one.
 import { z } from 'zod';
 
 const splitSchema = z.object({
@@ -38,6 +39,8 @@ const gatewaySchema = z.object({
       rejected: z.record(z.string(), z.string()).optional(),
     }),
   ),
+  /** For each type, a digest of the resource versions that the gateway has acknowledged. */
+  digests: z.record(z.string(), z.string()).optional(),
 });
 
 const certificateSchema = z.object({
@@ -49,7 +52,21 @@ const certificateSchema = z.object({
   uncovered: z.array(z.string()),
 });
 
-const troubleSchema = z.object({ kingress: z.string(), state: stateSchema, reason: z.string(), message: z.string() });
+/** `message` is the whole text. `detail` is what is wrong and `fix` is what to do, each on its own. */
+const problemSchema = z.object({
+  reason: z.string(),
+  message: z.string(),
+  detail: z.string().optional(),
+  fix: z.string().optional(),
+});
+
+/** Of several problems, `detail` and `fix` describe the first. */
+const troubleSchema = problemSchema.extend({ kingress: z.string(), state: stateSchema });
+
+/** The KIngresses whose condition MountsReady is not True for one cause. `message` is that of the first. */
+const mountWaitSchema = problemSchema.extend({ kingresses: z.array(z.string()) });
+
+const failingWatchSchema = z.object({ kind: z.string(), since: z.string(), error: z.string() });
 
 export const statusSchema = z.object({
   replica: z.string(),
@@ -61,8 +78,13 @@ export const statusSchema = z.object({
   kingresses: z.number(),
   routeShards: z.number(),
   notReady: z.array(troubleSchema),
-  notices: z.array(z.object({ reason: z.string(), message: z.string() })),
+  mountsNotReady: z.array(mountWaitSchema).optional(),
+  notices: z.array(problemSchema),
   certificates: z.array(certificateSchema),
+  clusterDomain: z.string().optional(),
+  failingWatches: z.array(failingWatchSchema).optional(),
+  /** The replica that this one has fallen behind, and to which it leaves the gateways. */
+  handedOverTo: z.string().optional(),
 });
 
 export const explanationSchema = z.object({
@@ -90,5 +112,8 @@ export type RouteReport = z.infer<typeof routeSchema>;
 export type GatewayReport = z.infer<typeof gatewaySchema>;
 export type CertificateReport = z.infer<typeof certificateSchema>;
 export type Trouble = z.infer<typeof troubleSchema>;
+export type ProblemReport = z.infer<typeof problemSchema>;
+export type MountWait = z.infer<typeof mountWaitSchema>;
+export type FailingWatch = z.infer<typeof failingWatchSchema>;
 export type StatusReport = z.infer<typeof statusSchema>;
 export type Explanation = z.infer<typeof explanationSchema>;

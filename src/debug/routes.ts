@@ -5,6 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RESOURCE_TYPES, type ResourceType } from '../envoy/resources.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { explain } from './explain.ts';
+import type { ReplicaHealth } from './health.ts';
 import { HTML, POLICY, STYLES } from './page/document.ts';
 import { BadQuestion } from './question.ts';
 import { gatewayReports, statusReport } from './status.ts';
@@ -25,16 +26,23 @@ export interface Refusal {
   readonly error: string;
 }
 
+export interface RoutesOptions {
+  readonly reconciler: Reconciler;
+  readonly replica: string;
+  /** `dev` has no watches, and leaves this out. */
+  health?(): ReplicaHealth;
+}
+
 export class DebugRoutes {
+  readonly #options: RoutesOptions;
   readonly #reconciler: Reconciler;
-  readonly #replica: string;
   /** Names the present table, so that an open page costs little while nothing changes. */
   #etag: string | undefined;
 
-  constructor({ reconciler, replica }: { reconciler: Reconciler; replica: string }) {
-    this.#reconciler = reconciler;
-    this.#replica = replica;
-    reconciler.on('pass', () => {
+  constructor(options: RoutesOptions) {
+    this.#options = options;
+    this.#reconciler = options.reconciler;
+    options.reconciler.on('pass', () => {
       this.#etag = undefined;
     });
   }
@@ -62,8 +70,10 @@ export class DebugRoutes {
     switch (path) {
       case '/debug/gateways':
         return json({ gateways: gatewayReports(reconciler) });
-      case '/debug/status':
-        return json(statusReport(table, this.#replica, namespace));
+      case '/debug/status': {
+        const { replica, health } = this.#options;
+        return json(statusReport(table, replica, namespace, health?.()));
+      }
       case '/debug/routes':
         this.#etag ??= `"${randomUUID()}"`;
         response.setHeader('etag', this.#etag);

@@ -1,11 +1,10 @@
 import { createServer, type Server } from 'node:http';
 import type { Logger } from 'pino';
-import type { Reconciler } from '../reconciler/reconciler.ts';
-import type { DebugRoutes } from './routes.ts';
+import { failingWatches, type ReplicaHealth } from './health.ts';
+import type { DebugRoutes, RoutesOptions } from './routes.ts';
+import { describeWatch } from './wording.ts';
 
-export interface DebugOptions {
-  readonly reconciler: Reconciler;
-  readonly replica: string;
+export interface DebugOptions extends RoutesOptions {
   readonly log: Logger;
   /** Until its caches are full, a replica would explain every URL as a 404. */
   isReady(): boolean;
@@ -14,7 +13,7 @@ export interface DebugOptions {
 /** A page that rebinds its own name to 127.0.0.1 still sends that name. The port is whatever a forward chose. */
 const OWN_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
-/** To be bound to loopback. Most controllers are never asked, so the routes are loaded on the first request. */
+/** The caller binds this server to loopback. Most controllers are never asked, so the routes are loaded on the first request. */
 export function debugServer(options: DebugOptions): Server {
   let loading: Promise<DebugRoutes> | undefined;
   return createServer(async (request, response) => {
@@ -26,7 +25,7 @@ export function debugServer(options: DebugOptions): Server {
       response.setHeader('allow', 'GET, HEAD');
       return refuse(405, 'nothing here can be changed; use GET');
     }
-    if (!options.isReady()) return refuse(503, 'this replica is still reading the cluster; try again shortly');
+    if (!options.isReady()) return refuse(503, stillReading(options.health?.()));
     try {
       loading ??= import('./routes.ts').then(({ DebugRoutes }) => new DebugRoutes(options));
       const refusal = await (await loading).answer(request, response);
@@ -36,4 +35,10 @@ export function debugServer(options: DebugOptions): Server {
       return response.headersSent ? response.destroy() : refuse(500, String(error));
     }
   });
+}
+
+function stillReading(health: ReplicaHealth | undefined): string {
+  const [failing] = failingWatches(health);
+  if (failing) return `this replica is still reading the cluster, and its ${describeWatch(failing)}`;
+  return 'this replica is still reading the cluster; try again shortly';
 }

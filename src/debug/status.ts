@@ -3,21 +3,25 @@ import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { ANY_HOST } from '../routing/rule.ts';
+import { digestsOf } from './digests.ts';
+import { failingWatches, type ReplicaHealth } from './health.ts';
+import { mountWaits } from './mounts.ts';
 import type { CertificateReport, GatewayReport, StatusReport } from './reports.ts';
 import type { Table } from './table.ts';
 
-export function gatewayReports({ xds }: Reconciler): GatewayReport[] {
+export function gatewayReports({ xds, translator }: Reconciler): GatewayReport[] {
   return xds.gateways
     .map((gateway) => ({
       pod: gateway.pod,
       version: gateway.envoyVersion,
       connectedAt: gateway.connectedAt.toISOString(),
       types: gateway.syncStates(),
+      digests: digestsOf(gateway, translator.resources),
     }))
     .sort(byText(({ pod }) => pod));
 }
 
-export function statusReport(table: Table, replica: string, namespace?: string): StatusReport {
+export function statusReport(table: Table, replica: string, namespace?: string, health?: ReplicaHealth): StatusReport {
   const { reconciler } = table;
   const { inputs } = reconciler;
   const served = [...inputs.router.entries.values()].filter(
@@ -31,8 +35,12 @@ export function statusReport(table: Table, replica: string, namespace?: string):
     kingresses: served.length,
     routeShards: inputs.facts.settings['route-shards'],
     notReady: table.troubles(namespace),
-    notices: notices(inputs).map(({ reason, message }) => ({ reason, message })),
+    mountsNotReady: mountWaits(table, namespace),
+    notices: notices(inputs).map(({ subject: _, ...problem }) => problem),
     certificates: certificateReports(reconciler),
+    clusterDomain: inputs.facts.installation.clusterDomain,
+    failingWatches: failingWatches(health),
+    handedOverTo: health?.handedOverTo,
   };
 }
 

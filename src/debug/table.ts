@@ -9,17 +9,18 @@ import { sharedHostNamed } from '../routing/plan.ts';
 import { inPrecedence } from '../routing/precedence.ts';
 import type { Rule, Split } from '../routing/rule.ts';
 import { usesHttps, verdictOn } from '../routing/verdict.ts';
+import { fixForWait, lacksSolver, withFixForOperator } from './causes.ts';
 import type { RouteReport, SplitReport, Trouble } from './reports.ts';
 
 export type Standing = Omit<Trouble, 'kingress'>;
 
-/** One reading of the table that programs the gateways. Make another after any `await`. */
+/** One reading of the table that programs the gateways. It is out of date after any `await`. */
 export class Table {
   readonly reconciler: Reconciler;
   readonly #probed: boolean;
   readonly #standings = new Map<string, Standing>();
 
-  /** Offline nothing is probed, and so nothing waits to become Ready. */
+  /** `render` passes `probed: false`, because it has no gateway for which a KIngress could wait. */
   constructor(reconciler: Reconciler, { probed = true } = {}) {
     reconciler.flush();
     this.reconciler = reconciler;
@@ -79,18 +80,34 @@ export class Table {
 
   #judge(id: string): Standing {
     const { router, facts, kingresses } = this.reconciler.inputs;
-    const { problems } = verdictOn(id, router, facts);
+    const verdict = verdictOn(id, router, facts);
+    const problems = verdict.problems.map((problem) => withFixForOperator(problem, verdict));
     const [first] = problems;
-    if (first) return { state: 'failed', reason: first.reason, message: problems.map(describeProblem).join('\n') };
+    if (first) {
+      // The challenge of a Certificate of ours is routed without a stored KIngress, and its solver comes and goes.
+      const awaitsSolver = !kingresses.all.has(id) && problems.every((problem) => lacksSolver(problem, verdict));
+      return {
+        state: awaitsSolver ? 'pending' : 'failed',
+        reason: first.reason,
+        message: problems.map(describeProblem).join('\n'),
+        detail: `${first.field}: ${first.detail}`,
+        fix: first.fix,
+      };
+    }
     if (!this.#probed || !kingresses.all.has(id)) return { state: 'configured', reason: '', message: '' };
     const observed = kingresses.ours(id);
     if (!observed) return { state: 'shadow', reason: '', message: '' };
 
     const { status, kingress } = observed;
     const ready = isCurrent(status, kingress, facts.installation) ? readyCondition(status) : undefined;
-    if (!ready) return { state: 'pending', reason: 'Uninitialized', message: 'this generation has no status yet' };
-    const state = ready.status === 'True' ? 'ready' : ready.status === 'False' ? 'failed' : 'pending';
-    return { state, reason: ready.reason ?? '', message: ready.message ?? '' };
+    if (!ready) {
+      const fix = "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
+      return { state: 'pending', reason: 'Uninitialized', message: 'this generation has no status yet', fix };
+    }
+    const { reason = '', message = '' } = ready;
+    if (ready.status === 'True') return { state: 'ready', reason, message };
+    if (ready.status === 'False') return { state: 'failed', reason, message };
+    return { state: 'pending', reason, message, fix: fixForWait(verdict, this.reconciler) };
   }
 
   #origin(host: string, { visibility }: Rule): string {

@@ -1,7 +1,16 @@
 // How the CLI and the page put a report into words. Browsers load this file too, so it imports only types.
-import type { CertificateReport, Explanation, GatewayReport, RouteReport, SplitReport } from './reports.ts';
+import type {
+  CertificateReport,
+  Explanation,
+  FailingWatch,
+  GatewayReport,
+  RouteReport,
+  SplitReport,
+} from './reports.ts';
 
-const DAY_MS = 86_400_000;
+const MINUTE_MS = 60_000;
+const HOUR_MS = 60 * MINUTE_MS;
+const DAY_MS = 24 * HOUR_MS;
 /** ACME clients renew 30 days ahead, so with this little left a renewal has been failing for a while. */
 const NEAR_EXPIRY_DAYS = 21;
 const NAMES_SHOWN = 3;
@@ -13,6 +22,17 @@ export function counted(count: number, one: string, many = `${one}s`): string {
 export function firstFew(names: readonly string[]): string {
   const shown = names.slice(0, NAMES_SHOWN).join(', ');
   return names.length > NAMES_SHOWN ? `${shown} and ${names.length - NAMES_SHOWN} more` : shown;
+}
+
+export function describeDuration(durationMs: number): string {
+  if (durationMs >= 2 * DAY_MS) return counted(Math.round(durationMs / DAY_MS), 'day');
+  if (durationMs >= 2 * HOUR_MS) return counted(Math.round(durationMs / HOUR_MS), 'hour');
+  if (durationMs >= MINUTE_MS) return counted(Math.round(durationMs / MINUTE_MS), 'minute');
+  return 'less than a minute';
+}
+
+export function describeWatch({ kind, since, error }: FailingWatch): string {
+  return `watch of ${kind} has been failing since ${since.replace(/\.\d+/, '')}: ${error}`;
 }
 
 export function isDead({ backend, endpoints, percent }: SplitReport): boolean {
@@ -57,11 +77,11 @@ export interface CertificateFault {
 export function certificateFaults({ secret, notAfter, dnsNames, uncovered }: Omit<CertificateReport, 'hosts'>) {
   const faults: CertificateFault[] = [];
   const subject = `the certificate in Secret "${secret}"`;
-  const days = (Date.parse(notAfter) - Date.now()) / DAY_MS;
-  if (days < NEAR_EXPIRY_DAYS) {
-    const when = days < 0 ? 'expired' : `expires in ${counted(Math.ceil(days), 'day')},`;
+  const leftMs = Date.parse(notAfter) - Date.now();
+  if (leftMs < NEAR_EXPIRY_DAYS * DAY_MS) {
+    const when = leftMs < 0 ? 'expired' : `expires in ${describeDuration(leftMs)},`;
     const fix = 'renew it, or find out why its issuer does not';
-    faults.push({ fatal: days < 0, message: `${subject} ${when} on ${notAfter.slice(0, 10)}`, fix });
+    faults.push({ fatal: leftMs < 0, message: `${subject} ${when} on ${notAfter.slice(0, 10)}`, fix });
   }
   if (uncovered.length > 0) {
     const message = `${subject} does not cover ${firstFew(uncovered)} (it names ${firstFew(dnsNames) || 'no host'})`;

@@ -35,14 +35,20 @@ const specSchema = z.looseObject({
 });
 type LeaseSpec = z.infer<typeof specSchema>;
 
+/** Several polls fit into this time, so that one lost request does not count as an outage. */
+const CONTACT_MS = 6000;
+
 /** Leader election on a Lease. Nodes' clocks may disagree, so a Lease ages from the moment it was seen to change. */
 export class Election {
+  /** While this is set, the replica releases the Lease if it holds it, and does not ask for it. */
+  abstains = false;
   readonly #options: ElectionOptions;
   readonly #timing: ElectionTiming;
   readonly #path: string;
   readonly #stopping = new AbortController();
   #campaign: Promise<void> | undefined;
   #leadsUntil = 0;
+  #answeredAt = Number.NEGATIVE_INFINITY;
   #lapse: NodeJS.Timeout | undefined;
   #announced = false;
   #mayHold = false;
@@ -55,9 +61,14 @@ export class Election {
     this.#path = pathOf(LEASES, options);
   }
 
-  /** Asks the clock, since a process that was frozen may get here before its timers run. */
+  /** This getter reads the clock, because a process that was frozen may get here before its timers run. */
   get leading(): boolean {
     return performance.now() < this.#leadsUntil;
+  }
+
+  /** Every replica reads the Lease all the time, so the election is the first to notice that the API server is away. */
+  get reachesApiServer(): boolean {
+    return performance.now() - this.#answeredAt < CONTACT_MS;
   }
 
   start(): void {
@@ -70,7 +81,12 @@ export class Election {
     this.#stopping.abort();
     this.#leadUntil(0);
     await this.#campaign;
+    await this.#release();
+  }
+
+  async #release(): Promise<void> {
     if (!this.#mayHold) return;
+    this.#mayHold = false;
     const { client, identity, log } = this.#options;
     const deadline = { timeoutMs: this.#timing.renewDeadlineMs / 4 };
     try {
@@ -96,11 +112,17 @@ export class Election {
     const { signal } = this.#stopping;
     const timeoutMs = this.#timing.renewDeadlineMs / 2;
     const lease = await client.get(this.#path, { timeoutMs, signal });
+    this.#answeredAt = performance.now();
     const held = specOf(lease);
     if (this.#heldByRival(lease && held)) {
       this.#mayHold = false;
       this.#lastFailure = undefined;
       this.#leadUntil(0);
+      return false;
+    }
+    if (this.abstains) {
+      this.#leadUntil(0);
+      await this.#release();
       return false;
     }
 

@@ -6,13 +6,17 @@ import { ApiError, DeadlineError } from './api-error.ts';
 import { collectionPath, type KubeClient, type Selection } from './client.ts';
 import { parseJson } from './json.ts';
 import type { Resource } from './resources.ts';
+import type { WatchFailure, WatchState } from './watch-state.ts';
 
 const WATCH_TIMEOUT_SECONDS = 30;
+/** A quiet watch proves that it works only by ending on time, so the watch that follows a failure is a short one. */
+const TRIAL_TIMEOUT_SECONDS = 5;
 const MISSING_KIND_RETRY_MS = 10_000;
 const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 5000;
 const MAX_RETRY_AFTER_MS = 30_000;
 const HEALTHY_WATCH_MS = 500;
+const EXPIRED = 'the watched version has expired; listing again';
 
 /** Why a list or a watch had to start over. A watch that runs to its timeout is routine, and is not reported. */
 export type RestartReason = 'expired' | 'stalled' | 'error';
@@ -24,7 +28,7 @@ export interface ReflectorOptions extends Selection {
   /** A kind that the cluster does not have counts as empty, and is looked for again. */
   readonly optional?: boolean;
   readonly missingRetryMs?: number;
-  /** The longest that a silent stall goes unnoticed, give or take a few seconds. */
+  /** A watch that stalls in silence is noticed a few seconds after this timeout. */
   readonly watchTimeoutSeconds?: number;
   onPut(manifest: Manifest): void;
   onDelete(id: string): void;
@@ -54,8 +58,10 @@ export class Reflector {
   /** Where the next watch starts; `undefined` when a list is due. */
   #position: string | undefined;
   #failures = 0;
-  #lastFailure: string | undefined;
+  #failure: WatchFailure | undefined;
   #missing = false;
+  #seenUpTo = 0;
+  #newestChange = 0;
 
   constructor(options: ReflectorOptions) {
     this.#options = options;
@@ -64,7 +70,18 @@ export class Reflector {
     this.#timeoutSeconds = seconds > 0 ? Math.ceil(seconds) : WATCH_TIMEOUT_SECONDS;
   }
 
-  /** Resolves when the first list is complete, and so never if it is stopped before that. */
+  get state(): WatchState {
+    const { resource } = this.#options;
+    return {
+      id: collectionPath(resource, this.#options, {}),
+      kind: resource.kind,
+      seenUpTo: this.#seenUpTo,
+      newestChange: this.#newestChange,
+      failure: this.#failure,
+    };
+  }
+
+  /** Resolves when the first list is complete. It never resolves if the reflector is stopped before that. */
   start(): Promise<void> {
     return new Promise((resolve) => void this.#run(resolve));
   }
@@ -73,7 +90,7 @@ export class Reflector {
     this.#stopping.abort();
   }
 
-  /** For an object that `retain` had turned down and the caller has since fetched: its deletion will not be missed. */
+  /** The caller has fetched an object that `retain` turned down earlier. From now on its deletion is not missed. */
   remember(id: string): void {
     if (!this.#versions.has(id)) this.#versions.set(id, '');
   }
@@ -99,16 +116,20 @@ export class Reflector {
   async #list(): Promise<void> {
     const { client, resource, namespace, labelSelector, fieldSelector, optional, retain } = this.#options;
     const { signal } = this.#stopping;
-    // A list that is slow, not stalled, has to get through in the end.
+    // The deadline grows with each failure, so that a list that is merely slow gets through in the end.
     const timeoutMs = this.#timeoutSeconds * 1000 * Math.min(1 + this.#failures, 4);
     // Where most objects are thrown away, small pages keep them from setting the size of the heap.
     const paging = { namespace, labelSelector, fieldSelector, signal, timeoutMs, pageSize: retain && 100 };
     const unconfirmed = new Set(this.#versions.keys());
     this.#unconfirmed = unconfirmed;
     let position: string | undefined;
+    let newestChange = 0;
     try {
       for await (const page of client.pages(resource, paging)) {
-        for (const manifest of page.items) this.#put(manifest);
+        for (const manifest of page.items) {
+          this.#put(manifest);
+          newestChange = Math.max(newestChange, versionNumber(manifest.metadata.resourceVersion));
+        }
         position = page.resourceVersion;
       }
     } catch (error) {
@@ -120,11 +141,15 @@ export class Reflector {
     for (const id of unconfirmed) this.#delete(id);
     this.#missing = position === undefined;
     this.#position = position;
+    this.#seenUpTo = versionNumber(position);
+    this.#newestChange = newestChange;
+    // The count of failures stays until a watch works too, so that a loop of lists and failed watches backs off.
+    this.#caughtUp();
   }
 
   async #watch(resourceVersion: string): Promise<void> {
     const { client, resource } = this.#options;
-    const seconds = this.#timeoutSeconds;
+    const seconds = this.#failure ? Math.min(this.#timeoutSeconds, TRIAL_TIMEOUT_SECONDS) : this.#timeoutSeconds;
     const parameters = { watch: 'true', allowWatchBookmarks: 'true', resourceVersion, timeoutSeconds: `${seconds}` };
     // The server ends a healthy watch on time, so one that outlasts its timeout is stalled.
     const deadline = { timeoutMs: (seconds + Math.min(seconds / 2, 3)) * 1000, signal: this.#stopping.signal };
@@ -133,7 +158,8 @@ export class Reflector {
     if (this.#position === resourceVersion && performance.now() - opened < HEALTHY_WATCH_MS) {
       throw new ApiError(0, 'the API server closed the watch at once');
     }
-    this.#recovered();
+    this.#failures = 0;
+    this.#caughtUp();
   }
 
   #apply(line: string): void {
@@ -147,7 +173,10 @@ export class Reflector {
     if (event.type === 'DELETED') this.#delete(idOf(event.object.metadata));
     else if (event.type !== 'BOOKMARK') this.#put(event.object);
     this.#position = event.object.metadata.resourceVersion ?? this.#position;
-    this.#recovered();
+    this.#seenUpTo = versionNumber(this.#position);
+    if (event.type !== 'BOOKMARK') this.#newestChange = this.#seenUpTo;
+    this.#failures = 0;
+    this.#caughtUp();
   }
 
   #put(manifest: Manifest): void {
@@ -174,10 +203,9 @@ export class Reflector {
     }
   }
 
-  #recovered(): void {
-    if (this.#lastFailure) this.#log.info('watching again');
-    this.#failures = 0;
-    this.#lastFailure = undefined;
+  #caughtUp(): void {
+    if (this.#failure && this.#failure.error !== EXPIRED) this.#log.info('watching again');
+    this.#failure = undefined;
   }
 
   /** Decides between a new list and a new watch, and returns how long to wait for it. */
@@ -187,16 +215,19 @@ export class Reflector {
     const expired = failure.status === 410 || failure.message.includes('Too large resource version');
     if (expired || failure.status === 404) this.#position = undefined;
     const reason = expired ? 'expired' : failure instanceof DeadlineError ? 'stalled' : 'error';
-    if (expired) this.#log.debug('the watched version has expired; listing again');
-    else if (failure.message !== this.#lastFailure) {
-      this.#lastFailure = failure.message;
-      this.#log.warn({ reason }, `${failure.message}; retrying`);
-    }
+    if (expired) this.#log.debug(EXPIRED);
+    else if (failure.message !== this.#failure?.error) this.#log.warn({ reason }, `${failure.message}; retrying`);
+    this.#failure = { since: this.#failure?.since ?? new Date(), error: expired ? EXPIRED : failure.message };
     this.#options.onRestart?.(reason);
 
     const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2);
-    // A stall has already been waited out.
+    // The deadline of a stalled request has already served as the pause.
     if (reason === 'stalled') return 0;
     return Math.max(backoffMs, Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS));
   }
+}
+
+/** Kubernetes orders the resource versions of one kind as integers. Any other version counts as the oldest. */
+function versionNumber(resourceVersion: string | undefined): number {
+  return Number(resourceVersion) || 0;
 }

@@ -111,6 +111,29 @@ test.serial("doctor's fixes mend what it finds, and a conflict is an Event too",
   t.regex(stdout, new RegExp(`ok +ingress-class .*${INGRESS_CLASS}[^]*ok +webhooks[^]*0 errors, 0 warnings`));
 });
 
+test.serial('with portico-internal deleted, doctor names that Service, once for all that wait', async (t) => {
+  const at = '/api/v1/namespaces/portico-system/services/portico-internal';
+  const { spec } = await portico.cluster.client.get(at);
+  await portico.cluster.client.delete(at);
+  await until('the gateways to be lost', ['status'], ({ code }) => code === 1);
+  const waiting = ['a', 'b'].map((name) => kingress(`shop/${name}`, rule(`${name}.example.com`, path('cart-1'))));
+  await portico.apply(waiting);
+  for (const id of ['shop/a', 'shop/b']) await portico.until(id, 'Unknown');
+
+  const [missing, wait, ...others] = faultsOf(await run('doctor', '-o', 'json'));
+  t.regex(missing.message, /^Service "portico-system\/portico-internal" does not exist/);
+  t.regex(`${wait.message} ${wait.fix}`, /^shop\/a, shop\/b are not Ready yet.*restore the Service/);
+  t.deepEqual(others, []);
+  const metadata = { namespace: 'portico-system', name: 'portico-internal' };
+  await portico.apply({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata,
+    spec: { ports: spec.ports, selector: spec.selector },
+  });
+  await portico.ready('shop/a', 'shop/b');
+});
+
 test.serial('doctor works with the controller down', async (t) => {
   const { cluster } = portico;
   await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);
@@ -123,4 +146,15 @@ test.serial('doctor works with the controller down', async (t) => {
     ['settings', 'controller', 'webhooks'],
   );
   t.regex((await run('status')).stderr, /no pod of net-portico-controller runs/);
+});
+
+test.serial('without config-portico, doctor says whether saved settings or the defaults are in force', async (t) => {
+  const remove = (name) => portico.cluster.client.delete(`/api/v1/namespaces/knative-serving/configmaps/${name}`);
+  const finding = async () => faultsOf(await run('doctor', '-o', 'json')).find(({ check }) => check === 'settings');
+  await remove('config-portico');
+  const withSaved = await finding();
+  t.is(withSaved.level, 'error');
+  t.regex(withSaved.message, /portico-last-good-settings stay in force/);
+  await remove('portico-last-good-settings');
+  t.like(await finding(), { level: 'warning', message: 'there is no config-portico, so the defaults apply' });
 });

@@ -28,7 +28,7 @@ export async function startApiProxy(cluster) {
     }
     const upstream = forward(credentials.server + url, { method, headers, agent }, (answer) => {
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-      const watch = { answer, response };
+      const watch = { call, answer, response };
       if (call.watch) watches.add(watch);
       answer.on('error', () => watches.delete(watch) && response.destroy()).pipe(response);
       response.on('close', () => watches.delete(watch) && answer.destroy());
@@ -41,12 +41,13 @@ export async function startApiProxy(cluster) {
   const proxy = {
     calls: [],
     fault: undefined,
-    breakWatches() {
-      for (const { response } of watches) response.destroy();
+    /** `matches(call)` chooses the watches, here and in `stallWatches`. */
+    breakWatches(matches = () => true) {
+      for (const { call, response } of watches) if (matches(call)) response.destroy();
     },
     /** The open watches stay open, and never say another word. */
-    stallWatches() {
-      for (const { answer, response } of watches) answer.unpipe(response);
+    stallWatches(matches = () => true) {
+      for (const { call, answer, response } of watches) if (matches(call)) answer.unpipe(response);
     },
     edit(objects) {
       const kubeconfig = JSON.stringify({

@@ -51,7 +51,8 @@ export async function fullConfiguration(cluster, pod, token) {
     ask('clusters');
     ask('listeners');
     ask('routes', ['routes']);
-    const [headers] = await once(stream, 'response');
+    const [headers] = await Promise.race([once(stream, 'response'), once(stream, 'close')]);
+    if (!headers) throw new Error('the connection was closed without an answer');
     if (headers['grpc-status']) return { refused: Number(headers['grpc-status']) };
     await waitFor('four types of resource', () => answered.size === 4);
     return found;

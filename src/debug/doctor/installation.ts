@@ -38,6 +38,7 @@ export async function checkInstallation(client: KubeClient, installation: names.
     controller: () => checkDeployment(client, 'controller', systemNamespace, names.CONTROLLER_NAME),
     gateways: () => checkDeployment(client, 'gateways', gatewayNamespace, names.GATEWAY_NAME),
     'load balancer': checkLoadBalancer,
+    'internal Service': checkInternalService,
     webhooks: checkWebhooks,
   };
   const findings = Object.entries(checks).map(([name, check]) =>
@@ -61,7 +62,8 @@ async function checkDefinitions(client: KubeClient): Promise<Finding> {
   return ok('CRDs', "Knative's Ingress and Certificate are installed");
 }
 
-async function checkConfiguration(client: KubeClient, { systemNamespace }: names.Installation): Promise<Finding[]> {
+async function checkConfiguration(client: KubeClient, installation: names.Installation): Promise<Finding[]> {
+  const { systemNamespace, clusterDomain } = installation;
   const read = async (name: string) => {
     const manifest = await client.get(pathOf(resources.CONFIG_MAPS, { namespace: systemNamespace, name }));
     return manifest && configMapData(manifest);
@@ -69,12 +71,13 @@ async function checkConfiguration(client: KubeClient, { systemNamespace }: names
   const patch = (name: string, data: object) =>
     `kubectl -n ${systemNamespace} patch configmap ${name} --type merge -p '${JSON.stringify({ data })}'`;
   const [own, network, domain] = await Promise.all([names.SETTINGS_NAME, 'config-network', 'config-domain'].map(read));
-  const { settings, errors } = parseSettings(own ?? {});
-  const { ingressClass, domains } = parseNetwork(network, domain);
+  const saved = own ? undefined : await read(names.SAVED_SETTINGS_NAME);
+  const { settings, errors } = parseSettings(own ?? saved ?? {});
+  const { ingressClass, domains } = parseNetwork(network, domain, clusterDomain);
 
   const edit = `kubectl -n ${systemNamespace} edit configmap ${names.SETTINGS_NAME}`;
   const findings = errors.map((message) => error('settings', message, edit));
-  if (!own) findings.push(warning('settings', `there is no ${names.SETTINGS_NAME}, so the defaults apply`, INSTALL));
+  if (!own) findings.push(missingSettings(saved ?? {}, systemNamespace));
   else if (settings) findings.push(ok('settings', `${names.SETTINGS_NAME} is valid`));
 
   const chosen = `new Routes get the class ${ingressClass ?? 'of Istio, as config-network names none'}`;
@@ -90,6 +93,14 @@ async function checkConfiguration(client: KubeClient, { systemNamespace }: names
   if (domains.length > 0) findings.push(ok('config-domain', domains.join(', ')));
   else if (domain) findings.push((needed ? error : warning)('config-domain', local, add));
   return findings;
+}
+
+function missingSettings(saved: Record<string, string>, namespace: string): Finding {
+  const missing = `there is no ${names.SETTINGS_NAME}`;
+  if (Object.keys(saved).length === 0) return warning('settings', `${missing}, so the defaults apply`, INSTALL);
+  // The shipped config-portico is empty, so installing it again would put the defaults in force.
+  const fix = `create it again with your settings, which kubectl -n ${namespace} get configmap ${names.SAVED_SETTINGS_NAME} -o yaml shows`;
+  return error('settings', `${missing}, so the settings saved in ${names.SAVED_SETTINGS_NAME} stay in force`, fix);
 }
 
 async function checkDeployment(client: KubeClient, check: string, namespace: string, name: string): Promise<Finding> {
@@ -116,6 +127,13 @@ async function checkLoadBalancer(client: KubeClient, { gatewayNamespace: namespa
   return error(check, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
 }
 
+async function checkInternalService(client: KubeClient, { gatewayNamespace: namespace }: names.Installation) {
+  if (await client.get(pathOf(resources.SERVICES, { namespace, name: names.INTERNAL_SERVICE }))) return [];
+  const effect = 'cluster-local requests fail, and no gateway can be probed for Ready';
+  const message = `Service "${namespace}/${names.INTERNAL_SERVICE}" does not exist, so ${effect}`;
+  return error('internal Service', message, 'restore it: kubectl apply -f config/301-gateway.yaml');
+}
+
 async function checkWebhooks(client: KubeClient, { systemNamespace }: names.Installation): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const [resource, name, effect] of WEBHOOKS) {
@@ -135,6 +153,8 @@ async function checkWebhooks(client: KubeClient, { systemNamespace }: names.Inst
     await client.patch(`${path}?dryRun=All`, { data: { 'route-shards': 'not a number' } });
   } catch (failure) {
     if (!(failure instanceof ApiError)) throw failure;
+    if (failure.status === 404)
+      return [warning('webhooks', `not tried, as that needs ${names.SETTINGS_NAME}`, 'create it')];
     if (failure.message.includes(WEBHOOKS[1][1])) return [ok('webhooks', 'the API server reaches them')];
     return [
       warning('webhooks', `not tried: ${failure.message}`, `run doctor as a user who may patch ${names.SETTINGS_NAME}`),

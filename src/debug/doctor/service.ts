@@ -1,14 +1,21 @@
 // Checks on what the controllers say of the service that they give.
-import { CONTROLLER_NAME, type Installation, SETTINGS_NAME } from '../../objects/names.ts';
-import type { FleetStatus } from '../fleet.ts';
-import { certificateFaults, counted, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
+import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../objects/names.ts';
+import { describeDifference } from '../differences.ts';
+import { describeFailingReplica, type FleetStatus } from '../fleet.ts';
+import type { ProblemReport } from '../reports.ts';
+import { certificateFaults, counted, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
+import { checkKIngresses } from './kingresses.ts';
 
 /** From here on, rebuilding one route table makes each change noticeably slower. */
 const SHARDS_FROM = 1000;
-const TROUBLES_SHOWN = 10;
 
-export function checkService(fleet: FleetStatus, installation: Installation): Finding[] {
+/** `known` holds the findings about the installation. They come with a command for their fix, and are not repeated. */
+export function checkService(
+  fleet: FleetStatus,
+  installation: Installation,
+  known: readonly Finding[] = [],
+): Finding[] {
   const logs = `kubectl -n ${installation.systemNamespace} logs -l app=${CONTROLLER_NAME}`;
   const silent = fleet.unreachable.map((message) =>
     error('controller', message, `if it is not your access, see ${logs}`),
@@ -20,15 +27,37 @@ export function checkService(fleet: FleetStatus, installation: Installation): Fi
     leader
       ? ok('leader', `${leader.name} writes the statuses`)
       : error('leader', 'no replica that answered holds the Lease, so nothing becomes Ready', `see ${logs}`),
+    ...checkWatches(fleet),
     ...checkSync(fleet, installation, logs),
-    ...fleet.notices.map(noticed),
+    ...checkGatewayEndpoints(fleet, installation).filter(({ check }) => !known.some((each) => each.check === check)),
+    ...fleet.notices.filter((notice) => !known.some((finding) => repeats(notice, finding))).map(noticed),
     ...checkCertificates(fleet),
     ...checkKIngresses(fleet),
     ...checkSize(fleet),
   ];
 }
 
-function checkSync({ gateways, disconnected }: FleetStatus, { gatewayNamespace }: Installation, logs: string) {
+function checkWatches({ replicas }: FleetStatus): Finding[] {
+  const fix =
+    'let that pod reach the API server; if the error is a 403, restore its rights: kubectl apply -f config/101-rbac.yaml';
+  return replicas.flatMap((replica) => {
+    const message = describeFailingReplica(replica);
+    return message ? [error('watches', message, fix)] : [];
+  });
+}
+
+function checkGatewayEndpoints({ gateways, readyGatewayPods }: FleetStatus, { gatewayNamespace }: Installation) {
+  if (gateways.length === 0 || readyGatewayPods.length > 0) return [];
+  const message = `Service "${gatewayNamespace}/${INTERNAL_SERVICE}" leads to no ready gateway, so nothing becomes Ready`;
+  const fix = `if the gateway pods are ready, see kubectl -n ${gatewayNamespace} describe service ${INTERNAL_SERVICE}`;
+  return [error('internal Service', message, fix)];
+}
+
+function checkSync(
+  { gateways, disconnected, differences }: FleetStatus,
+  { gatewayNamespace }: Installation,
+  logs: string,
+) {
   const faults = [
     ...disconnected.map((pod) =>
       error(
@@ -38,6 +67,13 @@ function checkSync({ gateways, disconnected }: FleetStatus, { gatewayNamespace }
       ),
     ),
     ...gateways.flatMap(rejectionsOf).map((message) => error('xDS', message, `correct what it names; see ${logs}`)),
+    ...differences.map((difference) =>
+      error(
+        'xDS',
+        describeDifference(difference),
+        'mend any failing watch or refusal, and let an upgrade finish; otherwise restart the controller, and report it',
+      ),
+    ),
   ];
   if (faults.length > 0) return faults;
   return gateways.length > 0
@@ -45,13 +81,15 @@ function checkSync({ gateways, disconnected }: FleetStatus, { gatewayNamespace }
     : [error('xDS', 'no gateway is connected', `see kubectl -n ${gatewayNamespace} get pods`)];
 }
 
-/** A notice ends in its fix, if it knows one. */
-function noticed({ reason, message }: FleetStatus['notices'][number]): Finding {
-  const cut = message.indexOf('; ');
+function repeats({ reason, message }: ProblemReport, finding: Finding): boolean {
+  return reason === 'NoExternalDomain' ? finding.check === 'config-domain' : message.startsWith(finding.message);
+}
+
+/** A replica of an earlier release gives only the message, which then includes the fix. */
+function noticed({ reason, message, detail = message, fix }: ProblemReport): Finding {
   const check = /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
   const report = isAdvice({ reason }) ? warning : error;
-  if (cut < 0) return report(check, message, `correct that object, or what ${SETTINGS_NAME} says of it`);
-  return report(check, message.slice(0, cut), message.slice(cut + 2));
+  return report(check, detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
 }
 
 function checkCertificates({ certificates }: FleetStatus): Finding[] {
@@ -66,28 +104,6 @@ function checkCertificates({ certificates }: FleetStatus): Finding[] {
       expiry ? `${certificates.length} in service; the first expires on ${expiry}` : 'none in service',
     ),
   ];
-}
-
-function checkKIngresses({ notReady, kingresses }: FleetStatus): Finding[] {
-  const findings = notReady.slice(0, TROUBLES_SHOWN).map(({ kingress, state, reason, message }) => {
-    const [first = ''] = message.split('\n');
-    if (state === 'pending') {
-      return warning(
-        'KIngresses',
-        `${kingress} is not Ready yet: ${first}`,
-        "if it stays so, check its backend's pods",
-      );
-    }
-    const cut = first.lastIndexOf('; ');
-    const check = reason.endsWith('Conflict') ? 'conflicts' : 'KIngresses';
-    return cut < 0
-      ? error(check, `${kingress}: ${first}`, 'correct the KIngress')
-      : error(check, `${kingress}: ${first.slice(0, cut)}`, first.slice(cut + 2));
-  });
-  const rest = notReady.slice(TROUBLES_SHOWN).map(({ kingress }) => kingress);
-  if (rest.length > 0)
-    findings.push(warning('KIngresses', `also not Ready: ${firstFew(rest)}`, 'run net-portico status'));
-  return findings.length > 0 ? findings : [ok('KIngresses', `${kingresses} served, with no conflict`)];
 }
 
 function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {

@@ -1,5 +1,14 @@
 import type { Explanation, StatusReport } from '../reports.ts';
-import { certificateFaults, counted, describeSync, firstFew, isAdvice, rejectionsOf, stepsOf } from '../wording.ts';
+import {
+  certificateFaults,
+  counted,
+  describeSync,
+  describeWatch,
+  firstFew,
+  isAdvice,
+  rejectionsOf,
+  stepsOf,
+} from '../wording.ts';
 import { element, someOf } from './elements.ts';
 
 const PROBLEMS_SHOWN = 8;
@@ -8,8 +17,18 @@ function row(...cells: (Node | string)[]): Node {
   return element('div', 'row', ...cells.map((cell) => element('span', '', cell)));
 }
 
-export function drawProblems({ notices, notReady, gateways, certificates, readyGatewayPods }: StatusReport): Node {
+export function drawProblems(report: StatusReport): Node {
+  const {
+    notices,
+    notReady,
+    gateways,
+    certificates,
+    readyGatewayPods,
+    failingWatches = [],
+    mountsNotReady = [],
+  } = report;
   const problems = [
+    ...failingWatches.map((watch) => ['bad', 'WatchFailing', `this replica's ${describeWatch(watch)}`]),
     ...(readyGatewayPods.length === 0 ? [['bad', 'NoGateway', 'no gateway pod is ready']] : []),
     ...gateways.flatMap(rejectionsOf).map((message) => ['bad', 'GatewayRejected', message]),
     ...notices.map(({ reason, message }) => [isAdvice({ reason }) ? 'waiting' : 'bad', reason, message]),
@@ -19,6 +38,11 @@ export function drawProblems({ notices, notReady, gateways, certificates, readyG
     ...notReady.map(({ kingress, state, reason, message }) => [
       state === 'failed' ? 'bad' : 'waiting',
       `${kingress}: ${reason}`,
+      message,
+    ]),
+    ...mountsNotReady.map(({ kingresses, reason, message }) => [
+      'waiting',
+      `${firstFew(kingresses)}: ${reason}`,
       message,
     ]),
   ];

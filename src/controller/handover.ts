@@ -1,0 +1,111 @@
+// A replica whose watches fail serves a table that grows older, and its gateways cannot tell. This file decides when
+// they are better off with another replica. Without such a replica nothing changes: an old table is better than none.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../kube/resources.ts';
+import type { WatchState } from '../kube/watch-state.ts';
+import { isAhead, type Progress } from './progress.ts';
+
+const REVIEW_INTERVAL_MS = 1000;
+/** After an outage the replicas recover a few seconds apart, and that must move no gateway. */
+const PATIENCE_MS = 15_000;
+/** A replica that answered this recently counts as running, so that one slow answer does not undo a handover. */
+const PRESENT_MS = 10_000;
+/** Gateways wait this long for a replica that was ahead to come back, or for its replacement. */
+const REMEMBERED_MS = 120_000;
+/** A failing watch of these kinds is reported, but changes nothing that a gateway is told. */
+const KINDS_OUTSIDE_THE_TABLE = [ROUTES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].map(({ kind }) => kind);
+
+/** What this replica does with gateways. */
+export type Stance =
+  /** No other replica is known to be ahead, so this one serves every gateway. */
+  | { readonly name: 'serving' }
+  /** It keeps its streams, but of the gateways that connect it serves only those that hold nothing. */
+  | { readonly name: 'behind' }
+  /** It serves no gateway, is not ready, and leaves the Lease to the others. */
+  | { readonly name: 'handed over'; readonly to: string };
+
+export interface HandoverOptions {
+  readonly replica: string;
+  watches(): WatchState[];
+  reachesApiServer(): boolean;
+  askReplicas(): Promise<Progress[]>;
+  onChange(stance: Stance): void;
+  /** A steady clock, in milliseconds. */
+  now(): number;
+}
+
+export class Handover {
+  readonly #options: HandoverOptions;
+  readonly #stopping = new AbortController();
+  /** The last answer of each other replica since a watch of this one began to fail. */
+  readonly #peers = new Map<string, { progress: Progress; heardAt: number }>();
+  #stance: Stance = { name: 'serving' };
+  /** Since when there has been, without a break, a replica that is ahead and able to take the gateways. */
+  #outdoneSince: number | undefined;
+
+  constructor(options: HandoverOptions) {
+    this.#options = options;
+  }
+
+  get stance(): Stance {
+    return this.#stance;
+  }
+
+  get progress(): Progress {
+    const watches = this.#options
+      .watches()
+      .filter(({ kind }) => !KINDS_OUTSIDE_THE_TABLE.includes(kind))
+      .map(({ id, seenUpTo, newestChange, failure }) => ({ id, seenUpTo, newestChange, failing: Boolean(failure) }));
+    return { replica: this.#options.replica, reachesApiServer: this.#options.reachesApiServer(), watches };
+  }
+
+  /** Reviews the stance again and again, until `stop`. */
+  async run(): Promise<void> {
+    const { signal } = this.#stopping;
+    while (!signal.aborted) {
+      await this.review();
+      await sleep(REVIEW_INTERVAL_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  /** While all of its watches work, a replica asks nobody. */
+  async review(): Promise<void> {
+    // This is read before the others answer, so that a change that arrives meanwhile cannot make them look behind.
+    const own = this.progress;
+    if (own.watches.some(({ failing }) => failing)) await this.#hearPeers();
+    else this.#peers.clear();
+
+    const stance = this.#choose(own);
+    const changed = stance.name !== this.#stance.name;
+    this.#stance = stance;
+    if (changed) this.#options.onChange(stance);
+  }
+
+  async #hearPeers(): Promise<void> {
+    const { replica, askReplicas, reachesApiServer, now } = this.#options;
+    for (const progress of await askReplicas()) {
+      if (progress.replica !== replica) this.#peers.set(progress.replica, { progress, heardAt: now() });
+    }
+    // A replica that is cut off has no news for gateways. One that still gets some must not withhold them for ever.
+    if (!reachesApiServer()) return;
+    for (const [name, { heardAt }] of this.#peers) if (now() - heardAt > REMEMBERED_MS) this.#peers.delete(name);
+  }
+
+  #choose(own: Progress): Stance {
+    const now = this.#options.now();
+    const ahead = [...this.#peers.values()].filter(({ progress }) => isAhead(progress, own));
+    // Without the API server, the other replica could not review the tokens of the gateways that came to it.
+    const able = ahead.find(({ progress, heardAt }) => progress.reachesApiServer && now - heardAt < PRESENT_MS);
+    if (!able) {
+      this.#outdoneSince = undefined;
+      return { name: ahead.length > 0 ? 'behind' : 'serving' };
+    }
+    this.#outdoneSince ??= now;
+    if (now - this.#outdoneSince < PATIENCE_MS) return { name: 'behind' };
+    return { name: 'handed over', to: able.progress.replica };
+  }
+}

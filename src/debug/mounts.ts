@@ -1,0 +1,25 @@
+import { byText } from '../objects/order.ts';
+import type { MountWait } from './reports.ts';
+import type { Table } from './table.ts';
+
+/**
+ * The Ready KIngresses whose condition MountsReady is not True. One certificate can hold back the mounts of every
+ * Service, so they are grouped by the condition's reason and the shared hosts that its message names.
+ */
+export function mountWaits(table: Table, namespace?: string): MountWait[] {
+  const { kingresses, facts } = table.reconciler.inputs;
+  const sharedHosts = facts.settings['shared-hosts'].map(({ host }) => host);
+  const byCause = new Map<string, MountWait>();
+  for (const { kingress, status } of [...kingresses.all.values()].sort(byText((each) => each.kingress.id))) {
+    const condition = status.conditions?.find(({ type }) => type === 'MountsReady');
+    if (!condition || condition.status === 'True' || (namespace && kingress.namespace !== namespace)) continue;
+    if (table.standing(kingress.id).state !== 'ready') continue;
+
+    const { reason = '', message = '' } = condition;
+    const cause = [reason, ...sharedHosts.filter((host) => message.includes(host))].join(' ');
+    const wait = byCause.get(cause) ?? { reason, message, kingresses: [] };
+    wait.kingresses.push(kingress.id);
+    byCause.set(cause, wait);
+  }
+  return [...byCause.values()];
+}
