@@ -1,5 +1,6 @@
 import test from 'ava';
 import { findRefusedServerNames } from '../src/reconciler/listener-culprits.ts';
+import { eventually } from './support/gateway.ts';
 import { site, startTlsGateway } from './support/tls-gateway.ts';
 import { XdsRelay } from './support/xds-relay.ts';
 
@@ -47,4 +48,23 @@ test('a fault that every TLS chain has is blamed on no server name', async (t) =
   relay.damage = { listeners: { DownstreamTlsContext: 'DownstreamTlsContexX' } };
   serve(['new']);
   t.deepEqual(await search(), { baselineRefused: true, culprits: [] });
+});
+
+test('the search also works on a new gateway, which turns ready once the name is withdrawn', async (t) => {
+  const { relay, gateway, serve, search } = await relayed(t);
+  const { translator, xds } = gateway.reconciler;
+  const [former] = xds.gateways;
+  relay.damage = spoil('new.test');
+  serve(['new']);
+  const started = gateway.restartEnvoy();
+  await eventually(
+    'the refusal',
+    () => xds.gateways[0] !== former && xds.gateways[0]?.syncStates().listeners?.rejected,
+  );
+  t.like(await search(), { baselineRefused: false, culprits: [{ name: 'new.test' }] });
+  t.regex(await gateway.admin('/ready'), /INITIALIZING/);
+  translator.apply({ sections: [], tls: new Map([['new.test', undefined]]) }, undefined);
+  xds.push();
+  await started;
+  t.is(await gateway.presented('old.test'), 'shop/old');
 });

@@ -34,3 +34,11 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     }
   });
 }
+
+test('a new gateway turns ready once the KIngress that spoils its first table has been found', async (t) => {
+  const spoilt = site('bad', 'blue', { appendHeaders: { mark: 'POISON' } });
+  const objects = [await testServices(t, ['shop/blue']), site('cart', 'blue'), spoilt].flat();
+  const gateway = await startGateway(t, { objects, intercept: new XdsRelay().intercept(t) });
+  t.is(await gateway.reach(CART), 'shop/blue');
+  t.like(await gateway.until('shop/bad', 'False'), { reason: 'GatewayRejected' });
+});

@@ -55,10 +55,10 @@ test('a probe whose connection ends under it is tried again at once, and does no
   const gateway = await startGateway(t, { objects: [service('shop/slow', slow)], drainSeconds: 0 });
   await gateway.apply(site('slow', 'slow'));
   await eventually('the first probe', () => held.length > 0);
-  const failures = async () =>
-    JSON.stringify((await gateway.reconciler.metrics.probes.get()).values).match(
-      /"value":\d+,"labels":\{"result":"stale"/,
-    )?.[0];
+  const failures = async () => {
+    const { values } = await gateway.reconciler.metrics.probes.get();
+    return values.find(({ labels }) => labels.result === 'stale')?.value;
+  };
   const before = await failures();
   // The probe listener is replaced, and without time to drain it cuts its connections.
   await gateway.configure({ 'route-shards': '2' });
