@@ -154,6 +154,13 @@ data:
     #   upgrade-protocols: "websocket, spdy/3.1"
     upgrade-protocols: "websocket"
 
+    # The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves
+    # at most this much in one round trip. A download that is not read holds this
+    # much of the gateway's memory.
+    # Takes a whole number from 64 to 16384. For example:
+    #   http2-window-kb: "4096"
+    http2-window-kb: "512"
+
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.
     # Takes true or false.

@@ -167,3 +167,11 @@ test('half a request is ended, while a quiet WebSocket, a slow upload and a slow
   await Promise.all([upload.until(/done ab/), slow.until(/done/)]);
   t.is((await webSocket.echo('still here')).text, 'still here');
 });
+
+test("a client's HTTP/2 streams have the window of http2-window-kb", async (t) => {
+  const gateway = await startShop(t);
+  const windowKb = async () => (await once(http2Connection(t, gateway), 'remoteSettings'))[0].initialWindowSize / 1024;
+  t.is(await windowKb(), 512);
+  await gateway.configure({ 'http2-window-kb': '4096' });
+  t.is(await windowKb(), 4096);
+});

@@ -2,13 +2,12 @@
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { SocketOption_SocketState as SocketState } from '../generated/envoy/config/core/v3/socket_option_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { CONNECTION_BUFFER_BYTES, http2Windows, MAX_HEADER_COUNT, singleHeaderKb } from './flow-control.ts';
+import { CLIENT_BUFFER_BYTES, http2Windows, MAX_HEADER_COUNT, singleHeaderKb } from './flow-control.ts';
 import { otherProtocolsThan } from './upgrades.ts';
 
 /** A client has this long for the PROXY header and the TLS greeting, and as long again for the rest of the handshake. */
 export const HANDSHAKE_TIMEOUT = durationFromMs(15_000);
 
-const CLIENT_STREAM_WINDOW_BYTES = 512 * 1024;
 const FLUSH_TIMEOUT_MS = 300_000;
 
 /** Keep-alive probes go out only while nothing else waits to be sent. This option ends the other connections. */
@@ -22,7 +21,7 @@ const LINUX_TCP_USER_TIMEOUT = {
 
 /** The fields of a listener that bound its connections. */
 export const SOCKET_LIMITS = {
-  perConnectionBufferLimitBytes: CONNECTION_BUFFER_BYTES,
+  perConnectionBufferLimitBytes: CLIENT_BUFFER_BYTES,
   listenerFiltersTimeout: HANDSHAKE_TIMEOUT,
   tcpKeepalive: { keepaliveTime: 30, keepaliveInterval: 10, keepaliveProbes: 3 },
   // A gateway runs on another system than Linux only under `dev`, on the same machine as this process.
@@ -51,7 +50,7 @@ export function clientProtocols(settings: Settings) {
       ignoreHttp11Upgrade: otherProtocolsThan(upgrades),
     },
     http2ProtocolOptions: {
-      ...http2Windows(CLIENT_STREAM_WINDOW_BYTES),
+      ...http2Windows(settings['http2-window-kb'] * 1024),
       // Envoy's default, 1,024, would be a hidden limit on a client that multiplexes.
       maxConcurrentStreams: 100_000,
       maxHeaderFieldSizeKb: singleHeaderKb(headersKb),

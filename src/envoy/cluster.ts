@@ -8,7 +8,7 @@ import {
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
 import type { Endpoint } from '../routing/endpoints.ts';
 import type { Backend } from '../routing/rule.ts';
-import { CONNECTION_BUFFER_BYTES } from './flow-control.ts';
+import { SERVER_BUFFER_BYTES } from './flow-control.ts';
 import { METADATA } from './headers.ts';
 import { encode } from './resources.ts';
 import { SPEAK_HTTP1, SPEAK_HTTP2 } from './server-protocols.ts';
@@ -27,7 +27,7 @@ function common(name: string, http2: boolean) {
         { maxConnections: UNLIMITED, maxPendingRequests: UNLIMITED, maxRequests: UNLIMITED, maxRetries: UNLIMITED },
       ],
     },
-    perConnectionBufferLimitBytes: CONNECTION_BUFFER_BYTES,
+    perConnectionBufferLimitBytes: SERVER_BUFFER_BYTES,
     typedExtensionProtocolOptions: http2 ? SPEAK_HTTP2 : SPEAK_HTTP1,
   };
 }

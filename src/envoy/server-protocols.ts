@@ -1,10 +1,8 @@
 // Which HTTP a gateway speaks with backends and with the operator's servers, and within which limits.
 import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
-import { http2Windows, MAX_HEADER_COUNT, singleHeaderKb } from './flow-control.ts';
+import { http2Windows, MAX_HEADER_COUNT, SERVER_WINDOW_BYTES, singleHeaderKb } from './flow-control.ts';
 import { matching, pack } from './wire.ts';
 
-/** Backends are near, so a smaller window than that of clients costs no speed. */
-const SERVER_STREAM_WINDOW_BYTES = 256 * 1024;
 const RESPONSE_HEADERS_KB = 256;
 
 /**
@@ -22,7 +20,7 @@ const RETRY_SAFE_METHODS_ONCE = {
 /** The value of a cluster's `typedExtensionProtocolOptions`. */
 function protocolOptions(http2: boolean) {
   const overHttp2 = {
-    ...http2Windows(SERVER_STREAM_WINDOW_BYTES),
+    ...http2Windows(SERVER_WINDOW_BYTES),
     maxHeaderFieldSizeKb: singleHeaderKb(RESPONSE_HEADERS_KB),
   };
   const protocolConfig = http2

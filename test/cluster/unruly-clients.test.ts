@@ -1,0 +1,149 @@
+// Clients that do not read, do not finish or vanish, against a gateway pod with the shipped bootstrap.
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { connect as connectHttp2, createServer as createH2cServer } from 'node:http2';
+import { connect, createServer as createTcpServer } from 'node:net';
+import { pipeline, Readable } from 'node:stream';
+import test from 'ava';
+import { residentMiB, untilQuiet } from '../../hack/bench/usage.ts';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { run } from '../../hack/programs/command.ts';
+import { serve } from '../support/backend.ts';
+import { openWebSocket, send } from '../support/client.ts';
+import { porticoCluster } from '../support/cluster.ts';
+import { service } from '../support/objects.ts';
+import { allReady, askPod, deletePod, gateways, listenerOf, metric, site } from '../support/pods.ts';
+
+const MEMORY_LIMIT_MIB = 2048;
+const CHUNK = Buffer.alloc(64 * 1024);
+const DOWNLOAD_CHUNKS = 512;
+let portico;
+let cluster;
+
+function answer({ url }, response) {
+  if (url === '/download') {
+    pipeline(Readable.from(Array(DOWNLOAD_CHUNKS).fill(CHUNK), { highWaterMark: 1 }), response, () => {});
+  } else if (url === '/events') {
+    const timer = setInterval(() => response.write('event\n'), 500);
+    response.on('close', () => clearInterval(timer));
+  } else if (url !== '/never') {
+    response.end();
+  }
+}
+
+test.before(async () => {
+  portico = await porticoCluster();
+  ({ cluster } = portico);
+  const h2c = createH2cServer({ maxSessionMemory: 10_000 }, answer);
+  await portico.apply(
+    service('shop/plain', await serve(undefined, createServer({ keepAliveTimeout: 0 }, answer), cluster.nodeAddress)),
+    service('shop/h2c', await serve(undefined, h2c, cluster.nodeAddress), { name: 'h2c' }),
+    service('shop/blue', await portico.backend(undefined, 'blue')),
+    ['plain', 'h2c', 'blue'].map((name) => site(name, name)),
+  );
+  await portico.ready('shop/plain', 'shop/h2c', 'shop/blue');
+  await allReady('gateways', () => gateways(cluster));
+});
+test.after.always(() => portico?.stop());
+
+const peakMiB = (pod) => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pod.pid()}/status`, 'utf8'))[1]) / 1024;
+const activeRequests = (pod) => metric(pod, /^envoy_http_downstream_rq_active.*external_http"/, 9000);
+
+/** Starts downloads and reads none. Resolves once the gateway has taken in all that it will. */
+async function leaveUnread(t, pod, backend, { connections, streams }) {
+  const sessions = Array.from({ length: connections }, () =>
+    connectHttp2(`http://${pod.address}:8080`, { maxSessionMemory: 10_000 }).on('error', () => {}),
+  );
+  t.teardown(async () => {
+    for (const session of sessions) session.destroy();
+    await waitFor('the downloads to end', async () => (await activeRequests(pod)) === 0);
+  });
+  const headers = { ':authority': `${backend}.example.com`, ':path': '/download' };
+  const downloads = sessions.flatMap((session) =>
+    Array.from({ length: streams }, () => session.request(headers).on('error', () => {})),
+  );
+  await Promise.all(
+    downloads.map((stream) => new Promise((resolve) => stream.on('response', resolve).on('close', resolve))),
+  );
+  await untilQuiet([pod.pid()]);
+  t.log(`${Math.round(residentMiB(pod.pid()))} MiB, at most ${Math.round(peakMiB(pod))} MiB so far`);
+  t.true(peakMiB(pod) < MEMORY_LIMIT_MIB);
+  return downloads;
+}
+
+async function servesOthers(t, pod, backend) {
+  const { status, body } = await send(listenerOf(pod), `http://${backend}.example.com/download`);
+  t.is(status, 200);
+  t.is(body.length, DOWNLOAD_CHUNKS * CHUNK.length);
+  t.is((await askPod(pod, 9000, '/ready')).status, 200);
+}
+
+for (const backend of ['plain', 'h2c']) {
+  for (const connections of [1, 100]) {
+    test.serial(
+      `1,000 unread downloads from a ${backend} backend on ${connections} connections hurt nobody`,
+      async (t) => {
+        const [pod] = gateways(cluster);
+        const downloads = await leaveUnread(t, pod, backend, { connections, streams: 1000 / connections });
+        await servesOthers(t, pod, backend);
+        t.is(downloads.filter(({ closed }) => closed).length, 0);
+      },
+    );
+  }
+}
+
+test.serial('under pressure the largest streams are reset, and small ones stay', async (t) => {
+  const [pod] = gateways(cluster);
+  const session = connectHttp2(`http://${pod.address}:8080`).on('error', () => {});
+  const events = session.request({ ':authority': 'plain.example.com', ':path': '/events' }).resume();
+  await once(events, 'response');
+  try {
+    const downloads = await leaveUnread(t, pod, 'h2c', { connections: 4, streams: 1000 });
+    t.true(downloads.some(({ closed }) => closed));
+    await servesOthers(t, pod, 'h2c');
+    t.false(events.closed);
+  } finally {
+    session.destroy();
+  }
+});
+
+test.serial('half requests and vanished clients are ended, and do not hold the stop hook', async (t) => {
+  const [pod, other] = gateways(cluster);
+  const webSocket = await openWebSocket(t, listenerOf(other), 'ws://blue.example.com/');
+  const open = async (port, data) => {
+    const socket = connect(port, pod.address).on('error', () => {});
+    t.teardown(() => socket.destroy());
+    await once(socket.resume(), 'connect');
+    socket.write(data);
+    return socket;
+  };
+  const get = (path) => `GET ${path} HTTP/1.1\r\nhost: plain.example.com\r\n\r\n`;
+  const halves = [await open(8080, 'GET / HT'), await open(8080, `${get('/')}GET / HT`), await open(8090, '\x16\x03')];
+  const vanishing = [await open(8080, get('/never')), await open(8080, get('/events'))];
+
+  // This client's kernel answers for it, as a TCP load balancer would, but it has stopped reading.
+  const frozen = connect(8080, pod.address).on('error', () => {});
+  const relay = await serve(
+    t,
+    createTcpServer((client) => client.on('error', () => {}).pipe(frozen)),
+  );
+  t.teardown(() => frozen.destroy());
+  const session = connectHttp2(`http://127.0.0.1:${relay.port}`).on('error', () => {});
+  session.request({ ':authority': 'plain.example.com', ':path': '/never' }).on('error', () => {});
+  await waitFor('all requests to arrive', async () => (await activeRequests(pod)) === 5);
+
+  const ports = vanishing.map(({ localPort }) => localPort).join(', ');
+  const chain = 'add chain inet fault input { type filter hook input priority 0; }';
+  const rules = `add table inet fault; ${chain}; add rule inet fault input tcp sport { ${ports} } drop`;
+  await run(['nsenter', `--target=${pod.pid()}`, '--net', 'nft', rules]);
+  const began = performance.now();
+  const seconds = () => Math.round((performance.now() - began) / 1000);
+  await deletePod(cluster, pod);
+
+  await waitFor('the half requests to end', () => halves.every(({ closed }) => closed), { timeoutMs: 60_000 });
+  t.log(`the half requests ended after ${seconds()} s`);
+  await waitFor('the pod to go', () => !cluster.pods('portico-system').includes(pod), { timeoutMs: 120_000 });
+  t.log(`the pod went after ${seconds()} s`);
+  t.is((await webSocket.echo('still here')).text, 'still here');
+});
