@@ -70,8 +70,8 @@ test.serial(
     const { inputs, metrics } = gateway.reconciler;
     const shown = [
       JSON.stringify([gateway.logs, gateway.events, gateway.object('shop/cart'), gateway.object('shop/other')]),
-      JSON.stringify(inputs.facts.secrets.entries()),
-      inspect(inputs.facts.secrets.entries(), { depth: null }),
+      JSON.stringify([...inputs.secrets.all()]),
+      inspect([...inputs.secrets.all()], { depth: null }),
       await metrics.registry.metrics(),
       await gateway.admin('/config_dump'),
     ].join('\n');
@@ -150,7 +150,7 @@ test.serial('PEM as people save it is served, with its chain', async (t) => {
 test.serial('only the Secrets in use are held, and the first to expire is a metric', async (t) => {
   const gateway = await startTlsGateway(t);
   const { inputs, metrics } = gateway.reconciler;
-  const held = () => inputs.facts.secrets.entries().flatMap(([id, { pair }]) => (pair ? id : []));
+  const held = () => [...inputs.secrets.all()].flatMap(([id, { pair }]) => (pair ? id : []));
   const [soon, late, unused] = await Promise.all(
     Object.entries({ soon: 10, late: 90, unused: 1 }).map(([name, days]) =>
       gateway.secret(`shop/${name}`, `${name}.test`, { days }),

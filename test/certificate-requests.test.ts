@@ -1,9 +1,9 @@
 import test from 'ava';
-import { certificateFor } from '../src/controller/certificate-requests.ts';
-import { MemoryApi } from '../src/dev/memory-api.ts';
+import { wantedCertificates } from '../src/certificates/wanted.ts';
+import { certificateChanges, certificateFor } from '../src/controller/certificate-requests.ts';
+import { MemoryApi, objectKey } from '../src/dev/memory-api.ts';
 import { offlineReconciler } from '../src/dev/offline.ts';
-import { notices } from '../src/reconciler/notices.ts';
-import { wantedCertificates } from '../src/routing/wanted-certificates.ts';
+import { describeNotice, notices } from '../src/reconciler/notices.ts';
 import { knativeCertificate, testAuthority, tlsSecret } from './support/certificates.ts';
 import { configMap, domainMapping, namespace, route, settings } from './support/objects.ts';
 import { AUTO, site } from './support/tls-gateway.ts';
@@ -20,7 +20,7 @@ const secret = async (name, dnsName, options) =>
   tlsSecret('knative-serving', name, await authority.issue([dnsName], options));
 
 /** What a controller that starts on these objects asks for and reports. It never leads, so it probes nothing. */
-function consider(objects, { portico = AUTO, network = {}, domains = ['example.com'] } = {}) {
+function consider(objects, { portico = AUTO, network = {}, domains = ['example.com'], deleted = [] } = {}) {
   const api = new MemoryApi();
   const configuration = [
     settings(portico),
@@ -30,16 +30,19 @@ function consider(objects, { portico = AUTO, network = {}, domains = ['example.c
   for (const manifest of [...configuration, namespace('shop'), ...objects.flat(2)]) api.apply(manifest);
   const reconciler = offlineReconciler(api);
   api.attach(reconciler);
-  const { router, facts } = reconciler.inputs;
-  const wanted = [...wantedCertificates(router, facts, facts.namespaces)].sort();
-  const reported = notices(reconciler.inputs).map(({ reason, message }) => `${reason}: ${message}`);
+  for (const name of deleted) api.delete(objectKey(configMap(name, {})));
+  reconciler.flush();
+  const changes = certificateChanges(reconciler);
+  const { table, inputs } = reconciler;
+  const wanted = [...wantedCertificates(() => table.hosts().values(), inputs)].sort();
+  const reported = notices(reconciler).map((notice) => `${notice.reason}: ${describeNotice(notice)}`);
   reconciler.stop();
-  return { wanted, facts, reported: reported.join('\n') };
+  return { wanted, changes, inputs, reported: reported.join('\n') };
 }
 
 test('the name and labels of a Certificate, which are stored in clusters, stay as they are', (t) => {
-  const { facts } = consider([]);
-  t.deepEqual(certificateFor('*.shop.example.com', facts), {
+  const { inputs } = consider([]);
+  t.deepEqual(certificateFor('*.shop.example.com', inputs), {
     apiVersion: 'networking.internal.knative.dev/v1alpha1',
     kind: 'Certificate',
     metadata: {
@@ -54,7 +57,7 @@ test('the name and labels of a Certificate, which are stored in clusters, stay a
       domain: 'example.com',
     },
   });
-  const nameOf = (dnsName) => certificateFor(dnsName, facts).metadata.name;
+  const nameOf = (dnsName) => certificateFor(dnsName, inputs).metadata.name;
   t.is(
     nameOf('a-very-long-name-of-a-service.some-team.example.com'),
     'portico-a-very-long-name-of-a-service-some-team-c1b67b47',
@@ -101,6 +104,7 @@ test('a template that no wildcard fits is reported, and each host gets its own',
 test('nothing is asked for a host that has a certificate, declines one or cannot have one', async (t) => {
   const declining = { annotations: { 'networking.knative.dev/disable-external-domain-tls': 'true' } };
   const objects = [
+    namespace('bank'),
     site('bank/entry', 'entry.test', 'its-own'),
     site('bank/unfit', ['localhost', '10.0.0.1', 'a.bank.svc.cluster.local']),
     site('bank/covered', 'covered.default.test'),
@@ -109,14 +113,14 @@ test('nothing is asked for a host that has a certificate, declines one or cannot
     route('bank/declines', 'web', declining),
     domainMapping('bank/mapped.test', 'private'),
   ];
-  t.deepEqual(consider(objects, { portico: { ...AUTO, 'certs-secret-name': 'all' } }).wanted, [SHOP, 'mapped.test']);
+  t.deepEqual(consider(objects, { portico: { ...AUTO, 'certs-secret-name': 'all' } }).wanted, ['mapped.test']);
 });
 
 test('while Serving asks for a certificate per Route, we do not ask for a second, and say so', (t) => {
   const { wanted, reported } = consider([route('bank/vault', 'web')], {
     network: { 'external-domain-tls': 'Enabled' },
   });
-  t.deepEqual(wanted, [SHOP]);
+  t.deepEqual(wanted, []);
   t.regex(reported, /^CertificatePerRoute: /);
 });
 
@@ -169,3 +173,22 @@ test("a tenant's Certificate stands in for its own namespace's wildcard only, wh
   t.deepEqual(wanted, ['*.bank.example.com']);
   t.is(reported, '');
 });
+
+test('no wildcard is asked for a namespace without a public host, and one that exists is kept', (t) => {
+  t.deepEqual(consider([namespace('bank'), route('bank/private', 'web', { clusterLocal: true })]).wanted, []);
+  t.deepEqual(consider([ours(SHOP)]).wanted, [SHOP]);
+  const portico = { ...AUTO, 'shared-hosts': 'apps.test', 'per-service-hosts': 'drop' };
+  for (const network of [{}, { 'domain-template': '{{.Name}}-{{.Namespace}}.{{.Domain}}' }]) {
+    t.deepEqual(consider([route('shop/cart', 'web')], { portico, network }).wanted, []);
+  }
+});
+
+for (const name of ['config-portico', 'config-network', 'config-domain']) {
+  test(`while ${name} is missing, no Certificate is deleted, changed or ordered in another's place`, (t) => {
+    const network = { 'domain-template': '{{.Name}}-{{.Namespace}}.{{.Domain}}', 'certificate-class': 'own' };
+    const { inputs } = consider([], { network });
+    const objects = [site('shop/cart', 'cart-shop.example.com'), certificateFor('*.example.com', inputs)];
+    t.deepEqual(consider(objects, { network, deleted: [name] }).changes, { create: [], repair: [], remove: [] });
+    t.like(consider(objects, { network, portico: {} }).changes.remove, [{ dnsNames: ['*.example.com'] }]);
+  });
+}

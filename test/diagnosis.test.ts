@@ -11,7 +11,7 @@ import { startBackend } from './support/backend.ts';
 import { knativeCertificate } from './support/certificates.ts';
 import { openDebugPort } from './support/debug-port.ts';
 import { startGateway } from './support/gateway.ts';
-import { kingress, path, route, rule, service } from './support/objects.ts';
+import { kingress, namespace, path, route, rule, service } from './support/objects.ts';
 
 const fleetOf = (...reports) =>
   mergeStatuses({ answers: reports.map((report) => ({ report: statusSchema.parse(report) })), failures: [] });
@@ -145,23 +145,22 @@ test("doctor points at a backend's pods only if they are the cause", async (t) =
 });
 
 test('KIngresses whose mounts are not ready are shown once for each cause, and are no fault', async (t) => {
-  const ids = ['shop/a', 'shop/b', 'shop/c', 'shop/d', 'shop/moved', 'shop/fine'];
+  const ids = ['shop/a', 'shop/b', 'shop/c', 'shop/d'];
+  const second = '{host: second.example.com, tls: {issue: true}, namespace-selector: {matchLabels: {team: web}}}';
   const { gateway, report } = await setUp(t, {
-    base: { 'shared-hosts': '[{host: apps.example.com}, {host: second.example.com}]' },
-    objects: [service('shop/app', await startBackend(t, 'app')), ids.map((id) => route(id, 'app'))],
+    base: { 'shared-hosts': `[{host: apps.example.com}, ${second}]` },
+    objects: [
+      [namespace('shop', { team: 'web' }), service('shop/app', await startBackend(t, 'app'))],
+      [namespace('bank'), service('bank/app', await startBackend(t, 'app')), route('bank/moved', 'app')],
+      ids.map((id) => route(id, 'app')),
+    ],
   });
-  await gateway.ready(...ids);
-  // A follower reports the statuses as it finds them.
-  gateway.reconciler.setLeading(false);
-  for (const id of ids) {
-    const observed = gateway.reconciler.inputs.kingresses.all.get(id);
-    const [reason, host] = id === 'shop/moved' ? ['NotServed', 'apps'] : ['CertificatePending', 'second'];
-    const status = id === 'shop/fine' ? 'True' : 'Unknown';
-    const mounts = { type: 'MountsReady', status, reason, message: `${host}.example.com/${id}/ waits` };
-    const others = observed.status.conditions.filter(({ type }) => type !== mounts.type);
-    await gateway.api.writeStatus(observed, { ...observed.status, conditions: [...others, mounts] });
-  }
-  await gateway.settled();
+  await gateway.ready(...ids, 'bank/moved');
+  await gateway.apply(
+    service('bank/app', []),
+    route('bank/moved', 'app', { annotations: { 'portico.knative.dev/prefix': 'keep' } }),
+  );
+  await gateway.until('bank/moved', 'Unknown', /last answer/, 'MountsReady');
 
   const fleet = fleetOf({ ...(await report()), leader: true });
   t.true(isHealthy(fleet));
@@ -169,9 +168,9 @@ test('KIngresses whose mounts are not ready are shown once for each cause, and a
     faultsOf(fleet).map(({ level, check }) => `${level} ${check}`),
     ['warning mounts', 'warning mounts'],
   );
-  t.regex(faultsOf(fleet)[0].message, /4 KIngresses .*CertificatePending: second.example.com/);
+  t.regex(faultsOf(fleet)[1].message, /4 KIngresses .*CertificatePending: shared host second.example.com/);
   t.regex(
     statusText(fleet),
-    /\nshop\/a, shop\/b, shop\/c and 1 more +CertificatePending .*\nshop\/moved +NotServed .*$/,
+    /\nbank\/moved +NotServed .*\nshop\/a, shop\/b, shop\/c and 1 more +CertificatePending .*$/,
   );
 });

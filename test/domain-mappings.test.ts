@@ -60,7 +60,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     });
 
     const headers = { 'k-network-probe': 'probe', 'k-network-hash': 'override' };
-    const { hash } = gateway.reconciler.inputs.router.entries.get('shop/cart.test').kingress;
+    const { hash } = gateway.reconciler.kingresses.ours('shop/cart.test').kingress;
     t.is((await gateway.send(MAPPED, { headers })).headers['k-network-hash'], hash);
     t.not((await gateway.send('http://cart.shop.example.com', { headers })).headers['k-network-hash'], hash);
   });

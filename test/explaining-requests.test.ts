@@ -88,6 +88,7 @@ test('a miss says why, and names the nearest route', async (t) => {
     route('shop/private', 'cart-1', { clusterLocal: true }),
     route('shop/shy', 'cart-1', { annotations: { 'portico.knative.dev/mount': 'false' } }),
     route('shop/old', 'cart-1', { ingressClass: 'kourier.ingress.networking.knative.dev' }),
+    namespace('lab'),
     route('lab/app', 'app'),
     kingress('portal/first', rule('docs.test', path('home', { path: '/v1' }))),
     kingress('lab/second', rule('docs.test', path('app', { path: '/v1' }))),

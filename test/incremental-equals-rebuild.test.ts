@@ -1,113 +1,152 @@
-import assert from 'node:assert/strict';
+// Real reconcilers, whose leader writes real statuses and records. There is no gateway, so no generation ever turns
+// Ready, and a controller is left with the most to remember.
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
 import fc from 'fast-check';
+import PQueue from 'p-queue';
 import { pino } from 'pino';
 import { localReconciler } from '../src/dev/local-stack.ts';
 import { MemoryApi, objectKey } from '../src/dev/memory-api.ts';
 import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { GATEWAY_PORTS } from '../src/objects/names.ts';
-import { buildStatus } from '../src/readiness/status.ts';
-import { verdictOn } from '../src/routing/verdict.ts';
+import { verdictOn } from '../src/table/verdict.ts';
 import { BACKENDS, NAMESPACES, objects, routingSettings } from './support/arbitraries.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
+import { eventually } from './support/gateway.ts';
 import { namespace, service, settings } from './support/objects.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 150) };
+/** A run spends most of its time waiting for delayed writes. */
+const SIDE_BY_SIDE = 25;
+const SHADOWED = 'kourier.ingress.networking.knative.dev';
 
 const issued = await (await testAuthority()).issue(['api.test']);
+const changed = (change) => (args) => [{ ...args[0][0], ...change(args[0][0], args[1]) }, ...args[0].slice(1)];
 const secured = fc
   .tuple(objects, fc.constantFrom('one', 'two'))
-  .map(([[first, ...rest], secretName]) => [
-    { ...first, spec: { ...first.spec, tls: [{ hosts: ['api.test', 'a.red'], secretName }] } },
-    ...rest,
-  ]);
+  .map(changed(({ spec }, secretName) => ({ spec: { ...spec, tls: [{ hosts: ['api.test', 'a.red'], secretName }] } })));
+const malformed = fc.tuple(objects).map(changed(({ spec }) => ({ spec: { ...spec, httpOption: 'Sometimes' } })));
+const shadowed = fc.tuple(objects).map(
+  changed(({ metadata }) => ({
+    metadata: {
+      ...metadata,
+      annotations: { ...metadata.annotations, 'networking.knative.dev/ingress.class': SHADOWED },
+    },
+  })),
+);
 const subjects = fc.oneof(
-  { weight: 6, arbitrary: objects },
-  { weight: 2, arbitrary: secured },
-  fc
-    .tuple(fc.constantFrom(...BACKENDS), fc.integer({ min: 1, max: 3 }))
-    .map(([id, port]) => service(id, { address: '127.0.0.1', port })),
-  fc.tuple(fc.constantFrom(...NAMESPACES), fc.constantFrom('one', 'two')).map((names) => [tlsSecret(...names, issued)]),
+  { weight: 12, arbitrary: objects },
+  { weight: 4, arbitrary: secured },
+  malformed,
+  shadowed,
+  {
+    weight: 3,
+    arbitrary: fc
+      .tuple(fc.constantFrom(...BACKENDS), fc.integer({ min: 0, max: 2 }))
+      .map(([id, port]) => service(id, port === 0 ? [] : { address: '127.0.0.1', port })),
+  },
+  {
+    weight: 3,
+    arbitrary: fc
+      .tuple(fc.constantFrom(...NAMESPACES), fc.constantFrom('one', 'two'), fc.constantFrom(issued.key, issued.key, ''))
+      .map(([space, name, key]) => [tlsSecret(space, name, { ...issued, key })]),
+  },
   fc
     .tuple(fc.constantFrom(...NAMESPACES), fc.constantFrom('yes', 'no'))
     .map(([name, open]) => [namespace(name, { open })]),
-  fc
-    .tuple(routingSettings, fc.constantFrom('0', '3'))
-    .map(([data, shards]) => [settings({ ...data, 'route-shards': shards })]),
+  {
+    weight: 2,
+    arbitrary: fc
+      .tuple(routingSettings, fc.constantFrom('0', '3', '3', 'not a number'))
+      .map(([data, shards]) => [settings({ ...data, 'route-shards': shards, 'shadow-ingress-class': SHADOWED })]),
+  },
 );
-const events = fc.array(
+const histories = fc.array(
   fc.record({ subjects, gone: fc.constantFrom(false, false, false, true), batched: fc.boolean() }),
-  { minLength: 10, maxLength: 40 },
+  { minLength: 10, maxLength: 40, size: 'max' },
 );
 
-function reconcilerOn(api) {
-  const reconciler = localReconciler({
-    api,
-    ports: GATEWAY_PORTS,
-    log: pino({ level: 'silent' }),
-    adjust: (each) => each,
+function stateOf({ table, inputs, translator: { resources } }) {
+  const versions = RESOURCE_TYPES.flatMap((type) =>
+    resources.names(type).map((name) => `${type} ${name} ${resources.get(type, name).version}`),
+  );
+  const verdicts = [...table.entries().keys()].map((id) => {
+    const { problems, held, mounts } = verdictOn(id, table, inputs);
+    // Of several who stand in a KIngress's way, any may be named.
+    return JSON.stringify([id, problems.map(({ reason, field }) => `${reason} ${field}`).sort(), held, mounts]);
   });
-  api.attach(reconciler);
-  return reconciler;
-}
-
-/** Records who holds what, and calls each generation Ready, which is when a controller forgets the earlier ones. */
-async function writeStatuses(api, reconciler) {
-  const { router, facts, kingresses } = reconciler.inputs;
-  const statuses = [...kingresses.all.values()].map((observed) => {
-    const verdict = { ...verdictOn(observed.kingress.id, router, facts), problems: [] };
-    return [observed, buildStatus({ ...observed, ...facts, verdict, previous: {}, progress: { state: 'proven' } })];
-  });
-  for (const [observed, status] of statuses) await api.writeStatus(observed, status);
+  return [...versions, ...verdicts, ...table.hosts().keys(), ...inputs.secrets.all().keys()].sort();
 }
 
 async function settle(reconciler) {
   do {
     reconciler.flush();
     await nextTurn();
-  } while (reconciler.inputs.facts.secrets.entries().some(([, { pending }]) => pending));
+  } while (reconciler.secrets.loading);
   reconciler.flush();
 }
 
-function stateOf({ inputs: { router, facts }, translator: { resources } }) {
-  const versions = RESOURCE_TYPES.flatMap((type) =>
-    resources.names(type).map((name) => `${type} ${name} ${resources.get(type, name).version}`),
-  );
-  const verdicts = [...router.entries.keys()].map((id) => {
-    const { problems, held, urls } = verdictOn(id, router, facts);
-    // Of several who stand in a KIngress's way, any may be named.
-    return JSON.stringify([id, problems.map(({ reason, field }) => `${reason} ${field}`).sort(), held, urls]);
-  });
-  return [...versions, ...verdicts, ...router.hosts.keys(), ...facts.secrets.entries().map(([id]) => id)].sort();
+/** Resolves to the states of a leader and of a rebuild, and of both and a follower a minute later. */
+async function play(history) {
+  const api = new MemoryApi();
+  const started = [];
+  let skippedMs = 0;
+  const start = () => {
+    const options = { api, ports: GATEWAY_PORTS, log: pino({ level: 'silent' }), adjust: (each) => each };
+    const reconciler = localReconciler(options, { now: () => Date.now() + skippedMs });
+    api.attach(reconciler);
+    started.push(reconciler);
+    return reconciler;
+  };
+  const rebuild = async () => {
+    const reconciler = start();
+    await settle(reconciler);
+    api.detach(reconciler);
+    return stateOf(reconciler);
+  };
+  const allWritten = () =>
+    eventually('the leader to have written everything', async () => {
+      await settle(leader);
+      return leader.backlog === 0;
+    });
+
+  for (const manifest of BACKENDS.slice(1).flatMap((id) => service(id, []))) api.apply(manifest);
+  const [leader, follower] = [start(), start()];
+  leader.followElection({ leading: true });
+  try {
+    for (const [index, event] of history.entries()) {
+      for (const manifest of event.subjects) event.gone ? api.delete(objectKey(manifest)) : api.apply(manifest);
+      // The two replicas see the same events in different batches.
+      (event.batched ? follower : leader).flush();
+      if (index % 7 === 6) await settle(leader);
+      if (index === 15) await allWritten();
+    }
+    await allWritten();
+    const hasShadowed = [...leader.table.entries().values()].some(({ owner }) => !owner.recordsKeys);
+    const atOnce = hasShadowed ? [] : [stateOf(leader), await rebuild()];
+
+    skippedMs = 62_000;
+    await allWritten();
+    await settle(follower);
+    return { atOnce, later: [stateOf(leader), stateOf(follower), await rebuild()] };
+  } finally {
+    for (const reconciler of started) reconciler.stop();
+  }
 }
 
-test('after events in any order, the state is byte for byte that of a rebuild', async (t) => {
-  let conflicts = 0;
-  const converges = fc.asyncProperty(events, async (history) => {
-    const api = new MemoryApi();
-    for (const manifest of BACKENDS.slice(1).flatMap((id) => service(id, []))) api.apply(manifest);
-    const incremental = reconcilerOn(api);
-    for (const event of history) {
-      for (const manifest of event.subjects) event.gone ? api.delete(objectKey(manifest)) : api.apply(manifest);
-      if (!event.batched) await settle(incremental);
+test('after events in any order, a rebuild has the state of the leader, and within a minute so has a follower', async (t) => {
+  const seen = [];
+  const check = async (history, run) => {
+    const { atOnce, later } = await play(history);
+    seen.push(later[0].join());
+    for (const [first, ...others] of [atOnce, later]) {
+      for (const other of others) if (!isDeepStrictEqual(other, first)) t.deepEqual(other, first, `run ${run}`);
     }
-    for (let round = 0; round < 2; round++) {
-      await settle(incremental);
-      await writeStatuses(api, incremental);
-    }
-    await settle(incremental);
-
-    const state = stateOf(incremental);
-    const rebuilt = reconcilerOn(api);
-    await settle(rebuilt);
-    if (state.join().includes('RouteConflict')) conflicts++;
-    try {
-      assert.deepEqual(state, stateOf(rebuilt));
-    } finally {
-      for (const reconciler of [incremental, rebuilt]) reconciler.stop();
-    }
-  });
-  await fc.assert(converges, { ...RUNS, includeErrorInReport: true });
-  t.true(conflicts > RUNS.numRuns / 4);
+  };
+  const runs = fc.sample(histories, RUNS).map((history, run) => () => check(history, run));
+  await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(runs);
+  for (const reason of ['RouteConflict', 'BackendNotFound', 'InvalidSpec', 'InvalidCertificate']) {
+    t.true(seen.filter((state) => state.includes(reason)).length > RUNS.numRuns / 4, reason);
+  }
 });

@@ -4,7 +4,7 @@ import { startBackend } from './support/backend.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { route, service } from './support/objects.ts';
 
-/** The xDS responses that `change` causes, by type, and the KIngresses that it makes the router look at. */
+/** The xDS responses that `change` causes, by type, and the KIngresses that it makes the table look at. */
 async function effectsOf({ reconciler }, change) {
   const touched = new Set();
   const note = (changes) => {
@@ -74,12 +74,14 @@ test.serial(
     const { api, reconciler } = gateway;
     const writeStatus = api.writeStatus.bind(api);
     api.writeStatus = (observed, status) => {
-      written.push(`${observed.kingress.id} ${status.conditions.at(-1).status}`);
+      written.push(`${observed.namespace}/${observed.name} ${status.conditions.at(-1).status}`);
       return writeStatus(observed, status);
     };
     await gateway.configure({ 'shared-hosts': 'apps.test' });
-    await patiently('all to have a URL', (id) => gateway.object(id).status.annotations['portico.knative.dev/url']);
-    t.deepEqual(written.splice(0).sort(), ids.map((id) => `${id} True`).sort());
+    await patiently('all mounts to be proven', (id) => gateway.condition(id, 'MountsReady')?.status === 'True');
+    // A mount that takes a while to prove is first reported as not served yet.
+    t.true(written.length <= 2 * ids.length);
+    t.deepEqual([...new Set(written.splice(0))].sort(), ids.map((id) => `${id} True`).sort());
     t.is(await gateway.reach('http://apps.test/team-19/app-999/'), 'all');
 
     const resync = () => {

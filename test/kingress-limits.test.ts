@@ -46,7 +46,7 @@ test('a mounted Route with 300 tags and long names is within the limits', (t) =>
     route(`${space}/cart`, revision, { tags }),
   );
   t.deepEqual(table.reasons(`${space}/cart`), []);
-  t.is(table.verdict(`${space}/cart`).urls.length, 301);
+  t.is(table.verdict(`${space}/cart`).mounts.length, 301);
 });
 
 test('a generation past a limit leaves the earlier one in service, less the hosts that it drops', (t) => {

@@ -18,7 +18,7 @@ async function relayed(t) {
   /** Gives the translator server names that no KIngress has, so that no remedy takes them away again. */
   const serve = (names) => {
     const tls = new Map(names.map((name) => [`${name}.test`, { ExternalIP: { secret: `shop/${name}` } }]));
-    translator.apply({ sections: [], tls }, undefined);
+    Array.from(translator.apply({ sections: [], tls }, undefined));
   };
   const search = () => findRefusedServerNames(xds.gateways[0], translator, 'external-https');
   return { relay, gateway, serve, search };
@@ -39,8 +39,10 @@ test('refused server names are found among many, and names that the gateway hold
   );
   t.regex(culprits[0].message, /\w/);
   t.is(await gateway.presented('old.test'), 'shop/old');
-  t.regex(await gateway.admin('/stats?filter=total_listeners_warming'), /: 0/);
-  t.notRegex(await gateway.admin('/listeners'), /trial/);
+  await eventually('the trial listener to go', async () => {
+    const warming = await gateway.admin('/stats?filter=total_listeners_warming');
+    return warming.includes(': 0') && !(await gateway.admin('/listeners')).includes('trial');
+  });
 });
 
 test('a fault that every TLS chain has is blamed on no server name', async (t) => {

@@ -10,6 +10,7 @@ import { route, service } from './support/objects.ts';
 const NO_WATCHES = { watches: () => [], hasHandedOver: () => false };
 
 async function series({ reconciler }) {
+  await reconciler.view();
   const lines = (await reconciler.metrics.registry.metrics()).split('\n').filter((line) => /^\w/.test(line));
   return Object.fromEntries(lines.map((line) => line.split(' ')).map(([name, value]) => [name, Number(value)]));
 }

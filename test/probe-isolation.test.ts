@@ -2,7 +2,7 @@
 import { createServer } from 'node:http';
 import { createServer as createH2cServer } from 'node:http2';
 import test from 'ava';
-import { PATH_LIMITS } from '../src/routing/limits.ts';
+import { PATH_LIMITS } from '../src/sources/validation.ts';
 import { serve } from './support/backend.ts';
 import { eventually, LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { service } from './support/objects.ts';

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { Readiness } from '../src/readiness/readiness.ts';
+import { Readiness } from '../src/status/readiness.ts';
 import { eventually } from './support/gateway.ts';
 
 const CROWD = 100;
@@ -21,7 +21,7 @@ function crowd(t) {
   });
   const began = performance.now();
   for (let index = 0; index < CROWD; index++) {
-    readiness.demand(`shop/app-${index}`, 'shop', [{ host: `app-${index}.test`, rule: { fingerprint: 'f' } }]);
+    readiness.demand(`shop/app-${index}`, [{ host: `app-${index}.test`, rule: {}, stamp: 'f' }]);
   }
   return { readiness, probedAt, began };
 }
@@ -53,7 +53,7 @@ function tenants(t, count) {
     onProgress: (id) => proven.push(id),
   });
   for (let index = 0; index < count; index++) {
-    readiness.demand(`team-${index}/app`, `team-${index}`, [{ host: `${index}.test`, rule: { fingerprint: 'f' } }]);
+    readiness.demand(`team-${index}/app`, [{ host: `${index}.test`, rule: {}, stamp: 'f' }]);
   }
   return { unanswered, proven };
 }

@@ -2,7 +2,7 @@ import test from 'ava';
 import { startBackend } from './support/backend.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually, LAYOUTS, startGateway } from './support/gateway.ts';
-import { kingress, path, route, rule, service } from './support/objects.ts';
+import { domainMapping, kingress, path, route, rule, service } from './support/objects.ts';
 import { site, underLoad } from './support/pods.ts';
 import { XdsRelay } from './support/xds-relay.ts';
 
@@ -94,4 +94,84 @@ test('a rejected listener does not undo settings that a gateway had accepted', a
   await gateway.apply(route('shop/app', 'green'));
   await gateway.ready('shop/app');
   t.is(await gateway.reach('http://apps.example.com/shop/app/'), 'green');
+});
+
+test('a DomainMapping recovers when its rejected target is mended', async (t) => {
+  const { gateway } = await relayed(t);
+  const target = route('shop/app', 'green');
+  for (const { http } of target.spec.rules) Object.assign(http.paths[0], POISONED);
+  await gateway.apply(target, domainMapping('shop/app.test', 'app'));
+  await gateway.until('shop/app', 'False', /refused/);
+  await gateway.apply(route('shop/app', 'green'));
+  await gateway.ready('shop/app', 'shop/app.test');
+  t.is(await gateway.reach('http://app.test/'), 'green');
+});
+
+test('a rejection holds through a restart, and is tried again when its record is deleted', async (t) => {
+  const { relay, gateway, loaded } = await relayed(t);
+  await loaded(async () => {
+    await gateway.apply(site('cart', 'green', POISONED));
+    await gateway.until('shop/cart', 'False', /refused/);
+    await gateway.skip(120_000);
+    await gateway.restartController();
+    t.is(await gateway.reach('http://cart.example.com/'), 'blue');
+    t.deepEqual(gateway.reconciler.xds.gateways[0].syncStates().routes, { state: 'in sync' });
+    relay.damage = {};
+    await gateway.remove(gateway.stored('ConfigMap', 'portico-rejections'));
+    await gateway.ready('shop/cart');
+  });
+  t.is(await gateway.reach('http://cart.example.com/'), 'green');
+});
+
+test("settings that only a follower's gateway rejects raise an Event, and are not the ones saved", async (t) => {
+  const { relay, gateway } = await relayed(t, { 'shared-hosts': 'apps.example.com' });
+  const saved = () => gateway.stored('ConfigMap', 'portico-last-good-settings')?.data;
+  await eventually('the first copy', saved);
+  gateway.leadFromElsewhere();
+  relay.damage = { listeners: { POISON: '%OISON' } };
+  await gateway.configure(logFormat('POISON'));
+  t.regex((await gateway.event('InvalidSettings')).message, /refused these settings/);
+  await gateway.apply(route('shop/app', 'green'));
+  await gateway.ready('shop/app');
+  await gateway.skip(120_000);
+  await eventually('the good copy', () => !('service-access-log-template' in saved()));
+  t.deepEqual(saved(), { 'shared-hosts': 'apps.example.com' });
+});
+
+async function withCertificate(gateway, name, authority) {
+  const host = `${name}.test`;
+  const secret = tlsSecret('shop', name, await authority.issue([host]));
+  await gateway.apply(secret, kingress(`shop/${name}`, rule(host, path('blue')), { tls: { [host]: name } }));
+}
+
+test("a certificate that only a follower's gateway rejects raises an Event, and the previous one is saved", async (t) => {
+  const { relay, gateway } = await relayed(t);
+  const authority = await testAuthority();
+  gateway.leadFromElsewhere();
+  await withCertificate(gateway, 'safe', authority);
+  await gateway.ready('shop/safe');
+  const fingerprint = async () =>
+    (await gateway.send('https://safe.test/', { ca: authority.certificate })).certificate.fingerprint256;
+  const before = await fingerprint();
+  const renewed = await authority.issue(['safe.test']);
+  relay.damage = { secrets: { [renewed.key.trim()]: renewed.key.trim().replace('\nM', '\n!') } };
+  await gateway.apply(tlsSecret('shop', 'safe', renewed));
+  t.regex((await gateway.event('BrokenRenewal')).message, /was refused by a gateway/);
+  await eventually('the copy', () => gateway.stored('Secret', 'portico-last-good-certificates'));
+  await gateway.restartController();
+  await gateway.restartEnvoy();
+  t.is(await fingerprint(), before);
+});
+
+test('a rejected TLS listener is traced to its KIngress, and other new hosts become Ready', async (t) => {
+  const { relay, gateway } = await relayed(t);
+  const authority = await testAuthority();
+  // Protobuf refuses a string that is not UTF-8.
+  relay.damage = { listeners: { 'spoilt.test': '\xffpoilt.test' } };
+  for (const name of ['before', 'spoilt', 'after']) await withCertificate(gateway, name, authority);
+  t.like(await gateway.until('shop/spoilt', 'False', /Secret "shop\/spoilt" for spoilt\.test/), {
+    reason: 'GatewayRejected',
+  });
+  await gateway.ready('shop/before', 'shop/after');
+  t.is(await gateway.reach('https://after.test/', { ca: authority.certificate }), 'blue');
 });

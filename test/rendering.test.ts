@@ -71,7 +71,7 @@ test('every command has examples in its help, and there is a version', async (t)
 
 test('a file gives the same routes however it was saved', (t) => {
   const text = readFileSync(inRepository('examples/search.yaml'), 'utf8');
-  const expected = render(text).table.routes();
+  const expected = render(text).inspection.routes();
   t.is(expected.length, 8);
   const variants = [
     `\uFEFF${text.replaceAll('\n', '\r\n')}`,
@@ -80,8 +80,8 @@ test('a file gives the same routes however it was saved', (t) => {
     text.replace(/(servicePort|percent|port): (\d+)/g, '$1: "$2"'),
   ];
   for (const variant of variants) {
-    const { table, problems } = render(variant);
-    t.deepEqual([table.routes(), problems], [expected, []]);
+    const { inspection, problems } = render(variant);
+    t.deepEqual([inspection.routes(), problems], [expected, []]);
   }
 });
 

@@ -1,8 +1,7 @@
 // What one release leaves in a cluster, the next must read. These literals do not change.
 import test from 'ava';
-import { SettingsKeeper } from '../src/reconciler/settings-keeper.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
-import { startGateway, testServices } from './support/gateway.ts';
+import { eventually, startGateway, testServices } from './support/gateway.ts';
 import { configMap, kingress, path, route, rule, settings } from './support/objects.ts';
 
 test('a status records each key that it holds as ten characters of its SHA-256', async (t) => {
@@ -31,10 +30,12 @@ test('a status records each key that it holds as ten characters of its SHA-256',
   t.true(held('shop/cart').split(' ').includes('4oVJC4tRYX'), 'mount apps.example.com/shop/cart/');
 });
 
-test('the saved settings are the keys of config-portico, less its example', (t) => {
-  const keeper = new SettingsKeeper();
-  keeper.put({ _example: 'text', 'shared-hosts': 'apps.example.com' });
-  t.deepEqual(keeper.data, { 'shared-hosts': 'apps.example.com' });
+test('the saved settings are the keys of config-portico, less its example', async (t) => {
+  const { api } = await startGateway(t, { base: { _example: 'text', 'shared-hosts': 'apps.example.com' } });
+  const saved = await eventually('the saved copy', () =>
+    api.get('ConfigMap knative-serving/portico-last-good-settings'),
+  );
+  t.deepEqual(saved.data, { 'shared-hosts': 'apps.example.com' });
 });
 
 test('a controller that starts with bad settings serves by the saved ones', async (t) => {

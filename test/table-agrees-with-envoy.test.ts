@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { lookup } from '../src/routing/lookup.ts';
+import { splitsOf } from '../src/model/rules.ts';
+import { lookup } from '../src/table/lookup.ts';
 import { BACKENDS, objects, requests, routingSettings } from './support/arbitraries.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { namespace } from './support/objects.ts';
@@ -11,7 +12,7 @@ const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(proce
 function expectation(answer, seen) {
   if (answer.outcome === 'redirect') return { status: answer.status, location: answer.location };
   if (answer.outcome !== 'forward') return { status: answer.outcome === 'no route' ? 404 : 400 };
-  const backends = answer.rule.splits.map(({ backend }) => backend?.target.service);
+  const backends = splitsOf(answer.rule).map(({ backend }) => backend?.target.service);
   const backend = backends.includes(seen.backend) ? seen.backend : backends[0];
   return backend ? { status: 200, backend, url: answer.target, hash: answer.rule.probeHash } : { status: 503 };
 }
@@ -46,7 +47,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
             hash: json?.headers['k-network-hash'],
           };
           const seen = JSON.parse(JSON.stringify(all));
-          const answer = lookup(gateway.reconciler.inputs.router, request);
+          const answer = lookup(gateway.reconciler.table, request);
           outcomes.add(`${status}${answer.rule?.mount ? ' mounted' : ''}`);
           assert.deepEqual(seen, expectation(answer, seen), `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
         }

@@ -79,7 +79,7 @@ for (const value of ['.well-known', '..', 'shop/cart', '%2e%2e']) {
     const template = `'/{{index .Annotations "at"}}'`;
     const table = twoTenants({ 'shared-hosts': `[{host: apps.example.com, path-template: ${template}}]` });
     table.apply(route('other/app', 'app-1', { annotations: { at: value } }));
-    t.deepEqual(table.verdict('other/app').urls, []);
+    t.deepEqual(table.verdict('other/app').mounts, []);
     t.is(table.owner('apps.example.com', CHALLENGE), undefined);
   });
 }
@@ -116,4 +116,32 @@ test('an ExternalName that only resembles such an address is allowed', (t) => {
   for (const name of ['example.com', 'localhost.example.com', 'app-7f3c91ab.example.com', '192.0.2.127', 'v127.test']) {
     t.deepEqual(externalClusters(name), { reasons: [], clusters: 1 }, name);
   }
+});
+
+const BY_LABELS = `'/{{index .Labels "a"}}/{{index .Labels "b"}}/{{index .Labels "c"}}'`;
+const CALLBACK = '/auth/oidc/callback/';
+const squatter = route('other/app', 'app-1', { labels: { a: 'auth', b: 'oidc', c: 'callback' } });
+const login = (at) => kingress('shop/login', rule('apps.example.com', path('cart-1', { path: at })));
+
+for (const at of [CALLBACK, '/auth/oidc/callback', `${CALLBACK}done`, '/auth/', '/auth']) {
+  test(`a mount made of labels takes no request from the operator's ${at}, until that goes`, (t) => {
+    const table = twoTenants({ 'shared-hosts': `[{host: apps.example.com, path-template: ${BY_LABELS}}]` });
+    table.apply(login(at)).apply(squatter);
+    t.is(table.owner('apps.example.com', `${CALLBACK}done`), 'shop/login');
+    t.deepEqual([table.reasons('shop/login'), table.reasons('other/app')], [[], ['RouteConflict']]);
+    table.remove(login(at));
+    t.is(table.owner('apps.example.com', CALLBACK), 'other/app');
+  });
+}
+
+test("a mount made of labels is not kept out by the host's root, or by a path that only begins alike", (t) => {
+  const table = twoTenants({ 'shared-hosts': `[{host: apps.example.com, path-template: ${BY_LABELS}}]` });
+  table.apply(kingress('shop/login', rule('apps.example.com', [path('cart-1', { path: '/au' }), path('cart-1')])));
+  t.is(table.apply(squatter).owner('apps.example.com', CALLBACK), 'other/app');
+});
+
+test("a mount under its own namespace evicts another namespace's older rule", (t) => {
+  const table = twoTenants().apply(login('/other/new/x')).apply(route('other/new', 'app-1'));
+  t.is(table.owner('apps.example.com', '/other/new/x'), 'other/new');
+  t.deepEqual(table.reasons('shop/login'), ['RouteConflict']);
 });

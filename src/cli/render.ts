@@ -43,16 +43,16 @@ async function run(paths: string[], options: Options): Promise<void> {
     import('../dev/offline.ts'),
     import('./listings.ts'),
   ]);
-  const { table, problems, warnings } = renderOffline(await readManifestPaths(paths, options.namespace), options);
+  const { inspection, problems, warnings } = renderOffline(await readManifestPaths(paths, options.namespace), options);
 
   if (options.output === 'envoy') {
     const { staticConfig } = await import('../debug/static-config.ts');
-    const { resources } = table.reconciler.translator;
+    const { resources } = inspection.view.translator;
     const replacesKeys = !options.withKeys && resources.names('secrets').length > 0;
     if (replacesKeys) warnings.push('every certificate is replaced by a stand-in; --with-keys prints the real keys');
     print('json', staticConfig(resources, replacesKeys ? await standIn() : undefined), String);
   } else {
-    print(options.output, { routes: table.routes(), problems, warnings }, routesText);
+    print(options.output, { routes: inspection.routes(), problems, warnings }, routesText);
   }
 
   if (options.output !== 'json') {

@@ -1,6 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
+import { certificateName } from '../certificates/candidates.ts';
+import { wantedCertificates } from '../certificates/wanted.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import { ApiError } from '../kube/api-error.ts';
-import type { KubeClient } from '../kube/client.ts';
 import { CERTIFICATES, pathOf } from '../kube/resources.ts';
 import {
   CERTIFICATE_CLASS_ANNOTATION,
@@ -9,20 +11,17 @@ import {
   EXTERNAL_TYPE,
   MANAGED_LABEL,
 } from '../objects/certificate.ts';
-import { certificateName } from '../routing/certificates.ts';
-import { wantedCertificates } from '../routing/wanted-certificates.ts';
-import type { Configuration } from '../routing/world.ts';
+import { SETTINGS_NAME } from '../objects/names.ts';
+import type { View } from '../reconciler/view.ts';
+import type { Write } from '../status/job.ts';
 import type { Context } from './context.ts';
 
 const DELAY_MS = 200;
-/** A timestamp from a clock that is far off must not overflow the timer. */
-const MAX_SLEEP_MS = 3_600_000;
+
+type DesiredCertificate = ReturnType<typeof certificateFor>;
 
 /** Its name and labels are stored in users' clusters: a change would reissue every certificate, or orphan it. */
-export function certificateFor(
-  dnsName: string,
-  { network, installation }: Pick<Configuration, 'network' | 'installation'>,
-) {
+export function certificateFor(dnsName: string, { network, installation }: Inputs) {
   const name = certificateName(dnsName);
   const base = dnsName.replace(/^\*\./, '');
   return {
@@ -43,65 +42,72 @@ export function certificateFor(
   };
 }
 
-/** Creates the Certificates that are needed, and deletes those of ours that no longer are. */
-export function requestCertificates({ client, reconciler, chore, log }: Context): void {
-  const { router, facts } = reconciler.inputs;
-  let timer: NodeJS.Timeout | undefined;
+/** What has to be done to our Certificates, so that they are the ones that are needed. */
+export function certificateChanges({ inputs, table, settings }: View) {
+  const { configMaps, certificates, installation } = inputs;
+  const wanted = [...wantedCertificates(() => table.hosts().values(), inputs)].map((each) =>
+    certificateFor(each, inputs),
+  );
+  const inSystem = [...certificates.all().values()].filter(
+    ({ namespace }) => namespace === installation.systemNamespace,
+  );
+  const present = new Map(inSystem.map((each) => [each.name, each]));
+  const needed = new Set(wanted.map(({ metadata }) => metadata.name));
 
-  const wakeWhenOverdue = () => {
-    const now = Date.now();
-    const deadlines = [...facts.sharedCertificates.values()].map(({ overdueAt }) => overdueAt).filter((at) => at > now);
-    const next = deadlines.reduce((first, at) => Math.min(first, at), Infinity);
-    clearTimeout(timer);
-    if (next < Infinity)
-      timer = setTimeout(() => reconciler.reviewCertificates(), Math.min(next - now, MAX_SLEEP_MS)).unref();
+  // A ConfigMap that is missing reads as its defaults. Those must neither delete what was issued, nor order it anew.
+  const hasSettings = configMaps.get(SETTINGS_NAME) !== undefined && settings.state.data !== undefined;
+  const hasNetwork = configMaps.get('config-network') !== undefined;
+  const hasDomains = configMaps.get('config-domain') !== undefined;
+  const wildcardsAreKnown = inputs.settings['wildcard-certificates'] === 'off' || (hasNetwork && hasDomains);
+  const hadWildcard = inSystem.some(({ managed, dnsNames }) => managed && dnsNames[0]?.startsWith('*.'));
+  const mayAskFor = ({ spec }: DesiredCertificate) =>
+    wildcardsAreKnown || !hadWildcard || spec.dnsNames.some((name) => inputs.sharedHost(name));
+  return {
+    create: wanted.filter((desired) => !present.has(desired.metadata.name) && mayAskFor(desired)),
+    repair: wanted.filter((desired) => hasNetwork && needsRepair(present.get(desired.metadata.name), desired)),
+    remove: inSystem.filter(({ managed, name }) => hasSettings && wildcardsAreKnown && managed && !needed.has(name)),
   };
+}
 
-  const request = chore('ask for certificates', DELAY_MS, async () => {
-    reconciler.flush();
-    const wanted = [...wantedCertificates(router, facts, facts.namespaces)].map((each) => certificateFor(each, facts));
-    const inSystem = [...facts.sharedCertificates.values()].filter(
-      ({ namespace }) => namespace === facts.installation.systemNamespace,
-    );
-    const present = new Map(inSystem.map((each) => [each.name, each]));
-    const needed = new Set(wanted.map(({ metadata }) => metadata.name));
+function needsRepair(known: Certificate | undefined, { metadata, spec }: DesiredCertificate): boolean {
+  if (!known?.managed) return false;
+  return (
+    known.certificateClass !== metadata.annotations[CERTIFICATE_CLASS_ANNOTATION] ||
+    known.secret !== known.id ||
+    !isDeepStrictEqual(known.dnsNames, spec.dnsNames)
+  );
+}
 
+/** Creates the Certificates that are needed, and deletes those of ours that no longer are. */
+export function requestCertificates({ client, reconciler, log }: Context): void {
+  const plan = (): Write | undefined => {
+    if (!reconciler.leading) return undefined;
+    const { create, repair, remove } = certificateChanges(reconciler);
     const writes = [
-      ...wanted.map((desired) => async () => {
-        const known = present.get(desired.metadata.name);
-        if (known) return known.managed ? repair(client, known, desired) : undefined;
+      ...create.map((desired) => async () => {
         await client.create(pathOf(CERTIFICATES, { namespace: desired.metadata.namespace }), desired);
         log.info({ certificate: desired.metadata.name, dnsNames: desired.spec.dnsNames }, 'asked for a certificate');
       }),
-      ...inSystem
-        .filter(({ managed, name }) => managed && !needed.has(name))
-        .map(({ namespace, name, uid }) => async () => {
-          await client.delete(pathOf(CERTIFICATES, { namespace, name }), { uid });
-          log.info({ certificate: name }, 'deleted a Certificate that is no longer needed');
-        }),
+      ...repair.map(({ metadata, spec }) => async () => {
+        await client.patch(pathOf(CERTIFICATES, metadata), { metadata, spec });
+      }),
+      ...remove.map(({ namespace, name, uid }) => async () => {
+        await client.delete(pathOf(CERTIFICATES, { namespace, name }), { uid });
+        log.info({ certificate: name }, 'deleted a Certificate that is no longer needed');
+      }),
     ];
-    // One that an admission policy refuses must not hold up the others. A conflict is our own write, not yet seen.
-    const failures: unknown[] = [];
-    for (const write of writes) {
-      if (!reconciler.leading) return;
-      await write().catch((error) => (error instanceof ApiError && error.status === 409) || failures.push(error));
-    }
-    if (failures.length > 0) throw failures[0];
-  });
-
-  wakeWhenOverdue();
-  reconciler.on('pass', (changes, pending) => {
-    if (pending.certificates) wakeWhenOverdue();
-    const hostsMatter = facts.settings['wildcard-certificates'] === 'auto';
-    const hostsChanged = changes.touched.size > 0 || changes.tls.size > 0 || pending.namespaces.size > 0;
-    if (pending.gateway || pending.certificates || (hostsMatter && hostsChanged)) request.request();
-  });
-}
-
-async function repair(client: KubeClient, known: Certificate, { metadata, spec }: ReturnType<typeof certificateFor>) {
-  const intact =
-    known.certificateClass === metadata.annotations[CERTIFICATE_CLASS_ANNOTATION] &&
-    known.secret === known.id &&
-    isDeepStrictEqual(known.dnsNames, spec.dnsNames);
-  if (!intact) await client.patch(pathOf(CERTIFICATES, known), { metadata, spec });
+    return async () => {
+      // A Certificate that an admission policy refuses must not hold up the others.
+      const failures: unknown[] = [];
+      for (const write of writes) {
+        if (!reconciler.leading) return;
+        await write().catch((error) => {
+          // A conflict is our own earlier write, which the watch has not brought yet.
+          if (!(error instanceof ApiError && error.status === 409)) failures.push(error);
+        });
+      }
+      if (failures.length > 0) throw failures[0];
+    };
+  };
+  reconciler.startJob({ purpose: 'ask for certificates', delayMs: DELAY_MS, plan });
 }

@@ -2,7 +2,6 @@ import type { Logger } from 'pino';
 import type { KubeClient } from '../kube/client.ts';
 import type { ReflectorOptions } from '../kube/reflector.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
-import type { Chore } from './chore.ts';
 
 /** What the parts of the controller share. */
 export interface Context {
@@ -11,6 +10,4 @@ export interface Context {
   readonly log: Logger;
   /** Resolves once the first list is complete. */
   watch(options: Omit<ReflectorOptions, 'client' | 'log'>): Promise<void>;
-  /** The chore is also requested whenever this replica takes the Lease. */
-  chore(name: string, delayMs: number, run: () => Promise<void>): Chore;
 }

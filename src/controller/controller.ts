@@ -20,8 +20,8 @@ import {
   type Installation,
 } from '../objects/names.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
+import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 import { requestCertificates } from './certificate-requests.ts';
-import { Chore } from './chore.ts';
 import type { Context } from './context.ts';
 import { registerFleetMetrics } from './fleet-metrics.ts';
 import { Handover, type Stance } from './handover.ts';
@@ -29,7 +29,6 @@ import { healthServer } from './health.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
 import { askReplicas, PROGRESS_PATH } from './peers.ts';
-import { saveSettings } from './saved-settings.ts';
 import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
 
@@ -81,7 +80,7 @@ export class Controller {
       namespace: installation.systemNamespace,
       name: CONTROLLER_NAME,
       identity: options.replica,
-      onChange: (leading) => reconciler.setLeading(leading),
+      onChange: () => reconciler.followElection(this.#election),
     });
     this.#handover = new Handover({
       replica: options.replica,
@@ -112,11 +111,6 @@ export class Controller {
         const reflector = new Reflector({ ...watched, client, log, onRestart });
         this.#reflectors.push(reflector);
         return reflector.start();
-      },
-      chore: (name, delayMs, run) => {
-        const chore = new Chore({ name, delayMs, run, log, leading: () => reconciler.leading });
-        reconciler.on('leading', () => chore.request());
-        return chore;
       },
     };
   }
@@ -162,18 +156,17 @@ export class Controller {
 
     await Promise.all([this.#fillCaches(), identities.start()]);
     reconciler.start();
-    saveSettings(this.#context);
     requestCertificates(this.#context);
     void publishUrls(this.#context);
     this.#election.start();
 
     await hasIdentity;
-    reconciler.flush();
+    await reconciler.view();
     await this.#listen(xds, ports.xds, '--xds-port');
     await this.#listen(webhook, ports.webhook, '--webhook-port');
     this.#ready = true;
     void this.#handover.run();
-    log.info({ kingresses: reconciler.inputs.router.entries.size }, 'serving');
+    log.info({ kingresses: reconciler.kingresses.owners.all().size }, 'serving');
   }
 
   async stop(): Promise<void> {
@@ -223,7 +216,7 @@ export class Controller {
 
   async #fillCaches(): Promise<void> {
     const { reconciler } = this;
-    const { secrets, installation } = reconciler.inputs.facts;
+    const { systemNamespace } = reconciler.inputs.installation;
     const follow = (resource: resources.Resource, more: Partial<Parameters<Context['watch']>[0]> = {}) =>
       this.#context.watch({
         resource,
@@ -232,16 +225,14 @@ export class Controller {
         ...more,
       });
 
-    await Promise.all([
-      follow(resources.KINGRESSES),
-      follow(resources.SERVICES),
-      follow(resources.ENDPOINT_SLICES),
-      follow(resources.NAMESPACES),
-      follow(resources.CERTIFICATES, { optional: true }),
-      follow(resources.CONFIG_MAPS, { namespace: installation.systemNamespace }),
-    ]);
+    const others = WATCHED_KINDS.filter(({ resource }) => resource !== resources.SECRETS);
+    await Promise.all(
+      others.map(({ resource, optional, systemNamespaceOnly }) =>
+        follow(resource, { optional, namespace: systemNamespaceOnly && systemNamespace }),
+      ),
+    );
     reconciler.prepare();
-    const listed = follow(resources.SECRETS, { retain: (id) => secrets.peek(id) !== undefined });
+    const listed = follow(resources.SECRETS, { retain: (id) => reconciler.secrets.wants(id) });
     this.#secretWatch = this.#reflectors.at(-1);
     await listed;
   }

@@ -15,7 +15,7 @@ import type { Manifest } from '../objects/manifest.ts';
 import { CONTROLLER_NAME, IDENTITY_NAME } from '../objects/names.ts';
 import { type Identity, readIdentity, renewIdentity } from '../pki/identity.ts';
 import { WORKER_ISSUER } from '../pki/worker-issuer.ts';
-import type { Chore } from './chore.ts';
+import type { Job } from '../status/job.ts';
 import type { Context } from './context.ts';
 
 const TRUST_NAME = 'portico-xds-ca';
@@ -29,7 +29,7 @@ const webhooksSchema = z.array(z.looseObject({ clientConfig: z.looseObject({ caB
 
 export class IdentityKeeper {
   readonly #context: Context;
-  readonly #chore: Chore;
+  readonly #job: Job;
   readonly #onChange: (identity: Identity) => void;
   readonly #seen = new Map<string, Manifest | undefined>();
   /** Outlives the Secret: if that is deleted, the same CA is stored again and no gateway has to learn a new one. */
@@ -38,12 +38,14 @@ export class IdentityKeeper {
   constructor(context: Context, onChange: (identity: Identity) => void) {
     this.#context = context;
     this.#onChange = onChange;
-    this.#chore = context.chore("maintain the controller's certificates", 0, () => this.#maintain());
+    const { reconciler } = context;
+    const plan = () => (reconciler.leading ? () => this.#maintain() : undefined);
+    this.#job = reconciler.startJob({ purpose: "maintain the controller's certificates", delayMs: 0, plan });
   }
 
   async start(): Promise<void> {
-    const { systemNamespace, gatewayNamespace } = this.#context.reconciler.inputs.facts.installation;
-    setInterval(() => this.#chore.request(), RENEWAL_CHECK_MS).unref();
+    const { systemNamespace, gatewayNamespace } = this.#context.reconciler.inputs.installation;
+    setInterval(() => this.#job.request(), RENEWAL_CHECK_MS).unref();
     await Promise.all([
       this.#follow(SECRETS, IDENTITY_NAME, systemNamespace),
       this.#follow(CONFIG_MAPS, TRUST_NAME, gatewayNamespace),
@@ -60,7 +62,7 @@ export class IdentityKeeper {
         this.#data = data;
         this.#onChange(identity);
       }
-      this.#chore.request();
+      this.#job.request();
     };
     const fieldSelector = `metadata.name=${name}`;
     return this.#context.watch({ resource, namespace, fieldSelector, onPut: see, onDelete: () => see(undefined) });
@@ -68,7 +70,7 @@ export class IdentityKeeper {
 
   async #maintain(): Promise<void> {
     const { client, reconciler } = this.#context;
-    const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.facts.installation;
+    const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.installation;
     const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
     const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
     const stored = this.#seen.get(IDENTITY_NAME);

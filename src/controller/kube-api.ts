@@ -2,10 +2,10 @@ import type { Logger } from 'pino';
 import { ApiError } from '../kube/api-error.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { EventRecorder } from '../kube/events.ts';
-import { KINGRESSES, pathOf, SECRETS } from '../kube/resources.ts';
+import { pathOf, type Resource, SECRETS } from '../kube/resources.ts';
 import { idOf } from '../objects/manifest.ts';
-import { URL_ANNOTATION } from '../objects/names.ts';
-import type { Api } from '../reconciler/api.ts';
+import { watchedKind } from '../reconciler/watched-kinds.ts';
+import type { Api } from '../status/api.ts';
 
 const FIELD_MANAGER = 'net-portico';
 
@@ -39,6 +39,12 @@ export interface KubeApiOptions {
   onSecretFound(id: string): void;
 }
 
+function resourceOf(object: { apiVersion: string; kind: string }): Resource {
+  const resource = watchedKind(object)?.resource;
+  if (!resource) throw new Error(`${object.kind} is not among the watched kinds`);
+  return resource;
+}
+
 export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions): Api {
   return {
     async fetchSecret(id) {
@@ -47,15 +53,19 @@ export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions):
       if (secret) onSecretFound(id);
       return secret;
     },
-    async writeStatus({ kingress: { namespace, name }, resourceVersion }, status) {
-      await patchVersion(client, pathOf(KINGRESSES, { namespace, name, subresource: 'status' }), resourceVersion, {
-        status: { ...status, annotations: { [URL_ANNOTATION]: null, ...status.annotations } },
-      });
+    async writeStatus(object, status) {
+      const path = pathOf(resourceOf(object), { ...object, subresource: 'status' });
+      await patchVersion(client, path, object.resourceVersion, { status });
     },
-    async writeFinalizers({ kingress: { namespace, name }, resourceVersion }, finalizers) {
-      await patchVersion(client, pathOf(KINGRESSES, { namespace, name }), resourceVersion, {
+    async writeFinalizers(object, finalizers) {
+      await patchVersion(client, pathOf(resourceOf(object), object), object.resourceVersion, {
         metadata: { finalizers },
       });
+    },
+    async save(manifest) {
+      const { namespace, name, resourceVersion } = manifest.metadata;
+      if (resourceVersion) await client.replace(pathOf(resourceOf(manifest), { namespace, name }), manifest);
+      else await client.create(pathOf(resourceOf(manifest), { namespace }), manifest);
     },
     event(subject, type, reason, message) {
       log[type === 'Warning' ? 'warn' : 'info']({ kind: subject.kind, object: idOf(subject), reason }, message);

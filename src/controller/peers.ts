@@ -3,8 +3,8 @@
 import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
 import { json } from 'node:stream/consumers';
+import type { Endpoints } from '../inputs/endpoints.ts';
 import { CONTROLLER_NAME } from '../objects/names.ts';
-import type { Endpoints } from '../routing/endpoints.ts';
 import { type Progress, progressSchema } from './progress.ts';
 
 export const PROGRESS_PATH = '/progress';

@@ -5,8 +5,9 @@ import { manifestSchema } from '../objects/manifest.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
 import { parseRoute } from '../objects/route.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
-import { publish } from '../routing/published-urls.ts';
+import type { View } from '../reconciler/view.ts';
 import { parseSettings } from '../settings/settings.ts';
+import { publish } from '../sources/kingress/published-urls.ts';
 
 /** An object and its predecessor, each at the API server's own limit. */
 const MAX_REVIEW_BYTES = 7 * 1024 * 1024;
@@ -15,9 +16,9 @@ const reviewSchema = z.object({ request: z.object({ uid: z.string(), object: man
 
 type Request = z.infer<typeof reviewSchema>['request'];
 
-function showMounts({ object }: Request, { inputs }: Reconciler): object {
+function showMounts({ object }: Request, { table, inputs }: View): object {
   const route = parseRoute(object);
-  const { status } = publish(route, inputs.router, inputs.facts);
+  const status = publish(route, table, inputs);
   const patch = (['url', 'traffic', 'annotations'] as const).flatMap((field) => {
     const value = status[field];
     if (JSON.stringify(value) === JSON.stringify(route.status[field])) return [];
@@ -51,8 +52,7 @@ export async function admit(request: IncomingMessage, response: ServerResponse, 
       chunks.push(chunk);
     }
     const asked = reviewSchema.parse(JSON.parse(Buffer.concat(chunks).toString())).request;
-    reconciler.flush();
-    const answer = { uid: asked.uid, ...review(asked, reconciler) };
+    const answer = { uid: asked.uid, ...review(asked, await reconciler.view()) };
     response.writeHead(200, { 'content-type': 'application/json' });
     response.end(JSON.stringify({ apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', response: answer }));
   } catch {

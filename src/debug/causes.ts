@@ -1,17 +1,20 @@
 // What holds a KIngress back, and what the operator can do about it. A status has only a message, so this is read from
 // the table.
+
+import { isChallenge, splitsOf } from '../model/rules.ts';
 import { GATEWAY_NAME, INTERNAL_SERVICE } from '../objects/names.ts';
 import type { Problem } from '../objects/problem.ts';
-import type { Reconciler } from '../reconciler/reconciler.ts';
-import { isChallenge } from '../routing/rule.ts';
-import type { Verdict } from '../routing/verdict.ts';
+import type { View } from '../reconciler/view.ts';
+import type { Verdict } from '../table/verdict.ts';
 
-const SOLVER_FIX =
+export const SOLVER_FIX =
   "the issuer makes this Service for an ACME challenge, and removes it afterwards; if this lasts, see kubectl describe challenges -A and the issuer's log";
 
 /** Whether the problem is that the Service of an ACME challenge's solver is missing, which is not the operator's. */
-export function lacksSolver({ reason, field }: Problem, { served }: Verdict): boolean {
-  return reason === 'BackendNotFound' && served.some(({ rule }) => isChallenge(rule) && field.startsWith(rule.field));
+function lacksSolver({ reason, field }: Problem, { served }: Verdict): boolean {
+  return (
+    reason === 'BackendNotFound' && served.some(({ rule }) => isChallenge(rule.match) && field.startsWith(rule.field))
+  );
 }
 
 export function withFixForOperator(problem: Problem, verdict: Verdict): Problem {
@@ -19,17 +22,17 @@ export function withFixForOperator(problem: Problem, verdict: Verdict): Problem 
 }
 
 /** The fix for a KIngress that has no problem, and whose status says that it is not Ready yet. */
-export function fixForWait(verdict: Verdict, { inputs, gateways, config }: Reconciler): string {
-  const { gatewayNamespace } = inputs.facts.installation;
+export function fixForWait(verdict: Verdict, { inputs, gateways, config }: View): string {
+  const { gatewayNamespace } = inputs.installation;
   const internal = `${gatewayNamespace}/${INTERNAL_SERVICE}`;
   if (gateways.length === 0) {
-    return inputs.facts.service(internal)
+    return inputs.services.get(internal)
       ? `see kubectl -n ${gatewayNamespace} describe pods -l app=${GATEWAY_NAME}`
       : `restore the Service "${internal}": kubectl apply -f config/301-gateway.yaml`;
   }
-  if (verdict.waiting) return 'if it stays so, look at the object that this names';
+  if (verdict.waiting ?? verdict.mounts[0]?.waiting) return 'if it stays so, look at the object that this names';
 
-  for (const { backend, weight } of verdict.served.flatMap(({ rule }) => rule.splits)) {
+  for (const { backend, weight } of verdict.served.flatMap(({ rule }) => splitsOf(rule))) {
     if (!backend || weight === 0 || 'hostname' in backend.target) continue;
     const { service, portName } = backend.target;
     if (inputs.endpoints.of(service, portName, config.preferIpv6).length === 0) {

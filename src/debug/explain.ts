@@ -1,29 +1,30 @@
+import { wildcardOver } from '../certificates/candidates.ts';
 import { listenerName } from '../envoy/listener.ts';
+import type { Rule } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
 import { covers } from '../pki/key-pair.ts';
-import type { Reconciler } from '../reconciler/reconciler.ts';
-import type { Host } from '../routing/host.ts';
-import { type Answer, lookup, type Request } from '../routing/lookup.ts';
-import { ANY_HOST, type Rule } from '../routing/rule.ts';
-import { wildcardOver } from '../routing/tls-entries.ts';
+import type { View } from '../reconciler/view.ts';
 import type { Settings } from '../settings/settings.ts';
+import type { HostView } from '../table/host.ts';
+import { type Answer, lookup, type Request } from '../table/lookup.ts';
+import type { Inspection } from './inspection.ts';
 import { nearestRoute, reasonsForMiss } from './miss.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion } from './question.ts';
 import type { Explanation, RouteReport } from './reports.ts';
-import type { Table } from './table.ts';
 import { certificateFaults, isDead } from './wording.ts';
 
 type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
 
 /** Follows a request from the handshake to the endpoints. `namespace` narrows the search for what was meant. */
-export function explain(table: Table, question: Question, namespace?: string): Explanation {
-  const { reconciler } = table;
-  const request = readQuestion(question, reconciler);
+export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
+  const { view } = inspection;
+  const request = readQuestion(question, view);
   const { scheme, host, target, serverName } = request;
   const asked = { url: `${scheme}://${host}${target}`, listener: listenerName(request.listener, scheme) };
-  const routed = follow(table, request, namespace);
+  const routed = follow(inspection, request, namespace);
   if (scheme === 'http') return { ...asked, ...routed };
 
-  const certificate = certificateFor(request, reconciler);
+  const certificate = certificateFor(request, view);
   if (!certificate) {
     const fix =
       request.listener === 'local'
@@ -44,15 +45,15 @@ export function explain(table: Table, question: Question, namespace?: string): E
   return { ...asked, certificate, ...routed, reasons, ...refused };
 }
 
-function certificateFor({ serverName, listener }: AskedRequest, { inputs, config }: Reconciler) {
-  const servedFor = (host: Host | undefined) => host?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
+function certificateFor({ serverName, listener }: AskedRequest, { inputs, table, config }: View) {
+  const servedFor = (host: HostView | undefined) => host?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
   // The operator's wildcard, once in service, also answers for the names under it that have no route.
   const wildcard = wildcardOver(serverName);
   const chosen =
-    servedFor(inputs.router.hosts.get(serverName)) ??
-    [...inputs.router.hosts.values()].map(servedFor).find((served) => served && served.wildcard === wildcard);
+    servedFor(table.hosts().get(serverName)) ??
+    [...table.hosts().values()].map(servedFor).find((served) => served && served.wildcard === wildcard);
   const secret = chosen?.secret ?? config.defaultSecrets[listener];
-  const pair = secret && inputs.facts.secrets.peek(secret)?.pair;
+  const pair = secret && inputs.secrets.get(secret)?.pair;
   if (!secret || !pair) return undefined;
   return {
     secret,
@@ -62,9 +63,9 @@ function certificateFor({ serverName, listener }: AskedRequest, { inputs, config
   };
 }
 
-function follow(table: Table, request: AskedRequest, namespace: string | undefined): Routed {
-  const { router, facts } = table.reconciler.inputs;
-  const answer = lookup(router, asBelieved(request, facts.settings));
+function follow(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Routed {
+  const { table, inputs } = inspection.view;
+  const answer = lookup(table, asBelieved(request, inputs.settings));
   if (answer.outcome === 'bad request') {
     const reasons = ['the gateway refuses a path that holds %00; remove it'];
     return { outcome: answer.outcome, served: false, summary: '400 from the gateway', reasons };
@@ -72,27 +73,27 @@ function follow(table: Table, request: AskedRequest, namespace: string | undefin
   const host = hostnameOf(request.host);
   const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
   if (answer.outcome === 'no route') {
-    const found = reasonsForMiss(table, miss);
-    const known = router.hosts.get(host)?.isEmpty === false;
+    const found = reasonsForMiss(inspection, miss);
+    const known = table.host(host)?.isEmpty === false;
     const plain = known ? `no rule of ${host} matches the path ${answer.path}` : `no KIngress is served on ${host}`;
     return {
       outcome: answer.outcome,
       served: false,
       summary: '404 from the gateway: no route',
       reasons: found.length > 0 ? found : [plain],
-      nearest: nearestRoute(table, miss),
+      nearest: nearestRoute(inspection, miss),
     };
   }
 
   const { rule } = answer;
-  const route = table.route(router.hosts.get(ANY_HOST)?.won.includes(rule) ? ANY_HOST : host, rule);
-  const { message } = table.standing(rule.owner);
+  const route = inspection.route(table.host(ANY_HOST)?.won.includes(rule) ? ANY_HOST : host, rule);
+  const { message } = inspection.standing(rule.owner);
   const reasons = [
     ...(message ? message.split('\n').map((line) => `KIngress "${rule.owner}" is not Ready: ${line}`) : []),
-    ...reasonsForMiss(table, miss),
+    ...reasonsForMiss(inspection, miss),
   ];
   if (answer.outcome === 'forward')
-    return { ...forwarded(table, request, answer, route, reasons), nearest: nearestRoute(table, miss) };
+    return { ...forwarded(inspection, request, answer, route, reasons), nearest: nearestRoute(inspection, miss) };
   const { outcome, status, location } = answer;
   return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
 }
@@ -111,7 +112,7 @@ function asBelieved(request: AskedRequest, settings: Settings): Request {
 }
 
 function forwarded(
-  table: Table,
+  inspection: Inspection,
   request: AskedRequest,
   { rule, target }: Extract<Answer, { outcome: 'forward' }>,
   route: RouteReport,
@@ -130,13 +131,17 @@ function forwarded(
         ? `forwarded by KIngress "${rule.owner}"`
         : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
     route,
-    authorization: authorizer(table, rule),
-    application: { host: rule.rewriteHost ?? request.host, path: target, prefix: rule.mount?.prefix },
+    authorization: authorizer(inspection, rule),
+    application: {
+      host: (rule.action.type === 'forward' && rule.action.rewriteHost) || request.host,
+      path: target,
+      prefix: rule.mount?.prefix,
+    },
     reasons: [...idle, ...reasons],
   };
 }
 
-function authorizer({ reconciler }: Table, { skipAuthorization }: Rule): string | undefined {
-  const server = reconciler.inputs.facts.settings['extauthz-host'];
+function authorizer({ view }: Inspection, { service: { skipAuthorization } }: Rule): string | undefined {
+  const server = view.inputs.settings['extauthz-host'];
   return server && !skipAuthorization ? `${server.host}:${server.port}` : undefined;
 }

@@ -1,18 +1,18 @@
 // The table holds only what is served. What a URL was meant to reach is found among the KIngresses themselves.
 import { distance } from 'fastest-levenshtein';
+import type { Rule } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
 import { type KIngress, ROUTE_LABEL } from '../objects/kingress.ts';
 import { INGRESS_CLASS } from '../objects/names.ts';
 import { describeProblem } from '../objects/problem.ts';
-import type { Request } from '../routing/lookup.ts';
-import { placeMount, type Target } from '../routing/mount.ts';
-import { sharedHostNamed, targetsOf } from '../routing/plan.ts';
-import { ANY_HOST, type Rule } from '../routing/rule.ts';
-import { verdictOn } from '../routing/verdict.ts';
 import { normalizeHost } from '../settings/hostname.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import { renderTemplate } from '../settings/template.ts';
+import { placeMount, type Target, targetsOf } from '../sources/kingress/mount.ts';
+import type { Request } from '../table/lookup.ts';
+import { verdictOn } from '../table/verdict.ts';
+import type { Inspection } from './inspection.ts';
 import type { RouteReport } from './reports.ts';
-import type { Table } from './table.ts';
 
 const REASONS_SHOWN = 5;
 const SLIP_EDITS = 2;
@@ -28,63 +28,70 @@ export interface Inquiry {
   readonly matched: Rule | undefined;
 }
 
-export function reasonsForMiss(table: Table, inquiry: Inquiry): string[] {
-  const { kingresses, facts } = table.reconciler.inputs;
-  const shared = sharedHostNamed(inquiry.host, facts);
+export function reasonsForMiss(inspection: Inspection, inquiry: Inquiry): string[] {
+  const { kingresses, inputs } = inspection.view;
+  const shared = inputs.sharedHost(inquiry.host);
   const reasons = new Set<string>();
-  for (const { kingress } of kingresses.all.values()) {
+  for (const { kingress } of kingresses.observed.all().values()) {
     if (reasons.size >= REASONS_SHOWN) break;
     if (inquiry.namespace && kingress.namespace !== inquiry.namespace) continue;
     if (kingress.id === inquiry.matched?.owner) continue;
-    for (const reason of asWritten(table, kingress, inquiry)) reasons.add(reason);
+    for (const reason of asWritten(inspection, kingress, inquiry)) reasons.add(reason);
     if (kingress.origin !== 'route') continue;
-    const reason = shared ? asMount(table, kingress, shared, inquiry) : asPublicHost(table, kingress, inquiry);
+    const reason = shared
+      ? asMount(inspection, kingress, shared, inquiry)
+      : asPublicHost(inspection, kingress, inquiry);
     if (reason) reasons.add(reason);
   }
   return [...reasons];
 }
 
 /** Why a KIngress that names this host and path does not get the request. */
-function* asWritten(table: Table, kingress: KIngress, { request, host, path, matched }: Inquiry): Iterable<string> {
+function* asWritten(
+  inspection: Inspection,
+  kingress: KIngress,
+  { request, host, path, matched }: Inquiry,
+): Iterable<string> {
   const subject = `KIngress "${kingress.id}"`;
   for (const { hosts, visibility, http } of kingress.spec.rules) {
     if (!hosts.some((each) => normalizeHost(each) === host)) continue;
     for (const spec of http?.paths ?? []) {
       const prefix = spec.path || '/';
-      if (!path.startsWith(prefix) || prefix.length < (matched?.path.length ?? 0)) continue;
+      if (!path.startsWith(prefix) || prefix.length < (matched?.match.path.length ?? 0)) continue;
       const lacking = Object.entries(spec.headers ?? {}).filter(
         ([name, { exact }]) => request.headers[name.toLowerCase()] !== exact,
       );
-      const obstacle = obstacleOf(table, kingress);
+      const obstacle = obstacleOf(inspection, kingress);
       if (visibility === 'ClusterLocal' && request.listener === 'external') {
         yield `${subject} serves ${host}${prefix} cluster-locally only; call it from a pod, or make the rule ExternalIP`;
       } else if (lacking.length > 0) {
         const wanted = lacking.map(([name, { exact }]) => `"${name}: ${exact}"`).join(' and ');
         yield `${subject} serves ${host}${prefix} only with the header ${wanted}`;
       } else if (obstacle) yield `${subject} asks for ${host}${prefix}, but ${obstacle}`;
-      else if (!matched) yield* movedToMount(table, kingress);
+      else if (!matched) yield* movedToMount(inspection, kingress);
     }
   }
 }
 
-function movedToMount({ reconciler }: Table, { id }: KIngress): string[] {
-  const { router, facts } = reconciler.inputs;
-  const [url] = facts.settings['per-service-hosts'] === 'drop' ? verdictOn(id, router, facts).urls : [];
+function movedToMount({ view }: Inspection, { id }: KIngress): string[] {
+  const { table, inputs } = view;
+  const [url] =
+    inputs.settings['per-service-hosts'] === 'drop' ? verdictOn(id, table, inputs).mounts.map(({ url }) => url) : [];
   return url ? [`per-service-hosts is "drop", so Service "${id}" has lost its own host; use ${url}`] : [];
 }
 
-function asMount(table: Table, kingress: KIngress, shared: SharedHost, { path, matched }: Inquiry) {
-  const { facts } = table.reconciler.inputs;
-  const targets = [...targetsOf(kingress, facts).values()];
+function asMount(inspection: Inspection, kingress: KIngress, shared: SharedHost, { path, matched }: Inquiry) {
+  const { inputs } = inspection.view;
+  const targets = [...targetsOf(kingress, inputs).values()];
   const candidates = targets.length > 0 ? targets : [privateTarget(kingress)];
   const target = candidates.find((each) => isMeant(each, shared, path, matched));
   if (!target) return undefined;
   const subject = `Service "${target.namespace}/${target.route}" is not mounted on ${shared.host}`;
-  if (targets.length === 0) return `${subject}: ${whyClusterLocal(table)}`;
-  const placement = placeMount(shared, target, facts);
+  if (targets.length === 0) return `${subject}: ${whyClusterLocal(inspection)}`;
+  const placement = placeMount(shared, target, inputs);
   if ('skipped' in placement) return `${subject}: ${placement.skipped}`;
   if ('problem' in placement) return `${subject}: ${describeProblem(placement.problem)}`;
-  const obstacle = obstacleOf(table, kingress);
+  const obstacle = obstacleOf(inspection, kingress);
   return obstacle && `${subject}: ${obstacle}`;
 }
 
@@ -107,27 +114,27 @@ function privateTarget({ namespace, name, labels, annotations }: KIngress): Targ
 }
 
 /** A guess at the public host of a Service that has none. */
-function asPublicHost(table: Table, kingress: KIngress, { host, request, matched }: Inquiry) {
+function asPublicHost(inspection: Inspection, kingress: KIngress, { host, request, matched }: Inquiry) {
   const { name, namespace } = privateTarget(kingress);
   const resembles = ['.', '-'].some((joint) => host.startsWith(`${name}${joint}${namespace}.`));
   if (matched || !resembles || request.listener === 'local' || host.includes('.svc')) return undefined;
   if (kingress.spec.rules.some(({ visibility }) => visibility === 'ExternalIP')) return undefined;
-  return `Service "${namespace}/${name}" has no public host: ${whyClusterLocal(table)}`;
+  return `Service "${namespace}/${name}" has no public host: ${whyClusterLocal(inspection)}`;
 }
 
-function whyClusterLocal({ reconciler: { inputs } }: Table): string {
-  return inputs.hasServing && inputs.facts.network.domains.length === 0
+function whyClusterLocal({ view: { inputs } }: Inspection): string {
+  return inputs.hasServing && inputs.network.domains.length === 0
     ? 'it is cluster-local, as every Service is until config-domain names a domain; add one, such as example.com: ""'
     : 'it is cluster-local; remove its label networking.knative.dev/visibility, or give it a domain in config-domain';
 }
 
-function obstacleOf(table: Table, { id }: KIngress): string | undefined {
-  const { router, kingresses } = table.reconciler.inputs;
-  if (router.entries.has(id)) {
-    const { state, message } = table.standing(id);
+function obstacleOf(inspection: Inspection, { id }: KIngress): string | undefined {
+  const { table, kingresses } = inspection.view;
+  if (table.entry(id)) {
+    const { state, message } = inspection.standing(id);
     return state === 'failed' ? `it is not Ready: ${message.replaceAll('\n', ' | ')}` : undefined;
   }
-  const observed = kingresses.all.get(id);
+  const observed = kingresses.observed.all().get(id);
   if (observed?.deleting) return 'it is being deleted';
   const fix = `set ingress-class in config-network, or its annotation networking.knative.dev/ingress.class, to ${INGRESS_CLASS}`;
   return `its ingress class is ${observed?.ingressClass ?? 'not set'}; ${fix}`;
@@ -137,21 +144,21 @@ function obstacleOf(table: Table, { id }: KIngress): string | undefined {
  * The route whose host and path the URL comes closest to starting with. Where a shorter rule has taken the request,
  * only a longer path on the same host that it misses by a slip of the finger counts.
  */
-export function nearestRoute(table: Table, inquiry: Inquiry): RouteReport | undefined {
+export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteReport | undefined {
   const { request, host, path, namespace, matched } = inquiry;
   let best: { host: string; rule: Rule; edits: number } | undefined;
-  for (const [name, rule] of matched?.mount ? [] : table.rules()) {
-    if (namespace && rule.namespace !== namespace) continue;
-    if (rule.visibility === 'ClusterLocal' && request.listener === 'external') continue;
-    if (matched && (name !== host || rule.path.length <= matched.path.length)) continue;
-    const wanted = rule.path.replace(/\/$/, '');
+  for (const [name, rule] of matched?.mount ? [] : inspection.rules()) {
+    if (namespace && rule.service.namespace !== namespace) continue;
+    if (rule.match.visibility === 'ClusterLocal' && request.listener === 'external') continue;
+    if (matched && (name !== host || rule.match.path.length <= matched.match.path.length)) continue;
+    const wanted = rule.match.path.replace(/\/$/, '');
     const typed = path.split('/', wanted.split('/').length).join('/');
     const edits = (name === ANY_HOST ? 0 : distance(name, host)) + distance(wanted, typed);
     if (matched && edits > Math.min(SLIP_EDITS, wanted.length / 4)) continue;
     // Among equals, the longer path says more.
-    if (!best || edits < best.edits || (edits === best.edits && rule.path.length > best.rule.path.length)) {
+    if (!best || edits < best.edits || (edits === best.edits && rule.match.path.length > best.rule.match.path.length)) {
       best = { host: name, rule, edits };
     }
   }
-  return best && table.route(best.host, best.rule);
+  return best && inspection.route(best.host, best.rule);
 }

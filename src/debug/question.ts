@@ -1,7 +1,7 @@
-import type { Reconciler } from '../reconciler/reconciler.ts';
-import { isClusterLocalName } from '../routing/external-name.ts';
-import type { Request } from '../routing/lookup.ts';
+import { isClusterLocalName } from '../objects/names.ts';
+import type { View } from '../reconciler/view.ts';
 import { normalizeHost } from '../settings/hostname.ts';
+import type { Request } from '../table/lookup.ts';
 
 /** The caller's mistake, which the message says how to correct. */
 export class BadQuestion extends Error {}
@@ -22,7 +22,7 @@ const SCHEMES: Readonly<Record<string, Request['scheme']>> = { http: 'http', ws:
 const URL_PARTS = /^(?:([a-z][\w+.-]*):\/\/)?([^/?#]*)([^#]*)/i;
 
 /** The request that a client would send for a URL as people type it. Dot segments are left for the gateway. */
-export function readQuestion(question: Question, reconciler: Reconciler): AskedRequest {
+export function readQuestion(question: Question, view: View): AskedRequest {
   const [, typedScheme = 'http', authority = '', rest = ''] = URL_PARTS.exec(question.url.trim()) ?? [];
   const scheme = SCHEMES[typedScheme.toLowerCase()];
   const origin = scheme && URL.parse(`${scheme}://${authority}`);
@@ -31,7 +31,7 @@ export function readQuestion(question: Question, reconciler: Reconciler): AskedR
   }
   const { host = origin.host, ...headers } = readHeaders(question.headers);
   const target = (rest.startsWith('/') ? rest : `/${rest}`).replace(/[^!-~]+/g, encodeURI);
-  const listener = question.listener ?? likelyListener(hostnameOf(host), origin, reconciler);
+  const listener = question.listener ?? likelyListener(hostnameOf(host), origin, view);
   if (listener !== 'external' && listener !== 'local') {
     throw new BadQuestion(`there is no listener ${JSON.stringify(listener)}; name external or local`);
   }
@@ -54,10 +54,10 @@ function readHeaders(lines: readonly string[]): Record<string, string> {
   return Object.fromEntries(headers);
 }
 
-function likelyListener(host: string, { port }: URL, { inputs: { facts, router }, config }: Reconciler) {
+function likelyListener(host: string, { port }: URL, { inputs, table, config }: View) {
   const { localHttp, localHttps, http, https } = config.ports;
   // `dev` has no Services, so there the port says which listener is meant.
-  if (facts.loopbackBackends && [localHttp, localHttps].includes(Number(port))) return 'local';
-  if (facts.loopbackBackends && [http, https].includes(Number(port))) return 'external';
-  return isClusterLocalName(host, facts.installation) || router.hosts.has(`${host}.svc`) ? 'local' : 'external';
+  if (inputs.loopbackBackends && [localHttp, localHttps].includes(Number(port))) return 'local';
+  if (inputs.loopbackBackends && [http, https].includes(Number(port))) return 'external';
+  return isClusterLocalName(host, inputs.installation) || table.hosts().has(`${host}.svc`) ? 'local' : 'external';
 }

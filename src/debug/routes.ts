@@ -6,10 +6,10 @@ import { RESOURCE_TYPES, type ResourceType } from '../envoy/resources.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { explain } from './explain.ts';
 import type { ReplicaHealth } from './health.ts';
+import { Inspection } from './inspection.ts';
 import { HTML, POLICY, STYLES } from './page/document.ts';
 import { BadQuestion } from './question.ts';
 import { gatewayReports, statusReport } from './status.ts';
-import { Table } from './table.ts';
 
 const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
 const ALIASES: Readonly<Record<string, ResourceType>> = {
@@ -63,7 +63,7 @@ export class DebugRoutes {
 
   async #report(path: string, query: URLSearchParams, request: IncomingMessage, response: ServerResponse) {
     const reconciler = this.#reconciler;
-    const table = new Table(reconciler);
+    const inspection = new Inspection(await reconciler.view());
     const namespace = query.get('namespace')?.trim() || undefined;
     const json = (body: object) =>
       response.setHeader('content-type', 'application/json').end(`${JSON.stringify(body)}\n`);
@@ -72,17 +72,17 @@ export class DebugRoutes {
         return json({ gateways: gatewayReports(reconciler) });
       case '/debug/status': {
         const { replica, health } = this.#options;
-        return json(statusReport(table, replica, namespace, health?.()));
+        return json(statusReport(inspection, replica, namespace, health?.()));
       }
       case '/debug/routes':
         this.#etag ??= `"${randomUUID()}"`;
         response.setHeader('etag', this.#etag);
         if (request.headers['if-none-match'] === this.#etag) return response.writeHead(304).end();
-        return json({ routes: table.routes(namespace) });
+        return json({ routes: inspection.routes(namespace) });
       case '/debug/explain': {
         const listener = query.get('listener') || undefined;
         return json(
-          explain(table, { url: query.get('url') ?? '', headers: query.getAll('header'), listener }, namespace),
+          explain(inspection, { url: query.get('url') ?? '', headers: query.getAll('header'), listener }, namespace),
         );
       }
       case '/debug/xds':
@@ -99,8 +99,7 @@ export class DebugRoutes {
   async #xds(query: URLSearchParams, response: ServerResponse) {
     const types = query.getAll('type').flatMap((list) => list.split(',').filter(Boolean).map(typeNamed));
     const { redactedJson } = await import('./envoy-json.ts');
-    const { resources } = this.#reconciler.translator;
-    this.#reconciler.flush();
+    const { resources } = (await this.#reconciler.view()).translator;
     const snapshot = RESOURCE_TYPES.filter((type) => types.length === 0 || types.includes(type)).map((type) => {
       const names = resources.names(type).filter((name) => name.includes(query.get('name') ?? ''));
       return { type, found: names.sort().flatMap((name) => resources.get(type, name) ?? []) };

@@ -69,7 +69,11 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   const { path, log, print, onCrash } = options;
   const ports = await reservePorts(options);
   const api = new MemoryApi();
-  api.on('event', ({ subject, message }) => subject.kind !== 'Ingress' && log.warn(`${idOf(subject)}: ${message}`));
+  api.on('event', ({ subject, reason, message }) => {
+    // The summary shows all else that concerns a KIngress.
+    if (reason === 'IgnoredAnnotation') log.warn(message);
+    else if (subject.kind !== 'Ingress') log.warn(`${idOf(subject)}: ${message}`);
+  });
   const folder = new Folder(path, api);
   await folder.watch((fault) => log.error(fault));
 
@@ -85,13 +89,13 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   );
   print(`Debug page: http://localhost:${debugPort}/debug/`);
   for (const [key, error] of errors) log.error(`${folder.sourceOf(key)}: ${error}`);
-  if (reconciler.inputs.kingresses.all.size === 0) log.warn(`${path} holds no KIngress yet`);
+  if (reconciler.kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
 
   let printed = new Map<string, string>();
-  const printChanges = () => {
-    const blocks = summarize(reconciler);
+  const printChanges = async () => {
+    const blocks = summarize(await reconciler.view());
     for (const [id, block] of blocks) if (printed.get(id) !== block) print(block);
-    for (const id of printed.keys()) if (!reconciler.inputs.kingresses.all.has(id)) print(`${id}: removed`);
+    for (const id of printed.keys()) if (!reconciler.kingresses.observed.all().has(id)) print(`${id}: removed`);
     printed = blocks;
   };
   const timers = [PRINT_DELAY_MS, PATIENCE_MS + PRINT_DELAY_MS].map((delayMs) => setTimeout(printChanges, delayMs));

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { DEFAULT_INSTALLATION, type GatewayPorts, INTERNAL_SERVICE } from '../objects/names.ts';
 import { readIdentity, renewIdentity } from '../pki/identity.ts';
-import { DEFAULT_LINGER_MS, Reconciler } from '../reconciler/reconciler.ts';
+import { DEFAULT_LINGER_MS, Reconciler, type ReconcilerOptions } from '../reconciler/reconciler.ts';
 import type { Settings } from '../settings/settings.ts';
 import { findEnvoy } from './envoy-binary.ts';
 import { type EnvoyOptions, EnvoyProcess, LOCAL_GATEWAY } from './envoy-process.ts';
@@ -30,7 +30,7 @@ export interface LocalStack {
 /** A reconciler for one machine. Only this user can open its socket, so a gateway needs no token. */
 export function localReconciler(
   { api, ports, log, adjust }: Omit<LocalOptions, 'onOutput' | 'onCrash'>,
-  lingerMs = DEFAULT_LINGER_MS,
+  { lingerMs = DEFAULT_LINGER_MS, now }: Partial<Pick<ReconcilerOptions, 'lingerMs' | 'now'>> = {},
 ) {
   api.apply({
     apiVersion: 'discovery.k8s.io/v1',
@@ -47,6 +47,7 @@ export function localReconciler(
     ports,
     log,
     lingerMs,
+    now,
     installation: DEFAULT_INSTALLATION,
     authenticate: async () => ({ pod: LOCAL_GATEWAY }),
     local: { adjust: (settings) => ({ ...adjust(settings), 'listen-ip-addresses': [LOOPBACK] }) },
@@ -80,7 +81,7 @@ export async function startLocalStack(options: LocalOptions): Promise<LocalStack
   server.listen(sockets.xdsSocket);
   const envoy = new EnvoyProcess({ ...options, ...sockets, binary, args: ['--drain-time-s', '5'] });
   const errors = await attached;
-  reconciler.setLeading(true);
+  reconciler.followElection({ leading: true });
 
   return {
     reconciler,

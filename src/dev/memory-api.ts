@@ -2,13 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { KIngressStatus } from '../objects/kingress-status.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
 import { NETWORKING_GROUP } from '../objects/names.ts';
-import type { Api } from '../reconciler/api.ts';
-import type { Observed } from '../reconciler/kingress-store.ts';
-import type { Subject } from '../reconciler/notices.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
+import type { Api, Subject, Versioned } from '../status/api.ts';
 
 export interface RaisedEvent {
   readonly subject: Subject;
@@ -24,7 +21,7 @@ export function objectKey({ apiVersion, kind, metadata }: Manifest): string {
 /** As much of an API server as the reconciler relies on: identities, generations, versions and statuses. */
 export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements Api {
   readonly #objects = new Map<string, Manifest>();
-  #reconciler: Reconciler | undefined;
+  readonly #reconcilers = new Set<Reconciler>();
   #version = 0;
   #lastCreationMs = 0;
 
@@ -34,11 +31,12 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
 
   /** Starts a reconciler on the objects that are there. Returns a message for each one that it could not read. */
   attach(reconciler: Reconciler): Map<string, string> {
-    this.#reconciler = reconciler;
+    this.#reconcilers.add(reconciler);
     const errors = new Map<string, string>();
     const load = (secrets: boolean) => {
       for (const [key, manifest] of this.#objects) {
-        const error = (manifest.kind === 'Secret') === secrets ? this.#deliver(manifest, manifest) : undefined;
+        const error =
+          (manifest.kind === 'Secret') === secrets ? this.#deliver(manifest, manifest, [reconciler]) : undefined;
         if (error) errors.set(key, error);
       }
     };
@@ -47,6 +45,10 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     load(true);
     reconciler.start();
     return errors;
+  }
+
+  detach(reconciler: Reconciler): void {
+    this.#reconcilers.delete(reconciler);
   }
 
   /** Returns why the object could not be read, in which case its last version stays. */
@@ -76,23 +78,36 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     return this.#objects.get(`Secret ${id}`);
   }
 
-  async writeStatus(observed: Observed, status: KIngressStatus): Promise<void> {
-    this.#update(observed, (manifest) => ({ ...manifest, status }));
+  /** Our patches name every field of a status, so merging one comes down to leaving out its nulls. */
+  async writeStatus(object: Versioned, patch: object): Promise<void> {
+    const status: unknown = JSON.parse(JSON.stringify(patch, (_, value) => value ?? undefined));
+    this.#update(object, (manifest) => ({ ...manifest, status }));
   }
 
-  async writeFinalizers(observed: Observed, finalizers: readonly string[]): Promise<void> {
-    this.#update(observed, (manifest) => ({
+  async writeFinalizers(object: Versioned, finalizers: readonly string[]): Promise<void> {
+    this.#update(object, (manifest) => ({
       ...manifest,
       metadata: { ...manifest.metadata, finalizers: [...finalizers] },
     }));
+  }
+
+  async save(manifest: Manifest): Promise<void> {
+    const key = objectKey(manifest);
+    if (this.#objects.get(key)?.metadata.resourceVersion !== manifest.metadata.resourceVersion) {
+      throw new Error(`${key} has changed since it was read`);
+    }
+    this.#store(manifest);
   }
 
   event(subject: Subject, type: RaisedEvent['type'], reason: string, message: string): void {
     this.emit('event', { subject, type, reason, message });
   }
 
-  #update({ kingress, resourceVersion }: Observed, change: (manifest: Manifest) => Manifest): void {
-    const manifest = this.#objects.get(`Ingress.${NETWORKING_GROUP} ${kingress.id}`);
+  #update(
+    { apiVersion, kind, resourceVersion, ...metadata }: Versioned,
+    change: (manifest: Manifest) => Manifest,
+  ): void {
+    const manifest = this.#objects.get(objectKey({ apiVersion, kind, metadata }));
     if (manifest?.metadata.resourceVersion === resourceVersion) this.#store(change(manifest));
   }
 
@@ -103,9 +118,13 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     return error;
   }
 
-  #deliver(object: Manifest, content: Manifest | undefined): string | undefined {
+  #deliver(
+    object: Manifest,
+    content: Manifest | undefined,
+    to: Iterable<Reconciler> = this.#reconcilers,
+  ): string | undefined {
     try {
-      this.#reconciler?.set(object, idOf(object.metadata), content);
+      for (const reconciler of to) reconciler.set(object, idOf(object.metadata), content);
       return undefined;
     } catch (error) {
       if (!(error instanceof z.ZodError)) throw error;
@@ -114,7 +133,7 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     }
   }
 
-  /** Strictly increasing, so that the first of two objects in a folder is the older. */
+  /** The time is strictly increasing, so that the first of two objects in a folder is the older. */
   #now(): string {
     this.#lastCreationMs = Math.max(Date.now(), this.#lastCreationMs + 1);
     return new Date(this.#lastCreationMs).toISOString();

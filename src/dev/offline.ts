@@ -1,7 +1,7 @@
 // The reconciler on a set of manifests, with no gateway and no cluster.
 import { pino } from 'pino';
+import { Inspection } from '../debug/inspection.ts';
 import { statusReport } from '../debug/status.ts';
-import { Table } from '../debug/table.ts';
 import { certificateFaults, isAdvice } from '../debug/wording.ts';
 import type { ManifestSet } from '../files/manifests.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
@@ -12,7 +12,7 @@ import { MemoryApi, objectKey } from './memory-api.ts';
 import { isKIngress, isSettings, overlooked } from './overlooked.ts';
 
 export interface Rendering {
-  readonly table: Table;
+  readonly inspection: Inspection;
   /** Each begins with its `file:line`, where it has one. */
   readonly problems: string[];
   readonly warnings: string[];
@@ -36,9 +36,9 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
   const reconciler = offlineReconciler(api);
   const unreadable = api.attach(reconciler);
-  const table = new Table(reconciler, { probed: false });
-  const { notices, certificates } = statusReport(table, '');
-  const { router, kingresses } = reconciler.inputs;
+  const inspection = new Inspection(reconciler, { probed: false });
+  const { notices, certificates } = statusReport(inspection, '');
+  const { table, kingresses } = reconciler;
 
   const problems = [...errors, ...overlooked(manifests)];
   const warnings: string[] = [];
@@ -46,11 +46,11 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     const error = unreadable.get(objectKey(manifest));
     const id = idOf(manifest.metadata);
     if (error) problems.push(`${source}: ${error}`);
-    else if (isKIngress(manifest) && router.entries.has(id)) {
-      const { message } = table.standing(id);
+    else if (isKIngress(manifest) && table.entry(id)) {
+      const { message } = inspection.standing(id);
       if (message) problems.push(...message.split('\n').map((line) => `${source}: KIngress "${id}": ${line}`));
-    } else if (isKIngress(manifest) && kingresses.all.get(id)?.ingressClass) {
-      const { deleting, ingressClass } = kingresses.all.get(id) ?? {};
+    } else if (isKIngress(manifest) && kingresses.observed.all().get(id)?.ingressClass) {
+      const { deleting, ingressClass } = kingresses.observed.all().get(id) ?? {};
       const why = deleting ? 'it is being deleted' : `its class is ${ingressClass}`;
       warnings.push(`${source}: KIngress "${id}" is left out, as ${why}`);
     } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
@@ -59,19 +59,18 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   }
 
   const settingsAt = manifests.find(({ manifest }) => isSettings(manifest))?.source;
-  for (const { reason, message } of notices) {
+  for (const { reason, detail, fix } of notices) {
     const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
-    // Offline, there are no earlier settings to stay in force.
-    const line = located + message.replace(/\. The last good settings .*/, '');
+    const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
     (isAdvice({ reason }) ? warnings : problems).push(line);
   }
   for (const { fatal, message, fix } of certificates.flatMap(certificateFaults)) {
     (fatal ? problems : warnings).push(`${message}; ${fix}`);
   }
-  if (problems.length === 0 && router.entries.size === 0 && !settingsAt) {
+  if (problems.length === 0 && table.entries().size === 0 && !settingsAt) {
     problems.push('there is nothing to check; give KIngresses of our class, config-portico, or both');
   }
-  return { table, problems, warnings };
+  return { inspection, problems, warnings };
 }
 
 /** A Service for each that the KIngresses name, with the ports that they name. Real ones are applied over these. */

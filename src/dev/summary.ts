@@ -1,9 +1,9 @@
+import { ANY_HOST, isPublic } from '../model/rules.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
 import { BY_KEY } from '../objects/order.ts';
-import { isCurrent } from '../readiness/status.ts';
-import type { Reconciler } from '../reconciler/reconciler.ts';
-import { ANY_HOST } from '../routing/rule.ts';
-import { type ServedRule, verdictOn } from '../routing/verdict.ts';
+import type { View } from '../reconciler/view.ts';
+import { isCurrent } from '../sources/kingress/status.ts';
+import { type ServedRule, verdictOn } from '../table/verdict.ts';
 
 /** Every new generation waits for its probes a moment, and that is no news. */
 export const PATIENCE_MS = 3000;
@@ -13,34 +13,33 @@ function shellWord(text: string): string {
 }
 
 /** What `dev` prints of each KIngress, by id, once there is something to say. */
-export function summarize({ inputs, config }: Reconciler): Map<string, string> {
-  const { kingresses, router, facts } = inputs;
+export function summarize({ inputs, config, table, kingresses }: View): Map<string, string> {
   const { ports } = config;
 
   const howToReach = ({ host, rule, secret }: ServedRule): string => {
     const name = host === ANY_HOST ? 'localhost' : host;
-    const port = rule.visibility === 'ClusterLocal' ? ports.localHttp : ports.http;
-    const headers = rule.headers.map(([key, value]) => ` -H ${shellWord(`${key}: ${value}`)}`).join('');
+    const port = isPublic(rule) ? ports.http : ports.localHttp;
+    const headers = rule.match.headers.map(([key, value]) => ` -H ${shellWord(`${key}: ${value}`)}`).join('');
     // Envoy's redirect would keep the port of plain HTTP.
     if (rule.redirectToHttps && (secret || config.defaultSecrets.external)) {
-      return `curl -k${headers} --resolve ${name}:${ports.https}:127.0.0.1 https://${name}:${ports.https}${rule.path}`;
+      return `curl -k${headers} --resolve ${name}:${ports.https}:127.0.0.1 https://${name}:${ports.https}${rule.match.path}`;
     }
     // Browsers and curl resolve every name under .localhost by themselves.
     const resolves = name === 'localhost' || name.endsWith('.localhost');
-    if (resolves) return `${headers && `curl${headers} `}http://${name}:${port}${rule.path}`;
-    return `curl -H 'Host: ${name}'${headers} http://localhost:${port}${rule.path}`;
+    if (resolves) return `${headers && `curl${headers} `}http://${name}:${port}${rule.match.path}`;
+    return `curl -H 'Host: ${name}'${headers} http://localhost:${port}${rule.match.path}`;
   };
 
   const blocks = new Map<string, string>();
-  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.all].sort(BY_KEY)) {
-    if (!router.entries.has(id)) {
+  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.observed.all()].sort(BY_KEY)) {
+    if (!table.entry(id)) {
       blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
       continue;
     }
-    const ready = isCurrent(status, kingress, facts.installation) ? readyCondition(status) : undefined;
+    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
     if (!ready || (ready.status === 'Unknown' && performance.now() - seenAt < PATIENCE_MS)) continue;
-    const { served } = verdictOn(id, router, facts);
-    const external = served.filter(({ rule }) => rule.visibility === 'ExternalIP');
+    const { served } = verdictOn(id, table, inputs);
+    const external = served.filter(({ rule }) => isPublic(rule));
     const mountsFirst = external.toSorted((a, b) => Number(!a.rule.mount) - Number(!b.rule.mount));
     const urls = new Set((external.length > 0 ? mountsFirst : served.slice(0, 1)).map(howToReach));
     const lines = ready.status === 'True' ? [...urls] : (ready.message ?? '').split('\n');

@@ -5,7 +5,7 @@ import {
   ExtAuthzSchema,
 } from '../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Rule } from '../routing/rule.ts';
+import type { Rule } from '../model/rule.ts';
 import type { Settings } from '../settings/settings.ts';
 import { grpcService, httpUri, type OperatorServer } from './cluster.ts';
 import { formatted, mutation, routeMetadata } from './headers.ts';
@@ -28,11 +28,11 @@ export const SKIP_AUTHORIZATION = {
 };
 
 /** The fields of a route that say whether its requests are checked, and in what context. */
-export function authorizationOf({ skipAuthorization, authorizationLabels, visibility }: Rule) {
+export function authorizationOf({ service: { skipAuthorization, labels }, match: { visibility } }: Rule) {
   if (skipAuthorization) return SKIP_AUTHORIZATION;
-  if (!authorizationLabels) return {};
+  if (!labels) return {};
   // Tenants write labels, so ours come last.
-  const value = { contextExtensions: { ...authorizationLabels, [CLIENT.key]: CLIENT.value, visibility } };
+  const value = { contextExtensions: { ...labels, [CLIENT.key]: CLIENT.value, visibility } };
   return {
     typedPerFilterConfig: { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value } }) },
   };

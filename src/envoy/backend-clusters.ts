@@ -1,5 +1,6 @@
-import type { Endpoints } from '../routing/endpoints.ts';
-import type { Backend, Rule, Section } from '../routing/rule.ts';
+import type { Endpoints } from '../inputs/endpoints.ts';
+import type { Backend, Rule, Section } from '../model/rule.ts';
+import { backendsOf } from '../model/rules.ts';
 import { backendCluster, loadAssignment } from './cluster.ts';
 import type { Resources } from './resources.ts';
 
@@ -17,22 +18,30 @@ export class BackendClusters {
     this.#endpoints = endpoints;
   }
 
-  setFamily(preferIpv6: boolean): void {
+  *setFamily(preferIpv6: boolean): Generator<void> {
     if (preferIpv6 === this.#preferIpv6) return;
     this.#preferIpv6 = preferIpv6;
-    for (const { backend } of this.#uses.values()) this.#publish(backend);
+    for (const { backend } of this.#uses.values()) {
+      this.#publish(backend);
+      yield;
+    }
   }
 
-  apply(sections: readonly Section[]): void {
-    const released: Backend[] = [];
+  /** Backends are released last, so that one which moves between sections keeps its cluster. */
+  *apply(sections: readonly Section[]): Generator<void> {
+    const replaced: (readonly Rule[])[] = [];
     for (const { host, mount, rules } of sections) {
       const key = mount === undefined ? host : host + mount;
-      released.push(...backendsOf(this.#rulesBySection.get(key) ?? []));
+      replaced.push(this.#rulesBySection.get(key) ?? []);
       for (const backend of backendsOf(rules)) this.#use(backend);
       if (rules.length > 0) this.#rulesBySection.set(key, rules);
       else this.#rulesBySection.delete(key);
+      yield;
     }
-    for (const backend of released) this.#release(backend);
+    for (const rules of replaced) {
+      for (const backend of backendsOf(rules)) this.#release(backend);
+      yield;
+    }
   }
 
   refreshEndpoints(service: string): void {
@@ -41,7 +50,8 @@ export class BackendClusters {
 
   #use(backend: Backend): void {
     const use = this.#uses.get(backend.name) ?? { backend, count: 0 };
-    if (use.count++ > 0) return;
+    use.count++;
+    if (use.count > 1) return;
     this.#uses.set(backend.name, use);
     const { target } = backend;
     if ('service' in target)
@@ -51,7 +61,9 @@ export class BackendClusters {
 
   #release({ name, target }: Backend): void {
     const use = this.#uses.get(name);
-    if (!use || --use.count > 0) return;
+    if (!use) return;
+    use.count--;
+    if (use.count > 0) return;
     this.#uses.delete(name);
     this.#resources.delete('clusters', name);
     this.#resources.delete('endpoints', name);
@@ -71,8 +83,4 @@ export class BackendClusters {
     const endpoints = this.#endpoints.of(target.service, target.portName, this.#preferIpv6);
     this.#resources.set('endpoints', name, loadAssignment(name, endpoints));
   }
-}
-
-function backendsOf(rules: readonly Rule[]): Backend[] {
-  return rules.flatMap(({ splits }) => splits.flatMap(({ backend }) => backend ?? []));
 }

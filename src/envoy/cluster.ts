@@ -6,8 +6,8 @@ import {
   ClusterSchema,
 } from '../generated/envoy/config/cluster/v3/cluster_pb.js';
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
-import type { Endpoint } from '../routing/endpoints.ts';
-import type { Backend } from '../routing/rule.ts';
+import type { Endpoint } from '../inputs/endpoints.ts';
+import type { Backend } from '../model/rule.ts';
 import { SERVER_BUFFER_BYTES } from './flow-control.ts';
 import { METADATA } from './headers.ts';
 import { encode } from './resources.ts';

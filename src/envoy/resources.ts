@@ -38,6 +38,20 @@ export class Resources {
   readonly #byType = new Map<ResourceType, Map<string, Resource | Build>>();
   readonly #unlisted = new Set<string>();
   readonly #observers = new Set<(type: ResourceType, name: string) => void>();
+  #holds = 0;
+
+  /** Whether the clusters, listeners and routes may not fit each other just now, and so must not be sent. */
+  get held(): boolean {
+    return this.#holds > 0;
+  }
+
+  /** Returns the function that ends the hold. */
+  hold(): () => void {
+    this.#holds++;
+    return () => {
+      this.#holds--;
+    };
+  }
 
   /** A function is not called until somebody wants the bytes, so a burst of changes builds a large resource once. */
   set(type: ResourceType, name: string, content: Uint8Array | Build): void {

@@ -1,21 +1,62 @@
 // A route's name leads back to its YAML, and is also the stamp by which a probe learns what a gateway serves. Lua reads
 // the probe hash and the mount from it too: as route metadata, they would make a table larger and slower to rebuild.
-import type { Rule } from '../routing/rule.ts';
+import objectHash from 'object-hash';
+import type { Rule, Split } from '../model/rule.ts';
+import { splitsOf } from '../model/rules.ts';
 
-/** `shop/cart/spec.rules[1].http.paths[0]#FINGERPRINT@HASH/shop/cart` */
-export function routeName({ owner, field, fingerprint, probeHash, mount, rejected }: Rule): string {
-  const prefix = mount?.rewriteResponses ? mount.prefix : '';
-  // Only the replica that configures a gateway hears its refusals. The mark tells the one that writes status.
-  const mark = rejected ? `!${rejected.probeHash}:${Buffer.from(rejected.message).toString('base64url')}` : '';
-  return `${owner}/${field}#${fingerprint}@${probeHash}${prefix}${mark}`;
+const UNAVAILABLE: readonly Split[] = [{ backend: undefined, weight: 100, appendHeaders: [] }];
+
+/**
+ * `shop/cart/spec.rules[1].http.paths[0]#DIGEST@HASH/shop/cart`. `attributed` says whether the route carries the name
+ * of its Service.
+ */
+export function routeName(rule: Rule, attributed: boolean): string {
+  const { owner, field, probeHash, mount } = rule;
+  return `${owner}/${field}#${digestOf(rule, attributed)}@${probeHash}${mount?.rewriteResponses ? mount.prefix : ''}`;
+}
+
+/**
+ * During an upgrade, the leader of one release probes gateways that another release has configured, and compares names.
+ * So the fields below, their names and their order never change, whatever a rule gains. A later field that has to be
+ * proven may be added only for the rules that use it.
+ */
+function digestOf(rule: Rule, attributed: boolean): string {
+  const { match, action, service, mount } = rule;
+  const splits = (action.type === 'unavailable' ? UNAVAILABLE : splitsOf(rule)).map(
+    ({ backend, weight, appendHeaders }) => ({
+      backend: backend && {
+        name: backend.name,
+        namespace: backend.namespace,
+        target: backend.target,
+        http2: backend.http2,
+        tls: backend.tls,
+      },
+      weight,
+      appendHeaders,
+    }),
+  );
+  const fields = {
+    path: match.path,
+    headers: match.headers,
+    splits,
+    rewriteHost: action.type === 'forward' ? action.rewriteHost : undefined,
+    service: service.name,
+    skipAuthorization: service.skipAuthorization,
+    authorizationLabels: service.labels,
+    inlined: rule.delegated,
+    probeHash: rule.probeHash,
+    owner: rule.owner,
+    field: rule.field,
+    namespace: service.namespace,
+    visibility: match.visibility,
+    redirectToHttps: rule.redirectToHttps,
+    attributed,
+    mount: mount && { prefix: mount.prefix, strip: mount.strip, rewriteResponses: mount.rewriteResponses },
+    addsSlash: action.type === 'redirect',
+  };
+  return objectHash(JSON.stringify(fields)).slice(0, 16);
 }
 
 /** Lua expressions for a filter's `handle`. Each is nil where the route has none. */
 export const LUA_PROBE_HASH = 'handle:streamInfo():routeName():match("#[^@]*@(%x+)")';
 export const LUA_MOUNT_PREFIX = 'handle:streamInfo():routeName():match("#[^@]*@%x+(/[^!]*)")';
-
-/** What a gateway said when it refused the generation with this hash, if the name tells of that. */
-export function rejectionIn(name: string, probeHash: string): string | undefined {
-  const encoded = name.split(`!${probeHash}:`)[1];
-  return encoded === undefined ? undefined : Buffer.from(encoded, 'base64url').toString();
-}

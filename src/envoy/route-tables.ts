@@ -1,6 +1,8 @@
-import { ANY_HOST, type Rule, type Section } from '../routing/rule.ts';
+import type { Rule, Section } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import type { Resources } from './resources.ts';
+import type { RouteOptions } from './route.ts';
 import {
   type Layout,
   ONE_TABLE,
@@ -31,14 +33,17 @@ interface Table {
 /** The route tables of one layout: a single table, or that many shards. */
 export class RouteTables {
   readonly shards: number;
+  readonly options: RouteOptions;
   readonly #resources: Resources;
   readonly #tables: readonly Table[];
   readonly #groupOf = new Map<string, Group>();
+  readonly #unencoded = new Set<Group>();
   /** Rules that can match in any shard: those without a host, and those of a shared host outside its mounts. */
   readonly #everywhere = new Map<string, readonly Rule[]>();
 
-  constructor(resources: Resources, shards: number) {
+  constructor(resources: Resources, shards: number, options: RouteOptions) {
     this.shards = shards;
+    this.options = options;
     this.#resources = resources;
     this.#tables = tableNames({ shards, sharedHosts: [] }).map((name) => ({
       name,
@@ -66,9 +71,10 @@ export class RouteTables {
     }
   }
 
-  apply({ host, shared, mount, rules }: Section): void {
+  apply(section: Section): void {
+    const { host, shared, mount, rules } = section;
     if (mount !== undefined) {
-      this.#setMount(host, mount, rules);
+      this.#setMount(mount, section);
       return;
     }
     const everywhere = shared || host === ANY_HOST;
@@ -78,10 +84,25 @@ export class RouteTables {
     for (const table of this.#tables) this.#publish(table);
   }
 
-  #setMount(host: string, prefix: string, rules: readonly Rule[]): void {
+  /** Encodes the virtual hosts that have changed. It yields after each, so that assembling a table is quick. */
+  *encodeHosts(): Generator<void> {
+    for (const group of this.#unencoded) {
+      if (group.hosts.length > 0) this.#bytesOf(group);
+      yield;
+    }
+    this.#unencoded.clear();
+  }
+
+  #bytesOf(group: Group): Uint8Array {
+    group.bytes ??= plainVirtualHost(group.hosts, group.rules, this.options);
+    return group.bytes;
+  }
+
+  #setMount(prefix: string, section: Section): void {
+    const { host, rules } = section;
     const table = this.#table((count) => shardOfMount(prefix, count));
     const branches = table.mounts.get(host) ?? new Map<string, Uint8Array>();
-    if (rules.length > 0) branches.set(prefix, mountBranch(prefix, rules));
+    if (rules.length > 0) branches.set(prefix, mountBranch(prefix, section, this.options));
     else branches.delete(prefix);
     if (branches.size > 0) table.mounts.set(host, branches);
     else table.mounts.delete(host);
@@ -94,6 +115,7 @@ export class RouteTables {
     if (left) {
       left.hosts = left.hosts.filter((other) => other !== host);
       left.bytes = undefined;
+      this.#unencoded.add(left);
       if (left.hosts.length === 0) table.groups.delete(left.key);
       this.#groupOf.delete(host);
     }
@@ -102,6 +124,7 @@ export class RouteTables {
       const group = table.groups.get(key) ?? { key, rules, hosts: [], bytes: undefined };
       group.hosts = group.hosts.concat(host).sort();
       group.bytes = undefined;
+      this.#unencoded.add(group);
       table.groups.set(key, group);
       this.#groupOf.set(host, group);
     }
@@ -129,19 +152,16 @@ export class RouteTables {
     this.#resources.setUnlisted('routes', ONE_TABLE, () => this.#assemble(ONE_TABLE, this.#tables));
   }
 
-  /** Sorted, so that every replica builds the same bytes whatever order its events came in. */
+  /** Everything is sorted, so that every replica builds the same bytes whatever order its events came in. */
   #assemble(name: string, tables: readonly Table[]): Uint8Array {
     const groups = tables.flatMap((table) => inKeyOrder(table.groups));
-    const plain = groups.map((group) => {
-      group.bytes ??= plainVirtualHost(group.hosts, group.rules);
-      return group.bytes;
-    });
+    const plain = groups.map((group) => this.#bytesOf(group));
     const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
     const special = [...new Set([...this.#everywhere.keys(), ...mounted])].sort().map((host) => {
       const rules = this.#everywhere.get(host) ?? [];
-      if (host === ANY_HOST) return [plainVirtualHost([host], rules)];
+      if (host === ANY_HOST) return [plainVirtualHost([host], rules, this.options)];
       const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
-      return sharedVirtualHost(host, branches, rules);
+      return sharedVirtualHost(host, branches, rules, this.options);
     });
     // A listener that was made for shards may use any table, the single one too.
     return routeTable(name, [plain, ...special], true);

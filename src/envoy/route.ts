@@ -5,7 +5,9 @@ import {
   type RouteActionSchema,
   type RouteSchema,
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
-import type { Headers, Rule, Split } from '../routing/rule.ts';
+import type { Headers, Match, Rule, Split } from '../model/rule.ts';
+import { splitsOf } from '../model/rules.ts';
+import type { Settings } from '../settings/settings.ts';
 import { authorizationOf, SKIP_AUTHORIZATION } from './authorization.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
 import { routeName } from './route-name.ts';
@@ -16,67 +18,78 @@ type Route = MessageInitShape<typeof RouteSchema>;
 /** No cluster has this name, so Envoy answers 503. */
 const MISSING_BACKEND = 'missing-backend';
 
-function header(name: string, value: string): MessageInitShape<typeof HeaderMatcherSchema> {
-  return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };
+/** What routes depend on besides their rules. */
+export interface RouteOptions {
+  /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
+  readonly attributed: boolean;
 }
 
-export function routesFor(rule: Rule): Route[] {
-  const { path, mount } = rule;
-  const headers = rule.headers.map(([key, value]) => header(key, value));
-  if (rule.visibility === 'ClusterLocal') headers.push(header(LISTENER_HEADER, 'local'));
-  const match = { pathSpecifier: { case: 'prefix', value: path }, headers } as const;
+export function routeOptions(settings: Settings): RouteOptions {
+  const logged = settings['access-log-format'] === 'json' || settings['service-access-log-template']?.includes('META');
+  return { attributed: logged === true || settings['extauthz-host'] !== undefined };
+}
+
+export function routesFor(rule: Rule, { attributed }: RouteOptions): Route[] {
+  const { action, service } = rule;
+  const match = routeMatch(rule.match);
   const named = {
-    name: routeName(rule),
-    ...(rule.attributed && {
-      metadata: { filterMetadata: { [METADATA]: { namespace: rule.namespace, service: rule.service } } },
+    name: routeName(rule, attributed),
+    ...(attributed && {
+      metadata: { filterMetadata: { [METADATA]: { namespace: service.namespace, service: service.name } } },
     }),
   };
   // A redirect shows nothing, and its target is authorized in turn.
-  const redirect = { ...named, ...(rule.attributed && SKIP_AUTHORIZATION) };
+  const redirect = { ...named, ...(attributed && SKIP_AUTHORIZATION) };
 
-  if (rule.addsSlash) {
+  if (action.type === 'redirect') {
     const value = {
-      pathRewriteSpecifier: { case: 'pathRedirect', value: `${path}/` },
+      pathRewriteSpecifier: { case: 'pathRedirect', value: action.path },
       responseCode: RedirectAction_RedirectResponseCode.PERMANENT_REDIRECT,
     } as const;
-    return [
-      { ...redirect, match: { pathSpecifier: { case: 'path', value: path } }, action: { case: 'redirect', value } },
-    ];
+    return [{ ...redirect, match, action: { case: 'redirect', value } }];
   }
 
-  const [only, ...others] = rule.splits;
-  const forward: Route = {
-    ...named,
-    match,
-    action: {
-      case: 'route',
-      value: {
-        clusterSpecifier:
-          only && others.length === 0 ? { case: 'cluster', value: clusterOf(only) } : weighted(rule.splits),
-        // Zero is "none": Knative's own components time requests out.
-        timeout: {},
-        ...(mount?.strip && { prefixRewrite: path.slice(mount.prefix.length) }),
-        ...(rule.rewriteHost && { hostRewriteSpecifier: { case: 'hostRewriteLiteral', value: rule.rewriteHost } }),
-      },
-    },
-    requestHeadersToAdd: [
-      ...literals(only && others.length === 0 ? only.appendHeaders : []),
-      ...literals(mount ? [['x-forwarded-prefix', mount.prefix]] : []),
-    ],
-    ...authorizationOf(rule),
-  };
+  const forward: Route = { ...named, match, ...forwarding(rule), ...authorizationOf(rule) };
   if (!rule.redirectToHttps) return [forward];
 
   const insecure = [header(LISTENER_HEADER, 'external'), { ...header(SCHEME_HEADER, 'https'), invertMatch: true }];
   const toHttps: Route = {
     ...redirect,
-    match: { ...match, headers: [...headers, ...insecure] },
+    match: { ...match, headers: [...match.headers, ...insecure] },
     action: { case: 'redirect', value: { schemeRewriteSpecifier: { case: 'httpsRedirect', value: true } } },
   };
   return [toHttps, forward];
 }
 
-function weighted(splits: readonly Split[]): MessageInitShape<typeof RouteActionSchema>['clusterSpecifier'] {
+function routeMatch({ visibility, pathType, path, headers }: Match) {
+  const matchers = headers.map(([name, value]) => header(name, value));
+  if (visibility === 'ClusterLocal') matchers.push(header(LISTENER_HEADER, 'local'));
+  return { pathSpecifier: { case: pathType === 'exact' ? 'path' : 'prefix', value: path }, headers: matchers } as const;
+}
+
+function forwarding(rule: Rule) {
+  const { match, action, mount } = rule;
+  const splits = splitsOf(rule);
+  const isWeighted = splits.length > 1;
+  const [only] = splits;
+  const rewriteHost = action.type === 'forward' && action.rewriteHost;
+  const value: MessageInitShape<typeof RouteActionSchema> = {
+    clusterSpecifier: isWeighted ? weighted(splits) : { case: 'cluster', value: clusterOf(only) },
+    // A timeout of zero means none. Knative's own components time requests out.
+    timeout: {},
+    ...(mount?.strip && { prefixRewrite: match.path.slice(mount.prefix.length) }),
+    ...(rewriteHost && { hostRewriteSpecifier: { case: 'hostRewriteLiteral', value: rewriteHost } }),
+  };
+  return {
+    action: { case: 'route', value } as const,
+    requestHeadersToAdd: [
+      ...literals(only && !isWeighted ? only.appendHeaders : []),
+      ...literals(mount ? [['x-forwarded-prefix', mount.prefix]] : []),
+    ],
+  };
+}
+
+function weighted(splits: readonly Split[]): MessageInitShape<typeof RouteActionSchema>['clusterSpecifier'] & {} {
   const clusters = splits.map((split) => ({
     name: clusterOf(split),
     weight: split.weight,
@@ -85,8 +98,12 @@ function weighted(splits: readonly Split[]): MessageInitShape<typeof RouteAction
   return { case: 'weightedClusters', value: { clusters } };
 }
 
-function clusterOf({ backend }: Split): string {
-  return backend?.name ?? MISSING_BACKEND;
+function header(name: string, value: string): MessageInitShape<typeof HeaderMatcherSchema> {
+  return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };
+}
+
+function clusterOf(split: Split | undefined): string {
+  return split?.backend?.name ?? MISSING_BACKEND;
 }
 
 function literals(headers: Headers) {

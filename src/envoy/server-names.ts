@@ -2,11 +2,11 @@
 
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { StringValueSchema } from '@bufbuild/protobuf/wkt';
+import type { Served } from '../certificates/tls-entries.ts';
 import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
 import type { MatcherSchema } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import type { StringMatcherSchema } from '../generated/xds/type/matcher/v3/string_pb.js';
 import { BY_KEY } from '../objects/order.ts';
-import type { Served } from '../routing/tls-contest.ts';
 import { extension } from './wire.ts';
 
 type Matcher = MessageInitShape<typeof MatcherSchema>;
@@ -31,18 +31,31 @@ export class ServerNames {
   set(host: string, served: Served | undefined): boolean {
     const wildcard = served?.wildcard && labelsIn(host) <= MAX_WILDCARD_LABELS ? served.wildcard : undefined;
     const entry: ServerName | undefined = served && [wildcard ?? host, served.secret];
-    const [before, after] = [this.#keyByHost.get(host), entry?.join(' ')];
-    if (before === after) return false;
+    if (this.#keyByHost.get(host) === entry?.join(' ')) return false;
+    const removed = this.#leave(host);
+    const added = entry !== undefined && this.#join(host, entry);
+    return removed || added;
+  }
 
+  /** Returns whether the host was the last one of its entry. */
+  #leave(host: string): boolean {
+    const key = this.#keyByHost.get(host) ?? '';
+    const shared = this.#entries.get(key);
+    if (!shared) return false;
     this.#keyByHost.delete(host);
-    const left = before && this.#entries.get(before);
-    const removed = before && left && --left.hosts === 0 && this.#entries.delete(before);
-    if (!entry || !after) return Boolean(removed);
+    shared.hosts--;
+    if (shared.hosts === 0) this.#entries.delete(key);
+    return shared.hosts === 0;
+  }
 
-    const joined = this.#entries.get(after) ?? { entry, hosts: 0 };
-    this.#entries.set(after, joined);
-    this.#keyByHost.set(host, after);
-    return ++joined.hosts === 1 || Boolean(removed);
+  /** Returns whether the host is the first one of its entry. */
+  #join(host: string, entry: ServerName): boolean {
+    const key = entry.join(' ');
+    const shared = this.#entries.get(key) ?? { entry, hosts: 0 };
+    this.#entries.set(key, shared);
+    this.#keyByHost.set(host, key);
+    shared.hosts++;
+    return shared.hosts === 1;
   }
 
   /** Sorted, so that every replica builds the same bytes. */

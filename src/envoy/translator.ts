@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Endpoints } from '../inputs/endpoints.ts';
+import type { Section } from '../model/rule.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
-import type { Endpoints } from '../routing/endpoints.ts';
-import type { Changes } from '../routing/router.ts';
-import type { Section } from '../routing/rule.ts';
+import { DEFAULT_SETTINGS } from '../settings/settings.ts';
+import type { Changes } from '../table/table.ts';
 import { authorizationServer } from './authorization.ts';
 import { BackendClusters } from './backend-clusters.ts';
 import { operatorCluster } from './cluster.ts';
@@ -18,6 +20,7 @@ import {
 } from './listener.ts';
 import { ListenerHistory } from './listener-history.ts';
 import { Resources } from './resources.ts';
+import { routeOptions } from './route.ts';
 import { RouteTables } from './route-tables.ts';
 import { ServerNames } from './server-names.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
@@ -36,7 +39,8 @@ export interface GatewayConfig extends ListenerConfig {
   readonly authorizationTrust: string | undefined;
 }
 
-export interface Sources {
+/** What the translator reads besides the changes that it is given. */
+export interface TableContents {
   readonly endpoints: Endpoints;
   sections(): Iterable<Section>;
   keyPair(secret: string): KeyPair | undefined;
@@ -51,25 +55,30 @@ const SIDES = [
 export class Translator {
   readonly resources = new Resources();
   readonly listenerHistory = new ListenerHistory();
-  readonly #sources: Sources;
+  readonly #contents: TableContents;
   readonly #clusters: BackendClusters;
   readonly #serverNames = { external: new ServerNames(), local: new ServerNames() };
-  #tables = new RouteTables(this.resources, 0);
+  #tables = new RouteTables(this.resources, 0, routeOptions(DEFAULT_SETTINGS));
   #config: GatewayConfig | undefined;
   #operatorClusters: readonly string[] = [];
   #servedSecrets = new Set<string>();
 
-  constructor(sources: Sources) {
-    this.#sources = sources;
-    this.#clusters = new BackendClusters(this.resources, sources.endpoints);
-    this.resources.set('routes', TRIAL_TABLE, trialTable([]).bytes);
+  constructor(contents: TableContents) {
+    this.#contents = contents;
+    this.#clusters = new BackendClusters(this.resources, contents.endpoints);
+    this.resources.set('routes', TRIAL_TABLE, trialTable([], this.#tables.options).bytes);
   }
 
-  /** `config` is given when it may have changed, and must be given the first time. */
-  apply({ sections, tls }: Changes, config: GatewayConfig | undefined): void {
-    if (config) this.#configure(config);
-    this.#clusters.apply(sections);
-    for (const section of sections) this.#tables.apply(section);
+  /** `config` is given when it may have changed, and must be given the first time. It yields between steps. */
+  *apply({ sections, tls }: Changes, config: GatewayConfig | undefined): Generator<void> {
+    const startsAfresh = config !== undefined && this.#configure(config);
+    if (config) yield* this.#clusters.setFamily(config.preferIpv6);
+    yield* this.#clusters.apply(sections);
+    for (const section of startsAfresh ? this.#contents.sections() : sections) {
+      this.#tables.apply(section);
+      yield;
+    }
+    yield* this.#tables.encodeHosts();
 
     // Both sides are updated first, so that a Secret that moves from one to the other is never withdrawn.
     const changed = SIDES.filter(([side, visibility]) => {
@@ -85,7 +94,7 @@ export class Translator {
 
   /** A renewal goes out under the same name, and touches no listener. */
   refreshSecret(secret: string): void {
-    const pair = this.#servedSecrets.has(secret) && this.#sources.keyPair(secret);
+    const pair = this.#servedSecrets.has(secret) && this.#contents.keyPair(secret);
     if (pair) this.resources.set('secrets', secret, certificateSecret(secret, pair));
   }
 
@@ -99,18 +108,26 @@ export class Translator {
     return { side, entries: this.#serverNames[side].entries(), defaultSecret: config.defaultSecrets[side], config };
   }
 
-  #configure(config: GatewayConfig): void {
-    const { resources } = this;
-    const { settings, identity, preferIpv6 } = config;
-    this.#config = config;
-    this.#clusters.setFamily(preferIpv6);
-    if (settings['route-shards'] !== this.#tables.shards) {
+  /** Returns whether the route tables have been replaced by empty ones, which need every section again. */
+  #configure(config: GatewayConfig): boolean {
+    const { settings } = config;
+    const options = routeOptions(settings);
+    const startsAfresh =
+      settings['route-shards'] !== this.#tables.shards || !isDeepStrictEqual(options, this.#tables.options);
+    if (startsAfresh) {
       this.#tables.withdraw();
-      this.#tables = new RouteTables(resources, settings['route-shards']);
-      for (const section of this.#sources.sections()) this.#tables.apply(section);
+      this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
     }
     this.#tables.setSharedHosts(settings['shared-hosts']);
+    this.#config = config;
+    this.#publishListeners(config);
+    return startsAfresh;
+  }
 
+  /** Publishes the listeners without TLS, and the clusters and secrets that every listener may need. */
+  #publishListeners(config: GatewayConfig): void {
+    const { resources } = this;
+    const { settings, identity, preferIpv6 } = config;
     const servers = [authorizationServer(settings), traceCollector(settings)].filter((server) => server !== undefined);
     const clusters = servers.map(({ cluster }) => cluster);
     for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);

@@ -88,10 +88,6 @@ export function parseCertificate(manifest: Manifest): Certificate {
   };
 }
 
-export function hasFailed({ state, overdueAt }: Certificate): boolean {
-  return state === 'failed' || (state === 'pending' && overdueAt <= Date.now());
-}
-
 function stateOf(ready: Condition | undefined): Certificate['state'] {
   if (!ready) return 'unattended';
   if (ready.status === 'True') return 'ready';

@@ -70,18 +70,28 @@ const spec = z.object({
   httpOption: word(['Enabled', 'Redirected'], ''),
 });
 
+/** The hosts and paths of a spec that is malformed elsewhere, so that it can keep the keys that it holds. */
+const outline = z.object({
+  tls: spec.shape.tls.catch([]),
+  rules: orEmpty(
+    rule.extend({
+      visibility: rule.shape.visibility.optional().catch(undefined),
+      http: z.object({ paths: orEmpty(path.pick({ path: true, headers: true })) }).nullish(),
+    }),
+  ),
+});
+
 export type Spec = z.infer<typeof spec>;
 export type RuleSpec = z.infer<typeof rule>;
 export type PathSpec = z.infer<typeof path>;
 export type SplitSpec = z.infer<typeof split>;
-export type Visibility = RuleSpec['visibility'];
 
-/** Applies Knative's defaults. Only the shape is checked here; routing judges the values. */
+/** Applies Knative's defaults. Only the shape is checked here; planning judges the values. */
 export function parseSpec(input: unknown): { spec: Spec; malformed: Problem[] } {
   const result = spec.safeParse(input ?? {});
   if (result.success) return { spec: result.data, malformed: [] };
   return {
-    spec: { tls: [], rules: [], httpOption: '' },
+    spec: outlineOf(input),
     malformed: result.error.issues.map((issue) => ({
       reason: 'InvalidSpec',
       field: z.core.toDotPath(['spec', ...issue.path]),
@@ -89,4 +99,15 @@ export function parseSpec(input: unknown): { spec: Spec; malformed: Problem[] } 
       fix: 'correct this field',
     })),
   };
+}
+
+function outlineOf(input: unknown): Spec {
+  const { tls = [], rules = [] } = outline.safeParse(input).data ?? {};
+  const outlined = rules.flatMap(({ hosts, visibility, http }) => {
+    const paths = (http?.paths ?? []).map((each) => ({ ...each, rewriteHost: '', splits: [], appendHeaders: {} }));
+    // A visibility that cannot be read may have been either.
+    const visibilities = visibility ? [visibility] : (['ClusterLocal', 'ExternalIP'] as const);
+    return visibilities.map((each) => ({ hosts, visibility: each, http: { paths } }));
+  });
+  return { tls, rules: outlined, httpOption: '' };
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 export const conditionSchema = z.object({
   type: z.string(),
   status: z.string(),
+  severity: z.string().optional(),
   reason: z.string().optional(),
   message: z.string().optional(),
   lastTransitionTime: z.string().nullish(),

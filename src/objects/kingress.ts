@@ -1,12 +1,10 @@
 import { parseSpec, type Spec } from './kingress-spec.ts';
-import { idOf, type Manifest } from './manifest.ts';
+import { idOf, type Labels, type Manifest } from './manifest.ts';
 import { probeHash } from './probe-hash.ts';
 import type { Problem } from './problem.ts';
 
-export type Labels = Readonly<Record<string, string>>;
-
-/** Who wrote a KIngress. Tenants write Routes and DomainMappings; `certificate` marks our own challenge routes. */
-export type Origin = 'route' | 'mapping' | 'manual' | 'certificate';
+/** Who wrote a KIngress. Tenants write Routes and DomainMappings, and Serving writes a KIngress for each. */
+export type Origin = 'route' | 'mapping' | 'manual';
 
 /** What routing reads of a KIngress. The status is kept apart, so that writing it recomputes nothing. */
 export interface KIngress {
@@ -19,15 +17,17 @@ export interface KIngress {
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly origin: Origin;
+  /** If the spec is malformed, this holds what could still be read of it. */
   readonly spec: Spec;
   readonly malformed: readonly Problem[];
   readonly hash: string;
 }
 
 export const ROUTE_LABEL = 'serving.knative.dev/route';
+export const SERVICE_LABEL = 'serving.knative.dev/service';
 const MAPPING_LABEL = 'serving.knative.dev/domainMappingUID';
 
-/** Large, and read by nothing here. */
+/** These annotations are large, and nothing here reads them. */
 const UNUSED_ANNOTATIONS = new Set([
   'kubectl.kubernetes.io/last-applied-configuration',
   'networking.internal.knative.dev/rollout',
@@ -71,5 +71,5 @@ export function isTenant({ origin }: KIngress): boolean {
 
 /** The name that users know: the Knative Service's, where there is one. */
 export function serviceNameOf({ origin, labels, name }: KIngress): string {
-  return (origin === 'route' && labels['serving.knative.dev/service']) || name;
+  return (origin === 'route' && labels[SERVICE_LABEL]) || name;
 }

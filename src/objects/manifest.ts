@@ -1,5 +1,7 @@
 import { z } from 'zod';
 
+export type Labels = Readonly<Record<string, string>>;
+
 /** An object as the API server or a file gives it: only its identity is known to be well formed. */
 export const manifestSchema = z.looseObject({
   apiVersion: z.string(),

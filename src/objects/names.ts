@@ -7,6 +7,8 @@ export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
 export const CONTROLLER_NAME = 'net-portico-controller';
 export const SETTINGS_NAME = 'config-portico';
 export const SAVED_SETTINGS_NAME = 'portico-last-good-settings';
+export const SAVED_CERTIFICATES_NAME = 'portico-last-good-certificates';
+export const REJECTIONS_NAME = 'portico-rejections';
 export const IDENTITY_NAME = 'net-portico-identity';
 export const GATEWAY_NAME = 'portico-gateway';
 export const PUBLIC_SERVICE = 'portico';
@@ -14,9 +16,14 @@ export const INTERNAL_SERVICE = 'portico-internal';
 
 export const URL_ANNOTATION = 'portico.knative.dev/url';
 export const HELD_ANNOTATION = 'portico.knative.dev/held';
+export const EARLIER_ANNOTATION = 'portico.knative.dev/earlier-generations';
+export const PROVEN_MOUNTS_ANNOTATION = 'portico.knative.dev/proven-mounts';
+export const SERVING_SECRETS_ANNOTATION = 'portico.knative.dev/serving-secrets';
 export const PREFIX_ANNOTATION = 'portico.knative.dev/prefix';
 export const REWRITE_ANNOTATION = 'portico.knative.dev/rewrite-responses';
 export const MOUNT_ANNOTATION = 'portico.knative.dev/mount';
+
+export const DISABLE_HTTP2_ANNOTATION = 'portico.knative.dev/disable-http2';
 
 export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
 export const GATEWAY_PORTS = { http: 8080, https: 8443, localHttp: 8081, localHttps: 8444, probe: 8090 };
@@ -37,4 +44,8 @@ export const DEFAULT_INSTALLATION: Installation = {
 
 export function gatewayHostname(service: string, { gatewayNamespace, clusterDomain }: Installation): string {
   return `${service}.${gatewayNamespace}.svc.${clusterDomain}`;
+}
+
+export function isClusterLocalName(host: string, { clusterDomain }: Installation): boolean {
+  return host.endsWith('.svc') || host.endsWith(`.svc.${clusterDomain}`);
 }

@@ -1,3 +1,5 @@
+import { REJECTIONS_NAME } from './names.ts';
+
 export type Reason =
   | 'InvalidSpec'
   | 'LimitExceeded'
@@ -7,7 +9,9 @@ export type Reason =
   | 'RouteConflict'
   | 'InvalidCertificate'
   | 'CertificateConflict'
-  | 'GatewayRejected';
+  | 'GatewayRejected'
+  | 'InvalidSettings'
+  | 'InternalError';
 
 /** Why part of an object cannot be served. */
 export interface Problem {
@@ -21,6 +25,20 @@ export interface Problem {
 
 export function describeProblem({ field, detail, fix }: Problem): string {
   return `${field}: ${detail}; ${fix}`;
+}
+
+export function invalid(field: string, detail: string, fix: string): Problem {
+  return { reason: 'InvalidSpec', field, detail, fix };
+}
+
+export function gatewayRejected(field: string, what: string, message: string): Problem {
+  const fix = `correct what it names and report this as a bug, or delete the ConfigMap ${REJECTIONS_NAME} to try again`;
+  return { reason: 'GatewayRejected', field, detail: `a gateway refused ${what}: ${message}`, fix };
+}
+
+export function internalError(error: unknown): Problem {
+  const detail = `net-portico failed on this object: ${quote(String(error))}`;
+  return { reason: 'InternalError', field: 'spec', detail, fix: 'report this as a bug' };
 }
 
 export function distinct(problems: readonly Problem[]): Problem[] {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { annotationsOf, ingressClassOf, type Labels } from './kingress.ts';
-import { idOf, type Manifest } from './manifest.ts';
+import { annotationsOf, ingressClassOf } from './kingress.ts';
+import { idOf, type Labels, type Manifest } from './manifest.ts';
 
 const status = z.object({
   url: z.string().optional(),

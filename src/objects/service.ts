@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { ROUTE_LABEL } from './kingress.ts';
+import { ROUTE_LABEL, SERVICE_LABEL } from './kingress.ts';
 import type { Manifest } from './manifest.ts';
 
 export const portNumber = z.coerce.number().int().min(1).max(65535);
@@ -29,11 +29,13 @@ export interface ServicePort {
 }
 
 export interface Service {
-  /** TCP ports only. */
+  /** Only TCP ports are listed. */
   readonly ports: readonly ServicePort[];
   readonly externalName: string | undefined;
-  /** Serving made it, to stand for a Route. */
+  /** Whether Serving made it to stand for a Route. */
   readonly placeholder: boolean;
+  /** The Knative Service whose revision it leads to, if Serving made it for one. */
+  readonly knativeService: string | undefined;
   readonly ipFamilies: readonly string[];
 }
 
@@ -50,6 +52,7 @@ export function parseService(manifest: Manifest): Service {
       })),
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
+    knativeService: manifest.metadata.labels?.[SERVICE_LABEL],
     ipFamilies: spec.ipFamilies ?? [],
   };
 }

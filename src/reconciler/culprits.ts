@@ -1,35 +1,47 @@
+import type { RouteOptions } from '../envoy/route.ts';
 import { trialTable } from '../envoy/trial-table.ts';
-import type { Claim } from '../routing/plan.ts';
-import type { Entry } from '../routing/router.ts';
+import type { Claim } from '../model/claim.ts';
+import type { Entry } from '../table/table.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
 
 export interface Culprit {
+  /** The id of the owner whose rules were rejected. */
   readonly id: string;
   readonly message: string;
+  /** An edit, or the remedy for another gateway's rejection, may replace the rules that were tried. */
+  isUnchanged(): boolean;
 }
 
-/** Halves the suspects until each refusal can mean only one KIngress. */
+/** Halves the owners until each rejection of a trial table can mean only one of them. */
 export async function findCulprits(
   gateway: GatewayStream,
-  entries: ReadonlyMap<string, Readonly<Entry>>,
+  entries: ReadonlyMap<string, Entry>,
+  options: RouteOptions,
 ): Promise<Culprit[]> {
-  const suspects = [...entries].map(([id, { plan }]) => ({ id, claims: plan.claims }));
-
-  async function search(group: typeof suspects): Promise<(Culprit & { tried: string })[]> {
+  async function search(group: readonly Entry[]): Promise<Culprit[]> {
     const [first, second] = group;
-    const message = first && (await gateway.trial(trialTable(group.flatMap(({ claims }) => claims))));
-    if (!first || message === undefined) return [];
-    if (!second) return [{ id: first.id, tried: fingerprints(first.claims), message }];
-    const half = group.length >> 1;
-    return [...(await search(group.slice(0, half))), ...(await search(group.slice(half)))];
+    if (!first) return [];
+    const message = await gateway.trial(trialTable(group.flatMap(claimsOf), options));
+    if (message === undefined) return [];
+    if (second) {
+      const half = group.length >> 1;
+      return [...(await search(group.slice(0, half))), ...(await search(group.slice(half)))];
+    }
+    const { id } = first.owner;
+    return [{ id, message, isUnchanged: () => fingerprints(entries.get(id)) === fingerprints(first) }];
   }
 
-  const culprits = await search(suspects);
-  await gateway.trial(trialTable([]));
-  // Rules that have changed meanwhile, by an edit or by the remedy for another gateway's refusal, are not the ones tried.
-  return culprits.filter(({ id, tried }) => fingerprints(entries.get(id)?.plan.claims ?? []) === tried);
+  const culprits = await search([...entries.values()]);
+  await gateway.trial(trialTable([], options));
+  return culprits;
 }
 
-function fingerprints(claims: readonly Claim[]): string {
-  return claims.flatMap(({ rules }) => rules.map(({ fingerprint }) => fingerprint)).join();
+function claimsOf(entry: Entry | undefined): readonly Claim[] {
+  return entry?.plan.claims ?? [];
+}
+
+function fingerprints(entry: Entry | undefined): string {
+  return claimsOf(entry)
+    .flatMap(({ rules }) => rules.map(({ fingerprint }) => fingerprint))
+    .join();
 }

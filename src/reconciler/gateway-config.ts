@@ -1,19 +1,20 @@
+import { defaultSecret } from '../certificates/candidates.ts';
 import type { GatewayConfig } from '../envoy/translator.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
-import { defaultSecret } from '../routing/certificates.ts';
-import type { Configuration } from '../routing/world.ts';
-import type { Inputs } from './inputs.ts';
+
+/** The setting that names the default certificate of each side of the gateway. */
+export const DEFAULT_CERTIFICATE_KEYS = { external: 'certs-secret-name', local: 'cluster-cert-secret' } as const;
 
 /** The Secrets that the settings name, as `namespace/name`. */
-export function operatorSecrets(configuration: Configuration) {
-  const { settings, installation } = configuration;
+export function operatorSecrets(inputs: Inputs) {
+  const { settings, installation } = inputs;
   const id = (name: string | undefined) => name && `${installation.systemNamespace}/${name}`;
   return {
-    external: defaultSecret(configuration),
+    external: defaultSecret(inputs),
     local: id(settings['cluster-cert-secret']),
     authorization: id(settings['extauthz-ca-secret']),
-    routing: `${installation.systemNamespace}/routing-serving-certs`,
   };
 }
 
@@ -22,27 +23,27 @@ export function gatewayConfig(
   { ports, identity }: { ports: GatewayPorts; identity: Identity | undefined },
   previous: GatewayConfig | undefined,
 ): GatewayConfig {
-  const { facts } = inputs;
-  const { settings } = facts;
-  const secrets = operatorSecrets(facts);
-  // The internal one comes first: operators fit the other to their load balancer, or replace it.
+  const settings = inputs.settingsInForce.snapshot();
+  const secrets = operatorSecrets(inputs);
+  // The internal Service comes first, because operators fit the other one to their load balancer, or replace it.
   const families = [INTERNAL_SERVICE, PUBLIC_SERVICE].flatMap(
-    (name) => facts.service(`${facts.installation.gatewayNamespace}/${name}`)?.ipFamilies ?? [],
+    (name) => inputs.services.get(`${inputs.installation.gatewayNamespace}/${name}`)?.ipFamilies ?? [],
   );
   const everyAddress = families.includes('IPv6') ? ['::'] : ['0.0.0.0'];
 
+  // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
   const servedDefault = (side: 'external' | 'local') => {
-    const id = secrets[side];
-    const state = id ? facts.secret(id) : undefined;
-    // While another Secret is being read, the present one serves on.
-    return state?.pending ? previous?.defaultSecrets[side] : state?.pair && id;
+    const named = secrets[side];
+    if (!named) return undefined;
+    const earlier = inputs.lastServingSecrets.get(DEFAULT_CERTIFICATE_KEYS[side]) ?? previous?.defaultSecrets[side];
+    // Both are read, so that a controller that starts learns of both before it lists the Secrets.
+    return [named, earlier].filter((id) => id && inputs.secret(id).pair)[0];
   };
-  const bundle = (certificates: readonly string[]) => [...new Set(certificates)].sort().join('') || undefined;
-  const authorities = (id: string | undefined) => (id && facts.secret(id).authorities) || [];
   const authorizationTrust = (id: string) => {
-    const earlier = facts.secret(id).pending ? previous?.authorizationTrust : undefined;
-    // Without any CA the cluster would warm, and hold back every other change. Ours vouches for no such server.
-    return bundle(authorities(id)) ?? earlier ?? identity?.trust;
+    const { authorities = [], pending } = inputs.secret(id);
+    // Without any CA, the cluster would keep warming and hold back every other change. So our own CA stands in. It has
+    // signed no authorization server's certificate, which means that every check fails.
+    return bundle(authorities) ?? (pending ? previous?.authorizationTrust : undefined) ?? identity?.trust;
   };
 
   return {
@@ -52,7 +53,11 @@ export function gatewayConfig(
     addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
     preferIpv6: families[0] === 'IPv6',
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
-    knativeTrust: bundle([...authorities(secrets.routing), ...inputs.bundledAuthorities]),
+    knativeTrust: bundle(inputs.knativeAuthorities()),
     authorizationTrust: secrets.authorization && authorizationTrust(secrets.authorization),
   };
+}
+
+function bundle(certificates: readonly string[]): string | undefined {
+  return [...new Set(certificates)].sort().join('') || undefined;
 }

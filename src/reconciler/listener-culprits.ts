@@ -27,7 +27,7 @@ export interface ListenerFindings {
  */
 export async function findRefusedServerNames(
   gateway: GatewayStream,
-  translator: Translator,
+  translator: Pick<Translator, 'tlsListenerParts' | 'listenerHistory'>,
   listenerName: string,
 ): Promise<ListenerFindings> {
   const parts = translator.tlsListenerParts(listenerName);

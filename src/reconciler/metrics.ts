@@ -1,22 +1,14 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
-import { INTERNAL_SERVICE } from '../objects/names.ts';
-import { isCurrent } from '../readiness/status.ts';
-import { operatorSecrets } from './gateway-config.ts';
-import type { Inputs } from './inputs.ts';
+import { isCurrent } from '../sources/kingress/status.ts';
+import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
+import type { View } from './view.ts';
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
-export interface Gauges {
-  readonly inputs: Inputs;
-  queueDepths(): Record<string, number>;
-  connectedGateways(): number;
-  leading(): boolean;
-}
-
 /** No label takes its values from objects, so the number of series does not grow with the cluster. */
-export function createMetrics(source: Gauges) {
+export function createMetrics(view: View, queueDepths: () => Record<string, number>) {
   const registry = new Registry();
   const named = (name: string, help: string) => ({ name: `portico_${name}`, help, registers: [registry] });
   const counter = (name: string, help: string, ...labelNames: string[]) =>
@@ -38,19 +30,21 @@ export function createMetrics(source: Gauges) {
       },
     });
 
-  const { inputs } = source;
-  gauges('kingresses', 'KIngresses of our class, by their Ready condition.', 'state', () => kingressStates(inputs));
-  gauges('queue_depth', 'KIngresses that wait for probes or for a status write.', 'queue', source.queueDepths);
+  gauges('kingresses', 'KIngresses of our class, by their Ready condition.', 'state', () => kingressStates(view));
+  gauges('queue_depth', 'KIngresses that wait for probes or for a status write.', 'queue', queueDepths);
   gauges('certificate_expiry_timestamp_seconds', 'When the first certificate in service expires.', 'owner', () =>
-    firstExpiries(inputs),
+    firstExpiries(view),
   );
-  gauge('connected_gateways', 'Gateways with an xDS stream to this replica.', source.connectedGateways);
-  gauge('ready_gateways', 'Gateway pods that take traffic, whichever replica configures them.', () => {
-    const service = `${inputs.facts.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
-    return inputs.endpoints.readyPods(service, false).length;
-  });
-  gauge('leader', '1 while this replica holds the Lease.', () => Number(source.leading()));
-  gauge('settings_valid', '0 while config-portico is refused.', () => Number(inputs.keeper.errors.length === 0));
+  gauge('connected_gateways', 'Gateways with an xDS stream to this replica.', () => view.xds.gateways.length);
+  gauge(
+    'ready_gateways',
+    'Gateway pods that take traffic, whichever replica configures them.',
+    () => view.gateways.length,
+  );
+  gauge('leader', '1 while this replica holds the Lease.', () => Number(view.leading));
+  gauge('settings_valid', '0 while config-portico is refused or missing.', () =>
+    Number(view.settings.state.errors.length === 0),
+  );
 
   const nacks = counter('xds_nacks_total', 'Resources that a gateway refused.', 'type');
   // Prometheus sees no increase in a series that is born at 1, and the first NACK is the one to alert on.
@@ -76,26 +70,30 @@ export function createMetrics(source: Gauges) {
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
-function kingressStates({ kingresses, facts }: Inputs): Record<string, number> {
+function kingressStates({ kingresses, inputs }: View): Record<string, number> {
   const states = { ready: 0, pending: 0, failed: 0 };
-  for (const { kingress, status } of kingresses.all.values()) {
-    if (!kingresses.ours(kingress.id)) continue;
-    const ready = isCurrent(status, kingress, facts.installation) && readyCondition(status)?.status;
-    states[ready === 'True' ? 'ready' : ready === 'False' ? 'failed' : 'pending']++;
+  for (const [id, { kingress, status }] of kingresses.observed.all()) {
+    if (!kingresses.ours(id)) continue;
+    const ready = isCurrent(status, kingress, inputs.installation) && readyCondition(status)?.status;
+    if (ready === 'True') states.ready++;
+    else if (ready === 'False') states.failed++;
+    else states.pending++;
   }
   return states;
 }
 
-function firstExpiries({ facts, router }: Inputs): Record<string, number> {
+function firstExpiries({ inputs, table }: View): Record<string, number> {
   const first: Record<string, number> = {};
   const served = new Set(
-    [...router.hosts.values()].flatMap(({ tls }) => [tls?.ExternalIP?.secret, tls?.ClusterLocal?.secret]),
+    [...table.hosts().values()].flatMap(({ tls }) => [tls?.ExternalIP?.secret, tls?.ClusterLocal?.secret]),
   );
-  const { external, local } = operatorSecrets(facts);
-  for (const [id, { pair }] of facts.secrets.entries()) {
-    const isDefault = id === external || id === local;
+  const { external, local } = operatorSecrets(inputs);
+  const standIns = Object.values(DEFAULT_CERTIFICATE_KEYS).map((key) => inputs.lastServingSecrets.get(key));
+  const defaults = [external, local, ...standIns];
+  for (const [id, { pair }] of inputs.secrets.all()) {
+    const isDefault = defaults.includes(id);
     if (!pair || !(isDefault || served.has(id))) continue;
-    const owner = isDefault || id.startsWith(`${facts.installation.systemNamespace}/`) ? 'operator' : 'tenant';
+    const owner = isDefault || id.startsWith(`${inputs.installation.systemNamespace}/`) ? 'operator' : 'tenant';
     first[owner] = Math.min(first[owner] ?? Number.POSITIVE_INFINITY, pair.notAfter.getTime() / 1000);
   }
   return first;

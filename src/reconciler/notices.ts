@@ -1,104 +1,166 @@
 // What the operator should know, and no KIngress's status can say.
-import { type Certificate, hasFailed, ISSUING_MINUTES } from '../objects/certificate.ts';
+import { sharedHostSecret } from '../certificates/candidates.ts';
+import { hasFailed } from '../certificates/wanted.ts';
+import { wildcardShape } from '../certificates/wildcards.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { type Certificate, ISSUING_MINUTES } from '../objects/certificate.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
 import { covers } from '../pki/key-pair.ts';
-import { sharedHostSecret } from '../routing/host-tls.ts';
-import { wildcardShape } from '../routing/wildcards.ts';
-import { operatorSecrets } from './gateway-config.ts';
-import type { Inputs } from './inputs.ts';
+import { versionOf } from '../sources/kingress/reporter.ts';
+import type { Api, Subject } from '../status/api.ts';
+import type { JobOptions } from '../status/job.ts';
+import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
+import type { View } from './view.ts';
 
-export interface Subject {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid?: string;
-}
+/** Changes that come within this time are looked at together. */
+const ANNOUNCE_DELAY_MS = 20;
 
 export interface Notice {
   readonly subject: Subject;
   readonly reason: string;
-  readonly message: string;
+  /** What is wrong. */
+  readonly detail: string;
+  /** What to do, unless the detail says so itself. */
+  readonly fix?: string;
+  /** What serves meanwhile, as a sentence. */
+  readonly meanwhile?: string;
 }
 
-export function notices(inputs: Inputs): Notice[] {
-  const { facts, keeper } = inputs;
-  const { settings, network } = facts;
-  const subject = {
-    apiVersion: 'v1',
-    kind: 'ConfigMap',
-    namespace: facts.installation.systemNamespace,
-    name: SETTINGS_NAME,
-  };
-  const found: Notice[] = [];
-  const add = (reason: string, message: string) => found.push({ subject, reason, message });
+type SettingsNotice = Omit<Notice, 'subject'>;
 
-  for (const error of keeper.errors) add('InvalidSettings', `${error}. The last good settings stay in force.`);
-  for (const warning of keeper.warnings) add('IgnoredSetting', warning);
+export function describeNotice({ detail, fix, meanwhile }: Notice): string {
+  return `${detail}${fix ? `; ${fix}` : ''}${meanwhile ? `. ${meanwhile}` : ''}`;
+}
+
+export function settingsSubject({ installation }: Inputs): Subject {
+  return { apiVersion: 'v1', kind: 'ConfigMap', namespace: installation.systemNamespace, name: SETTINGS_NAME };
+}
+
+export function notices(view: View): Notice[] {
+  const subject = settingsSubject(view.inputs);
+  const aboutSettings = [...settingsNotices(view), ...secretNotices(view.inputs), ...certificateNotices(view.inputs)];
+  return [
+    ...aboutSettings.map((notice) => ({ subject, ...notice })),
+    ...renewalNotices(view),
+    ...annotationNotices(view),
+  ];
+}
+
+/** Raises an Event for each notice, once, when it appears. */
+export function announcingNotices(view: View, api: Api): JobOptions {
+  let announced = new Set<string>();
+  const plan = () => {
+    const present = new Map((view.leading ? notices(view) : []).map((notice) => [describeNotice(notice), notice]));
+    return async () => {
+      for (const [message, { subject, reason }] of present) {
+        if (!announced.has(message)) api.event(subject, 'Warning', reason, message);
+      }
+      announced = new Set(present.keys());
+    };
+  };
+  return { purpose: 'raise Events', delayMs: ANNOUNCE_DELAY_MS, plan };
+}
+
+function* settingsNotices({ inputs, settings: { state } }: View): Iterable<SettingsNotice> {
+  const { settings, network } = inputs;
+  let meanwhile = 'The last good settings stay in force.';
+  if (inputs.settingsHealth.live.authorizationUnknown) meanwhile = 'No settings were saved, so nothing is served.';
+  else if (!state.data) meanwhile = 'No settings were saved, so the defaults apply.';
+  for (const detail of state.errors) yield { reason: 'InvalidSettings', detail, meanwhile };
+  for (const detail of state.warnings) yield { reason: 'IgnoredSetting', detail };
 
   const wildcards = settings['wildcard-certificates'] === 'auto';
   if (inputs.hasServing && network.domains.length === 0 && (wildcards || settings['shared-hosts'].length > 0)) {
-    const fix = 'add one to config-domain, such as example.com: ""; it needs no DNS';
-    add(
-      'NoExternalDomain',
-      `Serving makes every Route cluster-local until it has a domain, so nothing is mounted; ${fix}`,
-    );
+    yield {
+      reason: 'NoExternalDomain',
+      detail: 'Serving makes every Route cluster-local until it has a domain, so nothing is mounted',
+      fix: 'add one to config-domain, such as example.com: ""; it needs no DNS',
+    };
   }
+  if (!wildcards) return;
   const shape = wildcardShape(network.domainTemplate);
-  if (wildcards && 'problem' in shape) {
-    const fix = 'each host gets a Certificate of its own; {{.Name}}-{{.Namespace}}.{{.Domain}} needs only one';
-    add('NoWildcardFits', `no wildcard fits the domain-template ${network.domainTemplate}: ${shape.problem}; ${fix}`);
+  if ('problem' in shape) {
+    yield {
+      reason: 'NoWildcardFits',
+      detail: `no wildcard fits the domain-template ${network.domainTemplate}: ${shape.problem}`,
+      fix: 'each host gets a Certificate of its own; {{.Name}}-{{.Namespace}}.{{.Domain}} needs only one',
+    };
   }
-
-  if (wildcards && network.externalDomainTls) {
-    const fix = 'set it to Disabled in config-network, so that the wildcards take their place';
-    add('CertificatePerRoute', `external-domain-tls makes Serving ask for a certificate for each Route; ${fix}`);
+  if (network.externalDomainTls) {
+    yield {
+      reason: 'CertificatePerRoute',
+      detail: 'external-domain-tls makes Serving ask for a certificate for each Route',
+      fix: 'set it to Disabled in config-network, so that the wildcards take their place',
+    };
   }
-
-  const { external, local, authorization } = operatorSecrets(facts);
-  for (const [key, id] of [
-    ['certs-secret-name', external],
-    ['cluster-cert-secret', local],
-  ]) {
-    const state = id ? facts.secrets.peek(id) : undefined;
-    if (state?.problem && !state.pair) add('InvalidCertificate', `${key}: Secret "${id}" ${state.problem}`);
-  }
-  const trust = authorization ? facts.secrets.peek(authorization) : undefined;
-  if (trust && !trust.pending && !trust.authorities?.length) {
-    add(
-      'InvalidCertificate',
-      `extauthz-ca-secret: Secret "${authorization}" has no certificate in ca.crt; put the CA there`,
-    );
-  }
-  for (const shared of settings['shared-hosts']) {
-    const id = sharedHostSecret(shared, facts);
-    const { pair, problem } = (id && facts.secrets.peek(id)) || {};
-    const at = `shared-hosts: ${shared.host}: Secret "${id}"`;
-    if (pair && !covers(pair.dnsNames, shared.host))
-      add('InvalidCertificate', `${at} is not for this host; reissue it`);
-    if (!pair && problem && shared.tls && 'secret' in shared.tls) add('InvalidCertificate', `${at} ${problem}`);
-  }
-
-  for (const certificate of facts.sharedCertificates.values()) {
-    const trouble = certificate.managed && troubleWith(certificate);
-    if (trouble) add('CertificateFailed', `Certificate "${certificate.id}" for ${certificate.dnsNames} ${trouble}`);
-  }
-  for (const [id, { pair, problem }] of facts.secrets.entries()) {
-    if (!pair || !problem) continue;
-    const [namespace = '', name = ''] = id.split('/');
-    const message = `Secret "${id}" ${problem}. Its last good certificate stays in service.`;
-    found.push({ subject: { apiVersion: 'v1', kind: 'Secret', namespace, name }, reason: 'BrokenRenewal', message });
-  }
-  return found;
 }
 
-function troubleWith(certificate: Certificate): string | undefined {
-  const { state, overdueAt, message, certificateClass } = certificate;
-  if (state === 'unattended' && overdueAt <= Date.now()) {
-    const fix = "set namespace-wildcard-cert-selector in config-network, and restart Serving's controller";
-    return `has no issuer for the class ${certificateClass}; to start Serving's cert-manager integration, ${fix}`;
+/** These concern the Secrets that the settings name. */
+function* secretNotices(inputs: Inputs): Iterable<SettingsNotice> {
+  const reason = 'InvalidCertificate';
+  const loaded = inputs.secrets.all();
+  const named = operatorSecrets(inputs);
+  for (const side of ['external', 'local'] as const) {
+    const { pair, problem } = loaded.get(named[side] ?? '') ?? {};
+    if (problem && !pair)
+      yield { reason, detail: `${DEFAULT_CERTIFICATE_KEYS[side]}: Secret "${named[side]}" ${problem}` };
   }
-  if (!hasFailed(certificate)) return undefined;
+  const trust = loaded.get(named.authorization ?? '');
+  if (trust && !trust.authorities?.length) {
+    const detail = `extauthz-ca-secret: Secret "${named.authorization}" has no certificate in ca.crt`;
+    yield { reason, detail, fix: 'put the CA there' };
+  }
+  for (const shared of inputs.settings['shared-hosts']) {
+    const id = sharedHostSecret(shared, inputs);
+    const { pair, problem } = loaded.get(id ?? '') ?? {};
+    const at = `shared-hosts: ${shared.host}: Secret "${id}"`;
+    if (pair && !covers(pair.dnsNames, shared.host))
+      yield { reason, detail: `${at} is not for this host`, fix: 'reissue it' };
+    if (!pair && problem && shared.tls && 'secret' in shared.tls) yield { reason, detail: `${at} ${problem}` };
+  }
+}
+
+function* certificateNotices(inputs: Inputs): Iterable<SettingsNotice> {
+  for (const certificate of inputs.certificates.all().values()) {
+    const trouble = certificate.managed && troubleWith(certificate, inputs);
+    if (!trouble) continue;
+    const detail = `Certificate "${certificate.id}" for ${certificate.dnsNames} ${trouble.detail}`;
+    yield { reason: 'CertificateFailed', detail, fix: trouble.fix };
+  }
+}
+
+function troubleWith(certificate: Certificate, inputs: Inputs): { detail: string; fix: string } | undefined {
+  const { state, overdueAt, message, certificateClass } = certificate;
+  if (state === 'unattended' && inputs.clock.hasPassed(overdueAt)) {
+    const how = "set namespace-wildcard-cert-selector in config-network, and restart Serving's controller";
+    const detail = `has no issuer for the class ${certificateClass}`;
+    return { detail, fix: `to start Serving's cert-manager integration, ${how}` };
+  }
+  if (!hasFailed(certificate, inputs)) return undefined;
   const what = state === 'failed' ? 'has failed' : `was not issued within ${ISSUING_MINUTES} minutes`;
-  return `${what}: ${message || 'no reason given'}; check the issuer (ACME grants wildcards only by DNS-01)`;
+  const fix = 'check the issuer (ACME grants wildcards only by DNS-01)';
+  return { detail: `${what}: ${message || 'no reason given'}`, fix };
+}
+
+function* renewalNotices({ inputs }: View): Iterable<Notice> {
+  for (const [id, { pair, problem }] of inputs.secrets.all()) {
+    if (!pair || !problem) continue;
+    const [namespace = '', name = ''] = id.split('/');
+    yield {
+      subject: { apiVersion: 'v1', kind: 'Secret', namespace, name },
+      reason: 'BrokenRenewal',
+      detail: `Secret "${id}" ${problem}`,
+      meanwhile: 'Its last good certificate stays in service.',
+    };
+  }
+}
+
+function* annotationNotices({ kingresses }: View): Iterable<Notice> {
+  for (const [id, mistakes] of kingresses.mistakes.all()) {
+    const observed = kingresses.observed.peek(id);
+    if (!observed) continue;
+    for (const { detail, fix } of mistakes) {
+      yield { subject: versionOf(observed), reason: 'IgnoredAnnotation', detail: `KIngress "${id}": ${detail}`, fix };
+    }
+  }
 }

@@ -1,31 +1,41 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
 import { type GatewayConfig, Translator } from '../envoy/translator.ts';
+import { Inputs } from '../inputs/inputs.ts';
+import { Reader, Topic } from '../inputs/reader.ts';
 import type { Manifest } from '../objects/manifest.ts';
-import { type GatewayPorts, INTERNAL_SERVICE, type Installation } from '../objects/names.ts';
-import { byText } from '../objects/order.ts';
+import type { GatewayPorts, Installation } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
-import type { Gateway } from '../readiness/probe.ts';
-import { Prober } from '../readiness/prober.ts';
-import { Readiness } from '../readiness/readiness.ts';
-import type { Changes } from '../routing/router.ts';
 import type { Settings } from '../settings/settings.ts';
+import { AcmeSource } from '../sources/acme/source.ts';
+import { KIngressReporter } from '../sources/kingress/reporter.ts';
+import { KIngressSource } from '../sources/kingress/source.ts';
+import type { Api } from '../status/api.ts';
+import { Job, type JobOptions } from '../status/job.ts';
+import { Leadership } from '../status/leadership.ts';
+import type { Gateway } from '../status/probe.ts';
+import { StatusWriter } from '../status/status-writer.ts';
+import { type Changes, noChanges, Table } from '../table/table.ts';
 import { type Authenticator, XdsServer } from '../xds/server.ts';
-import type { Api } from './api.ts';
-import { FactStore } from './fact-store.ts';
-import { gatewayConfig, operatorSecrets } from './gateway-config.ts';
-import { Inputs, type Kind, type Pending } from './inputs.ts';
+import { gatewayConfig } from './gateway-config.ts';
+import { GatewayProbes } from './gateway-probes.ts';
 import { createMetrics, type Metrics } from './metrics.ts';
-import { notices } from './notices.ts';
-import { proofsOf } from './proofs.ts';
+import { announcingNotices } from './notices.ts';
+import { PassRunner } from './pass-runner.ts';
+import { Publisher } from './publisher.ts';
+import { RejectionRecord } from './rejection-record.ts';
 import { Rejections } from './rejections.ts';
+import { savingCertificates } from './saved-certificates.ts';
+import { recordedServingSecrets, savingSettings } from './saved-settings.ts';
 import { SecretStore } from './secret-store.ts';
-import { StatusKeeper } from './status-keeper.ts';
+import { SettingsKeeper } from './settings-keeper.ts';
 import { streamEvents } from './stream-events.ts';
+import type { View } from './view.ts';
+import { type Filing, watchedKind } from './watched-kinds.ts';
 
 export const DEFAULT_LINGER_MS = 30_000;
-/** A table is rebuilt whole, so a removal waits a moment to share its rebuild with a creation that follows it. */
-const REMOVAL_DELAY_MS = 100;
+/** A deadline that is far off must not overflow the timer. */
+const MAX_SLEEP_MS = 3_600_000;
 
 export interface ReconcilerOptions {
   readonly api: Api;
@@ -37,224 +47,238 @@ export interface ReconcilerOptions {
   readonly lingerMs: number;
   /** For `dev`: backends on loopback are allowed, and the settings are fitted to one machine. */
   readonly local?: { adjust(settings: Settings): Settings };
+  readonly now?: (() => number) | undefined;
 }
 
 /**
- * Objects go in; xDS, probes and statuses come out. Give it every object but the Secrets, call `prepare`, give it the
- * Secrets, and call `start`: it then knows which of them to keep, without a request for each.
+ * Objects go in, and xDS, probes and statuses come out. To start it, give it every object but the Secrets, call
+ * `prepare`, give it the Secrets, and call `start`. It then knows which Secrets to keep, without a request for each.
  */
-export class Reconciler extends EventEmitter<{ pass: [Changes, Pending]; leading: [] }> {
+export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements View {
   readonly inputs: Inputs;
+  readonly kingresses: KIngressSource;
+  readonly settings: SettingsKeeper;
+  readonly secrets: SecretStore;
+  readonly table: Table;
   readonly translator: Translator;
   readonly xds: XdsServer;
   readonly metrics: Metrics;
   readonly #options: ReconcilerOptions;
-  readonly #prober = new Prober();
-  readonly #readiness: Readiness;
-  readonly #statuses: StatusKeeper;
-  /** What `prepare` computed, which `start` has yet to translate. */
-  #prepared: Changes | undefined;
+  readonly #leadership = new Leadership();
+  readonly #passes = new PassRunner({ pass: () => this.#pass(), beforeSlice: () => this.#publisher.pushEndpoints() });
+  readonly #rejectionRecord: RejectionRecord;
+  readonly #rejections: Rejections;
+  readonly #publisher: Publisher;
+  readonly #probes: GatewayProbes;
+  readonly #statuses: StatusWriter;
+  readonly #jobs: Job[] = [];
+  readonly #servingSecretsReader = new Reader();
+  readonly #configReader = new Reader();
+  readonly #configTopic = new Topic();
+  /** The objects that have arrived since the last pass began. */
+  readonly #filings: Filing[] = [];
+  /** What has changed in the table and has not been published yet. */
+  #changes = noChanges();
   #config: GatewayConfig | undefined;
   #identity: Identity | undefined;
-  #gateways: readonly Gateway[] = [];
-  #announced = new Set<string>();
-  #running = false;
-  #leading = false;
-  #scheduled: NodeJS.Immediate | undefined;
+  #alarm: NodeJS.Timeout | undefined;
 
   constructor(options: ReconcilerOptions) {
     super();
-    const { api, authenticate, lingerMs, log } = options;
+    const { api, authenticate, lingerMs, log, local } = options;
+    const inputs = new Inputs(options.installation, local !== undefined);
+    const config = () => this.config;
     this.#options = options;
-    const secrets = new SecretStore({ fetch: (id) => api.fetchSecret(id), onChange: (id) => this.#secretChanged(id) });
-    const facts = new FactStore(options.installation, options.local !== undefined, secrets);
-    const inputs = new Inputs(facts, options.local?.adjust ?? ((settings) => settings));
     this.inputs = inputs;
+    inputs.clock.onNextDeadline = () => this.#setAlarm();
+    this.settings = new SettingsKeeper(inputs, local?.adjust ?? ((settings) => settings));
+    this.secrets = new SecretStore({ inputs, api, log, file: (filing) => this.#file(filing) });
+    this.#rejectionRecord = new RejectionRecord(inputs);
+    this.kingresses = new KIngressSource(inputs);
+    this.table = new Table(inputs, [this.kingresses, new AcmeSource(inputs)]);
     this.translator = new Translator({
       endpoints: inputs.endpoints,
-      sections: () => inputs.router.sections(),
-      keyPair: (id) => secrets.peek(id)?.pair,
+      sections: () => this.table.sections(),
+      keyPair: (id) => inputs.secrets.peek(id)?.pair,
     });
-    this.metrics = createMetrics({
-      inputs,
-      queueDepths: () => ({ probes: this.#readiness.pending, status: this.#statuses.backlog }),
-      connectedGateways: () => this.xds.gateways.length,
-      leading: () => this.#leading,
+
+    this.metrics = createMetrics(this, () => ({
+      probes: this.#probes.readiness.pending,
+      status: this.#statuses.backlog,
+    }));
+    this.#rejections = new Rejections({
+      log,
+      view: () => this.view(),
+      record: (...rejection) => this.#file(() => this.#rejectionRecord.hear(...rejection)),
+      holdBack: () => this.#publisher.holdBack(),
     });
-    const { resources } = this.translator;
     const events = streamEvents({
       metrics: this.metrics,
-      rejections: new Rejections({ inputs, resources, log, onChange: () => this.#schedule() }),
-      catchUp: () => this.flush(),
-      onConfigured: (roundBegan) => this.#readiness.hastenStale(roundBegan),
-    });
-    this.xds = new XdsServer({ resources, authenticate, lingerMs, log, events });
-    this.#readiness = new Readiness({
-      probe: async (gateway, proof, last) => {
-        const failure = await this.#prober.probe(gateway, proof, last);
-        this.metrics.probes.inc({ result: failure?.kind ?? 'served' });
-        return failure;
+      rejections: this.#rejections,
+      onConfigured: ({ acceptedUpTo }, roundBegan) => {
+        this.settings.confirm(acceptedUpTo);
+        this.#probes.readiness.hastenStale(roundBegan);
       },
+    });
+    this.xds = new XdsServer({ resources: this.translator.resources, authenticate, lingerMs, log, events });
+    this.#publisher = new Publisher(inputs, this.translator, this.xds);
+
+    this.#probes = new GatewayProbes({
+      inputs,
+      config,
+      metrics: this.metrics,
       isBusy: (pod) => this.xds.gateways.some((gateway) => gateway.pod === pod && gateway.busy),
-      onProgress: (id) => {
-        inputs.pending.kingresses.add(id);
-        this.#schedule();
-      },
+      onProgress: (id) => this.#file(() => this.#statuses.invalidate(id)),
     });
-    this.#statuses = new StatusKeeper({
+    const reporter = new KIngressReporter({
+      source: this.kingresses,
+      table: this.table,
       inputs,
       api,
-      log,
-      readiness: this.#readiness,
-      catchUp: () => this.flush(),
-      proofsOf: (verdict) => proofsOf(verdict, this.config, secrets),
+      config,
       onReady: ({ seenAt }) => this.metrics.readySeconds.observe((performance.now() - seenAt) / 1000),
     });
+    const { readiness } = this.#probes;
+    const { endpoints } = inputs;
+    this.#statuses = new StatusWriter({ reporter, readiness, endpoints, log, leadership: this.#leadership });
   }
 
   get config(): GatewayConfig {
-    return this.#config ?? this.#configure();
+    this.#configTopic.read();
+    if (!this.#config) throw new Error('the reconciler has not been prepared');
+    return this.#config;
   }
 
-  /** The ready gateway pods, whichever replica configures them. */
   get gateways(): readonly Gateway[] {
-    return this.#gateways;
+    return this.#probes.gateways;
   }
 
   get leading(): boolean {
-    return this.#leading;
+    return this.#leadership.leading;
   }
 
-  /** Without a manifest, the object is gone. Throws on a shape that no API server would have accepted. */
-  set(kind: Kind, id: string, manifest: Manifest | undefined): void {
-    this.inputs.set(kind, id, manifest);
-    this.#schedule();
+  /** How many writes to the cluster are due. */
+  get backlog(): number {
+    return this.#statuses.backlog + this.#jobs.filter(({ due }) => due).length;
+  }
+
+  /** Resolves once everything that has arrived so far is in the table. */
+  async view(): Promise<View> {
+    await this.#passes.finished();
+    return this;
+  }
+
+  /** Without a manifest, the object is gone. It throws on a shape that no API server would have accepted. */
+  set(kind: Pick<Manifest, 'apiVersion' | 'kind'>, id: string, manifest: Manifest | undefined): void {
+    const watched = watchedKind(kind);
+    if (watched?.systemNamespaceOnly && !id.startsWith(`${this.inputs.installation.systemNamespace}/`)) return;
+    const filing = watched?.take(id, manifest, this);
+    if (filing) this.#file(filing);
   }
 
   setIdentity(identity: Identity): void {
-    this.#identity = identity;
-    this.inputs.pending.gateway = true;
-    this.#schedule();
+    this.#file(() => {
+      this.#identity = identity;
+      this.#configReader.invalidate();
+    });
   }
 
-  /** A Certificate that takes too long counts as failed, although no object has changed. */
-  reviewCertificates(): void {
-    this.inputs.pending.certificates = true;
-    this.#schedule();
+  /** Called whenever the outcome of the election has changed. */
+  followElection(election: { readonly leading: boolean }): void {
+    this.#leadership.follow(election);
+    this.#passes.request();
   }
 
-  setLeading(leading: boolean): void {
-    this.flush();
-    this.#leading = leading;
-    this.#statuses.setLeading(leading);
-    this.#announce();
-    if (leading) this.emit('leading');
+  /** Starts a job that keeps something in the cluster in step with the table. */
+  startJob(options: JobOptions): Job {
+    const job = new Job(options, () => this.view(), this.#options.log);
+    this.#jobs.push(job);
+    return job;
   }
 
   prepare(): void {
-    this.inputs.keeper.restore();
-    this.inputs.applyConfiguration();
-    this.#configure();
-    this.#prepared = this.inputs.router.recompute();
+    // Nothing is served yet, so the steps run without a pause.
+    Array.from(this.#plan());
+    this.secrets.followDemand();
   }
 
   start(): void {
-    this.inputs.facts.secrets.endOfList();
-    this.inputs.pending.gateway = true;
-    this.#running = true;
-    this.#pass();
+    const { api } = this.#options;
+    this.secrets.endOfList();
+    this.#passes.start();
+    const jobs = [savingSettings(this, api), savingCertificates(this, api), announcingNotices(this, api)];
+    for (const job of [...jobs, this.#rejectionRecord.saving(api)]) this.startJob(job);
   }
 
-  /** Brings the table and the gateways up to date now, if a pass is due. */
+  /** Brings the table up to date without a pause, also with the clock. It is for tests and for offline commands. */
   flush(): void {
-    if (this.#scheduled) this.#pass();
+    if (this.#now() >= this.inputs.clock.nextDeadline) this.#passes.request();
+    this.#passes.flush();
   }
 
   stop(): void {
-    this.setLeading(false);
-    this.#running = false;
-    this.#readiness.withdrawAll();
-    this.#prober.retain([]);
-    this.inputs.facts.secrets.clear();
+    this.#leadership.follow({ leading: false });
+    this.inputs.clock.onNextDeadline = undefined;
+    clearTimeout(this.#alarm);
+    for (const part of [this.#passes, this.#statuses, this.#probes, this.#rejections, this.secrets, ...this.#jobs]) {
+      part.stop();
+    }
     this.xds.close();
   }
 
-  #secretChanged(id: string): void {
-    const { router, facts, pending } = this.inputs;
-    router.invalidate('Secret', id);
-    pending.gateway ||= Object.values(operatorSecrets(facts)).includes(id);
-    pending.secrets.add(id);
-    this.#schedule();
+  #now(): number {
+    return (this.#options.now ?? Date.now)();
   }
 
-  /** Events that arrive together are handled together. */
-  #schedule(): void {
-    if (this.#running) this.#scheduled ??= setImmediate(() => this.#pass());
+  /** Has a pass run at the next deadline that something has asked the clock about. */
+  #setAlarm(): void {
+    const ring = () => {
+      if (this.#now() >= this.inputs.clock.nextDeadline) this.#passes.request();
+      else this.#setAlarm();
+    };
+    clearTimeout(this.#alarm);
+    this.#alarm = setTimeout(ring, Math.min(this.inputs.clock.nextDeadline - this.#now(), MAX_SLEEP_MS)).unref();
   }
 
-  #configure(): GatewayConfig {
-    const { facts, router } = this.inputs;
-    const config = gatewayConfig(this.inputs, { ports: this.#options.ports, identity: this.#identity }, this.#config);
-    if (Boolean(config.knativeTrust) !== facts.hasUpstreamTrust()) router.invalidate('Trust');
-    facts.upstreamTrust = config.knativeTrust ?? '';
-    const { identity, ports, settings } = config;
-    if (identity)
-      this.#prober.configure({ identity, port: ports.probe, proxyProtocol: settings['enable-proxy-protocol'] });
-    this.#options.log.level = this.#options.log.level === 'silent' ? 'silent' : settings['log-level'];
-    this.#config = config;
-    return config;
+  #file(filing: Filing): void {
+    this.#filings.push(filing);
+    this.#passes.request();
   }
 
-  #pass(): void {
-    clearImmediate(this.#scheduled);
-    this.#scheduled = undefined;
-    if (!this.#running) return;
-    const { inputs, translator } = this;
-    const { router, facts } = inputs;
-    const pending = inputs.takePending();
-    const config = pending.gateway ? this.#configure() : undefined;
-    const changes = router.recompute(this.#prepared);
-    this.#prepared = undefined;
+  /** One pass: from the objects that have arrived, to the table, to the gateways, and back to the statuses. */
+  *#pass(): Generator<void> {
+    yield* this.#plan();
+    const changes = this.#changes;
+    this.#changes = noChanges();
+    yield* this.#publisher.publish(changes, this.config);
+    this.#probes.update();
+    yield* this.#statuses.update();
+    this.secrets.followDemand();
+    this.emit('pass', changes);
+  }
 
-    translator.apply(changes, config);
-    for (const service of pending.endpoints) translator.refreshEndpoints(service);
-    for (const id of pending.secrets) translator.refreshSecret(id);
-
-    const gatewayService = `${facts.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
-    if (config || pending.endpoints.has(gatewayService)) this.#findGateways(gatewayService);
-    for (const id of new Set([...changes.touched, ...pending.kingresses])) this.#statuses.review(id);
-    const urgent = config || changes.tls.size + pending.endpoints.size + pending.secrets.size > 0;
-    if (urgent || changes.sections.some(({ rules }) => rules.length > 0)) this.xds.push();
-    else if (changes.sections.length > 0) setTimeout(() => this.xds.push(), REMOVAL_DELAY_MS).unref();
-    if (this.#readiness.pending > 0) {
-      for (const service of pending.endpoints) for (const id of router.usersOf(service)) this.#readiness.hasten(id);
+  *#plan(): Generator<void> {
+    const { inputs } = this;
+    const { log, ports } = this.#options;
+    inputs.clock.advance(this.#now());
+    for (const filing of this.#filings.splice(0)) {
+      filing();
+      yield;
     }
-    this.#releaseSecrets(config ? facts.secrets.entries().map(([id]) => id) : changes.releasedSecrets);
-    if (config || pending.certificates || pending.secrets.size > 0) this.#announce();
-    this.emit('pass', changes, pending);
-  }
-
-  #findGateways(service: string): void {
-    const pods = this.inputs.endpoints.readyPods(service, this.config.preferIpv6);
-    const gateways = pods.map(({ address, pod }) => ({ address, pod: pod ?? address })).sort(byText(({ pod }) => pod));
-    if (JSON.stringify(gateways) === JSON.stringify(this.#gateways)) return;
-    this.#gateways = gateways;
-    this.#prober.retain(gateways);
-    this.#readiness.setGateways(gateways);
-  }
-
-  #releaseSecrets(candidates: readonly string[]): void {
-    const { router, facts } = this.inputs;
-    const kept = [...Object.values(operatorSecrets(facts)), ...Object.values(this.config.defaultSecrets)];
-    for (const id of candidates) if (!router.isRead('Secret', id) && !kept.includes(id)) facts.secrets.release(id);
-  }
-
-  /** Raises each notice once, when it appears. */
-  #announce(): void {
-    const present = this.#leading ? notices(this.inputs) : [];
-    for (const { subject, reason, message } of present) {
-      if (!this.#announced.has(message)) this.#options.api.event(subject, 'Warning', reason, message);
+    this.#rejectionRecord.update();
+    this.settings.update();
+    if (log.level !== 'silent' && log.level !== inputs.settings['log-level']) log.level = inputs.settings['log-level'];
+    if (this.#servingSecretsReader.stale) {
+      inputs.lastServingSecrets.replaceAll(this.#servingSecretsReader.run(() => recordedServingSecrets(inputs)));
     }
-    this.#announced = new Set(present.map(({ message }) => message));
+    this.kingresses.followSettings();
+    yield* this.secrets.update();
+    if (this.#configReader.stale) {
+      this.#config = this.#configReader.run(() =>
+        gatewayConfig(inputs, { ports, identity: this.#identity }, this.#config),
+      );
+      this.#configTopic.changed();
+    }
+    yield* this.table.update(this.#changes);
   }
 }

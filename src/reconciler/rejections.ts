@@ -1,64 +1,117 @@
-// Validation should leave nothing for a gateway to refuse. If one does, it keeps what it had, and this finds the cause.
+// Validation should leave nothing for a gateway to reject. If one does, it keeps what it had, and this finds the cause.
 import type { Logger } from 'pino';
-import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
+import { serverNameVersion } from '../certificates/choice.ts';
+import type { Resource, ResourceType } from '../envoy/resources.ts';
+import { routeOptions } from '../envoy/route.ts';
+import type { RejectionSubject } from '../inputs/inputs.ts';
+import { backendsOf } from '../model/rules.ts';
+import { WorkQueue } from '../status/work-queue.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
 import { isBackendCluster } from '../xds/retirement.ts';
 import { findCulprits } from './culprits.ts';
-import type { Inputs } from './inputs.ts';
+import { findRefusedServerNames } from './listener-culprits.ts';
+import type { View } from './view.ts';
 
 export interface RejectionsOptions {
-  readonly inputs: Inputs;
-  readonly resources: Resources;
   readonly log: Logger;
-  onChange(): void;
+  view(): Promise<View>;
+  /** Has the next pass take a rejection into account. */
+  record(subject: RejectionSubject, version: string, message: string): void;
+  /** Keeps routes and listeners from being sent, until the function that it returns is called. */
+  holdBack(): () => void;
 }
 
 export class Rejections {
   readonly #options: RejectionsOptions;
-  #searching = false;
-  readonly #waiting = new Set<GatewayStream>();
+  /** Searches run one at a time, so that each begins from the remedy for the one before. */
+  readonly #queue: WorkQueue;
+  readonly #searches = new Map<string, () => Promise<void>>();
 
   constructor(options: RejectionsOptions) {
     this.#options = options;
+    const work = async (key: string) => {
+      const search = this.#searches.get(key);
+      this.#searches.delete(key);
+      await search?.();
+    };
+    this.#queue = new WorkQueue({ purpose: 'trace what a gateway refused', concurrency: 1, log: options.log, work });
   }
 
-  acknowledged(gateway: GatewayStream): void {
-    this.#options.inputs.keeper.confirm(gateway.acceptedUpTo);
+  handle(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void {
+    const { name } = resource;
+    this.#options.log.warn({ pod: gateway.pod, type, name }, `a gateway refused a resource: ${message}`);
+    if (type === 'routes') this.#search(`${gateway.pod} routes`, () => this.#traceRoutes(gateway));
+    else if (type !== 'listeners') void this.#blame(type, resource, message);
+    else this.#search(`${gateway.pod} ${name}`, () => this.#traceListener(gateway, resource, message));
   }
 
-  handle(gateway: GatewayStream, type: ResourceType, { name, version }: Resource, message: string): void {
-    const { inputs, resources, log, onChange } = this.#options;
-    log.warn({ pod: gateway.pod, type, name }, `a gateway refused a resource: ${message}`);
-    if (type === 'routes') {
-      this.#waiting.add(gateway);
-      if (!this.#searching) void this.#search();
-      return;
+  stop(): void {
+    this.#queue.stop();
+  }
+
+  #search(key: string, search: () => Promise<void>): void {
+    this.#searches.set(key, search);
+    this.#queue.add(key);
+  }
+
+  async #traceRoutes(gateway: GatewayStream): Promise<void> {
+    const before = await this.#options.view();
+    const culprits = await findCulprits(gateway, before.table.entries(), routeOptions(before.config.settings));
+    const view = await this.#options.view();
+    for (const { id, message, isUnchanged } of culprits) if (isUnchanged()) this.#blameOwner(view, id, message);
+  }
+
+  async #traceListener(gateway: GatewayStream, listener: Resource, message: string): Promise<void> {
+    const before = await this.#options.view();
+    if (!isPresent(before, 'listeners', listener)) return;
+    const { culprits } = await findRefusedServerNames(gateway, before.translator, listener.name);
+    const view = await this.#options.view();
+    for (const culprit of culprits) {
+      this.#options.record(
+        `server-name ${culprit.name}`,
+        serverNameVersion(culprit.secret, view.inputs),
+        culprit.message,
+      );
     }
-    // Each gateway reports the same refusal, and only the first report is news.
-    if (resources.get(type, name)?.version !== version) return;
-    if (type === 'secrets') {
-      inputs.facts.secrets.reject(name, message);
-    } else if (type !== 'listeners' && isBackendCluster(name)) {
-      for (const [id, { plan }] of inputs.router.entries) {
-        const splits = plan.claims.flatMap(({ rules }) => rules.flatMap((rule) => rule.splits));
-        if (splits.some(({ backend }) => backend?.name === name)) inputs.router.reject(id, message);
+    if (culprits.length === 0 && isPresent(view, 'listeners', listener)) this.#blameSettings(view, message);
+  }
+
+  /** These resources name their cause. No route goes out before the remedy, because it might name a rejected cluster. */
+  async #blame(type: ResourceType, resource: Resource, message: string): Promise<void> {
+    const release = this.#options.holdBack();
+    try {
+      const view = await this.#options.view();
+      if (!isPresent(view, type, resource)) return;
+      const { name } = resource;
+      if (type === 'secrets') {
+        const version = view.secrets.versionOf(name);
+        if (version) this.#options.record(`secret ${name}`, version, message);
+      } else if (isBackendCluster(name)) {
+        for (const [id, { plan }] of view.table.entries()) {
+          const usesIt = plan.claims.some(({ rules }) => backendsOf(rules).some((backend) => backend.name === name));
+          if (usesIt) this.#blameOwner(view, id, message);
+        }
+      } else {
+        this.#blameSettings(view, message);
       }
-    } else {
-      inputs.keeper.reject(message);
-      inputs.applyConfiguration();
+      await this.#options.view();
+    } finally {
+      release();
     }
-    onChange();
   }
 
-  async #search(): Promise<void> {
-    const { inputs, onChange } = this.#options;
-    this.#searching = true;
-    for (const gateway of this.#waiting) {
-      this.#waiting.delete(gateway);
-      for (const { id, message } of await findCulprits(gateway, inputs.router.entries))
-        inputs.router.reject(id, message);
-      onChange();
-    }
-    this.#searching = false;
+  #blameOwner({ table }: View, id: string, message: string): void {
+    const entry = table.entry(id);
+    if (entry) this.#options.record(`owner ${id}`, entry.source.versionOf(entry.owner, table.rulesOf), message);
   }
+
+  #blameSettings({ settings }: View, message: string): void {
+    const version = settings.suspectVersion;
+    if (version !== undefined) this.#options.record('settings', version, message);
+  }
+}
+
+/** Each gateway reports the same rejection, and a report about a version that has been replaced is no news. */
+function isPresent({ translator }: View, type: ResourceType, { name, version }: Resource): boolean {
+  return translator.resources.get(type, name)?.version === version;
 }

@@ -1,67 +1,129 @@
-import objectHash from 'object-hash';
+import { isDeepStrictEqual } from 'node:util';
+import { MEMORY_MS } from '../inputs/clock.ts';
+import { Fields } from '../inputs/collection.ts';
+import type { ConfigMap, Inputs } from '../inputs/inputs.ts';
+import { Reader } from '../inputs/reader.ts';
+import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { parseNetwork } from '../settings/network.ts';
 import { DEFAULT_SETTINGS, parseSettings, type Settings } from '../settings/settings.ts';
 
-type Data = Readonly<Record<string, string>>;
+type Data = ConfigMap['data'];
 
-interface Good {
+interface ValidSettings {
+  /** The keys as they were written, less the example. */
   readonly data: Data;
   readonly settings: Settings;
 }
 
-/** Keeps the last good settings in force. */
+export interface SettingsState {
+  /** Why `config-portico` is not in force. */
+  readonly errors: readonly string[];
+  readonly warnings: readonly string[];
+  /** The text of the settings in force, to be saved. It is undefined where the defaults apply for want of any. */
+  readonly data: Data | undefined;
+}
+
+/** Decides which settings are in force: `config-portico` if it exists and is good, and otherwise the last good ones. */
 export class SettingsKeeper {
-  errors: readonly string[] = [];
-  warnings: readonly string[] = [];
-  /** What the cluster's saved copy holds. */
-  saved: Data | undefined;
-  #inForce: Good | undefined;
-  /** What to go back to, until a gateway has accepted the settings in force. */
-  #earlier: Good | undefined;
-  #changedAt = 0;
+  readonly #state = new Fields<SettingsState>({ errors: [], warnings: [], data: undefined });
+  readonly state = this.#state.live;
+  readonly #inputs: Inputs;
+  readonly #adjust: (settings: Settings) => Settings;
+  readonly #reader = new Reader();
+  #inForce: ValidSettings | undefined;
+  /** The settings before those in force, which return if a gateway rejects those. */
+  #earlier: ValidSettings | undefined;
+  /** The version of `config-portico` that no gateway has accepted yet, and when it came, as a `performance.now()`. */
+  #unproven: { version: string; since: number } | undefined;
+  /** Since when `config-portico` has been missing or bad, as a `Date.now()`. */
+  #unusableSince: number | undefined;
 
-  get settings(): Settings {
-    return this.#inForce?.settings ?? DEFAULT_SETTINGS;
+  constructor(inputs: Inputs, adjust: (settings: Settings) => Settings) {
+    this.#inputs = inputs;
+    this.#adjust = adjust;
   }
 
-  /** The text of the settings in force, to be saved. */
-  get data(): Data | undefined {
-    return this.#inForce?.data;
+  /** The version of `config-portico` that is to blame if a gateway rejects a listener now. */
+  get suspectVersion(): string | undefined {
+    const unproven = this.#unproven;
+    return unproven && performance.now() - unproven.since < MEMORY_MS ? unproven.version : undefined;
   }
 
-  put(data: Data): void {
-    const { settings, errors, warnings } = parseSettings(data);
-    this.errors = errors;
-    this.warnings = warnings;
-    if (!settings) return;
-    if (objectHash(settings) !== objectHash(this.settings)) {
-      this.#earlier = this.#inForce;
-      this.#changedAt = performance.now();
-    }
-    this.#inForce = {
-      settings,
-      data: Object.fromEntries(Object.entries(data).filter(([key]) => !key.startsWith('_'))),
-    };
-  }
-
-  /** Called once both ConfigMaps have been listed: the saved copy stands in for what this process never saw. */
-  restore(): void {
-    const settings = this.saved && parseSettings(this.saved).settings;
-    const saved = settings && this.saved && { settings, data: this.saved };
-    if (this.#inForce) this.#earlier = saved;
-    else if (this.errors.length > 0) this.#inForce = saved;
-    else this.put({});
-  }
-
-  /** A gateway has accepted what the settings made at this `performance.now()`, so a later refusal is not their fault. */
+  /** A gateway has accepted what was built at this `performance.now()`, so a later rejection has another cause. */
   confirm(acceptedUpTo: number): void {
-    if (acceptedUpTo > this.#changedAt) this.#earlier = undefined;
+    if (this.#unproven && acceptedUpTo > this.#unproven.since) this.#unproven = undefined;
   }
 
-  /** Goes back one step, unless a gateway has accepted the settings in force. */
-  reject(message: string): void {
-    if (!this.#earlier || objectHash(this.#earlier.settings) === objectHash(this.settings)) return;
-    this.errors = [`a gateway refused these settings: ${message}`];
-    this.#inForce = this.#earlier;
-    this.#earlier = undefined;
+  update(): void {
+    if (this.#reader.stale) this.#reader.run(() => this.#decide());
   }
+
+  #decide(): void {
+    const { configMaps, installation, settingsInForce, settingsHealth, networkInForce } = this.#inputs;
+    const written = configMaps.get(SETTINGS_NAME);
+    const savedData = configMaps.get(SAVED_SETTINGS_NAME)?.data;
+    const saved = savedData && validSettings(savedData);
+    const parsed = written && parseSettings(written.data);
+    const rejection = this.#inputs.rejection('settings');
+    const rejected = written && rejection && rejection.version === written.resourceVersion ? rejection : undefined;
+
+    let errors = parsed?.errors ?? [];
+    if (written && parsed?.settings && !rejected) {
+      this.#adopt({ settings: parsed.settings, data: withoutExample(written.data) }, written, saved);
+    } else {
+      this.#fallBack(saved, rejected && parsed?.settings);
+      if (rejected) errors = [`a gateway refused these settings: ${rejected.message}`];
+      if (!written && Object.keys(this.#inForce?.data ?? savedData ?? {}).length > 0) {
+        errors = [`${SETTINGS_NAME} does not exist; create it again, with the keys of ${SAVED_SETTINGS_NAME}`];
+      }
+    }
+
+    // The defaults have no authorization, so they must not stand in for settings that ask for it.
+    const asksForAuthorization = [written?.data, savedData].some((data) => data?.['extauthz-host']?.trim());
+    settingsHealth.set({ authorizationUnknown: !this.#inForce && asksForAuthorization });
+    settingsInForce.set(this.#adjust(this.#inForce?.settings ?? DEFAULT_SETTINGS));
+    const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
+    networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
+    this.#state.set({ errors, warnings: parsed?.warnings ?? [], data: this.#inForce?.data });
+  }
+
+  #adopt(next: ValidSettings, { resourceVersion = '' }: ConfigMap, saved: ValidSettings | undefined): void {
+    // For a process that has just started, the saved copy stands in for what it never saw.
+    const before = this.#inForce ?? saved;
+    if (before && !isDeepStrictEqual(before.settings, next.settings)) {
+      this.#earlier = before;
+      this.#unproven = { version: resourceVersion, since: performance.now() };
+    } else if (this.#unproven) {
+      this.#unproven.version = resourceVersion;
+    }
+    this.#inForce = next;
+    this.#unusableSince = undefined;
+  }
+
+  /**
+   * What this process remembers may be newer than the saved copy, and the leader is about to save it. After a minute the
+   * saved copy counts, so that all replicas agree, unless that would turn authorization off.
+   */
+  #fallBack(saved: ValidSettings | undefined, rejected: Settings | undefined): void {
+    const { clock } = this.#inputs;
+    const unlessRejected = (candidate: ValidSettings | undefined) =>
+      candidate && isDeepStrictEqual(candidate.settings, rejected) ? undefined : candidate;
+    const remembered = unlessRejected(this.#inForce) ?? unlessRejected(this.#earlier);
+    const recorded = unlessRejected(saved);
+    this.#unusableSince ??= clock.now;
+    this.#unproven = undefined;
+    const wouldOpen = remembered?.settings['extauthz-host'] && !recorded?.settings['extauthz-host'];
+    const memoryCounts = wouldOpen || !clock.hasPassed(this.#unusableSince + MEMORY_MS);
+    // Rejected settings that were saved before anybody heard of it are still closer to the mark than the defaults.
+    this.#inForce = (memoryCounts ? remembered : undefined) ?? recorded ?? remembered ?? saved;
+  }
+}
+
+function validSettings(data: Data): ValidSettings | undefined {
+  const { settings } = parseSettings(data);
+  return settings && { settings, data };
+}
+
+function withoutExample(data: Data): Data {
+  return Object.fromEntries(Object.entries(data).filter(([key]) => !key.startsWith('_')));
 }

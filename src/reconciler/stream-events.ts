@@ -1,17 +1,16 @@
-import type { StreamEvents } from '../xds/gateway-stream.ts';
+import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
 import type { Metrics } from './metrics.ts';
 import type { Rejections } from './rejections.ts';
 
 export interface StreamListeners {
   readonly metrics: Metrics;
   readonly rejections: Rejections;
-  /** Brings the resources up to date with the inputs. */
-  catchUp(): void;
-  onConfigured(roundBegan: number): void;
+  /** Called when a gateway has been through a round, which holds every change until `roundBegan`. */
+  onConfigured(gateway: GatewayStream, roundBegan: number): void;
 }
 
 /** What follows from a push, an ACK and a NACK. */
-export function streamEvents({ metrics, rejections, catchUp, onConfigured }: StreamListeners): StreamEvents {
+export function streamEvents({ metrics, rejections, onConfigured }: StreamListeners): StreamEvents {
   return {
     pushed(type, { resources }) {
       const size = resources.reduce((sum, { bytes }) => sum + bytes.length, 0);
@@ -19,15 +18,12 @@ export function streamEvents({ metrics, rejections, catchUp, onConfigured }: Str
       metrics.pushedBytes.inc({ type }, size);
     },
     acknowledged(gateway, { since, began }) {
-      rejections.acknowledged(gateway);
       metrics.ackSeconds.observe((performance.now() - since) / 1000);
-      onConfigured(began);
+      onConfigured(gateway, began);
     },
     rejected(gateway, type, resource, message) {
       metrics.nacks.inc({ type });
-      catchUp();
       rejections.handle(gateway, type, resource, message);
-      catchUp();
     },
   };
 }

@@ -22,7 +22,7 @@ interface RoundTimes {
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
   acknowledged(gateway: GatewayStream, round: RoundTimes): void;
-  /** The stream is between steps, so a remedy may change resources at once. */
+  /** The stream is between steps, so whoever holds the resources now keeps the next round from beginning. */
   rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
 }
 
@@ -182,6 +182,7 @@ export class GatewayStream {
 
   /** Takes the next step of a round, with nothing in flight. False if there is none. */
   #step(): boolean {
+    if (this.#options.resources.held) return false;
     const round = this.#round;
     if (!round) return this.#beginRound();
     if (round.routing.length > 0) {

@@ -96,7 +96,10 @@ test.serial('at 10,000 routes the page draws only a few, and finds any', async (
     service(`team-${index}/app`, { address: '10.0.0.1', port: 80 }),
   );
   const manifests = [settings({ 'shared-hosts': 'apps.example.com' }), ...apps, ...services.flat()];
-  const { reconciler } = renderOffline({ manifests: manifests.map((manifest) => ({ manifest })), errors: [] }).table;
+  const { view: reconciler } = renderOffline({
+    manifests: manifests.map((manifest) => ({ manifest })),
+    errors: [],
+  }).inspection;
   const log = pino({ level: 'silent' });
   const { port } = await serve(t, debugServer({ reconciler, replica: 'large', log, isReady: () => true }));
 

@@ -44,6 +44,8 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
   const xdsSocket = (await intercept?.(socket)) ?? socket;
   let envoy: EnvoyProcess | undefined;
   let cutOff = false;
+  let skippedMs = 0;
+  const now = () => Date.now() + skippedMs;
   let crash: Error | undefined;
 
   const gateway = {
@@ -88,7 +90,7 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
         gateway.reconciler.flush();
         const [stream] = gateway.reconciler.xds.gateways;
         const states = stream?.syncStates() ?? {};
-        const reading = gateway.reconciler.inputs.facts.secrets.entries().some(([, { pending }]) => pending);
+        const reading = gateway.reconciler.secrets.loading;
         return (
           states.routes && !reading && !stream.busy && Object.values(states).every(({ state }) => state !== 'pending')
         );
@@ -103,22 +105,31 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
     },
 
     object: (id) => api.get(`Ingress.networking.internal.knative.dev ${id}`),
-    /** The Ready condition of the present generation, if there is one. */
-    condition(id) {
+    /** A condition of the present generation, if there is one. */
+    condition(id, wanted = 'Ready') {
       const { metadata, status } = gateway.object(id);
       return status?.observedGeneration === metadata.generation
-        ? status.conditions.find(({ type }) => type === 'Ready')
+        ? status.conditions.find(({ type }) => type === wanted)
         : undefined;
     },
-    /** Waits for Ready to have this status, and a message that matches. */
-    until: (id, status, message = /(?:)/) =>
-      eventually(`${id} to be Ready=${status}`, () => {
-        const condition = gateway.condition(id);
+    /** Waits for a condition to have this status, and a message that matches. */
+    until: (id, status, message = /(?:)/, type = 'Ready') =>
+      eventually(`${id} to be ${type}=${status}`, () => {
+        const condition = gateway.condition(id, type);
         if (condition?.status === status && message.test(condition.message ?? '')) return condition;
         throw new Error(JSON.stringify(condition));
       }),
     ready: (...ids) => Promise.all(ids.map((id) => gateway.until(id, 'True'))),
 
+    event: (reason) => eventually(`the Event ${reason}`, () => gateway.events.find((each) => each.reason === reason)),
+    /** One of the controller's own ConfigMaps or Secrets. */
+    stored: (kind, name) => api.get(`${kind} knative-serving/${name}`),
+
+    /** Moves the controller's clock on. */
+    skip(durationMs) {
+      skippedMs += durationMs;
+      return gateway.settled();
+    },
     /** Envoy gets no more configuration until the controller restarts. */
     cutOffXds() {
       cutOff = true;
@@ -126,14 +137,24 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
     },
     /** A new reconciler, which remembers nothing but what the objects say. */
     restartController() {
+      api.detach(gateway.reconciler);
       gateway.reconciler?.stop();
       cutOff = false;
       const log = pino({}, { write: (line) => gateway.logs.push(line) });
-      gateway.reconciler = localReconciler({ api, ports, log, adjust: (each) => each }, lingerMs);
+      gateway.reconciler = localReconciler({ api, ports, log, adjust: (each) => each }, { lingerMs, now });
       gateway.reconciler.setIdentity(identity);
       api.attach(gateway.reconciler);
-      gateway.reconciler.setLeading(true);
+      gateway.reconciler.followElection({ leading: true });
       return envoy && gateway.settled();
+    },
+    /** Makes the reconciler a follower, beside a new leader to which no gateway is connected. */
+    leadFromElsewhere() {
+      gateway.reconciler.followElection({ leading: false });
+      const leader = localReconciler({ api, ports, log: pino({ level: 'silent' }), adjust: (each) => each }, { now });
+      leader.setIdentity(identity);
+      api.attach(leader);
+      leader.followElection({ leading: true });
+      t.teardown(() => leader.stop());
     },
     async restartEnvoy() {
       await envoy?.stop();

@@ -100,6 +100,18 @@ export function domainMapping(id, target, options = {}) {
   ];
 }
 
+/** The KIngress of a DomainMapping under Serving's feature domainmapping-direct-route-traffic, which names revisions. */
+export function directDomainMapping(id, revision, { labels } = {}) {
+  const [namespace, host] = id.split('/');
+  const direct = path(revision);
+  direct.splits[0].appendHeaders = {
+    'K-Original-Host': host,
+    'Knative-Serving-Namespace': namespace,
+    'Knative-Serving-Revision': revision,
+  };
+  return kingress(id, rule(host, direct), { labels: { 'serving.knative.dev/domainMappingUID': 'uid', ...labels } });
+}
+
 export function externalName(id, name, { labels = {}, ports = [{ name: 'http', port: 80 }] } = {}) {
   return {
     apiVersion: 'v1',

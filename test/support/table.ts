@@ -1,29 +1,32 @@
 // The reconciler as it runs in a cluster, without a gateway: nothing is ever sent to a backend that it names.
-import { MemoryApi } from '../../src/dev/memory-api.ts';
+import { MemoryApi, objectKey } from '../../src/dev/memory-api.ts';
 import { offlineReconciler } from '../../src/dev/offline.ts';
-import { verdictOn } from '../../src/routing/verdict.ts';
+import { lookup } from '../../src/table/lookup.ts';
+import { verdictOn } from '../../src/table/verdict.ts';
 
 export function routingTable(...objects) {
   const api = new MemoryApi();
   const reconciler = offlineReconciler(api);
   api.attach(reconciler);
-  const { router, facts } = reconciler.inputs;
   const table = {
+    api,
+    reconciler,
     resources: reconciler.translator.resources,
     apply(...manifests) {
       for (const manifest of manifests.flat(2)) api.apply(manifest);
       reconciler.flush();
       return table;
     },
-    verdict: (id) => verdictOn(id, router, facts),
+    remove(...manifests) {
+      for (const manifest of manifests.flat(2)) api.delete(objectKey(manifest));
+      return table.apply();
+    },
+    verdict: (id) => verdictOn(id, reconciler.table, reconciler.inputs),
     reasons: (id) => [...new Set(table.verdict(id).problems.map(({ reason }) => reason))],
-    /** The KIngress whose rule comes first for a request without headers. */
-    owner: (host, path = '/', listener = 'external') =>
-      router.hosts
-        .get(host)
-        ?.sectionFor(path)
-        .rules.filter(({ visibility }) => listener === 'local' || visibility === 'ExternalIP')
-        .find((rule) => rule.headers.length === 0 && path.startsWith(rule.path))?.owner,
+    /** The rule that gets a request, by the matcher that table-agrees-with-envoy.test.ts holds against Envoy. */
+    rule: (host, target = '/', listener = 'external', headers = {}) =>
+      lookup(reconciler.table, { listener, scheme: 'http', host, target, headers }).rule,
+    owner: (...request) => table.rule(...request)?.owner,
   };
   return table.apply(...objects);
 }

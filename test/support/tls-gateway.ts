@@ -48,7 +48,6 @@ export async function startTlsGateway(t, { objects = [], ...options } = {}) {
       ),
     untilPresented: (host, label) =>
       eventually(`${host} to present ${label}`, async () => (await tls.presented(host)) === label),
-    event: (reason) => eventually(`the Event ${reason}`, () => gateway.events.find((each) => each.reason === reason)),
     listenerVersion: () => gateway.reconciler.translator.resources.get('listeners', 'external-https').version,
   };
   return Object.assign(gateway, tls);

@@ -1,0 +1,118 @@
+// Chooses the certificate of one host.
+import type { Inputs } from '../inputs/inputs.ts';
+import type { Loss } from '../model/claim.ts';
+import type { Visibility } from '../model/rule.ts';
+import type { Certificate } from '../objects/certificate.ts';
+import { gatewayRejected } from '../objects/problem.ts';
+import { covers } from '../pki/key-pair.ts';
+import type { SharedHost } from '../settings/shared-hosts.ts';
+import {
+  certificatesFor,
+  certificatesNamed,
+  coveringDefault,
+  isValidFor,
+  needsCertificate,
+  sharedHostSecret,
+  wildcardOver,
+} from './candidates.ts';
+import { type HostToServe, rankEntries, type Served } from './tls-entries.ts';
+
+/** Where a listener has no certificate here, its default certificate serves. */
+export interface HostTls {
+  readonly ExternalIP: Served | undefined;
+  readonly ClusterLocal: Served | undefined;
+  readonly losses: readonly Loss[];
+  /** Why the host's routes cannot be called served yet. */
+  readonly waiting: string | undefined;
+}
+
+/** The version under which the rejection of a server name is recorded. A new certificate is worth another try. */
+export function serverNameVersion(secret: string, inputs: Inputs): string {
+  return `${secret} ${inputs.secret(secret).pair?.fingerprint256}`;
+}
+
+export function chooseTls(host: HostToServe, inputs: Inputs): HostTls | undefined {
+  const shared = inputs.sharedHost(host.name);
+  const losses: Loss[] = [];
+  let waiting: string | undefined;
+
+  const isLoadable = (served: Served): boolean => {
+    const rejection = inputs.rejection(`server-name ${served.wildcard ?? host.name}`);
+    if (!rejection || rejection.version !== serverNameVersion(served.secret, inputs)) return true;
+    const what = `Secret "${served.secret}" for ${host.name}`;
+    if (!served.owner) waiting = `a gateway refused ${what}: ${rejection.message}`;
+    else losses.push({ owner: served.owner, problem: gatewayRejected('spec.tls', what, rejection.message) });
+    return false;
+  };
+  const choose = (visibility: Visibility, all: readonly Served[]): Served | undefined => {
+    const candidates = all.filter(isLoadable);
+    // Every candidate is read, so that all the Secrets that may be needed are fetched at once.
+    const states = candidates.map(({ secret }) => inputs.secret(secret));
+    const first = states.findIndex(({ pair, pending }) => pair || pending);
+    if (!states[first]?.pending) return candidates[first];
+    waiting = `Secret "${candidates[first]?.secret}" is being read`;
+    const present = host.previous?.[visibility];
+    return present && inputs.secret(present.secret).pair ? present : undefined;
+  };
+
+  // The entries are ranked even where the operator's certificate may win, because a controller that starts must learn
+  // of every Secret before it lists them.
+  const entryLosses: Loss[] = [];
+  const entries = shared?.tls ? [] : rankEntries(host, 'ExternalIP', inputs, entryLosses);
+  const candidates = shared
+    ? [...operatorsOwn(shared, host, inputs), ...entries]
+    : [...entries, ...issued(host, inputs)];
+  const ExternalIP = choose('ExternalIP', candidates);
+  const entriesMatter = !shared || !ExternalIP || ExternalIP.source === 'tls entry';
+  if (entriesMatter) losses.push(...entryLosses);
+  const ClusterLocal = choose('ClusterLocal', rankEntries(host, 'ClusterLocal', inputs, losses));
+  if (!ExternalIP) waiting ??= awaitedCertificate(host, shared, inputs);
+  if (!ExternalIP && !ClusterLocal && !waiting && losses.length === 0) return undefined;
+  return { ExternalIP, ClusterLocal, losses, waiting };
+}
+
+/** On a shared host, each of these comes before any tenant's `tls` entry. */
+function operatorsOwn(shared: SharedHost, host: HostToServe, inputs: Inputs): Served[] {
+  const served = (...secrets: (string | undefined)[]) =>
+    secrets.flatMap((secret): Served[] => (secret ? [{ secret, source: 'shared host' }] : []));
+  if (!shared.tls) return [...issued(host, inputs), ...served(coveringDefault(shared.host, inputs))];
+  // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
+  const earlier = inputs.lastServingSecrets.get(shared.host) ?? host.previous?.ExternalIP?.secret;
+  return [...served(sharedHostSecret(shared, inputs)), ...issued(host, inputs), ...served(earlier)];
+}
+
+/** The Secrets of Certificates. Wildcards come first, and certificates that have expired come last. */
+function issued(host: HostToServe, inputs: Inputs): Served[] {
+  const current: Served[] = [];
+  const expired: Served[] = [];
+  const wildcard = wildcardOver(host.name);
+  for (const { secret, namespace, dnsNames } of certificatesFor(host, inputs)) {
+    const { pair } = inputs.secret(secret);
+    if (pair && !covers(pair.dnsNames, host.name)) continue;
+    const isOperators = namespace === inputs.installation.systemNamespace && dnsNames.includes(wildcard);
+    const group = pair && !isValidFor(pair, host.name, inputs) ? expired : current;
+    group.push({ secret, source: 'certificate', ...(isOperators && { wildcard }) });
+  }
+  return [...current, ...expired];
+}
+
+/** A host without a certificate does not count as served if the operator gave it one, or if plain HTTP only redirects. */
+function awaitedCertificate(host: HostToServe, shared: SharedHost | undefined, inputs: Inputs): string | undefined {
+  const { name, won } = host;
+  if (shared?.tls) {
+    const secret = sharedHostSecret(shared, inputs) ?? '';
+    const asked = certificatesNamed(name, inputs).filter((each) => each.secret === secret && each.state !== 'ready');
+    const why = asked.length > 0 ? describeProgress(asked) : `Secret "${secret}" ${inputs.secret(secret).problem}`;
+    return `shared host ${name} has no certificate yet: ${why}`;
+  }
+  const redirects = won.some(({ redirectToHttps }) => redirectToHttps);
+  if (!redirects || !needsCertificate(host, inputs) || coveringDefault(name, inputs)) return undefined;
+  return `${name} redirects to HTTPS, and has no certificate yet: ${describeProgress(certificatesFor(host, inputs))}`;
+}
+
+function describeProgress(certificates: readonly Certificate[]): string {
+  if (certificates.length === 0) return 'a Certificate is being asked for';
+  return certificates
+    .map(({ id, message }) => `Certificate "${id}" is not issued${message && `: ${message}`}`)
+    .join('; ');
+}

@@ -1,0 +1,58 @@
+// Decides which certificates to ask for. Each one spends some of the issuer's quota.
+import type { Inputs } from '../inputs/inputs.ts';
+import type { Certificate } from '../objects/certificate.ts';
+import {
+  type ArbitratedHost,
+  certificatesFor,
+  certificatesNamed,
+  coveringDefault,
+  isValidFor,
+  needsCertificate,
+  wildcardOver,
+} from './candidates.ts';
+import { wildcards } from './wildcards.ts';
+
+export function hasFailed({ state, overdueAt }: Certificate, { clock }: Inputs): boolean {
+  return state === 'failed' || (state === 'pending' && clock.hasPassed(overdueAt));
+}
+
+/** The DNS names that need a Certificate of ours, one each. */
+export function wantedCertificates(hosts: () => Iterable<ArbitratedHost>, inputs: Inputs): Set<string> {
+  const { settings, installation } = inputs;
+  const wanted = new Set(settings['shared-hosts'].filter(({ tls }) => tls && 'issue' in tls).map(({ host }) => host));
+  if (settings['wildcard-certificates'] === 'off') return wanted;
+
+  const needy = [...hosts()].filter((host) => needsCertificate(host, inputs) && !coveringDefault(host.name, inputs));
+  const sharedWithoutTls = settings['shared-hosts'].filter(({ tls }) => !tls).map(({ host }) => host);
+  const useful = new Set([...needy.map(({ name }) => name), ...sharedWithoutTls].map(wildcardOver));
+  for (const { dnsName, namespace } of wildcards(inputs)) {
+    const existing = certificatesNamed(dnsName, inputs);
+    const isAnothers = (each: Certificate) =>
+      !each.managed && [namespace, installation.systemNamespace].includes(each.namespace);
+    if (existing.some(isAnothers)) continue;
+    // A wildcard that exists is kept without a host, or a namespace whose last Service comes and goes would have it
+    // issued again each time. The one wildcard of a whole cluster is asked for ahead of its first host.
+    const clusterWide = namespace === installation.systemNamespace && settings['per-service-hosts'] === 'keep';
+    if (useful.has(dnsName) || clusterWide || existing.some(({ managed }) => managed)) wanted.add(dnsName);
+  }
+  for (const host of needy) if (needsItsOwn(host, wanted, inputs)) wanted.add(host.name);
+  return wanted;
+}
+
+function needsItsOwn(host: ArbitratedHost, wanted: ReadonlySet<string>, inputs: Inputs): boolean {
+  const wildcard = wildcardOver(host.name);
+  const usable = certificatesFor(host, inputs);
+  const own = usable.filter(({ dnsNames }) => !dnsNames.includes(wildcard));
+  if (own.some(({ managed }) => !managed)) return false;
+  // A Namespace that has not been seen yet may turn out to be selected for a wildcard.
+  const unseen = host.claims.map(({ owner }) => owner.namespace).filter((name) => !inputs.namespaces.get(name));
+  if (own.length === 0 && unseen.some((name) => wildcard.includes(name))) return false;
+
+  const covering = usable.filter((each) => !own.includes(each) && (!each.managed || wanted.has(wildcard)));
+  // A wildcard whose renewal failed still serves. Asking for every host at once would use up the issuer's quota.
+  if (covering.some(({ secret }) => isValidFor(inputs.secret(secret).pair, host.name, inputs))) return false;
+  const mayServe = (each: Certificate) => !hasFailed(each, inputs) || inputs.secret(each.secret).pending;
+  const coming = covering.length === 0 ? wanted.has(wildcard) : covering.some(mayServe);
+  // A Certificate that the host already has is kept until the wildcard serves.
+  return !coming || own.length > 0;
+}

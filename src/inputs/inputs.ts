@@ -1,0 +1,109 @@
+import type { Certificate } from '../objects/certificate.ts';
+import type { Labels } from '../objects/manifest.ts';
+import type { Installation } from '../objects/names.ts';
+import type { Service } from '../objects/service.ts';
+import type { KeyPair } from '../pki/key-pair.ts';
+import { type Network, parseNetwork } from '../settings/network.ts';
+import { DEFAULT_SETTINGS, type Settings } from '../settings/settings.ts';
+import type { SharedHost } from '../settings/shared-hosts.ts';
+import { Clock } from './clock.ts';
+import { Collection, Fields, Index } from './collection.ts';
+import { Endpoints } from './endpoints.ts';
+
+export interface SecretState {
+  /** The newest certificate that can be served. It outlives a broken renewal. */
+  readonly pair?: KeyPair;
+  /** The certificates in `ca.crt`. */
+  readonly authorities?: readonly string[];
+  /** Why the present content cannot be served. */
+  readonly problem?: string;
+  /** The content is still being fetched. */
+  readonly pending?: true;
+}
+
+export interface ConfigMap {
+  readonly data: Readonly<Record<string, string>>;
+  readonly annotations: Labels;
+  readonly resourceVersion: string | undefined;
+}
+
+/** A gateway has refused to load one version of something. */
+export interface Rejection {
+  readonly version: string;
+  /** What the gateway said. */
+  readonly message: string;
+  /** How often that version was refused, counting what was put in its place. */
+  readonly count: number;
+  /** When it was last refused, as a `Date.now()`. */
+  readonly at: number;
+}
+
+/** What can be rejected. A subject is one of these words, and then the id or name of the thing. */
+export type RejectionSubject = 'settings' | `owner ${string}` | `secret ${string}` | `server-name ${string}`;
+
+const PENDING: SecretState = { pending: true };
+
+/** All that the table is computed from. Reading does no I/O, and each read records itself. */
+export class Inputs {
+  readonly installation: Installation;
+  /** Only `dev` allows backends on loopback. */
+  readonly loopbackBackends: boolean;
+  readonly clock = new Clock();
+
+  readonly settingsInForce = new Fields(DEFAULT_SETTINGS);
+  readonly settings: Settings = this.settingsInForce.live;
+  readonly networkInForce = new Fields(parseNetwork(undefined, undefined));
+  readonly network: Network = this.networkInForce.live;
+  /** `authorizationUnknown` is set while the only settings that there are ask for authorization, and are invalid. */
+  readonly settingsHealth = new Fields({ authorizationUnknown: false });
+
+  readonly services = new Collection<Service>();
+  readonly endpoints = new Endpoints();
+  /** The labels of each Namespace. */
+  readonly namespaces = new Collection<Labels>();
+  /** The ConfigMaps that we read in the controller's namespace, by name. */
+  readonly configMaps = new Collection<ConfigMap>();
+  /** The CAs in each of Knative's trust bundles. */
+  readonly trustBundles = new Collection<readonly string[]>();
+  /** Reading a Secret is what causes it to be loaded, after the pass. Use `secret` for that. */
+  readonly secrets = new Collection<SecretState>();
+  /** The Certificates that can serve other hosts than one Route's own: wildcards, and the operator's. */
+  readonly certificates = new Collection<Certificate>();
+  readonly certificatesByName = new Index(this.certificates, ({ namespace, dnsNames }) =>
+    dnsNames.filter((name) => namespace === this.installation.systemNamespace || name.startsWith('*.')),
+  );
+
+  // The rest is what controllers have recorded in the cluster.
+  /** The digests of the keys that each owner holds, as its status lists them. */
+  readonly heldKeys = new Collection<string>();
+  /** The Secret that last served each shared host and each default certificate. */
+  readonly lastServingSecrets = new Collection<string>();
+  readonly rejections = new Collection<Rejection>();
+
+  constructor(installation: Installation, loopbackBackends: boolean) {
+    this.installation = installation;
+    this.loopbackBackends = loopbackBackends;
+  }
+
+  get hasServing(): boolean {
+    return this.configMaps.get('config-domain') !== undefined;
+  }
+
+  secret(id: string): SecretState {
+    return this.secrets.get(id) ?? PENDING;
+  }
+
+  rejection(subject: RejectionSubject): Rejection | undefined {
+    return this.rejections.get(subject);
+  }
+
+  sharedHost(host: string): SharedHost | undefined {
+    return this.settings['shared-hosts'].find((shared) => shared.host === host);
+  }
+
+  /** The CAs with which Knative's own components are checked. */
+  knativeAuthorities(): string[] {
+    const { authorities = [] } = this.secret(`${this.installation.systemNamespace}/routing-serving-certs`);
+    return [...authorities, ...[...this.trustBundles.all().values()].flat()];
+  }
+}

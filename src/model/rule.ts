@@ -1,0 +1,118 @@
+// The vocabulary of the routing table. Everything here is plain data, and prints as JSON.
+import type { Labels } from '../objects/manifest.ts';
+
+/** Lower-case names with their values, sorted by name. */
+export type Headers = readonly (readonly [name: string, value: string])[];
+
+/** `ClusterLocal` rules are served to pods only, and `ExternalIP` rules to everybody. */
+export type Visibility = 'ExternalIP' | 'ClusterLocal';
+
+export interface Match {
+  readonly visibility: Visibility;
+  /** A prefix is literal, so `/api` also matches `/apis`. */
+  readonly pathType: 'prefix' | 'exact';
+  readonly path: string;
+  /** A request must have all of these, with exactly these values. */
+  readonly headers: Headers;
+}
+
+export interface Backend {
+  /** The name determines every other field, so that one name never means two things to a gateway. */
+  readonly name: string;
+  readonly namespace: string;
+  readonly target:
+    | { readonly service: string; readonly portName: string }
+    | { readonly hostname: string; readonly port: number };
+  readonly http2: boolean;
+  readonly tls: boolean;
+}
+
+export interface Split {
+  /** The backend is undefined while it is missing. That share of the requests gets 503. */
+  readonly backend: Backend | undefined;
+  readonly weight: number;
+  readonly appendHeaders: Headers;
+}
+
+export interface Forward {
+  readonly type: 'forward';
+  readonly splits: readonly Split[];
+  readonly rewriteHost: string | undefined;
+}
+
+/** Answers 308, with the same host and query. */
+export interface Redirect {
+  readonly type: 'redirect';
+  readonly path: string;
+}
+
+/** Answers 503. A rule that cannot be served has this action, so that it keeps its key. */
+export interface Unavailable {
+  readonly type: 'unavailable';
+}
+
+export type Action = Forward | Redirect | Unavailable;
+
+/** Hands shares of the requests to the rules of another host. It is resolved before a rule enters the table. */
+export interface Delegate {
+  readonly type: 'delegate';
+  /** The shares that are handed over, as percentages. */
+  readonly shares: readonly Omit<Split, 'backend'>[];
+  /** The shares that go straight to a backend. */
+  readonly splits: readonly Split[];
+  readonly rewriteHost: string | undefined;
+}
+
+/** The Service that a rule serves. Whatever must hold on every way into a Service belongs here. */
+export interface ServedService {
+  readonly namespace: string;
+  readonly name: string;
+  readonly skipAuthorization: boolean;
+  /** What a gRPC authorization server is told of the Service. It is undefined without such a server. */
+  readonly labels: Labels | undefined;
+}
+
+export interface MountOptions {
+  /** The prefix has no final slash. */
+  readonly prefix: string;
+  readonly strip: boolean;
+  readonly rewriteResponses: boolean;
+}
+
+/** The fields of a rule that say where it stands, and which therefore stay its own when it delegates. */
+export interface Placement {
+  /** The id of the owner. */
+  readonly owner: string;
+  /** The YAML path of the rule in its owner. */
+  readonly field: string;
+  readonly match: Match;
+  readonly redirectToHttps: boolean;
+  readonly mount: MountOptions | undefined;
+  /** The value that the gateway gives to Knative's probes. */
+  readonly probeHash: string;
+}
+
+export interface DraftRule<A = Action> extends Placement {
+  readonly service: ServedService;
+  readonly action: A;
+  /** Whether the rule delegates, or stands in for one that does. No rule may delegate to such a rule. */
+  readonly delegated: boolean;
+}
+
+export interface Rule extends DraftRule {
+  /** A hash of all the other fields. It may differ between releases, so it is never stored or sent. */
+  readonly fingerprint: string;
+}
+
+/** The rules that can match below one mount, or on the rest of a host, in the order in which they are tried. */
+export interface Section {
+  readonly host: string;
+  readonly shared: boolean;
+  readonly mount: string | undefined;
+  readonly rules: readonly Rule[];
+  /**
+   * A mount's section normally also holds the rules for paths that merely begin like it, such as `/shop/cart2` for
+   * `/shop/cart`. A section that ends at a segment leaves those requests to the rest of the host.
+   */
+  readonly endsAtSegment?: boolean;
+}

@@ -1,0 +1,52 @@
+// Small operations on rules, which the sources, the table and the gateway's configuration all use.
+import { hash } from 'node:crypto';
+import { BY_KEY } from '../objects/order.ts';
+import type { Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts';
+
+/** The host of a rule that names none. */
+export const ANY_HOST = '*';
+export const CHALLENGE_PREFIX = '/.well-known/acme-challenge/';
+
+export function finishRule(draft: DraftRule): Rule {
+  const content = JSON.stringify({ ...draft, fingerprint: undefined });
+  return { ...draft, fingerprint: hash('sha1', content, 'base64url') };
+}
+
+export function sameRules(a: readonly Rule[], b: readonly Rule[]): boolean {
+  return a.length === b.length && a.every((rule, index) => rule.fingerprint === b[index]?.fingerprint);
+}
+
+export function isChallenge({ path }: Pick<Match, 'path'>): boolean {
+  return path.startsWith(CHALLENGE_PREFIX);
+}
+
+export function isPublic({ match }: Pick<Rule, 'match'>): boolean {
+  return match.visibility === 'ExternalIP';
+}
+
+export function splitsOf({ action }: Pick<Rule, 'action'>): readonly Split[] {
+  return action.type === 'forward' ? action.splits : [];
+}
+
+export function backendsOf(rules: readonly Pick<Rule, 'action'>[]): Backend[] {
+  return rules.flatMap((rule) => splitsOf(rule).flatMap(({ backend }) => backend ?? []));
+}
+
+/** Later lists override earlier ones. */
+export function mergeHeaders(...lists: Headers[]): Headers {
+  return [...new Map(lists.flat())].sort(BY_KEY);
+}
+
+/** Narrows `match` to the requests that `other` takes too. It returns undefined if there are none. */
+export function intersect(match: Match, other: Pick<Match, 'path' | 'headers'>): Match | undefined {
+  if (!overlap(match.path, other.path)) return undefined;
+  const required = new Map(other.headers);
+  if (match.headers.some(([name, value]) => required.has(name) && required.get(name) !== value)) return undefined;
+  const path = match.path.length > other.path.length ? match.path : other.path;
+  return { ...match, path, headers: mergeHeaders(match.headers, other.headers) };
+}
+
+/** Whether some request path begins with both prefixes. */
+export function overlap(a: string, b: string): boolean {
+  return a.startsWith(b) || b.startsWith(a);
+}

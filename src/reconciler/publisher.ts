@@ -1,0 +1,59 @@
+import type { GatewayConfig, Translator } from '../envoy/translator.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import type { Changes } from '../table/table.ts';
+import type { XdsServer } from '../xds/server.ts';
+
+/** A table is rebuilt whole, so a removal waits a moment to share its rebuild with a creation that follows it. */
+const REMOVAL_DELAY_MS = 100;
+
+/** Turns what has changed into Envoy's resources, and decides when the gateways get them. */
+export class Publisher {
+  readonly #translator: Translator;
+  readonly #xds: XdsServer;
+  readonly #changedServices = new Set<string>();
+  readonly #changedSecrets = new Set<string>();
+  #config: GatewayConfig | undefined;
+
+  constructor(inputs: Inputs, translator: Translator, xds: XdsServer) {
+    this.#translator = translator;
+    this.#xds = xds;
+    inputs.secrets.onChange((id) => this.#changedSecrets.add(id));
+    inputs.endpoints.slices.onChange((_, ...slices) => {
+      for (const slice of slices) if (slice) this.#changedServices.add(slice.service);
+    });
+  }
+
+  /** Endpoints go out even in the middle of a pass. */
+  pushEndpoints(): void {
+    if (this.#changedServices.size === 0) return;
+    for (const service of this.#changedServices) this.#translator.refreshEndpoints(service);
+    this.#changedServices.clear();
+    this.#xds.push();
+  }
+
+  /** It yields between steps. No gateway is sent a route or listener before all of them are consistent again. */
+  *publish(changes: Changes, config: GatewayConfig): Generator<void> {
+    const reconfigured = config !== this.#config;
+    this.#config = config;
+    const release = this.#translator.resources.hold();
+    yield* this.#translator.apply(changes, reconfigured ? config : undefined);
+    release();
+
+    const secrets = [...this.#changedSecrets];
+    this.#changedSecrets.clear();
+    for (const id of secrets) this.#translator.refreshSecret(id);
+    const { sections, tls } = changes;
+    const urgent = reconfigured || tls.size > 0 || secrets.length > 0 || sections.some(({ rules }) => rules.length > 0);
+    if (urgent) this.#xds.push();
+    else if (sections.length > 0) setTimeout(() => this.#xds.push(), REMOVAL_DELAY_MS).unref();
+  }
+
+  /** Keeps routes and listeners from being sent, until the function that it returns is called. */
+  holdBack(): () => void {
+    const release = this.#translator.resources.hold();
+    return () => {
+      release();
+      this.#xds.push();
+    };
+  }
+}

@@ -1,0 +1,26 @@
+import type { GatewayConfig, Translator } from '../envoy/translator.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import type { KIngressSource } from '../sources/kingress/source.ts';
+import type { Gateway } from '../status/probe.ts';
+import type { TableView } from '../table/table.ts';
+import type { XdsServer } from '../xds/server.ts';
+import type { SecretStore } from './secret-store.ts';
+import type { SettingsKeeper } from './settings-keeper.ts';
+
+/**
+ * The outcome of a finished pass, for whoever reports on it. `Reconciler.view` gives one, and it holds still until the
+ * caller's next `await`.
+ */
+export interface View {
+  readonly inputs: Inputs;
+  readonly table: TableView;
+  readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes'>;
+  readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;
+  readonly secrets: Pick<SecretStore, 'standIns' | 'saved' | 'savedVersion' | 'versionOf'>;
+  readonly config: GatewayConfig;
+  readonly translator: Omit<Translator, 'apply' | 'refreshEndpoints' | 'refreshSecret'>;
+  readonly xds: Pick<XdsServer, 'gateways'>;
+  /** The ready gateway pods, whichever replica configures them. */
+  readonly gateways: readonly Gateway[];
+  readonly leading: boolean;
+}

@@ -1,0 +1,106 @@
+// Every kind of object that the reconciler takes in. To watch another kind, add it here, and to config/101-rbac.yaml.
+import type { Inputs } from '../inputs/inputs.ts';
+import * as resources from '../kube/resources.ts';
+import { type Certificate, parseCertificate } from '../objects/certificate.ts';
+import { configMapData } from '../objects/data.ts';
+import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
+import type { Manifest } from '../objects/manifest.ts';
+import { REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { parseService } from '../objects/service.ts';
+import { readCertificates } from '../pki/key-pair.ts';
+import type { KIngressSource } from '../sources/kingress/source.ts';
+import type { SecretStore } from './secret-store.ts';
+
+const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
+const CONFIG_MAPS_READ = [SETTINGS_NAME, SAVED_SETTINGS_NAME, REJECTIONS_NAME, 'config-network', 'config-domain'];
+
+export interface Stores {
+  readonly inputs: Inputs;
+  readonly kingresses: KIngressSource;
+  readonly secrets: SecretStore;
+}
+
+/** Puts a parsed object into its store. It is called when the next pass begins, so that inputs hold still during one. */
+export type Filing = () => void;
+
+export interface WatchedKind {
+  readonly resource: resources.Resource;
+  /** The cluster may lack this kind. */
+  readonly optional?: true;
+  readonly systemNamespaceOnly?: true;
+  /** Parses an object, which is gone if there is no manifest. It throws on a shape that no API server would accept. */
+  take(id: string, manifest: Manifest | undefined, stores: Stores): Filing | undefined;
+}
+
+export const WATCHED_KINDS: readonly WatchedKind[] = [
+  {
+    resource: resources.KINGRESSES,
+    take: (id, manifest, { kingresses }) => kingresses.take(id, manifest),
+  },
+  {
+    resource: resources.SERVICES,
+    take(id, manifest, { inputs }) {
+      const service = manifest && parseService(manifest);
+      return () => inputs.services.set(id, service);
+    },
+  },
+  {
+    resource: resources.ENDPOINT_SLICES,
+    take(id, manifest, { inputs }) {
+      // Endpoints are filed at once, so that a Service that wakes does not wait for a long pass to end.
+      inputs.endpoints.slices.set(id, manifest && parseEndpointSlice(manifest));
+      return () => {};
+    },
+  },
+  {
+    resource: resources.NAMESPACES,
+    take(id, manifest, { inputs }) {
+      const labels = manifest && (manifest.metadata.labels ?? {});
+      return () => inputs.namespaces.set(id, labels);
+    },
+  },
+  {
+    resource: resources.CERTIFICATES,
+    optional: true,
+    take(id, manifest, { inputs }) {
+      const certificate = manifest && ifShared(parseCertificate(manifest), inputs);
+      return () => inputs.certificates.set(id, certificate);
+    },
+  },
+  {
+    resource: resources.CONFIG_MAPS,
+    systemNamespaceOnly: true,
+    take(id, manifest, { inputs }) {
+      const name = id.slice(id.indexOf('/') + 1);
+      const data = manifest ? configMapData(manifest) : {};
+      const isBundle = manifest?.metadata.labels?.[TRUST_BUNDLE_LABEL] !== undefined;
+      const bundle = isBundle ? Object.values(data).flatMap(readCertificates) : undefined;
+      const { annotations, resourceVersion } = manifest?.metadata ?? {};
+      const isRead = manifest && CONFIG_MAPS_READ.includes(name);
+      const configMap = isRead ? { data, annotations: annotations ?? {}, resourceVersion } : undefined;
+      return () => {
+        inputs.trustBundles.set(name, bundle);
+        inputs.configMaps.set(name, configMap);
+      };
+    },
+  },
+  {
+    resource: resources.SECRETS,
+    take: (id, manifest, { secrets }) => secrets.take(id, manifest),
+  },
+];
+
+export function watchedKind({ apiVersion, kind }: Pick<Manifest, 'apiVersion' | 'kind'>): WatchedKind | undefined {
+  const groupOf = (version: string) => version.slice(0, version.indexOf('/') + 1);
+  return WATCHED_KINDS.find(
+    ({ resource }) => resource.kind === kind && groupOf(resource.apiVersion) === groupOf(apiVersion),
+  );
+}
+
+/** Keeps a Certificate only if it can serve other hosts than one Route's own: a wildcard, or one of the operator's. */
+function ifShared(certificate: Certificate, { installation }: Inputs): Certificate | undefined {
+  const inSystem = certificate.namespace === installation.systemNamespace;
+  const isShared = certificate.external && certificate.dnsNames.some((name) => inSystem || name.startsWith('*.'));
+  // A tenant can copy our label, but not into our namespace.
+  return isShared ? { ...certificate, managed: certificate.managed && inSystem } : undefined;
+}

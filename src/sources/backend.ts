@@ -1,0 +1,119 @@
+// Finds the backend that a reference to a Kubernetes Service stands for.
+import type { Inputs } from '../inputs/inputs.ts';
+import type { Backend } from '../model/rule.ts';
+import { isClusterLocalName } from '../objects/names.ts';
+import { type Problem, quote } from '../objects/problem.ts';
+import type { Service, ServicePort } from '../objects/service.ts';
+import { isHostname, normalizeHost } from '../settings/hostname.ts';
+import { namesOurGateway, spellsLocalAddress } from './external-name.ts';
+
+export interface BackendReference {
+  readonly serviceNamespace: string;
+  readonly serviceName: string;
+  readonly servicePort: number | string;
+}
+
+/** What is known of the object that refers to a backend. */
+export interface Referrer {
+  readonly namespace: string;
+  /** The YAML path of the reference. */
+  readonly field: string;
+  readonly allowsHttp2: boolean;
+  /** Whether a port that is named `https`, or has the number 443, is one of Knative's encrypted ones. */
+  readonly encrypted: boolean;
+}
+
+export type Resolution =
+  | { readonly backend: Backend }
+  | { readonly problem: Problem }
+  /** The Service stands for a host of our own gateway. `otherwise` is what it means if we do not serve that host. */
+  | { readonly placeholderFor: string; readonly otherwise: Resolution | undefined };
+
+export function resolveBackend(reference: BackendReference, referrer: Referrer, inputs: Inputs): Resolution {
+  const { namespace, field } = referrer;
+  const { installation } = inputs;
+  const named = reference.serviceNamespace.trim() || namespace;
+  if (named !== namespace) {
+    const detail = `${quote(named)} is not this KIngress's namespace`;
+    return refuse('BackendNotAllowed', `${field}.serviceNamespace`, detail, `use a Service in "${namespace}"`);
+  }
+  const name = reference.serviceName.trim();
+  const id = `${namespace}/${name}`;
+  const service = inputs.services.get(id);
+  if (!service) {
+    const detail = `Service ${quote(id)} does not exist`;
+    return refuse('BackendNotFound', `${field}.serviceName`, detail, 'create it, or correct the name');
+  }
+
+  const direct = () => resolvePort({ id, service, typedPort: reference.servicePort }, referrer, inputs);
+  if (service.externalName === undefined) return direct();
+
+  const hostname = normalizeHost(service.externalName);
+  const placeholderFor = `${name}.${namespace}.svc.${installation.clusterDomain}`;
+  if (namesOurGateway(hostname, installation)) return { placeholderFor, otherwise: undefined };
+  if (!service.placeholder) return direct();
+  // A placeholder names another plugin's gateway during a migration, and its own Route until that Route is Ready.
+  const namesAGateway = isClusterLocalName(hostname, installation) && hostname !== placeholderFor;
+  return { placeholderFor, otherwise: namesAGateway ? direct() : undefined };
+}
+
+interface FoundService {
+  readonly id: string;
+  readonly service: Service;
+  readonly typedPort: number | string;
+}
+
+function resolvePort({ id, service, typedPort }: FoundService, referrer: Referrer, inputs: Inputs): Resolution {
+  const { namespace, field, allowsHttp2, encrypted } = referrer;
+  const port = findPort(service, String(typedPort).trim());
+  if (!port) {
+    const known = service.ports.map((each) => (each.name ? `${each.name}:${each.port}` : each.port)).join(', ');
+    const detail = `Service "${id}" has no port ${JSON.stringify(typedPort)} (it has ${known || 'none'})`;
+    return refuse('BackendNotFound', `${field}.servicePort`, detail, 'name one of its ports');
+  }
+
+  if (service.externalName !== undefined) {
+    const hostname = normalizeHost(service.externalName);
+    const refusal = refuseExternalName(hostname, id, `${field}.serviceName`, inputs);
+    const http2 = port.h2c && allowsHttp2;
+    const name = `dns.${namespace}/${hostname}:${port.port}${http2 ? '/h2' : ''}`;
+    return refusal ?? { backend: { name, namespace, target: { hostname, port: port.port }, http2, tls: false } };
+  }
+
+  const tls = encrypted && (port.name === 'https' || port.port === 443);
+  if (tls && inputs.knativeAuthorities().length === 0) {
+    const detail = `port ${port.port} of Service "${id}" needs TLS, and there is no CA to check it with`;
+    const fix = `let Serving create the Secret ${inputs.installation.systemNamespace}/routing-serving-certs`;
+    return refuse('InvalidCertificate', `${field}.servicePort`, detail, fix);
+  }
+  const http2 = allowsHttp2 && (tls ? service.ports.some(({ h2c }) => h2c) : port.h2c);
+  const name = `svc.${id}:${port.name}${http2 ? '/h2' : ''}${tls ? '/tls' : ''}`;
+  return { backend: { name, namespace, target: { service: id, portName: port.name }, http2, tls } };
+}
+
+function findPort({ ports, externalName }: Service, typed: string): ServicePort | undefined {
+  if (!/^\d+$/.test(typed)) return ports.find(({ name }) => name !== '' && name === typed.toLowerCase());
+  const number = Number(typed);
+  // An ExternalName Service need not list its ports.
+  const unlisted = externalName !== undefined && ports.length === 0 && number >= 1 && number <= 65535;
+  return unlisted ? { name: '', port: number, h2c: false } : ports.find(({ port }) => port === number);
+}
+
+function refuseExternalName(hostname: string, id: string, field: string, inputs: Inputs): Resolution | undefined {
+  const subject = `Service "${id}" is an ExternalName for ${quote(hostname)}`;
+  if (!isHostname(hostname)) {
+    return refuse('BackendNotAllowed', field, `${subject}, which is not a host name`, 'correct its externalName');
+  }
+  if (!inputs.loopbackBackends && spellsLocalAddress(hostname)) {
+    return refuse('BackendNotAllowed', field, `${subject}, a loopback or link-local address`, 'name another host');
+  }
+  if (!inputs.settings['allow-external-names']) {
+    const fix = 'set allow-external-names: "true" in config-portico to allow that';
+    return refuse('BackendNotAllowed', field, subject, fix);
+  }
+  return undefined;
+}
+
+function refuse(reason: Problem['reason'], field: string, detail: string, fix: string): Resolution {
+  return { problem: { reason, field, detail, fix } };
+}

@@ -1,0 +1,165 @@
+// Turns one generation of a KIngress into claims.
+import type { Claim } from '../../model/claim.ts';
+import type { DraftRule, Rule } from '../../model/rule.ts';
+import { ANY_HOST, finishRule, isChallenge } from '../../model/rules.ts';
+import { isTenant } from '../../objects/kingress.ts';
+import type { RuleSpec } from '../../objects/kingress-spec.ts';
+import { isClusterLocalName } from '../../objects/names.ts';
+import { invalid, type Problem, quote } from '../../objects/problem.ts';
+import { parseBoolean } from '../../settings/boolean.ts';
+import type { SharedHost } from '../../settings/shared-hosts.ts';
+import { withoutHidden } from '../../table/precedence.ts';
+import { readHost } from '../validation.ts';
+import type { PlanningContext } from './context.ts';
+import type { History } from './history.ts';
+import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from './mount.ts';
+import { type Path, type ResolvedPath, readMatch } from './path.ts';
+import { readTlsEntries } from './tls-entries.ts';
+
+/** Serving's annotation for a Service that wants no certificate, in its three spellings. */
+const DECLINES_CERTIFICATE = ['disable-external-domain-tls', 'disable-auto-tls', 'disableAutoTLS'].map(
+  (name) => `networking.knative.dev/${name}`,
+);
+
+export interface ClaimsContext extends PlanningContext {
+  readonly history: History;
+  /** Whatever is wrong with the KIngress is added here. */
+  readonly problems: Problem[];
+  resolve(path: Path): ResolvedPath;
+}
+
+export function planClaims(context: ClaimsContext): { claims: Claim[]; waiting: string | undefined } {
+  const { kingress, owner, inputs, history, problems } = context;
+  const targets = targetsOf(kingress, inputs);
+  const rulesByHost = new Map<string, readonly Rule[]>();
+  const mounts = new Map<string, Claim>();
+  let waiting: string | undefined;
+
+  for (const [index, spec] of kingress.spec.rules.entries()) {
+    const planned = planRule(spec, `spec.rules[${index}]`, context);
+    const target = targets.get(index);
+    const [firstHostRules = []] = planned.values();
+    const { claims, undecided } = target ? planMounts(target, firstHostRules, context) : { claims: [] };
+    for (const claim of claims) {
+      const key = claim.host + claim.mount?.prefix;
+      if (!mounts.has(key)) mounts.set(key, claim);
+    }
+    // A Service that may yet be mounted must not have its own host meanwhile, if a mount is to take that away.
+    const dropsOwnHost = (claims.length > 0 || undecided) && inputs.settings['per-service-hosts'] === 'drop';
+    if (dropsOwnHost && claims.length === 0) waiting ??= undecided;
+    for (const [host, all] of planned) {
+      const rules = dropsOwnHost ? all.filter(({ match }) => isChallenge(match)) : all;
+      if (rules.length > 0) rulesByHost.set(host, rulesByHost.get(host)?.concat(rules) ?? rules);
+    }
+  }
+
+  const tlsFor = readTlsEntries(kingress, history, problems);
+  const servingCertifies = isTenant(kingress) && inputs.network.externalDomainTls;
+  const declines = DECLINES_CERTIFICATE.some((key) => parseBoolean(kingress.annotations[key] ?? ''));
+  const hosts = [...rulesByHost].map(
+    ([host, rules]): Claim => ({
+      owner,
+      host,
+      mount: undefined,
+      rules: withoutHidden(isTenant(kingress) ? challengesFirst(rules) : rules),
+      tls: tlsFor(host),
+      wantsCertificate: !servingCertifies && !declines,
+    }),
+  );
+  return { claims: hosts.concat([...mounts.values()]), waiting: history.waiting ?? waiting };
+}
+
+/** Some versions of Serving write a host's challenge after its catch-all. */
+function challengesFirst(rules: readonly Rule[]): readonly Rule[] {
+  const challenges = rules.filter(({ match }) => isChallenge(match));
+  return challenges.length > 0 ? [...challenges, ...rules.filter(({ match }) => !isChallenge(match))] : rules;
+}
+
+function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Map<string, readonly Rule[]> {
+  const { kingress, inputs, history, budget, problems } = context;
+  const rulesByHost = new Map<string, readonly Rule[]>(
+    readRuleHosts(spec, ruleField, context).map((host) => [host, []]),
+  );
+  const paths = spec.http?.paths ?? [];
+  if (paths.length === 0) problems.push(invalid(`${ruleField}.http.paths`, 'there is no path', 'add one'));
+
+  for (const [position, pathSpec] of paths.entries()) {
+    const field = `${ruleField}.http.paths[${position}]`;
+    const match = readMatch(pathSpec, spec.visibility, field, problems);
+    if (!match) continue;
+    const path = { spec: pathSpec, match, field, probeHash: kingress.hash };
+    const present = context.resolve(path);
+    problems.push(...present.problems);
+
+    const finish = (drafts: readonly DraftRule[], shared: SharedHost | undefined) => {
+      const redirectToHttps = match.visibility === 'ExternalIP' && !isChallenge(match) && redirects(shared, context);
+      return drafts.map((draft) => finishRule({ ...draft, redirectToHttps }));
+    };
+    // The hosts of a rule share its Rule objects, unless one of them has something of its own.
+    let common: readonly Rule[] | undefined;
+    for (const [host, rules] of rulesByHost) {
+      const drafts = history.standIn(host, path, present) ?? present.rules;
+      for (const draft of drafts) budget.spend(draft);
+      const shared = inputs.sharedHost(host);
+      const isCommon = drafts === present.rules && !shared;
+      const added = (isCommon && common) || finish(drafts, shared);
+      if (isCommon) common = added;
+      rulesByHost.set(host, rules.length === 0 ? added : rules.concat(added));
+    }
+  }
+  return rulesByHost;
+}
+
+function readRuleHosts(spec: RuleSpec, field: string, { kingress, inputs, problems }: ClaimsContext): string[] {
+  if (spec.hosts.length === 0) return [ANY_HOST];
+  return spec.hosts.flatMap((typed, index) => {
+    const at = `${field}.hosts[${index}]`;
+    const host = readHost(typed, at, problems);
+    if (!host || !isTenant(kingress)) return host ?? [];
+    const shared = inputs.sharedHost(host);
+    if (shared && shared.rootNamespace !== kingress.namespace) {
+      const fix = `use another host, or have the operator set its root-namespace to "${kingress.namespace}"`;
+      problems.push({ reason: 'RouteConflict', field: at, detail: `${quote(host)} is a shared host`, fix });
+      return [];
+    }
+    if (spec.visibility === 'ExternalIP' && isClusterLocalName(host, inputs.installation)) {
+      problems.push(invalid(at, `${quote(host)} is a cluster-local name`, 'use a public host name'));
+      return [];
+    }
+    return host;
+  });
+}
+
+/** `undecided` says why some shared host cannot tell yet whether it mounts the target. */
+function planMounts(target: Target, rules: readonly Rule[], context: ClaimsContext) {
+  const { kingress, owner, inputs, budget, problems } = context;
+  const mountable = withoutHidden(rules.filter(({ match }) => !isChallenge(match)));
+  const claims: Claim[] = [];
+  let undecided: string | undefined;
+  for (const shared of mountable.length > 0 ? inputs.settings['shared-hosts'] : []) {
+    const placement = placeMount(shared, target, inputs);
+    if ('problem' in placement) problems.push(placement.problem);
+    if ('skipped' in placement && placement.undecided) undecided = placement.skipped;
+    if (!('prefix' in placement)) continue;
+
+    const mount = readMountOptions(placement.prefix, kingress.annotations, problems);
+    const redirectToHttps = redirects(shared, context);
+    const mounted = mountable.map((rule) => {
+      budget.spend(rule);
+      return finishRule({
+        ...rule,
+        match: { ...rule.match, path: mount.prefix + rule.match.path },
+        mount,
+        redirectToHttps,
+      });
+    });
+    const place = { host: shared.host, mount: claimedMount(shared, mount.prefix) };
+    claims.push({ owner, ...place, rules: mounted, tls: undefined, wantsCertificate: false });
+  }
+  return { claims, undecided };
+}
+
+function redirects(shared: SharedHost | undefined, { kingress, inputs }: PlanningContext): boolean {
+  const wanted = shared?.redirectHttp ?? kingress.spec.httpOption === 'Redirected';
+  return wanted && inputs.settings['https-redirects'] === 'gateway';
+}

@@ -1,0 +1,126 @@
+// Keeps the earlier generations that History falls back on. The leader records what is still needed of them in the
+// KIngress's status, so that every replica, and every restart, serves the same. A process also remembers them itself,
+// for the moment until that record is written. Where none is written, as for a shadowed KIngress, they end in a minute.
+import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { z } from 'zod';
+import { type Clock, MEMORY_MS } from '../../inputs/clock.ts';
+import { Collection } from '../../inputs/collection.ts';
+import { Topic } from '../../inputs/reader.ts';
+import type { KIngress } from '../../objects/kingress.ts';
+import { parseSpec } from '../../objects/kingress-spec.ts';
+import type { Generation } from './history.ts';
+import { exceededLimit } from './limits.ts';
+
+const MAX_GENERATIONS = 8;
+/** The record shares the KIngress's room in etcd. */
+const MAX_RECORD_CHARACTERS = 128 * 1024;
+const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
+
+const recordSchema = z.array(z.object({ hash: z.string().regex(/^[0-9a-f]{64}$/), spec: z.unknown() }));
+
+interface Memory {
+  /** What the present generation has not taken over yet. */
+  needed: readonly Generation[];
+  /** What was needed before it took over. A gateway may still reject it, and these then serve again. */
+  readonly replaced: readonly Generation[];
+  /** When this is forgotten, as a `Date.now()`. */
+  readonly until: number;
+}
+
+/** The record is JSON, packed with gzip and base64. It is stored in users' clusters. */
+export function encodeGenerations(generations: readonly Generation[]): string | undefined {
+  if (generations.length === 0) return undefined;
+  const text = gzipSync(JSON.stringify(generations)).toString('base64');
+  return text.length <= MAX_RECORD_CHARACTERS ? text : undefined;
+}
+
+export function decodeGenerations(text: string): Generation[] {
+  try {
+    const json = gunzipSync(Buffer.from(text, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
+    return recordSchema
+      .parse(JSON.parse(json))
+      .slice(0, MAX_GENERATIONS)
+      .map(({ hash, spec }) => ({ hash, ...parseSpec(spec) }))
+      .filter(({ spec, malformed }) => malformed.length === 0 && !exceededLimit(spec))
+      .map(({ hash, spec }) => ({ hash, spec }));
+  } catch {
+    return [];
+  }
+}
+
+export class EarlierGenerations {
+  readonly #clock: Clock;
+  readonly #recorded = new Collection<readonly Generation[]>();
+  readonly #memories = new Map<string, Memory>();
+  readonly #uncommitted = new Map<Memory, readonly Generation[]>();
+  readonly #forgotten = new Topic();
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  /** Returns the earlier generations of a KIngress, newest first. */
+  of(id: string, rejected: boolean): readonly Generation[] {
+    const recorded = this.#recorded.get(id) ?? [];
+    const memory = this.#memories.get(id);
+    if (!memory) return recorded;
+    if (this.#clock.hasPassed(memory.until)) {
+      this.#memories.delete(id);
+      return recorded;
+    }
+    this.#forgotten.read(id);
+    return rejected && memory.replaced.length > 0 ? memory.replaced : memory.needed;
+  }
+
+  /** Notes what a plan still needs of the generations that it was given. The rest stays until `commit`. */
+  keep(id: string, given: readonly Generation[], needed: readonly Generation[]): void {
+    if (!this.#memories.has(id) && !isDeepStrictEqual(given, needed)) this.#remember(id, given);
+    const memory = this.#memories.get(id);
+    if (!memory) return;
+    this.#uncommitted.set(memory, needed);
+    // Asking the clock makes the plan depend on the end of the memory.
+    this.#clock.hasPassed(memory.until);
+  }
+
+  /** Lets go of what the plans have not needed. Until the table is settled, a plan may be made again and need it. */
+  commit(): void {
+    for (const [memory, needed] of this.#uncommitted) memory.needed = needed;
+    this.#uncommitted.clear();
+  }
+
+  /** Called when a KIngress has a new spec. `usable` says whether the previous one could ever serve. */
+  succeed(previous: KIngress, usable: boolean): void {
+    const { id, hash, spec } = previous;
+    const earlier = this.#memories.get(id)?.needed ?? this.#recorded.peek(id) ?? [];
+    const all = usable ? [{ hash, spec }, ...earlier] : earlier;
+    // The oldest generation is never the one to go, because it is the last that is known to have served.
+    const kept = all.length > MAX_GENERATIONS ? all.toSpliced(-2, 1) : all;
+    this.#remember(id, kept);
+  }
+
+  /** Takes in the record of a status. A record for the present generation overrules what this process remembers. */
+  setRecord(id: string, text: string | undefined, isCurrent: boolean): void {
+    const generations = text ? decodeGenerations(text) : undefined;
+    const memory = this.#memories.get(id);
+    if (generations && memory && isCurrent) memory.needed = generations;
+    this.#recorded.set(id, generations);
+  }
+
+  /** Called when the present generation is Ready, or the KIngress is gone. */
+  forget(id: string): void {
+    const needed = this.#memories.get(id)?.needed ?? [];
+    this.#memories.delete(id);
+    this.#recorded.set(id, undefined);
+    if (needed.length > 0) this.#forgotten.changed(id);
+  }
+
+  #remember(id: string, generations: readonly Generation[]): void {
+    // Whole seconds let the deadlines of a burst share one pass.
+    this.#memories.set(id, {
+      needed: generations,
+      replaced: generations,
+      until: Math.ceil((this.#clock.now + MEMORY_MS) / 1000) * 1000,
+    });
+  }
+}

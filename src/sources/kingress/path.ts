@@ -1,0 +1,166 @@
+// What one path of a KIngress does with a request.
+import type { Delegate, DraftRule, Match, Rule, ServedService, Split } from '../../model/rule.ts';
+import { isChallenge, mergeHeaders } from '../../model/rules.ts';
+import { serviceNameOf } from '../../objects/kingress.ts';
+import type { PathSpec } from '../../objects/kingress-spec.ts';
+import { DISABLE_HTTP2_ANNOTATION } from '../../objects/names.ts';
+import { invalid, type Problem } from '../../objects/problem.ts';
+import { parseBoolean } from '../../settings/boolean.ts';
+import { delegate, delegatedSplitCount, delegationTargets } from '../../table/delegation.ts';
+import { resolveBackend } from '../backend.ts';
+import { servedService } from '../served-service.ts';
+import { PATH_LIMITS, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
+import type { PlanningContext } from './context.ts';
+import { mappedService } from './mapping-target.ts';
+
+const DISABLE_HTTP2 = [DISABLE_HTTP2_ANNOTATION, 'kourier.knative.dev/disable-http2'];
+
+/** One path of some generation of a KIngress. */
+export interface Path {
+  readonly spec: PathSpec;
+  readonly match: Match;
+  readonly field: string;
+  readonly probeHash: string;
+}
+
+export interface ResolvedPath {
+  /** There is one rule, or one for each rule of the host that a placeholder stands for. */
+  readonly rules: readonly DraftRule[];
+  /** Where there are problems, the rules are the best that is left. */
+  readonly problems: readonly Problem[];
+}
+
+/** What a path matches, or undefined if that cannot be told. */
+export function readMatch(spec: PathSpec, visibility: Match['visibility'], field: string, problems: Problem[]) {
+  const before = problems.length;
+  const path = readPath(spec.path, `${field}.path`, problems);
+  const exact = Object.entries(spec.headers).map(([name, match]) => [name, match.exact.trim()] as const);
+  const headers = readHeaders(exact, `${field}.headers`, problems);
+  if (!path || problems.length > before) return undefined;
+  return { visibility, pathType: 'prefix', path, headers } satisfies Match;
+}
+
+/** A rule that keeps the path's key, and answers 503. */
+export function unavailable(path: Path, context: PlanningContext): DraftRule {
+  const { field, match, probeHash } = path;
+  return {
+    owner: context.owner.id,
+    field,
+    match,
+    redirectToHttps: false,
+    mount: undefined,
+    probeHash,
+    service: serviceOf(path, context),
+    action: { type: 'unavailable' },
+    delegated: false,
+  };
+}
+
+export function resolvePath(path: Path, context: PlanningContext): ResolvedPath {
+  const { spec, field } = path;
+  const { kingress, inputs } = context;
+  const { namespace } = kingress;
+  const base = unavailable(path, context);
+  const problems: Problem[] = [];
+
+  checkPercentages(spec, field, problems);
+  const rewriteHost = spec.rewriteHost.trim() || undefined;
+  const targetHost = rewriteHost && readHost(rewriteHost, `${field}.rewriteHost`, problems);
+  const pathHeaders = readHeaders(Object.entries(spec.appendHeaders), `${field}.appendHeaders`, problems);
+  const splitHeaders = spec.splits.map(({ appendHeaders }, index) =>
+    readHeaders(Object.entries(appendHeaders), `${field}.splits[${index}].appendHeaders`, problems),
+  );
+  if (problems.length > 0) return { rules: [base], problems };
+
+  const allowsHttp2 = !DISABLE_HTTP2.some((key) => parseBoolean(kingress.annotations[key] ?? ''));
+  // Serving names a revision's port 443 only under system-internal-tls, and for a moment after that is turned off.
+  const encrypted = kingress.origin === 'route' || inputs.network.systemInternalTls;
+  const splits: Split[] = [];
+  const shares: Omit<Split, 'backend'>[] = [];
+  let targets: readonly Rule[] = [];
+  let delegated = false;
+  for (const [index, split] of spec.splits.entries()) {
+    if (split.percent === 0) continue;
+    const at = `${field}.splits[${index}]`;
+    const share = { weight: split.percent, appendHeaders: mergeHeaders(pathHeaders, splitHeaders[index] ?? []) };
+    let resolution = resolveBackend(split, { namespace, field: at, allowsHttp2, encrypted }, inputs);
+    if ('placeholderFor' in resolution) {
+      delegated = true;
+      const host = targetHost || resolution.placeholderFor;
+      const found = delegationTargets(context.rulesOf(host), namespace);
+      const isSecondHost = found.length > 0 && targets.length > 0 && targets[0] !== found[0];
+      if (found.length > 0 && !isSecondHost) {
+        targets = found;
+        shares.push(share);
+        continue;
+      }
+      resolution = resolution.otherwise ?? {
+        problem: isSecondHost ? secondHost(at, host) : noTarget(at, host, namespace),
+      };
+    }
+    if ('problem' in resolution) problems.push(resolution.problem);
+    splits.push({ backend: 'backend' in resolution ? resolution.backend : undefined, ...share });
+  }
+
+  const rules = followPlaceholder(
+    { ...base, action: { type: 'delegate', shares, splits, rewriteHost } },
+    targets,
+    context,
+  );
+  if (rules.length > 0) return { rules, problems };
+  const all = [...splits, ...shares.map((share) => ({ backend: undefined, ...share }))];
+  return { rules: [{ ...base, action: { type: 'forward', splits: all, rewriteHost }, delegated }], problems };
+}
+
+function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[], { budget }: PlanningContext) {
+  let splits = 0;
+  return targets.flatMap((target) => {
+    const count = delegatedSplitCount(outer.action, target);
+    budget.allowSplits(splits + count);
+    const rule = delegate(outer, target);
+    if (rule) splits += count;
+    return rule ?? [];
+  });
+}
+
+function serviceOf({ spec, match }: Path, { kingress, routes, inputs }: PlanningContext): ServedService {
+  const { namespace, labels, origin } = kingress;
+  const service =
+    origin === 'mapping'
+      ? mappedService(kingress, spec, routes, inputs)
+      : servedService({ namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels }, inputs);
+  return isChallenge(match) ? { ...service, skipAuthorization: true } : service;
+}
+
+function checkPercentages({ splits }: PathSpec, field: string, problems: Problem[]): void {
+  const odd = splits.findIndex(({ percent }) => !Number.isInteger(percent) || percent < 0 || percent > 100);
+  const total = splits.reduce((sum, { percent }) => sum + percent, 0);
+  if (splits.length === 0) {
+    problems.push(invalid(`${field}.splits`, 'there is no split', 'name at least one Service'));
+  } else if (splits.length > PATH_LIMITS.splits) {
+    problems.push(tooMany(`${field}.splits`, PATH_LIMITS.splits, 'splits in one path'));
+  } else if (odd >= 0) {
+    const detail = `${splits[odd]?.percent} is not a percentage`;
+    problems.push(invalid(`${field}.splits[${odd}].percent`, detail, 'use a whole number from 0 to 100'));
+  } else if (total !== 100) {
+    problems.push(invalid(`${field}.splits`, `the percentages add up to ${total}`, 'make them add up to 100'));
+  }
+}
+
+function noTarget(field: string, host: string, namespace: string): Problem {
+  return {
+    reason: 'BackendNotFound',
+    field: `${field}.serviceName`,
+    detail: `this Service leads back to the gateway, where namespace "${namespace}" serves no host "${host}"`,
+    fix: 'wait for that target, or set rewriteHost to a host of this namespace',
+  };
+}
+
+function secondHost(field: string, host: string): Problem {
+  return {
+    reason: 'BackendNotFound',
+    field: `${field}.serviceName`,
+    detail: `the splits of one path lead through the gateway to a second host, "${host}"`,
+    fix: 'name the backends directly',
+  };
+}

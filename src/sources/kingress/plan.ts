@@ -1,0 +1,126 @@
+// Plans a KIngress. When its present generation cannot be served at all, this decides what serves in its place.
+import type { Rejection } from '../../inputs/inputs.ts';
+import type { Claim, Plan } from '../../model/claim.ts';
+import { keyDigest, ruleKey } from '../../model/keys.ts';
+import type { DraftRule } from '../../model/rule.ts';
+import { SETTINGS_NAME } from '../../objects/names.ts';
+import { distinct, gatewayRejected, internalError, invalid, type Problem } from '../../objects/problem.ts';
+import { planClaims } from './claims.ts';
+import type { PlanningContext } from './context.ts';
+import { type Generation, History } from './history.ts';
+import { Budget, exceededLimit, MAX_PAIRS, OverLimit } from './limits.ts';
+import { type Path, resolvePath, unavailable } from './path.ts';
+import { hostsOf, restrict } from './spec-keys.ts';
+
+export type Planning = Omit<PlanningContext, 'budget'>;
+
+export interface KIngressPlan extends Plan {
+  /** What has to be kept of the earlier generations. */
+  readonly earlier: readonly Generation[];
+}
+
+const AUTHORIZATION_UNKNOWN: Problem = {
+  reason: 'InvalidSettings',
+  field: 'spec',
+  detail: `${SETTINGS_NAME} asks for authorization but is invalid, and no earlier settings were saved, so nothing is served`,
+  fix: `have the operator correct ${SETTINGS_NAME}`,
+};
+
+/** `earlier` is newest first. `rejection` is a gateway's objection to what the present generation builds. */
+export function planKIngress(planning: Planning, earlier: readonly Generation[], rejection?: Rejection): KIngressPlan {
+  const { kingress, inputs } = planning;
+  const overLimit = exceededLimit(kingress.spec);
+  if (overLimit) return planRefused(planning, earlier, [overLimit]);
+  if (kingress.malformed.length > 0) return planRefused(planning, earlier, kingress.malformed);
+
+  try {
+    if (inputs.settingsHealth.live.authorizationUnknown) {
+      return { claims: closedClaims(planning), problems: [AUTHORIZATION_UNKNOWN], earlier };
+    }
+    if (!rejection) return planGeneration(planning, earlier);
+    // Each further rejection leaves less in the table: first the earlier generation, then only the keys, then nothing.
+    const problem = gatewayRejected('spec', 'this KIngress', rejection.message);
+    if (rejection.count === 1) return planGeneration(planning, earlier, problem);
+    return { claims: rejection.count === 2 ? closedClaims(planning) : [], problems: [problem], earlier: [] };
+  } catch (error) {
+    return planRefused(planning, earlier, [error instanceof OverLimit ? error.problem : internalError(error)]);
+  }
+}
+
+/** With an `objection`, no path of the generation may serve. */
+function planGeneration(planning: Planning, earlier: readonly Generation[], objection?: Problem): KIngressPlan {
+  const context = { ...planning, budget: new Budget() };
+  const history = new History(earlier, context);
+  const problems = objection ? [objection] : [];
+  if (planning.kingress.spec.rules.length === 0) problems.push(invalid('spec.rules', 'there is no rule', 'add one'));
+  const resolve = (path: Path) =>
+    objection ? { rules: [unavailable(path, context)], problems: [objection] } : resolvePath(path, context);
+  const { claims, waiting } = planClaims({ ...context, history, problems, resolve });
+  return { claims, waiting, problems: distinct(problems), earlier: history.stillNeeded() };
+}
+
+/** Plans a generation that is refused whole. The one before it serves on, or else the keys that it held answer 503. */
+function planRefused(planning: Planning, earlier: readonly Generation[], problems: readonly Problem[]): KIngressPlan {
+  const claims = attempt(() => survivingClaims(planning, earlier)) ?? attempt(() => heldClaims(planning)) ?? [];
+  return { claims, problems, earlier };
+}
+
+/** What makes the present generation fail, such as its labels, may do the same to whatever stands in for it. */
+function attempt(plan: () => readonly Claim[] | undefined): readonly Claim[] | undefined {
+  try {
+    return plan();
+  } catch {
+    return undefined;
+  }
+}
+
+/** The claims of the previous generation, less the hosts and paths that the refused one no longer has. */
+function survivingClaims(
+  planning: Planning,
+  [previous, ...older]: readonly Generation[],
+): readonly Claim[] | undefined {
+  const { kingress, inputs } = planning;
+  if (!previous || inputs.settingsHealth.live.authorizationUnknown) return undefined;
+  const pathLists = new Map<string, Set<string>[]>();
+  for (const rule of kingress.spec.rules) {
+    const paths = new Set(rule.http?.paths.map(({ path }) => path));
+    for (const key of hostsOf(rule).map((host) => `${rule.visibility} ${host}`)) {
+      const lists = pathLists.get(key);
+      if (lists) lists.push(paths);
+      else pathLists.set(key, [paths]);
+    }
+  }
+  // Nobody can tell what a malformed spec meant to drop.
+  const spec =
+    kingress.malformed.length > 0
+      ? previous.spec
+      : restrict(previous.spec, ({ host, match, spec: { path } }) =>
+          (pathLists.get(`${match.visibility} ${host}`) ?? []).some((paths) => paths.has(path)),
+        );
+  return planGeneration({ ...planning, kingress: { ...kingress, hash: previous.hash, spec } }, older).claims;
+}
+
+/** The keys that the status records as held, so that no rival takes them while the KIngress is being mended. */
+function heldClaims(planning: Planning): Claim[] {
+  const { kingress, inputs } = planning;
+  const held = new Set(inputs.heldKeys.get(kingress.id)?.split(' '));
+  if (held.size === 0) return [];
+  const isHeld = (key: string) => held.has(keyDigest(key));
+  // A Route's mounts are made from its own hosts, which it does not hold under `per-service-hosts: drop`.
+  let room = MAX_PAIRS;
+  const spec = restrict(kingress.spec, ({ key }) => (kingress.origin === 'route' || isHeld(key)) && room-- > 0);
+  return closedClaims({ ...planning, kingress: { ...kingress, spec } })
+    .map((claim) => ({ ...claim, rules: claim.rules.filter(({ match }) => isHeld(ruleKey(claim.host, match))) }))
+    .filter(({ rules }) => rules.length > 0);
+}
+
+/** The claims of a generation, with every rule answering 503. */
+function closedClaims(planning: Planning): Claim[] {
+  const context = { ...planning, budget: new Budget() };
+  const resolve = (path: Path) => {
+    const rule = unavailable(path, context);
+    const withoutLabels: DraftRule = { ...rule, service: { ...rule.service, labels: undefined } };
+    return { rules: [withoutLabels], problems: [] };
+  };
+  return planClaims({ ...context, history: new History([], context), problems: [], resolve }).claims;
+}

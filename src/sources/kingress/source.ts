@@ -1,0 +1,187 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Collection, Index } from '../../inputs/collection.ts';
+import type { Inputs, Rejection } from '../../inputs/inputs.ts';
+import type { Plan } from '../../model/claim.ts';
+import type { Owner } from '../../model/owner.ts';
+import { annotationsOf, ingressClassOf, isTenant, type KIngress, parseKIngress } from '../../objects/kingress.ts';
+import { type KIngressStatus, parseStatus } from '../../objects/kingress-status.ts';
+import type { Manifest } from '../../objects/manifest.ts';
+import { EARLIER_ANNOTATION, HELD_ANNOTATION, INGRESS_CLASS } from '../../objects/names.ts';
+import type { RulesOf, Source } from '../../table/source.ts';
+import { versionOfClaims } from '../version.ts';
+import { type AnnotationMistake, annotationMistakes } from './annotations.ts';
+import { EarlierGenerations } from './generations.ts';
+import type { Generation } from './history.ts';
+import { exceededLimit } from './limits.ts';
+import { backendIdsOf, type RouteFinder } from './mapping-target.ts';
+import { type Planning, planKIngress } from './plan.ts';
+import { isCurrent, isReady } from './status.ts';
+
+/** A KIngress as it was last seen. */
+export interface Observed {
+  readonly kingress: KIngress;
+  readonly ingressClass: string | undefined;
+  readonly resourceVersion: string;
+  readonly status: KIngressStatus;
+  readonly finalizers: readonly string[] | undefined;
+  readonly deleting: boolean;
+  /** When this generation was first seen, as a `performance.now()`. */
+  readonly seenAt: number;
+}
+
+/** All KIngresses, of any class. Those of our class, and of the class that we shadow, ask for routes. */
+export class KIngressSource implements Source {
+  readonly owners = new Collection<Owner>();
+  readonly observed = new Collection<Observed>();
+  readonly mistakes = new Collection<readonly AnnotationMistake[]>();
+  readonly #inputs: Inputs;
+  /** The KIngresses that ask for routes. They are kept apart from their statuses, so that a status replans nothing. */
+  readonly #served = new Collection<KIngress>();
+  readonly #generations: EarlierGenerations;
+  /** What the plans of KIngresses still need of their earlier generations. */
+  readonly #needed = new Collection<readonly Generation[]>();
+  /** The KIngresses whose present generation a gateway has rejected. */
+  readonly #rejected = new Set<string>();
+  readonly #routes: RouteFinder;
+  #shadowedClass: string | undefined;
+
+  constructor(inputs: Inputs) {
+    this.#inputs = inputs;
+    this.#generations = new EarlierGenerations(inputs.clock);
+    const byBackend = new Index(this.#served, ({ origin, namespace, spec }) =>
+      origin === 'route' ? spec.rules.flatMap(({ http }) => backendIdsOf(namespace, http?.paths ?? [])) : [],
+    );
+    this.#routes = {
+      byBackend: (service) => byBackend.get(service),
+      byId: (id) => [this.#served.get(id)].find((kingress) => kingress?.origin === 'route'),
+    };
+  }
+
+  /** Only a KIngress of our own class may be written to. */
+  ours(id: string): Observed | undefined {
+    const observed = this.observed.get(id);
+    return observed?.ingressClass === INGRESS_CLASS ? observed : undefined;
+  }
+
+  neededGenerations(id: string): readonly Generation[] {
+    return this.#needed.get(id) ?? [];
+  }
+
+  /** Parses a KIngress, which is gone if there is no manifest. Returns the function that files it. */
+  take(id: string, manifest: Manifest | undefined): () => void {
+    const observed = manifest && observe(manifest, this.observed.peek(id));
+    return () => this.#file(id, observed);
+  }
+
+  /** Follows a change of `shadow-ingress-class`. */
+  followSettings(): void {
+    const shadowed = this.#inputs.settings['shadow-ingress-class'];
+    if (shadowed === this.#shadowedClass) return;
+    this.#shadowedClass = shadowed;
+    for (const id of this.observed.all().keys()) this.#admit(id);
+  }
+
+  plan(owner: Owner, rulesOf: RulesOf): Plan {
+    const { id } = owner;
+    const planning = this.#planning(owner, rulesOf);
+    const rejection = this.#rejectionOf(owner, rulesOf);
+    const given = this.#generations.of(id, rejection !== undefined);
+    const { earlier, ...plan } = planKIngress(planning, given, rejection);
+    this.#generations.keep(id, given, earlier);
+    this.#needed.set(id, earlier.length > 0 ? earlier : undefined);
+    if (rejection) this.#rejected.add(id);
+    else this.#rejected.delete(id);
+    return plan;
+  }
+
+  settled(): void {
+    this.#generations.commit();
+  }
+
+  versionOf(owner: Owner, rulesOf: RulesOf): string {
+    const planning = this.#planning(owner, rulesOf);
+    const { uid, generation } = planning.kingress;
+    return versionOfClaims(`${uid} ${generation}`, planKIngress(planning, []).claims);
+  }
+
+  #rejectionOf(owner: Owner, rulesOf: RulesOf): Rejection | undefined {
+    const rejection = this.#inputs.rejection(`owner ${owner.id}`);
+    return rejection && rejection.version === this.versionOf(owner, rulesOf) ? rejection : undefined;
+  }
+
+  #planning(owner: Owner, rulesOf: RulesOf): Planning {
+    const kingress = this.#served.get(owner.id);
+    if (!kingress) throw new Error(`KIngress "${owner.id}" is not served`);
+    return { kingress, owner, inputs: this.#inputs, routes: this.#routes, rulesOf };
+  }
+
+  #file(id: string, observed: Observed | undefined): void {
+    const { installation, heldKeys } = this.#inputs;
+    const recordBefore = this.ours(id)?.status.annotations?.[EARLIER_ANNOTATION];
+    this.observed.set(id, observed);
+    this.#admit(id);
+    heldKeys.set(id, observed?.status.annotations?.[HELD_ANNOTATION] || undefined);
+
+    // A KIngress that has gone back to the shadowed class keeps our old record, which nobody brings up to date.
+    const ours = this.ours(id);
+    const record = ours?.status.annotations?.[EARLIER_ANNOTATION];
+    if (ours && isReady(ours.status, ours.kingress, installation)) {
+      this.#generations.forget(id);
+    } else if (record !== recordBefore) {
+      this.#generations.setRecord(
+        id,
+        record,
+        ours !== undefined && isCurrent(ours.status, ours.kingress, installation),
+      );
+    }
+  }
+
+  /** Lets a KIngress ask for routes, or stops it, as its class says. */
+  #admit(id: string): void {
+    const observed = this.observed.peek(id);
+    const isOurs = observed?.ingressClass === INGRESS_CLASS;
+    const isShadowed = observed?.ingressClass !== undefined && observed.ingressClass === this.#shadowedClass;
+    const kingress = observed && !observed.deleting && (isOurs || isShadowed) ? observed.kingress : undefined;
+    const previous = this.#served.peek(id);
+
+    if (!kingress || previous?.uid !== kingress.uid) {
+      this.#generations.forget(id);
+      this.#needed.set(id, undefined);
+      this.#rejected.delete(id);
+    } else if (previous.hash !== kingress.hash || previous.malformed.length !== kingress.malformed.length) {
+      const usable = previous.malformed.length === 0 && !exceededLimit(previous.spec) && !this.#rejected.delete(id);
+      this.#generations.succeed(previous, usable);
+    }
+    this.#served.set(id, kingress);
+    this.owners.set(id, kingress && ownerOf(kingress, isOurs));
+    if (kingress === previous) return;
+    const mistakes = kingress ? annotationMistakes(kingress) : [];
+    this.mistakes.set(id, mistakes.length > 0 ? mistakes : undefined);
+  }
+}
+
+/** Most updates change only the status, so the spec is parsed again only if it can differ. */
+function observe(manifest: Manifest, known: Observed | undefined): Observed {
+  const { metadata } = manifest;
+  const sameGeneration =
+    known && known.kingress.uid === metadata.uid && known.kingress.generation === metadata.generation;
+  const unchanged =
+    sameGeneration &&
+    isDeepStrictEqual(known.kingress.labels, metadata.labels ?? {}) &&
+    isDeepStrictEqual(known.kingress.annotations, annotationsOf(manifest));
+  return {
+    kingress: unchanged ? known.kingress : parseKIngress(manifest),
+    ingressClass: ingressClassOf(manifest),
+    resourceVersion: metadata.resourceVersion ?? '',
+    status: parseStatus(manifest.status),
+    finalizers: metadata.finalizers ?? undefined,
+    deleting: Boolean(metadata.deletionTimestamp),
+    seenAt: sameGeneration ? known.seenAt : performance.now(),
+  };
+}
+
+function ownerOf(kingress: KIngress, isOurs: boolean): Owner {
+  const { id, namespace, name, createdAt } = kingress;
+  const trust = isTenant(kingress) ? 'tenant' : 'administrator';
+  return { kind: 'KIngress', id, namespace, name, createdAt, trust, recordsKeys: isOurs };
+}

@@ -1,0 +1,83 @@
+// What is asked of a gateway, and what counts as proof.
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
+import {
+  CONNECTION_HEADER,
+  DETAILS_STAMP_HEADER,
+  LISTENER_HEADER,
+  PROBE_HASH_HEADER,
+  RULE_STAMP_HEADER,
+} from '../envoy/headers.ts';
+import type { Rule } from '../model/rule.ts';
+import { ANY_HOST, backendsOf, isChallenge } from '../model/rules.ts';
+
+export interface Gateway {
+  readonly pod: string;
+  readonly address: string;
+}
+
+export interface RouteProof {
+  readonly host: string;
+  readonly rule: Rule;
+  /** The name of the rule's route, which the gateway stamps on its answer. */
+  readonly stamp: string;
+}
+
+export interface CertificateProof {
+  readonly host: string;
+  readonly port: number;
+  readonly secret: string;
+  readonly fingerprint256: string;
+}
+
+export type Proof = RouteProof | CertificateProof;
+
+export interface Failure {
+  /** `stale`: the gateway lacks the configuration. `failed`: it, or the backend, does not answer as it should. */
+  readonly kind: 'stale' | 'failed';
+  readonly answer: string;
+}
+
+/** No rule can name this host, so only a rule without hosts answers. */
+const UNCLAIMED_HOST = 'any_host.portico.invalid';
+
+export function proofKey(proof: Proof): string {
+  return `${proof.host} ${'rule' in proof ? proof.stamp : `${proof.port} ${proof.fingerprint256}`}`;
+}
+
+export function describeProof(proof: Proof): string {
+  return 'rule' in proof ? proof.host + proof.rule.match.path : `the certificate of ${proof.host}`;
+}
+
+export function probeRequest({ host, rule }: RouteProof, last: boolean): OutgoingHttpHeaders {
+  // Without hanging up, a gateway would hold an idle connection to every revision for an hour.
+  const hangUp = last && !backendsOf([rule]).some(({ http2 }) => http2);
+  return {
+    ':authority': host === ANY_HOST ? UNCLAIMED_HOST : host,
+    ':path': rule.match.path,
+    'user-agent': 'Knative-Ingress-Probe',
+    'k-network-probe': 'probe',
+    [PROBE_HASH_HEADER]: 'override',
+    // Node writes a header's characters as single bytes.
+    ...Object.fromEntries(rule.match.headers.map(([name, value]) => [name, Buffer.from(value).toString('latin1')])),
+    ...(hangUp && { [CONNECTION_HEADER]: 'close' }),
+    [LISTENER_HEADER]: rule.match.visibility === 'ClusterLocal' ? 'local' : 'external',
+  };
+}
+
+export function judge({ rule, stamp: expected }: RouteProof, response: IncomingHttpHeaders): Failure | undefined {
+  const status = response[':status'];
+  const stamp = String(response[RULE_STAMP_HEADER] ?? '');
+  if (stamp !== expected) return { kind: 'stale', answer: `${status} from ${describeStamp(stamp, rule)}` };
+  // The solver may start only once the challenge is routed.
+  if (isChallenge(rule.match)) return undefined;
+  const details = response[DETAILS_STAMP_HEADER];
+  if (details !== 'via_upstream') return { kind: 'failed', answer: `${status} from the gateway itself (${details})` };
+  const hash = response[PROBE_HASH_HEADER];
+  if (hash === undefined || hash === rule.probeHash) return undefined;
+  return { kind: 'failed', answer: `${status} from the backend, with another hash` };
+}
+
+function describeStamp(stamp: string, expected: Rule): string {
+  if (!stamp.includes('#')) return 'no rule';
+  return stamp.startsWith(`${expected.owner}/`) ? 'an older rule' : 'another rule';
+}

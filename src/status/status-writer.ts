@@ -1,0 +1,142 @@
+import type { Logger } from 'pino';
+import type { Collection } from '../inputs/collection.ts';
+import type { Endpoints } from '../inputs/endpoints.ts';
+import { Reader, Readers } from '../inputs/reader.ts';
+import { backendsOf } from '../model/rules.ts';
+import type { Write } from './job.ts';
+import type { Leadership } from './leadership.ts';
+import type { Proof } from './probe.ts';
+import type { Progress, Readiness } from './readiness.ts';
+import { WorkQueue } from './work-queue.ts';
+
+/** Most objects are Ready, and most missing Services have arrived, before bad news would have been written. */
+const BAD_NEWS_DELAY_MS = 250;
+/** In a burst, bad news would compete with the writes that make objects Ready. */
+const DELAY_PER_PENDING_OBJECT_MS = 20;
+const MAX_DELAY_MS = 5000;
+const CONCURRENT_WRITES = 16;
+
+export interface Report {
+  /** Good news is written at once. */
+  readonly good: boolean;
+  readonly write: Write;
+}
+
+/** What a source makes of one object and the finished table. */
+export interface Review {
+  /** What the gateways still have to be shown to serve. */
+  readonly proofs: readonly Proof[] | undefined;
+  /** Returns what has to be written, if anything. `progress` is that of the proofs. */
+  report(progress: Progress | undefined): Report | undefined;
+}
+
+/** The part of a source that reports on its objects. It does no I/O itself. */
+export interface Reporter {
+  readonly objects: Pick<Collection<unknown>, 'all' | 'onChange'>;
+  /** Returns undefined for an object that is gone, or is not ours to write to. */
+  review(id: string): Review | undefined;
+}
+
+export interface StatusWriterOptions {
+  readonly reporter: Reporter;
+  readonly readiness: Readiness;
+  readonly leadership: Leadership;
+  readonly endpoints: Endpoints;
+  readonly log: Logger;
+}
+
+/** Keeps the statuses of one source's objects in line with the table and the probes, while this replica leads. */
+export class StatusWriter {
+  readonly #options: StatusWriterOptions;
+  readonly #reviews = new Readers();
+  readonly #leadership = new Reader();
+  readonly #due = new Map<string, Write>();
+  readonly #queue: WorkQueue;
+
+  constructor(options: StatusWriterOptions) {
+    const { reporter, log } = options;
+    this.#options = options;
+    this.#queue = new WorkQueue({
+      purpose: 'write a status',
+      concurrency: CONCURRENT_WRITES,
+      log,
+      work: (id) => this.#write(id),
+    });
+    reporter.objects.onChange((id) => this.invalidate(id));
+  }
+
+  get backlog(): number {
+    return this.#queue.size;
+  }
+
+  invalidate(id: string): void {
+    this.#reviews.invalidate(id);
+  }
+
+  /** Reviews each object for which something has changed. It yields after each, so that the pass can pause. */
+  *update(): Generator<void> {
+    const { reporter, leadership, log } = this.#options;
+    if (this.#leadership.stale) {
+      this.#leadership.run(() => leadership.leading);
+      for (const id of reporter.objects.all().keys()) this.invalidate(id);
+    }
+    for (const id of this.#reviews.takeStale()) {
+      try {
+        const reviewed = leadership.leading && this.#reviews.run(id, () => this.#review(id));
+        if (!reviewed) this.#drop(id);
+      } catch (error) {
+        log.error({ err: error, id }, 'could not work out a status');
+      }
+      yield;
+    }
+  }
+
+  stop(): void {
+    this.#queue.stop();
+  }
+
+  #review(id: string): boolean {
+    const { reporter, readiness } = this.#options;
+    const review = reporter.review(id);
+    if (!review) return false;
+    const { proofs } = review;
+    if (!proofs) readiness.withdraw(id);
+    const report = review.report(proofs && readiness.demand(id, proofs, this.#endpointsOf(proofs)));
+    if (!report) {
+      this.#cancel(id);
+      return true;
+    }
+    this.#due.set(id, report.write);
+    const delayMs = Math.min(BAD_NEWS_DELAY_MS + DELAY_PER_PENDING_OBJECT_MS * readiness.pending, MAX_DELAY_MS);
+    this.#queue.add(id, report.good ? 0 : delayMs);
+    return true;
+  }
+
+  /** A change of these is a reason to probe again at once. */
+  #endpointsOf(proofs: readonly Proof[]): string {
+    const backends = backendsOf(proofs.flatMap((proof) => ('rule' in proof ? proof.rule : [])));
+    const targets = new Map(backends.map(({ name, target }) => [name, target]));
+    const found = [...targets.values()].map(
+      (target) => 'service' in target && this.#options.endpoints.of(target.service, target.portName, false),
+    );
+    return JSON.stringify(found);
+  }
+
+  #drop(id: string): void {
+    this.#options.readiness.withdraw(id);
+    this.#reviews.dispose(id);
+    this.#cancel(id);
+  }
+
+  #cancel(id: string): void {
+    this.#due.delete(id);
+    this.#queue.cancel(id);
+  }
+
+  async #write(id: string): Promise<void> {
+    const write = this.#due.get(id);
+    if (!write || !this.#options.leadership.leading) return;
+    await write();
+    if (this.#due.get(id) === write) this.#due.delete(id);
+  }
+}

@@ -1,0 +1,121 @@
+// Decides who gets each key of one host, outside its mounts.
+import type { Claim, Loss } from '../model/claim.ts';
+import { type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
+import type { Owner } from '../model/owner.ts';
+import { byRank, type Claimant } from '../model/rank.ts';
+import type { Rule, Visibility } from '../model/rule.ts';
+import type { Problem } from '../objects/problem.ts';
+
+export interface HostClaims {
+  readonly host: string;
+  readonly shared: boolean;
+  readonly claims: readonly Claim[];
+  /** The rules that won the last time. */
+  readonly holding: readonly Rule[];
+  readonly isRecorded: IsRecorded;
+  /** The claim that holds the mount at or above a path. */
+  mountOver(path: string): Claim | undefined;
+}
+
+export interface Outcome {
+  /** The winning rules, each owner's in its own order. */
+  readonly won: readonly Rule[];
+  readonly losses: readonly Loss[];
+  /** Rules of mounts that lost their key to an earlier holder in the same namespace. */
+  readonly displaced: readonly Rule[];
+}
+
+type RuleClaimant = Omit<Claimant, 'recorded'> & { readonly rule: Rule };
+
+export function conflict(field: string, what: string, holder: Owner): Problem {
+  return {
+    reason: 'RouteConflict',
+    field,
+    detail: `${what} is held by ${holder.kind} "${holder.id}"`,
+    fix: 'change one of the two; this one takes over when the holder goes',
+  };
+}
+
+export function arbitrate(contested: HostClaims): Outcome {
+  const { host, claims, isRecorded } = contested;
+  if (claims.length < 2 && !contested.shared) return { won: claims[0]?.rules ?? [], losses: [], displaced: [] };
+
+  const losses: Loss[] = [];
+  const lose = (rule: Rule, what: string, holder: Owner) =>
+    losses.push({ owner: rule.owner, problem: conflict(rule.field, what, holder) });
+  const lastHolders = new Map(contested.holding.map((rule) => [ruleKey(host, rule.match), rule.owner]));
+  const turnedAway = {
+    ExternalIP: otherNamespaces(contested, 'ExternalIP'),
+    ClusterLocal: otherNamespaces(contested, 'ClusterLocal'),
+  };
+
+  const claimantsByKey = new Map<string, RuleClaimant[]>();
+  for (const { owner, rules } of claims) {
+    for (const rule of rules) {
+      const key = ruleKey(host, rule.match);
+      const hostHolder = turnedAway[rule.match.visibility].get(owner.id);
+      if (hostHolder) {
+        lose(rule, `${key} is on a host that belongs to one namespace, and`, hostHolder);
+        continue;
+      }
+      const mounted = contested.mountOver(rule.match.path);
+      if (mounted?.mount && mounted.owner.namespace !== owner.namespace) {
+        lose(rule, `${key} is inside ${mountKey(host, mounted.mount.prefix)}, which`, mounted.owner);
+        continue;
+      }
+      let claimants = claimantsByKey.get(key);
+      if (!claimants) {
+        // The mount itself may have a rule with this key.
+        const twin = mounted?.rules.find((other) => ruleKey(host, other.match) === key);
+        claimants = mounted && twin ? [{ owner: mounted.owner, rule: twin, holding: !lastHolders.has(key) }] : [];
+        claimantsByKey.set(key, claimants);
+      }
+      claimants.push({ owner, rule, holding: lastHolders.get(key) === owner.id });
+    }
+  }
+
+  const winners = new Set<Rule>();
+  const displaced: Rule[] = [];
+  for (const [key, claimants] of claimantsByKey) {
+    const [winner, ...losers] = claimants
+      .map((each) => ({ ...each, recorded: claimants.length > 1 && isRecorded(each.owner.id, key) }))
+      .sort(byRank);
+    if (!winner) continue;
+    winners.add(winner.rule);
+    for (const { rule } of losers) {
+      lose(rule, key, winner.owner);
+      if (rule.mount) displaced.push(rule);
+    }
+  }
+  return { won: claims.flatMap(({ rules }) => rules.filter((rule) => winners.has(rule))), losses, displaced };
+}
+
+/**
+ * A host that a tenant names belongs to one namespace. Owners are admitted by rank, so that a tenant who comes late
+ * neither joins nor evicts those of other namespaces. Returns, for each owner turned away, who stands in its way.
+ */
+function otherNamespaces(contested: HostClaims, visibility: Visibility): Map<string, Owner> {
+  const { host, shared, claims, holding, isRecorded } = contested;
+  const turnedAway = new Map<string, Owner>();
+  if (shared || !claims.some(({ owner }) => owner.trust === 'tenant')) return turnedAway;
+
+  const isOnListener = (rule: Rule) => rule.match.visibility === visibility;
+  const holders = new Set(holding.filter(isOnListener).map(({ owner }) => owner));
+  const ranked = claims
+    .flatMap(({ owner, rules }) => {
+      const keys = rules.filter(isOnListener).map((rule) => ruleKey(host, rule.match));
+      if (keys.length === 0 || owner.trust === 'controller') return [];
+      return { owner, recorded: keys.some((key) => isRecorded(owner.id, key)), holding: holders.has(owner.id) };
+    })
+    .sort(byRank);
+
+  const admitted: Owner[] = [];
+  for (const { owner } of ranked) {
+    const rival = admitted.find(
+      (other) => other.namespace !== owner.namespace && (other.trust === 'tenant' || owner.trust === 'tenant'),
+    );
+    if (rival) turnedAway.set(owner.id, rival);
+    else admitted.push(owner);
+  }
+  return turnedAway;
+}

@@ -1,0 +1,220 @@
+import type { HostTls } from '../certificates/choice.ts';
+import type { Claim, Loss } from '../model/claim.ts';
+import type { IsRecorded } from '../model/keys.ts';
+import type { Rule, Section } from '../model/rule.ts';
+import { isPublic, overlap, sameRules } from '../model/rules.ts';
+import type { Problem } from '../objects/problem.ts';
+import { arbitrate } from './arbitration.ts';
+import { catchesAll, Mount } from './mount.ts';
+import { COPIES_PER_RULE, inPrecedence } from './precedence.ts';
+
+export interface HostContext {
+  readonly shared: boolean;
+  readonly isRecorded: IsRecorded;
+  /** Returns the rules without a host. `needed` says whether this host's own rules leave some requests unanswered. */
+  fallback(needed: boolean): readonly Rule[];
+  /** Called for each section that differs from the last time. A section that is gone has no rules. */
+  changed(section: Section): void;
+  /** Called for each owner whose outcome may differ. */
+  touched(owner: string): void;
+}
+
+const NONE: readonly never[] = [];
+
+/** What may be read of a host. */
+export type HostView = Readonly<Omit<Host, 'add' | 'remove' | 'reopen' | 'settle' | 'fail'>>;
+
+/**
+ * The claims on one host, and their outcome. A shared host has thousands of mounts and few other rules, so a mount is
+ * settled on its own, and is revisited only when a rule that overlaps it changes.
+ */
+export class Host {
+  readonly name: string;
+  /** The claims outside mounts. */
+  claims: readonly Claim[] = NONE;
+  /** The rules outside mounts that hold their keys, each owner's in its own order. */
+  won: readonly Rule[] = NONE;
+  /** The same rules, in the order in which they are tried. */
+  ordered: readonly Rule[] = NONE;
+  tls: HostTls | undefined;
+  #losses: readonly Loss[] = NONE;
+  #displaced: readonly Rule[] = NONE;
+  /** `ordered`, and then the rules without a host. */
+  #rules: readonly Rule[] = NONE;
+  #shared = false;
+  // Most hosts have no mounts, and there may be tens of thousands of hosts, so these are made on demand.
+  #mounts: Map<string, Mount> | undefined;
+  #staleMounts: Set<Mount> | undefined;
+
+  constructor(name: string) {
+    this.name = name;
+  }
+
+  get isEmpty(): boolean {
+    return this.claims.length === 0 && !this.#mounts?.size;
+  }
+
+  add(claim: Claim): void {
+    const claimed = claim.mount ? this.#staleMount(claim.mount.prefix) : this;
+    claimed.claims = claimed.claims.concat(claim);
+    if (!claim.mount) this.#reopenMountsNear(claim);
+  }
+
+  remove(claim: Claim): void {
+    const claimed = claim.mount ? this.#staleMount(claim.mount.prefix) : this;
+    claimed.claims = claimed.claims.filter((other) => other !== claim);
+    if (!claim.mount) this.#reopenMountsNear(claim);
+  }
+
+  /** Called when an owner's status lists other keys. Returns whether that can matter, so that the host is settled. */
+  reopen(claim: Claim): boolean {
+    if (!claim.mount) {
+      this.#reopenMountsNear(claim);
+      return this.claims.length > 1 || this.#shared;
+    }
+    const contested = this.claims.length > 0 || (this.mount(claim.mount.prefix)?.claims.length ?? 0) > 1;
+    if (contested) this.#staleMount(claim.mount.prefix);
+    return contested;
+  }
+
+  mount(prefix: string): Pick<Mount, 'claims' | 'holder'> | undefined {
+    return this.#mounts?.get(prefix);
+  }
+
+  *mountClaims(): Iterable<Claim> {
+    for (const { claims } of this.#mounts?.values() ?? NONE) yield* claims;
+  }
+
+  /** The rules of a claim that are served, and why the others are not. */
+  outcomeOf(claim: Claim): { rules: readonly Rule[]; problems: readonly Problem[] } {
+    const { id } = claim.owner;
+    const problems = this.#losses.filter(({ owner }) => owner === id).map(({ problem }) => problem);
+    if (!claim.mount) return { rules: this.won.filter(({ owner }) => owner === id), problems };
+    const lost = this.#mounts?.get(claim.mount.prefix)?.problemOf(claim);
+    if (lost) return { rules: NONE, problems: [lost] };
+    return { rules: claim.rules.filter((rule) => !this.#displaced.includes(rule)), problems };
+  }
+
+  *sections(): Iterable<Section> {
+    if (this.#rules.length > 0) yield this.#section();
+    for (const mount of this.#mounts?.values() ?? NONE) if (mount.holder) yield this.#section(mount);
+  }
+
+  /** The section that a request path falls in: the longest mount that takes it, as in the gateway's prefix tree. */
+  sectionFor(path: string): Section {
+    for (let end = path.length; this.#mounts && end > 0; end--) {
+      const mount = this.#mounts.get(path.slice(0, end));
+      const atSegmentEnd = end === path.length || path[end] === '/';
+      if (mount?.holder && (atSegmentEnd || !mount.endsAtSegment)) return this.#section(mount);
+    }
+    return this.#section();
+  }
+
+  /** Decides who holds what. It yields after each mount, so that the caller can pause. */
+  *settle(context: HostContext): Generator<void> {
+    const { shared, isRecorded } = context;
+    const { name: host, claims, won: holding } = this;
+    const stale = this.#staleMounts ?? new Set<Mount>();
+    this.#staleMounts = undefined;
+    for (const mount of stale) {
+      mount.chooseHolder({ claims, won: holding, isRecorded });
+      if (mount.claims.length === 0) this.#mounts?.delete(mount.prefix);
+      yield;
+    }
+
+    const mountOver = (path: string) => this.#mountOver(path);
+    const { won, losses, displaced } = arbitrate({ host, shared, claims, holding, isRecorded, mountOver });
+    const overLimit = new Set<string>();
+    const allLosses = () => [...losses, ...[...overLimit].map((owner) => ({ owner, problem: tooManyCopies(host) }))];
+    const displacedBefore = this.#displaced;
+    this.won = won;
+    this.ordered = inPrecedence(won, overLimit);
+    this.#losses = losses.length + overLimit.size > 0 ? allLosses() : NONE;
+    this.#displaced = displaced.length > 0 ? displaced : NONE;
+    for (const claim of claims) context.touched(claim.owner.id);
+    for (const { mount } of [...displacedBefore, ...displaced]) {
+      const affected = mount && this.#mounts?.get(mount.prefix);
+      if (affected) stale.add(affected);
+    }
+
+    const fallback = context.fallback(!this.isEmpty && this.#leavesRequests());
+    const before = this.#rules;
+    this.#rules = fallback.length > 0 ? [...this.ordered, ...fallback] : this.ordered;
+    const rulesChanged = !sameRules(this.#rules, before);
+    if (rulesChanged || shared !== this.#shared) {
+      this.#shared = shared;
+      context.changed(this.#section());
+    }
+    for (const mount of (rulesChanged && this.#mounts?.values()) || NONE) {
+      const near = (rules: readonly Rule[]) => rules.filter(({ match }) => overlap(match.path, mount.prefix));
+      if (!sameRules(near(this.#rules), near(before))) stale.add(mount);
+      yield;
+    }
+    for (const mount of stale) {
+      this.#arrange(mount, fallback, context);
+      yield;
+    }
+  }
+
+  /** Tells every owner on the host that it could not be settled. The host's sections stay as they were. */
+  fail(problem: Problem): void {
+    this.#losses = this.claims.map(({ owner }) => ({ owner: owner.id, problem }));
+  }
+
+  #arrange(mount: Mount, fallback: readonly Rule[], context: HostContext): void {
+    const { rules, endsAtSegment } = mount;
+    for (const claim of mount.claims) context.touched(claim.owner.id);
+    mount.arrange(mount.holder?.rules.filter((rule) => !this.#displaced.includes(rule)) ?? NONE, this.won, fallback);
+    if (!sameRules(rules, mount.rules) || endsAtSegment !== mount.endsAtSegment) context.changed(this.#section(mount));
+  }
+
+  /** A host that is wholly cluster-local gives 404 on the public listener, so it leaves no request to other rules. */
+  #leavesRequests(): boolean {
+    if (this.won.some((rule) => catchesAll(rule, '/'))) return false;
+    const clusterLocal = !this.#mounts?.size && !this.won.some(isPublic);
+    return !(clusterLocal && this.won.some(({ match }) => match.path === '/' && match.headers.length === 0));
+  }
+
+  #staleMount(prefix: string): Mount {
+    this.#mounts ??= new Map();
+    this.#staleMounts ??= new Set();
+    const mount = this.#mounts.get(prefix) ?? new Mount(this.name, prefix);
+    this.#mounts.set(prefix, mount);
+    this.#staleMounts.add(mount);
+    return mount;
+  }
+
+  /** A rule outside the mounts can keep out a mount that is not its namespace's by right. */
+  #reopenMountsNear({ rules }: Claim): void {
+    if (!this.#mounts) return;
+    const paths = [...new Set(rules.map(({ match }) => match.path))].filter((path) => path !== '/');
+    if (paths.length === 0) return;
+    for (const { prefix, claims } of this.#mounts.values()) {
+      if (!claims[0]?.mount?.namespaced && paths.some((path) => overlap(path, prefix))) this.#staleMount(prefix);
+    }
+  }
+
+  #mountOver(path: string): Claim | undefined {
+    for (let end = path.length; this.#mounts && end > 0; end = path.lastIndexOf('/', end - 1)) {
+      const holder = this.#mounts.get(path.slice(0, end))?.holder;
+      if (holder) return holder;
+    }
+    return undefined;
+  }
+
+  #section(mount?: Mount): Section {
+    const place = { host: this.name, shared: this.#shared, mount: mount?.prefix };
+    return mount
+      ? { ...place, rules: mount.rules, endsAtSegment: mount.endsAtSegment }
+      : { ...place, rules: this.#rules };
+  }
+}
+
+function tooManyCopies(host: string): Problem {
+  return {
+    reason: 'LimitExceeded',
+    field: 'spec.rules',
+    detail: `beside others on ${host}, its header matches would need more than the limit of ${COPIES_PER_RULE} copies for each rule, so it is tried last`,
+    fix: 'list the longer paths before the header matches',
+  };
+}

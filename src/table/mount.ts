@@ -1,0 +1,122 @@
+import type { Claim } from '../model/claim.ts';
+import { type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
+import { byRank, type Claimant } from '../model/rank.ts';
+import type { Rule } from '../model/rule.ts';
+import { isPublic, overlap } from '../model/rules.ts';
+import type { Problem } from '../objects/problem.ts';
+import { conflict } from './arbitration.ts';
+import { inPrecedence } from './precedence.ts';
+
+/** The rest of the host, as far as a mount has to know of it. */
+export interface Surroundings {
+  readonly claims: readonly Claim[];
+  readonly won: readonly Rule[];
+  readonly isRecorded: IsRecorded;
+}
+
+/** The claims on one path of a shared host. It goes to one owner whole, so nobody can slip a header match into it. */
+export class Mount {
+  readonly host: string;
+  readonly prefix: string;
+  claims: readonly Claim[] = [];
+  holder: Claim | undefined;
+  rules: readonly Rule[] = [];
+  endsAtSegment = false;
+  /** Why claims are kept out by a rule outside the mounts. */
+  #blocked: Map<Claim, Problem> | undefined;
+
+  constructor(host: string, prefix: string) {
+    this.host = host;
+    this.prefix = prefix;
+  }
+
+  chooseHolder(around: Surroundings): void {
+    const key = mountKey(this.host, this.prefix);
+    const contested = this.claims.length > 1 || around.claims.length > 0;
+    const claimants = this.claims.map((claim) => ({
+      claim,
+      owner: claim.owner,
+      recorded: contested && around.isRecorded(claim.owner.id, key),
+      holding: claim.owner.id === this.holder?.owner.id,
+    }));
+    this.#blocked = undefined;
+    this.holder = undefined;
+    for (const claimant of claimants.sort(byRank)) {
+      const problem = this.#obstacle(claimant, around);
+      if (problem) {
+        this.#blocked ??= new Map();
+        this.#blocked.set(claimant.claim, problem);
+      } else {
+        this.holder ??= claimant.claim;
+      }
+    }
+  }
+
+  /** Why a claim does not hold the mount. */
+  problemOf(claim: Claim): Problem | undefined {
+    const { holder } = this;
+    if (holder === claim) return undefined;
+    return (
+      this.#blocked?.get(claim) ?? (holder && conflict('metadata', mountKey(this.host, this.prefix), holder.owner))
+    );
+  }
+
+  /** Orders the holder's rules among the others of the host. `fallback` are the rules without a host. */
+  arrange(own: readonly Rule[], won: readonly Rule[], fallback: readonly Rule[]): void {
+    const { prefix } = this;
+    const last = this.holder?.rules.at(-1);
+    this.rules = [];
+    this.endsAtSegment = false;
+    if (!last) return;
+
+    const concerns = (rule: Rule) => overlap(rule.match.path, prefix);
+    const ordered = inPrecedence([...own, ...won.filter(concerns)]);
+    const firstShorter = ordered.findIndex((rule) => isPublic(rule) && rule.match.path.length < prefix.length);
+    const inside = firstShorter < 0 ? ordered : ordered.slice(0, firstShorter);
+    const shorter = ordered.slice(inside.length);
+    const beyond = shorter.some((rule) => catchesAll(rule, '/')) ? shorter : [...shorter, ...fallback.filter(concerns)];
+
+    // The shorter rules are needed here only for paths such as /shop/cart2. Repeating many of them in every mount would
+    // multiply the table, and repeating one costs less than telling those paths apart.
+    this.endsAtSegment = beyond.length > 1 && inside.some((rule) => catchesAll(rule, `${prefix}/`));
+    this.rules = [...inside, slashRedirect(last, prefix), ...(this.endsAtSegment ? [] : beyond)];
+  }
+
+  /**
+   * A tenant can make any path out of a label or a name. So a mount that its namespace does not make its own takes no
+   * traffic from another namespace's rule that was there first.
+   */
+  #obstacle(claimant: Claimant & { claim: Claim }, { claims, won, isRecorded }: Surroundings): Problem | undefined {
+    const { mount } = claimant.claim;
+    if (!mount || mount.namespaced || claimant.recorded) return undefined;
+    for (const { owner, rules } of claims) {
+      if (owner.namespace === claimant.owner.namespace) continue;
+      for (const rule of rules) {
+        if (!isPublic(rule) || !sharesSegments(rule.match.path, mount.prefix, mount.base)) continue;
+        const key = ruleKey(this.host, rule.match);
+        const holding = won.some((other) => other.owner === owner.id && ruleKey(this.host, other.match) === key);
+        if (byRank({ owner, holding, recorded: isRecorded(owner.id, key) }, claimant) > 0) continue;
+        return conflict('metadata', `${mountKey(this.host, this.prefix)} overlaps ${key}, which`, owner);
+      }
+    }
+    return undefined;
+  }
+}
+
+/** Whether a path lies at, below or above a mount. A path above all the host's mounts, such as `/`, does not count. */
+function sharesSegments(path: string, prefix: string, base: string): boolean {
+  return !base.startsWith(path) && overlap(path.endsWith('/') ? path : `${path}/`, `${prefix}/`);
+}
+
+export function catchesAll(rule: Rule, path: string): boolean {
+  return isPublic(rule) && rule.match.path === path && rule.match.headers.length === 0;
+}
+
+function slashRedirect(mounted: Rule, prefix: string): Rule {
+  return {
+    ...mounted,
+    match: { visibility: 'ExternalIP', pathType: 'exact', path: prefix, headers: [] },
+    action: { type: 'redirect', path: `${prefix}/` },
+    fingerprint: `${mounted.fingerprint}/`,
+  };
+}

@@ -1,0 +1,201 @@
+import { isDeepStrictEqual } from 'node:util';
+import { chooseTls, type HostTls } from '../certificates/choice.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { Readers, Topic } from '../inputs/reader.ts';
+import type { Claim, Plan } from '../model/claim.ts';
+import { keyDigest } from '../model/keys.ts';
+import type { Owner } from '../model/owner.ts';
+import type { Rule, Section } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
+import { internalError } from '../objects/problem.ts';
+import { Fallback } from './fallback.ts';
+import { Host, type HostView } from './host.ts';
+import type { RulesOf, Source } from './source.ts';
+
+export interface Entry {
+  readonly owner: Owner;
+  readonly source: Source;
+  readonly plan: Plan;
+}
+
+export interface Changes {
+  /** The sections that differ. A section that is gone has no rules. */
+  readonly sections: Section[];
+  /** The hosts whose certificates differ. */
+  readonly tls: Map<string, HostTls | undefined>;
+  /** The owners whose outcome may differ. */
+  readonly touched: Set<string>;
+}
+
+/** What may be read of the table. As with the inputs, each read records itself. */
+export type TableView = Omit<Table, 'update'>;
+
+/** Hand-written placeholders can feed each other's outcome. A table that will not settle must not stop the pass. */
+const MAX_ROUNDS = 16;
+
+export function noChanges(): Changes {
+  return { sections: [], tls: new Map(), touched: new Set() };
+}
+
+/** The routing table. It is kept up to date by computing again only what read something that has changed. */
+export class Table {
+  readonly #inputs: Inputs;
+  readonly #sources: readonly Source[];
+  readonly #entries = new Map<string, Entry>();
+  readonly #hosts = new Map<string, Host>();
+  readonly #planners = new Readers();
+  readonly #settlers = new Readers();
+  readonly #fallback = new Fallback((host) => this.#settlers.invalidate(host));
+  readonly #topics = { outcome: new Topic(), section: new Topic(), certificate: new Topic(), whole: new Topic() };
+
+  constructor(inputs: Inputs, sources: readonly Source[]) {
+    this.#inputs = inputs;
+    this.#sources = sources;
+    for (const { owners } of sources) owners.onChange((id) => this.#planners.invalidate(id));
+    inputs.heldKeys.onChange((id) => {
+      for (const claim of this.#entries.get(id)?.plan.claims ?? []) {
+        if (this.#hosts.get(claim.host)?.reopen(claim)) this.#settlers.invalidate(claim.host);
+      }
+    });
+  }
+
+  /** An owner's plan. The caller also depends on what has become of that owner's claims. */
+  entry(id: string): Entry | undefined {
+    this.#topics.outcome.read(id);
+    return this.#entries.get(id);
+  }
+
+  entries(): ReadonlyMap<string, Entry> {
+    this.#topics.whole.read();
+    return this.#entries;
+  }
+
+  hosts(): ReadonlyMap<string, HostView> {
+    this.#topics.whole.read();
+    return this.#hosts;
+  }
+
+  /** The caller depends on one section of the host: that of a mount, or else the rest. */
+  host(name: string, mount = ''): HostView | undefined {
+    this.#topics.section.read(name + mount);
+    return this.#hosts.get(name);
+  }
+
+  /** The host of a claim that came from `entry`, which has recorded the dependency already. */
+  hostOf(claim: Claim): HostView | undefined {
+    return this.#hosts.get(claim.host);
+  }
+
+  certificatesOf(host: string): HostTls | undefined {
+    this.#topics.certificate.read(host);
+    return this.#hosts.get(host)?.tls;
+  }
+
+  readonly rulesOf: RulesOf = (name: string): readonly Rule[] => this.host(name)?.ordered ?? [];
+
+  *sections(): Iterable<Section> {
+    for (const host of this.#hosts.values()) yield* host.sections();
+  }
+
+  /** Brings the table up to date, and adds what differs to `changes`. It yields between steps, so that it can pause. */
+  *update(changes: Changes): Generator<void> {
+    // A shared host has its certificate before it has a mount.
+    for (const { host } of this.#inputs.settings['shared-hosts']) if (!this.#hosts.has(host)) this.#staleHost(host);
+
+    const rounds = new Map<string, number>();
+    // A plan that delegates reads the outcome on its target's host, so one round may prompt another.
+    while (this.#planners.hasStale || this.#settlers.hasStale) {
+      for (const id of this.#planners.takeStale()) {
+        const round = rounds.get(id) ?? 0;
+        rounds.set(id, round + 1);
+        if (round < MAX_ROUNDS) this.#replan(id, changes);
+        else this.#planners.rest(id);
+        yield;
+      }
+      for (const name of this.#settlers.takeStale()) {
+        const host = this.#hosts.get(name);
+        if (host) yield* this.#settle(host, changes);
+        yield;
+      }
+    }
+    for (const source of this.#sources) source.settled?.();
+    if (changes.touched.size + changes.tls.size > 0) this.#topics.whole.changed();
+  }
+
+  #replan(id: string, changes: Changes): void {
+    const source = this.#sources.find(({ owners }) => owners.peek(id));
+    const owner = source?.owners.peek(id);
+    for (const claim of this.#entries.get(id)?.plan.claims ?? []) this.#staleHost(claim.host).remove(claim);
+    if (source && owner) {
+      const plan = this.#planners.run(id, () => planSafely(source, owner, this.rulesOf));
+      for (const claim of plan.claims) this.#staleHost(claim.host).add(claim);
+      this.#entries.set(id, { owner, source, plan });
+    } else {
+      this.#planners.dispose(id);
+      this.#entries.delete(id);
+    }
+    this.#touch(id, changes);
+  }
+
+  *#settle(host: Host, changes: Changes): Generator<void> {
+    const { name } = host;
+    const inputs = this.#inputs;
+    const isRecorded = (owner: string, key: string) => inputs.heldKeys.peek(owner)?.includes(keyDigest(key)) ?? false;
+    const shared = inputs.sharedHost(name) !== undefined;
+    const previous = host.tls;
+    try {
+      yield* host.settle({
+        shared,
+        isRecorded,
+        fallback: (needed) => this.#fallback.for(name, needed),
+        touched: (owner) => this.#touch(owner, changes),
+        changed: (section) => {
+          changes.sections.push(section);
+          this.#topics.section.changed(name + (section.mount ?? ''));
+        },
+      });
+      // Choosing the certificate reads the shared hosts, so the host is settled again when those change.
+      const settled = { name, claims: host.claims, won: host.won, previous, isRecorded };
+      if (name !== ANY_HOST) host.tls = this.#settlers.run(name, () => chooseTls(settled, inputs));
+    } catch (error) {
+      host.fail(internalError(error));
+      for (const claim of host.claims) this.#touch(claim.owner.id, changes);
+    }
+
+    if (name === ANY_HOST) this.#fallback.set(host.ordered);
+    if (!isDeepStrictEqual(host.tls, previous)) {
+      changes.tls.set(name, host.tls);
+      this.#topics.certificate.changed(name);
+    }
+    if (host.isEmpty && !shared) {
+      this.#hosts.delete(name);
+      this.#settlers.dispose(name);
+    }
+  }
+
+  /** Why the rules without a host are not served on every host, if that is so. */
+  fallbackProblem(): ReturnType<Fallback['problem']> {
+    return this.#fallback.problem();
+  }
+
+  #touch(id: string, changes: Changes): void {
+    changes.touched.add(id);
+    this.#topics.outcome.changed(id);
+  }
+
+  #staleHost(name: string): Host {
+    const host = this.#hosts.get(name) ?? new Host(name);
+    this.#hosts.set(name, host);
+    this.#settlers.invalidate(name);
+    return host;
+  }
+}
+
+/** An exception is the problem of the one object that caused it. It must not end every replica. */
+function planSafely(source: Source, owner: Owner, rulesOf: RulesOf): Plan {
+  try {
+    return source.plan(owner, rulesOf);
+  } catch (error) {
+    return { claims: [], problems: [internalError(error)] };
+  }
+}
