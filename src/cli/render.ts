@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { examples, outputOption } from './options.ts';
 import { print, printable, warn } from './terminal.ts';
@@ -38,6 +39,8 @@ async function run(paths: string[], options: Options): Promise<void> {
   if (missing !== undefined) {
     throw new Error(`${missing} does not exist; name a file, a folder, or - for standard input`);
   }
+  // By default V8 lets garbage grow to several times the live heap, which is gigabytes for a large cluster's objects.
+  setFlagsFromString('--heap-growing-percent=25');
   const [{ readManifestPaths }, { renderOffline }, { routesText }] = await Promise.all([
     import('../files/manifests.ts'),
     import('../dev/offline.ts'),
