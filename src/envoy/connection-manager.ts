@@ -6,18 +6,15 @@ import {
 } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { accessLogFilters, accessLogs } from './access-log.ts';
-import { authorizationFilters } from './authorization.ts';
 import { clientProtocols } from './client-connections.ts';
+import { type Side, trustsProxy } from './config.ts';
+import type { HttpFilter, Manager } from './features/feature.ts';
+import { featureFilters, featureManager } from './features/features.ts';
 import { DROP_FORGED_HEADERS } from './forged-headers.ts';
 import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
 import { PROBE_HASH_FILTER, PROBE_LIMITS, STAMP_FILTER, TRIM_FILTER } from './probe-filters.ts';
-import { responseRewriteFilter } from './response-rewrite.ts';
 import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';
-import { tracing } from './tracing.ts';
 import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
-
-type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 
 type EarlyMutations = NonNullable<Exclude<MessageInitShape<typeof EarlyMutationSchema>, Message>['mutations']>;
 
@@ -52,41 +49,32 @@ const FROM_SHARDS: Manager['routeSpecifier'] = {
 };
 
 /** What clients' and probes' requests have in common, so that a probe takes the route that a client would. */
-function routing(settings: Settings, early: EarlyMutations, filters: Manager['httpFilters'] & {}): Manager {
+function routing(settings: Settings, early: EarlyMutations, filters: HttpFilter[]): Manager {
   const sharded = settings['route-shards'] > 0;
   const mutations = [...early, ...(sharded ? [mutation(formatted(SHARD_HEADER, ROOT_KEY))] : [])];
   return {
     routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
     earlyHeaderMutationExtensions: [extension('portico.listener', EarlyMutationSchema, { mutations })],
     normalizePath: true,
-    httpFilters: [
-      ...(sharded ? [SHARD_FILTER] : []),
-      ...filters,
-      responseRewriteFilter(!sharded),
-      PROBE_HASH_FILTER,
-      ROUTER,
-    ],
+    httpFilters: [...(sharded ? [SHARD_FILTER] : []), ...filters, PROBE_HASH_FILTER, ROUTER],
   };
 }
 
-export function trafficManager(listener: 'external' | 'local', scheme: 'http' | 'https', settings: Settings) {
-  const trustsProxy = listener === 'external' && settings['trusted-hops-count'] > 0;
+export function trafficManager(listener: Side, scheme: 'http' | 'https', settings: Settings) {
   const early = [
     ...DROP_FORGED_HEADERS,
     mutation(formatted(LISTENER_HEADER, listener)),
     mutation(formatted(SCHEME_HEADER, scheme)),
-    ...(trustsProxy ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
+    ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
-  const traces = tracing(settings);
   return networkFilter({
-    ...routing(settings, early, [...accessLogFilters(settings), ...authorizationFilters(settings)]),
+    ...routing(settings, early, featureFilters(settings, listener)),
     statPrefix: `${listener}_${scheme}`,
     ...clientProtocols(settings),
     xffNumTrustedHops: settings['trusted-hops-count'],
     useRemoteAddress: settings['use-remote-address'] || settings['enable-proxy-protocol'],
     ...(settings['disable-envoy-server-header'] && { serverHeaderTransformation: ServerHeader.PASS_THROUGH }),
-    accessLog: accessLogs(settings, trustsProxy),
-    ...(traces && { tracing: traces }),
+    ...featureManager(settings, listener),
   });
 }
 

@@ -4,23 +4,15 @@ import type { MessageInitShape } from '@bufbuild/protobuf';
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
-import type { GatewayPorts } from '../objects/names.ts';
 import type { Settings } from '../settings/settings.ts';
 import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from './client-connections.ts';
+import type { GatewayConfig, Side } from './config.ts';
 import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
 import { encode, type Resource, resourceOf } from './resources.ts';
 import { chainMatcher, type ServerName, useChain } from './server-names.ts';
 import { probeTls, serverTls } from './tls.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
 import { plugin, socketAddress } from './wire.ts';
-
-export type Side = 'external' | 'local';
-
-export interface ListenerConfig {
-  readonly settings: Settings;
-  readonly ports: GatewayPorts;
-  readonly addresses: readonly string[];
-}
 
 export const PROBE_LISTENER = 'probe';
 export const TRIAL_LISTENER = 'trial';
@@ -54,7 +46,7 @@ function proxyProtocol(side: Side, settings: Settings) {
     : [];
 }
 
-export function plainListener(side: Side, { settings, ports, addresses }: ListenerConfig): Uint8Array {
+export function plainListener(side: Side, { settings, ports, addresses }: GatewayConfig): Uint8Array {
   return encode(ListenerSchema, {
     ...bound(listenerName(side, 'http'), side === 'external' ? ports.http : ports.localHttp, addresses),
     listenerFilters: proxyProtocol(side, settings),
@@ -67,7 +59,7 @@ export interface TlsListenerParts {
   readonly side: Side;
   readonly entries: readonly ServerName[];
   readonly defaultSecret: string | undefined;
-  readonly config: ListenerConfig;
+  readonly config: GatewayConfig;
 }
 
 export function tlsListener(parts: TlsListenerParts): Uint8Array {
@@ -105,7 +97,7 @@ function tlsFields({ side, entries, defaultSecret, config: { settings } }: TlsLi
   };
 }
 
-export function probeListener({ settings, ports, addresses }: ListenerConfig): Uint8Array {
+export function probeListener({ settings, ports, addresses }: GatewayConfig): Uint8Array {
   return encode(ListenerSchema, {
     ...bound(PROBE_LISTENER, ports.probe, addresses),
     filterChains: [

@@ -1,8 +1,8 @@
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
+import type { RouteOptions } from './config.ts';
 import type { Resources } from './resources.ts';
-import type { RouteOptions } from './route.ts';
 import {
   type Layout,
   ONE_TABLE,

@@ -7,8 +7,8 @@ import {
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import type { Headers, Match, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
-import type { Settings } from '../settings/settings.ts';
-import { authorizationOf, SKIP_AUTHORIZATION } from './authorization.ts';
+import type { RouteOptions } from './config.ts';
+import { routeFilterSettings } from './features/features.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
 import { routeName } from './route-name.ts';
 import { exactly } from './wire.ts';
@@ -18,18 +18,8 @@ type Route = MessageInitShape<typeof RouteSchema>;
 /** No cluster has this name, so Envoy answers 503. */
 const MISSING_BACKEND = 'missing-backend';
 
-/** What routes depend on besides their rules. */
-export interface RouteOptions {
-  /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
-  readonly attributed: boolean;
-}
-
-export function routeOptions(settings: Settings): RouteOptions {
-  const logged = settings['access-log-format'] === 'json' || settings['service-access-log-template']?.includes('META');
-  return { attributed: logged === true || settings['extauthz-host'] !== undefined };
-}
-
-export function routesFor(rule: Rule, { attributed }: RouteOptions): Route[] {
+export function routesFor(rule: Rule, options: RouteOptions): Route[] {
+  const { attributed } = options;
   const { action, service } = rule;
   const match = routeMatch(rule.match);
   const named = {
@@ -38,8 +28,7 @@ export function routesFor(rule: Rule, { attributed }: RouteOptions): Route[] {
       metadata: { filterMetadata: { [METADATA]: { namespace: service.namespace, service: service.name } } },
     }),
   };
-  // A redirect shows nothing, and its target is authorized in turn.
-  const redirect = { ...named, ...(attributed && SKIP_AUTHORIZATION) };
+  const redirect = { ...named, typedPerFilterConfig: routeFilterSettings(rule, 'redirect', options) };
 
   if (action.type === 'redirect') {
     const value = {
@@ -49,7 +38,12 @@ export function routesFor(rule: Rule, { attributed }: RouteOptions): Route[] {
     return [{ ...redirect, match, action: { case: 'redirect', value } }];
   }
 
-  const forward: Route = { ...named, match, ...forwarding(rule), ...authorizationOf(rule) };
+  const forward: Route = {
+    ...named,
+    match,
+    ...forwarding(rule),
+    typedPerFilterConfig: routeFilterSettings(rule, 'forward', options),
+  };
   if (!rule.redirectToHttps) return [forward];
 
   const insecure = [header(LISTENER_HEADER, 'external'), { ...header(SCHEME_HEADER, 'https'), invertMatch: true }];

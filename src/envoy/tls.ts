@@ -22,7 +22,6 @@ export const SECRETS = {
   startup: 'startup',
   controllerTrust: 'controller-trust',
   knativeTrust: 'knative-trust',
-  authorizationTrust: 'authorization-trust',
 };
 
 export function certificateSecret(name: string, { chain, key }: KeyPair): Uint8Array {

@@ -1,43 +1,28 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
-import type { Identity } from '../pki/identity.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
 import { DEFAULT_SETTINGS } from '../settings/settings.ts';
 import type { Changes } from '../table/table.ts';
-import { authorizationServer } from './authorization.ts';
 import { BackendClusters } from './backend-clusters.ts';
 import { operatorCluster } from './cluster.ts';
+import type { GatewayConfig, Side } from './config.ts';
+import { featureServers, routeOptions } from './features/features.ts';
 import {
-  type ListenerConfig,
   listenerName,
   PROBE_LISTENER,
   plainListener,
   probeListener,
-  type Side,
   type TlsListenerParts,
   tlsListener,
 } from './listener.ts';
 import { ListenerHistory } from './listener-history.ts';
 import { Resources } from './resources.ts';
-import { routeOptions } from './route.ts';
 import { RouteTables } from './route-tables.ts';
 import { ServerNames } from './server-names.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
 import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
-import { traceCollector } from './tracing.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
-
-/** All that a gateway needs besides the routing table. */
-export interface GatewayConfig extends ListenerConfig {
-  readonly preferIpv6: boolean;
-  /** Without one there is no probe listener, and no startup listener. */
-  readonly identity: Identity | undefined;
-  /** Secrets that are known to be good. */
-  readonly defaultSecrets: Readonly<Record<Side, string | undefined>>;
-  readonly knativeTrust: string | undefined;
-  readonly authorizationTrust: string | undefined;
-}
 
 /** What the translator reads besides the changes that it is given. */
 export interface TableContents {
@@ -119,8 +104,8 @@ export class Translator {
       this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
     }
     this.#tables.setSharedHosts(settings['shared-hosts']);
-    this.#config = config;
     this.#publishListeners(config);
+    this.#config = config;
     return startsAfresh;
   }
 
@@ -128,18 +113,15 @@ export class Translator {
   #publishListeners(config: GatewayConfig): void {
     const { resources } = this;
     const { settings, identity, preferIpv6 } = config;
-    const servers = [authorizationServer(settings), traceCollector(settings)].filter((server) => server !== undefined);
+    const servers = featureServers(settings);
     const clusters = servers.map(({ cluster }) => cluster);
     for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);
     for (const server of servers) resources.set('clusters', server.cluster, operatorCluster(server, preferIpv6));
     this.#operatorClusters = clusters;
 
-    const bundles = [
-      [SECRETS.knativeTrust, config.knativeTrust],
-      [SECRETS.authorizationTrust, config.authorizationTrust],
-      [SECRETS.controllerTrust, identity?.trust],
-    ] as const;
-    for (const [name, bundle] of bundles) {
+    const bundles = { ...config.trust, [SECRETS.controllerTrust]: identity?.trust };
+    for (const name of Object.keys({ ...this.#config?.trust, ...bundles })) {
+      const bundle = bundles[name];
       if (bundle) resources.set('secrets', name, trustSecret(name, bundle));
       else resources.delete('secrets', name);
     }

@@ -2,8 +2,8 @@
 // that serves nobody, so finding the culprit costs the others no request.
 import type { Claim } from '../model/claim.ts';
 import type { Rule } from '../model/rule.ts';
+import type { RouteOptions } from './config.ts';
 import { type Resource, resourceOf } from './resources.ts';
-import type { RouteOptions } from './route.ts';
 import { plainVirtualHost, routeTable } from './virtual-host.ts';
 
 export const TRIAL_TABLE = 'trial';

@@ -7,10 +7,11 @@ import {
 } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import type { RouteOptions } from './config.ts';
+import { SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
 import { formatted, headerInput, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
-import { REWRITE_RESPONSES } from './response-rewrite.ts';
-import { type RouteOptions, routesFor } from './route.ts';
+import { routesFor } from './route.ts';
 import { embed, exactly, extension, join } from './wire.ts';
 
 /** A route table, from encoded virtual hosts. */
@@ -81,7 +82,7 @@ export function sharedVirtualHost(
 ): Uint8Array[] {
   const head = encode(VirtualHostSchema, {
     ...identity([host]),
-    ...REWRITE_RESPONSES,
+    typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
     requestHeadersToRemove: ['forwarded'],
     requestHeadersToAdd: [
       formatted('x-forwarded-host', '%REQ(:AUTHORITY)%'),

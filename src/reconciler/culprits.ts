@@ -1,4 +1,4 @@
-import type { RouteOptions } from '../envoy/route.ts';
+import type { RouteOptions } from '../envoy/config.ts';
 import { trialTable } from '../envoy/trial-table.ts';
 import type { Claim } from '../model/claim.ts';
 import type { Entry } from '../table/table.ts';

@@ -1,5 +1,7 @@
 import { defaultSecret } from '../certificates/candidates.ts';
-import type { GatewayConfig } from '../envoy/translator.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
+import { featureAuthorities } from '../envoy/features/features.ts';
+import { SECRETS } from '../envoy/tls.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
@@ -39,12 +41,12 @@ export function gatewayConfig(
     // Both are read, so that a controller that starts learns of both before it lists the Secrets.
     return [named, earlier].filter((id) => id && inputs.secret(id).pair)[0];
   };
-  const authorizationTrust = (id: string) => {
-    const { authorities = [], pending } = inputs.secret(id);
+  const featureTrust = Object.entries(featureAuthorities(settings)).map(([name, secret]) => {
+    const { authorities = [], pending } = inputs.secret(`${inputs.installation.systemNamespace}/${secret}`);
     // Without any CA, the cluster would keep warming and hold back every other change. So our own CA stands in. It has
-    // signed no authorization server's certificate, which means that every check fails.
-    return bundle(authorities) ?? (pending ? previous?.authorizationTrust : undefined) ?? identity?.trust;
-  };
+    // signed no such server's certificate, which means that every connection fails.
+    return [name, bundle(authorities) ?? (pending ? previous?.trust[name] : undefined) ?? identity?.trust];
+  });
 
   return {
     settings,
@@ -53,8 +55,7 @@ export function gatewayConfig(
     addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
     preferIpv6: families[0] === 'IPv6',
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
-    knativeTrust: bundle(inputs.knativeAuthorities()),
-    authorizationTrust: secrets.authorization && authorizationTrust(secrets.authorization),
+    trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },
   };
 }
 

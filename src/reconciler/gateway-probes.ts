@@ -1,4 +1,4 @@
-import type { GatewayConfig } from '../envoy/translator.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { Reader } from '../inputs/reader.ts';
 import { INTERNAL_SERVICE } from '../objects/names.ts';

@@ -1,6 +1,7 @@
 // Envoy refuses a TLS listener as a whole, and does not say which server name was to blame. Suspects are tried on a
 // listener that binds no port, so finding the culprit costs the others no connection.
-import { type Side, trialListener } from '../envoy/listener.ts';
+import type { Side } from '../envoy/config.ts';
+import { trialListener } from '../envoy/listener.ts';
 import type { ServerName } from '../envoy/server-names.ts';
 import type { Translator } from '../envoy/translator.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';

@@ -1,4 +1,5 @@
-import type { GatewayConfig, Translator } from '../envoy/translator.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
+import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Changes } from '../table/table.ts';
 import type { XdsServer } from '../xds/server.ts';

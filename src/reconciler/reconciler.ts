@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
-import { type GatewayConfig, Translator } from '../envoy/translator.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
+import { Translator } from '../envoy/translator.ts';
 import { Inputs } from '../inputs/inputs.ts';
 import { Reader, Topic } from '../inputs/reader.ts';
 import type { Manifest } from '../objects/manifest.ts';

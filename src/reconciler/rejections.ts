@@ -1,8 +1,8 @@
 // Validation should leave nothing for a gateway to reject. If one does, it keeps what it had, and this finds the cause.
 import type { Logger } from 'pino';
 import { serverNameVersion } from '../certificates/choice.ts';
+import { routeOptions } from '../envoy/features/features.ts';
 import type { Resource, ResourceType } from '../envoy/resources.ts';
-import { routeOptions } from '../envoy/route.ts';
 import type { RejectionSubject } from '../inputs/inputs.ts';
 import { backendsOf } from '../model/rules.ts';
 import { WorkQueue } from '../status/work-queue.ts';

@@ -1,4 +1,5 @@
-import type { GatewayConfig, Translator } from '../envoy/translator.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
+import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import type { Gateway } from '../status/probe.ts';

@@ -1,6 +1,6 @@
-import { routeOptions } from '../envoy/route.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
+import { routeOptions } from '../envoy/features/features.ts';
 import { routeName } from '../envoy/route-name.ts';
-import type { GatewayConfig } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { isPublic } from '../model/rules.ts';
 import type { ServedRule } from '../table/verdict.ts';

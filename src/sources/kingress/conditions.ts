@@ -2,8 +2,8 @@
 // Ready, which then stands until the next generation. After that its mounts are proven whenever they change, because a
 // label or a setting can move a mount without a new generation.
 import { hash } from 'node:crypto';
+import type { GatewayConfig } from '../../envoy/config.ts';
 import { routeName } from '../../envoy/route-name.ts';
-import type { GatewayConfig } from '../../envoy/translator.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { backendsOf, isChallenge, splitsOf } from '../../model/rules.ts';
 import { PROVEN_MOUNTS_ANNOTATION } from '../../objects/names.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { GatewayConfig } from '../../envoy/translator.ts';
+import type { GatewayConfig } from '../../envoy/config.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { type KIngressStatus, readyCondition } from '../../objects/kingress-status.ts';
 import { NETWORKING_API } from '../../objects/names.ts';

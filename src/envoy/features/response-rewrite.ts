@@ -1,11 +1,12 @@
 // An application that does not know its mount points `Location` and cookie paths at the root of the shared host.
-import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import { SkipFilterSchema } from '../generated/envoy/extensions/filters/common/matcher/action/v3/skip_action_pb.js';
-import { LuaPerRouteSchema, LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
-import { HttpResponseHeaderMatchInputSchema } from '../generated/envoy/type/matcher/v3/http_inputs_pb.js';
-import { SCHEME_HEADER } from './headers.ts';
-import { LUA_MOUNT_PREFIX } from './route-name.ts';
-import { extension, inlineText, pack, plugin } from './wire.ts';
+import { ExtensionWithMatcherSchema } from '../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
+import { SkipFilterSchema } from '../../generated/envoy/extensions/filters/common/matcher/action/v3/skip_action_pb.js';
+import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
+import { HttpResponseHeaderMatchInputSchema } from '../../generated/envoy/type/matcher/v3/http_inputs_pb.js';
+import { SCHEME_HEADER } from '../headers.ts';
+import { LUA_MOUNT_PREFIX } from '../route-name.ts';
+import { extension, inlineText, pack, plugin } from '../wire.ts';
+import type { Feature } from './feature.ts';
 
 // No user's text is part of this script: the prefix comes from the route's name, and is never used as a pattern.
 const SCRIPT = `
@@ -68,17 +69,15 @@ const UNLESS_NEEDLESS = {
   onMatch: { onMatch: { case: 'action', value: extension('skip', SkipFilterSchema, {}) } },
 } as const;
 
-/** `offByDefault` spares other hosts the filter. Shards cannot: their filter chain is built before the host is known. */
-export function responseRewriteFilter(offByDefault: boolean) {
-  const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
-  const filter = plugin(FILTER, ExtensionWithMatcherSchema, {
-    extensionConfig: extension(FILTER, LuaSchema, lua),
-    xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [UNLESS_NEEDLESS] } } },
-  });
-  return { ...filter, disabled: offByDefault };
-}
-
-/** The field of a virtual host that turns the rewriting on. */
-export const REWRITE_RESPONSES = {
-  typedPerFilterConfig: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) },
+export const RESPONSE_REWRITE: Feature = {
+  filters(settings) {
+    const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
+    const filter = plugin(FILTER, ExtensionWithMatcherSchema, {
+      extensionConfig: extension(FILTER, LuaSchema, lua),
+      xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [UNLESS_NEEDLESS] } } },
+    });
+    // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
+    return [{ ...filter, disabled: settings['route-shards'] === 0 }];
+  },
+  sharedHost: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) },
 };

@@ -1,16 +1,15 @@
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
-import { ApiVersion } from '../generated/envoy/config/core/v3/config_source_pb.js';
+import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
 import {
   ExtAuthzPerRouteSchema,
   ExtAuthzSchema,
-} from '../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
-import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Rule } from '../model/rule.ts';
-import type { Settings } from '../settings/settings.ts';
-import { grpcService, httpUri, type OperatorServer } from './cluster.ts';
-import { formatted, mutation, routeMetadata } from './headers.ts';
-import { SECRETS } from './tls.ts';
-import { exactly, pack, plugin } from './wire.ts';
+} from '../../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
+import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import type { Settings } from '../../settings/settings.ts';
+import { grpcService, httpUri, type OperatorServer } from '../cluster.ts';
+import { formatted, mutation, routeMetadata } from '../headers.ts';
+import { exactly, pack, plugin } from '../wire.ts';
+import type { Feature } from './feature.ts';
 
 const FILTER = 'envoy.filters.http.ext_authz';
 const SUBJECT = { 'x-portico-namespace': routeMetadata('namespace'), 'x-portico-service': routeMetadata('service') };
@@ -23,25 +22,33 @@ const CLIENT = { key: 'client', value: 'kourier' };
  */
 const CHOOSE_ROUTE = plugin('portico.choose_route', HeaderMutationSchema, {});
 
-export const SKIP_AUTHORIZATION = {
-  typedPerFilterConfig: { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } }) },
+/** The SDS name of the CAs that an `https` server is checked with. */
+const TRUST = 'authorization-trust';
+
+const SKIP = { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } }) };
+
+/** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
+export const AUTHORIZATION: Feature = {
+  filters,
+  readsService: (settings) => settings['extauthz-host'] !== undefined,
+  route({ service, match }, kind, { attributed }) {
+    // A redirect shows nothing, and its target is authorized in turn.
+    if (kind === 'redirect') return attributed ? SKIP : undefined;
+    if (service.skipAuthorization) return SKIP;
+    if (!service.labels) return undefined;
+    // Tenants write the labels, so our own keys come last.
+    const contextExtensions = { ...service.labels, [CLIENT.key]: CLIENT.value, visibility: match.visibility };
+    const override = { case: 'checkSettings', value: { contextExtensions } } as const;
+    return { [FILTER]: pack(ExtAuthzPerRouteSchema, { override }) };
+  },
+  servers: (settings) => [authorizationServer(settings) ?? []].flat(),
+  authorities: ({ 'extauthz-ca-secret': secret }): Record<string, string> => (secret ? { [TRUST]: secret } : {}),
 };
 
-/** The fields of a route that say whether its requests are checked, and in what context. */
-export function authorizationOf({ service: { skipAuthorization, labels }, match: { visibility } }: Rule) {
-  if (skipAuthorization) return SKIP_AUTHORIZATION;
-  if (!labels) return {};
-  // Tenants write labels, so ours come last.
-  const value = { contextExtensions: { ...labels, [CLIENT.key]: CLIENT.value, visibility } };
-  return {
-    typedPerFilterConfig: { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value } }) },
-  };
-}
-
-export function authorizationServer(settings: Settings): OperatorServer | undefined {
+function authorizationServer(settings: Settings): OperatorServer | undefined {
   const protocol = settings['extauthz-protocol'];
   const address = settings['extauthz-host'];
-  const trust = settings['extauthz-ca-secret'] && SECRETS.authorizationTrust;
+  const trust = settings['extauthz-ca-secret'] && TRUST;
   return (
     address && {
       ...address,
@@ -53,7 +60,7 @@ export function authorizationServer(settings: Settings): OperatorServer | undefi
   );
 }
 
-export function authorizationFilters(settings: Settings) {
+function filters(settings: Settings) {
   const server = authorizationServer(settings);
   if (!server) return [];
   const timeout = durationFromMs(settings['extauthz-timeout']);

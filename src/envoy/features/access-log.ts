@@ -1,8 +1,10 @@
-import { StdoutAccessLogSchema } from '../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
-import { ConfigSchema as SetFilterStateSchema } from '../generated/envoy/extensions/filters/http/set_filter_state/v3/set_filter_state_pb.js';
-import type { Settings } from '../settings/settings.ts';
-import { METADATA, routeMetadata } from './headers.ts';
-import { inlineText, plugin } from './wire.ts';
+import { StdoutAccessLogSchema } from '../../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
+import { ConfigSchema as SetFilterStateSchema } from '../../generated/envoy/extensions/filters/http/set_filter_state/v3/set_filter_state_pb.js';
+import type { Settings } from '../../settings/settings.ts';
+import { trustsProxy } from '../config.ts';
+import { METADATA, routeMetadata } from '../headers.ts';
+import { inlineText, plugin } from '../wire.ts';
+import type { Feature } from './feature.ts';
 
 // The log is written after the route has rewritten these. Envoy keeps the originals in headers that a client can send
 // too, so they are noted in filter state instead.
@@ -58,22 +60,27 @@ function jsonLine(client: string) {
 }
 
 /** Unless it uses the remote address, Envoy believes X-Forwarded-For even when no proxy is trusted. */
-function clientAddress(settings: Settings, trustsProxy: boolean): string {
-  const vouchedFor = trustsProxy || (settings['enable-proxy-protocol'] && settings['trusted-hops-count'] === 0);
+function clientAddress(settings: Settings, behindProxy: boolean): string {
+  const vouchedFor = behindProxy || (settings['enable-proxy-protocol'] && settings['trusted-hops-count'] === 0);
   return vouchedFor ? '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%' : '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%';
 }
 
-export function accessLogFilters(settings: Settings) {
-  return settings['enable-service-access-logging'] && settings['access-log-format'] === 'json' ? [NOTE_ORIGINALS] : [];
+function isJson(settings: Settings): boolean {
+  return settings['access-log-format'] === 'json';
 }
 
-export function accessLogs(settings: Settings, trustsProxy: boolean) {
+export const ACCESS_LOG: Feature = {
+  filters: (settings) => (settings['enable-service-access-logging'] && isJson(settings) ? [NOTE_ORIGINALS] : []),
+  manager: (settings, side) => ({ accessLog: accessLogs(settings, trustsProxy(settings, side)) }),
+  readsService: (settings) => isJson(settings) || (settings['service-access-log-template']?.includes('META') ?? false),
+};
+
+function accessLogs(settings: Settings, behindProxy: boolean) {
   if (!settings['enable-service-access-logging']) return [];
   const template = settings['service-access-log-template'];
-  const format =
-    settings['access-log-format'] === 'json'
-      ? ({ case: 'jsonFormat', value: jsonLine(clientAddress(settings, trustsProxy)) } as const)
-      : template && textFormat(template);
+  const format = isJson(settings)
+    ? ({ case: 'jsonFormat', value: jsonLine(clientAddress(settings, behindProxy)) } as const)
+    : template && textFormat(template);
   const log = format ? ({ accessLogFormat: { case: 'logFormat', value: { format } } } as const) : {};
   return [plugin('envoy.access_loggers.stdout', StdoutAccessLogSchema, log)];
 }

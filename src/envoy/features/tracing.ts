@@ -1,12 +1,22 @@
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
-import { OpenTelemetryConfigSchema } from '../generated/envoy/config/trace/v3/opentelemetry_pb.js';
-import type { Settings } from '../settings/settings.ts';
-import { grpcService, httpUri, type OperatorServer } from './cluster.ts';
-import { plugin } from './wire.ts';
+import { OpenTelemetryConfigSchema } from '../../generated/envoy/config/trace/v3/opentelemetry_pb.js';
+import type { Settings } from '../../settings/settings.ts';
+import { grpcService, httpUri, type OperatorServer } from '../cluster.ts';
+import { plugin } from '../wire.ts';
+import type { Feature } from './feature.ts';
 
 const EXPORT_TIMEOUT = durationFromMs(5000);
 
-export function traceCollector(settings: Settings): (OperatorServer & { readonly path: string }) | undefined {
+/** Sends spans to the operator's OpenTelemetry collector. */
+export const TRACING: Feature = {
+  manager(settings) {
+    const traces = tracing(settings);
+    return traces ? { tracing: traces } : {};
+  },
+  servers: (settings) => [traceCollector(settings) ?? []].flat(),
+};
+
+function traceCollector(settings: Settings): (OperatorServer & { readonly path: string }) | undefined {
   const endpoint = settings['tracing-endpoint'];
   if (!endpoint) return undefined;
   const { host, port, tls, url } = endpoint;
@@ -16,7 +26,7 @@ export function traceCollector(settings: Settings): (OperatorServer & { readonly
   return { cluster, host, port, path: pathname + search, http2, tls: tls ? { trust: undefined } : undefined };
 }
 
-export function tracing(settings: Settings) {
+function tracing(settings: Settings) {
   const collector = traceCollector(settings);
   if (!collector) return undefined;
   return {

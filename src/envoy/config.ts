@@ -1,0 +1,31 @@
+import type { GatewayPorts } from '../objects/names.ts';
+import type { Identity } from '../pki/identity.ts';
+import type { Settings } from '../settings/settings.ts';
+
+/** The public side of the gateway, or the cluster-local one. */
+export type Side = 'external' | 'local';
+
+/** All that a gateway needs besides the routing table. */
+export interface GatewayConfig {
+  readonly settings: Settings;
+  readonly ports: GatewayPorts;
+  readonly addresses: readonly string[];
+  readonly preferIpv6: boolean;
+  /** Without an identity there is no probe listener, and no startup listener. */
+  readonly identity: Identity | undefined;
+  /** The Secrets of the default certificates. They are known to be good. */
+  readonly defaultSecrets: Readonly<Record<Side, string | undefined>>;
+  /** The bundles of CAs that clusters check their servers with, by their SDS names. */
+  readonly trust: Readonly<Record<string, string | undefined>>;
+}
+
+/** What routes depend on besides their rules. It is plain data, and all routes are built again when it changes. */
+export interface RouteOptions {
+  /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
+  readonly attributed: boolean;
+}
+
+/** Whether a proxy in front of this side is believed about the client's address and scheme. */
+export function trustsProxy(settings: Settings, side: Side): boolean {
+  return side === 'external' && settings['trusted-hops-count'] > 0;
+}

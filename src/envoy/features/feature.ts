@@ -1,0 +1,33 @@
+import type { Message, MessageInitShape } from '@bufbuild/protobuf';
+import type { HttpConnectionManagerSchema } from '../../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
+import type { Rule } from '../../model/rule.ts';
+import type { Settings } from '../../settings/settings.ts';
+import type { OperatorServer } from '../cluster.ts';
+import type { RouteOptions, Side } from '../config.ts';
+import type { pack } from '../wire.ts';
+
+export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
+export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
+/** The settings that a route or a virtual host has for filters, by the name of each filter. */
+export type FilterSettings = Record<string, ReturnType<typeof pack>>;
+
+/**
+ * One thing that the gateway does to requests besides routing them. Every part is optional, and a feature that is
+ * turned off returns nothing from each, so that it costs nothing.
+ */
+export interface Feature {
+  /** Its filters on the listeners that serve clients. */
+  filters?(settings: Settings, side: Side): HttpFilter[];
+  /** Its fields in the connection managers of those listeners. */
+  manager?(settings: Settings, side: Side): Manager;
+  /** Whether it reads the namespace and the name of a route's Service. */
+  readsService?(settings: Settings): boolean;
+  /** Its part of a route that forwards a rule's requests, or that redirects them. */
+  route?(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings | undefined;
+  /** Its part of every shared host. */
+  readonly sharedHost?: FilterSettings;
+  /** The servers that it calls. Each one gets a cluster. */
+  servers?(settings: Settings): OperatorServer[];
+  /** The CAs that those clusters need: for each SDS name, a Secret in the controller's namespace that has a `ca.crt`. */
+  authorities?(settings: Settings): Record<string, string>;
+}
