@@ -19,6 +19,9 @@ test('one hostname mounts every Service under its namespace and name', (t) => {
       tls: undefined,
       redirectHttp: undefined,
       url: undefined,
+      strays: 'redirect',
+      reservedPaths: [],
+      finalSlash: 'required',
     },
   ]);
 });
@@ -50,7 +53,10 @@ test('the long form sets every field', (t) => {
   root-namespace: portal
   tls: {issue: yes}
   redirect-http: Off
-  url: HTTP://localhost:30080/`;
+  url: HTTP://localhost:30080/
+  strays: Off
+  reserved-paths: [api, /static/*, /api/]
+  final-slash: Optional`;
   t.deepEqual(hostsOf(text), [
     {
       host: 'localhost',
@@ -65,6 +71,9 @@ test('the long form sets every field', (t) => {
       tls: { issue: true },
       redirectHttp: false,
       url: 'http://localhost:30080',
+      strays: 'off',
+      reservedPaths: ['/api', '/static'],
+      finalSlash: 'optional',
     },
   ]);
 });

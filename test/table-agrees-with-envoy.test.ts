@@ -56,6 +56,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       }
     });
     await fc.assert(agrees, { ...RUNS, endOnFailure: true, includeErrorInReport: true });
-    for (const outcome of ['200', '200 mounted', '301', '308 mounted', '404']) t.true(outcomes.has(outcome), outcome);
+    for (const outcome of ['200', '200 mounted', '301', '307 mounted', '308 mounted', '404'])
+      t.true(outcomes.has(outcome), outcome);
   });
 }

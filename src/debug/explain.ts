@@ -94,7 +94,13 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
   ];
   if (answer.outcome === 'forward')
     return { ...forwarded(inspection, request, answer, route, reasons), nearest: nearestRoute(inspection, miss) };
-  const { outcome, status, location } = answer;
+  const { outcome, status } = answer;
+  const isStray = status === 307;
+  const location = isStray ? `${request.scheme}://${request.host}${answer.location}` : answer.location;
+  if (isStray) {
+    const costs = 'a base path would spare the application this round trip';
+    reasons.unshift(`this is a stray of the page under ${rule.mount?.prefix}/ that its Referer names; ${costs}`);
+  }
   return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
 }
 

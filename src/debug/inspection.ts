@@ -6,7 +6,7 @@ import { byText } from '../objects/order.ts';
 import { describeProblem } from '../objects/problem.ts';
 import type { View } from '../reconciler/view.ts';
 import { isCurrent } from '../sources/kingress/status.ts';
-import { mountUrl, usesHttps, verdictOn } from '../table/verdict.ts';
+import { originOf, usesHttps, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
 import type { RouteReport, SplitReport, Trouble } from './reports.ts';
 
@@ -115,7 +115,7 @@ export class Inspection {
     const { table, inputs } = this.view;
     if (visibility === 'ClusterLocal') return `http://${host}`;
     const shared = inputs.sharedHost(host);
-    if (shared) return mountUrl(shared, '', table, inputs).slice(0, -1);
+    if (shared) return originOf(shared, table, inputs);
     // In `dev` no Service stands in front of the gateway's own ports.
     const scheme = usesHttps(host, table, inputs) ? 'https' : 'http';
     return `${scheme}://${host}${inputs.loopbackBackends ? `:${this.view.config.ports[scheme]}` : ''}`;

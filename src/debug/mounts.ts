@@ -1,6 +1,7 @@
-import { byText } from '../objects/order.ts';
+import { BY_KEY, byText } from '../objects/order.ts';
 import type { Inspection } from './inspection.ts';
-import type { MountWait } from './reports.ts';
+import type { MountWait, ProblemReport } from './reports.ts';
+import { firstFew } from './wording.ts';
 
 /**
  * The Ready KIngresses whose condition MountsReady is not True. One certificate can hold back the mounts of every
@@ -22,4 +23,28 @@ export function mountWaits(inspection: Inspection, namespace?: string): MountWai
     byCause.set(cause, wait);
   }
   return [...byCause.values()];
+}
+
+/** The first segments that pages commonly ask for at the root of their host. */
+const COMMON_STRAY_SEGMENTS = new Set(
+  `_app _next _nuxt accounts admin api assets auth css dist docs fonts gradio_api graphql images img js login logout
+  media oauth public scripts socket.io static styles uploads v1 v2 ws`.split(/\s+/),
+);
+
+/** A request for a path in a mount is no stray, so such a mount can get what a neighbour's page meant for itself. */
+export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): ProblemReport[] {
+  return inputs.settings['shared-hosts'].flatMap(({ host, strays }) => {
+    const prefixesBySegment = new Map<string, string[]>();
+    for (const { mount, owner } of strays === 'off' ? [] : (table.host(host)?.mountClaims() ?? [])) {
+      const segment = mount?.prefix.split('/')[1] ?? '';
+      if (!mount || !COMMON_STRAY_SEGMENTS.has(segment) || (namespace && owner.namespace !== namespace)) continue;
+      prefixesBySegment.set(segment, [...(prefixesBySegment.get(segment) ?? []), `${mount.prefix}/`]);
+    }
+    return [...prefixesBySegment].sort(BY_KEY).map(([segment, prefixes]) => {
+      const mounts = `${host} has ${prefixes.length === 1 ? 'the mount' : 'the mounts'} ${firstFew(prefixes.sort())}`;
+      const detail = `${mounts}, and other applications' pages commonly ask for /${segment}/ as their own`;
+      const fix = `move what is mounted there, and add /${segment} to the host's reserved-paths`;
+      return { reason: 'MountTakesStrays', message: `${detail}; ${fix}`, detail, fix };
+    });
+  });
 }

@@ -1,13 +1,13 @@
 import { ANY_HOST } from '../model/rules.ts';
 import { byText } from '../objects/order.ts';
 import { covers } from '../pki/key-pair.ts';
-import { describeNotice, notices } from '../reconciler/notices.ts';
+import { describeNotice, type Notice, notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
 import { digestsOf } from './digests.ts';
 import { failingWatches, type ReplicaHealth } from './health.ts';
 import type { Inspection } from './inspection.ts';
-import { mountWaits } from './mounts.ts';
-import type { CertificateReport, GatewayReport, StatusReport } from './reports.ts';
+import { mountsInStraysWay, mountWaits } from './mounts.ts';
+import type { CertificateReport, GatewayReport, ProblemReport, StatusReport } from './reports.ts';
 
 export function gatewayReports({ xds, translator }: View): GatewayReport[] {
   return xds.gateways
@@ -41,15 +41,17 @@ export function statusReport(
     routeShards: inputs.settings['route-shards'],
     notReady: inspection.troubles(namespace),
     mountsNotReady: mountWaits(inspection, namespace),
-    notices: notices(view).map((notice) => {
-      const { reason, detail, fix } = notice;
-      return { reason, message: describeNotice(notice), detail, fix };
-    }),
+    notices: [...notices(view).map(noticeReport), ...mountsInStraysWay(inspection, namespace)],
     certificates: certificateReports(view),
     clusterDomain: inputs.installation.clusterDomain,
     failingWatches: failingWatches(health),
     handedOverTo: health?.handedOverTo,
   };
+}
+
+function noticeReport(notice: Notice): ProblemReport {
+  const { reason, detail, fix } = notice;
+  return { reason, message: describeNotice(notice), detail, fix };
 }
 
 function certificateReports({ inputs, table, config }: View): CertificateReport[] {

@@ -64,7 +64,9 @@ export function rejectionsOf({ pod, types }: GatewayReport): string[] {
 
 /** Whether a notice points at waste or a likely slip, while everything is served. */
 export function isAdvice({ reason }: { reason: string }): boolean {
-  return ['IgnoredSetting', 'IgnoredAnnotation', 'NoWildcardFits', 'CertificatePerRoute'].includes(reason);
+  return ['IgnoredSetting', 'IgnoredAnnotation', 'MountTakesStrays', 'NoWildcardFits', 'CertificatePerRoute'].includes(
+    reason,
+  );
 }
 
 export interface CertificateFault {

@@ -8,6 +8,8 @@ export const LISTENER_HEADER = 'x-portico-listener';
 /** The scheme that the client used, as far as it can be trusted. */
 export const SCHEME_HEADER = 'x-portico-scheme';
 export const SHARD_HEADER = 'x-portico-shard';
+/** The gateway sets this on a request that a shared host's stub route has had, so that no stub matches it again. */
+export const STUBS_HEADER = 'x-portico-stubs';
 
 /** A probe's way to say `Connection` to the backend, which HTTP/2 has none for. */
 export const CONNECTION_HEADER = 'x-portico-connection';

@@ -53,6 +53,8 @@ function digestOf(rule: Rule, attributed: boolean): string {
     attributed,
     mount: mount && { prefix: mount.prefix, strip: mount.strip, rewriteResponses: mount.rewriteResponses },
     addsSlash: action.type === 'redirect',
+    optionalSlash: mount?.optionalSlash || undefined,
+    straysBeforeRoot: mount?.strays === 'always' || undefined,
   };
   return objectHash(JSON.stringify(fields)).slice(0, 16);
 }

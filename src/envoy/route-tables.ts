@@ -2,6 +2,7 @@ import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import type { RouteOptions } from './config.ts';
+import { BEFORE_SHARDS_FILTER_SETTINGS } from './features/features.ts';
 import type { Resources } from './resources.ts';
 import {
   type Layout,
@@ -13,7 +14,7 @@ import {
   shardOfMount,
   tableNames,
 } from './shards.ts';
-import { mountBranch, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
+import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
 
 /** Hosts with the same rules share a virtual host: a Service's three cluster-local names cost Envoy one. */
 interface Group {
@@ -39,7 +40,7 @@ export class RouteTables {
   readonly #groupOf = new Map<string, Group>();
   readonly #unencoded = new Set<Group>();
   /** Rules that can match in any shard: those without a host, and those of a shared host outside its mounts. */
-  readonly #everywhere = new Map<string, readonly Rule[]>();
+  readonly #everywhere = new Map<string, Section>();
 
   constructor(resources: Resources, shards: number, options: RouteOptions) {
     this.shards = shards;
@@ -58,7 +59,10 @@ export class RouteTables {
   setSharedHosts(sharedHosts: readonly SharedHost[]): void {
     const layout = { shards: this.shards, sharedHosts };
     const names = tableNames(layout);
-    if (names[0] === this.#tables[0]?.name) return;
+    if (names[0] === this.#tables[0]?.name) {
+      this.#publishRoot(layout);
+      return;
+    }
     this.withdraw();
     for (const [index, name] of names.entries()) this.#table(() => index).name = name;
     this.#publishLayout(layout);
@@ -79,7 +83,7 @@ export class RouteTables {
     }
     const everywhere = shared || host === ANY_HOST;
     this.#setHost(host, everywhere ? [] : rules);
-    if (everywhere && rules.length > 0) this.#everywhere.set(host, rules);
+    if (everywhere && (rules.length > 0 || section.mounts)) this.#everywhere.set(host, section);
     else if (!this.#everywhere.delete(host)) return;
     for (const table of this.#tables) this.#publish(table);
   }
@@ -102,7 +106,7 @@ export class RouteTables {
     const { host, rules } = section;
     const table = this.#table((count) => shardOfMount(prefix, count));
     const branches = table.mounts.get(host) ?? new Map<string, Uint8Array>();
-    if (rules.length > 0) branches.set(prefix, mountBranch(prefix, section, this.options));
+    if (rules.length > 0) branches.set(prefix, mountBranches(prefix, rules, this.options));
     else branches.delete(prefix);
     if (branches.size > 0) table.mounts.set(host, branches);
     else table.mounts.delete(host);
@@ -137,8 +141,13 @@ export class RouteTables {
     return table;
   }
 
+  #publishRoot(layout: Layout): void {
+    const otherFilters = layout.sharedHosts.length > 0 ? BEFORE_SHARDS_FILTER_SETTINGS : {};
+    this.#resources.set('routes', ROOT_TABLE, rootTable(layout, otherFilters));
+  }
+
   #publishLayout(layout: Layout): void {
-    this.#resources.set('routes', ROOT_TABLE, rootTable(layout));
+    this.#publishRoot(layout);
     for (const table of this.#tables) {
       this.#resources.set('scopes', table.name, scope(table.name));
       this.#publish(table);
@@ -158,10 +167,10 @@ export class RouteTables {
     const plain = groups.map((group) => this.#bytesOf(group));
     const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
     const special = [...new Set([...this.#everywhere.keys(), ...mounted])].sort().map((host) => {
-      const rules = this.#everywhere.get(host) ?? [];
-      if (host === ANY_HOST) return [plainVirtualHost([host], rules, this.options)];
+      const rest = this.#everywhere.get(host) ?? { rules: [] };
+      if (host === ANY_HOST) return [plainVirtualHost([host], rest.rules, this.options)];
       const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
-      return sharedVirtualHost(host, branches, rules, this.options);
+      return sharedVirtualHost(host, branches, rest, this);
     });
     // A listener that was made for shards may use any table, the single one too.
     return routeTable(name, [plain, ...special], true);

@@ -1,19 +1,16 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import {
-  type HeaderMatcherSchema,
   RedirectAction_RedirectResponseCode,
   type RouteActionSchema,
-  type RouteSchema,
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
-import type { Headers, Match, Rule, Split } from '../model/rule.ts';
+import type { Headers, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 import type { RouteOptions } from './config.ts';
-import { routeFilterSettings } from './features/features.ts';
+import type { Route } from './features/feature.ts';
+import { featureMetadata, routeFilterSettings } from './features/features.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
+import { headerIs, NAVIGATIONS, routeMatch } from './match.ts';
 import { routeName } from './route-name.ts';
-import { exactly } from './wire.ts';
-
-type Route = MessageInitShape<typeof RouteSchema>;
 
 /** No cluster has this name, so Envoy answers 503. */
 const MISSING_BACKEND = 'missing-backend';
@@ -22,11 +19,13 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   const { attributed } = options;
   const { action, service } = rule;
   const match = routeMatch(rule.match);
+  const filterMetadata = {
+    ...featureMetadata(rule),
+    ...(attributed && { [METADATA]: { namespace: service.namespace, service: service.name } }),
+  };
   const named = {
     name: routeName(rule, attributed),
-    ...(attributed && {
-      metadata: { filterMetadata: { [METADATA]: { namespace: service.namespace, service: service.name } } },
-    }),
+    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
   };
   const redirect = { ...named, typedPerFilterConfig: routeFilterSettings(rule, 'redirect', options) };
 
@@ -35,7 +34,12 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
       pathRewriteSpecifier: { case: 'pathRedirect', value: action.path },
       responseCode: RedirectAction_RedirectResponseCode.PERMANENT_REDIRECT,
     } as const;
-    return [{ ...redirect, match, action: { case: 'redirect', value } }];
+    const alternatives = rule.match.navigation ? NAVIGATIONS : [[]];
+    return alternatives.map((headers) => ({
+      ...redirect,
+      match: { ...match, headers: [...match.headers, ...headers] },
+      action: { case: 'redirect', value },
+    }));
   }
 
   const forward: Route = {
@@ -46,19 +50,13 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   };
   if (!rule.redirectToHttps) return [forward];
 
-  const insecure = [header(LISTENER_HEADER, 'external'), { ...header(SCHEME_HEADER, 'https'), invertMatch: true }];
+  const insecure = [headerIs(LISTENER_HEADER, 'external'), { ...headerIs(SCHEME_HEADER, 'https'), invertMatch: true }];
   const toHttps: Route = {
     ...redirect,
     match: { ...match, headers: [...match.headers, ...insecure] },
     action: { case: 'redirect', value: { schemeRewriteSpecifier: { case: 'httpsRedirect', value: true } } },
   };
   return [toHttps, forward];
-}
-
-function routeMatch({ visibility, pathType, path, headers }: Match) {
-  const matchers = headers.map(([name, value]) => header(name, value));
-  if (visibility === 'ClusterLocal') matchers.push(header(LISTENER_HEADER, 'local'));
-  return { pathSpecifier: { case: pathType === 'exact' ? 'path' : 'prefix', value: path }, headers: matchers } as const;
 }
 
 function forwarding(rule: Rule) {
@@ -71,7 +69,7 @@ function forwarding(rule: Rule) {
     clusterSpecifier: isWeighted ? weighted(splits) : { case: 'cluster', value: clusterOf(only) },
     // A timeout of zero means none. Knative's own components time requests out.
     timeout: {},
-    ...(mount?.strip && { prefixRewrite: match.path.slice(mount.prefix.length) }),
+    ...(mount?.strip && { prefixRewrite: match.path.slice(mount.prefix.length) || '/' }),
     ...(rewriteHost && { hostRewriteSpecifier: { case: 'hostRewriteLiteral', value: rewriteHost } }),
   };
   return {
@@ -90,10 +88,6 @@ function weighted(splits: readonly Split[]): MessageInitShape<typeof RouteAction
     requestHeadersToAdd: literals(split.appendHeaders),
   }));
   return { case: 'weightedClusters', value: { clusters } };
-}
-
-function header(name: string, value: string): MessageInitShape<typeof HeaderMatcherSchema> {
-  return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };
 }
 
 function clusterOf(split: Split | undefined): string {

@@ -8,6 +8,7 @@ import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/rou
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import type { SharedHost } from '../settings/shared-hosts.ts';
+import type { FilterSettings } from './features/feature.ts';
 import { SHARD_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
 import { inlineText, pack, plugin } from './wire.ts';
@@ -61,14 +62,11 @@ function envoy_on_request(handle)
 end
 `;
 
-function script(layout: Layout): string {
-  return `
-local depths = ${luaDepths(layout)}
-local names = {}
-for index = 0, ${layout.shards - 1} do names[index] = "${shardPrefix(layout)}" .. index end
+/** The Lua twin of `shardOf`. It reads so many words of a text, from a position on, and stops at a query. */
+export const LUA_SHARD_OF = `
 local byte = string.byte
 
-local function shard(text, from, separator, words)
+local function shard_of(text, from, separator, words, count)
   local total, hash = 0, 0
   for index = from, #text do
     local code = byte(text, index)
@@ -81,7 +79,19 @@ local function shard(text, from, separator, words)
       hash = (hash * 131 + code) % ${MODULUS}
     end
   end
-  return names[(total + hash) % ${layout.shards}]
+  return (total + hash) % count
+end`;
+
+function script(layout: Layout): string {
+  return `
+${LUA_SHARD_OF}
+
+local depths = ${luaDepths(layout)}
+local names = {}
+for index = 0, ${layout.shards - 1} do names[index] = "${shardPrefix(layout)}" .. index end
+
+local function shard(text, from, separator, words)
+  return names[shard_of(text, from, separator, words, ${layout.shards})]
 end
 
 function envoy_on_request(handle)
@@ -101,12 +111,15 @@ end
 export const SHARD_FILTER = plugin(FILTER, LuaSchema, { clearRouteCache: true });
 
 /** The stub table, which sends each request on to a table of this layout. */
-export function rootTable(layout: Layout): Uint8Array {
+export function rootTable(layout: Layout, otherFilters: FilterSettings): Uint8Array {
   const value = inlineText(layout.shards === 0 ? ONE_TABLE_SCRIPT : script(layout));
   const stub = {
     match: { pathSpecifier: { case: 'prefix', value: '' } },
     action: { case: 'directResponse', value: { status: 404 } },
-    typedPerFilterConfig: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value } }) },
+    typedPerFilterConfig: {
+      ...otherFilters,
+      [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value } }),
+    },
   } as const;
   return encode(RouteConfigurationSchema, {
     name: ROOT_TABLE,

@@ -8,11 +8,14 @@ import {
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import type { RouteOptions } from './config.ts';
-import { SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
-import { formatted, headerInput, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
+import type { Route } from './features/feature.ts';
+import { featureRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
+import { formatted, headerInput, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER, STUBS_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
 import { routesFor } from './route.ts';
 import { embed, exactly, extension, join } from './wire.ts';
+
+const PATH = headerInput(':path');
 
 /** A route table, from encoded virtual hosts. */
 export function routeTable(
@@ -47,58 +50,72 @@ function routesOf(rules: readonly Rule[], options: RouteOptions) {
   return rules.flatMap((rule) => routesFor(rule, options));
 }
 
-function routeList(rules: readonly Rule[], options: RouteOptions) {
-  const value = extension('routes', RouteListSchema, { routes: routesOf(rules, options) });
-  return { onMatch: { case: 'action', value } } as const;
+function routeList(routes: Route[]) {
+  return { onMatch: { case: 'action', value: extension('routes', RouteListSchema, { routes }) } } as const;
 }
 
 /**
- * One branch of a shared host's prefix tree. Once Envoy has reached a list of routes it tries no shorter prefix, so that
- * list must be complete. A predicate in front of the list lets the paths that fail it go on to the rest of the host.
+ * A mount's two branches of a shared host's prefix tree: one for the paths below it, and one for the bare prefix. Once
+ * Envoy has reached a list of routes it looks no further. So the second has a predicate in front, which lets a path that
+ * merely begins like the prefix, such as /shop/cart2, go on to the rest of the host.
  */
-export function mountBranch(prefix: string, { rules, endsAtSegment }: Section, options: RouteOptions): Uint8Array {
-  const routes = routeList(rules, options);
-  if (!endsAtSegment) return encode(Matcher_MatcherTree_MatchMapSchema, { map: { [prefix]: routes } });
-  const startsWith = (value: string) => ({ matchPattern: { case: 'prefix', value } }) as const;
-  const predicate = [startsWith(`${prefix}/`), startsWith(`${prefix}?`), exactly(prefix)].map((value) => {
-    const single = { input: headerInput(':path'), matcher: { case: 'valueMatch', value } } as const;
+export function mountBranches(prefix: string, rules: readonly Rule[], options: RouteOptions): Uint8Array {
+  const below = rules.filter(({ match }) => match.pathType === 'prefix');
+  const bare = rules.filter(({ match }) => match.path.length <= prefix.length);
+  const withQuery = { matchPattern: { case: 'prefix', value: `${prefix}?` } } as const;
+  const predicate = [exactly(prefix), withQuery].map((value) => {
+    const single = { input: PATH, matcher: { case: 'valueMatch', value } } as const;
     return { matchType: { case: 'singlePredicate', value: single } } as const;
   });
-  const matchers = [
-    { predicate: { matchType: { case: 'orMatcher', value: { predicate } } } as const, onMatch: routes },
-  ];
+  const isBare = { matchType: { case: 'orMatcher', value: { predicate } } } as const;
+  const matchers = [{ predicate: isBare, onMatch: routeList(routesOf(bare, options)) }];
   const guarded = { matcherType: { case: 'matcherList', value: { matchers } } } as const;
   return encode(Matcher_MatcherTree_MatchMapSchema, {
-    map: { [prefix]: { onMatch: { case: 'matcher', value: guarded } } },
+    map: {
+      [`${prefix}/`]: routeList(routesOf(below, options)),
+      [prefix]: { onMatch: { case: 'matcher', value: guarded } },
+    },
   });
+}
+
+/** The routes of a shared host outside its mounts. */
+function otherRoutes(
+  { rules, mounts }: Pick<Section, 'rules' | 'mounts'>,
+  shards: number,
+  options: RouteOptions,
+): Route[] {
+  if (!mounts) return routesOf(rules, options);
+  const inFrontOf = featureRoutes(rules, { ...mounts, shards });
+  return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
 /** With a tree, the last mount costs a request no more than the first. */
 export function sharedVirtualHost(
   host: string,
   branches: readonly Uint8Array[],
-  others: readonly Rule[],
-  options: RouteOptions,
+  rest: Pick<Section, 'rules' | 'mounts'>,
+  { shards, options }: { shards: number; options: RouteOptions },
 ): Uint8Array[] {
+  const others = otherRoutes(rest, shards, options);
   const head = encode(VirtualHostSchema, {
     ...identity([host]),
     typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
-    requestHeadersToRemove: ['forwarded'],
+    requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: [
       formatted('x-forwarded-host', '%REQ(:AUTHORITY)%'),
       formatted('x-forwarded-proto', `%REQ(${SCHEME_HEADER})%`),
     ],
-    routes: branches.length > 0 ? [] : routesOf(others, options),
+    routes: branches.length > 0 ? [] : others,
   });
   if (branches.length === 0) return inTable([head]);
 
   const tree = [
-    encode(Matcher_MatcherTreeSchema, { input: headerInput(':path') }),
+    encode(Matcher_MatcherTreeSchema, { input: PATH }),
     ...embed(Matcher_MatcherTreeSchema.field.prefixMatchMap, branches),
   ];
   const matcher = [
     ...embed(MatcherSchema.field.matcherTree, tree),
-    encode(MatcherSchema, others.length > 0 ? { onNoMatch: routeList(others, options) } : {}),
+    encode(MatcherSchema, others.length > 0 ? { onNoMatch: routeList(others) } : {}),
   ];
   return inTable([head, ...embed(VirtualHostSchema.field.matcher, matcher)]);
 }

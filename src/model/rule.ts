@@ -14,6 +14,8 @@ export interface Match {
   readonly path: string;
   /** A request must have all of these, with exactly these values. */
   readonly headers: Headers;
+  /** Whether only a browser's navigation matches. */
+  readonly navigation?: true;
 }
 
 export interface Backend {
@@ -72,11 +74,20 @@ export interface ServedService {
   readonly labels: Labels | undefined;
 }
 
+/**
+ * Which strays are redirected into a mount. A stray is a request that a mounted page sends outside its mount.
+ * With `unrouted` they are those that no rule matches, and with `always` also those that the host's `/` rule matches.
+ */
+export type Strays = 'off' | 'unrouted' | 'always';
+
 export interface MountOptions {
   /** The prefix has no final slash. */
   readonly prefix: string;
   readonly strip: boolean;
   readonly rewriteResponses: boolean;
+  readonly strays: Strays;
+  /** Whether the bare prefix stands for the application's `/`, for all clients but a browser that navigates. */
+  readonly optionalSlash: boolean;
 }
 
 /** The fields of a rule that say where it stands, and which therefore stay its own when it delegates. */
@@ -110,9 +121,14 @@ export interface Section {
   readonly shared: boolean;
   readonly mount: string | undefined;
   readonly rules: readonly Rule[];
-  /**
-   * A mount's section normally also holds the rules for paths that merely begin like it, such as `/shop/cart2` for
-   * `/shop/cart`. A section that ends at a segment leaves those requests to the rest of the host.
-   */
-  readonly endsAtSegment?: boolean;
+  /** The section outside the mounts has this, if the host has any mount. */
+  readonly mounts?: MountsSummary | undefined;
+}
+
+/** What the rest of a shared host has to know of its mounts. */
+export interface MountsSummary {
+  /** The number of segments in each prefix. */
+  readonly depth: number;
+  /** The most that any of them asks for. */
+  readonly strays: Strays;
 }

@@ -1,8 +1,9 @@
 import { readHostname, readOrigin } from './addresses.ts';
+import { parseBoolean } from './boolean.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
 import { DEFAULT_PATH_TEMPLATE, readPathTemplate } from './path-template.ts';
 import { checkLimit, quote, Refusal, readAt } from './refusal.ts';
-import { readBoolean, readList, readNamespace, readSecretName } from './scalars.ts';
+import { readBoolean, readChoice, readList, readNamespace, readSecretName } from './scalars.ts';
 import { readYamlSelector, type Selector } from './selector.ts';
 import type { Warn } from './setting.ts';
 import type { Template } from './template.ts';
@@ -22,6 +23,10 @@ export interface SharedHost {
   readonly redirectHttp: boolean | undefined;
   /** An origin, without a final slash. */
   readonly url: string | undefined;
+  readonly strays: 'redirect' | 'off';
+  /** Each of these starts with `/` and does not end with one. */
+  readonly reservedPaths: readonly string[];
+  readonly finalSlash: 'required' | 'optional';
 }
 
 /** The fields of the long form, each with its text for the reference. */
@@ -34,6 +39,15 @@ export const SHARED_HOST_FIELDS = new Map([
   ['tls', "`{secret: NAME}` for a Secret in the controller's namespace, or `{issue: true}` to ask for a certificate."],
   ['redirect-http', "Whether plain HTTP is redirected to HTTPS. Default: each KIngress's `httpOption`."],
   ['url', 'The scheme, host and port by which clients reach the host, if not the host itself.'],
+  [
+    'strays',
+    'With `redirect`, the default, a request that a mounted page sends outside its mount is redirected into it. `off` ends that.',
+  ],
+  ['reserved-paths', 'Paths that no mount may take, such as `[/api, /static]`. Default: none.'],
+  [
+    'final-slash',
+    "`required`, the default, or `optional`: the published URL then has no final slash, and stands for the application's `/`.",
+  ],
 ] as const);
 
 export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
@@ -74,6 +88,9 @@ function plainHost(text: string, warn?: Warn): SharedHost {
     tls: undefined,
     redirectHttp: undefined,
     url: undefined,
+    strays: 'redirect',
+    reservedPaths: [],
+    finalSlash: 'required',
   };
 }
 
@@ -99,6 +116,9 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     tls: read('tls', readTls),
     redirectHttp: read('redirect-http', (value) => readText(value, readBoolean)),
     url: read('url', (value) => readText(value, readOrigin)),
+    strays: read('strays', (value) => readText(value, readStrays)) ?? plain.strays,
+    reservedPaths: read('reserved-paths', readReservedPaths) ?? plain.reservedPaths,
+    finalSlash: read('final-slash', (value) => readText(value, readFinalSlash)) ?? plain.finalSlash,
   };
 }
 
@@ -112,6 +132,30 @@ function readDomains(value: YamlValue): readonly string[] {
     throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
   }
   return [...new Set(domains)];
+}
+
+/** YAML 1.1 tools write `off` back as `false`. */
+function readStrays(text: string): SharedHost['strays'] {
+  return parseBoolean(text) === false ? 'off' : readChoice(text, ['redirect', 'off']);
+}
+
+function readFinalSlash(text: string): SharedHost['finalSlash'] {
+  return readChoice(text, ['required', 'optional']);
+}
+
+function readReservedPaths(value: YamlValue): readonly string[] {
+  const paths =
+    typeof value.content === 'string'
+      ? readList(value.content).map(readReservedPath)
+      : itemsOf(value).map((item) => readText(item, readReservedPath));
+  checkLimit(paths.length, SETTINGS_LIMITS.listItems, 'paths');
+  return [...new Set(paths)];
+}
+
+function readReservedPath(text: string): string {
+  const path = `/${text.replace(/^\//, '').replace(/\/\*?$/, '')}`;
+  if (/^(\/[\w.~-]+)+$/.test(path)) return path;
+  throw new Refusal(`${quote(text)} is not a path below the root; write whole segments, such as /api`);
 }
 
 function readTls(value: YamlValue): SharedHost['tls'] {

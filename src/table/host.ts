@@ -1,15 +1,17 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { HostTls } from '../certificates/choice.ts';
 import type { Claim, Loss } from '../model/claim.ts';
 import type { IsRecorded } from '../model/keys.ts';
-import type { Rule, Section } from '../model/rule.ts';
+import type { MountsSummary, Rule, Section } from '../model/rule.ts';
 import { isPublic, overlap, sameRules } from '../model/rules.ts';
 import type { Problem } from '../objects/problem.ts';
+import type { SharedHost } from '../settings/shared-hosts.ts';
 import { arbitrate } from './arbitration.ts';
 import { catchesAll, Mount } from './mount.ts';
 import { COPIES_PER_RULE, inPrecedence } from './precedence.ts';
 
 export interface HostContext {
-  readonly shared: boolean;
+  readonly shared: SharedHost | undefined;
   readonly isRecorded: IsRecorded;
   /** Returns the rules without a host. `needed` says whether this host's own rules leave some requests unanswered. */
   fallback(needed: boolean): readonly Rule[];
@@ -45,6 +47,9 @@ export class Host {
   // Most hosts have no mounts, and there may be tens of thousands of hosts, so these are made on demand.
   #mounts: Map<string, Mount> | undefined;
   #staleMounts: Set<Mount> | undefined;
+  /** The mounts that want their strays even where the host's `/` rule matches. */
+  #mountsBeforeRoot: Set<Mount> | undefined;
+  #summary: MountsSummary | undefined;
 
   constructor(name: string) {
     this.name = name;
@@ -96,33 +101,30 @@ export class Host {
   }
 
   *sections(): Iterable<Section> {
-    if (this.#rules.length > 0) yield this.#section();
+    if (this.#rules.length > 0 || this.#summary) yield this.#section();
     for (const mount of this.#mounts?.values() ?? NONE) if (mount.holder) yield this.#section(mount);
   }
 
-  /** The section that a request path falls in: the longest mount that takes it, as in the gateway's prefix tree. */
+  /** The section that a request path falls in. */
   sectionFor(path: string): Section {
-    for (let end = path.length; this.#mounts && end > 0; end--) {
-      const mount = this.#mounts.get(path.slice(0, end));
-      const atSegmentEnd = end === path.length || path[end] === '/';
-      if (mount?.holder && (atSegmentEnd || !mount.endsAtSegment)) return this.#section(mount);
-    }
-    return this.#section();
+    return this.#section(this.#heldMountOver(path));
   }
 
   /** Decides who holds what. It yields after each mount, so that the caller can pause. */
   *settle(context: HostContext): Generator<void> {
-    const { shared, isRecorded } = context;
+    const { isRecorded } = context;
+    const shared = context.shared !== undefined;
     const { name: host, claims, won: holding } = this;
     const stale = this.#staleMounts ?? new Set<Mount>();
     this.#staleMounts = undefined;
     for (const mount of stale) {
       mount.chooseHolder({ claims, won: holding, isRecorded });
       if (mount.claims.length === 0) this.#mounts?.delete(mount.prefix);
+      this.#noteStrays(mount);
       yield;
     }
 
-    const mountOver = (path: string) => this.#mountOver(path);
+    const mountOver = (path: string) => this.#heldMountOver(path)?.holder;
     const { won, losses, displaced } = arbitrate({ host, shared, claims, holding, isRecorded, mountOver });
     const overLimit = new Set<string>();
     const allLosses = () => [...losses, ...[...overLimit].map((owner) => ({ owner, problem: tooManyCopies(host) }))];
@@ -141,8 +143,10 @@ export class Host {
     const before = this.#rules;
     this.#rules = fallback.length > 0 ? [...this.ordered, ...fallback] : this.ordered;
     const rulesChanged = !sameRules(this.#rules, before);
-    if (rulesChanged || shared !== this.#shared) {
+    const summary = this.#summarize(context.shared);
+    if (rulesChanged || shared !== this.#shared || !isDeepStrictEqual(summary, this.#summary)) {
       this.#shared = shared;
+      this.#summary = summary;
       context.changed(this.#section());
     }
     for (const mount of (rulesChanged && this.#mounts?.values()) || NONE) {
@@ -162,10 +166,22 @@ export class Host {
   }
 
   #arrange(mount: Mount, fallback: readonly Rule[], context: HostContext): void {
-    const { rules, endsAtSegment } = mount;
+    const { rules } = mount;
     for (const claim of mount.claims) context.touched(claim.owner.id);
     mount.arrange(mount.holder?.rules.filter((rule) => !this.#displaced.includes(rule)) ?? NONE, this.won, fallback);
-    if (!sameRules(rules, mount.rules) || endsAtSegment !== mount.endsAtSegment) context.changed(this.#section(mount));
+    if (!sameRules(rules, mount.rules)) context.changed(this.#section(mount));
+  }
+
+  #noteStrays(mount: Mount): void {
+    this.#mountsBeforeRoot ??= new Set();
+    if (mount.holder?.rules[0]?.mount?.strays === 'always') this.#mountsBeforeRoot.add(mount);
+    else this.#mountsBeforeRoot.delete(mount);
+  }
+
+  #summarize(shared: SharedHost | undefined): MountsSummary | undefined {
+    if (!shared || !this.#mounts?.size) return undefined;
+    if (shared.strays === 'off') return { depth: shared.depth, strays: 'off' };
+    return { depth: shared.depth, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
   }
 
   /** A host that is wholly cluster-local gives 404 on the public listener, so it leaves no request to other rules. */
@@ -194,19 +210,17 @@ export class Host {
     }
   }
 
-  #mountOver(path: string): Claim | undefined {
+  #heldMountOver(path: string): Mount | undefined {
     for (let end = path.length; this.#mounts && end > 0; end = path.lastIndexOf('/', end - 1)) {
-      const holder = this.#mounts.get(path.slice(0, end))?.holder;
-      if (holder) return holder;
+      const mount = this.#mounts.get(path.slice(0, end));
+      if (mount?.holder) return mount;
     }
     return undefined;
   }
 
   #section(mount?: Mount): Section {
     const place = { host: this.name, shared: this.#shared, mount: mount?.prefix };
-    return mount
-      ? { ...place, rules: mount.rules, endsAtSegment: mount.endsAtSegment }
-      : { ...place, rules: this.#rules };
+    return mount ? { ...place, rules: mount.rules } : { ...place, rules: this.#rules, mounts: this.#summary };
   }
 }
 

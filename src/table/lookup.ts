@@ -2,7 +2,9 @@
 
 import type { Match, Rule } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { documentPath, insertedDocument, PROTECTED_RESOURCE } from '../model/well-known.ts';
 import { normalizeHost } from '../settings/hostname.ts';
+import type { HostView } from './host.ts';
 import type { TableView } from './table.ts';
 
 export interface Request {
@@ -24,7 +26,7 @@ export type Answer =
 
 type Decision =
   | { readonly outcome: 'no route' }
-  | { readonly outcome: 'redirect'; readonly rule: Rule; readonly status: 301 | 308; readonly location: string }
+  | { readonly outcome: 'redirect'; readonly rule: Rule; readonly status: 301 | 307 | 308; readonly location: string }
   /** `target` is the path and query that the application sees. */
   | { readonly outcome: 'forward'; readonly rule: Rule; readonly target: string };
 
@@ -36,11 +38,59 @@ export function lookup(table: TableView, request: Request): Answer {
 }
 
 function decide(table: TableView, request: Request, path: string, query: string): Decision {
-  const host = table.host(normalizeHost(request.host));
-  const section = (host && !host.isEmpty ? host : table.host(ANY_HOST))?.sectionFor(path);
-  const rule = section?.rules.find(({ match }) => matches(match, request, path));
-  if (!rule) return { outcome: 'no route' };
+  const named = table.host(normalizeHost(request.host));
+  const host = named && !named.isEmpty ? named : table.host(ANY_HOST);
+  if (!host) return { outcome: 'no route' };
+  const rule = ruleFor(host, request, path);
+  const { mounts } = host.sectionFor(path);
+  // A cluster-local rule comes before everything else on its listener.
+  if (mounts && rule?.match.visibility !== 'ClusterLocal') {
+    const lookAt = (target: string) => ruleFor(host, request, target);
+    if (insertedDocument(path)) {
+      const isTaken = rule && insertedDocument(rule.match.path);
+      const document = isTaken ? undefined : findDocument(path, mounts.depth, lookAt);
+      if (document) return answerBy(document.rule, request, document.path, query);
+    } else if (mounts.strays !== 'off') {
+      const stray = findStray(request, path, rule, mounts.depth, lookAt);
+      if (stray) return { outcome: 'redirect', rule: stray, status: 307, location: stray.mount?.prefix + path + query };
+    }
+  }
+  return rule ? answerBy(rule, request, path, query) : { outcome: 'no route' };
+}
 
+function ruleFor(host: HostView, request: Request, path: string): Rule | undefined {
+  return host.sectionFor(path).rules.find(({ match }) => matches(match, request, path));
+}
+
+type LookAt = (path: string) => Rule | undefined;
+
+/** The rule that serves an inserted well-known path, and the path that it is given. */
+function findDocument(path: string, depth: number, lookAt: LookAt): { rule: Rule; path: string } | undefined {
+  const document = insertedDocument(path);
+  if (!document) return undefined;
+  const prefix = firstSegments(path.slice(document.length), depth);
+  const inside = prefix + documentPath(document, prefix, path.slice(document.length + prefix.length));
+  const rule = lookAt(inside);
+  if (rule?.mount?.prefix !== prefix) return undefined;
+  return { rule, path: document === PROTECTED_RESOURCE && !rule.mount.strip ? path : inside };
+}
+
+/** The rule of the mount that a stray is redirected to. `matched` is the rule that the request has without that. */
+function findStray(request: Request, path: string, matched: Rule | undefined, depth: number, lookAt: LookAt) {
+  const [, authority = '', page = ''] = /^https?:\/\/([^/?#]*)([^?#]*)/i.exec(request.headers.referer ?? '') ?? [];
+  const canonical = (text: string) => text.toLowerCase().replace(/:80$/, '').replace(/:443$/, '');
+  if (canonical(authority) !== canonical(request.host)) return undefined;
+  const prefix = firstSegments(page, depth);
+  const rule = lookAt(prefix + path);
+  if (rule?.mount?.prefix !== prefix || rule.mount.strays === 'off') return undefined;
+  return !matched || (matched.match.path === '/' && rule.mount.strays === 'always') ? rule : undefined;
+}
+
+function firstSegments(path: string, count: number): string {
+  return path.split('/', count + 1).join('/');
+}
+
+function answerBy(rule: Rule, request: Request, path: string, query: string): Decision {
   if (rule.action.type === 'redirect') {
     const location = `${request.claimedScheme ?? request.scheme}://${request.host}${rule.action.path}${query}`;
     return { outcome: 'redirect', rule, status: 308, location };
@@ -53,15 +103,29 @@ function decide(table: TableView, request: Request, path: string, query: string)
       location: `https://${request.host.replace(/:80$/, '')}${path}${query}`,
     };
   }
-  return { outcome: 'forward', rule, target: path.slice(rule.mount?.strip ? rule.mount.prefix.length : 0) + query };
+  return {
+    outcome: 'forward',
+    rule,
+    target: (path.slice(rule.mount?.strip ? rule.mount.prefix.length : 0) || '/') + query,
+  };
 }
 
-function matches({ visibility, pathType, path, headers }: Match, request: Request, requestPath: string): boolean {
+function matches(
+  { visibility, pathType, path, headers, navigation }: Match,
+  request: Request,
+  requestPath: string,
+): boolean {
   return (
     (visibility === 'ExternalIP' || request.listener === 'local') &&
     (pathType === 'exact' ? requestPath === path : requestPath.startsWith(path)) &&
-    headers.every(([name, value]) => request.headers[name] === value)
+    headers.every(([name, value]) => request.headers[name] === value) &&
+    (!navigation || isNavigation(request))
   );
+}
+
+function isNavigation({ headers }: Request): boolean {
+  const mode = headers['sec-fetch-mode'];
+  return mode === undefined ? (headers.accept?.includes('text/html') ?? false) : mode === 'navigate';
 }
 
 /** Does what Envoy's `normalize_path` does. It returns undefined for a path that Envoy refuses. */

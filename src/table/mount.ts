@@ -21,7 +21,6 @@ export class Mount {
   claims: readonly Claim[] = [];
   holder: Claim | undefined;
   rules: readonly Rule[] = [];
-  endsAtSegment = false;
   /** Why claims are kept out by a rule outside the mounts. */
   #blocked: Map<Claim, Problem> | undefined;
 
@@ -61,25 +60,24 @@ export class Mount {
     );
   }
 
-  /** Orders the holder's rules among the others of the host. `fallback` are the rules without a host. */
+  /**
+   * Orders the holder's rules among the others of the host that can match the prefix, or a path below it. `fallback` are
+   * the rules without a host.
+   */
   arrange(own: readonly Rule[], won: readonly Rule[], fallback: readonly Rule[]): void {
-    const { prefix } = this;
-    const last = this.holder?.rules.at(-1);
-    this.rules = [];
-    this.endsAtSegment = false;
-    if (!last) return;
-
-    const concerns = (rule: Rule) => overlap(rule.match.path, prefix);
+    const { prefix, holder } = this;
+    if (!holder) {
+      this.rules = [];
+      return;
+    }
+    const concerns = (rule: Rule) => overlap(rule.match.path, `${prefix}/`);
     const ordered = inPrecedence([...own, ...won.filter(concerns)]);
     const firstShorter = ordered.findIndex((rule) => isPublic(rule) && rule.match.path.length < prefix.length);
     const inside = firstShorter < 0 ? ordered : ordered.slice(0, firstShorter);
-    const shorter = ordered.slice(inside.length);
-    const beyond = shorter.some((rule) => catchesAll(rule, '/')) ? shorter : [...shorter, ...fallback.filter(concerns)];
-
-    // The shorter rules are needed here only for paths such as /shop/cart2. Repeating many of them in every mount would
-    // multiply the table, and repeating one costs less than telling those paths apart.
-    this.endsAtSegment = beyond.length > 1 && inside.some((rule) => catchesAll(rule, `${prefix}/`));
-    this.rules = [...inside, slashRedirect(last, prefix), ...(this.endsAtSegment ? [] : beyond)];
+    // A Route answers every path of its mount. Only a hand-written imitation leaves some to the shorter rules.
+    const answersAll = inside.some((rule) => catchesAll(rule, `${prefix}/`));
+    const shorter = answersAll ? [] : [...ordered.slice(inside.length), ...fallback.filter(concerns)];
+    this.rules = [...inside, ...barePrefixRules(prefix, own, holder.rules), ...shorter];
   }
 
   /**
@@ -112,11 +110,28 @@ export function catchesAll(rule: Rule, path: string): boolean {
   return isPublic(rule) && rule.match.path === path && rule.match.headers.length === 0;
 }
 
-function slashRedirect(mounted: Rule, prefix: string): Rule {
-  return {
-    ...mounted,
-    match: { visibility: 'ExternalIP', pathType: 'exact', path: prefix, headers: [] },
+/** The rules for the prefix without its final slash. `own` are those of the `claimed` rules that hold their keys. */
+function barePrefixRules(prefix: string, own: readonly Rule[], claimed: readonly Rule[]): Rule[] {
+  const last = claimed.at(-1);
+  if (!last?.mount) return [];
+  const bare = { pathType: 'exact', path: prefix } as const;
+  const redirect: Rule = {
+    ...last,
+    match: { ...bare, visibility: 'ExternalIP', headers: [] },
     action: { type: 'redirect', path: `${prefix}/` },
-    fingerprint: `${mounted.fingerprint}/`,
+    fingerprint: `${last.fingerprint}/`,
   };
+  const { strip, optionalSlash } = last.mount;
+  if (strip && !optionalSlash) return [redirect];
+
+  const forwards = own
+    .filter(({ match }) => match.path === `${prefix}/`)
+    .map((rule) => ({ ...rule, match: { ...rule.match, ...bare }, fingerprint: `${rule.fingerprint}-` }));
+  // A browser resolves a page's relative links against its address, which therefore needs the slash. An application
+  // that keeps its prefix knows that itself, and may redirect the other way.
+  const forBrowsers: Rule[] = strip
+    ? [{ ...redirect, match: { ...redirect.match, navigation: true }, fingerprint: `${redirect.fingerprint}?` }]
+    : [];
+  const answersAll = forwards.some(({ match }) => match.headers.length === 0);
+  return [...forBrowsers, ...forwards, ...(answersAll ? [] : [redirect])];
 }

@@ -141,7 +141,7 @@ export class Table {
     const { name } = host;
     const inputs = this.#inputs;
     const isRecorded = (owner: string, key: string) => inputs.heldKeys.peek(owner)?.includes(keyDigest(key)) ?? false;
-    const shared = inputs.sharedHost(name) !== undefined;
+    const shared = inputs.sharedHost(name);
     const previous = host.tls;
     try {
       yield* host.settle({

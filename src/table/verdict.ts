@@ -71,8 +71,12 @@ export function verdictOn(id: string, table: TableView, inputs: Inputs): Verdict
 }
 
 export function mountUrl(shared: SharedHost, prefix: string, table: TableView, inputs: Inputs): string {
+  return `${originOf(shared, table, inputs)}${prefix}${shared.finalSlash === 'required' ? '/' : ''}`;
+}
+
+export function originOf(shared: SharedHost, table: TableView, inputs: Inputs): string {
   const scheme = shared.tls || usesHttps(shared.host, table, inputs) ? 'https' : 'http';
-  return `${shared.url ?? `${scheme}://${shared.host}`}${prefix}/`;
+  return shared.url ?? `${scheme}://${shared.host}`;
 }
 
 /** Serving's external scheme says https also where TLS ends in front of the gateway. */

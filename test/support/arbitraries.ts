@@ -47,6 +47,8 @@ const routeOptions = fc.record({
     {},
     { 'portico.knative.dev/prefix': 'keep' },
     { 'portico.knative.dev/mount': 'false' },
+    { 'portico.knative.dev/strays': 'redirect' },
+    { 'portico.knative.dev/rewrite-responses': 'false' },
   ),
 });
 
@@ -68,6 +70,8 @@ export const routingSettings = fc.record({
     'apps.test',
     'apps.test, api.test',
     '- { host: apps.test, root-namespace: red, redirect-http: true }',
+    '- { host: apps.test, root-namespace: red, final-slash: optional }',
+    '- { host: apps.test, strays: off, reserved-paths: [/red/ab] }',
     `- { host: apps.test, path-template: '/{{index .Labels "app"}}' }`,
     '- { host: apps.test, path-template: "/red/{{.Name}}", namespace-selector: { matchLabels: { open: "yes" } } }',
     '',
@@ -98,7 +102,25 @@ const target = fc.oneof(
   fc
     .tuple(fc.constantFrom(...PATHS.slice(1), '/red/t-a/', '/blue/ab'), fc.constantFrom('', '', '/', 'x', '/x/'))
     .map((parts) => parts.join('')),
+  fc
+    .tuple(
+      fc.constantFrom('oauth-protected-resource', 'oauth-authorization-server', 'openid-configuration'),
+      fc.constantFrom('/red/a', '/red/ab/', '/blue/a/x', '/red', '/red/a;k=v', ''),
+    )
+    .map(([document, rest]) => `/.well-known/${document}${rest}`),
   some(segment, 5).map((segments) => `/${segments.join('/')}`),
+);
+
+const page = fc.constantFrom('/red/a/', '/red/a', '/red/ab/x?y', '/blue/a/', '/blue/t-a/', '/red/', '/');
+const browserHeaders = fc.record(
+  {
+    referer: fc
+      .tuple(fc.constantFrom('apps.test', 'apps.test', 'api.test'), page)
+      .map((parts) => `http://${parts.join('')}`),
+    accept: fc.constantFrom('text/html,*/*', '*/*'),
+    'sec-fetch-mode': fc.constantFrom('navigate', 'cors'),
+  },
+  { requiredKeys: [] },
 );
 
 export const requests = fc.record({
@@ -116,6 +138,6 @@ export const requests = fc.record({
   ),
   target: fc.tuple(target, fc.constantFrom('', '', '?q=/red/a/../')).map((parts) => parts.join('')),
   headers: fc
-    .tuple(headers, fc.constantFrom({}, { 'knative-serving-tag': 't' }))
-    .map(([one, other]) => ({ ...one, ...other })),
+    .tuple(headers, fc.constantFrom({}, { 'knative-serving-tag': 't' }), browserHeaders)
+    .map((parts) => Object.assign({}, ...parts)),
 });

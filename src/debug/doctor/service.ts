@@ -87,9 +87,13 @@ function repeats({ reason, message }: ProblemReport, finding: Finding): boolean 
 
 /** A replica of an earlier release gives only the message, which then includes the fix. */
 function noticed({ reason, message, detail = message, fix }: ProblemReport): Finding {
-  const check = /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
   const report = isAdvice({ reason }) ? warning : error;
-  return report(check, detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
+  return report(checkOf(reason), detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
+}
+
+function checkOf(reason: string): string {
+  if (reason === 'MountTakesStrays') return 'mounts';
+  return /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
 }
 
 function checkCertificates({ certificates }: FleetStatus): Finding[] {

@@ -5,6 +5,7 @@ import { trustsProxy } from '../config.ts';
 import { METADATA, routeMetadata } from '../headers.ts';
 import { inlineText, plugin } from '../wire.ts';
 import type { Feature } from './feature.ts';
+import { STRAY_LOG_FORMAT } from './strays.ts';
 
 // The log is written after the route has rewritten these. Envoy keeps the originals in headers that a client can send
 // too, so they are noted in filter state instead.
@@ -53,6 +54,7 @@ function jsonLine(client: string) {
     namespace: routeMetadata('namespace'),
     service: routeMetadata('service'),
     revision: `%CLUSTER_METADATA(${METADATA}:revision)%`,
+    stray: STRAY_LOG_FORMAT,
     request_id: '%REQ(X-REQUEST-ID)%',
     trace_id: '%TRACE_ID%',
     user_agent: '%REQ(USER-AGENT)%',

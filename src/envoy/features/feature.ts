@@ -1,6 +1,7 @@
-import type { Message, MessageInitShape } from '@bufbuild/protobuf';
+import type { JsonObject, Message, MessageInitShape } from '@bufbuild/protobuf';
+import type { RouteSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
 import type { HttpConnectionManagerSchema } from '../../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
-import type { Rule } from '../../model/rule.ts';
+import type { MountsSummary, Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
@@ -8,6 +9,12 @@ import type { pack } from '../wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
+export type Route = MessageInitShape<typeof RouteSchema>;
+
+export interface SharedHostContext extends MountsSummary {
+  readonly shards: number;
+}
+
 /** The settings that a route or a virtual host has for filters, by the name of each filter. */
 export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 
@@ -24,6 +31,15 @@ export interface Feature {
   readsService?(settings: Settings): boolean;
   /** Its part of a route that forwards a rule's requests, or that redirects them. */
   route?(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings | undefined;
+  /** Its metadata on the routes of a rule, by namespace. */
+  metadata?(rule: Rule): Record<string, JsonObject> | undefined;
+  /**
+   * Routes of its own on a shared host that has mounts, by the rule that they go in front of. Those under `undefined` go
+   * last. `rules` are the host's rules outside the mounts.
+   */
+  sharedHostRoutes?(rules: readonly Rule[], host: SharedHostContext): ReadonlyMap<Rule | undefined, readonly Route[]>;
+  /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
+  readonly beforeShards?: FilterSettings;
   /** Its part of every shared host. */
   readonly sharedHost?: FilterSettings;
   /** The servers that it calls. Each one gets a cluster. */

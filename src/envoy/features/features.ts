@@ -1,16 +1,21 @@
 // The list of features, and what they add up to.
+import type { JsonObject } from '@bufbuild/protobuf';
 import type { Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHORIZATION } from './authorization.ts';
-import type { Feature, FilterSettings, HttpFilter, Manager } from './feature.ts';
+import type { Feature, FilterSettings, HttpFilter, Manager, Route, SharedHostContext } from './feature.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
+import { STRAYS } from './strays.ts';
 import { TRACING } from './tracing.ts';
 
-/** A request meets the features' filters in this order, and its response meets them in the reverse order. */
-const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, AUTHORIZATION, RESPONSE_REWRITE];
+/**
+ * A request meets the features' filters in this order, and its response meets them in the reverse order.
+ * Whatever changes a request's route comes before authorization, which must judge the route that is taken.
+ */
+const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, STRAYS, AUTHORIZATION, RESPONSE_REWRITE];
 
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => feature.filters?.(settings, side) ?? []);
@@ -27,6 +32,18 @@ export function routeOptions(settings: Settings): RouteOptions {
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
   return merged((feature) => feature.route?.(rule, kind, options));
 }
+
+export function featureMetadata(rule: Rule): Record<string, JsonObject> {
+  return merged((feature) => feature.metadata?.(rule));
+}
+
+/** Returns the features' routes that go in front of a rule of a shared host or, given no rule, after all of them. */
+export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): (rule: Rule | undefined) => Route[] {
+  const all = FEATURES.flatMap((feature) => feature.sharedHostRoutes?.(rules, host) ?? []);
+  return (rule) => all.flatMap((routes) => routes.get(rule) ?? []);
+}
+
+export const BEFORE_SHARDS_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.beforeShards);
 
 export const SHARED_HOST_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.sharedHost);
 

@@ -4,12 +4,13 @@ import {
   MOUNT_ANNOTATION,
   PREFIX_ANNOTATION,
   REWRITE_ANNOTATION,
+  STRAYS_ANNOTATION,
 } from '../../objects/names.ts';
 import { quote } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import { nearest } from '../../settings/refusal.ts';
 
-const KNOWN = [PREFIX_ANNOTATION, REWRITE_ANNOTATION, MOUNT_ANNOTATION, DISABLE_HTTP2_ANNOTATION];
+const KNOWN = [PREFIX_ANNOTATION, REWRITE_ANNOTATION, MOUNT_ANNOTATION, STRAYS_ANNOTATION, DISABLE_HTTP2_ANNOTATION];
 /** This also matches a key with a mistyped domain, such as portico.knative.io. */
 const OURS = /^\s*portico[./]/i;
 const MISTAKES_SHOWN = 3;

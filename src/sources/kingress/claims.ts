@@ -142,7 +142,7 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
     if ('skipped' in placement && placement.undecided) undecided = placement.skipped;
     if (!('prefix' in placement)) continue;
 
-    const mount = readMountOptions(placement.prefix, kingress.annotations, problems);
+    const mount = readMountOptions(shared, placement.prefix, kingress.annotations, problems);
     const redirectToHttps = redirects(shared, context);
     const mounted = mountable.map((rule) => {
       budget.spend(rule);

@@ -1,10 +1,11 @@
 // Where a Route's target is mounted. KIngresses and the Route webhook both ask here, so their paths cannot differ.
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { ClaimedMount } from '../../model/claim.ts';
-import type { MountOptions } from '../../model/rule.ts';
+import type { MountOptions, Strays } from '../../model/rule.ts';
+import { overlap } from '../../model/rules.ts';
 import { type KIngress, ROUTE_LABEL } from '../../objects/kingress.ts';
 import type { Labels } from '../../objects/manifest.ts';
-import { MOUNT_ANNOTATION, PREFIX_ANNOTATION, REWRITE_ANNOTATION } from '../../objects/names.ts';
+import { MOUNT_ANNOTATION, PREFIX_ANNOTATION, REWRITE_ANNOTATION, STRAYS_ANNOTATION } from '../../objects/names.ts';
 import { type Problem, quote } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import { normalizeHost } from '../../settings/hostname.ts';
@@ -78,16 +79,43 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
   if (target.name !== target.route && prefix === render(pathTemplate, { ...target, name: target.route, tag: '' })) {
     return { skipped: `the path template gives the tag "${target.tag}" the path of its Service` };
   }
+  const reserved = shared.reservedPaths.find((path) => overlap(`${path}/`, `${prefix}/`));
+  if (reserved) {
+    const detail = `its mount ${shared.host}${prefix}/ overlaps the reserved path ${reserved}`;
+    const fix = `give it another path, or the annotation ${MOUNT_ANNOTATION}: "false"`;
+    return { problem: { reason: 'InvalidMount', field: 'metadata', detail, fix } };
+  }
   return { prefix };
 }
 
-export function readMountOptions(prefix: string, annotations: Labels, problems: Problem[]): MountOptions {
+export function readMountOptions(
+  shared: SharedHost,
+  prefix: string,
+  annotations: Labels,
+  problems: Problem[],
+): MountOptions {
   const typed = annotations[PREFIX_ANNOTATION] ?? '';
   const mode = typed.trim().toLowerCase() || 'strip';
   if (mode !== 'keep' && mode !== 'strip') problems.push(badAnnotation(PREFIX_ANNOTATION, typed, 'keep or strip'));
   const rewrite = readSwitch(annotations, REWRITE_ANNOTATION);
   if (typeof rewrite !== 'boolean') problems.push(rewrite);
-  return { prefix, strip: mode !== 'keep', rewriteResponses: rewrite !== false };
+  const strays = readStrays(annotations, problems);
+  return {
+    prefix,
+    strip: mode !== 'keep',
+    rewriteResponses: rewrite !== false,
+    strays: shared.strays === 'off' ? 'off' : strays,
+    optionalSlash: shared.finalSlash === 'optional',
+  };
+}
+
+function readStrays(annotations: Labels, problems: Problem[]): Strays {
+  const typed = annotations[STRAYS_ANNOTATION] ?? '';
+  const word = typed.trim().toLowerCase();
+  if (word === 'redirect') return 'always';
+  if (word === 'off' || parseBoolean(word) === false) return 'off';
+  if (word !== '') problems.push(badAnnotation(STRAYS_ANNOTATION, typed, 'redirect or "off"'));
+  return 'unrouted';
 }
 
 export function claimedMount({ pathTemplate }: SharedHost, prefix: string): ClaimedMount {

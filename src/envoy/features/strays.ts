@@ -1,0 +1,165 @@
+// Some requests belong to a mount although their path lies outside it:
+//
+// - A stray, such as /static/app.js from a page under /shop/cart/, is redirected to /shop/cart/static/app.js.
+// - An inserted well-known path, such as /.well-known/openid-configuration/shop/cart, is served by the mount.
+//
+// A few stub routes on each shared host catch the candidates, and only those run the script. The script finds out
+// whether a mount exists by having Envoy look up a path in it. If none does, it marks the request so that the stubs no
+// longer match, and the request goes on to whatever would have had it. table/lookup.ts does the same in TypeScript.
+import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
+import type { Rule } from '../../model/rule.ts';
+import { isPublic } from '../../model/rules.ts';
+import {
+  AUTHORIZATION_SERVER,
+  insertedDocument,
+  PROTECTED_RESOURCE,
+  WELL_KNOWN_DOCUMENTS,
+} from '../../model/well-known.ts';
+import { METADATA, SHARD_HEADER, STUBS_HEADER } from '../headers.ts';
+import { type HeaderMatcher, headerAbsent, headerPresent, routeMatch } from '../match.ts';
+import { LUA_MOUNT_PREFIX } from '../route-name.ts';
+import { LUA_SHARD_OF } from '../shards.ts';
+import { inlineText, pack, plugin } from '../wire.ts';
+import type { Feature, Route, SharedHostContext } from './feature.ts';
+
+/** The filter's name is also the namespace of the route metadata that its script can read. */
+const FILTER = 'portico.mounts';
+const SCRIPT_NAME = 'stubs';
+const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
+/** The access log reads this, to show the mount that a stray was sent to. */
+export const STRAY_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:stray)%`;
+
+// No user's text is part of this script. What it takes from a Referer is used only if it is the prefix of a mount.
+const SCRIPT = `
+${LUA_SHARD_OF}
+
+-- Gives the request another path, and has Envoy forget the route that it chose.
+local function set_path(handle, host, path)
+  local headers = handle:headers()
+  headers:replace(":path", path)
+  local shard = host.shards > 0 and headers:get("${SHARD_HEADER}")
+  if shard then
+    headers:replace("${SHARD_HEADER}", (shard:gsub("%d+$", shard_of(path, 2, 47, host.depth, host.shards))))
+  end
+  handle:clearRouteCache()
+end
+
+-- Returns what is known of the mount, if a rule of that mount has the path below it. The route stays chosen. This works
+-- once for a request: only the first call of metadata() makes Envoy choose a route, and later ones repeat its answer.
+local function mount_for(handle, host, prefix, path)
+  set_path(handle, host, prefix .. path)
+  local metadata = handle:metadata()
+  if (metadata:get("prefix") or ${LUA_MOUNT_PREFIX}) ~= prefix then return nil end
+  return { keeps_prefix = metadata:get("keep"), strays = metadata:get("strays") or "unrouted" }
+end
+
+-- Splits a path after as many segments as a mount has.
+local function split_prefix(path, depth)
+  return path:match("^(" .. string.rep("/[%w_~-][%w._~-]*", depth) .. ")(.*)$")
+end
+
+local function serve_document(handle, host, target)
+  local document, path, query = target:match("^(/[^/]+/[^/]+)([^?]*)(.*)$")
+  local prefix, rest = split_prefix(path, host.depth)
+  if not prefix or not (rest == "" or rest:find("^/")) then return false end
+  local issuer_path = rest:gsub("/$", "")
+  local inside = issuer_path .. document
+  if document == "${PROTECTED_RESOURCE}" then inside = document .. path end
+  if document == "${AUTHORIZATION_SERVER}" then inside = document .. issuer_path end
+  local mount = mount_for(handle, host, prefix, inside .. query)
+  -- An application that knows its base path has a resource's metadata at the very path that the client asked for.
+  if mount and mount.keeps_prefix and document == "${PROTECTED_RESOURCE}" then
+    handle:headers():replace(":path", target)
+  end
+  return mount ~= nil
+end
+
+local function canonical(authority)
+  return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
+end
+
+local function referring_prefix(headers, host)
+  local scheme, authority, path = (headers:get("referer") or ""):match("^(%a+)://([^/?#]*)([^?#]*)")
+  if not scheme or not scheme:lower():find("^https?$") then return nil end
+  if canonical(authority) ~= canonical(headers:get(":authority")) then return nil end
+  local prefix, rest = split_prefix(path, host.depth)
+  return prefix and (rest == "" or rest:find("^/")) and prefix
+end
+
+local function redirect_stray(handle, host, target, stub)
+  local prefix = referring_prefix(handle:headers(), host)
+  local mount = prefix and mount_for(handle, host, prefix, target)
+  if not mount or mount.strays == "off" then return false end
+  if stub == "${STUB_NAMES.root}" and mount.strays ~= "always" then return false end
+  -- The mount's route stays chosen, so that the log names its Service. The path is the client's again.
+  handle:headers():replace(":path", target)
+  handle:streamInfo():dynamicMetadata():set("${METADATA}", "stray", prefix)
+  handle:stats():counter("strays"):inc()
+  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
+end
+
+function envoy_on_request(handle)
+  local headers, metadata = handle:headers(), handle:route():metadata()
+  local host = { depth = metadata:get("depth"), shards = metadata:get("shards") }
+  local target, stub = headers:get(":path"), handle:streamInfo():routeName()
+  headers:replace("${STUBS_HEADER}", "passed")
+  if stub ~= "${STUB_NAMES.document}" then
+    redirect_stray(handle, host, target, stub)
+  elseif serve_document(handle, host, target) then
+    return
+  end
+  set_path(handle, host, target)
+end
+`;
+
+const RUN_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) };
+
+const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
+
+export const STRAYS: Feature = {
+  filters() {
+    const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
+    return [{ ...plugin(FILTER, LuaSchema, lua), disabled: true }];
+  },
+  // With shards, the filter chain is built before the host is known. This puts the filter in it, without a script.
+  beforeShards: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) },
+
+  /** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
+  metadata({ mount }) {
+    if (!mount || (mount.strip && mount.rewriteResponses && mount.strays === 'unrouted')) return undefined;
+    return { [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays } };
+  },
+
+  sharedHostRoutes(rules, host) {
+    const inFront = new Map<Rule | undefined, Route[]>();
+    // A rule that is written for one of the inserted paths keeps it.
+    const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
+    inFront.set(
+      firstOther,
+      WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
+    );
+    const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
+    if (host.strays === 'always') {
+      const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
+      for (const root of roots)
+        add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...MAY_BE_STRAY], host));
+    }
+    if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', MAY_BE_STRAY, host));
+    return inFront;
+  },
+};
+
+function documentStub(document: string, host: SharedHostContext): Route {
+  return stub(STUB_NAMES.document, `${document}/`, [headerAbsent(STUBS_HEADER)], host);
+}
+
+function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host: SharedHostContext): Route {
+  return {
+    name,
+    match: { pathSpecifier: { case: 'prefix', value: prefix }, headers: [...headers] },
+    // Only a listener without the filter gets this far.
+    action: { case: 'directResponse', value: { status: 404 } },
+    metadata: { filterMetadata: { [FILTER]: { depth: host.depth, shards: host.shards } } },
+    typedPerFilterConfig: RUN_SCRIPT,
+  };
+}
