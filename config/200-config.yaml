@@ -146,6 +146,12 @@ data:
     # Takes a whole number from 64 to 8192.
     max-request-headers-kb: "128"
 
+    # The most that the headers of a backend's response may take together, in KiB.
+    # The client of a larger one gets 502. A change closes the gateways' idle
+    # connections to backends.
+    # Takes a whole number from 64 to 8192.
+    max-response-headers-kb: "256"
+
     # The protocols that a client and a backend may switch to with Upgrade. An
     # offer of any other is ignored, and the request is served as plain HTTP.
     # After a switch the gateway no longer sees requests, so it cannot authorize

@@ -25,6 +25,10 @@ const CASES = {
     withPath(path('a', { headers: { 'X-Portico-Listener': 'local' } })),
     `${AT}.headers["X-Portico-Listener"]: the gateway manages x-portico-listener itself; remove it`,
   ],
+  'a match on a header that the gateway drops': [
+    withPath(path('a', { headers: { X_Forwarded_For: '10.0.0.1' } })),
+    `${AT}.headers["x_forwarded_for"]: the gateway drops x_forwarded_for from every request, so nothing would match; match a header of another name`,
+  ],
   'a bad host': [
     kingress('shop/bad', rule('http://bad.test/', path('a'))),
     'spec.rules[0].hosts[0]: "http://bad.test/" is not a host name; use letters, digits, "-" and ".", with no scheme, path or wildcard',

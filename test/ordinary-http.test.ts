@@ -96,6 +96,10 @@ test('large and many headers pass in both directions, up to the limit', async (t
   t.is(await gateway.reach(CART_HOST, { headers: cookie(135_000) }), 431);
   await gateway.configure({ 'max-request-headers-kb': '512' });
   t.is(await gateway.reach(CART_HOST, { headers: cookie(135_000) }), 200);
+  const largeAnswer = () => gateway.reach(`${CART_HOST}/echo`, { ...ROOMY, headers: cookie(300_000) });
+  t.is(await largeAnswer(), 502);
+  await gateway.configure({ 'max-request-headers-kb': '512', 'max-response-headers-kb': '512' });
+  t.is(await largeAnswer(), 200);
 });
 
 test('the backend answers Expect: 100-continue, unless authorization needs the body first', async (t) => {

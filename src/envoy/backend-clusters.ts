@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Backend, Rule, Section } from '../model/rule.ts';
 import { backendsOf } from '../model/rules.ts';
-import { backendCluster, loadAssignment } from './cluster.ts';
+import { backendCluster, type ClusterOptions, loadAssignment } from './cluster.ts';
 import type { Resources } from './resources.ts';
 
 /** A cluster and its endpoints for each backend, for as long as some section names it. */
@@ -11,16 +12,17 @@ export class BackendClusters {
   readonly #rulesBySection = new Map<string, readonly Rule[]>();
   readonly #uses = new Map<string, { backend: Backend; count: number }>();
   readonly #byService = new Map<string, readonly Backend[]>();
-  #preferIpv6 = false;
+  #options: ClusterOptions = { preferIpv6: false, responseHeadersKb: 0 };
 
   constructor(resources: Resources, endpoints: Endpoints) {
     this.#resources = resources;
     this.#endpoints = endpoints;
   }
 
-  *setFamily(preferIpv6: boolean): Generator<void> {
-    if (preferIpv6 === this.#preferIpv6) return;
-    this.#preferIpv6 = preferIpv6;
+  /** This must be called before the first `apply`. */
+  *configure(options: ClusterOptions): Generator<void> {
+    if (isDeepStrictEqual(options, this.#options)) return;
+    this.#options = options;
     for (const { backend } of this.#uses.values()) {
       this.#publish(backend);
       yield;
@@ -75,12 +77,12 @@ export class BackendClusters {
 
   #publish(backend: Backend): void {
     this.#publishEndpoints(backend);
-    this.#resources.set('clusters', backend.name, backendCluster(backend, this.#preferIpv6));
+    this.#resources.set('clusters', backend.name, backendCluster(backend, this.#options));
   }
 
   #publishEndpoints({ name, target }: Backend): void {
     if (!('service' in target)) return;
-    const endpoints = this.#endpoints.of(target.service, target.portName, this.#preferIpv6);
+    const endpoints = this.#endpoints.of(target.service, target.portName, this.#options.preferIpv6);
     this.#resources.set('endpoints', name, loadAssignment(name, endpoints));
   }
 }

@@ -8,17 +8,28 @@ import {
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
 import type { Endpoint } from '../inputs/endpoints.ts';
 import type { Backend } from '../model/rule.ts';
+import type { GatewayConfig } from './config.ts';
 import { SERVER_BUFFER_BYTES } from './flow-control.ts';
 import { METADATA } from './headers.ts';
 import { encode } from './resources.ts';
-import { SPEAK_HTTP1, SPEAK_HTTP2 } from './server-protocols.ts';
+import { protocolOptions } from './server-protocols.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
 import { FROM_ADS, socketAddress } from './wire.ts';
 
 /** Envoy allows 1,024 of each by default, and 3 retries. Queueing and shedding are Knative's own business. */
 const UNLIMITED = 1_000_000_000;
 
-function common(name: string, http2: boolean) {
+/** What all clusters have from the gateway's configuration. */
+export interface ClusterOptions {
+  readonly preferIpv6: boolean;
+  readonly responseHeadersKb: number;
+}
+
+export function clusterOptions({ preferIpv6, settings }: GatewayConfig): ClusterOptions {
+  return { preferIpv6, responseHeadersKb: settings['max-response-headers-kb'] };
+}
+
+function common(name: string, http2: boolean, { responseHeadersKb }: ClusterOptions) {
   return {
     name,
     connectTimeout: { seconds: 5n },
@@ -28,7 +39,7 @@ function common(name: string, http2: boolean) {
       ],
     },
     perConnectionBufferLimitBytes: SERVER_BUFFER_BYTES,
-    typedExtensionProtocolOptions: http2 ? SPEAK_HTTP2 : SPEAK_HTTP1,
+    typedExtensionProtocolOptions: protocolOptions(http2, responseHeadersKb),
   };
 }
 
@@ -52,11 +63,11 @@ function resolvedByDns(name: string, endpoint: Endpoint, preferIpv6: boolean) {
   } as const;
 }
 
-export function backendCluster({ name, namespace, target, http2, tls }: Backend, preferIpv6: boolean): Uint8Array {
+export function backendCluster({ name, namespace, target, http2, tls }: Backend, options: ClusterOptions): Uint8Array {
   if ('hostname' in target) {
     return encode(ClusterSchema, {
-      ...common(name, http2),
-      ...resolvedByDns(name, { address: target.hostname, port: target.port }, preferIpv6),
+      ...common(name, http2, options),
+      ...resolvedByDns(name, { address: target.hostname, port: target.port }, options.preferIpv6),
       // A warming cluster holds back every later change, and a tenant chooses how slow this name is.
       waitForWarmOnInit: false,
     });
@@ -68,7 +79,7 @@ export function backendCluster({ name, namespace, target, http2, tls }: Backend,
     tls13Only: true,
   };
   return encode(ClusterSchema, {
-    ...common(name, http2),
+    ...common(name, http2, options),
     clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.EDS },
     edsClusterConfig: { edsConfig: FROM_ADS },
     // For the access log. Serving names a revision's Service after it, and unlike a header this cannot be forged.
@@ -86,12 +97,15 @@ export interface OperatorServer {
   readonly tls: Pick<Peer, 'trust'> | undefined;
 }
 
-export function operatorCluster({ cluster, host, port, http2, tls }: OperatorServer, preferIpv6: boolean): Uint8Array {
+export function operatorCluster(
+  { cluster, host, port, http2, tls }: OperatorServer,
+  options: ClusterOptions,
+): Uint8Array {
   // A final dot is for the resolver; certificates and SNI have none.
   const name = host.replace(/\.$/, '');
   return encode(ClusterSchema, {
-    ...common(cluster, http2),
-    ...resolvedByDns(cluster, { address: host, port }, preferIpv6),
+    ...common(cluster, http2, options),
+    ...resolvedByDns(cluster, { address: host, port }, options.preferIpv6),
     ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
 }

@@ -3,8 +3,6 @@ import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstrea
 import { http2Windows, MAX_HEADER_COUNT, SERVER_WINDOW_BYTES, singleHeaderKb } from './flow-control.ts';
 import { matching, pack } from './wire.ts';
 
-const RESPONSE_HEADERS_KB = 256;
-
 /**
  * A backend may close a kept connection just as a request goes out on it. `reset` covers only attempts that got no
  * answer at all, and these methods have no effect.
@@ -18,22 +16,19 @@ const RETRY_SAFE_METHODS_ONCE = {
 };
 
 /** The value of a cluster's `typedExtensionProtocolOptions`. */
-function protocolOptions(http2: boolean) {
+export function protocolOptions(http2: boolean, responseHeadersKb: number) {
   const overHttp2 = {
     ...http2Windows(SERVER_WINDOW_BYTES),
-    maxHeaderFieldSizeKb: singleHeaderKb(RESPONSE_HEADERS_KB),
+    maxHeaderFieldSizeKb: singleHeaderKb(responseHeadersKb),
   };
   const protocolConfig = http2
     ? ({ case: 'http2ProtocolOptions', value: overHttp2 } as const)
     : ({ case: 'httpProtocolOptions', value: { enableTrailers: true } } as const);
   return {
     [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
-      commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: RESPONSE_HEADERS_KB },
+      commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: responseHeadersKb },
       upstreamProtocolOptions: { case: 'explicitHttpConfig', value: { protocolConfig } },
       retryPolicy: RETRY_SAFE_METHODS_ONCE,
     }),
   };
 }
-
-export const SPEAK_HTTP1 = protocolOptions(false);
-export const SPEAK_HTTP2 = protocolOptions(true);

@@ -5,7 +5,7 @@ import type { KeyPair } from '../pki/key-pair.ts';
 import { DEFAULT_SETTINGS } from '../settings/settings.ts';
 import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
-import { operatorCluster } from './cluster.ts';
+import { clusterOptions, operatorCluster } from './cluster.ts';
 import type { GatewayConfig, Side } from './config.ts';
 import { featureServers, routeOptions } from './features/features.ts';
 import {
@@ -57,7 +57,7 @@ export class Translator {
   /** `config` is given when it may have changed, and must be given the first time. It yields between steps. */
   *apply({ sections, tls }: Changes, config: GatewayConfig | undefined): Generator<void> {
     const startsAfresh = config !== undefined && this.#configure(config);
-    if (config) yield* this.#clusters.setFamily(config.preferIpv6);
+    if (config) yield* this.#clusters.configure(clusterOptions(config));
     yield* this.#clusters.apply(sections);
     for (const section of startsAfresh ? this.#contents.sections() : sections) {
       this.#tables.apply(section);
@@ -112,11 +112,12 @@ export class Translator {
   /** Publishes the listeners without TLS, and the clusters and secrets that every listener may need. */
   #publishListeners(config: GatewayConfig): void {
     const { resources } = this;
-    const { settings, identity, preferIpv6 } = config;
+    const { settings, identity } = config;
     const servers = featureServers(settings);
     const clusters = servers.map(({ cluster }) => cluster);
     for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);
-    for (const server of servers) resources.set('clusters', server.cluster, operatorCluster(server, preferIpv6));
+    for (const server of servers)
+      resources.set('clusters', server.cluster, operatorCluster(server, clusterOptions(config)));
     this.#operatorClusters = clusters;
 
     const bundles = { ...config.trust, [SECRETS.controllerTrust]: identity?.trust };

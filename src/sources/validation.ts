@@ -1,4 +1,5 @@
 // Nothing validates a hand-written KIngress, and one value that Envoy refuses makes it refuse the whole table.
+import { isForged } from '../model/forged-headers.ts';
 import type { Headers } from '../model/rule.ts';
 import { mergeHeaders } from '../model/rules.ts';
 import { invalid, type Problem, quote } from '../objects/problem.ts';
@@ -61,6 +62,17 @@ function pathFault(path: string): [detail: string, fix: string] | undefined {
     if (/[\w.~-]/.test(character)) return [`has ${encoded}, which is decoded before matching`, `write "${character}"`];
   }
   return undefined;
+}
+
+/** Reads the headers that a request must have to match. */
+export function readHeaderMatches(typed: Headers, field: string, problems: Problem[]): Headers {
+  const headers = readHeaders(typed, field, problems);
+  for (const [name] of headers) {
+    if (!isForged(name) || name.startsWith('x-portico-')) continue;
+    const detail = `the gateway drops ${name} from every request, so nothing would match`;
+    problems.push(invalid(`${field}[${quote(name)}]`, detail, 'match a header of another name'));
+  }
+  return headers;
 }
 
 export function readHeaders(typed: Headers, field: string, problems: Problem[]): Headers {

@@ -51,6 +51,11 @@ export const CONNECTIONS = {
       HTTP/2 a reset.`,
     default: '128',
   }),
+  'max-response-headers-kb': setting(integer(64, 8192), {
+    about: `The most that the headers of a backend's response may take together, in KiB. The client of a larger one gets
+      502. A change closes the gateways' idle connections to backends.`,
+    default: '256',
+  }),
   'upgrade-protocols': setting(
     { accepts: 'up to 8 protocols separated by commas, or `none`', read: readUpgradeProtocols },
     {

@@ -9,7 +9,7 @@ import { parseBoolean } from '../../settings/boolean.ts';
 import { delegate, delegatedSplitCount, delegationTargets } from '../../table/delegation.ts';
 import { resolveBackend } from '../backend.ts';
 import { servedService } from '../served-service.ts';
-import { PATH_LIMITS, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
+import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
 import type { PlanningContext } from './context.ts';
 import { mappedService } from './mapping-target.ts';
 
@@ -35,7 +35,7 @@ export function readMatch(spec: PathSpec, visibility: Match['visibility'], field
   const before = problems.length;
   const path = readPath(spec.path, `${field}.path`, problems);
   const exact = Object.entries(spec.headers).map(([name, match]) => [name, match.exact.trim()] as const);
-  const headers = readHeaders(exact, `${field}.headers`, problems);
+  const headers = readHeaderMatches(exact, `${field}.headers`, problems);
   if (!path || problems.length > before) return undefined;
   return { visibility, pathType: 'prefix', path, headers } satisfies Match;
 }
