@@ -151,15 +151,16 @@ test.serial(
   },
 );
 
-test.serial('a connection that is open while the protocol changes is still let in', async (t) => {
+test.serial('a connection that is open while the protocol changes is checked by the new server', async (t) => {
   const [grpc, http] = [await startAuthorizer(t, 'grpc'), await startAuthorizer(t, 'http')];
   const gateway = await startShop(t, grpc.settings);
   const options = { agent: new Agent({ keepAlive: true }), headers: { ...PASS.headers, cookie: 'a=1' } };
   t.teardown(() => options.agent.destroy());
   t.is(await gateway.reach(CART_HOST, options), 'cart-1');
   await gateway.configure(http.settings);
+  await eventually('the new server', async () => (await gateway.send(CART_HOST, options)) && http.checks.length > 0);
   t.is(await gateway.reach(CART_HOST, options), 'cart-1');
-  await eventually('a new connection', async () => (await gateway.send(CART_HOST, options)) && http.checks.length > 0);
+  t.regex(await gateway.admin('/stats?filter=^http.external_http.downstream_cx_total'), /: 1\n$/);
   t.deepEqual([grpc.checks[0].headers.cookie, http.checks[0].headers.cookie], ['a=1', undefined]);
 });
 
@@ -188,7 +189,7 @@ test.serial('an https server is asked only if its certificate has the right CA a
   const gateway = await startShop(t, { ...right.settings, 'extauthz-ca-secret': 'auth-ca' });
   t.is(await gateway.reach(CART_HOST, PASS), 403);
   t.true(gateway.events.some(({ message }) => message.startsWith('extauthz-ca-secret')));
-  t.regex(await gateway.admin('/stats?filter=init_fetch_timeout'), /^(.*: 0\n)*$/);
+  t.regex(await gateway.admin('/stats?filter=init_fetch_timeout'), /^(.*: 0\n)+$/);
 
   await gateway.apply(caSecret(stranger));
   t.is(await gateway.reach(CART_HOST, PASS), 403);

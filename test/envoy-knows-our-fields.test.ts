@@ -104,6 +104,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     for (const choice of CHOICES) {
       await gateway.configure({ ...FEATURES, ...choice });
       const { resources } = gateway.reconciler.translator;
+      t.not(resources.names('filters').length, 0);
       const dumped = resourcesIn(JSON.parse(await gateway.admin('/config_dump?include_eds')));
       for (const type of RESOURCE_TYPES) {
         for (const name of resources.names(type)) {

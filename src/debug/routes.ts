@@ -16,6 +16,7 @@ const ALIASES: Readonly<Record<string, ResourceType>> = {
   cds: 'clusters',
   eds: 'endpoints',
   sds: 'secrets',
+  ecds: 'filters',
   lds: 'listeners',
   srds: 'scopes',
   rds: 'routes',

@@ -7,6 +7,7 @@ export const TYPE_URLS = {
   clusters: `${PREFIX}config.cluster.v3.Cluster`,
   endpoints: `${PREFIX}config.endpoint.v3.ClusterLoadAssignment`,
   secrets: `${PREFIX}extensions.transport_sockets.tls.v3.Secret`,
+  filters: `${PREFIX}config.core.v3.TypedExtensionConfig`,
   listeners: `${PREFIX}config.listener.v3.Listener`,
   scopes: `${PREFIX}config.route.v3.ScopedRouteConfiguration`,
   routes: `${PREFIX}config.route.v3.RouteConfiguration`,
@@ -14,7 +15,7 @@ export const TYPE_URLS = {
 
 export type ResourceType = keyof typeof TYPE_URLS;
 
-export const RESOURCE_TYPES = ['clusters', 'endpoints', 'secrets', 'listeners', 'scopes', 'routes'] as const;
+export const RESOURCE_TYPES = ['clusters', 'endpoints', 'secrets', 'filters', 'listeners', 'scopes', 'routes'] as const;
 
 export interface Resource {
   readonly name: string;

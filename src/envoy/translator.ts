@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
@@ -7,7 +8,7 @@ import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
 import { clusterOptions, operatorCluster } from './cluster.ts';
 import type { GatewayConfig, Side } from './config.ts';
-import { featureServers, routeOptions } from './features/features.ts';
+import { discoveredFilters, featureServers, routeOptions } from './features/features.ts';
 import {
   listenerName,
   PROBE_LISTENER,
@@ -17,7 +18,7 @@ import {
   tlsListener,
 } from './listener.ts';
 import { ListenerHistory } from './listener-history.ts';
-import { Resources } from './resources.ts';
+import { encode, Resources } from './resources.ts';
 import { RouteTables } from './route-tables.ts';
 import { ServerNames } from './server-names.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
@@ -104,9 +105,18 @@ export class Translator {
       this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
     }
     this.#tables.setSharedHosts(settings['shared-hosts']);
+    this.#publishFilters(config);
     this.#publishListeners(config);
     this.#config = config;
     return startsAfresh;
+  }
+
+  #publishFilters({ settings }: GatewayConfig): void {
+    const { resources } = this;
+    const filters = discoveredFilters(settings);
+    const names = filters.map(({ name }) => name);
+    for (const name of resources.names('filters')) if (!names.includes(name)) resources.delete('filters', name);
+    for (const filter of filters) resources.set('filters', filter.name, encode(TypedExtensionConfigSchema, filter));
   }
 
   /** Publishes the listeners without TLS, and the clusters and secrets that every listener may need. */

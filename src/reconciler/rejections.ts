@@ -76,7 +76,7 @@ export class Rejections {
     if (culprits.length === 0 && isPresent(view, 'listeners', listener)) this.#blameSettings(view, message);
   }
 
-  /** These resources name their cause. No route goes out before the remedy, because it might name a rejected cluster. */
+  /** These resources name their cause. No route goes out before the remedy, because it might rely on what was refused. */
   async #blame(type: ResourceType, resource: Resource, message: string): Promise<void> {
     const release = this.#options.holdBack();
     try {
@@ -86,7 +86,7 @@ export class Rejections {
       if (type === 'secrets') {
         const version = view.secrets.versionOf(name);
         if (version) this.#options.record(`secret ${name}`, version, message);
-      } else if (isBackendCluster(name)) {
+      } else if (type !== 'filters' && isBackendCluster(name)) {
         for (const [id, { plan }] of view.table.entries()) {
           const usesIt = plan.claims.some(({ rules }) => backendsOf(rules).some((backend) => backend.name === name));
           if (usesIt) this.#blameOwner(view, id, message);

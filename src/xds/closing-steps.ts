@@ -6,9 +6,7 @@
 import type { Resources, ResourceType } from '../envoy/resources.ts';
 import { ROOT_TABLE } from '../envoy/shards.ts';
 import { SECRETS } from '../envoy/tls.ts';
-import type { Subscription, Update } from './subscription.ts';
-
-type Step = [Subscription, Update];
+import type { Response, Subscription } from './subscription.ts';
 
 export class ClosingSteps {
   readonly #resources: Resources;
@@ -24,8 +22,8 @@ export class ClosingSteps {
     return this.#subscriptions.has('scopes') && !this.#hasPresentRoot();
   }
 
-  /** The next step of a change of layout, if one is safe now. It is asked for at the end of a round. */
-  nextLayoutStep(): Step | undefined {
+  /** Returns the next step of a change of layout, if one is safe now. The stream asks at the end of each round. */
+  nextLayoutStep(): Response | undefined {
     const routes = this.#subscriptions.get('routes');
     const scopes = this.#subscriptions.get('scopes');
     if (!routes || !scopes) return undefined;
@@ -33,17 +31,17 @@ export class ClosingSteps {
     return this.#removeFormerScopes(scopes);
   }
 
-  /** The step that lets a new gateway turn ready, if that is due. */
-  startupStep(): Step | undefined {
+  /** Returns the step that lets a new gateway turn ready, if that is due. */
+  startupStep(): Response | undefined {
     const secrets = this.#subscriptions.get('secrets');
     const secret = this.#resources.get('secrets', SECRETS.startup);
     if (!secret || !secrets?.lacks(secret) || !this.#hasPresentRoot()) return undefined;
-    const hasListeners = this.#resources.names('listeners').every((name) => this.#holds('listeners', name));
-    const refuses = this.#refuses('clusters') || this.#refuses('listeners') || this.#refuses('routes');
-    return hasListeners && !refuses ? [secrets, secrets.take(secret)] : undefined;
+    const isComplete = this.#holdsAll('listeners') && this.#holdsAll('filters');
+    const refuses = (['clusters', 'filters', 'listeners', 'routes'] as const).some((type) => this.#refuses(type));
+    return isComplete && !refuses ? [secrets, secrets.take(secret)] : undefined;
   }
 
-  #switchRoot(routes: Subscription): Step | undefined {
+  #switchRoot(routes: Subscription): Response | undefined {
     const root = this.#resources.get('routes', ROOT_TABLE);
     if (!root || !routes.lacks(root)) return undefined;
     const tables = this.#resources.names('scopes').filter((name) => name !== ROOT_TABLE);
@@ -51,7 +49,7 @@ export class ClosingSteps {
     return loaded ? [routes, routes.take(root)] : undefined;
   }
 
-  #removeFormerScopes(scopes: Subscription): Step | undefined {
+  #removeFormerScopes(scopes: Subscription): Response | undefined {
     const removed = scopes.sentNames().filter((name) => !this.#resources.get('scopes', name));
     return removed.length > 0 ? [scopes, { resources: [], removed }] : undefined;
   }
@@ -63,6 +61,10 @@ export class ClosingSteps {
 
   #holds(type: ResourceType, name: string): boolean {
     return this.#subscriptions.get(type)?.held.has(name) ?? false;
+  }
+
+  #holdsAll(type: ResourceType): boolean {
+    return this.#resources.names(type).every((name) => this.#holds(type, name));
   }
 
   /** A refused resource that has been withdrawn since is no longer part of the configuration. */

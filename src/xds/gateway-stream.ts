@@ -1,28 +1,28 @@
-// A route must never name a cluster that its gateway lacks. So changes go out in rounds: clusters and their endpoints,
-// the ACK, listeners and routes, the ACK, and the closing steps. Only then do the clusters that fell out of use begin
-// to retire.
+// A gateway must never get a resource before the ones that it names, or requests fail in between. So changes go out in
+// rounds, and each step of a round waits for the gateway's answer to the step before.
+//
+// For example, a Service moves from the revision cart-1 to cart-2 while the timeout of authorization changes:
+//
+//   1. CDS   adds the cluster cart-2. Envoy asks for its endpoints (EDS), and sends the ACK once it has them.
+//   2. ECDS  replaces the configuration of the authorization filter. Envoy sends the ACK.
+//   3. RDS   replaces the table, whose route now names cart-2. Changed listeners (LDS) would go out just ahead of it.
+//   4. After that ACK come the closing steps, if any are due, and the round ends.
+//   5. CDS   removes cart-1 some time later, when the requests that were routed to it have finished.
+//
+// Changes that are made during a round wait for the next one. Endpoints and secrets name nothing, so they do not wait.
 import { loadAssignment } from '../envoy/cluster.ts';
 import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
-import { ROOT_TABLE } from '../envoy/shards.ts';
-import { STARTUP_LISTENER } from '../envoy/startup-listener.ts';
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { ClosingSteps } from './closing-steps.ts';
 import { Retirement } from './retirement.ts';
+import { Round } from './round.ts';
 import { Subscription, type Update } from './subscription.ts';
-
-/** Both are a `performance.now()`. */
-interface RoundTimes {
-  /** When the oldest change in the round was made. */
-  readonly since: number;
-  /** The round holds every change until then. */
-  readonly began: number;
-}
 
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
-  acknowledged(gateway: GatewayStream, round: RoundTimes): void;
-  /** The stream is between steps, so whoever holds the resources now keeps the next round from beginning. */
+  acknowledged(gateway: GatewayStream, round: Pick<Round, 'since' | 'began'>): void;
+  /** This is called between two steps, so a listener that calls `Resources.hold` at once stops the next step. */
   rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
 }
 
@@ -37,17 +37,8 @@ export interface StreamOptions {
 
 export type SyncState = { state: 'in sync' | 'pending' } | { state: 'rejected'; rejected: Record<string, string> };
 
-interface Round {
-  /** What is held back until the clusters are acknowledged. */
-  readonly routing: [Subscription, Update][];
-  /** False for a stream's first rounds, which begin before Envoy has asked for listeners and routes. */
-  readonly whole: boolean;
-  readonly since: number;
-  readonly began: number;
-}
-
-const ROUTING_TYPES = ['listeners', 'scopes', 'routes'] as const;
-const ROUND_TYPES = ['clusters', ...ROUTING_TYPES] as const;
+/** The types that go out in rounds. */
+const ROUND_TYPES = ['clusters', 'filters', 'listeners', 'scopes', 'routes'] as const;
 
 const MESSAGE_CHARACTERS = 400;
 
@@ -56,7 +47,7 @@ function withoutKeys(message: string): string {
   return message.replace(/-----BEGIN [A-Z ]*PRIVATE KEY[\s\S]*/, '[redacted]').slice(0, MESSAGE_CHARACTERS);
 }
 
-/** One connected gateway. It moves at its own pace: a slow one holds up no other. */
+/** The xDS stream of one gateway. Each stream has its own rounds, so a slow gateway holds up no other. */
 export class GatewayStream {
   readonly pod: string;
   readonly envoyVersion: string;
@@ -65,11 +56,13 @@ export class GatewayStream {
   readonly #retirement: Retirement;
   readonly #subscriptions = new Map<ResourceType, Subscription>();
   readonly #closingSteps: ClosingSteps;
+  /** What to call with the gateway's answer to each trial, by nonce. */
   readonly #trials = new Map<string, (message: string | undefined) => void>();
   /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
-  readonly #promised = new Map<string, Resource | undefined>();
+  readonly #roundEndpoints = new Map<string, Resource | undefined>();
   #round: Round | undefined;
   #acceptedUpTo = 0;
+  /** When the oldest change that no round holds yet was made, as a `performance.now()`. */
   #staleSince: number | undefined;
   #nonce = 0;
 
@@ -85,7 +78,7 @@ export class GatewayStream {
     return this.#round !== undefined || this.#staleSince !== undefined;
   }
 
-  /** The gateway has accepted all clusters and listeners as they were at this `performance.now()`. */
+  /** The gateway has accepted all clusters, filters and listeners as they were at this `performance.now()`. */
   get acceptedUpTo(): number {
     return this.#acceptedUpTo;
   }
@@ -96,10 +89,7 @@ export class GatewayStream {
       const subscription = this.#subscriptions.get(type);
       if (!subscription) continue;
       const { rejected, stale, inFlight } = subscription;
-      const held = this.#round?.routing.some(
-        ([other, update]) => other === subscription && update.resources.length > 0,
-      );
-      const waiting = held || (type === 'routes' && this.#closingSteps.changingLayout);
+      const waiting = this.#round?.holdsBack(subscription) || (type === 'routes' && this.#closingSteps.changingLayout);
       states[type] =
         rejected.size > 0
           ? { state: 'rejected', rejected: Object.fromEntries(rejected) }
@@ -126,18 +116,18 @@ export class GatewayStream {
     this.#subscriptions.set(type, subscription);
     known?.amend(request);
     // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
-    if (!known && type === 'endpoints') for (const name of this.#promised.keys()) subscription.resend(name);
+    if (!known && type === 'endpoints') for (const name of this.#roundEndpoints.keys()) subscription.resend(name);
     this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
     this.advance();
   }
 
-  /** Has the gateway load a table that serves nobody. Resolves to its objection, if it has one. */
+  /** Has the gateway load a table that serves nobody. Resolves to Envoy's message if it refuses the table. */
   trial(table: Resource): Promise<string | undefined> {
     if (!this.#subscriptions.get('routes')?.wants(table.name)) return Promise.resolve(undefined);
     return this.#try('routes', { resources: [table], removed: [] });
   }
 
-  /** Has the gateway load a listener that serves nobody, and drop it again. Resolves to its objection, if it has one. */
+  /** Has the gateway load a listener that serves nobody, and drop it again. Resolves as `trial` does. */
   async trialListener(listener: Resource): Promise<string | undefined> {
     const objection = await this.#try('listeners', { resources: [listener], removed: [] });
     await this.#try('listeners', { resources: [], removed: [listener.name] });
@@ -159,98 +149,104 @@ export class GatewayStream {
 
   /** Sends whatever may be sent now. */
   advance(): void {
-    while (!ROUND_TYPES.some((type) => this.#subscriptions.get(type)?.inFlight.size) && this.#step());
-    // Only a closing step sends the startup secret.
-    this.#subscriptions.get('secrets')?.stale.delete(SECRETS.startup);
+    while (this.#mayTakeStep()) {
+      if (this.#round) this.#continueRound(this.#round);
+      else this.#beginRound();
+    }
     for (const type of ['endpoints', 'secrets'] as const) {
-      const subscription = this.#subscriptions.get(type);
-      if (!subscription || subscription.inFlight.size > 0) continue;
-      // Neither is ever removed: Envoy unsubscribes when it drops their user, which may be serving until then.
-      const { resources } = subscription.takeStale((name) => this.#current(subscription, name));
-      this.#send(subscription, { resources, removed: [] });
+      if (!this.#awaitsAnswer(type)) this.#sendChanged(type);
     }
     const startupStep = this.#closingSteps.startupStep();
     if (startupStep) this.#send(...startupStep);
   }
 
-  #current(subscription: Subscription, name: string): Resource | undefined {
-    const resource = this.#options.resources.get(subscription.type, name);
-    if (resource || subscription.type !== 'endpoints' || subscription.has(name)) return resource;
-    // An unanswered request would leave the cluster warming, and that holds back all others.
-    return this.#promised.get(name) ?? resourceOf(name, loadAssignment(name, []));
+  #mayTakeStep(): boolean {
+    if (this.#options.resources.held || ROUND_TYPES.some((type) => this.#awaitsAnswer(type))) return false;
+    return this.#round !== undefined || this.#needsRound();
   }
 
-  /** Takes the next step of a round, with nothing in flight. False if there is none. */
-  #step(): boolean {
-    if (this.#options.resources.held) return false;
-    const round = this.#round;
-    if (!round) return this.#beginRound();
-    if (round.routing.length > 0) {
-      for (const [subscription, update] of round.routing.splice(0)) this.#sendRouting(subscription, update);
-      return true;
+  #needsRound(): boolean {
+    if (!this.#subscriptions.has('clusters')) return false;
+    const subscriptions = ROUND_TYPES.flatMap((type) => this.#subscriptions.get(type) ?? []);
+    return this.#staleSince !== undefined || subscriptions.some(({ stale, answered }) => stale.size > 0 || !answered);
+  }
+
+  #awaitsAnswer(type: ResourceType): boolean {
+    return Boolean(this.#subscriptions.get(type)?.inFlight.size);
+  }
+
+  #refuses(...types: ResourceType[]): boolean {
+    return types.some((type) => this.#subscriptions.get(type)?.rejected.size);
+  }
+
+  #beginRound(): void {
+    this.#sendClusters();
+    this.#round = new Round(this.#options.resources, this.#subscriptions, this.#staleSince);
+    this.#staleSince = undefined;
+  }
+
+  #continueRound(round: Round): void {
+    const responses = round.next();
+    if (responses) {
+      // A filter may name secrets, so their changes go ahead of it.
+      if (responses.some(([{ type }]) => type === 'filters')) this.#sendChanged('secrets');
+      for (const response of responses) this.#send(...response);
+      return;
     }
     const closingStep = this.#closingSteps.nextLayoutStep();
-    if (closingStep) {
-      this.#send(...closingStep);
-      return true;
-    }
+    if (closingStep) this.#send(...closingStep);
+    else this.#endRound(round);
+  }
+
+  #endRound(round: Round): void {
     this.#round = undefined;
-    if (round.whole && !this.#refuses('routes') && !this.#closingSteps.changingLayout) this.#retirement.begin();
-    if (round.whole && !this.#refuses('listeners') && !this.#refuses('clusters')) this.#acceptedUpTo = round.began;
+    if (round.whole) {
+      // A gateway that refuses a table or a filter keeps the previous one, which may name the unused clusters.
+      if (!this.#refuses('routes', 'filters') && !this.#closingSteps.changingLayout) this.#retirement.begin();
+      if (!this.#refuses('clusters', 'filters', 'listeners')) this.#acceptedUpTo = round.began;
+    }
     this.#options.events.acknowledged(this, round);
-    return true;
   }
 
-  #refuses(type: ResourceType): boolean {
-    return Boolean(this.#subscriptions.get(type)?.rejected.size);
+  /** The rest of the round may rely on a refused cluster or filter. The next round takes it anew, after the remedy. */
+  #abandonRound(): void {
+    this.#round?.abandon();
+    this.#staleSince = this.#round?.since ?? this.#staleSince;
+    this.#round = undefined;
   }
 
-  #beginRound(): boolean {
-    const clusters = this.#subscriptions.get('clusters');
-    const due = (subscription: Subscription | undefined) =>
-      subscription && (subscription.stale.size > 0 || !subscription.answered);
-    const wanted = this.#staleSince !== undefined || ROUND_TYPES.some((type) => due(this.#subscriptions.get(type)));
-    if (!clusters || !wanted) return false;
+  /** Sends the new and the changed clusters. Those that are gone retire, and are removed later. */
+  #sendClusters(): void {
     const { resources } = this.#options;
-
+    const clusters = this.#subscriptions.get('clusters');
+    if (!clusters) return;
     for (const name of clusters.stale) this.#retirement.cancel(name);
     const { resources: fresh, removed } = clusters.takeStale((name) => resources.get('clusters', name));
     for (const name of removed) this.#retirement.add(name);
-    if (fresh.length > 0) this.#promised.clear();
+    if (fresh.length > 0) this.#roundEndpoints.clear();
     for (const { name } of fresh) {
-      this.#promised.set(name, resources.get('endpoints', name));
+      this.#roundEndpoints.set(name, resources.get('endpoints', name));
       // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
       this.#subscriptions.get('endpoints')?.resend(name);
     }
     this.#send(clusters, { resources: fresh, removed: [] });
-
-    // Only a closing step sends the root table.
-    this.#subscriptions.get('routes')?.stale.delete(ROOT_TABLE);
-    // Routes are taken now: by the time of the ACK, newer ones may name clusters that have not been sent.
-    const routing = ROUTING_TYPES.flatMap((type): [Subscription, Update][] => {
-      const subscription = this.#subscriptions.get(type);
-      return subscription ? [[subscription, subscription.takeStale((name) => resources.get(type, name))]] : [];
-    });
-    const whole = this.#subscriptions.has('listeners') && this.#subscriptions.has('routes');
-    const began = performance.now();
-    this.#round = { routing, whole, began, since: this.#staleSince ?? began };
-    this.#staleSince = undefined;
-    return true;
   }
 
-  #sendRouting(subscription: Subscription, { resources, removed }: Update): void {
-    if (subscription.type === 'routes') {
-      // One table to a response, because a bad one would block the others.
-      for (const table of resources) this.#send(subscription, { resources: [table], removed: [] });
-    } else if (subscription.type === 'scopes') {
-      // A closing step removes scopes.
-      this.#send(subscription, { resources, removed: [] });
-    } else {
-      // The startup listener goes ahead alone, because Envoy may refuse a whole response for one listener in it.
-      const startup = resources.filter(({ name }) => name === STARTUP_LISTENER);
-      if (startup.length > 0) this.#send(subscription, { resources: startup, removed: [] });
-      this.#send(subscription, { resources: resources.filter(({ name }) => name !== STARTUP_LISTENER), removed });
-    }
+  /** Endpoints and secrets are never removed. Envoy unsubscribes when it drops the cluster or listener that uses them. */
+  #sendChanged(type: 'endpoints' | 'secrets'): void {
+    const subscription = this.#subscriptions.get(type);
+    if (!subscription) return;
+    // Only a closing step sends the startup secret.
+    if (type === 'secrets') subscription.stale.delete(SECRETS.startup);
+    const { resources } = subscription.takeStale((name) => this.#current(subscription, name));
+    this.#send(subscription, { resources, removed: [] });
+  }
+
+  #current(subscription: Subscription, name: string): Resource | undefined {
+    const resource = this.#options.resources.get(subscription.type, name);
+    if (resource || subscription.type !== 'endpoints' || subscription.has(name)) return resource;
+    // An unanswered request would leave the cluster warming, and that holds back all other clusters.
+    return this.#roundEndpoints.get(name) ?? resourceOf(name, loadAssignment(name, []));
   }
 
   #send(subscription: Subscription, update: Update): void {
@@ -263,6 +259,7 @@ export class GatewayStream {
     this.#options.events.pushed(subscription.type, update);
   }
 
+  /** Takes in an ACK, or a NACK if there is an `error`. */
   #settle(subscription: Subscription, nonce: string, error: string | undefined): void {
     this.#trials.get(nonce)?.(error);
     this.#trials.delete(nonce);
@@ -279,19 +276,12 @@ export class GatewayStream {
       this.#send(subscription, { resources: resources.slice(half), removed: [] });
     } else if (first) {
       subscription.rejected.set(first.name, error);
-      if (subscription.type === 'clusters') this.#abandonRound();
+      if (subscription.type === 'clusters' || subscription.type === 'filters') this.#abandonRound();
       this.#options.events.rejected(this, subscription.type, first, error);
     }
   }
 
-  /** The routes that were held back may name the refused cluster. The next round takes them anew, after the remedy. */
-  #abandonRound(): void {
-    for (const [subscription, update] of this.#round?.routing ?? []) subscription.putBack(update);
-    this.#staleSince = this.#round?.since ?? this.#staleSince;
-    this.#round = undefined;
-  }
-
-  /** A name that is stale may be wanted again, and the next round will tell. */
+  /** A cluster whose name is stale may be in use again, so the next round decides about it. */
   #removeClusters(names: readonly string[]): void {
     const clusters = this.#subscriptions.get('clusters');
     if (clusters) this.#send(clusters, { resources: [], removed: names.filter((name) => !clusters.stale.has(name)) });

@@ -1,17 +1,20 @@
-/** Envoy's default. For that long, connections to a replaced listener still use the servers that it named. */
+/** Envoy's default drain time. For that long, connections to a replaced listener still use the servers that it named. */
 const LISTENER_DRAIN_MS = 600_000;
 const MIN_SWEEP_MS = 10;
 
-/** The others lead to servers that the settings name, and it is listeners that use them. */
+/** Routes use the clusters of backends. Listeners and filters use the other clusters, which the settings name. */
 export function isBackendCluster(name: string): boolean {
   return name.includes('/');
 }
 
-/** One gateway's unused clusters. They stay a while, for requests that were routed to them and wait to be authorized. */
+/**
+ * Delays the removal of one gateway's unused clusters, because requests may still need them. For example, a request
+ * that waits to be authorized has already been routed to its cluster.
+ */
 export class Retirement {
   readonly #lingerMs: number;
   readonly #remove: (names: string[]) => void;
-  /** The time at which each may go; none while a route on the gateway may still name it. */
+  /** When each cluster may be removed. The time is undefined while the gateway's configuration may still name it. */
   readonly #due = new Map<string, number | undefined>();
   #sweep: NodeJS.Timeout | undefined;
 
@@ -28,7 +31,7 @@ export class Retirement {
     this.#due.delete(name);
   }
 
-  /** Called once the gateway has accepted routes that name none of them. */
+  /** Starts the countdown, once the gateway has accepted routes and filters that name none of these clusters. */
   begin(): void {
     if (this.#due.size === 0) return;
     const soonest = performance.now() + this.#lingerMs;
@@ -45,7 +48,8 @@ export class Retirement {
   #removeDue(): void {
     const names = [...this.#due].filter(([, at]) => at !== undefined && at <= performance.now()).map(([name]) => name);
     for (const name of names) this.#due.delete(name);
-    this.#sweep = this.#due.size > 0 ? this.#sweep?.refresh() : undefined;
+    if (this.#due.size > 0) this.#sweep?.refresh();
+    else this.#sweep = undefined;
     this.#remove(names);
   }
 }

@@ -38,7 +38,7 @@ const DELTA_ADS = {
   responseDeserialize: (bytes: Buffer) => bytes,
 };
 
-/** Delta ADS. It listens on nothing itself: whoever owns the socket decides on TLS, and on when to begin. */
+/** Serves delta ADS. The server opens no socket: its caller hands it connections, and so decides on TLS. */
 export class XdsServer {
   /** While this is set, a gateway that connects with resources is refused, as they may be newer than this server's. */
   servesOnlyEmptyGateways = false;
@@ -51,7 +51,7 @@ export class XdsServer {
     'grpc.max_receive_message_length': 32 * 1024 * 1024,
     'grpc.keepalive_time_ms': 10_000,
     'grpc.keepalive_timeout_ms': 30_000,
-    // A gateway has one stream to a connection, and never leaves it. Anyone can connect, though.
+    // A gateway keeps one stream open on its connection. These two limits are for other clients, as anyone can connect.
     'grpc.max_concurrent_streams': 4,
     'grpc.max_connection_idle_ms': 30_000,
     'grpc.enable_channelz': 0,
@@ -72,11 +72,12 @@ export class XdsServer {
   }
 
   accept(connection: Duplex): void {
-    this.#connections.add(connection.once('close', () => this.#connections.delete(connection)));
+    this.#connections.add(connection);
+    connection.once('close', () => this.#connections.delete(connection));
     this.#injector.injectConnection(connection);
   }
 
-  /** Called once the resources are consistent again. */
+  /** Sends each gateway what has changed. The caller must have made the resources consistent first. */
   push(): void {
     for (const gateway of this.#gateways) gateway.advance();
   }

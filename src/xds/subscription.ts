@@ -1,7 +1,7 @@
 import type { Resource, ResourceType } from '../envoy/resources.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 
-/** Envoy asks for all of these at once, and for the others by name. */
+/** Envoy subscribes to all resources of these types at once. It asks for those of the other types by name. */
 const WILDCARD_TYPES = new Set<ResourceType>(['clusters', 'listeners', 'scopes']);
 
 export interface Update {
@@ -9,12 +9,15 @@ export interface Update {
   readonly removed: readonly string[];
 }
 
+/** An update, with the subscription that it answers. */
+export type Response = [Subscription, Update];
+
 /** What one gateway wants of one type, and what it has been sent. */
 export class Subscription {
   readonly type: ResourceType;
   readonly wildcard: boolean;
   /** Names whose resource may differ from what was sent. */
-  readonly stale = new Set<string>();
+  readonly stale: Set<string>;
   /** Responses that await their ACK or NACK, by nonce. */
   readonly inFlight = new Map<string, Update>();
   /** Envoy's message for each resource whose newest version it refused. */
@@ -23,7 +26,7 @@ export class Subscription {
   readonly held: Map<string, string>;
   /** A wildcard's first request must be answered even if there is nothing to send. */
   answered: boolean;
-  readonly #names = new Set<string>();
+  readonly #names: Set<string>;
   readonly #sent: Map<string, string>;
 
   constructor(type: ResourceType, first: DeltaDiscoveryRequest, existing: () => readonly string[]) {
@@ -32,13 +35,11 @@ export class Subscription {
     this.answered = !this.wildcard;
     this.#sent = new Map(Object.entries(first.initialResourceVersions));
     this.held = new Map(this.#sent);
-    for (const name of this.wildcard ? [...existing(), ...this.#sent.keys()] : first.resourceNamesSubscribe) {
-      if (!this.wildcard) this.#names.add(name);
-      this.stale.add(name);
-    }
+    this.#names = new Set(this.wildcard ? [] : first.resourceNamesSubscribe);
+    this.stale = new Set(this.wildcard ? [...existing(), ...this.#sent.keys()] : this.#names);
   }
 
-  /** Any request may change the subscription: an ACK, and one with a stale nonce, too. */
+  /** Any request may change the subscription, even an ACK or a request with a stale nonce. */
   amend({ resourceNamesSubscribe, resourceNamesUnsubscribe }: DeltaDiscoveryRequest): void {
     if (this.wildcard) return;
     for (const name of resourceNamesUnsubscribe) {
@@ -70,7 +71,7 @@ export class Subscription {
     return this.wants(name) && this.#sent.get(name) !== version;
   }
 
-  /** Takes one resource out of turn. It then counts as sent. */
+  /** Makes an update of one resource, whether or not its name is stale. The resource then counts as sent. */
   take(resource: Resource): Update {
     this.#sent.set(resource.name, resource.version);
     return { resources: [resource], removed: [] };

@@ -34,6 +34,8 @@ export function decodeResponse(message) {
  */
 export class XdsRelay {
   damage = { routes: { POISON: '%OISON' } };
+  /** The types of resource whose responses never reach Envoy. */
+  dropped = [];
   /** Each has `peer`, `target` and the `responses` so far. */
   streams = new Set();
 
@@ -59,6 +61,7 @@ export class XdsRelay {
       onMessages(upstream, (message) => {
         const response = decodeResponse(Buffer.from(message));
         stream.responses.push(response);
+        if (this.dropped.includes(response.type)) return;
         for (const [text, damaged] of Object.entries(this.damage[response.type] ?? {})) {
           const find = () => message.indexOf(text, 0, 'latin1');
           for (let at = find(); at >= 0; at = find()) message.write(damaged, at, 'latin1');

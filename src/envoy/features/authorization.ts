@@ -8,7 +8,7 @@ import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/h
 import type { Settings } from '../../settings/settings.ts';
 import { grpcService, httpUri, type OperatorServer } from '../cluster.ts';
 import { formatted, mutation, routeMetadata } from '../headers.ts';
-import { exactly, pack, plugin } from '../wire.ts';
+import { exactly, extension, pack, plugin } from '../wire.ts';
 import type { Feature } from './feature.ts';
 
 const FILTER = 'envoy.filters.http.ext_authz';
@@ -29,7 +29,8 @@ const SKIP = { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disab
 
 /** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
 export const AUTHORIZATION: Feature = {
-  filters,
+  filters: subjectFilters,
+  discoveredFilters: checkFilters,
   readsService: (settings) => settings['extauthz-host'] !== undefined,
   route({ service, match }, kind, { attributed }) {
     // A redirect shows nothing, and its target is authorized in turn.
@@ -52,7 +53,7 @@ function authorizationServer(settings: Settings): OperatorServer | undefined {
   return (
     address && {
       ...address,
-      // After a change of protocol, connections that are still draining speak the old one.
+      // A new protocol gets a new cluster, because the filter speaks the old one until its own update arrives.
       cluster: `authorization-${protocol}`,
       http2: protocol === 'grpc',
       tls: protocol === 'https' ? { trust } : undefined,
@@ -60,7 +61,18 @@ function authorizationServer(settings: Settings): OperatorServer | undefined {
   );
 }
 
-function filters(settings: Settings) {
+/** These filters put the name of the route's Service into the request, for the server to read. */
+function subjectFilters(settings: Settings) {
+  if (!settings['extauthz-host']) return [];
+  // Even an empty value replaces the client's, so that nobody can claim another Service's name on a miss.
+  const requestMutations = Object.entries(SUBJECT).map(([name, format]) => mutation(formatted(name, format), true));
+  return [
+    ...(settings['route-shards'] > 0 ? [CHOOSE_ROUTE] : []),
+    plugin('portico.subject', HeaderMutationSchema, { mutations: { requestMutations } }),
+  ];
+}
+
+function checkFilters(settings: Settings) {
   const server = authorizationServer(settings);
   if (!server) return [];
   const timeout = durationFromMs(settings['extauthz-timeout']);
@@ -72,12 +84,8 @@ function filters(settings: Settings) {
     authorizationRequest: { headersToAdd: [CLIENT] },
   };
 
-  // Even an empty value replaces the client's, so that nobody can claim another Service's name on a miss.
-  const requestMutations = Object.entries(SUBJECT).map(([name, format]) => mutation(formatted(name, format), true));
   return [
-    ...(settings['route-shards'] > 0 ? [CHOOSE_ROUTE] : []),
-    plugin('portico.subject', HeaderMutationSchema, { mutations: { requestMutations } }),
-    plugin(FILTER, ExtAuthzSchema, {
+    extension(FILTER, ExtAuthzSchema, {
       transportApiVersion: ApiVersion.V3,
       failureModeAllow: settings['extauthz-failure-mode-allow'],
       ...(maxRequestBytes > 0 && {

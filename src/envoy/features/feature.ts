@@ -5,7 +5,7 @@ import type { MountsSummary, Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
-import type { pack } from '../wire.ts';
+import type { extension, pack } from '../wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
@@ -15,6 +15,7 @@ export interface SharedHostContext extends MountsSummary {
   readonly shards: number;
 }
 
+export type DiscoveredFilter = ReturnType<typeof extension>;
 /** The settings that a route or a virtual host has for filters, by the name of each filter. */
 export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 
@@ -25,6 +26,11 @@ export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 export interface Feature {
   /** Its filters on the listeners that serve clients. */
   filters?(settings: Settings, side: Side): HttpFilter[];
+  /**
+   * Its filters whose configuration is a resource of its own (ECDS), so that it can change without touching a listener.
+   * They come after `filters`, and are the same on both sides. A listener knows only the name and type of each.
+   */
+  discoveredFilters?(settings: Settings): DiscoveredFilter[];
   /** Its fields in the connection managers of those listeners. */
   manager?(settings: Settings, side: Side): Manager;
   /** Whether it reads the namespace and the name of a route's Service. */

@@ -4,9 +4,18 @@ import type { Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
+import { FROM_ADS_OR_WAIT } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHORIZATION } from './authorization.ts';
-import type { Feature, FilterSettings, HttpFilter, Manager, Route, SharedHostContext } from './feature.ts';
+import type {
+  DiscoveredFilter,
+  Feature,
+  FilterSettings,
+  HttpFilter,
+  Manager,
+  Route,
+  SharedHostContext,
+} from './feature.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
 import { STRAYS } from './strays.ts';
 import { TRACING } from './tracing.ts';
@@ -18,7 +27,23 @@ import { TRACING } from './tracing.ts';
 const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, STRAYS, AUTHORIZATION, RESPONSE_REWRITE];
 
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
-  return FEATURES.flatMap((feature) => feature.filters?.(settings, side) ?? []);
+  return FEATURES.flatMap((feature) => [
+    ...(feature.filters?.(settings, side) ?? []),
+    ...(feature.discoveredFilters?.(settings) ?? []).map(referenceTo),
+  ]);
+}
+
+export function discoveredFilters(settings: Settings): DiscoveredFilter[] {
+  return FEATURES.flatMap((feature) => feature.discoveredFilters?.(settings) ?? []);
+}
+
+/**
+ * The reference has no default configuration and no timeout, so no request can bypass the filter. A new listener waits
+ * for the configuration. If Envoy refuses the first one, the listener answers every request with 500.
+ */
+function referenceTo({ name, typedConfig }: DiscoveredFilter): HttpFilter {
+  const value = { configSource: FROM_ADS_OR_WAIT, typeUrls: [typedConfig.typeUrl] };
+  return { name, configType: { case: 'configDiscovery', value } };
 }
 
 export function featureManager(settings: Settings, side: Side): Manager {

@@ -1,0 +1,78 @@
+import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
+import { ROOT_TABLE } from '../envoy/shards.ts';
+import { STARTUP_LISTENER } from '../envoy/startup-listener.ts';
+import type { Response, Subscription } from './subscription.ts';
+
+/**
+ * The filters, listeners and routes that one gateway gets after it has accepted a round's clusters. They are taken when
+ * the round begins, because by the time of the ACK newer ones may name clusters that have not been sent.
+ */
+export class Round {
+  /** The round holds every change until this `performance.now()`. */
+  readonly began = performance.now();
+  /** When the oldest change in the round was made, as a `performance.now()`. */
+  readonly since: number;
+  /** This is false for a stream's first rounds, which begin before Envoy has asked for listeners and routes. */
+  readonly whole: boolean;
+  readonly #subscriptions: ReadonlyMap<ResourceType, Subscription>;
+  readonly #filters: readonly Resource[];
+  /** The updates that have not been sent yet, in the order in which they go out. */
+  readonly #unsent: Response[] = [];
+
+  constructor(resources: Resources, subscriptions: ReadonlyMap<ResourceType, Subscription>, since: number | undefined) {
+    this.since = since ?? this.began;
+    this.whole = subscriptions.has('listeners') && subscriptions.has('routes');
+    this.#subscriptions = subscriptions;
+    this.#filters = resources.names('filters').flatMap((name) => resources.get('filters', name) ?? []);
+
+    // A filter that is gone is not removed from the gateway. A draining listener still runs it, and Envoy unsubscribes
+    // by itself when that listener has closed.
+    const filters = subscriptions.get('filters');
+    for (const name of filters?.stale ?? []) if (!resources.get('filters', name)) filters?.forget(name);
+    filters?.stale.clear();
+
+    // Only a closing step sends the root table.
+    subscriptions.get('routes')?.stale.delete(ROOT_TABLE);
+    for (const type of ['listeners', 'scopes', 'routes'] as const) {
+      const subscription = subscriptions.get(type);
+      if (subscription) this.#unsent.push([subscription, subscription.takeStale((name) => resources.get(type, name))]);
+    }
+  }
+
+  /** Returns the responses that may go out once all earlier ones are answered, or undefined if none are left. */
+  next(): Response[] | undefined {
+    const filters = this.#subscriptions.get('filters');
+    const due = this.#filters.filter((filter) => filters?.lacks(filter));
+    if (filters && due.length > 0) return due.map((filter) => [filters, filters.take(filter)]);
+    if (this.#unsent.length === 0) return undefined;
+
+    // Envoy asks for a new filter when it reads a listener that names it, before it acknowledges that listener. So the
+    // listeners go ahead alone, and the next call sends the filter before the routes.
+    const hasNewFilter = this.#filters.some(({ name }) => !filters?.wants(name));
+    return this.#unsent.splice(0, hasNewFilter ? 1 : this.#unsent.length).flatMap(split);
+  }
+
+  /** Whether the round has resources for this subscription that it has not sent yet. */
+  holdsBack(subscription: Subscription): boolean {
+    if (subscription.type === 'filters') return this.#filters.some((filter) => subscription.lacks(filter));
+    return this.#unsent.some(([other, { resources }]) => other === subscription && resources.length > 0);
+  }
+
+  /** Leaves what has not been sent to the next round. */
+  abandon(): void {
+    for (const [subscription, update] of this.#unsent.splice(0)) subscription.putBack(update);
+  }
+}
+
+/** Envoy may refuse a whole response for one resource in it, so resources that must not share that fate go apart. */
+function split([subscription, { resources, removed }]: Response): Response[] {
+  if (subscription.type === 'routes') {
+    return resources.map((table) => [subscription, { resources: [table], removed: [] }]);
+  }
+  // Only a closing step removes scopes.
+  if (subscription.type === 'scopes') return [[subscription, { resources, removed: [] }]];
+
+  const startup = resources.filter(({ name }) => name === STARTUP_LISTENER);
+  const others: Response = [subscription, { resources: resources.filter((each) => !startup.includes(each)), removed }];
+  return startup.length > 0 ? [[subscription, { resources: startup, removed: [] }], others] : [others];
+}
