@@ -2,6 +2,8 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test, { type ExecutionContext } from 'ava';
+import { pino } from 'pino';
+import { waitFor } from '../hack/cluster/wait.ts';
 import { ApiError } from '../src/kube/api-error.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { EventRecorder } from '../src/kube/events.ts';
@@ -89,8 +91,9 @@ test('an unknown context is refused with the names of the known ones', async (t)
 test('repeats of an Event are folded into its count, and it is made again once it has expired', async (t) => {
   const { client, next } = await scriptedApi(t);
   const events = new EventRecorder({ client, component: 'portico', log: silentLog, foldMs: 10 });
-  for (let repeat = 0; repeat < 50; repeat++) events.record(SUBJECT, 'Warning', 'BadSecret', 'no key');
+  events.record(SUBJECT, 'Warning', 'BadSecret', 'no key');
   const first = await next();
+  for (let repeat = 1; repeat < 50; repeat++) events.record(SUBJECT, 'Warning', 'BadSecret', 'no key');
   t.like(JSON.parse(first.body), { involvedObject: SUBJECT, reason: 'BadSecret', message: 'no key', count: 1 });
   first.reply(201, CART);
   const second = await next();
@@ -112,9 +115,21 @@ test('a flood of Events drops the oldest and keeps the newest', async (t) => {
   const { client, calls } = await scriptedApi(t, (call) => call.reply(201, CART));
   const events = new EventRecorder({ client, component: 'portico', log: silentLog });
   for (let index = 1; index <= 5000; index++) events.record(SUBJECT, 'Normal', 'Flood', `number ${index}`);
-  await events.flush();
-  t.true(calls.length <= 2001);
-  t.regex(calls.at(-1)?.body ?? '', /number 5000/);
+  await waitFor('the newest Event', () => calls.at(-1)?.body.includes('number 5000'), { intervalMs: 10 });
+  t.is(calls.length, 2000);
+  t.regex(calls[0].body, /number 3001/);
+});
+
+test('an Event that is forbidden is logged, and is not tried again', async (t) => {
+  const { client, next } = await scriptedApi(t);
+  const lines = [];
+  const log = pino({}, { write: (line) => lines.push(line) });
+  const events = new EventRecorder({ client, component: 'portico', log, foldMs: 10 });
+  for (const reason of ['Forbidden', 'Unlucky']) events.record(SUBJECT, 'Normal', reason, 'b');
+  (await next()).reply(403, {});
+  (await next()).reply(500, {});
+  t.is(JSON.parse((await next()).body).reason, 'Unlucky');
+  t.regex(lines.join(''), /could not write an Event: .*403/);
 });
 
 test('a flood of watch events arrives whole and in order, and leaves turns to other work', async (t) => {

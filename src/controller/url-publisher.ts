@@ -5,10 +5,10 @@ import { Collection } from '../inputs/collection.ts';
 import { Readers } from '../inputs/reader.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { pathOf, ROUTES } from '../kube/resources.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
 import { manifestSchema } from '../objects/manifest.ts';
 import { parseRoute, type Route, type RouteStatus } from '../objects/route.ts';
 import { publish, REPLACED_URLS_ANNOTATION, unpublish } from '../sources/kingress/published-urls.ts';
-import { WorkQueue } from '../status/work-queue.ts';
 import type { Context } from './context.ts';
 import { patchVersion } from './kube-api.ts';
 

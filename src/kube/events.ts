@@ -3,11 +3,14 @@ import type { Logger } from 'pino';
 import { ApiError } from './api-error.ts';
 import type { KubeClient } from './client.ts';
 import { EVENTS, pathOf } from './resources.ts';
+import { WorkQueue } from './work-queue.ts';
 
 const MAX_SERIES = 2000;
 const MAX_MESSAGE_LENGTH = 1024;
 const MAX_ATTEMPTS = 10;
 const FOLD_MS = 10_000;
+/** The API server would answer a second attempt with the same status. */
+const FINAL_STATUSES = [400, 403, 404, 422];
 
 export interface EventSubject {
   readonly apiVersion: string;
@@ -30,23 +33,30 @@ interface Series {
   readonly metadata: { namespace: string; name: string };
   readonly content: object;
   count: number;
+  /** The count that the API server has. */
   written: number;
   lastTimestamp: string;
   failures: number;
-  rest?: NodeJS.Timeout | undefined;
 }
 
-/** Writes Events in the background, one at a time. They are advice: under pressure the oldest are dropped. */
+/** Writes Events in the background, one at a time. Events are only advice, so in a flood the oldest are dropped. */
 export class EventRecorder {
   readonly #options: EventRecorderOptions;
-  /** Least recently recorded first. */
+  /** The series that was recorded least recently comes first. */
   readonly #series = new Map<string, Series>();
-  readonly #due = new Set<Series>();
-  #writing: Promise<void> | undefined;
-  #failing = false;
+  readonly #queue: WorkQueue;
+  /** Whether a dropped Event has been logged since the last write that succeeded. */
+  #warned = false;
 
   constructor(options: EventRecorderOptions) {
     this.#options = options;
+    this.#queue = new WorkQueue({
+      purpose: 'write an Event',
+      concurrency: 1,
+      log: options.log,
+      minIntervalMs: options.foldMs ?? FOLD_MS,
+      work: (key) => this.#attempt(key),
+    });
   }
 
   record(subject: EventSubject, type: 'Normal' | 'Warning', reason: string, text: string): void {
@@ -70,46 +80,31 @@ export class EventRecorder {
     this.#series.delete(key);
     this.#series.set(key, series);
     this.#evict();
-    if (!series.rest) this.#enqueue(series);
-  }
-
-  /** Resolves once every Event that is due has been tried. */
-  async flush(): Promise<void> {
-    await this.#writing;
+    this.#queue.add(key);
   }
 
   #evict(): void {
-    for (const [key, series] of this.#series) {
+    for (const key of this.#series.keys()) {
       if (this.#series.size <= MAX_SERIES) return;
       this.#series.delete(key);
-      this.#due.delete(series);
-      clearTimeout(series.rest);
+      this.#queue.cancel(key);
     }
   }
 
-  #enqueue(series: Series): void {
-    this.#due.add(series);
-    this.#writing ??= this.#drain();
-  }
-
-  async #drain(): Promise<void> {
-    for (const series of this.#due) {
-      this.#due.delete(series);
-      series.rest = setTimeout(() => {
-        series.rest = undefined;
-        if (series.written < series.count && series.failures < MAX_ATTEMPTS) this.#enqueue(series);
-      }, this.#options.foldMs ?? FOLD_MS).unref();
-      try {
-        await this.#write(series);
-        this.#failing = false;
-      } catch (error) {
-        const hopeless = error instanceof ApiError && [400, 403, 404, 422].includes(error.status);
-        series.failures = hopeless ? MAX_ATTEMPTS : series.failures + 1;
-        if (!this.#failing) this.#options.log.warn(`could not write an Event: ${error}`);
-        this.#failing = true;
-      }
+  /** Throws if the write is worth another attempt. */
+  async #attempt(key: string): Promise<void> {
+    const series = this.#series.get(key);
+    if (!series) return;
+    try {
+      await this.#write(series);
+      this.#warned = false;
+    } catch (error) {
+      series.failures++;
+      const isFinal = error instanceof ApiError && FINAL_STATUSES.includes(error.status);
+      if (!isFinal && series.failures < MAX_ATTEMPTS) throw error;
+      if (!this.#warned) this.#options.log.warn(`could not write an Event: ${error}`);
+      this.#warned = true;
     }
-    this.#writing = undefined;
   }
 
   async #write(series: Series): Promise<void> {

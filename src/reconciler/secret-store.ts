@@ -3,12 +3,12 @@ import { MEMORY_MS } from '../inputs/clock.ts';
 import { Collection } from '../inputs/collection.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { Readers } from '../inputs/reader.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
 import { secretData } from '../objects/data.ts';
 import type { Manifest } from '../objects/manifest.ts';
 import { SAVED_CERTIFICATES_NAME } from '../objects/names.ts';
 import { checkKeyPair, readCertificates } from '../pki/key-pair.ts';
 import type { Api } from '../status/api.ts';
-import { WorkQueue } from '../status/work-queue.ts';
 import { type GoodContent, readSavedContent, savedKeyOf } from './saved-certificates.ts';
 
 const CONCURRENT_FETCHES = 8;

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { Reader } from '../inputs/reader.ts';
-import { WorkQueue } from './work-queue.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
 
 /** A change to the cluster. */
 export type Write = () => Promise<void>;

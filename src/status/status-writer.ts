@@ -2,12 +2,12 @@ import type { Logger } from 'pino';
 import type { Collection } from '../inputs/collection.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import { Reader, Readers } from '../inputs/reader.ts';
+import { WorkQueue } from '../kube/work-queue.ts';
 import { backendsOf } from '../model/rules.ts';
 import type { Write } from './job.ts';
 import type { Leadership } from './leadership.ts';
 import type { Proof } from './probe.ts';
 import type { Progress, Readiness } from './readiness.ts';
-import { WorkQueue } from './work-queue.ts';
 
 /** Most objects are Ready, and most missing Services have arrived, before bad news would have been written. */
 const BAD_NEWS_DELAY_MS = 250;

@@ -12,14 +12,18 @@ export interface WorkQueueOptions {
   readonly log: Logger;
   /** Where one failure means that the next key will fail too, a worker rests this long after a failure. */
   readonly restAfterFailureMs?: number;
+  /** The least time between two runs of one key. Additions during that time are folded into one run. */
+  readonly minIntervalMs?: number;
   /** Work that throws is tried again, until it succeeds. */
   work(key: string): Promise<void>;
 }
 
 interface Item {
-  state: 'delayed' | 'queued' | 'running';
-  timer: NodeJS.Timeout | undefined;
-  /** Whether the key was added again while it was running. */
+  /** A key is resting from the end of its run until `minIntervalMs` has passed. */
+  state: 'delayed' | 'queued' | 'running' | 'resting';
+  /** Stops the key's timer, or takes the key out of the queue. */
+  unschedule?: () => void;
+  /** Whether the key was added again while it was running or resting. */
   again: boolean;
   failures: number;
 }
@@ -46,21 +50,21 @@ export class WorkQueue {
     if (this.#stopped) return;
     const known = this.#items.get(key);
     if (!known) {
-      const item: Item = { state: 'delayed', timer: undefined, again: false, failures: 0 };
+      const item: Item = { state: 'delayed', again: false, failures: 0 };
       this.#items.set(key, item);
       this.#schedule(key, item, delayMs);
-    } else if (known.state === 'running') {
+    } else if (known.state === 'running' || known.state === 'resting') {
       known.again = true;
     } else if (known.state === 'delayed' && known.failures === 0 && delayMs === 0) {
       this.#schedule(key, known, 0);
     }
   }
 
-  /** Forgets a key that is still delayed. */
+  /** Forgets a key, unless it is running. */
   cancel(key: string): void {
     const item = this.#items.get(key);
-    if (item?.state !== 'delayed') return;
-    clearTimeout(item.timer);
+    if (!item || item.state === 'running') return;
+    item.unschedule?.();
     this.#items.delete(key);
   }
 
@@ -71,22 +75,32 @@ export class WorkQueue {
   }
 
   #schedule(key: string, item: Item, delayMs: number): void {
-    const enqueue = (priority: number) => {
-      item.state = 'queued';
-      void this.#queue.add(() => this.#run(key, item), { priority });
-    };
-    clearTimeout(item.timer);
+    item.unschedule?.();
     item.state = 'delayed';
-    if (delayMs === 0) enqueue(1);
-    else item.timer = setTimeout(enqueue, delayMs, 0).unref();
+    if (delayMs === 0) this.#enqueue(key, item, 1);
+    else this.#after(delayMs, item, () => this.#enqueue(key, item, 0));
+  }
+
+  #after(delayMs: number, item: Item, action: () => void): void {
+    const timer = setTimeout(action, delayMs).unref();
+    item.unschedule = () => clearTimeout(timer);
+  }
+
+  #enqueue(key: string, item: Item, priority: number): void {
+    const cancellation = new AbortController();
+    item.state = 'queued';
+    item.unschedule = () => cancellation.abort();
+    // A run handles its own errors, so only a cancellation rejects.
+    this.#queue.add(() => this.#run(key, item), { priority, signal: cancellation.signal }).catch(() => {});
   }
 
   async #run(key: string, item: Item): Promise<void> {
-    const { purpose, log, work, restAfterFailureMs } = this.#options;
+    const { purpose, log, work, restAfterFailureMs, minIntervalMs } = this.#options;
     // Thousands of keys that need no I/O would otherwise run in one stretch, and keep the Lease from being renewed.
     await nextTurn();
-    if (this.#stopped) return;
+    if (this.#items.get(key) !== item) return;
     item.state = 'running';
+    delete item.unschedule;
     item.again = false;
     try {
       await work(key);
@@ -102,9 +116,21 @@ export class WorkQueue {
       if (restAfterFailureMs) await sleep(restAfterFailureMs, undefined, { ref: false });
     }
 
-    const failed = item.failures > 0;
-    if (this.#stopped || !(failed || item.again)) this.#items.delete(key);
-    else if (failed) this.#schedule(key, item, Math.min(FIRST_BACKOFF_MS * 2 ** (item.failures - 1), MAX_BACKOFF_MS));
-    else this.#schedule(key, item, 0);
+    if (this.#stopped) {
+      this.#items.delete(key);
+    } else if (item.failures > 0) {
+      const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** (item.failures - 1), MAX_BACKOFF_MS);
+      this.#schedule(key, item, Math.max(backoffMs, minIntervalMs ?? 0));
+    } else if (minIntervalMs) {
+      item.state = 'resting';
+      this.#after(minIntervalMs, item, () => this.#finish(key, item));
+    } else {
+      this.#finish(key, item);
+    }
+  }
+
+  #finish(key: string, item: Item): void {
+    if (item.again) this.#schedule(key, item, 0);
+    else this.#items.delete(key);
   }
 }
