@@ -46,7 +46,9 @@ test.serial('no change of route-shards drops a request', async (t) => {
 test.serial('shards can come back after the listeners that used them have gone', async (t) => {
   const gateway = await start(t, '8', NAMES, { drainSeconds: 1 });
   await gateway.configure({ 'route-shards': '0' });
-  await eventually('the drain', async () => !/: [1-9]/.test(await gateway.admin('/stats?filter=total_.*_draining')));
+  await eventually('the drain', async () =>
+    /^(\S+: 0\n)+$/.test(await gateway.admin('/stats?filter=total_.*_draining')),
+  );
   await withoutLoss(t, gateway, HOSTS, () => gateway.configure({ 'route-shards': '8' }));
 });
 

@@ -123,7 +123,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       const waiting = await gateway.until('shop/cart.test', 'False', /serves no host "cart.shop.svc.cluster.local"/);
       t.is(waiting.reason, 'BackendNotFound');
       t.is(await gateway.reach(MAPPED), 503);
-      t.notRegex(await gateway.admin('/clusters'), /dns\//);
+      const clusters = await gateway.admin('/clusters');
+      t.regex(clusters, /::added_via_api::/);
+      t.notRegex(clusters, /dns\//);
     }
     await apply(cart);
     await gateway.ready('shop/cart.test');

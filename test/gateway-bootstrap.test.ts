@@ -171,7 +171,9 @@ test.serial('the stop hook fails readiness, and waits for a request in flight', 
   await configure((await nextStream()).stream);
   const answer = fetch(`http://127.0.0.1:${publicPort}/ready`);
   const response = await new Promise<ServerResponse>((resolve) => backend.on('request', (_, held) => resolve(held)));
-  t.notRegex(await (await status('/stats/prometheus')).text(), /shop.cart/, 'backends have no statistics');
+  const statistics = await (await status('/stats/prometheus')).text();
+  t.regex(statistics, /^envoy_cluster_/m);
+  t.notRegex(statistics, /shop.cart/, 'backends have no statistics');
 
   const hook = promisify(execFile)('bash', [join(root, 'bootstrap/drain.sh'), '0']);
   while ((await status('/ready')).ok) await sleep(20);

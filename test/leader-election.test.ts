@@ -1,7 +1,11 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test, { type ExecutionContext } from 'ava';
+import { localReconciler } from '../src/dev/local-stack.ts';
+import { MemoryApi } from '../src/dev/memory-api.ts';
 import { Election } from '../src/kube/lease.ts';
+import { eventually } from './support/gateway.ts';
+import { route } from './support/objects.ts';
 import { type Call, scriptedApi, silentLog } from './support/scripted-api.ts';
 
 /** A Lease this long cannot run out during a test, so any takeover has another cause. */
@@ -44,6 +48,7 @@ function cluster(t: ExecutionContext, timing = LONG) {
     election.start();
     return {
       election,
+      changes,
       link,
       async leads() {
         while (!election.leading) await once(changes, 'change');
@@ -106,9 +111,33 @@ test('deleting the Lease does not make a second leader', async (t) => {
   t.deepEqual(history, ['+a']);
 });
 
-test.serial('a leader that was frozen past its deadline knows it before any timer runs', async (t) => {
-  const { election, leads } = await cluster(t, SHORT).replica('a');
-  await leads();
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SHORT.renewDeadlineMs + 10);
-  t.false(election.leading);
+test.serial('a leader that was frozen past its deadline writes no status until it leads again', async (t) => {
+  const { election, changes, link } = await cluster(t, SHORT).replica('a');
+  const api = new MemoryApi();
+  const ports = { http: 1, https: 2, localHttp: 3, localHttps: 4, probe: 5 };
+  const reconciler = localReconciler({ api, ports, log: silentLog, adjust: (settings) => settings });
+  t.teardown(() => reconciler.stop());
+  const names = ['a', 'b', 'c', 'd'];
+  for (const name of names) api.apply(route(`shop/${name}`, 'absent'));
+
+  // The statuses fall due together. The process freezes while it writes the first, so no timer runs before the others.
+  const written = [];
+  const writeStatus = api.writeStatus.bind(api);
+  api.writeStatus = (object, patch) => {
+    written.push(object.name);
+    if (written.length === 1) {
+      link.up = false;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SHORT.renewDeadlineMs + 10);
+    }
+    return writeStatus(object, patch);
+  };
+  api.attach(reconciler);
+  changes.on('change', () => reconciler.followElection(election));
+  reconciler.followElection(election);
+
+  await eventually('the queued writes to be dealt with', () => written.length > 0 && reconciler.backlog === 0);
+  t.is(written.length, 1);
+  link.up = true;
+  await eventually('the other statuses', () => written.length === names.length);
+  t.deepEqual(written.toSorted(), names);
 });
