@@ -31,8 +31,9 @@ export class IdentityKeeper {
   readonly #context: Context;
   readonly #job: Job;
   readonly #onChange: (identity: Identity) => void;
+  /** The watched objects as they were last seen, by name. */
   readonly #seen = new Map<string, Manifest | undefined>();
-  /** Outlives the Secret: if that is deleted, the same CA is stored again and no gateway has to learn a new one. */
+  /** The Secret's last good content. If the Secret is deleted, this is stored again, so no gateway needs a new CA. */
   #data: Record<string, string> | undefined;
 
   constructor(context: Context, onChange: (identity: Identity) => void) {
@@ -68,15 +69,15 @@ export class IdentityKeeper {
     return this.#context.watch({ resource, namespace, fieldSelector, onPut: see, onDelete: () => see(undefined) });
   }
 
+  /** Renews the certificates if they are due, and then hands out their CA. */
   async #maintain(): Promise<void> {
-    const { client, reconciler } = this.#context;
-    const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.installation;
+    const { systemNamespace, gatewayNamespace, clusterDomain } = this.#context.reconciler.inputs.installation;
     const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
     const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
     const stored = this.#seen.get(IDENTITY_NAME);
     if (data !== this.#data || !stored || !readIdentity(secretData(stored))) {
       const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
-      // The CA is handed out only once the watch shows that this write, and not a rival's, is the stored one.
+      // The CA is handed out only once the watch shows that this write, and not another replica's, is the stored one.
       return this.#write(SECRETS, IDENTITY_NAME, systemNamespace, Object.fromEntries(encoded));
     }
 
@@ -85,6 +86,12 @@ export class IdentityKeeper {
     if (!published || configMapData(published)['ca.crt'] !== trust) {
       await this.#write(CONFIG_MAPS, TRUST_NAME, gatewayNamespace, { 'ca.crt': trust });
     }
+    await this.#updateWebhooks(trust);
+  }
+
+  /** Gives the API server the CA with which it checks the controller's webhooks. */
+  async #updateWebhooks(trust: string): Promise<void> {
+    const { client } = this.#context;
     const caBundle = Buffer.from(trust).toString('base64');
     for (const [resource, name] of WEBHOOKS) {
       const configuration = this.#seen.get(name);

@@ -8,7 +8,7 @@ import { pathOf, type Resource } from './resources.ts';
 import { type Deadline, type RequestOptions, Transport } from './transport.ts';
 
 const MAX_PAGE_SIZE = 500;
-/** A page is held in memory whole, and one object may have a megabyte. Pages are sized to be about half of this. */
+/** A page is held in memory whole, and one object may have a megabyte. Pages aim at half of this limit. */
 const MAX_PAGE_CHARACTERS = 4 * 1024 * 1024;
 
 export interface Selection {
@@ -27,7 +27,7 @@ const pageSchema = z.object({
   items: z.array(z.custom<object>((item) => typeof item === 'object' && item !== null)).nullish(),
 });
 
-/** The Kubernetes API's verbs. */
+/** A client for the Kubernetes API, with a method for each of its verbs. */
 export class KubeClient {
   readonly #transport: Transport;
 
@@ -123,7 +123,7 @@ export class KubeClient {
     }
   }
 
-  /** The answer, parsed if it is JSON and as text otherwise. */
+  /** Resolves to the answer, parsed if it is JSON and as text otherwise. */
   async request(method: string, path: string, options: RequestOptions = {}): Promise<unknown> {
     let text = '';
     const contentType = await this.#transport.exchange(method, path, options, (chunk) => {
@@ -132,7 +132,7 @@ export class KubeClient {
     return parseJson(text) ?? (contentType.includes('json') ? malformed(method, path) : text);
   }
 
-  /** Hands over each line of a streamed answer, until it ends. What `onLine` throws ends it too. */
+  /** Hands over each line of a streamed answer, until it ends. If `onLine` throws, the request fails. */
   async stream(path: string, deadline: Deadline, onLine: (line: string) => void): Promise<void> {
     let partial = '';
     await this.#transport.exchange('GET', path, deadline, (chunk) => {

@@ -9,7 +9,7 @@ import { LEASES, pathOf } from './resources.ts';
 export interface ElectionTiming {
   /** How long the others wait for a holder that has gone quiet. */
   readonly leaseSeconds: number;
-  /** How long a holder that cannot renew goes on leading. Shorter than the Lease, so that two never lead at once. */
+  /** How long a holder that cannot renew goes on leading. It is shorter than the Lease, so two never lead at once. */
   readonly renewDeadlineMs: number;
   readonly renewMs: number;
   readonly pollMs: number;
@@ -46,13 +46,16 @@ export class Election {
   readonly #timing: ElectionTiming;
   readonly #path: string;
   readonly #stopping = new AbortController();
-  #campaign: Promise<void> | undefined;
+  #loop: Promise<void> | undefined;
+  /** This replica leads until this `performance.now()`. */
   #leadsUntil = 0;
   #answeredAt = Number.NEGATIVE_INFINITY;
-  #lapse: NodeJS.Timeout | undefined;
+  #expiryTimer: NodeJS.Timeout | undefined;
   #announced = false;
+  /** Whether the Lease may name this replica. A write whose answer was lost may still have landed. */
   #mayHold = false;
-  #rival: { renewal: string; until: number } | undefined;
+  /** The last renewal by another replica that was seen, and when that renewal runs out. */
+  #otherHolder: { renewal: string; until: number } | undefined;
   #lastFailure: string | undefined;
 
   constructor(options: ElectionOptions) {
@@ -72,7 +75,7 @@ export class Election {
   }
 
   start(): void {
-    this.#campaign ??= this.#run();
+    this.#loop ??= this.#run();
   }
 
   /** Stops leading at once, and releases the Lease so that the next replica need not wait for it. */
@@ -80,7 +83,7 @@ export class Election {
     if (this.#stopping.signal.aborted) return;
     this.#stopping.abort();
     this.#leadUntil(0);
-    await this.#campaign;
+    await this.#loop;
     await this.#release();
   }
 
@@ -102,19 +105,20 @@ export class Election {
   async #run(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
-      const renewed = await this.#contend().catch((error) => this.#report(error));
+      const renewed = await this.#tryAcquire().catch((error) => this.#report(error));
       await sleep(renewed ? this.#timing.renewMs : this.#timing.pollMs, undefined, { signal }).catch(() => {});
     }
   }
 
-  async #contend(): Promise<boolean> {
+  /** Acquires or renews the Lease, unless another replica holds it. Resolves to whether it did. */
+  async #tryAcquire(): Promise<boolean> {
     const { client, namespace, name, identity } = this.#options;
     const { signal } = this.#stopping;
     const timeoutMs = this.#timing.renewDeadlineMs / 2;
     const lease = await client.get(this.#path, { timeoutMs, signal });
     this.#answeredAt = performance.now();
     const held = specOf(lease);
-    if (this.#heldByRival(lease && held)) {
+    if (this.#heldByOther(lease && held)) {
       this.#mayHold = false;
       this.#lastFailure = undefined;
       this.#leadUntil(0);
@@ -145,24 +149,24 @@ export class Election {
   }
 
   /** A Lease that was deleted still counts for its last holder, who may not have noticed. */
-  #heldByRival(spec: LeaseSpec | undefined): boolean {
+  #heldByOther(spec: LeaseSpec | undefined): boolean {
     if (spec) {
       const renewal = `${spec.holderIdentity} ${spec.renewTime}`;
-      if (!spec.holderIdentity || spec.holderIdentity === this.#options.identity) this.#rival = undefined;
-      else if (renewal !== this.#rival?.renewal) {
+      if (!spec.holderIdentity || spec.holderIdentity === this.#options.identity) this.#otherHolder = undefined;
+      else if (renewal !== this.#otherHolder?.renewal) {
         const seconds = spec.leaseDurationSeconds ?? this.#timing.leaseSeconds;
-        this.#rival = { renewal, until: performance.now() + seconds * 1000 };
+        this.#otherHolder = { renewal, until: performance.now() + seconds * 1000 };
       }
     }
-    return this.#rival !== undefined && performance.now() < this.#rival.until;
+    return this.#otherHolder !== undefined && performance.now() < this.#otherHolder.until;
   }
 
   #leadUntil(time: number): void {
-    clearTimeout(this.#lapse);
+    clearTimeout(this.#expiryTimer);
     // A term that ran out unnoticed is announced as over before the next one begins.
     if (!this.leading) this.#announce(false);
     this.#leadsUntil = time;
-    if (this.leading) this.#lapse = setTimeout(() => this.#leadUntil(0), time - performance.now());
+    if (this.leading) this.#expiryTimer = setTimeout(() => this.#leadUntil(0), time - performance.now());
     this.#announce(this.leading);
   }
 

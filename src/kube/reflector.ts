@@ -9,7 +9,7 @@ import type { Resource } from './resources.ts';
 import type { WatchFailure, WatchState } from './watch-state.ts';
 
 const WATCH_TIMEOUT_SECONDS = 30;
-/** A quiet watch proves that it works only by ending on time, so the watch that follows a failure is a short one. */
+/** A watch without events is known to work only when it ends on time. So the watch after a failure is a short one. */
 const TRIAL_TIMEOUT_SECONDS = 5;
 const MISSING_KIND_RETRY_MS = 10_000;
 const FIRST_BACKOFF_MS = 100;
@@ -33,7 +33,7 @@ export interface ReflectorOptions extends Selection {
   onPut(manifest: Manifest): void;
   onDelete(id: string): void;
   onRestart?(reason: RestartReason): void;
-  /** Which ids to remember. The others are still reported when seen, but a deletion that was missed is not. */
+  /** Whether to remember an id. Other objects are still reported, but not their deletion between two watches. */
   retain?(id: string): boolean;
 }
 
@@ -133,7 +133,8 @@ export class Reflector {
         position = page.resourceVersion;
       }
     } catch (error) {
-      if (!(optional && position === undefined && error instanceof ApiError && error.status === 404)) throw error;
+      const kindIsMissing = position === undefined && error instanceof ApiError && error.status === 404;
+      if (!optional || !kindIsMissing) throw error;
       if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
     } finally {
       this.#unconfirmed = undefined;
@@ -220,7 +221,8 @@ export class Reflector {
     this.#failure = { since: this.#failure?.since ?? new Date(), error: expired ? EXPIRED : failure.message };
     this.#options.onRestart?.(reason);
 
-    const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures++, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2);
+    const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** this.#failures, MAX_BACKOFF_MS) * (0.5 + Math.random() / 2);
+    this.#failures++;
     // The deadline of a stalled request has already served as the pause.
     if (reason === 'stalled') return 0;
     return Math.max(backoffMs, Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS));

@@ -33,8 +33,8 @@ const reviewSchema = z.object({
 });
 const claimsSchema = z.object({ sub: z.string().optional(), exp: z.number().optional() });
 
-/** Reviews that may fail: a burst of them, then so many each second. */
-class Allowance {
+/** A token bucket that limits how many reviews may fail. A review that succeeds is refunded. */
+class TokenBucket {
   readonly #burst: number;
   readonly #perMs: number;
   #spent = 0;
@@ -69,12 +69,12 @@ export function gatewayAuthenticator(
   now: () => number = Date.now,
 ): (token: string, address?: string) => Promise<GatewayPeer | undefined> {
   const username = `system:serviceaccount:${namespace}:${serviceAccount}`;
-  // Apart, so that refusals cannot push out the gateways.
+  // The two verdicts have separate caches, so that a flood of refused tokens cannot evict the gateways' tokens.
   const accepted = new Map<string, { peer: GatewayPeer; reviewedAt: number; expiresAt: number }>();
   const refusedAt = new Map<string, number>();
   const pending = new Map<string, Promise<GatewayPeer | undefined>>();
-  const everyone = new Allowance(100, 20);
-  const byAddress = new Map<string, Allowance>();
+  const everyone = new TokenBucket(100, 20);
+  const byAddress = new Map<string, TokenBucket>();
 
   async function review(token: string, timeoutMs: number): Promise<GatewayPeer | undefined> {
     const { apiVersion, kind } = TOKEN_REVIEWS;
@@ -85,20 +85,20 @@ export function gatewayAuthenticator(
     return ours ? { pod: status.user?.extra?.[POD_NAME]?.[0] } : undefined;
   }
 
-  async function reviewStranger(token: string, address: string | undefined): Promise<GatewayPeer | undefined> {
-    const allowances = [everyone];
-    if (address) allowances.unshift(remember(byAddress, address, byAddress.get(address) ?? new Allowance(10, 1)));
-    if (!allowances.every((allowance) => allowance.take())) {
-      throw new Error('too many tokens have failed review just now; try again shortly');
+  async function reviewNewToken(token: string, address: string | undefined): Promise<GatewayPeer | undefined> {
+    const buckets = [everyone];
+    if (address) buckets.unshift(remember(byAddress, address, byAddress.get(address) ?? new TokenBucket(10, 1)));
+    for (const bucket of buckets) {
+      if (!bucket.take()) throw new Error('too many tokens have failed review just now; try again shortly');
     }
     const peer = await review(token, REVIEW_TIMEOUT_MS);
-    if (peer) for (const allowance of allowances) allowance.refund();
+    if (peer) for (const bucket of buckets) bucket.refund();
     return peer;
   }
 
   return async (token, address) => {
     if (!token || token.length > MAX_TOKEN_LENGTH) return undefined;
-    // Unverified claims are good enough to refuse on.
+    // The claims are not verified yet, so they serve only to refuse a token or to limit how long it is cached.
     const { sub = username, exp } = claimsOf(token);
     const expiresAt = exp === undefined ? now() + UNKNOWN_EXPIRY_MS : exp * 1000;
     if (sub !== username) return undefined;
@@ -112,7 +112,7 @@ export function gatewayAuthenticator(
 
     const verdict =
       pending.get(hash) ??
-      (known ? review(token, RENEWAL_TIMEOUT_MS) : reviewStranger(token, address))
+      (known ? review(token, RENEWAL_TIMEOUT_MS) : reviewNewToken(token, address))
         .then((peer) => {
           accepted.delete(hash);
           if (peer) remember(accepted, hash, { peer, reviewedAt: now(), expiresAt });

@@ -7,7 +7,7 @@ import type { Credentials } from './kubeconfig.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
 const CREDENTIALS_LIFETIME_MS = 10_000;
-/** Node would hand over megabytes of a busy watch at once. Working through them takes seconds that the Lease lacks. */
+/** Node would hand over megabytes of a busy watch at once, and reading them would delay the Lease's renewal by seconds. */
 const CHARACTERS_PER_TURN = 128 * 1024;
 
 export interface Deadline {
@@ -16,14 +16,14 @@ export interface Deadline {
 }
 
 export interface RequestOptions extends Deadline {
-  /** Sent as JSON. */
+  /** The body is sent as JSON. */
   readonly body?: unknown;
   readonly contentType?: string | undefined;
 }
 
 const failureSchema = z.object({ message: z.string() });
 
-/** Authenticated requests with a deadline, over one pool of connections that are kept open. */
+/** Sends authenticated requests with a deadline, over one pool of connections that are kept open. */
 export class Transport {
   readonly #credentials: Credentials;
   readonly #protocol: typeof http | typeof https;
@@ -85,7 +85,7 @@ export class Transport {
       const lost = (error: Error) => fail(new ApiError(0, `${label}: ${describe(error)} (API server ${this.server})`));
       const cancel = () => fail(new ApiError(0, `${label}: cancelled`));
       const timer = setTimeout(() => {
-        // Whatever swallowed this connection has probably swallowed the idle ones.
+        // The fault that silenced this connection has probably broken the idle ones too, so they are not reused.
         for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
         fail(new DeadlineError(label, timeoutMs));
       }, timeoutMs);

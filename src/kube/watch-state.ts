@@ -8,7 +8,7 @@ export interface WatchFailure {
   readonly error: string;
 }
 
-/** How much one watch knows of the cluster. */
+/** Says how far one watch has got, so that replicas can tell which of them has fallen behind. */
 export interface WatchState {
   /** The watched path with its selectors, which is the same on every replica. */
   readonly id: string;

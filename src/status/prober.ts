@@ -31,19 +31,19 @@ export class Prober {
   readonly #sessions = new Map<string, http2.ClientHttp2Session>();
   readonly #established = new WeakSet<http2.ClientHttp2Session>();
   readonly #pinging = new WeakSet<http2.ClientHttp2Session>();
-  /** Trusts nobody, and is only ever used to look at a certificate. */
-  readonly #onlooker = tls.createSecureContext({ ca: [] });
+  /** This context trusts no CA. Handshakes use it only to see which certificate a gateway presents. */
+  readonly #inspectionContext = tls.createSecureContext({ ca: [] });
   #config: ProberConfig | undefined;
 
   configure(config: ProberConfig): void {
     this.#config = config;
   }
 
-  /** Closes the connections to all other gateways. */
+  /** Keeps the connections to these gateways, and closes the rest. */
   retain(gateways: readonly Gateway[]): void {
     for (const [address, session] of this.#sessions) {
       if (gateways.some((gateway) => gateway.address === address)) continue;
-      // Its probes are no longer wanted, so they are not tried again.
+      // This keeps `#probeRoute` from repeating the session's probes, which are no longer wanted.
       this.#established.delete(session);
       session.destroy();
     }
@@ -82,7 +82,7 @@ export class Prober {
   #request(session: http2.ClientHttp2Session, proof: RouteProof, last: boolean): Promise<Failure | undefined> {
     const stream = session.request(probeRequest(proof, last));
     return new Promise((resolve, reject) => {
-      // The deadline also ends a body that never does.
+      // The deadline also cancels a response whose body never ends.
       const deadline = setTimeout(() => {
         resolve(NO_ANSWER);
         stream.close(http2.constants.NGHTTP2_CANCEL);
@@ -105,17 +105,21 @@ export class Prober {
     const open = this.#sessions.get(address);
     if (open && !open.closed && !open.destroyed) return open;
     const session = connect(address, config);
-    session
-      .on('connect', () => this.#established.add(session))
-      .on('close', () => this.#sessions.get(address) === session && this.#sessions.delete(address));
+    session.on('connect', () => this.#established.add(session));
+    session.on('close', () => {
+      if (this.#sessions.get(address) === session) this.#sessions.delete(address);
+    });
     this.#sessions.set(address, session);
     return session;
   }
 
-  /** A silent backend and a silent connection look alike; a ping tells them apart. */
+  /** A probe times out both on a silent backend and on a dead connection. A ping tells which it was. */
   #dropIfDead(session: http2.ClientHttp2Session): void {
     if (session.destroyed || session.closed || this.#pinging.has(session)) return;
-    if (session.connecting) return void session.destroy();
+    if (session.connecting) {
+      session.destroy();
+      return;
+    }
     this.#pinging.add(session);
     const deadline = setTimeout(() => session.destroy(), PROBE_DEADLINE_MS);
     session.ping(() => {
@@ -129,8 +133,13 @@ export class Prober {
     let deadline: NodeJS.Timeout | undefined;
     return new Promise<Failure | undefined>((resolve, reject) => {
       deadline = setTimeout(() => resolve(NO_ANSWER), PROBE_DEADLINE_MS);
-      const greet = () => {
-        const options = { socket, servername: proof.host, secureContext: this.#onlooker, rejectUnauthorized: false };
+      const startTls = () => {
+        const options = {
+          socket,
+          servername: proof.host,
+          secureContext: this.#inspectionContext,
+          rejectUnauthorized: false,
+        };
         const client = tls.connect(options, () => {
           const expected = client.getPeerX509Certificate()?.fingerprint256 === proof.fingerprint256;
           resolve(
@@ -139,7 +148,10 @@ export class Prober {
         });
         client.on('error', reject);
       };
-      socket.on('error', reject).on('connect', () => (proxyProtocol ? socket.write(PROXY_LOCAL, greet) : greet()));
+      socket.on('error', reject).on('connect', () => {
+        if (proxyProtocol) socket.write(PROXY_LOCAL, startTls);
+        else startTls();
+      });
     }).finally(() => {
       clearTimeout(deadline);
       socket.destroy();

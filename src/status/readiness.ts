@@ -2,28 +2,29 @@ import { isDeepStrictEqual } from 'node:util';
 import { describeProof, type Failure, type Gateway, type Proof, proofKey } from './probe.ts';
 import { ProbeSlots } from './probe-slots.ts';
 
-const PROBES_PER_LANE = 16;
+const PROBES_PER_BATCH = 16;
 const MIN_DELAY_MS = 3;
 const MAX_DELAY_MS = 2000;
-/** How long a gateway that is still taking in its configuration is spared probes that cannot succeed. */
-const PATIENCE_MS = 1000;
-/** A burst makes each round of configuration longer, and futile probes would make it longer still. */
-const PATIENCE_PER_CANDIDATE_MS = 20;
+/** A gateway that is still taking in its configuration would fail its probes, so they are put off for up to this long. */
+const GRACE_MS = 1000;
+/** Each waiting object adds this much, because a burst makes a round of xDS longer and futile probes would slow it more. */
+const GRACE_PER_CANDIDATE_MS = 20;
 
 export interface Progress {
   readonly state: 'proven' | 'waiting';
-  /** What is being waited for. Until a gateway has answered, there is no message. */
+  /** Says what the object is waiting for. There is no message until a gateway has answered. */
   readonly message?: string;
 }
 
 export interface ReadinessOptions {
-  /** After the `last` of a series, the gateway has no more use for its connection to the backend. */
+  /** `last` marks the final probe of a batch, after which the gateway may close its connection to the backend. */
   probe(gateway: Gateway, proof: Proof, last: boolean): Promise<Failure | undefined>;
-  /** Whether this replica is still sending a gateway its configuration. Of another replica's gateways it knows nothing. */
+  /** Whether this replica is still sending a gateway its configuration. It is false for another replica's gateways. */
   isBusy(pod: string): boolean;
   onProgress(id: string): void;
 }
 
+/** An object whose status waits for probes. */
 interface Candidate {
   readonly id: string;
   readonly namespace: string;
@@ -37,7 +38,8 @@ interface Candidate {
   attempts: number;
   /** The timer is set between attempts. */
   timer: NodeJS.Timeout | undefined;
-  hastened: boolean;
+  /** Whether something has changed that makes another attempt worthwhile at once. */
+  retryNow: boolean;
 }
 
 const NO_GATEWAY = 'no gateway pod is ready';
@@ -46,7 +48,7 @@ const NO_GATEWAY = 'no gateway pod is ready';
 export class Readiness {
   readonly #options: ReadinessOptions;
   readonly #candidates = new Map<string, Candidate>();
-  /** The candidates that wait for a gateway to be configured. */
+  /** The candidates that wait for a gateway to get its configuration, rather than for a backend. */
   readonly #stale = new Set<Candidate>();
   readonly #slots = new ProbeSlots();
   #gateways: readonly Gateway[] = [];
@@ -64,14 +66,14 @@ export class Readiness {
     if (isDeepStrictEqual(gateways, this.#gateways) && whyNone === this.#whyNoGateway) return;
     this.#whyNoGateway = whyNone;
     this.#gateways = gateways;
-    for (const id of this.#candidates.keys()) this.#hasten(id);
+    for (const id of this.#candidates.keys()) this.#retryNow(id);
   }
 
-  /** Begins, or goes on, to prove an object. Other `endpoints` than the last time are a reason to try again at once. */
+  /** Starts probing for an object, or returns its progress so far. If `endpoints` has changed, it probes again at once. */
   demand(id: string, proofs: readonly Proof[], endpoints = ''): Progress {
     const known = this.#candidates.get(id);
     if (known && known.proofs.map(proofKey).join() === proofs.map(proofKey).join()) {
-      if (known.endpoints !== endpoints) this.#hasten(id);
+      if (known.endpoints !== endpoints) this.#retryNow(id);
       known.endpoints = endpoints;
       return known.progress;
     }
@@ -86,7 +88,7 @@ export class Readiness {
       done: new Set(),
       attempts: 0,
       timer: undefined,
-      hastened: false,
+      retryNow: false,
     };
     this.#candidates.set(id, candidate);
     queueMicrotask(() => this.#attempt(candidate));
@@ -105,54 +107,54 @@ export class Readiness {
     for (const id of this.#candidates.keys()) this.withdraw(id);
   }
 
-  #hasten(id: string): void {
+  #retryNow(id: string): void {
     const candidate = this.#candidates.get(id);
     if (!candidate) return;
-    candidate.hastened = true;
+    candidate.retryNow = true;
     if (candidate.timer) void this.#attempt(candidate);
   }
 
-  /** An ACK proves nothing, but makes a try worthwhile for those who were waiting when its round began. */
+  /** Probes again for the objects that were waiting when an xDS round began, now that a gateway has acknowledged it. */
   hastenStale(roundBegan: number): void {
-    for (const { id, since } of [...this.#stale]) if (since <= roundBegan) this.#hasten(id);
+    for (const { id, since } of [...this.#stale]) if (since <= roundBegan) this.#retryNow(id);
   }
 
   async #attempt(candidate: Candidate): Promise<void> {
     clearTimeout(candidate.timer);
     candidate.timer = undefined;
-    const hastened = candidate.hastened;
-    candidate.hastened = false;
+    const putOff = !candidate.retryNow && this.#waitsForBusyGateway(candidate);
+    candidate.retryNow = false;
     this.#stale.add(candidate);
     const gateways = this.#gateways;
-    const patienceMs = PATIENCE_MS + PATIENCE_PER_CANDIDATE_MS * this.#candidates.size;
-    const patient = !hastened && performance.now() - candidate.since < patienceMs;
-    const spared = patient && gateways.some(({ pod }) => this.#options.isBusy(pod));
-    const outcomes = spared ? [] : await Promise.all(gateways.map((gateway) => this.#tryGateway(candidate, gateway)));
+    const outcomes = putOff ? [] : await Promise.all(gateways.map((gateway) => this.#tryGateway(candidate, gateway)));
     if (!this.#isCurrent(candidate)) return;
     if (gateways !== this.#gateways) return this.#attempt(candidate);
 
-    const failed = outcomes.filter((outcome) => outcome !== undefined);
-    const [first] = failed;
-    if (!spared) {
+    if (!putOff) {
+      const failures = outcomes.filter((outcome) => outcome !== undefined);
       candidate.attempts++;
-      if (!failed.some(({ kind }) => kind === 'stale')) this.#stale.delete(candidate);
-      if (first) this.#report(candidate, { state: 'waiting', message: first.message });
-      else if (gateways.length === 0) this.#report(candidate, { state: 'waiting', message: this.#whyNoGateway });
-      else this.#report(candidate, { state: 'proven' });
+      if (!failures.some(({ kind }) => kind === 'stale')) this.#stale.delete(candidate);
+      const message = gateways.length === 0 ? this.#whyNoGateway : failures[0]?.message;
+      this.#report(candidate, message === undefined ? { state: 'proven' } : { state: 'waiting', message });
       if (!this.#isCurrent(candidate) || candidate.progress.state === 'proven') return;
     }
-    if (candidate.hastened) return this.#attempt(candidate);
+    if (candidate.retryNow) return this.#attempt(candidate);
     // The delay grows with the time already waited, and with the number of others that wait for the same gateways.
     const delayMs = Math.max(MIN_DELAY_MS + 2 * this.#stale.size, (performance.now() - candidate.since) / 5);
     candidate.timer = setTimeout(() => this.#attempt(candidate), Math.min(delayMs, MAX_DELAY_MS));
   }
 
-  /** Probes go one after another: each that overlapped would cost the gateway another connection to the backend. */
+  #waitsForBusyGateway({ since }: Candidate): boolean {
+    const graceMs = GRACE_MS + GRACE_PER_CANDIDATE_MS * this.#candidates.size;
+    return performance.now() - since < graceMs && this.#gateways.some(({ pod }) => this.#options.isBusy(pod));
+  }
+
+  /** The probes of a batch go one after another, as each overlap would cost the gateway a connection to the backend. */
   async #tryGateway(candidate: Candidate, gateway: Gateway) {
     const keyOf = (proof: Proof) => `${gateway.pod} ${gateway.address} ${proofKey(proof)}`;
     const due = candidate.proofs.filter((proof) => !candidate.done.has(keyOf(proof)));
     let failing = false;
-    const runLane = async (proofs: readonly Proof[], answered: () => void) => {
+    const runBatch = async (proofs: readonly Proof[], answered: () => void) => {
       const last = proofs.findLast((proof) => 'rule' in proof);
       for (const proof of proofs) {
         if (failing || !this.#isCurrent(candidate)) return undefined;
@@ -167,11 +169,12 @@ export class Readiness {
       }
       return undefined;
     };
-    const lanes = Array.from({ length: Math.ceil(due.length / PROBES_PER_LANE) }, (_, index) => {
-      const proofs = due.slice(index * PROBES_PER_LANE, (index + 1) * PROBES_PER_LANE);
-      return this.#slots.run(candidate.namespace, -candidate.attempts, (answered) => runLane(proofs, answered));
+    const batches = Array.from({ length: Math.ceil(due.length / PROBES_PER_BATCH) }, (_, index) => {
+      const proofs = due.slice(index * PROBES_PER_BATCH, (index + 1) * PROBES_PER_BATCH);
+      // An object that has failed often goes behind those that are new.
+      return this.#slots.run(candidate.namespace, -candidate.attempts, (answered) => runBatch(proofs, answered));
     });
-    return (await Promise.all(lanes)).find((failure) => failure !== undefined);
+    return (await Promise.all(batches)).find((failure) => failure !== undefined);
   }
 
   #isCurrent(candidate: Candidate): boolean {
