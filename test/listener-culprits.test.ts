@@ -65,7 +65,7 @@ test('the search also works on a new gateway, which turns ready once the name is
   );
   t.like(await search(), { baselineRefused: false, culprits: [{ name: 'new.test' }] });
   t.regex(await gateway.admin('/ready'), /INITIALIZING/);
-  translator.apply({ sections: [], tls: new Map([['new.test', undefined]]) }, undefined);
+  Array.from(translator.apply({ sections: [], tls: new Map([['new.test', undefined]]) }, undefined));
   xds.push();
   await started;
   t.is(await gateway.presented('old.test'), 'shop/old');
