@@ -1,4 +1,4 @@
-// What a public host without a `tls` entry can be served with.
+// Finds the certificates that can serve a public host that has no `tls` entry.
 import { createHash } from 'node:crypto';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Claim } from '../model/claim.ts';
@@ -67,7 +67,7 @@ export function coveringDefault(host: string, inputs: Inputs): string | undefine
   return state?.pending || covers(state?.pair?.dnsNames ?? [], host) ? secret : undefined;
 }
 
-/** Whether it falls to us to get a host a certificate. Shared hosts have a setting of their own for that. */
+/** Whether net-portico has to get a certificate for a host. Shared hosts have a setting of their own for that. */
 export function needsCertificate(host: ArbitratedHost, inputs: Inputs): boolean {
   if (inputs.settings['wildcard-certificates'] === 'off' || inputs.sharedHost(host.name)) return false;
   // No issuer certifies an address or a single label.

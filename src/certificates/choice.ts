@@ -71,7 +71,7 @@ export function chooseTls(host: HostToServe, inputs: Inputs): HostTls | undefine
   return { ExternalIP, ClusterLocal, losses, waiting };
 }
 
-/** On a shared host, each of these comes before any tenant's `tls` entry. */
+/** The operator's certificates for a shared host, best first. All of them come before any tenant's `tls` entry. */
 function operatorsOwn(shared: SharedHost, host: HostToServe, inputs: Inputs): Served[] {
   const served = (...secrets: (string | undefined)[]) =>
     secrets.flatMap((secret): Served[] => (secret ? [{ secret, source: 'shared host' }] : []));
@@ -96,7 +96,10 @@ function issued(host: HostToServe, inputs: Inputs): Served[] {
   return [...current, ...expired];
 }
 
-/** A host without a certificate does not count as served if the operator gave it one, or if plain HTTP only redirects. */
+/**
+ * Says which certificate a host is waiting for, if it cannot be Ready without one. That is so for a shared host with
+ * `tls` in its settings, and for a host that redirects HTTP to HTTPS and gets its certificate from net-portico.
+ */
 function awaitedCertificate(host: HostToServe, shared: SharedHost | undefined, inputs: Inputs): string | undefined {
   const { name, won } = host;
   if (shared?.tls) {

@@ -13,7 +13,10 @@ export interface Served {
   readonly source: 'tls entry' | 'shared host' | 'certificate';
   /** The owner whose `tls` entry names it. */
   readonly owner?: string;
-  /** The operator's wildcard that it comes from. That may serve anybody, so a gateway need not know each host. */
+  /**
+   * The operator's wildcard name that the certificate comes from. It may serve any namespace, so a listener names the
+   * wildcard once, and not each host under it.
+   */
   readonly wildcard?: string;
 }
 

@@ -30,8 +30,8 @@ export function wantedCertificates(hosts: () => Iterable<ArbitratedHost>, inputs
     const isAnothers = (each: Certificate) =>
       !each.managed && [namespace, installation.systemNamespace].includes(each.namespace);
     if (existing.some(isAnothers)) continue;
-    // A wildcard that exists is kept without a host, or a namespace whose last Service comes and goes would have it
-    // issued again each time. The one wildcard of a whole cluster is asked for ahead of its first host.
+    // An existing wildcard is kept even if no host uses it. Otherwise it would be issued again whenever a namespace
+    // lost its last Service and gained a new one. A wildcard for the whole cluster is requested before its first host.
     const clusterWide = namespace === installation.systemNamespace && settings['per-service-hosts'] === 'keep';
     if (useful.has(dnsName) || clusterWide || existing.some(({ managed }) => managed)) wanted.add(dnsName);
   }

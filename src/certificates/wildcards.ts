@@ -30,7 +30,10 @@ export function wildcardShape(domainTemplate: string): Shape | { readonly proble
   };
 }
 
-/** The wildcards that may be asked for. Each names the namespace whose own Certificate would do as well. */
+/**
+ * The wildcards that may be requested. Each comes with the namespace in which somebody else's Certificate for the same
+ * name would make the request unnecessary.
+ */
 export function wildcards({ settings, network, installation, namespaces }: Inputs) {
   const shape = wildcardShape(network.domainTemplate);
   if ('problem' in shape) return [];

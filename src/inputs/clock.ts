@@ -19,7 +19,7 @@ export class Clock {
     return this.#now;
   }
 
-  /** The first deadline that somebody has asked about. */
+  /** The earliest future time that a computation has passed to `hasPassed`. */
   get nextDeadline(): number {
     return this.#next;
   }

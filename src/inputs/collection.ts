@@ -49,7 +49,7 @@ export class Collection<T> {
     return this.#keys.isRead(key);
   }
 
-  /** For values that are loaded on demand: the listener hears of each key that gains or loses all its Readers. */
+  /** Calls the listener when a key gains its first Reader or loses its last, so that values can be loaded on demand. */
   onDemand(listener: (key: string) => void): void {
     this.#keys.onDemand = listener;
   }

@@ -32,7 +32,7 @@ export interface Rejection {
   readonly version: string;
   /** What the gateway said. */
   readonly message: string;
-  /** How often that version was refused, counting what was put in its place. */
+  /** How often that version was refused. A refusal of the fallback that replaced it counts too. */
   readonly count: number;
   /** When it was last refused, as a `Date.now()`. */
   readonly at: number;
@@ -54,7 +54,10 @@ export class Inputs {
   readonly settings: Settings = this.settingsInForce.live;
   readonly networkInForce = new Fields(parseNetwork(undefined, undefined));
   readonly network: Network = this.networkInForce.live;
-  /** `authorizationUnknown` is set while the only settings that there are ask for authorization, and are invalid. */
+  /**
+   * `authorizationUnknown` is set while the settings ask for authorization but are invalid, and there are no good ones
+   * to fall back on. Every KIngress then answers 503.
+   */
   readonly settingsHealth = new Fields({ authorizationUnknown: false });
 
   readonly services = new Collection<Service>();
@@ -65,7 +68,9 @@ export class Inputs {
   readonly configMaps = new Collection<ConfigMap>();
   /** The CAs in each of Knative's trust bundles. */
   readonly trustBundles = new Collection<readonly string[]>();
-  /** Reading a Secret is what causes it to be loaded, after the pass. Use `secret` for that. */
+  /**
+   * The Secrets that something has read. Read one with `secret`: it is pending at first, and is loaded after the pass.
+   */
   readonly secrets = new Collection<SecretState>();
   /** The Certificates that can serve other hosts than one Route's own: wildcards, and the operator's. */
   readonly certificates = new Collection<Certificate>();
@@ -73,7 +78,7 @@ export class Inputs {
     dnsNames.filter((name) => namespace === this.installation.systemNamespace || name.startsWith('*.')),
   );
 
-  // The rest is what controllers have recorded in the cluster.
+  // The inputs below hold what the controller's replicas have recorded in the cluster.
   /** The digests of the keys that each owner holds, as its status lists them. */
   readonly heldKeys = new Collection<string>();
   /** The Secret that last served each shared host and each default certificate. */

@@ -53,7 +53,7 @@ export class Reader {
     this.run(() => {});
   }
 
-  /** Lets the last run stand, until something that it read changes again. */
+  /** Marks the Reader as up to date without running it. It becomes stale again when something that it read changes. */
   rest(): void {
     this.#stale = false;
   }
@@ -71,7 +71,7 @@ export class Reader {
   }
 }
 
-/** Knows who has read each key of one input. */
+/** A Topic records which Readers have read each key of one input, and marks them as stale when that key changes. */
 export class Topic {
   readonly #readerships = new Map<string, Readership>();
   /** Called when a key gains its first Reader or loses its last. */

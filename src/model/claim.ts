@@ -6,7 +6,10 @@ export interface ClaimedMount {
   readonly prefix: string;
   /** The text that all mounts of the host begin with, such as `/apps/`. */
   readonly base: string;
-  /** Whether a segment of the prefix is the owner's namespace. Only then is the path the owner's by right. */
+  /**
+   * Whether a segment of the prefix is the owner's namespace. If so, no other namespace can produce this prefix, and no
+   * other namespace's rule can keep the mount out.
+   */
   readonly namespaced: boolean;
 }
 
@@ -28,11 +31,11 @@ export interface Claim {
   readonly wantsCertificate: boolean;
 }
 
-/** All that one owner asks for. Whether it gets that is decided in the table. */
+/** Everything that one owner asks for. The table decides which of it the owner gets. */
 export interface Plan {
   readonly claims: readonly Claim[];
   readonly problems: readonly Problem[];
-  /** Why the owner cannot be called served yet, although it has no fault. */
+  /** What the owner is still waiting for. It is not at fault, but it must not be reported as Ready yet. */
   readonly waiting?: string | undefined;
 }
 

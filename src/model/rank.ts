@@ -6,7 +6,7 @@ export interface Claimant {
   readonly owner: Owner;
   /** Whether its status records that it holds the key. */
   readonly recorded: boolean;
-  /** Whether this process gave it the key the last time. That bridges the moment until its status is written. */
+  /** Whether this process gave it the key in the previous pass. This protects a holder until its status is written. */
   readonly holding: boolean;
 }
 

@@ -86,11 +86,17 @@ export interface MountOptions {
   readonly strip: boolean;
   readonly rewriteResponses: boolean;
   readonly strays: Strays;
-  /** Whether the bare prefix stands for the application's `/`, for all clients but a browser that navigates. */
+  /**
+   * Whether the prefix without its final slash is served as the application's `/`. Where the prefix is stripped, a
+   * browser's navigation is still redirected to the slash.
+   */
   readonly optionalSlash: boolean;
 }
 
-/** The fields of a rule that say where it stands, and which therefore stay its own when it delegates. */
+/**
+ * The fields that say whose a rule is and which requests it gets. A rule keeps these when it delegates, and takes the
+ * others from its target.
+ */
 export interface Placement {
   /** The id of the owner. */
   readonly owner: string;
@@ -121,7 +127,7 @@ export interface Section {
   readonly shared: boolean;
   readonly mount: string | undefined;
   readonly rules: readonly Rule[];
-  /** The section outside the mounts has this, if the host has any mount. */
+  /** This is set only on the section outside the mounts, and only if the host has a mount. */
   readonly mounts?: MountsSummary | undefined;
 }
 
@@ -129,6 +135,6 @@ export interface Section {
 export interface MountsSummary {
   /** The number of segments in each prefix. */
   readonly depth: number;
-  /** The most that any of them asks for. */
+  /** The widest `strays` option among the host's mounts. */
   readonly strays: Strays;
 }

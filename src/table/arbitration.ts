@@ -10,7 +10,7 @@ export interface HostClaims {
   readonly host: string;
   readonly shared: boolean;
   readonly claims: readonly Claim[];
-  /** The rules that won the last time. */
+  /** The rules that won when the host was last settled. */
   readonly holding: readonly Rule[];
   readonly isRecorded: IsRecorded;
   /** The claim that holds the mount at or above a path. */
@@ -91,8 +91,9 @@ export function arbitrate(contested: HostClaims): Outcome {
 }
 
 /**
- * A host that a tenant names belongs to one namespace. Owners are admitted by rank, so that a tenant who comes late
- * neither joins nor evicts those of other namespaces. Returns, for each owner turned away, who stands in its way.
+ * A host that a tenant names belongs to one namespace. Owners are admitted in order of rank, so a tenant that comes
+ * later can neither join nor evict the owners of another namespace. The result maps the id of each refused owner to the
+ * admitted owner that it conflicts with.
  */
 function otherNamespaces(contested: HostClaims, visibility: Visibility): Map<string, Owner> {
   const { host, shared, claims, holding, isRecorded } = contested;

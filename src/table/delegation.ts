@@ -1,9 +1,13 @@
 // A rule that delegates would send its requests through the gateway a second time, which loses WebSockets, the scheme
 // and the client's address. So the target's rules are put in its place. For example, a DomainMapping for shop.test
-// delegates to cart.shop.svc.cluster.local:
+// has one rule, the outer rule, which appends K-Original-Host: shop.test and delegates to cart.shop.svc.cluster.local:
 //
+//   the outer rule:       / -> 100% the target
 //   the target's rules:   / with Knative-Serving-Tag: beta -> cart-2       / -> 90% cart-1, 10% cart-2
-//   shop.test then has:   the same two rules, each with its own K-Original-Host added to the target's headers
+//   shop.test then has:   / with Knative-Serving-Tag: beta -> cart-2       / -> 90% cart-1, 10% cart-2
+//
+// The two new rules belong to the DomainMapping, and each split appends K-Original-Host besides the target's headers.
+// Percentages are multiplied, so the second rule's weights are 9000 and 1000.
 import type { Delegate, DraftRule, Placement, Rule, Split } from '../model/rule.ts';
 import { intersect, mergeHeaders, splitsOf } from '../model/rules.ts';
 
@@ -25,7 +29,8 @@ export function delegatedSplitCount({ shares, splits }: Delegate, target: Rule):
  */
 export function delegate(outer: DraftRule<Delegate>, target: Rule): DraftRule | undefined {
   const { shares, splits: direct, rewriteHost } = outer.action;
-  // The target would see the headers that the outer rule appends, so those decide its header matches in advance.
+  // The target would see the headers that the outer rule appends, so its matches on those headers are decided here, and
+  // not for each request.
   const appended = new Map(shares[0]?.appendHeaders);
   const { path, headers } = target.match;
   if (headers.some(([name, value]) => appended.has(name) && appended.get(name) !== value)) return undefined;

@@ -6,8 +6,9 @@ import type { Problem } from '../objects/problem.ts';
 const MAX_COPIES = 10_000;
 
 /**
- * The rules without a host. A gateway looks for a route in one host's list only, so they are repeated on each host whose
- * own rules leave some requests unanswered. Past a limit they are repeated on none, and answer for unknown hosts alone.
+ * The rules without a host. A gateway looks for a route in one host's list only, so these rules are copied to each host
+ * whose own rules leave some requests unmatched. If that would take more than `MAX_COPIES`, they are copied to no host,
+ * and serve only the hosts that are not in the table.
  */
 export class Fallback {
   readonly #settleAgain: (host: string) => void;
@@ -47,7 +48,8 @@ export class Fallback {
   }
 
   #checkLimit(): void {
-    // Each host has a rule of its own, so one copy on each is in proportion however many hosts there are.
+    // A single rule is exempt from the limit: every host has a rule already, so one copy each at most doubles the
+    // table.
     const overLimit = this.#rules.length > 1 && this.#rules.length * this.#hosts.size > MAX_COPIES;
     if (overLimit === this.#overLimit) return;
     this.#overLimit = overLimit;

@@ -23,7 +23,7 @@ export interface HostContext {
 
 const NONE: readonly never[] = [];
 
-/** What may be read of a host. */
+/** The read-only part of a Host. */
 export type HostView = Readonly<Omit<Host, 'add' | 'remove' | 'reopen' | 'settle' | 'fail'>>;
 
 /**
@@ -47,7 +47,7 @@ export class Host {
   // Most hosts have no mounts, and there may be tens of thousands of hosts, so these are made on demand.
   #mounts: Map<string, Mount> | undefined;
   #staleMounts: Set<Mount> | undefined;
-  /** The mounts that want their strays even where the host's `/` rule matches. */
+  /** The mounts whose strays are redirected even where the host's `/` rule matches. */
   #mountsBeforeRoot: Set<Mount> | undefined;
   #summary: MountsSummary | undefined;
 
@@ -71,7 +71,10 @@ export class Host {
     if (!claim.mount) this.#reopenMountsNear(claim);
   }
 
-  /** Called when an owner's status lists other keys. Returns whether that can matter, so that the host is settled. */
+  /**
+   * Called when the held keys in an owner's status have changed. Returns whether the claim may have a rival, in which
+   * case the caller must settle the host again.
+   */
   reopen(claim: Claim): boolean {
     if (!claim.mount) {
       this.#reopenMountsNear(claim);
@@ -184,7 +187,10 @@ export class Host {
     return { depth: shared.depth, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
   }
 
-  /** A host that is wholly cluster-local gives 404 on the public listener, so it leaves no request to other rules. */
+  /**
+   * Whether some requests match none of the host's rules, so that it needs the rules without a host. A cluster-local
+   * host with a `/` rule does not need them, because it must answer 404 on the public listener.
+   */
   #leavesRequests(): boolean {
     if (this.won.some((rule) => catchesAll(rule, '/'))) return false;
     const clusterLocal = !this.#mounts?.size && !this.won.some(isPublic);
@@ -200,7 +206,10 @@ export class Host {
     return mount;
   }
 
-  /** A rule outside the mounts can keep out a mount that is not its namespace's by right. */
+  /**
+   * Marks as stale the mounts that a claim's rules overlap, because such a rule can block a mount that is not
+   * `namespaced`.
+   */
   #reopenMountsNear({ rules }: Claim): void {
     if (!this.#mounts) return;
     const paths = [...new Set(rules.map(({ match }) => match.path))].filter((path) => path !== '/');

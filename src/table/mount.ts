@@ -14,7 +14,10 @@ export interface Surroundings {
   readonly isRecorded: IsRecorded;
 }
 
-/** The claims on one path of a shared host. It goes to one owner whole, so nobody can slip a header match into it. */
+/**
+ * The claims on one prefix of a shared host. One owner gets the whole mount, so that another cannot take a part of its
+ * requests with a header match.
+ */
 export class Mount {
   readonly host: string;
   readonly prefix: string;
@@ -74,15 +77,17 @@ export class Mount {
     const ordered = inPrecedence([...own, ...won.filter(concerns)]);
     const firstShorter = ordered.findIndex((rule) => isPublic(rule) && rule.match.path.length < prefix.length);
     const inside = firstShorter < 0 ? ordered : ordered.slice(0, firstShorter);
-    // A Route answers every path of its mount. Only a hand-written imitation leaves some to the shorter rules.
+    // A Route's rules match every path of its mount. Only a hand-written KIngress that is labelled like a Route can
+    // leave some paths to the host's shorter rules.
     const answersAll = inside.some((rule) => catchesAll(rule, `${prefix}/`));
     const shorter = answersAll ? [] : [...ordered.slice(inside.length), ...fallback.filter(concerns)];
     this.rules = [...inside, ...barePrefixRules(prefix, own, holder.rules), ...shorter];
   }
 
   /**
-   * A tenant can make any path out of a label or a name. So a mount that its namespace does not make its own takes no
-   * traffic from another namespace's rule that was there first.
+   * Returns the conflict that keeps a claim from holding the mount, if there is one. Unless the prefix contains the
+   * namespace, a tenant can choose any prefix through a label or a name. Such a mount must not take requests from
+   * another namespace's rule that ranks higher.
    */
   #obstacle(claimant: Claimant & { claim: Claim }, { claims, won, isRecorded }: Surroundings): Problem | undefined {
     const { mount } = claimant.claim;

@@ -8,11 +8,13 @@
 // narrowed to /cart, goes in front of rule 2:
 //
 //   /cart with tier: gold (1, narrowed)    /cart (2)    /pay (3)    / with tier: gold (1)
+//
+// A gold request for /pay goes to bank, because between owners only the longer path counts.
 import type { Rule } from '../model/rule.ts';
 import { intersect, isPublic, overlap } from '../model/rules.ts';
 import { byText } from '../objects/order.ts';
 
-/** The copies could grow with the square of an owner's rules. This limit keeps them in proportion. */
+/** The number of copies could grow with the square of an owner's rules. This limit keeps it linear. */
 export const COPIES_PER_RULE = 8;
 
 const BY_OWNER = byText(({ owner }: Rule) => owner);
@@ -40,8 +42,8 @@ export function withoutHidden(rules: readonly Rule[]): readonly Rule[] {
 }
 
 /**
- * Takes each owner's rules in its own order. An owner that would need too many copies is added to `overLimit`, and its
- * rules are tried after everybody else's.
+ * Returns the rules in the order in which they are tried. `rules` must have each owner's rules in that owner's order.
+ * An owner that would need too many copies is added to `overLimit`, and its rules are tried after everybody else's.
  */
 export function inPrecedence(rules: readonly Rule[], overLimit?: Set<string>): readonly Rule[] {
   if (rules.length < 2) return rules;

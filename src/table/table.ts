@@ -27,10 +27,13 @@ export interface Changes {
   readonly touched: Set<string>;
 }
 
-/** What may be read of the table. As with the inputs, each read records itself. */
+/** The read-only part of the table. As with the inputs, each read records itself. */
 export type TableView = Omit<Table, 'update'>;
 
-/** Hand-written placeholders can feed each other's outcome. A table that will not settle must not stop the pass. */
+/**
+ * How often one owner is planned in a pass. Hand-written KIngresses that delegate to each other could otherwise keep
+ * changing each other's plans, and the pass would never end.
+ */
 const MAX_ROUNDS = 16;
 
 export function noChanges(): Changes {
@@ -75,7 +78,9 @@ export class Table {
     return this.#hosts;
   }
 
-  /** The caller depends on one section of the host: that of a mount, or else the rest. */
+  /**
+   * Returns a host. The caller depends only on the section of `mount` or, without one, on the section outside mounts.
+   */
   host(name: string, mount = ''): HostView | undefined {
     this.#topics.section.read(name + mount);
     return this.#hosts.get(name);
@@ -99,7 +104,7 @@ export class Table {
 
   /** Brings the table up to date, and adds what differs to `changes`. It yields between steps, so that it can pause. */
   *update(changes: Changes): Generator<void> {
-    // A shared host has its certificate before it has a mount.
+    // A shared host is in the table even without claims, so that its certificate is served before its first mount.
     for (const { host } of this.#inputs.settings['shared-hosts']) if (!this.#hosts.has(host)) this.#staleHost(host);
 
     const rounds = new Map<string, number>();
@@ -191,7 +196,7 @@ export class Table {
   }
 }
 
-/** An exception is the problem of the one object that caused it. It must not end every replica. */
+/** Turns an exception into a problem of the owner. Otherwise one object would crash every replica. */
 function planSafely(source: Source, owner: Owner, rulesOf: RulesOf): Plan {
   try {
     return source.plan(owner, rulesOf);

@@ -23,7 +23,7 @@ export interface HeldMount {
 /** What the table made of one owner. */
 export interface Verdict {
   readonly problems: readonly Problem[];
-  /** Something that is not a fault of the owner, and is not in place yet. What a mount waits for is in `mounts`. */
+  /** What the owner is waiting for, through no fault of its own. What a mount is waiting for is in `mounts`. */
   readonly waiting: string | undefined;
   readonly served: readonly ServedRule[];
   /** The keys that it holds. */
@@ -44,7 +44,8 @@ export function verdictOn(id: string, table: TableView, inputs: Inputs): Verdict
     const host = table.hostOf(claim);
     if (!host) continue;
     const { name } = host;
-    // A change of a host's certificate touches the claims on that host, but not its thousands of mounts.
+    // When a host's certificate changes, the table notifies the owners outside its mounts only. A mount therefore reads
+    // it with `certificatesOf`, which records the dependency.
     const tls = claim.mount ? table.certificatesOf(name) : host.tls;
     const outcome = host.outcomeOf(claim);
     const tlsProblems = (tls?.losses ?? []).filter(({ owner }) => owner === id).map(({ problem }) => problem);
