@@ -8,11 +8,17 @@ export interface Culprit {
   /** The id of the owner whose rules were rejected. */
   readonly id: string;
   readonly message: string;
-  /** An edit, or the remedy for another gateway's rejection, may replace the rules that were tried. */
+  /**
+   * Whether the owner still has the rules that were tried. An edit, or the fallback after another gateway's rejection,
+   * may have replaced them during the search.
+   */
   isUnchanged(): boolean;
 }
 
-/** Halves the owners until each rejection of a trial table can mean only one of them. */
+/**
+ * Finds the owners whose rules a gateway rejects, by bisection: it sends the gateway trial tables with ever fewer
+ * owners.
+ */
 export async function findCulprits(
   gateway: GatewayStream,
   entries: ReadonlyMap<string, Entry>,

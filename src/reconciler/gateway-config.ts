@@ -27,7 +27,8 @@ export function gatewayConfig(
 ): GatewayConfig {
   const settings = inputs.settingsInForce.snapshot();
   const secrets = operatorSecrets(inputs);
-  // The internal Service comes first, because operators fit the other one to their load balancer, or replace it.
+  // The IP families of the internal Service count first, because operators adapt the public Service to their load
+  // balancer, or replace it.
   const families = [INTERNAL_SERVICE, PUBLIC_SERVICE].flatMap(
     (name) => inputs.services.get(`${inputs.installation.gatewayNamespace}/${name}`)?.ipFamilies ?? [],
   );

@@ -22,9 +22,9 @@ export interface ListenerFindings {
 }
 
 /**
- * Halves the server names that the gateway has not accepted yet, until each refusal can mean only one of them.
- * A listener without TLS has no server names, so it is all baseline. The findings are empty if the gateway disconnects,
- * or if it refuses something that a trial does not have, such as the listener's port.
+ * Finds the server names that a gateway refuses, by bisecting those that it has not accepted yet. A listener without
+ * TLS has no server names, so its refusal is put down to the settings. The findings are empty if the gateway
+ * disconnects, or if it refuses something that a trial does not have, such as the listener's port.
  */
 export async function findRefusedServerNames(
   gateway: GatewayStream,

@@ -4,7 +4,10 @@ import type { Inputs } from '../inputs/inputs.ts';
 import type { Changes } from '../table/table.ts';
 import type { XdsServer } from '../xds/server.ts';
 
-/** A table is rebuilt whole, so a removal waits a moment to share its rebuild with a creation that follows it. */
+/**
+ * Envoy rebuilds a whole route table on any change, so a removal waits this long in case another change can share the
+ * rebuild.
+ */
 const REMOVAL_DELAY_MS = 100;
 
 /** Turns what has changed into Envoy's resources, and decides when the gateways get them. */
@@ -32,7 +35,10 @@ export class Publisher {
     this.#xds.push();
   }
 
-  /** It yields between steps. No gateway is sent a route or listener before all of them are consistent again. */
+  /**
+   * Encodes the changes and pushes them, yielding between steps. No gateway is sent a route or listener until all are
+   * encoded.
+   */
   *publish(changes: Changes, config: GatewayConfig): Generator<void> {
     const reconfigured = config !== this.#config;
     this.#config = config;

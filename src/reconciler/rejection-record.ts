@@ -11,7 +11,9 @@ import type { Api } from '../status/api.ts';
 import type { JobOptions } from '../status/job.ts';
 
 const KEY = 'rejections.json';
-/** An entry stays until newer ones push it out. It has no effect once its subject has another version. */
+/**
+ * The record keeps the newest entries. An old one does no harm, because it applies to one version of its subject only.
+ */
 const MAX_ENTRIES = 500;
 
 /** The record is a JSON map from each subject to this. It is stored in users' clusters. */

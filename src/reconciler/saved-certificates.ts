@@ -58,7 +58,10 @@ export function savingCertificates(view: View, api: Api): JobOptions {
   return { purpose: 'save the last good certificates', delayMs: SAVE_DELAY_MS, plan };
 }
 
-/** The operator's Secrets come first, and then the namespace that has used the least room, so none crowds out another. */
+/**
+ * Chooses the copies that fit into one Secret. The operator's come first. The rest are taken from whichever namespace
+ * has used the least room, so that one namespace cannot crowd out the others.
+ */
 function entriesThatFit(standIns: ReadonlyMap<string, GoodContent>, systemNamespace: string): Map<string, string> {
   const usedByNamespace = new Map<string, number>();
   const candidates = [...standIns].sort(BY_KEY).map(([secret, { uid, pair, authorities }]) => {

@@ -19,7 +19,10 @@ export interface SettingsState {
   /** Why `config-portico` is not in force. */
   readonly errors: readonly string[];
   readonly warnings: readonly string[];
-  /** The text of the settings in force, to be saved. It is undefined where the defaults apply for want of any. */
+  /**
+   * The text of the settings in force, to be saved. It is undefined while there are no good settings and the defaults
+   * apply.
+   */
   readonly data: Data | undefined;
 }
 
@@ -88,7 +91,7 @@ export class SettingsKeeper {
   }
 
   #adopt(next: ValidSettings, { resourceVersion = '' }: ConfigMap, saved: ValidSettings | undefined): void {
-    // For a process that has just started, the saved copy stands in for what it never saw.
+    // A process that has just started has no previous settings, so it compares with the saved copy.
     const before = this.#inForce ?? saved;
     if (before && !isDeepStrictEqual(before.settings, next.settings)) {
       this.#earlier = before;
@@ -114,7 +117,8 @@ export class SettingsKeeper {
     this.#unproven = undefined;
     const wouldOpen = remembered?.settings['extauthz-host'] && !recorded?.settings['extauthz-host'];
     const memoryCounts = wouldOpen || !clock.hasPassed(this.#unusableSince + MEMORY_MS);
-    // Rejected settings that were saved before anybody heard of it are still closer to the mark than the defaults.
+    // The last resort is the saved copy even if a gateway has rejected it, because the defaults would differ more from
+    // what the operator wants.
     this.#inForce = (memoryCounts ? remembered : undefined) ?? recorded ?? remembered ?? saved;
   }
 }

@@ -9,8 +9,8 @@ import type { SecretStore } from './secret-store.ts';
 import type { SettingsKeeper } from './settings-keeper.ts';
 
 /**
- * The outcome of a finished pass, for whoever reports on it. `Reconciler.view` gives one, and it holds still until the
- * caller's next `await`.
+ * The read-only outcome of a finished pass, for the code that reports on it. `Reconciler.view` returns one, and it does
+ * not change until the caller's next `await`.
  */
 export interface View {
   readonly inputs: Inputs;

@@ -20,7 +20,10 @@ export interface Stores {
   readonly secrets: SecretStore;
 }
 
-/** Puts a parsed object into its store. It is called when the next pass begins, so that inputs hold still during one. */
+/**
+ * A Filing puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a
+ * pass.
+ */
 export type Filing = () => void;
 
 export interface WatchedKind {
@@ -101,6 +104,6 @@ export function watchedKind({ apiVersion, kind }: Pick<Manifest, 'apiVersion' | 
 function ifShared(certificate: Certificate, { installation }: Inputs): Certificate | undefined {
   const inSystem = certificate.namespace === installation.systemNamespace;
   const isShared = certificate.external && certificate.dnsNames.some((name) => inSystem || name.startsWith('*.'));
-  // A tenant can copy our label, but not into our namespace.
+  // A tenant can put our label on its own Certificate, so the label counts only in the controller's namespace.
   return isShared ? { ...certificate, managed: certificate.managed && inSystem } : undefined;
 }

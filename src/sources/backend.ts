@@ -26,7 +26,10 @@ export interface Referrer {
 export type Resolution =
   | { readonly backend: Backend }
   | { readonly problem: Problem }
-  /** The Service stands for a host of our own gateway. `otherwise` is what it means if we do not serve that host. */
+  /**
+   * The Service is a placeholder: an ExternalName that stands for a host on our own gateway. `otherwise` is the
+   * resolution to use if the table does not have that host.
+   */
   | { readonly placeholderFor: string; readonly otherwise: Resolution | undefined };
 
 export function resolveBackend(reference: BackendReference, referrer: Referrer, inputs: Inputs): Resolution {

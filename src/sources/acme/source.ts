@@ -69,7 +69,7 @@ export class AcmeSource implements Source {
       } else if ('placeholderFor' in resolution) {
         problems.push(invalid(`${field}.serviceName`, 'the solver leads back to the gateway', 'check the issuer'));
       } else if (resolution.problem.reason === 'BackendNotFound') {
-        // The issuer creates and deletes its solver's Service itself, so a missing one is nobody's to mend.
+        // The issuer creates and deletes its solver's Service itself, so a missing one is a wait and not a problem.
         waiting ??= `the issuer has not started its solver yet: ${resolution.problem.detail}`;
       } else {
         problems.push(resolution.problem);

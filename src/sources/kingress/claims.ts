@@ -44,7 +44,8 @@ export function planClaims(context: ClaimsContext): { claims: Claim[]; waiting: 
       const key = claim.host + claim.mount?.prefix;
       if (!mounts.has(key)) mounts.set(key, claim);
     }
-    // A Service that may yet be mounted must not have its own host meanwhile, if a mount is to take that away.
+    // With `per-service-hosts: drop`, a Service's own host is also withheld while its mount is undecided. Otherwise
+    // that host would be served for a moment, and then disappear.
     const dropsOwnHost = (claims.length > 0 || undecided) && inputs.settings['per-service-hosts'] === 'drop';
     if (dropsOwnHost && claims.length === 0) waiting ??= undecided;
     for (const [host, all] of planned) {
@@ -95,7 +96,7 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
       const redirectToHttps = match.visibility === 'ExternalIP' && !isChallenge(match) && redirects(shared, context);
       return drafts.map((draft) => finishRule({ ...draft, redirectToHttps }));
     };
-    // The hosts of a rule share its Rule objects, unless one of them has something of its own.
+    // To save memory, the hosts of a rule share its Rule objects. A shared host, or one with a stand-in, gets its own.
     let common: readonly Rule[] | undefined;
     for (const [host, rules] of rulesByHost) {
       const drafts = history.standIn(host, path, present) ?? present.rules;

@@ -49,7 +49,7 @@ export function assess(observed: Observed, verdict: Verdict, config: () => Gatew
     };
   }
 
-  // Of the shared hosts, only the one whose URL is published needs its certificate for Ready.
+  // Ready waits only for the certificate of the shared host whose URL is published. MountsReady waits for the others.
   const [published] = verdict.mounts;
   const waiting = verdict.waiting ?? published?.waiting ?? idleSplit(verdict.served, inputs);
   if (waiting) return decided(unknown('Uninitialized', waiting), notReady);

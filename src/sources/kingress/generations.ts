@@ -20,9 +20,9 @@ const MAX_UNPACKED_BYTES = 16 * 1024 * 1024;
 const recordSchema = z.array(z.object({ hash: z.string().regex(/^[0-9a-f]{64}$/), spec: z.unknown() }));
 
 interface Memory {
-  /** What the present generation has not taken over yet. */
+  /** The parts of earlier generations that still serve, because the present one cannot replace them yet. */
   needed: readonly Generation[];
-  /** What was needed before it took over. A gateway may still reject it, and these then serve again. */
+  /** The earlier generations as they were when the present one arrived. They serve again if a gateway rejects it. */
   readonly replaced: readonly Generation[];
   /** When this is forgotten, as a `Date.now()`. */
   readonly until: number;
@@ -79,11 +79,14 @@ export class EarlierGenerations {
     const memory = this.#memories.get(id);
     if (!memory) return;
     this.#uncommitted.set(memory, needed);
-    // Asking the clock makes the plan depend on the end of the memory.
+    // This read makes the plan depend on the clock, so that it is made again when the memory expires.
     this.#clock.hasPassed(memory.until);
   }
 
-  /** Lets go of what the plans have not needed. Until the table is settled, a plan may be made again and need it. */
+  /**
+   * Drops what the latest plans did not need. This waits until the table is settled, because a KIngress may be planned
+   * again in the same pass and need more.
+   */
   commit(): void {
     for (const [memory, needed] of this.#uncommitted) memory.needed = needed;
     this.#uncommitted.clear();
@@ -94,7 +97,7 @@ export class EarlierGenerations {
     const { id, hash, spec } = previous;
     const earlier = this.#memories.get(id)?.needed ?? this.#recorded.peek(id) ?? [];
     const all = usable ? [{ hash, spec }, ...earlier] : earlier;
-    // The oldest generation is never the one to go, because it is the last that is known to have served.
+    // Over the limit, the second oldest generation is dropped. The oldest is the last one that is known to have served.
     const kept = all.length > MAX_GENERATIONS ? all.toSpliced(-2, 1) : all;
     this.#remember(id, kept);
   }

@@ -5,8 +5,9 @@
 //   generation 1:  /cart -> cart-1    /pay -> pay-1
 //   generation 2:  /cart -> cart-2    /pay -> pay-2, which has no endpoints yet
 //
-// /cart goes to cart-2 at once, and generation 1's /cart is forgotten: if cart-2 loses its endpoints later, it gives 503.
-// /pay stays with pay-1 until pay-2 has endpoints. So what is still needed of generation 1 is its /pay alone.
+// /cart goes to cart-2 at once, and generation 1's /cart is forgotten: if cart-2 loses its endpoints later, /cart
+// answers 503. /pay stays with pay-1 until pay-2 has endpoints, and the rule that serves it meanwhile is called a
+// stand-in. So all that is still needed of generation 1 is its /pay.
 import { ruleKey } from '../../model/keys.ts';
 import type { DraftRule } from '../../model/rule.ts';
 import { backendsOf } from '../../model/rules.ts';
@@ -68,7 +69,7 @@ export class History {
     return names;
   }
 
-  /** The generations, less everything that the present one has taken over. */
+  /** Returns the earlier generations, cut down to the paths and `tls` hosts that the present one cannot serve yet. */
   stillNeeded(): Generation[] {
     if (this.#neededKeys.size + this.#neededTlsHosts.size === 0) return [];
     return this.#generations.flatMap(({ hash, spec }) => {

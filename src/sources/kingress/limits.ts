@@ -13,7 +13,10 @@ const WRITTEN_LIMITS = {
   'header bytes': 1024 * 1024,
 };
 
-/** Mounts, placeholders and the labels for an authorization server make more of a KIngress than is written in it. */
+/**
+ * These limits are checked during planning, because mounts, placeholders and the labels for an authorization server
+ * multiply what is written in a KIngress.
+ */
 const BUILT_LIMITS = { splits: 20_000, bytes: 8 * 1024 * 1024 };
 
 export const MAX_PAIRS = WRITTEN_LIMITS['host and path pairs'];

@@ -39,7 +39,10 @@ export function mappedService(mapping: KIngress, path: PathSpec, routes: RouteFi
   return target && candidates.every(allExempt) ? { ...service, skipAuthorization: true } : service;
 }
 
-/** During a rollout a mapping may still name a revision that its Route has left. That revision's label still tells. */
+/**
+ * Returns the Routes that a backend may belong to. During a rollout, a DomainMapping may still name a revision that its
+ * Route no longer uses. The label on that revision's Service then identifies the Route.
+ */
 function routesOf(backend: string, namespace: string, routes: RouteFinder, inputs: Inputs): KIngress[] {
   const knativeService = inputs.services.get(backend)?.knativeService;
   const labelled = knativeService ? routes.byId(`${namespace}/${knativeService}`) : undefined;

@@ -34,7 +34,10 @@ export type MountPlacement =
 /** A segment has no leading dot, which keeps out dot segments and /.well-known. */
 const SAFE_SEGMENT = /^[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,252}$/;
 
-/** A Route's public targets, by the index of their rule. Serving writes each after its cluster-local twin. */
+/**
+ * A Route's public targets, by the index of their rule. Serving writes each target's cluster-local rule just before its
+ * public one, and the cluster-local host gives the target's name.
+ */
 export function targetsOf(kingress: KIngress, inputs: Inputs): Map<number, Target> {
   const targets = new Map<number, Target>();
   if (kingress.origin !== 'route') return targets;
@@ -141,7 +144,10 @@ function tagOf(name: string, route: string, inputs: Inputs): string {
   return name.startsWith(before) && name.endsWith(after) ? name.slice(before.length, name.length - after.length) : name;
 }
 
-/** A suffix alone cannot tell the domain a.example.com from the namespace `a` under example.com; the template can. */
+/**
+ * Returns the domain of a target's host. A suffix alone cannot tell the domain a.example.com from the namespace `a`
+ * under example.com, so each candidate is tried in `domain-template`.
+ */
 function domainOf(target: Target, listed: readonly string[], { network }: Inputs): string {
   const candidates = [...listed, ...network.domains]
     .filter((domain) => `.${target.host}`.endsWith(`.${domain}`))

@@ -38,7 +38,8 @@ export function planKIngress(planning: Planning, earlier: readonly Generation[],
       return { claims: closedClaims(planning), problems: [AUTHORIZATION_UNKNOWN], earlier };
     }
     if (!rejection) return planGeneration(planning, earlier);
-    // Each further rejection leaves less in the table: first the earlier generation, then only the keys, then nothing.
+    // After one rejection the earlier generations serve. After two, the keys answer 503. After three, nothing is
+    // claimed.
     const problem = gatewayRejected('spec', 'this KIngress', rejection.message);
     if (rejection.count === 1) return planGeneration(planning, earlier, problem);
     return { claims: rejection.count === 2 ? closedClaims(planning) : [], problems: [problem], earlier: [] };
@@ -65,7 +66,10 @@ function planRefused(planning: Planning, earlier: readonly Generation[], problem
   return { claims, problems, earlier };
 }
 
-/** What makes the present generation fail, such as its labels, may do the same to whatever stands in for it. */
+/**
+ * Returns undefined if planning throws. The cause of a refusal, such as the KIngress's labels, may break its fallback
+ * too.
+ */
 function attempt(plan: () => readonly Claim[] | undefined): readonly Claim[] | undefined {
   try {
     return plan();
@@ -90,7 +94,7 @@ function survivingClaims(
       else pathLists.set(key, [paths]);
     }
   }
-  // Nobody can tell what a malformed spec meant to drop.
+  // A malformed spec does not show which paths its author meant to remove, so all of the previous ones stay.
   const spec =
     kingress.malformed.length > 0
       ? previous.spec
@@ -106,7 +110,8 @@ function heldClaims(planning: Planning): Claim[] {
   const held = new Set(inputs.heldKeys.get(kingress.id)?.split(' '));
   if (held.size === 0) return [];
   const isHeld = (key: string) => held.has(keyDigest(key));
-  // A Route's mounts are made from its own hosts, which it does not hold under `per-service-hosts: drop`.
+  // A Route keeps all its paths here, because its mounts are made from the rules of its own hosts, and it does not hold
+  // those under `per-service-hosts: drop`. What it does not hold is filtered out below.
   let room = MAX_PAIRS;
   const spec = restrict(kingress.spec, ({ key }) => (kingress.origin === 'route' || isHeld(key)) && room-- > 0);
   return closedClaims({ ...planning, kingress: { ...kingress, spec } })

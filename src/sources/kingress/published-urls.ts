@@ -14,7 +14,9 @@ export const REPLACED_URLS_ANNOTATION = 'portico.knative.dev/replaced-urls';
 
 const replacedUrls = z.record(z.string(), z.string());
 
-/** The status that a Route should show. It gives the same for Serving's status and for its own result. */
+/**
+ * The status that a Route should show. The function is idempotent: a status that it has already changed stays the same.
+ */
 export function publish(route: Route, table: TableView, inputs: Inputs): RouteStatus {
   const ours = (route.ingressClass ?? inputs.network.ingressClass) === INGRESS_CLASS;
   const sharedHosts = ours && inputs.settings['publish-url'] ? inputs.settings['shared-hosts'] : [];
@@ -67,10 +69,10 @@ function mapUrls(status: RouteStatus, change: (url: string, tag: string) => stri
 
 function isHeldByAnother(table: TableView, hostName: string, prefix: string, { id, namespace }: Route): boolean {
   const mount = table.host(hostName, prefix)?.mount(prefix);
-  // A mount that nobody has claimed yet is the Route's as soon as its KIngress exists.
+  // A mount without a holder counts as the Route's, unless the Route's KIngress has claimed it and was refused.
   const claimed = table.entry(id) && mount?.claims.some(({ owner }) => owner.id === id);
   if (mount?.holder ? mount.holder.owner.id !== id : claimed) return true;
-  // A rule of the Route's own namespace at the mount's root keeps its key.
+  // If a rule of the Route's own namespace holds the key of the mount's root, the URL would lead to that rule.
   const others = table.host(hostName)?.won ?? [];
   return others.some((rule) => rule.service.namespace === namespace && catchesAll(rule, `${prefix}/`));
 }

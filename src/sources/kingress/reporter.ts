@@ -30,7 +30,10 @@ export interface KIngressReporterOptions {
 export class KIngressReporter implements Reporter {
   readonly objects: Reporter['objects'];
   readonly #options: KIngressReporterOptions;
-  /** The versions that have been written over. The next write waits for the watch to bring their successor. */
+  /**
+   * The versions of KIngresses that this process has already written to. A second write would carry a stale
+   * resourceVersion, so it waits until the watch brings the next version.
+   */
   readonly #superseded = new WeakSet<Observed>();
 
   constructor(options: KIngressReporterOptions) {
@@ -50,7 +53,7 @@ export class KIngressReporter implements Reporter {
     const needed = source.neededGenerations(id);
     const { proofs, conditions } = assess(observed, verdict, config, inputs);
     const report: Review['report'] = (progress) => {
-      // Until the first probe is answered, a status for this generation says as much as a new one would.
+      // Until the first probe is answered there is nothing new to say, if this generation already has a status.
       const noNews = progress?.state === 'waiting' && !progress.message && readyCondition(previous)?.status !== 'True';
       if (noNews && isCurrent(previous, kingress, installation)) return undefined;
       const { served, mounts } = conditions(progress);

@@ -122,7 +122,8 @@ export class KIngressSource implements Source {
     this.#admit(id);
     heldKeys.set(id, observed?.status.annotations?.[HELD_ANNOTATION] || undefined);
 
-    // A KIngress that has gone back to the shadowed class keeps our old record, which nobody brings up to date.
+    // Only the record on a KIngress of our class is read. One that has gone back to the shadowed class still has our
+    // annotation, but nobody updates it.
     const ours = this.ours(id);
     const record = ours?.status.annotations?.[EARLIER_ANNOTATION];
     if (ours && isReady(ours.status, ours.kingress, installation)) {
@@ -136,7 +137,9 @@ export class KIngressSource implements Source {
     }
   }
 
-  /** Lets a KIngress ask for routes, or stops it, as its class says. */
+  /**
+   * Adds a KIngress to the owners or removes it, according to its class. A replaced spec becomes an earlier generation.
+   */
   #admit(id: string): void {
     const observed = this.observed.peek(id);
     const isOurs = observed?.ingressClass === INGRESS_CLASS;

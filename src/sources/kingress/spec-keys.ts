@@ -1,4 +1,4 @@
-// Looks at a spec key by key.
+// Lists the keys of a KIngress's spec, and cuts a spec down to some of its keys.
 import { ruleKey } from '../../model/keys.ts';
 import type { Match } from '../../model/rule.ts';
 import { ANY_HOST } from '../../model/rules.ts';
