@@ -41,7 +41,7 @@ function pathOf(route: string, { namespace }: InspectOptions, query = new URLSea
   return `/debug/${route}?${query}`;
 }
 
-/** Asks every replica, and throws unless at least one answers. */
+/** Requests a debug route from every replica of the controller. It throws if none of them answers. */
 async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodType<T>): Promise<Answers<T>> {
   const cluster = await findCluster(options);
   const replicas: Replica[] = await findReplicas(cluster, options).finally(() => cluster?.client.close());
@@ -51,7 +51,10 @@ async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodTy
   throw new Error(found.failures.join('\n') || none);
 }
 
-/** Replicas differ while a change is on its way, or when only one has heard of a refusal. The worst answer counts. */
+/**
+ * Returns the report with the most faults, and warns of each replica that gave another report or none. Replicas can
+ * differ while a change is reaching them, or when only one of them has received a gateway's rejection.
+ */
 function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => number): T {
   const [worst, ...others] = answers.toSorted((a, b) => faults(b.report) - faults(a.report));
   if (!worst) throw new Error('no replica answered');
@@ -79,7 +82,10 @@ export async function routes(options: InspectOptions & { external?: true }) {
   print(options.output, { routes: shown }, routesText);
 }
 
-/** Asks the replicas again while their gateways differ, to tell a lasting difference from a change in flight. */
+/**
+ * Merges the replicas' status reports. If the gateways hold different configuration, it asks again a few times and
+ * keeps only the differences that last, because a change that is still being pushed is not a fault.
+ */
 async function settledFleet(first: Answers<StatusReport>, askAgain: () => Promise<Answers<StatusReport>>) {
   const fleet = mergeStatuses(first);
   const lookAgain = async () => mergeStatuses(await askAgain()).differences;

@@ -10,7 +10,10 @@ import type { Verdict } from '../table/verdict.ts';
 export const SOLVER_FIX =
   "the issuer makes this Service for an ACME challenge, and removes it afterwards; if this lasts, see kubectl describe challenges -A and the issuer's log";
 
-/** Whether the problem is that the Service of an ACME challenge's solver is missing, which is not the operator's. */
+/**
+ * Whether the problem is a missing Service for the solver of an ACME challenge. The issuer creates that, not the
+ * operator.
+ */
 function lacksSolver({ reason, field }: Problem, { served }: Verdict): boolean {
   return (
     reason === 'BackendNotFound' && served.some(({ rule }) => isChallenge(rule.match) && field.startsWith(rule.field))

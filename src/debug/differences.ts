@@ -3,13 +3,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { GatewayReport } from './reports.ts';
 import { firstFew } from './wording.ts';
 
-/** A change reaches all gateways within this many further looks, which are a second apart. */
+/** How many more times the replicas are asked, a second apart. A change should reach every gateway within that time. */
 const FURTHER_LOOKS = 5;
 
 export interface Difference {
   /** A type of resource, such as `routes`. */
   readonly type: string;
-  /** The pods of one group hold the same. */
+  /** The gateway pods, grouped by the digest of the resources that they hold. */
   readonly groups: { readonly digest: string; readonly pods: string[] }[];
 }
 
@@ -35,8 +35,9 @@ export function differencesAmong(gateways: readonly GatewayReport[]): Difference
 }
 
 /**
- * Keeps those of the first differences that are not a change in flight. A difference lasts if it shows at every look,
- * and one side of it never moves. On a busy cluster, gateways that keep up may differ at every look, but they all move.
+ * Returns those of the given differences that are not just a change being pushed. A difference lasts if it shows in
+ * every answer, and one of its digests stays the same throughout. On a busy cluster, healthy gateways may differ in
+ * every answer too, but all their digests keep changing.
  */
 export async function lastingDifferences(
   first: readonly Difference[],

@@ -6,7 +6,7 @@ import { type Resource, type ResourceType, TYPE_URLS } from '../envoy/resources.
 
 const GENERATED = new URL('../generated/', import.meta.url);
 
-/** Every generated type, so that no `Any` stays packed for want of a line in some list. */
+/** The registry has every generated type, so that any `Any` can be unpacked without a list to maintain. */
 const registry = await (async () => {
   const files = (await readdir(GENERATED, { recursive: true })).filter((file) => /_pb\.[jt]s$/.test(file));
   const modules: object[] = await Promise.all(files.map((file) => import(new URL(file, GENERATED).href)));
@@ -21,7 +21,7 @@ export function isJsonObject(value: JsonValue | undefined): value is JsonObject 
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** With private keys. Whatever is shown to anybody comes from `redactedJson`. */
+/** The result includes private keys. Use `redactedJson` for anything that is shown or logged. */
 export function envoyJson(type: ResourceType, { bytes }: Resource): JsonObject {
   const schema = registry.getMessage(TYPE_URLS[type].replace(/.*\//, ''));
   const json = schema && toJson(schema, fromBinary(schema, bytes), { registry, useProtoFieldName: true });

@@ -47,7 +47,7 @@ export function explain(inspection: Inspection, question: Question, namespace?: 
 
 function certificateFor({ serverName, listener }: AskedRequest, { inputs, table, config }: View) {
   const servedFor = (host: HostView | undefined) => host?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
-  // The operator's wildcard, once in service, also answers for the names under it that have no route.
+  // If a listener has the operator's wildcard, it also presents that for names under it that have no route.
   const wildcard = wildcardOver(serverName);
   const chosen =
     servedFor(table.hosts().get(serverName)) ??

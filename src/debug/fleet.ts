@@ -35,7 +35,10 @@ function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
   return [...byKey.values()];
 }
 
-/** Where replicas differ, one whose watches work counts before one that is behind, and then the leader counts. */
+/**
+ * Merges the replicas' reports. Where they differ, a replica whose watches work is preferred, and among those the
+ * leader.
+ */
 export function mergeStatuses({ answers, failures }: Answers<StatusReport>): FleetStatus {
   const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
   const gateways = reports
@@ -86,7 +89,9 @@ export function isHealthy(fleet: FleetStatus): boolean {
   );
 }
 
-/** A replica that is cut off fails on every kind alike, so the kinds after the first are only named. */
+/**
+ * A replica that cannot reach the API server has the same error for every kind, so only the first is described in full.
+ */
 export function describeFailingReplica({ name, failingWatches, handedOverTo }: ReplicaStatus): string | undefined {
   const [first] = failingWatches;
   if (!first) return undefined;

@@ -1,4 +1,5 @@
-// The table holds only what is served. What a URL was meant to reach is found among the KIngresses themselves.
+// Explains why a URL does not reach what it was meant to reach. The table holds only what is served, so this file
+// searches the KIngresses themselves.
 import { distance } from 'fastest-levenshtein';
 import type { Rule } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
@@ -21,10 +22,13 @@ const UNKNOWN = '\0';
 export interface Inquiry {
   readonly request: Request;
   readonly host: string;
-  /** Normalised, without the query. */
+  /** The request's path, normalised and without the query. */
   readonly path: string;
   readonly namespace: string | undefined;
-  /** A rule that matched may still not be the one that was meant: a shared host's catch-all takes what no mount does. */
+  /**
+   * The rule that matched, if any. It may not be the one that was meant, because a shared host's `/` rule gets every
+   * request that misses the mounts.
+   */
   readonly matched: Rule | undefined;
 }
 
@@ -95,7 +99,10 @@ function asMount(inspection: Inspection, kingress: KIngress, shared: SharedHost,
   return obstacle && `${subject}: ${obstacle}`;
 }
 
-/** Whether a path lies under the mount that a target would have. A value that it lacks may be anything. */
+/**
+ * Whether a path lies under the mount that a target would have. Where the path template needs a value that the target
+ * lacks, such as a label, any segment matches.
+ */
 function isMeant(target: Target, { pathTemplate }: SharedHost, path: string, matched: Rule | undefined): boolean {
   const wanted = renderTemplate(pathTemplate, (field) => {
     if ('key' in field) return (field.field === 'Labels' ? target.labels : target.annotations)[field.key] || UNKNOWN;
@@ -104,7 +111,7 @@ function isMeant(target: Target, { pathTemplate }: SharedHost, path: string, mat
   const segments = path.split('/', wanted.length);
   if (!wanted.every((each, index) => each === segments[index] || (each.includes(UNKNOWN) && segments[index])))
     return false;
-  // With a value missing, only the Service's name sets it apart from all the others that lack one.
+  // Every Service that lacks the value would match, so in that case the path must also contain this Service's name.
   return !wanted.join().includes(UNKNOWN) || (!matched?.mount && segments.includes(target.name));
 }
 
@@ -113,7 +120,7 @@ function privateTarget({ namespace, name, labels, annotations }: KIngress): Targ
   return { namespace, route, name: route, tag: '', host: '', labels, annotations };
 }
 
-/** A guess at the public host of a Service that has none. */
+/** Explains the miss if the host looks like the public host of a Service that is cluster-local. */
 function asPublicHost(inspection: Inspection, kingress: KIngress, { host, request, matched }: Inquiry) {
   const { name, namespace } = privateTarget(kingress);
   const resembles = ['.', '-'].some((joint) => host.startsWith(`${name}${joint}${namespace}.`));
@@ -141,8 +148,8 @@ function obstacleOf(inspection: Inspection, { id }: KIngress): string | undefine
 }
 
 /**
- * The route whose host and path the URL comes closest to starting with. Where a shorter rule has taken the request,
- * only a longer path on the same host that it misses by a slip of the finger counts.
+ * Returns the route whose host and path are nearest to the start of the URL, by edit distance. If some rule has matched
+ * the request, the only candidates are longer paths on the same host that differ by a small typing mistake.
  */
 export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteReport | undefined {
   const { request, host, path, namespace, matched } = inquiry;
@@ -155,7 +162,7 @@ export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteRep
     const typed = path.split('/', wanted.split('/').length).join('/');
     const edits = (name === ANY_HOST ? 0 : distance(name, host)) + distance(wanted, typed);
     if (matched && edits > Math.min(SLIP_EDITS, wanted.length / 4)) continue;
-    // Among equals, the longer path says more.
+    // Of two routes at the same distance, the one with the longer path is the better guess.
     if (!best || edits < best.edits || (edits === best.edits && rule.match.path.length > best.rule.match.path.length)) {
       best = { host: name, rule, edits };
     }

@@ -31,7 +31,10 @@ const COMMON_STRAY_SEGMENTS = new Set(
   media oauth public scripts socket.io static styles uploads v1 v2 ws`.split(/\s+/),
 );
 
-/** A request for a path in a mount is no stray, so such a mount can get what a neighbour's page meant for itself. */
+/**
+ * Finds the mounts under a first segment that pages commonly ask for, such as `/static`. A request that matches a mount
+ * is never treated as a stray, so such a mount can get requests that another application's page meant for itself.
+ */
 export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): ProblemReport[] {
   return inputs.settings['shared-hosts'].flatMap(({ host, strays }) => {
     const prefixesBySegment = new Map<string, string[]>();

@@ -24,11 +24,11 @@ export interface Replica {
 
 export interface Answers<T> {
   readonly answers: { readonly replica: string; readonly report: T }[];
-  /** Why each of the other replicas gave none. */
+  /** For each replica that did not answer, the reason. */
   readonly failures: string[];
 }
 
-/** No replica would take this question. */
+/** A replica has refused the request as invalid, and every other replica would do the same. */
 class Refused extends Error {}
 
 export function replicaOnThisMachine(port: number): Replica {

@@ -71,9 +71,9 @@ const failingWatchSchema = z.object({ kind: z.string(), since: z.string(), error
 export const statusSchema = z.object({
   replica: z.string(),
   leader: z.boolean(),
-  /** Those that this replica configures. */
+  /** The gateways that this replica configures. */
   gateways: z.array(gatewaySchema),
-  /** All that take traffic, whichever replica configures them. */
+  /** All gateway pods that take traffic, whichever replica configures them. */
   readyGatewayPods: z.array(z.string()),
   kingresses: z.number(),
   routeShards: z.number(),
@@ -98,7 +98,7 @@ export const explanationSchema = z.object({
     .object({ secret: z.string(), source: z.string(), dnsNames: z.array(z.string()), notAfter: z.string() })
     .optional(),
   route: routeSchema.optional(),
-  /** Absolute, for a redirect. */
+  /** For a redirect, the absolute URL that it leads to. */
   location: z.string().optional(),
   application: z.object({ host: z.string(), path: z.string(), prefix: z.string().optional() }).optional(),
   authorization: z.string().optional(),

@@ -10,7 +10,10 @@ export interface DebugOptions extends RoutesOptions {
   isReady(): boolean;
 }
 
-/** A page that rebinds its own name to 127.0.0.1 still sends that name. The port is whatever a forward chose. */
+/**
+ * The check of the Host header stops DNS rebinding: a page whose name resolves to 127.0.0.1 still sends that name. Any
+ * port is accepted, because `kubectl port-forward` may use any.
+ */
 const OWN_HOST = /^(localhost|127\.0\.0\.1|\[::1\])(:\d+)?$/i;
 
 /** The caller binds this server to loopback. Most controllers are never asked, so the routes are loaded on the first request. */

@@ -62,7 +62,7 @@ export function rejectionsOf({ pod, types }: GatewayReport): string[] {
   );
 }
 
-/** Whether a notice points at waste or a likely slip, while everything is served. */
+/** Whether a notice is only advice: everything is served, but something is wasteful or probably a mistake. */
 export function isAdvice({ reason }: { reason: string }): boolean {
   return ['IgnoredSetting', 'IgnoredAnnotation', 'MountTakesStrays', 'NoWildcardFits', 'CertificatePerRoute'].includes(
     reason,

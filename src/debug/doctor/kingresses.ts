@@ -22,7 +22,7 @@ interface Group {
   readonly ids: string[];
 }
 
-/** One missing gateway holds back every KIngress in the same words, and is one finding. */
+/** Groups KIngresses by their message and fix, so that one cause, such as a missing gateway, gives one finding. */
 function byCause(troubles: readonly Trouble[]): Group[] {
   const groups = new Map<string, Group>();
   for (const trouble of troubles) {

@@ -1,4 +1,4 @@
-// Checks on what the controllers say of the service that they give.
+// The checks of `doctor` that read the status reports of the controller's replicas.
 import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../objects/names.ts';
 import { describeDifference } from '../differences.ts';
 import { describeFailingReplica, type FleetStatus } from '../fleet.ts';
@@ -7,7 +7,7 @@ import { certificateFaults, counted, isAdvice, rejectionsOf } from '../wording.t
 import { error, type Finding, ok, warning } from './finding.ts';
 import { checkKIngresses } from './kingresses.ts';
 
-/** From here on, rebuilding one route table makes each change noticeably slower. */
+/** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
 const SHARDS_FROM = 1000;
 
 /** `known` holds the findings about the installation. They come with a command for their fix, and are not repeated. */

@@ -2,7 +2,7 @@
 
 const BATCH = 50;
 
-/** Strings become text nodes. Nothing on the page is built from markup, so no user's text can become any. */
+/** Strings become text nodes. The page never parses HTML, so a user's text cannot inject any. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
@@ -20,7 +20,7 @@ export function find<T extends Element>(selector: string, type: new () => T): T 
   return found;
 }
 
-/** How much of each list the reader has asked for, which outlasts a redraw. */
+/** How many items of each list the reader has asked to see. The numbers are kept across redraws. */
 const lengths = new Map<string, number>();
 
 /** Draws the start of a list, and a button for more: the page's cost does not grow with the cluster. */

@@ -6,7 +6,10 @@ import { drawTree } from './tree.ts';
 
 const REFRESH_MS = 1000;
 const TIMEOUT_MS = 30_000;
-/** The controller answers on the thread that serves the gateways, so the page rests far longer than it asks. */
+/**
+ * The page waits this many times as long as its last refresh took, because the controller answers on the thread that
+ * also serves the gateways.
+ */
 const REST_FACTOR = 10;
 
 const panel = (id: string) => find(`#${id}`, HTMLElement);
@@ -18,7 +21,9 @@ const header = find('[name=header]', HTMLInputElement);
 let routes: { route: RouteReport; text: string }[] = [];
 let routesTag = '';
 let questions = 0;
-/** What each panel was last drawn from. Drawing it again would drop the reader's selection. */
+/**
+ * The data that each panel was last drawn from. An unchanged panel is not redrawn, as that would clear selected text.
+ */
 const drawn = new Map<string, string>();
 
 async function ask(path: string, headers: Record<string, string> = {}): Promise<Response> {
