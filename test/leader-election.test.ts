@@ -111,6 +111,10 @@ test('deleting the Lease does not make a second leader', async (t) => {
   t.deepEqual(history, ['+a']);
 });
 
+function freeze(durationMs: number) {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, durationMs);
+}
+
 test.serial('a leader that was frozen past its deadline writes no status until it leads again', async (t) => {
   const { election, changes, link } = await cluster(t, SHORT).replica('a');
   const api = new MemoryApi();
@@ -120,20 +124,24 @@ test.serial('a leader that was frozen past its deadline writes no status until i
   const names = ['a', 'b', 'c', 'd'];
   for (const name of names) api.apply(route(`shop/${name}`, 'absent'));
 
-  // The statuses fall due together. The process freezes while it writes the first, so no timer runs before the others.
+  // The process freezes while it writes the first status. The others are due too, so they come before any timer.
   const written = [];
   const writeStatus = api.writeStatus.bind(api);
   api.writeStatus = (object, patch) => {
     written.push(object.name);
     if (written.length === 1) {
       link.up = false;
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, SHORT.renewDeadlineMs + 10);
+      freeze(SHORT.renewDeadlineMs + 10);
     }
     return writeStatus(object, patch);
   };
   api.attach(reconciler);
   changes.on('change', () => reconciler.followElection(election));
   reconciler.followElection(election);
+
+  // Bad news is written after a delay. A short freeze makes all four delays end in the same turn.
+  await eventually('the statuses to be queued', () => written.length > 0 || reconciler.backlog >= names.length);
+  if (written.length === 0) freeze(400);
 
   await eventually('the queued writes to be dealt with', () => written.length > 0 && reconciler.backlog === 0);
   t.is(written.length, 1);
