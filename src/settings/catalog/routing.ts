@@ -65,8 +65,8 @@ export const ROUTING = {
   }),
   'route-shards': setting(SHARD_COUNT, {
     about: `Splits the routes into this many tables, so that a change resends only one of them; 0 and 1 both mean a
-      single table. It pays with thousands of Services. Changing it replaces the listeners, which drains their
-      connections.`,
+      single table. It pays with thousands of Services. Turning shards on or off replaces the listeners, which drains
+      their connections.`,
     default: '0',
     example: '256',
   }),
