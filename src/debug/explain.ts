@@ -101,6 +101,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     const costs = 'a base path would spare the application this round trip';
     reasons.unshift(`this is a stray of the page under ${rule.mount?.prefix}/ that its Referer names; ${costs}`);
   }
+  if (status === 301) reasons.push('a request other than GET or HEAD gets 308 instead, so that it keeps its method');
   return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
 }
 

@@ -99,6 +99,7 @@ function answerBy(rule: Rule, request: Request, path: string, query: string): De
     return {
       outcome: 'redirect',
       rule,
+      // This is the answer to GET and HEAD. Other methods get 308.
       status: 301,
       location: `https://${request.host.replace(/:80$/, '')}${path}${query}`,
     };

@@ -16,6 +16,7 @@ import type {
   Route,
   SharedHostContext,
 } from './feature.ts';
+import { HTTPS_REDIRECT } from './https-redirect.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
 import { STRAYS } from './strays.ts';
 import { TRACING } from './tracing.ts';
@@ -24,7 +25,7 @@ import { TRACING } from './tracing.ts';
  * A request meets the features' filters in this order, and its response meets them in the reverse order.
  * Whatever changes a request's route comes before authorization, which must judge the route that is taken.
  */
-const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, STRAYS, AUTHORIZATION, RESPONSE_REWRITE];
+const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, STRAYS, AUTHORIZATION, RESPONSE_REWRITE, HTTPS_REDIRECT];
 
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => [
