@@ -132,7 +132,7 @@ scenario('Location and cookie paths that leave the mount get its prefix, and not
   t.deepEqual((await gateway.send(`${APPS}/shop/app/`, { headers: { bake } })).headers['set-cookie'], [
     'a=1; Path=/shop/app/; HttpOnly',
     'path=/x; pAth = /shop/app/api',
-    'c=3',
+    'c=3; Path=/shop/app/',
     'd=4; Path=/shop/app/x',
   ]);
 });

@@ -1,83 +1,119 @@
-// An application that does not know its mount points `Location` and cookie paths at the root of the shared host.
+// An application that does not know its mount points URLs and cookie paths at the root of the shared host. One Lua
+// script puts them right. It is started only for the few requests and responses that may need it.
+import type { JsonObject } from '@bufbuild/protobuf';
 import { ExtensionWithMatcherSchema } from '../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import { SkipFilterSchema } from '../../generated/envoy/extensions/filters/common/matcher/action/v3/skip_action_pb.js';
+import {
+  CompositeSchema,
+  ExecuteFilterActionSchema,
+} from '../../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import { HttpResponseHeaderMatchInputSchema } from '../../generated/envoy/type/matcher/v3/http_inputs_pb.js';
-import { SCHEME_HEADER } from '../headers.ts';
+import { headerInput, SCHEME_HEADER } from '../headers.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
 import { extension, inlineText, pack, plugin } from '../wire.ts';
-import type { Feature } from './feature.ts';
+import type { Feature, FilterSettings } from './feature.ts';
+import { LUA_COOKIES, STORED_COOKIE_MARK } from './mount-cookies.ts';
+import { LUA_URLS, URL_HEADERS } from './mount-urls.ts';
 
-// No user's text is part of this script: the prefix comes from the route's name, and is never used as a pattern.
+// No user's text is part of this script: a prefix comes from the route, and is never used as a pattern.
 const SCRIPT = `
-local function mounted(prefix, path)
-  local next = path:sub(#prefix + 1, #prefix + 1)
-  if path:sub(1, #prefix) == prefix and (next == "" or next == "/" or next == "?" or next == "#") then return path end
-  return prefix .. path
-end
+${LUA_URLS}
+${LUA_COOKIES}
 
-local function canonical(authority)
-  return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
-end
-
-local function relocate(prefix, authority, location)
-  if location:find("^/") and not location:find("^/[/\\\\]") then return mounted(prefix, location) end
-  local scheme, host, rest = location:match("^(%a*:?)//([^/?#]*)(.*)$")
-  if not host or canonical(host) ~= canonical(authority) then return location end
-  local web = scheme:lower()
-  if web ~= "" and web ~= "http:" and web ~= "https:" then return location end
-  return scheme .. "//" .. host .. mounted(prefix, rest:find("^/") and rest or "/" .. rest)
+function envoy_on_request(handle)
+  restoreCookies(handle, ${LUA_MOUNT_PREFIX})
 end
 
 function envoy_on_response(handle)
-  local request, prefix = handle:requestHeaders(), ${LUA_MOUNT_PREFIX}
+  local request, headers, context = handle:requestHeaders(), handle:headers(), handle:filterContext()
   -- A request that still has its private headers was never forwarded. The gateway's own answer, or an authorization
   -- server's, already speaks of the whole host.
-  if not prefix or request:get("${SCHEME_HEADER}") then return end
+  if request:get("${SCHEME_HEADER}") then return end
 
-  local headers = handle:headers()
-  local location, cookies = headers:get("location"), headers:getNumValues("set-cookie")
-  if location then headers:replace("location", relocate(prefix, request:get(":authority"), location)) end
-  local values = {}
-  for index = 1, cookies do values[index] = headers:getAtIndex("set-cookie", index - 1) end
-  headers:remove("set-cookie")
-  for _, cookie in ipairs(values) do
-    headers:add("set-cookie", (cookie:gsub("(;%s*[Pp][Aa][Tt][Hh]%s*=%s*)(/[^;%s]*)", function(attribute, path)
-      return attribute .. mounted(prefix, path)
-    end)))
+  local mount = {
+    prefix = ${LUA_MOUNT_PREFIX} or context:get("untouchedPrefix"),
+    keepsPrefix = context:get("keepsPrefix"),
+    servesBarePrefix = context:get("keepsPrefix") or context:get("optionalSlash"),
+    authority = request:get(":authority"),
+    clientPath = (request:get("x-envoy-original-path") or request:get(":path")):match("^[^?]*"),
+  }
+  if mount.prefix and not context:get("untouchedPrefix") then
+    relocateHeaders(mount, headers)
+    rewriteCookies(handle, mount)
+    return
   end
+
+  rewriteCookies(handle, nil)
+  -- With a Referer in the mount, the browser's next request would be taken for a stray and sent back.
+  local location = headers:get(":status"):find("^3") and headers:get("location")
+  if mount.prefix and location and leavesMount(mount, location) then headers:replace("referrer-policy", "no-referrer") end
 end
 `;
 
 const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';
 
-function holdsPath(headerName: string) {
-  const input = extension('header', HttpResponseHeaderMatchInputSchema, { headerName });
-  const matcher = { case: 'valueMatch', value: { matchPattern: { case: 'contains', value: '/' } } } as const;
-  return { matchType: { case: 'singlePredicate', value: { input, matcher } } } as const;
+/** Comments and indentation would only make the listeners larger. */
+function compacted(script: string): string {
+  return script.replace(/^\s*(--.*\n\s*)*/gm, '');
+}
+
+const RUN_SCRIPT = extension('run', ExecuteFilterActionSchema, {
+  typedConfig: extension(FILTER, LuaSchema, {
+    sourceCodes: { [SCRIPT_NAME]: inlineText(compacted(SCRIPT)) },
+    clearRouteCache: false,
+    sharedVmId: FILTER,
+  }),
+});
+
+const ANY_BYTES = {
+  matchPattern: { case: 'safeRegex', value: { engineType: { case: 'googleRe2', value: {} }, regex: '\\C*' } },
+} as const;
+
+function holds(input: ReturnType<typeof headerInput>, text: string) {
+  // Envoy refuses to look for an empty text.
+  const value = text ? ({ matchPattern: { case: 'contains', value: text } } as const) : ANY_BYTES;
+  return { matchType: { case: 'singlePredicate', value: { input, matcher: { case: 'valueMatch', value } } } } as const;
+}
+
+function responseHolds(headerName: string, text: string) {
+  return holds(extension('header', HttpResponseHeaderMatchInputSchema, { headerName }), text);
 }
 
 /** Most responses have nothing to rewrite, and finding that out in Lua would cost a tenth of the request. */
-const UNLESS_NEEDLESS = {
-  predicate: {
-    matchType: {
-      case: 'notMatcher',
-      value: { matchType: { case: 'orMatcher', value: { predicate: ['location', 'set-cookie'].map(holdsPath) } } },
-    },
-  },
-  onMatch: { onMatch: { case: 'action', value: extension('skip', SkipFilterSchema, {}) } },
+const CLUES = [
+  holds(headerInput('cookie'), STORED_COOKIE_MARK),
+  responseHolds('set-cookie', '='),
+  ...URL_HEADERS.map(({ name, clue }) => responseHolds(name, clue)),
+];
+
+const RUN_ON_ANY_CLUE = {
+  predicate: { matchType: { case: 'orMatcher', value: { predicate: CLUES } } },
+  onMatch: { onMatch: { case: 'action', value: RUN_SCRIPT } },
 } as const;
 
+const REWRITE_FILTER = plugin(FILTER, ExtensionWithMatcherSchema, {
+  extensionConfig: extension('composite', CompositeSchema, {}),
+  xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [RUN_ON_ANY_CLUE] } } },
+});
+
+/** Turns the script on. The context tells it what a route's name does not. */
+function scriptWith(filterContext?: JsonObject): FilterSettings {
+  const override = { case: 'name', value: SCRIPT_NAME } as const;
+  return { [FILTER]: pack(LuaPerRouteSchema, { override, filterContext }) };
+}
+
+const KEEPS_PREFIX = scriptWith({ keepsPrefix: true });
+const OPTIONAL_SLASH = scriptWith({ optionalSlash: true });
+
 export const RESPONSE_REWRITE: Feature = {
-  filters(settings) {
-    const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
-    const filter = plugin(FILTER, ExtensionWithMatcherSchema, {
-      extensionConfig: extension(FILTER, LuaSchema, lua),
-      xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [UNLESS_NEEDLESS] } } },
-    });
-    // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
-    return [{ ...filter, disabled: settings['route-shards'] === 0 }];
+  // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
+  filters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
+  sharedHost: scriptWith(),
+  route({ mount }, kind) {
+    if (!mount || kind === 'redirect') return undefined;
+    if (!mount.rewriteResponses) return scriptWith({ untouchedPrefix: mount.prefix });
+    if (!mount.strip) return KEEPS_PREFIX;
+    return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
   },
-  sharedHost: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) },
 };

@@ -1,0 +1,119 @@
+// The Lua that keeps a mounted application's cookies to its mount. An ordinary cookie gets the mount as its path. A
+// `__Host-` cookie must keep `Path=/`, so a browser sends it to the whole host. If it is `HttpOnly`, the browser stores
+// it under a name that says whose it is, and the gateway hands it to that mount alone.
+
+/**
+ * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
+ * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
+ */
+export const STORED_COOKIE_MARK = '__Host-Http-!';
+
+/** Defines `restoreCookies(handle, prefix)` and `rewriteCookies(handle, mount)`. It needs `mounted`. */
+export const LUA_COOKIES = `
+local MARK = "${STORED_COOKIE_MARK}"
+local NOTES = "portico.cookies"
+
+local function trimmed(text)
+  return text:match("^.*[^ \\t]", text:match("^[ \\t]*()")) or ""
+end
+
+local function storedName(prefix, name)
+  return MARK .. prefix:sub(2):gsub("/", "!") .. "|" .. name
+end
+
+local function valuesOf(headers, wanted)
+  local values = {}
+  for name, value in pairs(headers) do
+    if name == wanted then table.insert(values, value) end
+  end
+  return values
+end
+
+-- This function gives a mount's stored cookies their names back, and drops all other stored cookies. Outside a mount
+-- the prefix is nil.
+local function restoreCookies(handle, prefix)
+  local headers, ownMark = handle:headers(), prefix and storedName(prefix, "")
+  local cookies, held = {}, {}
+  for piece in table.concat(valuesOf(headers, "cookie"), ";"):gmatch("[^;]+") do
+    local pair = trimmed(piece)
+    local isOwn = ownMark and pair:sub(1, #ownMark) == ownMark
+    if isOwn then pair = pair:sub(#ownMark + 1) end
+    local name = pair:match("^[^=]*")
+    if isOwn then held[name] = true end
+    if pair:sub(1, #MARK) ~= MARK then table.insert(cookies, { pair = pair, name = name, isOwn = isOwn }) end
+  end
+
+  -- Any neighbour can set a cookie under the plain name, so the mount's own one hides that.
+  local kept = {}
+  for _, cookie in ipairs(cookies) do
+    if cookie.isOwn or not held[cookie.name] then table.insert(kept, cookie.pair) end
+  end
+  headers:remove("cookie")
+  if #kept > 0 then headers:add("cookie", table.concat(kept, "; ")) end
+  if next(held) then handle:streamInfo():dynamicMetadata():set(NOTES, "held", held) end
+end
+
+-- The keys of a cookie's attributes are in lower case. Of two attributes with one name the last counts, as in a browser.
+local function parseCookie(line)
+  local pair, rest = line:match("^([^;]*)(.*)")
+  local name, value = pair:match("^([^=]*)=?(.*)")
+  local attributes = {}
+  for key, text in rest:gmatch(";([^;=]*)=?([^;]*)") do attributes[trimmed(key):lower()] = trimmed(text) end
+  return { line = line, pair = pair, rest = rest, name = trimmed(name), value = trimmed(value), attributes = attributes }
+end
+
+local function isDeletion(cookie)
+  local maxAge = tonumber(cookie.attributes["max-age"] or "")
+  if maxAge then return maxAge <= 0 end
+  local expires = cookie.attributes.expires
+  return expires ~= nil and (cookie.value == "" or expires:find("1970", 1, true) ~= nil)
+end
+
+-- This function returns the lines that take the place of a __Host- cookie's.
+local function hostCookieLines(mount, cookie, held)
+  if cookie.attributes.httponly then return { storedName(mount.prefix, cookie.line) } end
+  -- Many frameworks delete an HttpOnly cookie without saying HttpOnly again.
+  local deleteStored = storedName(mount.prefix, cookie.name) .. "=" .. cookie.rest .. "; HttpOnly; Max-Age=0"
+  if held[cookie.name] and isDeletion(cookie) then return { deleteStored } end
+  if held[cookie.name] or isDeletion(cookie) then return { cookie.line, deleteStored } end
+  return { cookie.line }
+end
+
+local function withMountedPath(mount, cookie)
+  -- A cookie whose path has a final slash is not sent to the bare prefix.
+  local root = mount.servesBarePrefix and mount.prefix or mount.prefix .. "/"
+  if (cookie.attributes.path or ""):find("^/") then
+    return cookie.pair .. cookie.rest:gsub("(;%s*[Pp][Aa][Tt][Hh]%s*=%s*)(/[^;%s]*)", function(attribute, path)
+      return attribute .. (path == "/" and root or mounted(mount.prefix, path))
+    end)
+  end
+  -- A browser gives a cookie without a path the folder of the request. At the mount's root that must be the same as
+  -- Path=/, and at the bare prefix it would take in the neighbours.
+  local folder = mount.clientPath:match("^(.*)/")
+  if folder == root or folder:sub(1, #mount.prefix + 1) == mount.prefix .. "/" then return cookie.line end
+  return cookie.line .. "; Path=" .. root
+end
+
+-- The mount is nil for an application whose responses are not rewritten.
+local function rewriteCookies(handle, mount)
+  local headers = handle:headers()
+  if headers:getNumValues("set-cookie") == 0 then return end
+  local lines = valuesOf(headers, "set-cookie")
+  local notes = handle:streamInfo():dynamicMetadata():get(NOTES)
+  headers:remove("set-cookie")
+  for _, line in ipairs(lines) do
+    local cookie, replacements = parseCookie(line), nil
+    if cookie.pair:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
+      -- No application may write a stored name itself, or it could plant a cookie for a neighbour.
+      replacements = {}
+    elseif not mount then
+      replacements = { line }
+    elseif cookie.name:lower():find("^__host%-") then
+      replacements = hostCookieLines(mount, cookie, notes and notes.held or {})
+    else
+      replacements = { withMountedPath(mount, cookie) }
+    end
+    for _, replacement in ipairs(replacements) do headers:add("set-cookie", replacement) end
+  end
+end
+`;

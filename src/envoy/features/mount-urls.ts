@@ -1,0 +1,251 @@
+// The response headers that carry a URL, and the Lua that puts each of them right under a mount. The patterns take
+// linear time, since a tenant chooses the text and all tenants share the worker that reads it.
+
+interface UrlHeader {
+  readonly name: string;
+  /** The Lua function that takes the mount and a value. It returns the new value, or nil to drop the header. */
+  readonly rewrite: string;
+  /** A value without this text needs no rewriting. If it is empty, any value may. */
+  readonly clue: string;
+}
+
+function urlHeaders(rewrite: string, names: readonly string[], clue = '/'): UrlHeader[] {
+  return names.map((name) => ({ name, rewrite, clue }));
+}
+
+/** Each name costs every response of a shared host one look-up. docs/requests.md lists them. */
+export const URL_HEADERS: readonly UrlHeader[] = [
+  ...urlHeaders('relocate', [
+    'location',
+    'content-location',
+    'operation-location',
+    'azure-asyncoperation',
+    'sourcemap',
+    'x-sourcemap',
+    'hx-redirect',
+    'hx-push-url',
+    'hx-replace-url',
+    'x-inertia-location',
+    'x-nextjs-redirect',
+    'turbolinks-location',
+    'x-up-location',
+    'x-pjax-url',
+  ]),
+  ...urlHeaders('relocateRouterPath', ['x-action-redirect', 'x-remix-redirect']),
+  ...urlHeaders('relocateHtmx', ['hx-location']),
+  ...urlHeaders('relocateLinks', ['link']),
+  ...urlHeaders('relocateRefresh', ['refresh']),
+  ...urlHeaders('relocateChallenges', ['www-authenticate']),
+  ...urlHeaders('relocateStrings', ['reporting-endpoints', 'speculation-rules']),
+  ...urlHeaders('relocateReportGroups', ['report-to']),
+  ...urlHeaders('relocateReportUri', ['content-security-policy', 'content-security-policy-report-only'], 'report-uri'),
+  ...urlHeaders('relocateDictionary', ['use-as-dictionary']),
+  ...urlHeaders('confineScope', ['service-worker-allowed'], ''),
+  // These two would redirect, or report on, the requests for every other mount.
+  ...urlHeaders('drop', ['alt-svc', 'nel'], ''),
+];
+
+const ONE_URL = String.raw`
+local WELL_KNOWN = { ["oauth-protected-resource"] = true, ["oauth-authorization-server"] = true, ["openid-configuration"] = true }
+
+local function isUnder(prefix, path)
+  local next = path:sub(#prefix + 1, #prefix + 1)
+  return path:sub(1, #prefix) == prefix and (next == "" or next == "/" or next == "?" or next == "#")
+end
+
+-- A mount also serves the well-known paths into which its prefix is inserted.
+local function mounted(prefix, path)
+  local document, rest = path:match("^/%.well%-known/([^/]*)(.*)")
+  if isUnder(prefix, WELL_KNOWN[document] and rest or path) then return path end
+  return prefix .. path
+end
+
+local function canonical(authority)
+  return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
+end
+
+-- This function splits a URL of the mount's host into its origin, as written, and the rest. A relative URL gives nil.
+local function onSameHost(mount, url)
+  if url:find("^/") and not url:find("^/[/\\]") then return "", url end
+  local scheme, host, rest = url:match("^(%a*:?)//([^/?#]*)(.*)$")
+  if not host or canonical(host) ~= canonical(mount.authority) then return nil end
+  local web = scheme:lower()
+  if web ~= "" and web ~= "http:" and web ~= "https:" then return nil end
+  return scheme .. "//" .. host, rest:find("^/") and rest or "/" .. rest
+end
+
+local function relocate(mount, url)
+  local origin, path = onSameHost(mount, url)
+  return origin and origin .. mounted(mount.prefix, path) or url
+end
+
+-- This function resolves a URL as a browser would. It returns the path, or nil if the URL leads to another host.
+local function resolve(mount, url)
+  local origin, path = onSameHost(mount, url)
+  if not origin then
+    if url:find("^%a[%w+.-]*:") or url:find("^[/\\][/\\]") then return nil end
+    if url:find("^[?#]") or url == "" then return mount.clientPath end
+    path = url:find("^\\") and url or mount.clientPath:match("^.*/") .. url
+  end
+  local segments, last = {}, nil
+  for segment in path:match("^[^?#]*"):gmatch("[/\\]([^/\\]*)") do
+    last = segment:gsub("%%2[eE]", ".")
+    if last == ".." then table.remove(segments) elseif last ~= "." then table.insert(segments, segment) end
+  end
+  if last == "." or last == ".." then table.insert(segments, "") end
+  return "/" .. table.concat(segments, "/")
+end
+
+local function leavesMount(mount, url)
+  local path = resolve(mount, url)
+  return path ~= nil and mounted(mount.prefix, path) ~= path
+end
+`;
+
+const SCANNERS = String.raw`
+local function closingQuote(text, opening)
+  local at = text:find('["\\]', opening + 1)
+  while at and text:sub(at, at) ~= '"' do at = text:find('["\\]', at + 2) end
+  return at or #text + 1
+end
+
+-- This function replaces each value in a list of parameters by change(name, value). A value in angle brackets has the
+-- name "<", and a quoted string on its own has the name "".
+local function mapParameters(text, change)
+  local pieces, copied, at = {}, 0, text:find('[<"=]')
+  while at do
+    local name, first, after = "", at + 1, nil
+    if text:sub(at, at) == "=" then
+      name = text:sub(math.max(1, at - 32), at - 1):reverse():match("^%s*([%w_-]*)"):reverse():lower()
+      first = text:match("^%s*()", first)
+      if text:sub(first, first) == '"' then at, first = first, first + 1 else after = text:match("^[^;,%s]*()", first) end
+    elseif text:sub(at, at) == "<" then
+      name, after = "<", text:match("^[^>]*()", first)
+    end
+    after = after or closingQuote(text, at)
+    table.insert(pieces, text:sub(copied + 1, first - 1) .. change(name, text:sub(first, after - 1)))
+    copied, at = after - 1, text:find('[<"=]', after + 1)
+  end
+  return table.concat(pieces) .. text:sub(copied + 1)
+end
+
+-- This function relocates the strings of a JSON text that have this key and lie this many brackets deep.
+local function relocateJson(mount, text, key, depth)
+  local pieces, copied, level, at = {}, 0, 0, text:find('[][{}"]')
+  while at do
+    local mark = text:sub(at, at)
+    if mark ~= '"' then
+      level = level + ((mark == "{" or mark == "[") and 1 or -1)
+    else
+      local closing = closingQuote(text, at)
+      local first = level == depth and text:sub(at + 1, closing - 1) == key and text:match('^%s*:%s*"()', closing + 1)
+      if first then
+        closing = closingQuote(text, first - 1)
+        -- PHP escapes every slash.
+        local url = text:sub(first, closing - 1):gsub("\\(.)", { ["/"] = "/" })
+        table.insert(pieces, text:sub(copied + 1, first - 1) .. relocate(mount, url))
+        copied = closing - 1
+      end
+      at = closing
+    end
+    at = text:find('[][{}"]', at + 1)
+  end
+  return table.concat(pieces) .. text:sub(copied + 1)
+end
+`;
+
+const HEADERS = String.raw`
+-- The routers of Next.js and React Router add their base path in the browser, if they have one.
+local function relocateRouterPath(mount, value)
+  if mount.keepsPrefix and value:find("^/") then return value end
+  local url, mode = value:match("^([^;]*)(.*)")
+  return relocate(mount, url) .. mode
+end
+
+local function relocateHtmx(mount, value)
+  return value:find("^{") and relocateJson(mount, value, "path", 1) or relocate(mount, value)
+end
+
+-- A candidate's URL may hold commas. It ends at a space, and its descriptors end at the next comma.
+local function relocateCandidates(mount, list)
+  local pieces, at = {}, 1
+  while at <= #list do
+    local gap, url, after = list:match("^([%s,]*)(%S*)()", at)
+    local descriptors = url:sub(-1) == "," and "" or list:match("^[^,]*", after)
+    table.insert(pieces, gap .. relocate(mount, url) .. descriptors)
+    at = after + #descriptors
+  end
+  return table.concat(pieces)
+end
+
+local function relocateLinks(mount, value)
+  return mapParameters(value, function(name, text)
+    if name == "imagesrcset" then return relocateCandidates(mount, text) end
+    return (name == "<" or name == "anchor") and relocate(mount, text) or text
+  end)
+end
+
+local function relocateRefresh(mount, value)
+  local at = value:match("^[%d.]*[%s;,]*()")
+  at = value:match("^[Uu][Rr][Ll]%s*=%s*()", at) or at
+  local quote = value:match("^['\"]?", at)
+  local first = at + #quote
+  local after = quote ~= "" and value:find(quote, first, true) or #value + 1
+  return value:sub(1, first - 1) .. relocate(mount, value:sub(first, after - 1)) .. value:sub(after)
+end
+
+local CHALLENGE_URLS = { resource_metadata = true, authorization_uri = true, as_uri = true, error_uri = true }
+
+local function relocateChallenges(mount, value)
+  return mapParameters(value, function(name, text) return CHALLENGE_URLS[name] and relocate(mount, text) or text end)
+end
+
+local function relocateStrings(mount, value)
+  return mapParameters(value, function(_, text) return relocate(mount, text) end)
+end
+
+local function relocateReportGroups(mount, value)
+  return relocateJson(mount, value, "url", 3)
+end
+
+local function relocateReportUri(mount, value)
+  return (value:gsub("[^;,]+", function(directive)
+    if not directive:find("^%s*report%-uri%s") then return directive end
+    return (directive:gsub("%S+", function(url) return relocate(mount, url) end))
+  end))
+end
+
+local function relocateDictionary(mount, value)
+  return mapParameters(value, function(name, text) return name == "match" and relocate(mount, text) or text end)
+end
+
+-- A browser compares a service worker's scope as text, so the bare prefix would cover a neighbour that begins alike.
+local function confineScope(mount, value)
+  local scope, root = resolve(mount, relocate(mount, value)), mount.prefix .. "/"
+  return scope and scope:sub(1, #root) == root and scope or root
+end
+
+local function drop() return nil end
+
+local URL_HEADERS = { ${URL_HEADERS.map(({ name, rewrite }) => `["${name}"] = ${rewrite}`).join(', ')} }
+
+local function relocateHeaders(mount, headers)
+  local found = {}
+  for name, value in pairs(headers) do
+    if URL_HEADERS[name] then
+      found[name] = found[name] or {}
+      table.insert(found[name], value)
+    end
+  end
+  for name, values in pairs(found) do
+    headers:remove(name)
+    for _, value in ipairs(values) do
+      local rewritten = URL_HEADERS[name](mount, value)
+      if rewritten then headers:add(name, rewritten) end
+    end
+  end
+end
+`;
+
+/** Defines `relocateHeaders(mount, headers)`, `leavesMount(mount, url)` and `mounted(prefix, path)`. */
+export const LUA_URLS = ONE_URL + SCANNERS + HEADERS;
