@@ -47,6 +47,8 @@ export function clientProtocols(settings: Settings) {
       // No rule can name this host, so only a rule without hosts answers a request that names none.
       defaultHostForHttp10: 'no_host.invalid',
       enableTrailers: true,
+      // Envoy would refuse the methods that it does not know, such as WebDAV's VERSION-CONTROL.
+      allowCustomMethods: true,
       ignoreHttp11Upgrade: otherProtocolsThan(upgrades),
     },
     http2ProtocolOptions: {
