@@ -31,8 +31,7 @@ test('refused server names are found among many, and names that the gateway hold
   const { relay, gateway, serve, search } = await relayed(t);
   relay.damage = spoil('new3.test', 'shop/new7', 'old.test');
   serve(Array.from({ length: 10 }, (_, index) => `new${index}`));
-  const { baselineRefused, culprits } = await search();
-  t.false(baselineRefused);
+  const culprits = await search();
   t.deepEqual(
     culprits.map(({ side, name, secret }) => `${side} ${name} ${secret}`),
     ['external new3.test shop/new3', 'external new7.test shop/new7'],
@@ -49,7 +48,7 @@ test('a fault that every TLS chain has is blamed on no server name', async (t) =
   const { relay, serve, search } = await relayed(t);
   relay.damage = { listeners: { DownstreamTlsContext: 'DownstreamTlsContexX' } };
   serve(['new']);
-  t.deepEqual(await search(), { baselineRefused: true, culprits: [] });
+  t.deepEqual(await search(), []);
 });
 
 test('the search also works on a new gateway, which turns ready once the name is withdrawn', async (t) => {
@@ -63,7 +62,7 @@ test('the search also works on a new gateway, which turns ready once the name is
     'the refusal',
     () => xds.gateways[0] !== former && xds.gateways[0]?.syncStates().listeners?.rejected,
   );
-  t.like(await search(), { baselineRefused: false, culprits: [{ name: 'new.test' }] });
+  t.like(await search(), [{ name: 'new.test' }]);
   t.regex(await gateway.admin('/ready'), /INITIALIZING/);
   Array.from(translator.apply({ sections: [], tls: new Map([['new.test', undefined]]) }, undefined));
   xds.push();

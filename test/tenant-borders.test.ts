@@ -1,4 +1,7 @@
 import test from 'ava';
+import { Collection } from '../src/inputs/collection.ts';
+import { lookup } from '../src/table/lookup.ts';
+import { noChanges, Table } from '../src/table/table.ts';
 import { domainMapping, externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
 import { routingTable } from './support/table.ts';
 
@@ -144,4 +147,31 @@ test("a mount under its own namespace evicts another namespace's older rule", (t
   const table = twoTenants().apply(login('/other/new/x')).apply(route('other/new', 'app-1'));
   t.is(table.owner('apps.example.com', '/other/new/x'), 'other/new');
   t.deepEqual(table.reasons('shop/login'), ['RouteConflict']);
+});
+
+test('the table keeps a tenant of any source off shared hosts and cluster-local names', (t) => {
+  const { reconciler, rule: ruleAt } = routingTable(
+    settings({ 'shared-hosts': 'apps.test' }),
+    kingress('shop/model', rule('model.test', path('absent'))),
+  );
+  const hosts = ['apps.test', 'vault.bank.svc.cluster.local', 'own.test'];
+  const owner = { kind: 'Alias', id: 'shop/alias:a', namespace: 'shop', name: 'a', createdAt: '', trust: 'tenant' };
+  const rules = [{ ...ruleAt('model.test'), owner: owner.id }];
+  const careless = {
+    owners: new Collection(),
+    plan: () => ({ claims: hosts.map((host) => ({ owner, host, rules })), problems: [] }),
+  };
+  const table = new Table(reconciler.inputs, [careless]);
+  careless.owners.set(owner.id, owner);
+  Array.from(table.update(noChanges()));
+  t.deepEqual(
+    hosts.map(
+      (host) => lookup(table, { listener: 'external', scheme: 'http', host, target: '/', headers: {} }).outcome,
+    ),
+    ['no route', 'no route', 'forward'],
+  );
+  t.deepEqual(
+    table.entry(owner.id).plan.problems.map(({ detail }) => detail),
+    ['"apps.test" is a shared host', '"vault.bank.svc.cluster.local" is a cluster-local name'],
+  );
 });

@@ -4,8 +4,9 @@ import { ingressClassOf } from '../objects/kingress.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
 import { DEFAULT_INSTALLATION, INGRESS_CLASS, SETTINGS_NAME } from '../objects/names.ts';
+import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 
-const KINDS = ['Ingress', 'Certificate', 'Service', 'EndpointSlice', 'Namespace', 'Secret', 'ConfigMap'];
+const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
 const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 /** Older versions of Serving wrote these, and no plugin acts on them. */
 const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;

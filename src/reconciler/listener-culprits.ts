@@ -15,24 +15,18 @@ export interface RefusedServerName {
   readonly message: string;
 }
 
-export interface ListenerFindings {
-  /** The listener is refused without any server name in it, so the fault lies in the settings. */
-  readonly baselineRefused: boolean;
-  readonly culprits: RefusedServerName[];
-}
-
 /**
- * Finds the server names that a gateway refuses, by bisecting those that it has not accepted yet. A listener without
- * TLS has no server names, so its refusal is put down to the settings. The findings are empty if the gateway
- * disconnects, or if it refuses something that a trial does not have, such as the listener's port.
+ * Finds the server names that a gateway refuses, by bisecting those that it has not accepted yet. It finds none if the
+ * listener has no TLS or is refused without any server name, if the gateway disconnects, or if it refuses something that
+ * a trial does not have, such as the listener's port.
  */
 export async function findRefusedServerNames(
   gateway: GatewayStream,
   translator: Pick<Translator, 'tlsListenerParts' | 'listenerHistory'>,
   listenerName: string,
-): Promise<ListenerFindings> {
+): Promise<RefusedServerName[]> {
   const parts = translator.tlsListenerParts(listenerName);
-  if (!parts) return { baselineRefused: true, culprits: [] };
+  if (!parts) return [];
   const { side } = parts;
   const accepted = translator.listenerHistory.entriesOf(gateway.held('listeners').get(listenerName) ?? '');
   const cleared = new Set(accepted.map(keyOf));
@@ -49,14 +43,11 @@ export async function findRefusedServerNames(
     return [...(await search(group.slice(0, half))), ...(await search(group.slice(half)))];
   }
 
-  if ((await objectionTo([])) !== undefined) return { baselineRefused: true, culprits: [] };
+  if ((await objectionTo([])) !== undefined) return [];
   const culprits = await search(suspects);
   // An entry that has changed meanwhile, by an edit or by the remedy for another gateway's refusal, is not the one tried.
   const present = new Set(translator.tlsListenerParts(listenerName)?.entries.map(keyOf));
-  return {
-    baselineRefused: false,
-    culprits: culprits.filter(({ name, secret }) => present.has(keyOf([name, secret]))),
-  };
+  return culprits.filter(({ name, secret }) => present.has(keyOf([name, secret])));
 }
 
 function keyOf(entry: ServerName): string {

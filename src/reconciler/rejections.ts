@@ -64,7 +64,7 @@ export class Rejections {
   async #traceListener(gateway: GatewayStream, listener: Resource, message: string): Promise<void> {
     const before = await this.#options.view();
     if (!isPresent(before, 'listeners', listener)) return;
-    const { culprits } = await findRefusedServerNames(gateway, before.translator, listener.name);
+    const culprits = await findRefusedServerNames(gateway, before.translator, listener.name);
     const view = await this.#options.view();
     for (const culprit of culprits) {
       this.#options.record(

@@ -8,6 +8,7 @@ import type { Owner } from '../model/owner.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { internalError } from '../objects/problem.ts';
+import { withinBorders } from './borders.ts';
 import { Fallback } from './fallback.ts';
 import { Host, type HostView } from './host.ts';
 import type { RulesOf, Source } from './source.ts';
@@ -132,7 +133,7 @@ export class Table {
     const owner = source?.owners.peek(id);
     for (const claim of this.#entries.get(id)?.plan.claims ?? []) this.#staleHost(claim.host).remove(claim);
     if (source && owner) {
-      const plan = this.#planners.run(id, () => planSafely(source, owner, this.rulesOf));
+      const plan = this.#planners.run(id, () => withinBorders(planSafely(source, owner, this.rulesOf), this.#inputs));
       for (const claim of plan.claims) this.#staleHost(claim.host).add(claim);
       this.#entries.set(id, { owner, source, plan });
     } else {

@@ -4,10 +4,10 @@ import type { DraftRule, Rule } from '../../model/rule.ts';
 import { ANY_HOST, finishRule, isChallenge } from '../../model/rules.ts';
 import { isTenant } from '../../objects/kingress.ts';
 import type { RuleSpec } from '../../objects/kingress-spec.ts';
-import { isClusterLocalName } from '../../objects/names.ts';
-import { invalid, type Problem, quote } from '../../objects/problem.ts';
+import { invalid, type Problem } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import type { SharedHost } from '../../settings/shared-hosts.ts';
+import { borderProblem } from '../../table/borders.ts';
 import { withoutHidden } from '../../table/precedence.ts';
 import { readHost } from '../validation.ts';
 import type { PlanningContext } from './context.ts';
@@ -111,23 +111,15 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
   return rulesByHost;
 }
 
-function readRuleHosts(spec: RuleSpec, field: string, { kingress, inputs, problems }: ClaimsContext): string[] {
+function readRuleHosts(spec: RuleSpec, field: string, { owner, inputs, problems }: ClaimsContext): string[] {
   if (spec.hosts.length === 0) return [ANY_HOST];
   return spec.hosts.flatMap((typed, index) => {
     const at = `${field}.hosts[${index}]`;
     const host = readHost(typed, at, problems);
-    if (!host || !isTenant(kingress)) return host ?? [];
-    const shared = inputs.sharedHost(host);
-    if (shared && shared.rootNamespace !== kingress.namespace) {
-      const fix = `use another host, or have the operator set its root-namespace to "${kingress.namespace}"`;
-      problems.push({ reason: 'RouteConflict', field: at, detail: `${quote(host)} is a shared host`, fix });
-      return [];
-    }
-    if (spec.visibility === 'ExternalIP' && isClusterLocalName(host, inputs.installation)) {
-      problems.push(invalid(at, `${quote(host)} is a cluster-local name`, 'use a public host name'));
-      return [];
-    }
-    return host;
+    if (!host) return [];
+    const problem = borderProblem(owner, { host, isPublic: spec.visibility === 'ExternalIP', field: at }, inputs);
+    if (problem) problems.push(problem);
+    return problem ? [] : host;
   });
 }
 
