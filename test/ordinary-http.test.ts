@@ -80,6 +80,19 @@ test('HTTP/1.0 is served, and trailers pass in both directions', async (t) => {
   t.regex(chunked.received, /\r\n0\r\nchecksum: of 7\r\n\r\n$/);
 });
 
+test('a response is read as clients would read it, unless its end is in doubt', async (t) => {
+  const answers = {
+    '/old': 'HTTP/1.0 200 OK\r\n\r\nok',
+    '/offer': 'HTTP/1.1 200 OK\r\nconnection: Upgrade, close\r\nupgrade: h2,h2c\r\ncontent-length: 2\r\n\r\nok',
+    '/both': 'HTTP/1.1 200 OK\r\ncontent-length: 9\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n',
+    '/doubtful': 'HTTP/1.1 200 OK\r\ncontent-length: 1\r\ncontent-length: 2\r\n\r\nok',
+  };
+  const gateway = await startSite(t, ({ url, socket }) => socket.end(answers[url]));
+  for (const path of ['/old', '/offer', '/both'])
+    t.like(await gateway.send(CART_HOST + path), { status: 200, body: 'ok' }, path);
+  t.is(await gateway.reach(`${CART_HOST}/doubtful`), 502);
+});
+
 test('large and many headers pass in both directions, up to the limit', async (t) => {
   const many = Object.fromEntries(Array.from({ length: 300 }, (_, index) => [`h${index}`, 'v']));
   const gateway = await startSite(t, ({ url, headers }, response) =>
@@ -89,7 +102,7 @@ test('large and many headers pass in both directions, up to the limit', async (t
   const cookie = (bytes) => ({ cookie: `a=${'~'.repeat(bytes)}` });
   const echoed = await gateway.send(`${CART_MOUNT}/echo`, { ...ROOMY, headers: { ...many, ...cookie(100_000) } });
   t.like(echoed, { status: 200, body: 'v', headers: { h299: 'v' } });
-  t.is(echoed.headers['set-cookie'][0].length, 100_002);
+  t.is(echoed.headers['set-cookie'][0].split(';')[0].length, 100_002);
   const session = http2Connection(t, gateway, { maxSendHeaderBlockLength: 1 << 20 });
   t.is((await http2Get(session, { ':authority': HOST, ...many, ...cookie(100_000) })).body, 'v');
 

@@ -15,6 +15,9 @@ const RETRY_SAFE_METHODS_ONCE = {
   ],
 };
 
+/** An application that relays another's response often sends a length beside its chunks. Clients ignore the length. */
+const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
+
 /** The value of a cluster's `typedExtensionProtocolOptions`. */
 export function protocolOptions(http2: boolean, responseHeadersKb: number) {
   const overHttp2 = {
@@ -23,7 +26,7 @@ export function protocolOptions(http2: boolean, responseHeadersKb: number) {
   };
   const protocolConfig = http2
     ? ({ case: 'http2ProtocolOptions', value: overHttp2 } as const)
-    : ({ case: 'httpProtocolOptions', value: { enableTrailers: true } } as const);
+    : ({ case: 'httpProtocolOptions', value: OVER_HTTP1 } as const);
   return {
     [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
       commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: responseHeadersKb },
