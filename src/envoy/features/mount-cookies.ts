@@ -8,7 +8,7 @@
  */
 export const STORED_COOKIE_MARK = '__Host-Http-!';
 
-/** Defines `restoreCookies(handle, prefix)` and `rewriteCookies(handle, mount)`. It needs `mounted`. */
+/** Defines `restoreCookies` and `rewrittenCookies`. It needs `mounted`. */
 export const LUA_COOKIES = `
 local MARK = "${STORED_COOKIE_MARK}"
 local NOTES = "portico.cookies"
@@ -21,12 +21,11 @@ local function storedName(prefix, name)
   return MARK .. prefix:sub(2):gsub("/", "!") .. "|" .. name
 end
 
-local function valuesOf(headers, wanted)
+-- An HTTP/1 client may send several Cookie headers, which Envoy would join with commas.
+local function cookieHeader(headers)
   local values = {}
-  for name, value in pairs(headers) do
-    if name == wanted then table.insert(values, value) end
-  end
-  return values
+  for index = 1, headers:getNumValues("cookie") do values[index] = headers:getAtIndex("cookie", index - 1) end
+  return table.concat(values, ";")
 end
 
 -- This function gives a mount's stored cookies their names back, and drops all other stored cookies. Outside a mount
@@ -34,7 +33,7 @@ end
 local function restoreCookies(handle, prefix)
   local headers, ownMark = handle:headers(), prefix and storedName(prefix, "")
   local cookies, held = {}, {}
-  for piece in table.concat(valuesOf(headers, "cookie"), ";"):gmatch("[^;]+") do
+  for piece in cookieHeader(headers):gmatch("[^;]+") do
     local pair = trimmed(piece)
     local isOwn = ownMark and pair:sub(1, #ownMark) == ownMark
     if isOwn then pair = pair:sub(#ownMark + 1) end
@@ -70,12 +69,17 @@ local function isDeletion(cookie)
 end
 
 -- This function returns the lines that take the place of a __Host- cookie's.
-local function hostCookieLines(mount, cookie, held)
+local function hostCookieLines(handle, mount, cookie)
   if cookie.attributes.httponly then return { storedName(mount.prefix, cookie.line) } end
+  if not mount.held then
+    local notes = handle:streamInfo():dynamicMetadata():get(NOTES)
+    mount.held = notes and notes.held or {}
+  end
+  local isHeld = mount.held[cookie.name]
   -- Many frameworks delete an HttpOnly cookie without saying HttpOnly again.
   local deleteStored = storedName(mount.prefix, cookie.name) .. "=" .. cookie.rest .. "; HttpOnly; Max-Age=0"
-  if held[cookie.name] and isDeletion(cookie) then return { deleteStored } end
-  if held[cookie.name] or isDeletion(cookie) then return { cookie.line, deleteStored } end
+  if isHeld and isDeletion(cookie) then return { deleteStored } end
+  if isHeld or isDeletion(cookie) then return { cookie.line, deleteStored } end
   return { cookie.line }
 end
 
@@ -94,13 +98,9 @@ local function withMountedPath(mount, cookie)
   return cookie.line .. "; Path=" .. root
 end
 
--- The mount is nil for an application whose responses are not rewritten.
-local function rewriteCookies(handle, mount)
-  local headers = handle:headers()
-  if headers:getNumValues("set-cookie") == 0 then return end
-  local lines = valuesOf(headers, "set-cookie")
-  local notes = handle:streamInfo():dynamicMetadata():get(NOTES)
-  headers:remove("set-cookie")
+-- No mount is given for an application whose responses are not rewritten.
+local function rewrittenCookies(handle, mount, lines)
+  local rewritten = {}
   for _, line in ipairs(lines) do
     local cookie, replacements = parseCookie(line), nil
     if cookie.pair:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
@@ -109,11 +109,12 @@ local function rewriteCookies(handle, mount)
     elseif not mount then
       replacements = { line }
     elseif cookie.name:lower():find("^__host%-") then
-      replacements = hostCookieLines(mount, cookie, notes and notes.held or {})
+      replacements = hostCookieLines(handle, mount, cookie)
     else
       replacements = { withMountedPath(mount, cookie) }
     end
-    for _, replacement in ipairs(replacements) do headers:add("set-cookie", replacement) end
+    for _, replacement in ipairs(replacements) do table.insert(rewritten, replacement) end
   end
+  return rewritten
 end
 `;

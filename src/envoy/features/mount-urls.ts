@@ -229,23 +229,12 @@ local function drop() return nil end
 
 local URL_HEADERS = { ${URL_HEADERS.map(({ name, rewrite }) => `["${name}"] = ${rewrite}`).join(', ')} }
 
-local function relocateHeaders(mount, headers)
-  local found = {}
-  for name, value in pairs(headers) do
-    if URL_HEADERS[name] then
-      found[name] = found[name] or {}
-      table.insert(found[name], value)
-    end
-  end
-  for name, values in pairs(found) do
-    headers:remove(name)
-    for _, value in ipairs(values) do
-      local rewritten = URL_HEADERS[name](mount, value)
-      if rewritten then headers:add(name, rewritten) end
-    end
-  end
+local function rewrittenUrls(mount, name, values)
+  local rewritten = {}
+  for _, value in ipairs(values) do rewritten[#rewritten + 1] = URL_HEADERS[name](mount, value) end
+  return rewritten
 end
 `;
 
-/** Defines `relocateHeaders(mount, headers)`, `leavesMount(mount, url)` and `mounted(prefix, path)`. */
+/** Defines the table `URL_HEADERS`, `rewrittenUrls`, `leavesMount` and `mounted`. */
 export const LUA_URLS = ONE_URL + SCANNERS + HEADERS;

@@ -24,29 +24,54 @@ function envoy_on_request(handle)
   restoreCookies(handle, ${LUA_MOUNT_PREFIX})
 end
 
+local function replaceAll(headers, name, values)
+  headers:remove(name)
+  for _, value in ipairs(values) do headers:add(name, value) end
+end
+
+-- This function returns the values of the headers that may need rewriting, by name.
+local function headersOfInterest(headers)
+  local found = {}
+  for name, value in pairs(headers) do
+    if URL_HEADERS[name] or name == "set-cookie" then
+      found[name] = found[name] or {}
+      table.insert(found[name], value)
+    end
+  end
+  return found
+end
+
+-- Outside a mount the result has no prefix.
+local function mountOf(handle, request)
+  local mount = handle:filterContext():get("mount") or {}
+  mount.prefix = mount.prefix or ${LUA_MOUNT_PREFIX}
+  mount.authority = request:get(":authority")
+  mount.clientPath = (request:get("x-envoy-original-path") or request:get(":path")):match("^[^?]*")
+  return mount
+end
+
 function envoy_on_response(handle)
-  local request, headers, context = handle:requestHeaders(), handle:headers(), handle:filterContext()
+  local headers = handle:headers()
+  local found = headersOfInterest(headers)
+  if not next(found) then return end
+  local request = handle:requestHeaders()
   -- A request that still has its private headers was never forwarded. The gateway's own answer, or an authorization
   -- server's, already speaks of the whole host.
   if request:get("${SCHEME_HEADER}") then return end
 
-  local mount = {
-    prefix = ${LUA_MOUNT_PREFIX} or context:get("untouchedPrefix"),
-    keepsPrefix = context:get("keepsPrefix"),
-    servesBarePrefix = context:get("keepsPrefix") or context:get("optionalSlash"),
-    authority = request:get(":authority"),
-    clientPath = (request:get("x-envoy-original-path") or request:get(":path")):match("^[^?]*"),
-  }
-  if mount.prefix and not context:get("untouchedPrefix") then
-    relocateHeaders(mount, headers)
-    rewriteCookies(handle, mount)
-    return
+  local mount = mountOf(handle, request)
+  local rewrites = mount.prefix and not mount.untouched
+  for name, values in pairs(found) do
+    if name == "set-cookie" then
+      replaceAll(headers, name, rewrittenCookies(handle, rewrites and mount, values))
+    elseif rewrites then
+      replaceAll(headers, name, rewrittenUrls(mount, name, values))
+    end
   end
 
-  rewriteCookies(handle, nil)
   -- With a Referer in the mount, the browser's next request would be taken for a stray and sent back.
-  local location = headers:get(":status"):find("^3") and headers:get("location")
-  if mount.prefix and location and leavesMount(mount, location) then headers:replace("referrer-policy", "no-referrer") end
+  local redirects = mount.untouched and found.location and headers:get(":status"):find("^3")
+  if redirects and leavesMount(mount, found.location[1]) then headers:replace("referrer-policy", "no-referrer") end
 end
 `;
 
@@ -97,14 +122,14 @@ const REWRITE_FILTER = plugin(FILTER, ExtensionWithMatcherSchema, {
   xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [RUN_ON_ANY_CLUE] } } },
 });
 
-/** Turns the script on. The context tells it what a route's name does not. */
-function scriptWith(filterContext?: JsonObject): FilterSettings {
+/** Turns the script on. `mount` tells it what a route's name does not. */
+function scriptWith(mount?: JsonObject): FilterSettings {
   const override = { case: 'name', value: SCRIPT_NAME } as const;
-  return { [FILTER]: pack(LuaPerRouteSchema, { override, filterContext }) };
+  return { [FILTER]: pack(LuaPerRouteSchema, { override, filterContext: mount && { mount } }) };
 }
 
-const KEEPS_PREFIX = scriptWith({ keepsPrefix: true });
-const OPTIONAL_SLASH = scriptWith({ optionalSlash: true });
+const KEEPS_PREFIX = scriptWith({ keepsPrefix: true, servesBarePrefix: true });
+const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
 
 export const RESPONSE_REWRITE: Feature = {
   // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
@@ -112,7 +137,7 @@ export const RESPONSE_REWRITE: Feature = {
   sharedHost: scriptWith(),
   route({ mount }, kind) {
     if (!mount || kind === 'redirect') return undefined;
-    if (!mount.rewriteResponses) return scriptWith({ untouchedPrefix: mount.prefix });
+    if (!mount.rewriteResponses) return scriptWith({ prefix: mount.prefix, untouched: true });
     if (!mount.strip) return KEEPS_PREFIX;
     return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
   },
