@@ -1,5 +1,6 @@
 import test from 'ava';
 import { startAuthorizer } from './support/authorizer.ts';
+import { openDebugPort } from './support/debug-port.ts';
 import { LAYOUTS } from './support/gateway.ts';
 import { route } from './support/objects.ts';
 import { CART_HOST, CART_MOUNT, startShop } from './support/shop.ts';
@@ -26,5 +27,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     }
     t.is(await outcome('POST', 'http://plain.shop.example.com/refused'), '301 /a');
     t.is(await outcome('POST', 'http://plain.shop.example.com/'), '301 /b');
+
+    const { summary, reasons } = await (await openDebugPort(t, gateway)).explain(`${CART_HOST}/`);
+    t.regex(`${summary} ${reasons}`, /^301 .* other than GET or HEAD gets 308/);
   });
 }
