@@ -26,9 +26,9 @@ test.before(async () => {
   });
   issuer = await startIssuer(portico);
   ca = issuer.authority.certificate;
-  const labelled = ['shop', 'bank', 'park'].map((name) => namespace(name, name === 'shop' ? { tls: 'wide' } : {}));
+  const selected = ['shop', 'bank', 'empty'].map((name) => namespace(name, { tls: 'wide' }));
   const backend = await portico.backend(undefined, 'web');
-  await portico.apply(labelled, service('bank/web', backend), service('park/web', backend));
+  await portico.apply(selected, service('bank/web', backend), service('park/web', backend));
 });
 test.after.always(() => {
   issuer?.stop();
@@ -65,10 +65,9 @@ test.serial("the shared host's certificate is issued by HTTP-01, and the challen
   t.deepEqual(issuer.asked, [APPS]);
 });
 
-test.serial('under Serving, twenty new Services are served over HTTPS and ask for no certificate', async (t) => {
+test.serial('under Serving, twenty new Services are served over HTTPS and ask for one wildcard', async (t) => {
   const { cluster } = portico;
   await cluster.configure({ 'wildcard-certificates': 'auto', 'wildcard-namespace-selector': 'tls=wide' });
-  await untilRequested(APPS, '*.shop.example.com');
 
   const names = Array.from({ length: 20 }, (_, index) => `app${index}`);
   const { apiVersion, kind } = KSERVICES;
@@ -81,6 +80,8 @@ test.serial('under Serving, twenty new Services are served over HTTPS and ask fo
     t.is(await portico.reach(url.replace('https', 'http')), 301);
   }
   t.deepEqual(await cluster.client.list(CERTIFICATES, { namespace: 'shop' }), []);
+  // The namespaces bank and empty are selected too, but have no public host.
+  await untilRequested(APPS, '*.shop.example.com');
   t.deepEqual(issuer.asked, [APPS, '*.shop.example.com']);
   await cluster.kubectl(['delete', 'ksvc', '--all', '--namespace=shop', '--wait=false']);
 });
@@ -89,11 +90,11 @@ test.serial('a host gets its own certificate only once its wildcard is overdue, 
   const [wildcard, host] = ['*.bank.example.com', 'vault.bank.example.com'];
   const standing = [APPS, '*.shop.example.com', wildcard];
   issuer.stalled.add(wildcard);
-  await portico.apply(namespace('bank', { tls: 'wide' }));
+  await portico.apply(route('bank/vault', 'web', { httpOption: 'Redirected' }));
   await waitFor('the wildcard to be in progress', () => issuer.asked.includes(wildcard));
 
   // No wildcard covers the second host, so its Certificate shows that the first has been considered.
-  await portico.apply(route('bank/vault', 'web', { httpOption: 'Redirected' }), site('bank/www', 'www.bank.test'));
+  await portico.apply(site('bank/www', 'www.bank.test'));
   await untilPresented('www.bank.test', 'www.bank.test');
   await portico.until('bank/vault', 'Unknown', /redirects to HTTPS, and has no certificate yet/);
   t.false(issuer.asked.includes(host));
