@@ -15,6 +15,7 @@ const HOW_TO_GET = {
   taskset: debian('util-linux'),
   wrk: debian('wrk'),
   chromium: debian('chromium'),
+  curl: debian('curl'),
   python3: debian('python3-pip'),
 };
 

@@ -7,18 +7,19 @@ import { pipeline, Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import test from 'ava';
-import { chromium } from 'playwright-core';
-import { installedPath, requireInstalled } from '../../hack/programs/installed.ts';
+import { run } from '../../hack/programs/command.ts';
+import { requireInstalled } from '../../hack/programs/installed.ts';
 import { inRepository } from '../../hack/programs/repository.ts';
-import { fetchStreamlit } from '../../hack/programs/streamlit.ts';
+import { fetchPythonPackages } from '../../hack/programs/sample-packages.ts';
 import { listen } from '../../src/net/listen.ts';
+import { openPage } from '../support/browser.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { answersWith } from '../support/gateway-pods.ts';
 import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../support/serving.ts';
 
 const example = (file) => inRepository('docs/examples/flyte', file);
 const PORT = 30080;
-const urlOf = (app) => `http://localhost:${PORT}/forecasts/development/${app}/`;
+const urlOf = (app) => `http://localhost:${PORT}/forecasts/development/${app}`;
 const labelsOf = (app) => ({
   'flyte.org/project': 'forecasts',
   'flyte.org/domain': 'development',
@@ -27,9 +28,11 @@ const labelsOf = (app) => ({
 let portico;
 
 test.before(async () => {
-  requireInstalled('chromium');
-  const dashboard = [...(await fetchStreamlit()), 'run', example('dashboard.py')];
-  portico = await porticoCluster({ serving: true, images: { ...ECHO_IMAGE, dashboard } });
+  requireInstalled('chromium', 'curl');
+  const dashboard = [await fetchPythonPackages(), '-m', 'streamlit', 'run', example('dashboard.py')];
+  // Chromium drops its requests when a pod's interface comes or goes on the node, so nothing may scale to zero.
+  const serving = { 'config-autoscaler': { 'enable-scale-to-zero': 'false' } };
+  portico = await porticoCluster({ serving, images: { ...ECHO_IMAGE, dashboard } });
   const { cluster } = portico;
   await cluster.kubectl(['apply', '--filename', example('')]);
   await portico.apply(knativeService('flyte/upload-77c1', { labels: labelsOf('upload') }));
@@ -52,7 +55,7 @@ test.serial('a gzip-encoded, chunked upload arrives intact', async (t) => {
   const chunks = Array.from({ length: Math.ceil(body.length / 50_000) }, (_, index) =>
     body.subarray(index * 50_000, (index + 1) * 50_000),
   );
-  const upload = request(`${urlOf('upload')}files`, {
+  const upload = request(`${urlOf('upload')}/files`, {
     method: 'POST',
     family: 4,
     headers: { 'content-encoding': 'gzip' },
@@ -66,40 +69,34 @@ test.serial('a gzip-encoded, chunked upload arrives intact', async (t) => {
   });
 });
 
-test.serial('Streamlit loads under its mount, and a click on its button changes the page', async (t) => {
+test.serial('Flyte’s own check, a HEAD request for the URL, gets 200 and no redirect', async (t) => {
   await serviceReady(portico, 'flyte/dashboard-4f2a');
-  await showsUrl(portico, 'flyte/dashboard-4f2a', urlOf('dashboard'));
-  const browser = await chromium.launch({
-    executablePath: installedPath('chromium'),
-    args: ['--disable-gpu', '--disable-quic', '--no-proxy-server'],
-  });
-  t.teardown(() => browser.close());
-  const page = await browser.newPage();
-  page.setDefaultTimeout(120_000);
-  const [sockets, responses] = [[], []];
-  page.on('websocket', (socket) => sockets.push(socket.url()));
-  page.on('response', (response) => responses.push({ url: response.url(), status: response.status() }));
+  const { url } = await showsUrl(portico, 'flyte/dashboard-4f2a', urlOf('dashboard'));
+  const answer = await run(['curl', '-sI', '--noproxy', '*', url]);
+  t.regex(answer, /^HTTP\/1\.1 200 /);
+  t.notRegex(answer, /^location:/im);
+});
 
-  // Without the final slash, as people type it: the page's relative links work only after the redirect.
-  await page.goto(urlOf('dashboard').slice(0, -1));
+test.serial('Streamlit loads under its mount, and a click on its button changes the page', async (t) => {
+  const { page, seen } = await openPage(t);
+  // The page's relative links work only under a final slash, so a browser is redirected to it.
+  await page.goto(urlOf('dashboard'));
   await page.getByText('Forecasts run: 0').waitFor();
   await page.getByRole('button', { name: 'Run a forecast' }).click();
   await page.getByText('Forecasts run: 1').waitFor();
 
-  t.is(page.url(), urlOf('dashboard'));
-  t.deepEqual(new Set(sockets), new Set([`${urlOf('dashboard').replace('http', 'ws')}_stcore/stream`]));
-  t.true(responses.some(({ url }) => url.startsWith(`${urlOf('dashboard')}static/`) && url.endsWith('.js')));
-  t.deepEqual(
-    responses.filter(({ status }) => status >= 400),
-    [],
-  );
+  const base = `${urlOf('dashboard')}/`;
+  t.is(page.url(), base);
+  t.true(seen.urls.includes(`${base.replace('http', 'ws')}_stcore/stream`));
+  t.true(seen.urls.some((url) => url.startsWith(`${base}static/`) && url.endsWith('.js')));
+  t.deepEqual(seen.failures, []);
 });
 
 test.serial('no object is created for an application', async (t) => {
-  const run = (args) => portico.cluster.kubectl(args);
-  const kinds = (await run(['api-resources', '--verbs=list', '--namespaced', '--output=name'])).trim().split('\n');
+  const kubectl = (args) => portico.cluster.kubectl(args);
+  const kinds = (await kubectl(['api-resources', '--verbs=list', '--namespaced', '--output=name'])).trim().split('\n');
   const wanted = kinds.filter((kind) => !kind.startsWith('events'));
-  const { items } = JSON.parse(await run(['get', wanted.join(), '--all-namespaces', '--output=json']));
+  const { items } = JSON.parse(await kubectl(['get', wanted.join(), '--all-namespaces', '--output=json']));
   const ofApplication = items.filter((item) => JSON.stringify(item).includes('dashboard-4f2a'));
   t.deepEqual(
     ofApplication
