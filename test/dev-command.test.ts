@@ -14,9 +14,10 @@ const open = (url) => send({ address: '127.0.0.1', http: new URL(url).port }, ur
 
 test('every printed URL works, the commands ask it, and Ctrl-C leaves no process', async (t) => {
   const dev = await startDevCommand(t, EXAMPLES);
-  for (const id of ['portal/home', 'shop/cart', 'shop/search']) await dev.printed(new RegExp(`${id}: Ready`));
+  for (const id of ['portal/home', 'shop/cart', 'shop/search', 'shop/wishes'])
+    await dev.printed(new RegExp(`${id}: Ready`));
   const urls = dev.seen.stdout.match(/http:\/\/\S+/g);
-  t.is(urls.length, 8);
+  t.is(urls.length, 10);
   for (const url of urls) t.is((await open(url)).status, 200, url);
 
   const [cart] = await dev.printed(CART);
@@ -32,7 +33,7 @@ test('every printed URL works, the commands ask it, and Ctrl-C leaves no process
   const withoutKubeconfig = { env: { KUBECONFIG: '', KUBERNETES_SERVICE_HOST: '', HOME: await scratchFolder(t) } };
   const status = await netPortico(['status', '--debug-port', dev.debugPort], withoutKubeconfig);
   t.is(status.code, 0);
-  t.regex(status.stdout, /local-gateway .* in sync\n\n3 KIngresses, 0 not Ready/);
+  t.regex(status.stdout, /local-gateway .* in sync\n\n4 KIngresses, 0 not Ready/);
 
   process.kill(-dev.pid, 'SIGINT');
   t.is(await dev.ended, 0);

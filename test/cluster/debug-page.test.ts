@@ -47,7 +47,7 @@ test.serial('the page shows, searches and explains the routes, follows changes, 
   await cp(inRepository('examples'), folder, { recursive: true });
   const dev = await startDevCommand(t, folder);
   const { page, seen, shows } = await open(t, dev.page);
-  await shows('overview', '5 KIngresses · 1 not Ready');
+  await shows('overview', '6 KIngresses · 1 not Ready');
   await shows('problems', 'Service "shop/till-00001" does not exist');
   await shows('gateways', 'in sync');
   await shows('certificates', 'portal/docs');
