@@ -1,0 +1,22 @@
+import { Command } from 'commander';
+import { exitWith } from './cluster/script.ts';
+import { chooseTestFiles, runTestFiles } from './cluster/test-files.ts';
+import { requireInstalled } from './programs/installed.ts';
+import { fetchPrograms } from './programs/programs.ts';
+import { fetchNodePackages, fetchPythonPackages } from './programs/sample-packages.ts';
+
+const FOLDER = 'test/apps';
+
+const program = new Command('npm run test:apps --')
+  .description('Runs real applications at a mount: two files at a time, each in a network of its own.')
+  .argument('[files...]', `default: *.test.ts in ${FOLDER}`)
+  .option('-m, --match <title>', 'only the tests whose titles match; * is a wildcard')
+  .parse();
+
+await exitWith(async () => {
+  const files = chooseTestFiles(program.args, [FOLDER]);
+  requireInstalled('chromium');
+  // A test has no route out, so all that it needs is fetched first.
+  const [programs] = await Promise.all([fetchPrograms({ goBuild: true }), fetchPythonPackages(), fetchNodePackages()]);
+  return runTestFiles(files, programs, program.opts<{ match?: string }>().match);
+});

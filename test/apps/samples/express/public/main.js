@@ -1,0 +1,5 @@
+import { double } from '/api.js';
+
+document.querySelector('button').onclick = async () => {
+  document.querySelector('output').textContent = `Result: ${await double(21)}`;
+};

@@ -1,0 +1,4 @@
+import { createBrowserRouter } from 'react-router';
+import { routes } from './routes.jsx';
+
+export const router = createBrowserRouter(routes);
