@@ -101,8 +101,10 @@ test.serial('a listener waits for its filter without a limit, and gets it after 
   const { settings } = await startAuthorizer(t, 'grpc');
   const { relay, gateway, responses, verdicts } = await relayed(t);
   relay.dropped = ['filters'];
+  const filtersSent = () => responses().filter(({ type }) => type === 'filters').length;
+  const before = filtersSent();
   const configured = gateway.configure(settings);
-  await eventually('the lost filter', () => responses().some(({ type }) => type === 'filters'));
+  await eventually('the lost filter', () => filtersSent() > before);
   t.like(gateway.reconciler.xds.gateways[0].syncStates(), {
     filters: { state: 'pending' },
     routes: { state: 'pending' },

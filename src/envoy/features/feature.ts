@@ -15,7 +15,8 @@ export interface SharedHostContext extends MountsSummary {
   readonly shards: number;
 }
 
-export type DiscoveredFilter = ReturnType<typeof extension>;
+/** A `disabled` filter runs only where a route or a virtual host has settings for it. */
+export type DiscoveredFilter = ReturnType<typeof extension> & { readonly disabled?: boolean };
 /** The settings that a route or a virtual host has for filters, by the name of each filter. */
 export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 

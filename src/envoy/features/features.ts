@@ -42,9 +42,9 @@ export function discoveredFilters(settings: Settings): DiscoveredFilter[] {
  * The reference has no default configuration and no timeout, so no request can bypass the filter. A new listener waits
  * for the configuration. If Envoy refuses the first one, the listener answers every request with 500.
  */
-function referenceTo({ name, typedConfig }: DiscoveredFilter): HttpFilter {
+function referenceTo({ name, typedConfig, disabled = false }: DiscoveredFilter): HttpFilter {
   const value = { configSource: FROM_ADS_OR_WAIT, typeUrls: [typedConfig.typeUrl] };
-  return { name, configType: { case: 'configDiscovery', value } };
+  return { name, disabled, configType: { case: 'configDiscovery', value } };
 }
 
 export function featureManager(settings: Settings, side: Side): Manager {

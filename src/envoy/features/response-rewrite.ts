@@ -10,7 +10,7 @@ import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/f
 import { HttpResponseHeaderMatchInputSchema } from '../../generated/envoy/type/matcher/v3/http_inputs_pb.js';
 import { headerInput, SCHEME_HEADER } from '../headers.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
-import { extension, inlineText, pack, plugin } from '../wire.ts';
+import { extension, inlineText, pack } from '../wire.ts';
 import type { Feature, FilterSettings } from './feature.ts';
 import { LUA_COOKIES, STORED_COOKIE_MARK } from './mount-cookies.ts';
 import { LUA_URLS, URL_HEADERS } from './mount-urls.ts';
@@ -78,7 +78,7 @@ end
 const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';
 
-/** Comments and indentation would only make the listeners larger. */
+/** Comments and indentation would only make the configuration larger. */
 function compacted(script: string): string {
   return script.replace(/^\s*(--.*\n\s*)*/gm, '');
 }
@@ -117,7 +117,7 @@ const RUN_ON_ANY_CLUE = {
   onMatch: { onMatch: { case: 'action', value: RUN_SCRIPT } },
 } as const;
 
-const REWRITE_FILTER = plugin(FILTER, ExtensionWithMatcherSchema, {
+const REWRITE_FILTER = extension(FILTER, ExtensionWithMatcherSchema, {
   extensionConfig: extension('composite', CompositeSchema, {}),
   xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [RUN_ON_ANY_CLUE] } } },
 });
@@ -132,8 +132,9 @@ const KEEPS_PREFIX = scriptWith({ keepsPrefix: true, servesBarePrefix: true });
 const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
 
 export const RESPONSE_REWRITE: Feature = {
+  // Within a listener, the script would be repeated for every certificate.
   // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
-  filters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
+  discoveredFilters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
   sharedHost: scriptWith(),
   route({ mount }, kind) {
     if (!mount || kind === 'redirect') return undefined;
