@@ -164,8 +164,8 @@ data:
     # at most this much in one round trip. A download that is not read holds this
     # much of the gateway's memory.
     # Takes a whole number from 64 to 16384. For example:
-    #   http2-window-kb: "4096"
-    http2-window-kb: "512"
+    #   http2-window-kb: "512"
+    http2-window-kb: "4096"
 
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.

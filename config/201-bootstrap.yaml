@@ -152,8 +152,8 @@ data:
     overload_manager:
       # A worker resets at most 50 streams each time, so this sets how fast memory can be won back.
       refresh_interval: 0.05s
-      # Streams that buffer 4 KiB or more are ranked by size, in eight classes. The last is that of 512 KiB and more.
-      buffer_factory_config: {minimum_account_to_track_power_of_two: 12}
+      # Streams that buffer 16 KiB or more are ranked by size, in eight classes. The last is that of 2 MiB and more.
+      buffer_factory_config: {minimum_account_to_track_power_of_two: 14}
       resource_monitors:
         - name: envoy.resource_monitors.fixed_heap
           typed_config:

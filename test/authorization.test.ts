@@ -188,7 +188,7 @@ test.serial('an https server is asked only if its certificate has the right CA a
   const [right, misnamed] = [await serverFor('localhost'), await serverFor('other.test')];
   const gateway = await startShop(t, { ...right.settings, 'extauthz-ca-secret': 'auth-ca' });
   t.is(await gateway.reach(CART_HOST, PASS), 403);
-  t.true(gateway.events.some(({ message }) => message.startsWith('extauthz-ca-secret')));
+  t.regex((await gateway.event('InvalidCertificate')).message, /^extauthz-ca-secret/);
   t.regex(await gateway.admin('/stats?filter=init_fetch_timeout'), /^(.*: 0\n)+$/);
 
   await gateway.apply(caSecret(stranger));

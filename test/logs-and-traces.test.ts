@@ -131,11 +131,15 @@ test.serial(
   'a bad template or cipher list leaves the last good settings in force, and ignored keys warn',
   async (t) => {
     const gateway = await startShop(t, { 'service-access-log-template': 'good %REQ(:PATH)%\n' });
+    const untilEvents = (count) => eventually(`${count} Events`, () => gateway.events.length >= count);
     await gateway.configure({ 'service-access-log-template': '%NO_SUCH_COMMAND%\n' });
+    await untilEvents(1);
     await gateway.send(`${CART_HOST}/1`);
     await gateway.configure({ 'cipher-suites': 'ROT13', 'service-access-log-template': 'new\n' });
+    await untilEvents(2);
     await gateway.send(`${CART_HOST}/2`);
     await gateway.configure({ 'enable-cryptomb': 'true', 'trusted-hop-count': '1' });
+    await untilEvents(4);
     t.deepEqual(await logLines(gateway, 2), ['good /1', 'good /2']);
 
     const warnings = gateway.events.map(({ type, reason, message }) => `${type} ${reason} ${message}`);

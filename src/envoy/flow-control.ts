@@ -1,9 +1,9 @@
 // The bounds that connections to clients and to backends have in common. A transfer that one side does not read fills
 // a buffer and a window, and then pauses the other side.
 
-// Smaller sizes slow a single large transfer down. Larger ones let 1,000 unread downloads reach the memory limit.
+// Smaller sizes slow a single large transfer down. Larger ones bring a gateway under pressure sooner.
 export const CLIENT_BUFFER_BYTES = 1024 * 1024;
-export const SERVER_BUFFER_BYTES = 256 * 1024;
+export const SERVER_BUFFER_BYTES = 1024 * 1024;
 export const SERVER_WINDOW_BYTES = 512 * 1024;
 
 /** Envoy's default is 100, and HTTP/2 clients send each cookie as a header of its own. */

@@ -67,7 +67,8 @@ async function leaveUnread(t, pod, backend, { connections, streams }) {
     downloads.map((stream) => new Promise((resolve) => stream.on('response', resolve).on('close', resolve))),
   );
   await untilQuiet([pod.pid()]);
-  t.log(`${Math.round(residentMiB(pod.pid()))} MiB, at most ${Math.round(peakMiB(pod))} MiB so far`);
+  const reset = downloads.filter(({ closed }) => closed).length;
+  t.log(`${Math.round(residentMiB(pod.pid()))} MiB, at most ${Math.round(peakMiB(pod))} MiB so far; ${reset} reset`);
   t.true(peakMiB(pod) < MEMORY_LIMIT_MIB);
   return downloads;
 }
@@ -85,13 +86,18 @@ for (const backend of ['plain', 'h2c']) {
       `1,000 unread downloads from a ${backend} backend on ${connections} connections hurt nobody`,
       async (t) => {
         const [pod] = gateways(cluster);
-        const downloads = await leaveUnread(t, pod, backend, { connections, streams: 1000 / connections });
+        await leaveUnread(t, pod, backend, { connections, streams: 1000 / connections });
         await servesOthers(t, pod, backend);
-        t.is(downloads.filter(({ closed }) => closed).length, 0);
       },
     );
   }
 }
+
+test.serial('a hundred paused downloads are left alone', async (t) => {
+  const [pod] = gateways(cluster);
+  const downloads = await leaveUnread(t, pod, 'plain', { connections: 10, streams: 10 });
+  t.false(downloads.some(({ closed }) => closed));
+});
 
 test.serial('under pressure the largest streams are reset, and small ones stay', async (t) => {
   const [pod] = gateways(cluster);
