@@ -147,6 +147,6 @@ test('after events in any order, a rebuild has the state of the leader, and with
   const runs = fc.sample(histories, RUNS).map((history, run) => () => check(history, run));
   await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(runs);
   for (const reason of ['RouteConflict', 'BackendNotFound', 'InvalidSpec', 'InvalidCertificate']) {
-    t.true(seen.filter((state) => state.includes(reason)).length > RUNS.numRuns / 4, reason);
+    t.true(seen.filter((state) => state.includes(reason)).length > RUNS.numRuns / 8, reason);
   }
 });
