@@ -117,21 +117,28 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     redirectHttp: read('redirect-http', (value) => readText(value, readBoolean)),
     url: read('url', (value) => readText(value, readOrigin)),
     strays: read('strays', (value) => readText(value, readStrays)) ?? plain.strays,
-    reservedPaths: read('reserved-paths', readReservedPaths) ?? plain.reservedPaths,
+    reservedPaths:
+      read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths')) ?? plain.reservedPaths,
     finalSlash: read('final-slash', (value) => readText(value, readFinalSlash)) ?? plain.finalSlash,
   };
 }
 
-function readDomains(value: YamlValue): readonly string[] {
-  const domains =
+/** Reads a YAML list, or one text that lists the items. An item that is repeated is returned once. */
+function readDistinct(value: YamlValue, readItem: (text: string) => string, what: string): string[] {
+  const items =
     typeof value.content === 'string'
-      ? readList(value.content).map(readHostname)
-      : itemsOf(value).map((item) => readText(item, readHostname));
-  checkLimit(domains.length, SETTINGS_LIMITS.listItems, 'domains');
+      ? readList(value.content).map(readItem)
+      : itemsOf(value).map((item) => readText(item, readItem));
+  checkLimit(items.length, SETTINGS_LIMITS.listItems, what);
+  return [...new Set(items)];
+}
+
+function readDomains(value: YamlValue): readonly string[] {
+  const domains = readDistinct(value, readHostname, 'domains');
   if (domains.length === 0) {
     throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
   }
-  return [...new Set(domains)];
+  return domains;
 }
 
 /** YAML 1.1 tools write `off` back as `false`. */
@@ -141,15 +148,6 @@ function readStrays(text: string): SharedHost['strays'] {
 
 function readFinalSlash(text: string): SharedHost['finalSlash'] {
   return readChoice(text, ['required', 'optional']);
-}
-
-function readReservedPaths(value: YamlValue): readonly string[] {
-  const paths =
-    typeof value.content === 'string'
-      ? readList(value.content).map(readReservedPath)
-      : itemsOf(value).map((item) => readText(item, readReservedPath));
-  checkLimit(paths.length, SETTINGS_LIMITS.listItems, 'paths');
-  return [...new Set(paths)];
 }
 
 function readReservedPath(text: string): string {
