@@ -1,22 +1,16 @@
 // Chromium keeps the cookies of mounted applications apart, over HTTPS.
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import test from 'ava';
-import { chromium } from 'playwright-core';
 import { startBackend } from '../support/backend.ts';
+import { launchChromium } from '../support/browser.ts';
 import { LAYOUTS } from '../support/gateway.ts';
 import { kingress, path, route, rule, service } from '../support/objects.ts';
 import { startTlsGateway } from '../support/tls-gateway.ts';
 
 const HOST = 'apps.localhost';
-const QUIET = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
 let browser;
 
 test.before(async () => {
-  const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, 'chromium'));
-  const executablePath = process.env.CHROMIUM ?? candidates.find((file) => existsSync(file));
-  if (!executablePath) throw new Error('Chromium is missing: apt-get install chromium, or name one in CHROMIUM');
-  browser = await chromium.launch({ executablePath, args: QUIET });
+  browser = await launchChromium();
 });
 test.after.always(() => browser?.close());
 

@@ -1,25 +1,20 @@
 // PORTICO_SCREENSHOTS=DIR keeps a picture of the page in each colour scheme.
-import { existsSync } from 'node:fs';
 import { cp, rm, writeFile } from 'node:fs/promises';
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import test from 'ava';
 import { pino } from 'pino';
-import { chromium } from 'playwright-core';
 import { inRepository } from '../../hack/programs/repository.ts';
 import { serve } from '../support/backend.ts';
+import { launchChromium } from '../support/browser.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
 import { DIST, scratchFolder, startDevCommand, yamlOf } from '../support/command.ts';
 import { kingress, path, route, rule, service, settings } from '../support/objects.ts';
 
-const QUIET = ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update'];
 const MARKUP = '<img src=x onerror=document.title=1>';
 let browser;
 
 test.before(async () => {
-  const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, 'chromium'));
-  const executablePath = process.env.CHROMIUM ?? candidates.find((file) => existsSync(file));
-  if (!executablePath) throw new Error('Chromium is missing: apt-get install chromium, or name one in CHROMIUM');
-  browser = await chromium.launch({ executablePath, args: QUIET });
+  browser = await launchChromium();
 });
 test.after.always(() => browser?.close());
 
