@@ -48,7 +48,7 @@ test.serial('a canary rollout keeps the path, and its tag "prev" is no conflict'
   const status = await showsUrl(portico, 'research/iris-predictor', `${BASE}/predictor`);
   const answers = new Set();
   for (let count = 0; count < 50; count++) answers.add(await portico.reach(`${status.url}/v1/models/iris`));
-  t.deepEqual(answers, new Set(['iris-predictor-v1', 'iris-predictor-v2']));
+  t.deepEqual([...answers].sort(), ['iris-predictor-v1', 'iris-predictor-v2']);
 
   const previous = status.traffic.find(({ tag }) => tag === 'prev').url;
   t.is(previous, 'http://prev-iris-predictor.research.example.com');

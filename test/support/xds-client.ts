@@ -17,16 +17,16 @@ export async function publishedAuthority(cluster) {
 
 /** Resolves to the bytes of each resource by type and name, or else to `{ refused }` with the gRPC status. */
 export async function fullConfiguration(cluster, pod, token) {
-  const session = connect(`https://${pod.address}:18000`, {
-    servername: XDS_NAME,
-    ca: await publishedAuthority(cluster),
-  });
+  const tls = { servername: XDS_NAME, ca: await publishedAuthority(cluster) };
+  // A replica that has handed its gateways over resets the connection. The stream reports that to the caller.
+  const session = connect(`https://${pod.address}:18000`, tls).on('error', () => {});
   const stream = session.request({
     ':method': 'POST',
     ':path': '/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources',
     'content-type': 'application/grpc',
     ...(token && { authorization: `Bearer ${token}` }),
   });
+  stream.on('error', () => {});
   const send = (request) => {
     const body = encode(DeltaDiscoveryRequestSchema, request);
     const prefix = Buffer.alloc(5);
