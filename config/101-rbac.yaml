@@ -39,6 +39,9 @@ rules:
   - apiGroups: [serving.knative.dev]
     resources: [routes/status]
     verbs: [patch]
+  - apiGroups: [portico.knative.dev]
+    resources: [servicepolicies]
+    verbs: [get, list, watch]
   # A KIngress may name a TLS Secret in any namespace.
   - apiGroups: [""]
     resources: [services, secrets, namespaces]

@@ -165,12 +165,23 @@ data:
     # much of the gateway's memory.
     # Takes a whole number from 64 to 16384. For example:
     #   http2-window-kb: "512"
-    http2-window-kb: "4096"
+    http2-window-kb: "8192"
 
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.
     # Takes true or false.
     disable-envoy-server-header: "false"
+
+    # ---- Policies ----
+
+    # Policies that hold for every Service of the selected namespaces, besides the
+    # Service's own. A spec has the fields of a ServicePolicy. Without a
+    # namespace-selector, an entry holds in every namespace.
+    # Takes a YAML list of namespace-selector and spec. For example:
+    #   enforced-policies: |
+    #     - namespace-selector: {matchLabels: {tier: internal}}
+    #       spec: {sourceRanges: [10.0.0.0/8]}
+    enforced-policies: ""
 
     # ---- Authorization ----
 

@@ -11,6 +11,8 @@ export interface GatewayConfig {
   readonly ports: GatewayPorts;
   readonly addresses: readonly string[];
   readonly preferIpv6: boolean;
+  /** Whether any rule can have a policy. Otherwise no request meets the filters that enforce policies. */
+  readonly policiesInUse: boolean;
   /** Without an identity there is no probe listener, and no startup listener. */
   readonly identity: Identity | undefined;
   /** The Secrets of the default certificates. They are known to be good. */

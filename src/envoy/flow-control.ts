@@ -4,7 +4,7 @@
 // Smaller sizes slow a single large transfer down. Larger ones bring a gateway under pressure sooner.
 export const CLIENT_BUFFER_BYTES = 1024 * 1024;
 export const SERVER_BUFFER_BYTES = 1024 * 1024;
-export const SERVER_WINDOW_BYTES = 512 * 1024;
+export const SERVER_WINDOW_BYTES = 2 * 1024 * 1024;
 
 /** Envoy's default is 100, and HTTP/2 clients send each cookie as a header of its own. */
 export const MAX_HEADER_COUNT = 1000;

@@ -55,6 +55,7 @@ function digestOf(rule: Rule, attributed: boolean): string {
     addsSlash: action.type === 'redirect',
     optionalSlash: mount?.optionalSlash || undefined,
     straysBeforeRoot: mount?.strays === 'always' || undefined,
+    policies: service.policies,
   };
   return objectHash(JSON.stringify(fields)).slice(0, 16);
 }

@@ -1,8 +1,7 @@
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import type { SharedHost } from '../settings/shared-hosts.ts';
 import type { RouteOptions } from './config.ts';
-import { BEFORE_SHARDS_FILTER_SETTINGS } from './features/features.ts';
+import { BEFORE_SHARDS_FILTER_SETTINGS, POLICY_FILTERS_ON } from './features/features.ts';
 import type { Resources } from './resources.ts';
 import {
   type Layout,
@@ -35,6 +34,7 @@ interface Table {
 export class RouteTables {
   readonly shards: number;
   readonly options: RouteOptions;
+  policiesInUse = false;
   readonly #resources: Resources;
   readonly #tables: readonly Table[];
   readonly #groupOf = new Map<string, Group>();
@@ -46,23 +46,25 @@ export class RouteTables {
     this.shards = shards;
     this.options = options;
     this.#resources = resources;
-    this.#tables = tableNames({ shards, sharedHosts: [] }).map((name) => ({
+    const layout = { shards, sharedHosts: [], policiesInUse: false };
+    this.#tables = tableNames(layout).map((name) => ({
       name,
       groups: new Map(),
       mounts: new Map(),
     }));
     resources.set('scopes', ROOT_TABLE, scope(ROOT_TABLE));
-    this.#publishLayout({ shards, sharedHosts: [] });
+    this.#publishLayout(layout);
   }
 
   /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
-  setSharedHosts(sharedHosts: readonly SharedHost[]): void {
-    const layout = { shards: this.shards, sharedHosts };
+  setLayout(parts: Omit<Layout, 'shards'>): void {
+    const layout = { shards: this.shards, ...parts };
     const names = tableNames(layout);
-    if (names[0] === this.#tables[0]?.name) {
+    if (names[0] === this.#tables[0]?.name && layout.policiesInUse === this.policiesInUse) {
       this.#publishRoot(layout);
       return;
     }
+    this.policiesInUse = layout.policiesInUse;
     this.withdraw();
     for (const [index, name] of names.entries()) this.#table(() => index).name = name;
     this.#publishLayout(layout);
@@ -142,7 +144,11 @@ export class RouteTables {
   }
 
   #publishRoot(layout: Layout): void {
-    const otherFilters = layout.sharedHosts.length > 0 ? BEFORE_SHARDS_FILTER_SETTINGS : {};
+    const otherFilters = {
+      // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.
+      ...((layout.policiesInUse || layout.shards === 0) && POLICY_FILTERS_ON),
+      ...(layout.sharedHosts.length > 0 && BEFORE_SHARDS_FILTER_SETTINGS),
+    };
     this.#resources.set('routes', ROOT_TABLE, rootTable(layout, otherFilters));
   }
 

@@ -3,6 +3,7 @@ import {
   RedirectAction_RedirectResponseCode,
   type RouteActionSchema,
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
+import { onLocalListener } from '../model/policy.ts';
 import type { Headers, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 import type { RouteOptions } from './config.ts';
@@ -16,6 +17,17 @@ import { routeName } from './route-name.ts';
 const MISSING_BACKEND = 'missing-backend';
 
 export function routesFor(rule: Rule, options: RouteOptions): Route[] {
+  const name = routeName(rule, options.attributed);
+  const local = onLocalListener(rule);
+  if (rule.match.visibility === 'ClusterLocal') return namedRoutes(name, local, options);
+  if (local === rule || rule.action.type !== 'forward') return namedRoutes(name, rule, options);
+  // Pods reach a public rule too, and fewer policies hold for them. They get a route of their own, in front.
+  const forPods: Rule = { ...local, match: { ...rule.match, visibility: 'ClusterLocal' }, redirectToHttps: false };
+  return [...namedRoutes(name, forPods, options), ...namedRoutes(name, rule, options)];
+}
+
+/** Every policy of the rule holds on these routes. */
+function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   const { attributed } = options;
   const { action, service } = rule;
   const match = routeMatch(rule.match);
@@ -24,7 +36,7 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
     ...(attributed && { [METADATA]: { namespace: service.namespace, service: service.name } }),
   };
   const named = {
-    name: routeName(rule, attributed),
+    name,
     ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
   };
   const redirect = { ...named, typedPerFilterConfig: routeFilterSettings(rule, 'redirect', options) };

@@ -23,6 +23,11 @@ const MODULUS = 1_000_003;
 export interface Layout {
   readonly shards: number;
   readonly sharedHosts: readonly Pick<SharedHost, 'host' | 'depth'>[];
+  /**
+   * The stub decides whether the filters of policies run. Being part of the layout, they start and stop in the same
+   * instant as the routes that need them.
+   */
+  readonly policiesInUse: boolean;
 }
 
 /** No two layouts have a shard's name in common, so a gateway can load the next one while it serves the present one. */
@@ -33,7 +38,8 @@ export function tableNames(layout: Layout): string[] {
 }
 
 function shardPrefix(layout: Layout): string {
-  return `shard-${hash('sha256', `${layout.shards} ${luaDepths(layout)}`).slice(0, 8)}-`;
+  const description = `${layout.shards} ${luaDepths(layout)}${layout.policiesInUse ? ' policies' : ''}`;
+  return `shard-${hash('sha256', description).slice(0, 8)}-`;
 }
 
 /** A sum does not depend on order, so /shop/cart shares a shard with cart.shop and all that Service's other hosts. */

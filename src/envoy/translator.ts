@@ -104,7 +104,7 @@ export class Translator {
       this.#tables.withdraw();
       this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
     }
-    this.#tables.setSharedHosts(settings['shared-hosts']);
+    this.#tables.setLayout({ sharedHosts: settings['shared-hosts'], policiesInUse: config.policiesInUse });
     this.#publishFilters(config);
     this.#publishListeners(config);
     this.#config = config;

@@ -78,14 +78,18 @@ export function mountBranches(prefix: string, rules: readonly Rule[], options: R
   });
 }
 
+/** What a shared host has to know of the route tables that it is in. */
+interface TablesContext {
+  readonly shards: number;
+  readonly policiesInUse: boolean;
+  readonly options: RouteOptions;
+}
+
 /** The routes of a shared host outside its mounts. */
-function otherRoutes(
-  { rules, mounts }: Pick<Section, 'rules' | 'mounts'>,
-  shards: number,
-  options: RouteOptions,
-): Route[] {
+function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, tables: TablesContext): Route[] {
+  const { shards, policiesInUse, options } = tables;
   if (!mounts) return routesOf(rules, options);
-  const inFrontOf = featureRoutes(rules, { ...mounts, shards });
+  const inFrontOf = featureRoutes(rules, { ...mounts, shards, policiesInUse });
   return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
@@ -94,9 +98,9 @@ export function sharedVirtualHost(
   host: string,
   branches: readonly Uint8Array[],
   rest: Pick<Section, 'rules' | 'mounts'>,
-  { shards, options }: { shards: number; options: RouteOptions },
+  tables: TablesContext,
 ): Uint8Array[] {
-  const others = otherRoutes(rest, shards, options);
+  const others = otherRoutes(rest, tables);
   const head = encode(VirtualHostSchema, {
     ...identity([host]),
     typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,

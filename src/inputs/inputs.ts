@@ -4,6 +4,7 @@ import type { Installation } from '../objects/names.ts';
 import type { Service } from '../objects/service.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
 import { type Network, parseNetwork } from '../settings/network.ts';
+import type { ServicePolicy } from '../settings/policy/service-policy.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../settings/settings.ts';
 import type { SharedHost } from '../settings/shared-hosts.ts';
 import { Clock } from './clock.ts';
@@ -64,6 +65,9 @@ export class Inputs {
   readonly endpoints = new Endpoints();
   /** The labels of each Namespace. */
   readonly namespaces = new Collection<Labels>();
+  readonly policies = new Collection<ServicePolicy>();
+  /** Whoever reads this does not depend on each ServicePolicy. */
+  readonly policyCensus = new Fields({ anyExists: false });
   /** The ConfigMaps that we read in the controller's namespace, by name. */
   readonly configMaps = new Collection<ConfigMap>();
   /** The CAs in each of Knative's trust bundles. */
@@ -88,6 +92,7 @@ export class Inputs {
   constructor(installation: Installation, loopbackBackends: boolean) {
     this.installation = installation;
     this.loopbackBackends = loopbackBackends;
+    this.policies.onChange(() => this.policyCensus.set({ anyExists: this.policies.all().size > 0 }));
   }
 
   get hasServing(): boolean {

@@ -1,4 +1,4 @@
-import { NETWORKING_API } from '../objects/names.ts';
+import { NETWORKING_API, PORTICO_API } from '../objects/names.ts';
 
 /** A kind of object, and the name that the API serves it under. */
 export interface Resource {
@@ -13,6 +13,8 @@ function resource(apiVersion: string, kind: string, plural = `${kind.toLowerCase
 
 export const KINGRESSES = resource(NETWORKING_API, 'Ingress', 'ingresses');
 export const CERTIFICATES = resource(NETWORKING_API, 'Certificate');
+export const SERVICE_POLICIES = resource(PORTICO_API, 'ServicePolicy', 'servicepolicies');
+export const DISPATCHERS = resource(PORTICO_API, 'Dispatcher');
 export const ROUTES = resource('serving.knative.dev/v1', 'Route');
 export const SERVICES = resource('v1', 'Service');
 export const ENDPOINT_SLICES = resource('discovery.k8s.io/v1', 'EndpointSlice');

@@ -1,5 +1,6 @@
 // The vocabulary of the routing table. Everything here is plain data, and prints as JSON.
 import type { Labels } from '../objects/manifest.ts';
+import type { Policy } from './policy.ts';
 
 /** Lower-case names with their values, sorted by name. */
 export type Headers = readonly (readonly [name: string, value: string])[];
@@ -72,6 +73,8 @@ export interface ServedService {
   readonly skipAuthorization: boolean;
   /** What a gRPC authorization server is told of the Service. It is undefined without such a server. */
   readonly labels: Labels | undefined;
+  /** The operator's come first. It is undefined, and never empty, where there are none. */
+  readonly policies: readonly Policy[] | undefined;
 }
 
 /**

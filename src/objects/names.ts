@@ -2,6 +2,7 @@
 
 export const NETWORKING_GROUP = 'networking.internal.knative.dev';
 export const NETWORKING_API = `${NETWORKING_GROUP}/v1alpha1`;
+export const PORTICO_API = 'portico.knative.dev/v1alpha1';
 
 export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
 export const CONTROLLER_NAME = 'net-portico-controller';
@@ -22,9 +23,9 @@ export const SERVING_SECRETS_ANNOTATION = 'portico.knative.dev/serving-secrets';
 export const PREFIX_ANNOTATION = 'portico.knative.dev/prefix';
 export const REWRITE_ANNOTATION = 'portico.knative.dev/rewrite-responses';
 export const MOUNT_ANNOTATION = 'portico.knative.dev/mount';
-
 export const STRAYS_ANNOTATION = 'portico.knative.dev/strays';
 export const DISABLE_HTTP2_ANNOTATION = 'portico.knative.dev/disable-http2';
+export const POLICY_LABEL = 'portico.knative.dev/policy';
 
 export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
 export const GATEWAY_PORTS = { http: 8080, https: 8443, localHttp: 8081, localHttps: 8444, probe: 8090 };

@@ -55,6 +55,7 @@ export function gatewayConfig(
     identity,
     addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
     preferIpv6: families[0] === 'IPv6',
+    policiesInUse: inputs.policyCensus.live.anyExists || settings['enforced-policies'].length > 0,
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
     trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },
   };

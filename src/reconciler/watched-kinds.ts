@@ -8,6 +8,7 @@ import type { Manifest } from '../objects/manifest.ts';
 import { REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
+import { parseServicePolicy } from '../settings/policy/service-policy.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import type { SecretStore } from './secret-store.ts';
 
@@ -68,6 +69,14 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
     take(id, manifest, { inputs }) {
       const certificate = manifest && ifShared(parseCertificate(manifest), inputs);
       return () => inputs.certificates.set(id, certificate);
+    },
+  },
+  {
+    resource: resources.SERVICE_POLICIES,
+    optional: true,
+    take(id, manifest, { inputs }) {
+      const policy = manifest && parseServicePolicy(manifest);
+      return () => inputs.policies.set(id, policy);
     },
   },
   {

@@ -4,6 +4,7 @@ import { AUTHORIZATION } from './catalog/authorization.ts';
 import { CERTIFICATES } from './catalog/certificates.ts';
 import { CONNECTIONS } from './catalog/connections.ts';
 import { OBSERVABILITY } from './catalog/observability.ts';
+import { POLICIES } from './catalog/policies.ts';
 import { ROUTING } from './catalog/routing.ts';
 import { cleanValue } from './clean-value.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
@@ -16,11 +17,19 @@ export const SECTIONS = {
   Routing: ROUTING,
   Certificates: CERTIFICATES,
   Connections: CONNECTIONS,
+  Policies: POLICIES,
   Authorization: AUTHORIZATION,
   'Logs and traces': OBSERVABILITY,
 };
 
-const SCHEMA = z.object({ ...ROUTING, ...CERTIFICATES, ...CONNECTIONS, ...AUTHORIZATION, ...OBSERVABILITY });
+const SCHEMA = z.object({
+  ...ROUTING,
+  ...CERTIFICATES,
+  ...CONNECTIONS,
+  ...POLICIES,
+  ...AUTHORIZATION,
+  ...OBSERVABILITY,
+});
 const KEYS = Object.keys(SCHEMA.shape);
 
 /** Plain data, keyed as in the ConfigMap. Durations are in milliseconds. */

@@ -2,6 +2,7 @@ import type { Inputs } from '../inputs/inputs.ts';
 import type { ServedService } from '../model/rule.ts';
 import type { Labels } from '../objects/manifest.ts';
 import { selects } from '../settings/selector.ts';
+import { policiesOf } from './policies.ts';
 
 export interface ServiceIdentity {
   readonly namespace: string;
@@ -20,6 +21,7 @@ export function servedService(identity: ServiceIdentity, inputs: Inputs): Served
     name: identity.name,
     skipAuthorization: isExempt(identity.namespace, identity.ownLabels, inputs),
     labels: reportsLabels ? identity.reportedLabels : undefined,
+    policies: policiesOf(identity.namespace, identity.ownLabels, inputs),
   };
 }
 

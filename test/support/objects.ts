@@ -156,3 +156,11 @@ export function configMap(name, data, labels = {}) {
 export function settings(data) {
   return configMap('config-portico', data);
 }
+
+/** A Service names it with `labels: withPolicy(name)`. */
+export function servicePolicy(id, spec) {
+  const [namespace, name] = id.split('/');
+  return { apiVersion: 'portico.knative.dev/v1alpha1', kind: 'ServicePolicy', metadata: { namespace, name }, spec };
+}
+
+export const withPolicy = (name) => ({ 'portico.knative.dev/policy': name });

@@ -9,10 +9,11 @@ import type { extension, pack } from '../wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
-export type Route = MessageInitShape<typeof RouteSchema>;
+export type Route = Exclude<MessageInitShape<typeof RouteSchema>, Message>;
 
 export interface SharedHostContext extends MountsSummary {
   readonly shards: number;
+  readonly policiesInUse: boolean;
 }
 
 /** A `disabled` filter runs only where a route or a virtual host has settings for it. */
@@ -47,6 +48,12 @@ export interface Feature {
   sharedHostRoutes?(rules: readonly Rule[], host: SharedHostContext): ReadonlyMap<Rule | undefined, readonly Route[]>;
   /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
   readonly beforeShards?: FilterSettings;
+  /**
+   * The names of its `disabled` filters that a policy turns on. Envoy builds a request's filter chain from the first
+   * route that it matches, so the routes that only lead to another one turn all of these on. Each of them must therefore
+   * do nothing where the final route has no settings for it.
+   */
+  readonly policyFilters?: readonly string[];
   /** Its part of every shared host. */
   readonly sharedHost?: FilterSettings;
   /** The servers that it calls. Each one gets a cluster. */

@@ -1,10 +1,11 @@
 // The list of features, and what they add up to.
 import type { JsonObject } from '@bufbuild/protobuf';
+import { FilterConfigSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
 import type { Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
-import { FROM_ADS_OR_WAIT } from '../wire.ts';
+import { FROM_ADS_OR_WAIT, pack } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHORIZATION } from './authorization.ts';
 import type {
@@ -66,8 +67,20 @@ export function featureMetadata(rule: Rule): Record<string, JsonObject> {
 /** Returns the features' routes that go in front of a rule of a shared host or, given no rule, after all of them. */
 export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): (rule: Rule | undefined) => Route[] {
   const all = FEATURES.flatMap((feature) => feature.sharedHostRoutes?.(rules, host) ?? []);
-  return (rule) => all.flatMap((routes) => routes.get(rule) ?? []);
+  // These routes may hand a request on to a rule that has a policy.
+  const withPolicyFilters = (route: Route) => ({
+    ...route,
+    typedPerFilterConfig: { ...(host.policiesInUse && POLICY_FILTERS_ON), ...route.typedPerFilterConfig },
+  });
+  return (rule) => all.flatMap((routes) => routes.get(rule) ?? []).map(withPolicyFilters);
 }
+
+/** An empty configuration turns a filter on, and gives it no settings. */
+const TURNED_ON = pack(FilterConfigSchema, { config: {} });
+
+export const POLICY_FILTERS_ON: FilterSettings = Object.fromEntries(
+  FEATURES.flatMap(({ policyFilters = [] }) => policyFilters.map((name) => [name, TURNED_ON])),
+);
 
 export const BEFORE_SHARDS_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.beforeShards);
 

@@ -69,7 +69,7 @@ export const CONNECTIONS = {
   'http2-window-kb': setting(integer(64, 16_384), {
     about: `The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves at most this much in one round
       trip. A download that is not read holds this much of the gateway's memory.`,
-    default: '4096',
+    default: '8192',
     example: '512',
   }),
   'disable-envoy-server-header': setting(BOOLEAN, {

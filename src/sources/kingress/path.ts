@@ -129,7 +129,7 @@ function serviceOf({ spec, match }: Path, { kingress, routes, inputs }: Planning
     origin === 'mapping'
       ? mappedService(kingress, spec, routes, inputs)
       : servedService({ namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels }, inputs);
-  return isChallenge(match) ? { ...service, skipAuthorization: true } : service;
+  return isChallenge(match) ? { ...service, skipAuthorization: true, policies: undefined } : service;
 }
 
 function checkPercentages({ splits }: PathSpec, field: string, problems: Problem[]): void {

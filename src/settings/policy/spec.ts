@@ -1,0 +1,54 @@
+// The fields of a policy. A tenant's ServicePolicy and an entry of `enforced-policies` have the same ones.
+import { readBoolean } from '../scalars.ts';
+import { fieldsOf, readText, type YamlValue } from '../yaml-value.ts';
+import { type Authentication, readAuthentication } from './authentication.ts';
+import { type Cors, readCors } from './cors.ts';
+import { type RateLimit, readRateLimit } from './rate-limit.ts';
+import { type ResponseHeaders, readResponseHeaders } from './response-headers.ts';
+import { type AddressRange, readSourceRanges } from './source-ranges.ts';
+
+/** A field that is left out is undefined, so that an operator's `false` can be told from the operator's silence. */
+export interface PolicySpec {
+  readonly authentication: Authentication | undefined;
+  readonly sourceRanges: readonly AddressRange[] | undefined;
+  readonly rateLimit: RateLimit | undefined;
+  readonly cors: Cors | undefined;
+  readonly responseHeaders: ResponseHeaders | undefined;
+  readonly compress: boolean | undefined;
+  readonly grpcWeb: boolean | undefined;
+  readonly stickyRevision: boolean | undefined;
+  /** Whether the policy holds on the cluster-local listener too. */
+  readonly clusterLocal: boolean;
+}
+
+const FIELDS = [
+  'authentication',
+  'sourceRanges',
+  'rateLimit',
+  'cors',
+  'responseHeaders',
+  'compress',
+  'grpcWeb',
+  'stickyRevision',
+  'clusterLocal',
+] as const;
+
+export function readPolicySpec(value: YamlValue): PolicySpec {
+  const fields = fieldsOf(value, FIELDS);
+  const read = <T>(name: (typeof FIELDS)[number], reader: (field: YamlValue) => T) => {
+    const field = fields.get(name);
+    return field && reader(field);
+  };
+  const readSwitch = (field: YamlValue) => readText(field, readBoolean);
+  return {
+    authentication: read('authentication', readAuthentication),
+    sourceRanges: read('sourceRanges', readSourceRanges),
+    rateLimit: read('rateLimit', readRateLimit),
+    cors: read('cors', readCors),
+    responseHeaders: read('responseHeaders', readResponseHeaders),
+    compress: read('compress', readSwitch),
+    grpcWeb: read('grpcWeb', readSwitch),
+    stickyRevision: read('stickyRevision', readSwitch),
+    clusterLocal: read('clusterLocal', readSwitch) ?? false,
+  };
+}
