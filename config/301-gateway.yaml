@@ -68,6 +68,8 @@ spec:
             - {name: https, containerPort: 8443}
             - {name: local-http, containerPort: 8081}
             - {name: local-https, containerPort: 8444}
+            - {name: private-http, containerPort: 8082}
+            - {name: private-https, containerPort: 8445}
             - {name: probe, containerPort: 8090}
             - {name: status, containerPort: 9000}
           # Envoy answers nothing until it is configured. Restarting it would not help, so it may wait for a day.

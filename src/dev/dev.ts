@@ -47,7 +47,15 @@ async function reservePorts({ port, httpsPort }: DevOptions): Promise<GatewayPor
   try {
     const http = await reserve(port, GATEWAY_PORTS.http, '--port');
     const https = await reserve(httpsPort, GATEWAY_PORTS.https, '--https-port');
-    return { http, https, localHttp: await reserve(0), localHttps: await reserve(0), probe: await reserve(0) };
+    return {
+      http,
+      https,
+      localHttp: await reserve(0),
+      localHttps: await reserve(0),
+      privateHttp: await reserve(0),
+      privateHttps: await reserve(0),
+      probe: await reserve(0),
+    };
   } finally {
     for (const server of servers) server.close();
   }

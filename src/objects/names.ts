@@ -13,6 +13,7 @@ export const REJECTIONS_NAME = 'portico-rejections';
 export const IDENTITY_NAME = 'net-portico-identity';
 export const GATEWAY_NAME = 'portico-gateway';
 export const PUBLIC_SERVICE = 'portico';
+export const PRIVATE_SERVICE = 'portico-private';
 export const INTERNAL_SERVICE = 'portico-internal';
 
 export const URL_ANNOTATION = 'portico.knative.dev/url';
@@ -28,7 +29,15 @@ export const DISABLE_HTTP2_ANNOTATION = 'portico.knative.dev/disable-http2';
 export const POLICY_LABEL = 'portico.knative.dev/policy';
 
 export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
-export const GATEWAY_PORTS = { http: 8080, https: 8443, localHttp: 8081, localHttps: 8444, probe: 8090 };
+export const GATEWAY_PORTS = {
+  http: 8080,
+  https: 8443,
+  localHttp: 8081,
+  localHttps: 8444,
+  privateHttp: 8082,
+  privateHttps: 8445,
+  probe: 8090,
+};
 export type GatewayPorts = typeof GATEWAY_PORTS;
 
 /** Where the product is installed. */

@@ -30,8 +30,8 @@ let identityOfAll;
  */
 export async function startGateway(t, { base = {}, objects = [], lingerMs, drainSeconds = 600, intercept } = {}) {
   const folder = await mkdtemp(join(tmpdir(), 'portico-test-'));
-  const [http, https, localHttp, localHttps, probe] = await reservePorts();
-  const ports = { http, https, localHttp, localHttps, probe };
+  const [http, https, localHttp, localHttps, privateHttp, privateHttps, probe] = await reservePorts();
+  const ports = { http, https, localHttp, localHttps, privateHttp, privateHttps, probe };
   identityOfAll ??= localIdentity();
   const [identity, binary] = await Promise.all([identityOfAll, findEnvoy()]);
   const [socket, adminSocket] = [join(folder, 'xds'), join(folder, 'admin')];
@@ -54,6 +54,7 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
     identity,
     external,
     local,
+    private: { address: LOOPBACK, http: ports.privateHttp, https: ports.privateHttps },
     reconciler: undefined,
     events: [],
     logs: [],

@@ -4,16 +4,16 @@ import { createServer } from 'node:net';
 import { LOOPBACK } from '../../src/dev/local-stack.ts';
 import { listen } from '../../src/net/listen.ts';
 
-const BLOCK = 6;
+const BLOCK = 8;
 const TRIES = 20;
 
 /**
- * Five ports for an Envoy, below the ephemeral range so that no connection takes one first. A sixth stays open and marks
- * the block as this process's: two Envoys would share a port without complaint, and answer each other's requests.
+ * Seven ports for an Envoy, below the ephemeral range so that no connection takes one first. An eighth stays open and
+ * marks the block as this process's: two Envoys would share a port without complaint, and answer each other's requests.
  */
 export async function reservePorts() {
   for (let attempt = 0; attempt < TRIES; attempt++) {
-    const first = randomInt(2000, 5000) * BLOCK;
+    const first = randomInt(1500, 3750) * BLOCK;
     const [marker, ...ports] = Array.from({ length: BLOCK }, (_, index) => first + index);
     if ((await open(marker))?.unref() && (await Promise.all(ports.map(isFree))).every(Boolean)) return ports;
   }
