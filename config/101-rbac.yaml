@@ -40,7 +40,7 @@ rules:
     resources: [routes/status]
     verbs: [patch]
   - apiGroups: [portico.knative.dev]
-    resources: [servicepolicies]
+    resources: [servicepolicies, dispatchers]
     verbs: [get, list, watch]
   # A KIngress may name a TLS Secret in any namespace.
   - apiGroups: [""]

@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { idOf, type Manifest } from '../objects/manifest.ts';
-import { NETWORKING_GROUP } from '../objects/names.ts';
+import { NETWORKING_GROUP, PORTICO_API } from '../objects/names.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import type { Api, Subject, Versioned } from '../status/api.ts';
 
@@ -62,8 +62,10 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     const manifest = {
       ...typed,
       metadata: { ...typed.metadata, uid, generation, creationTimestamp, resourceVersion },
-      // What some cluster once said of a KIngress proves nothing here.
-      ...(key.startsWith(`Ingress.${NETWORKING_GROUP} `) && { status: known?.status }),
+      // A status that some cluster once wrote proves nothing here.
+      ...((key.startsWith(`Ingress.${NETWORKING_GROUP} `) || typed.apiVersion === PORTICO_API) && {
+        status: known?.status,
+      }),
     };
     return isDeepStrictEqual(manifest, known) ? undefined : this.#store(manifest);
   }

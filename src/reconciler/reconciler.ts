@@ -141,7 +141,8 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     });
     const { readiness } = this.#probes;
     const { endpoints } = inputs;
-    this.#statuses = new StatusWriter({ reporter, readiness, endpoints, log, leadership: this.#leadership });
+    const reporters = [reporter];
+    this.#statuses = new StatusWriter({ reporters, readiness, endpoints, log, leadership: this.#leadership });
   }
 
   get config(): GatewayConfig {

@@ -32,20 +32,21 @@ export interface Review {
 
 /** The part of a source that reports on its objects. It does no I/O itself. */
 export interface Reporter {
-  readonly objects: Pick<Collection<unknown>, 'all' | 'onChange'>;
+  readonly objects: Pick<Collection<unknown>, 'all' | 'peek' | 'onChange'>;
   /** Returns undefined for an object that is gone, or is not ours to write to. */
   review(id: string): Review | undefined;
 }
 
 export interface StatusWriterOptions {
-  readonly reporter: Reporter;
+  /** No two of them have an object with the same id. */
+  readonly reporters: readonly Reporter[];
   readonly readiness: Readiness;
   readonly leadership: Leadership;
   readonly endpoints: Endpoints;
   readonly log: Logger;
 }
 
-/** Keeps the statuses of one source's objects in line with the table and the probes, while this replica leads. */
+/** Keeps the statuses of the reporters' objects in line with the table and the probes, while this replica leads. */
 export class StatusWriter {
   readonly #options: StatusWriterOptions;
   readonly #reviews = new Readers();
@@ -54,7 +55,7 @@ export class StatusWriter {
   readonly #queue: WorkQueue;
 
   constructor(options: StatusWriterOptions) {
-    const { reporter, log } = options;
+    const { reporters, log } = options;
     this.#options = options;
     this.#queue = new WorkQueue({
       purpose: 'write a status',
@@ -62,7 +63,7 @@ export class StatusWriter {
       log,
       work: (id) => this.#write(id),
     });
-    reporter.objects.onChange((id) => this.invalidate(id));
+    for (const { objects } of reporters) objects.onChange((id) => this.invalidate(id));
   }
 
   get backlog(): number {
@@ -75,10 +76,10 @@ export class StatusWriter {
 
   /** Reviews each object for which something has changed. It yields after each, so that the pass can pause. */
   *update(): Generator<void> {
-    const { reporter, leadership, log } = this.#options;
+    const { reporters, leadership, log } = this.#options;
     if (this.#leadership.stale) {
       this.#leadership.run(() => leadership.leading);
-      for (const id of reporter.objects.all().keys()) this.invalidate(id);
+      for (const { objects } of reporters) for (const id of objects.all().keys()) this.invalidate(id);
     }
     for (const id of this.#reviews.takeStale()) {
       try {
@@ -96,8 +97,8 @@ export class StatusWriter {
   }
 
   #review(id: string): boolean {
-    const { reporter, readiness } = this.#options;
-    const review = reporter.review(id);
+    const { reporters, readiness } = this.#options;
+    const review = reporters.find(({ objects }) => objects.peek(id))?.review(id);
     if (!review) return false;
     const { proofs } = review;
     if (!proofs) readiness.withdraw(id);
