@@ -10,6 +10,8 @@ export const SCHEME_HEADER = 'x-portico-scheme';
 export const SHARD_HEADER = 'x-portico-shard';
 /** The gateway sets this on a request that a shared host's stub route has had, so that no stub matches it again. */
 export const STUBS_HEADER = 'x-portico-stubs';
+/** The client's address as far as it can be trusted. Only the routes whose policies go by it have this header. */
+export const CLIENT_ADDRESS_HEADER = 'x-portico-client-address';
 
 /** A probe's way to say `Connection` to the backend, which HTTP/2 has none for. */
 export const CONNECTION_HEADER = 'x-portico-connection';

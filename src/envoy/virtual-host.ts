@@ -10,7 +10,15 @@ import { ANY_HOST } from '../model/rules.ts';
 import type { RouteOptions } from './config.ts';
 import type { Route } from './features/feature.ts';
 import { featureRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
-import { formatted, headerInput, LISTENER_HEADER, SCHEME_HEADER, SHARD_HEADER, STUBS_HEADER } from './headers.ts';
+import {
+  CLIENT_ADDRESS_HEADER,
+  formatted,
+  headerInput,
+  LISTENER_HEADER,
+  SCHEME_HEADER,
+  SHARD_HEADER,
+  STUBS_HEADER,
+} from './headers.ts';
 import { encode } from './resources.ts';
 import { routesFor } from './route.ts';
 import { embed, exactly, extension, join } from './wire.ts';
@@ -27,7 +35,7 @@ export function routeTable(
     name,
     ignorePortInHostMatching: true,
     validateClusters: false,
-    requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
+    requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
   });
   return join([head, ...virtualHosts.flat()]);
 }

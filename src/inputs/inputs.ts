@@ -66,6 +66,7 @@ export class Inputs {
   /** The labels of each Namespace. */
   readonly namespaces = new Collection<Labels>();
   readonly policies = new Collection<ServicePolicy>();
+  readonly policiesByNamespace = new Index(this.policies, ({ namespace }) => [namespace]);
   /** Whoever reads this does not depend on each ServicePolicy. */
   readonly policyCensus = new Fields({ anyExists: false });
   /** The ConfigMaps that we read in the controller's namespace, by name. */

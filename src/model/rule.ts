@@ -1,6 +1,6 @@
 // The vocabulary of the routing table. Everything here is plain data, and prints as JSON.
 import type { Labels } from '../objects/manifest.ts';
-import type { Policy } from './policy.ts';
+import type { Protection } from './policy.ts';
 
 /** Lower-case names with their values, sorted by name. */
 export type Headers = readonly (readonly [name: string, value: string])[];
@@ -67,14 +67,12 @@ export interface Delegate {
 }
 
 /** The Service that a rule serves. Whatever must hold on every way into a Service belongs here. */
-export interface ServedService {
+export interface ServedService extends Protection {
   readonly namespace: string;
   readonly name: string;
   readonly skipAuthorization: boolean;
   /** What a gRPC authorization server is told of the Service. It is undefined without such a server. */
   readonly labels: Labels | undefined;
-  /** The operator's come first. It is undefined, and never empty, where there are none. */
-  readonly policies: readonly Policy[] | undefined;
 }
 
 /**

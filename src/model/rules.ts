@@ -7,7 +7,9 @@ import type { Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts'
 export const ANY_HOST = '*';
 export const CHALLENGE_PREFIX = '/.well-known/acme-challenge/';
 
-export function finishRule(draft: DraftRule): Rule {
+/** Every rule passes through here, so no source can serve a Service that is closed. */
+export function finishRule(planned: DraftRule): Rule {
+  const draft: DraftRule = planned.service.closed ? { ...planned, action: { type: 'unavailable' } } : planned;
   const content = JSON.stringify({ ...draft, fingerprint: undefined });
   return { ...draft, fingerprint: hash('sha1', content, 'base64url') };
 }

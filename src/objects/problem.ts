@@ -4,6 +4,7 @@ export type Reason =
   | 'InvalidSpec'
   | 'LimitExceeded'
   | 'InvalidMount'
+  | 'InvalidPolicy'
   | 'BackendNotFound'
   | 'BackendNotAllowed'
   | 'RouteConflict'

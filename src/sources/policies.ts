@@ -1,29 +1,66 @@
-// Which policies hold for a Service.
+// Which policies hold for a Service, or why it is closed. Whatever is missing, invalid or not known yet closes it.
 import type { Inputs } from '../inputs/inputs.ts';
-import type { Policy } from '../model/policy.ts';
-import type { Labels } from '../objects/manifest.ts';
-import { POLICY_LABEL } from '../objects/names.ts';
-import { selects } from '../settings/selector.ts';
+import { closedBy, type Policy, type Protection, policyProblem } from '../model/policy.ts';
+import { SETTINGS_NAME } from '../objects/names.ts';
+import { type Problem, quote } from '../objects/problem.ts';
+import type { ServicePolicy } from '../settings/policy/service-policy.ts';
+import { describeSelector, selects } from '../settings/selector.ts';
+import { obstacleTo } from './policy-obstacles.ts';
 
-/** The operator's policies come first. */
-export function policiesOf(namespace: string, labels: Labels | undefined, inputs: Inputs): Policy[] | undefined {
-  const policies = [...enforcedPolicies(namespace, inputs), ...ownPolicy(namespace, labels, inputs)];
-  return policies.length > 0 ? policies : undefined;
+/** The ServicePolicy that a rule is to have, if any, or why that cannot be told. */
+export type PolicyChoice = { readonly name: string | undefined } | { readonly problem: Problem };
+
+export function protectionOf(namespace: string, choice: PolicyChoice, inputs: Inputs): Protection {
+  const policies: Policy[] = [];
+  for (const found of [...enforcedPolicies(namespace, inputs), ...ownPolicy(namespace, choice, inputs)]) {
+    if ('reason' in found) return closedBy(found);
+    policies.push(found);
+  }
+  return { policies: policies.length > 0 ? policies : undefined, closed: undefined };
 }
 
-/** While a Namespace is unknown, any selector may select it. */
-function enforcedPolicies(namespace: string, { settings, namespaces }: Inputs): Policy[] {
-  return settings['enforced-policies'].flatMap(({ namespaceSelector, spec }, index) => {
-    const labels = namespaceSelector && namespaces.get(namespace);
-    if (namespaceSelector && labels && !selects(namespaceSelector, labels)) return [];
-    return { ...spec, enforced: true, origin: `enforced-policies[${index}]` };
+/** Why a ServicePolicy cannot be enforced, beginning with the field. */
+export function faultOf(policy: ServicePolicy, inputs: Inputs): string | undefined {
+  if ('fault' in policy) return policy.fault;
+  const obstacle = obstacleTo(policy.spec, inputs);
+  return obstacle && `spec.${obstacle}`;
+}
+
+export function originOfPolicy(id: string): string {
+  return `ServicePolicy ${quote(id)}`;
+}
+
+function enforcedPolicies(namespace: string, inputs: Inputs): (Policy | Problem)[] {
+  return inputs.settings['enforced-policies'].flatMap(({ namespaceSelector, spec }, index): (Policy | Problem)[] => {
+    const origin = `enforced-policies[${index}]`;
+    const problem = (detail: string, fix: string) => [{ ...policyProblem(detail, fix), field: 'metadata.namespace' }];
+    if (namespaceSelector && namespaceSelector.requirements.length > 0) {
+      const labels = inputs.namespaces.get(namespace);
+      if (!labels) {
+        const detail = `${origin} selects by ${describeSelector(namespaceSelector)}, and Namespace "${namespace}" is not known`;
+        return problem(detail, 'create the Namespace, or wait until the controller has seen it');
+      }
+      if (!selects(namespaceSelector, labels)) return [];
+    }
+    const obstacle = obstacleTo(spec, inputs);
+    if (!obstacle) return [{ ...spec, enforced: true, origin }];
+    return problem(`${origin} cannot be enforced (spec.${obstacle})`, `have the operator correct ${SETTINGS_NAME}`);
   });
 }
 
-function ownPolicy(namespace: string, labels: Labels | undefined, inputs: Inputs): Policy[] {
-  const name = labels?.[POLICY_LABEL];
-  if (name === undefined) return [];
-  const id = `${namespace}/${name}`;
+function ownPolicy(namespace: string, choice: PolicyChoice, inputs: Inputs): (Policy | Problem)[] {
+  if ('problem' in choice) return [choice.problem];
+  if (choice.name === undefined) return [];
+  if (choice.name === '') return [policyProblem('the label is empty', 'name a ServicePolicy, or remove the label')];
+
+  const id = `${namespace}/${choice.name}`;
+  const origin = originOfPolicy(id);
   const policy = inputs.policies.get(id);
-  return policy && 'spec' in policy ? [{ ...policy.spec, enforced: false, origin: `ServicePolicy "${id}"` }] : [];
+  if (!policy) {
+    const fix = 'create it, or correct the label. If the cluster does not know the kind, have the operator add its CRD';
+    return [policyProblem(`${origin} does not exist`, fix)];
+  }
+  const fault = faultOf(policy, inputs);
+  if (fault === undefined && 'spec' in policy) return [{ ...policy.spec, enforced: false, origin }];
+  return [policyProblem(`${origin} cannot be enforced (${fault})`, 'correct that policy')];
 }

@@ -1,8 +1,9 @@
 import type { Inputs } from '../inputs/inputs.ts';
 import type { ServedService } from '../model/rule.ts';
 import type { Labels } from '../objects/manifest.ts';
+import { POLICY_LABEL } from '../objects/names.ts';
 import { selects } from '../settings/selector.ts';
-import { policiesOf } from './policies.ts';
+import { type PolicyChoice, protectionOf } from './policies.ts';
 
 export interface ServiceIdentity {
   readonly namespace: string;
@@ -11,6 +12,8 @@ export interface ServiceIdentity {
   readonly ownLabels: Labels | undefined;
   /** The labels that an authorization server is told of. */
   readonly reportedLabels: Labels;
+  /** Without this, its policy is the one that `ownLabels` name. */
+  readonly policy?: PolicyChoice;
 }
 
 export function servedService(identity: ServiceIdentity, inputs: Inputs): ServedService {
@@ -21,7 +24,7 @@ export function servedService(identity: ServiceIdentity, inputs: Inputs): Served
     name: identity.name,
     skipAuthorization: isExempt(identity.namespace, identity.ownLabels, inputs),
     labels: reportsLabels ? identity.reportedLabels : undefined,
-    policies: policiesOf(identity.namespace, identity.ownLabels, inputs),
+    ...protectionOf(identity.namespace, identity.policy ?? { name: identity.ownLabels?.[POLICY_LABEL] }, inputs),
   };
 }
 

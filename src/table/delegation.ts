@@ -8,6 +8,7 @@
 //
 // The two new rules belong to the DomainMapping, and each split appends K-Original-Host besides the target's headers.
 // Percentages are multiplied, so the second rule's weights are 9000 and 1000.
+import { bothProtections } from '../model/policy.ts';
 import type { Delegate, DraftRule, Placement, Rule, Split } from '../model/rule.ts';
 import { intersect, mergeHeaders, splitsOf } from '../model/rules.ts';
 
@@ -57,6 +58,7 @@ export function delegate(outer: DraftRule<Delegate>, target: Rule): DraftRule | 
     action: { type: 'forward', splits, rewriteHost: targetHost ?? rewriteHost },
     service: {
       ...target.service,
+      ...bothProtections(target.service, service, field),
       // The direct splits are not the target's, so the target's exemption alone does not cover them.
       skipAuthorization: target.service.skipAuthorization && (direct.length === 0 || service.skipAuthorization),
       labels: target.service.labels && { ...service.labels, ...target.service.labels },

@@ -8,6 +8,7 @@ import type { RouteOptions, Side } from '../config.ts';
 import { FROM_ADS_OR_WAIT, pack } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHORIZATION } from './authorization.ts';
+import { CLIENT_ADDRESS } from './client-address.ts';
 import type {
   DiscoveredFilter,
   Feature,
@@ -19,6 +20,7 @@ import type {
 } from './feature.ts';
 import { HTTPS_REDIRECT } from './https-redirect.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
+import { SOURCE_RANGES } from './source-ranges.ts';
 import { STRAYS } from './strays.ts';
 import { TRACING } from './tracing.ts';
 
@@ -26,7 +28,16 @@ import { TRACING } from './tracing.ts';
  * A request meets the features' filters in this order, and its response meets them in the reverse order.
  * Whatever changes a request's route comes before authorization, which must judge the route that is taken.
  */
-const FEATURES: readonly Feature[] = [ACCESS_LOG, TRACING, STRAYS, AUTHORIZATION, RESPONSE_REWRITE, HTTPS_REDIRECT];
+const FEATURES: readonly Feature[] = [
+  ACCESS_LOG,
+  TRACING,
+  STRAYS,
+  CLIENT_ADDRESS,
+  SOURCE_RANGES,
+  AUTHORIZATION,
+  RESPONSE_REWRITE,
+  HTTPS_REDIRECT,
+];
 
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => [

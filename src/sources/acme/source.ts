@@ -2,6 +2,7 @@ import { Collection } from '../../inputs/collection.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { Claim, Plan } from '../../model/claim.ts';
 import type { Owner } from '../../model/owner.ts';
+import { UNPROTECTED } from '../../model/policy.ts';
 import type { Action } from '../../model/rule.ts';
 import { CHALLENGE_PREFIX, finishRule } from '../../model/rules.ts';
 import type { Certificate } from '../../objects/certificate.ts';
@@ -47,7 +48,7 @@ export class AcmeSource implements Source {
     const inputs = this.#inputs;
     const { id, namespace } = owner;
     const identity = { namespace, name: NAME_PREFIX + owner.name, ownLabels: {}, reportedLabels: {} };
-    const service = { ...servedService(identity, inputs), skipAuthorization: true };
+    const service = { ...servedService(identity, inputs), ...UNPROTECTED, skipAuthorization: true };
     const claims = new Map<string, Claim>();
     const problems: Problem[] = [];
     let waiting: string | undefined;

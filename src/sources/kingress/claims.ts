@@ -100,7 +100,10 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
     let common: readonly Rule[] | undefined;
     for (const [host, rules] of rulesByHost) {
       const drafts = history.standIn(host, path, present) ?? present.rules;
-      for (const draft of drafts) budget.spend(draft);
+      for (const draft of drafts) {
+        budget.spend(draft);
+        if (draft.service.closed) problems.push(draft.service.closed);
+      }
       const shared = inputs.sharedHost(host);
       const isCommon = drafts === present.rules && !shared;
       const added = (isCommon && common) || finish(drafts, shared);

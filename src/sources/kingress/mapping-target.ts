@@ -6,12 +6,13 @@ import type { ServedService } from '../../model/rule.ts';
 import { type KIngress, serviceNameOf } from '../../objects/kingress.ts';
 import type { PathSpec } from '../../objects/kingress-spec.ts';
 import { byText } from '../../objects/order.ts';
+import type { PolicyChoice } from '../policies.ts';
 import { isExempt, servedService } from '../served-service.ts';
 
 /** Finds the KIngresses of Routes. */
 export interface RouteFinder {
   byId(id: string): KIngress | undefined;
-  /** The Routes that send traffic to a Kubernetes Service. */
+  /** The Routes that send a Kubernetes Service other requests than ACME challenges. */
   byBackend(service: string): readonly KIngress[];
 }
 
@@ -20,7 +21,11 @@ export function backendIdsOf(namespace: string, paths: readonly PathSpec[]): str
 }
 
 /** The Service that one path of a DomainMapping serves, as far as its backends tell. */
-export function mappedService(mapping: KIngress, path: PathSpec, routes: RouteFinder, inputs: Inputs): ServedService {
+export function mappedService(
+  path: PathSpec,
+  policy: PolicyChoice,
+  { kingress: mapping, routes, inputs }: { kingress: KIngress; routes: RouteFinder; inputs: Inputs },
+): ServedService {
   const { namespace } = mapping;
   const candidates = backendIdsOf(namespace, [path]).map((backend) => routesOf(backend, namespace, routes, inputs));
   const target = candidates.flat()[0];
@@ -30,6 +35,7 @@ export function mappedService(mapping: KIngress, path: PathSpec, routes: RouteFi
       name: target ? serviceNameOf(target) : mapping.name,
       ownLabels: undefined,
       reportedLabels: { ...mapping.labels, ...target?.labels },
+      policy,
     },
     inputs,
   );
@@ -43,7 +49,7 @@ export function mappedService(mapping: KIngress, path: PathSpec, routes: RouteFi
  * Returns the Routes that a backend may belong to. During a rollout, a DomainMapping may still name a revision that its
  * Route no longer uses. The label on that revision's Service then identifies the Route.
  */
-function routesOf(backend: string, namespace: string, routes: RouteFinder, inputs: Inputs): KIngress[] {
+export function routesOf(backend: string, namespace: string, routes: RouteFinder, inputs: Inputs): KIngress[] {
   const knativeService = inputs.services.get(backend)?.knativeService;
   const labelled = knativeService ? routes.byId(`${namespace}/${knativeService}`) : undefined;
   const sending = routes.byBackend(backend).toSorted(byText(({ id }) => id));

@@ -1,17 +1,19 @@
 // What one path of a KIngress does with a request.
+import { UNPROTECTED } from '../../model/policy.ts';
 import type { Delegate, DraftRule, Match, Rule, ServedService, Split } from '../../model/rule.ts';
 import { isChallenge, mergeHeaders } from '../../model/rules.ts';
 import { serviceNameOf } from '../../objects/kingress.ts';
 import type { PathSpec } from '../../objects/kingress-spec.ts';
-import { DISABLE_HTTP2_ANNOTATION } from '../../objects/names.ts';
+import { DISABLE_HTTP2_ANNOTATION, INTERNAL_SERVICE } from '../../objects/names.ts';
 import { invalid, type Problem } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import { delegate, delegatedSplitCount, delegationTargets } from '../../table/delegation.ts';
-import { resolveBackend } from '../backend.ts';
+import { type Resolution, resolveBackend } from '../backend.ts';
 import { servedService } from '../served-service.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
 import type { PlanningContext } from './context.ts';
 import { mappedService } from './mapping-target.ts';
+import { choosePolicy, leadsToSolver } from './policy-choice.ts';
 
 const DISABLE_HTTP2 = [DISABLE_HTTP2_ANNOTATION, 'kourier.knative.dev/disable-http2'];
 
@@ -98,6 +100,7 @@ export function resolvePath(path: Path, context: PlanningContext): ResolvedPath 
         problem: isSecondHost ? secondHost(at, host) : noTarget(at, host, namespace),
       };
     }
+    if (targetHost) resolution = unlessAroundPolicy(resolution, targetHost, at, context);
     if ('problem' in resolution) problems.push(resolution.problem);
     splits.push({ backend: 'backend' in resolution ? resolution.backend : undefined, ...share });
   }
@@ -123,13 +126,35 @@ function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[],
   });
 }
 
-function serviceOf({ spec, match }: Path, { kingress, routes, inputs }: PlanningContext): ServedService {
+function serviceOf({ spec, match, field }: Path, context: PlanningContext): ServedService {
+  const { kingress, inputs } = context;
   const { namespace, labels, origin } = kingress;
-  const service =
-    origin === 'mapping'
-      ? mappedService(kingress, spec, routes, inputs)
-      : servedService({ namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels }, inputs);
-  return isChallenge(match) ? { ...service, skipAuthorization: true, policies: undefined } : service;
+  const policy = choosePolicy(spec, field, context);
+  const identity = { namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels, policy };
+  const service = origin === 'mapping' ? mappedService(spec, policy, context) : servedService(identity, inputs);
+  if (!isChallenge(match)) return service;
+  return { ...service, skipAuthorization: true, ...(leadsToSolver(spec, context) && UNPROTECTED) };
+}
+
+/**
+ * An ExternalName may resolve to the cluster-local listener, where most policies do not hold. Together with
+ * `rewriteHost`, it would bring the public to any host there.
+ */
+function unlessAroundPolicy(
+  resolution: Resolution,
+  host: string,
+  field: string,
+  { owner, rulesOf }: PlanningContext,
+): Resolution {
+  if (!('backend' in resolution && 'hostname' in resolution.backend.target)) return resolution;
+  if (!rulesOf(host).some((rule) => rule.owner !== owner.id && rule.service.policies)) return resolution;
+  const problem: Problem = {
+    reason: 'BackendNotAllowed',
+    field: `${field}.serviceName`,
+    detail: `with rewriteHost "${host}", this ExternalName could lead around the policy of that host`,
+    fix: `in that host's own namespace, use an ExternalName for the gateway's Service ${INTERNAL_SERVICE}`,
+  };
+  return { problem };
 }
 
 function checkPercentages({ splits }: PathSpec, field: string, problems: Problem[]): void {

@@ -124,8 +124,9 @@ function closedClaims(planning: Planning): Claim[] {
   const context = { ...planning, budget: new Budget() };
   const resolve = (path: Path) => {
     const rule = unavailable(path, context);
-    const withoutLabels: DraftRule = { ...rule, service: { ...rule.service, labels: undefined } };
-    return { rules: [withoutLabels], problems: [] };
+    // The labels or the policies may be what a gateway refuses, and a rule that serves nobody needs neither.
+    const bare: DraftRule = { ...rule, service: { ...rule.service, labels: undefined, policies: undefined } };
+    return { rules: [bare], problems: [] };
   };
   return planClaims({ ...context, history: new History([], context), problems: [], resolve }).claims;
 }

@@ -13,8 +13,9 @@ import { type AnnotationMistake, annotationMistakes } from './annotations.ts';
 import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
 import { exceededLimit } from './limits.ts';
-import { backendIdsOf, type RouteFinder } from './mapping-target.ts';
+import type { RouteFinder } from './mapping-target.ts';
 import { type Planning, planKIngress } from './plan.ts';
+import { applicationBackendsOf } from './policy-choice.ts';
 import { isCurrent, isReady } from './status.ts';
 
 /** A KIngress as it was last seen. */
@@ -48,8 +49,8 @@ export class KIngressSource implements Source {
   constructor(inputs: Inputs) {
     this.#inputs = inputs;
     this.#generations = new EarlierGenerations(inputs.clock);
-    const byBackend = new Index(this.#served, ({ origin, namespace, spec }) =>
-      origin === 'route' ? spec.rules.flatMap(({ http }) => backendIdsOf(namespace, http?.paths ?? [])) : [],
+    const byBackend = new Index(this.#served, (kingress) =>
+      kingress.origin === 'route' ? [...applicationBackendsOf(kingress)] : [],
     );
     this.#routes = {
       byBackend: (service) => byBackend.get(service),
