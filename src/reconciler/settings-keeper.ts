@@ -4,10 +4,14 @@ import { Fields } from '../inputs/collection.ts';
 import type { ConfigMap, Inputs } from '../inputs/inputs.ts';
 import { Reader } from '../inputs/reader.ts';
 import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { cleanValue } from '../settings/clean-value.ts';
 import { parseNetwork } from '../settings/network.ts';
 import { DEFAULT_SETTINGS, parseSettings, type Settings } from '../settings/settings.ts';
 
 type Data = ConfigMap['data'];
+
+/** The settings without which Services would be open to more clients than the operator wants. */
+const GUARDING_KEYS = ['extauthz-host', 'enforced-policies', 'identity-providers'];
 
 interface ValidSettings {
   /** The keys as they were written, less the example. */
@@ -82,7 +86,7 @@ export class SettingsKeeper {
     }
 
     // The defaults have no authorization, so they must not stand in for settings that ask for it.
-    const asksForAuthorization = [written?.data, savedData].some((data) => data?.['extauthz-host']?.trim());
+    const asksForAuthorization = GUARDING_KEYS.some((key) => isSet(written?.data, key) || isSet(savedData, key));
     settingsHealth.set({ authorizationUnknown: !this.#inForce && asksForAuthorization });
     settingsInForce.set(this.#adjust(this.#inForce?.settings ?? DEFAULT_SETTINGS));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
@@ -105,7 +109,7 @@ export class SettingsKeeper {
 
   /**
    * What this process remembers may be newer than the saved copy, and the leader is about to save it. After a minute the
-   * saved copy counts, so that all replicas agree, unless that would turn authorization off.
+   * saved copy counts, so that all replicas agree, unless that could open a Service.
    */
   #fallBack(saved: ValidSettings | undefined, rejected: Settings | undefined): void {
     const { clock } = this.#inputs;
@@ -115,12 +119,23 @@ export class SettingsKeeper {
     const recorded = unlessRejected(saved);
     this.#unusableSince ??= clock.now;
     this.#unproven = undefined;
-    const wouldOpen = remembered?.settings['extauthz-host'] && !recorded?.settings['extauthz-host'];
+    const wouldOpen = remembered && guardsMore(remembered, recorded);
     const memoryCounts = wouldOpen || !clock.hasPassed(this.#unusableSince + MEMORY_MS);
     // The last resort is the saved copy even if a gateway has rejected it, because the defaults would differ more from
     // what the operator wants.
     this.#inForce = (memoryCounts ? remembered : undefined) ?? recorded ?? remembered ?? saved;
   }
+}
+
+function isSet(data: Data | undefined, key: string): boolean {
+  return !['', '[]'].includes(cleanValue(data?.[key] ?? ''));
+}
+
+/** Of two lists of enforced policies neither is known to be the stricter, so any difference counts. */
+function guardsMore(these: ValidSettings, those: ValidSettings | undefined): boolean {
+  const enforced = these.settings['enforced-policies'];
+  if (enforced.length > 0 && !isDeepStrictEqual(enforced, those?.settings['enforced-policies'])) return true;
+  return GUARDING_KEYS.some((key) => isSet(these.data, key) && !isSet(those?.data, key));
 }
 
 function validSettings(data: Data): ValidSettings | undefined {
