@@ -9,9 +9,13 @@ import { runIsolated } from './isolation.ts';
 /** A file spends much of its time waiting for its cluster or its servers. */
 const SIDE_BY_SIDE = 2;
 
+/** These take the longest. They start first, so that none of them is left running alone at the end. */
+const LONGEST = /unruly-clients|churn|falling-behind|controller-faults/;
+
 function testsIn(folder: string): string[] {
   const names = existsSync(folder) ? readdirSync(folder) : [];
-  return names.filter((name) => name.endsWith('.test.ts')).map((name) => join(folder, name));
+  const files = names.filter((name) => name.endsWith('.test.ts')).map((name) => join(folder, name));
+  return [...files.filter((file) => LONGEST.test(file)), ...files.filter((file) => !LONGEST.test(file))];
 }
 
 /** Returns the named files, or else all the tests in `folders`, as paths from the repository's root. It goes there. */

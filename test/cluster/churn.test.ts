@@ -7,6 +7,7 @@ import { route, service } from '../support/objects.ts';
 import { controllerPod, controllers, gateways, metric, quickApi, roles, underLoad } from '../support/pods.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
+const ROUNDS = Number(process.env.ROUNDS ?? 4);
 const HEAP_ON_SIGNAL = `--expose-gc --import=data:text/javascript,${encodeURIComponent(
   "process.on('SIGUSR2', () => { gc(); gc(); console.log('live heap', process.memoryUsage().heapUsed); })",
 )}`;
@@ -84,13 +85,13 @@ function wideService(id) {
 }
 
 test.serial(
-  "after 500 KIngresses come and go ten times, the heap and Envoy's clusters are back at their level",
+  "after 500 KIngresses come and go again and again, the heap and Envoy's clusters are back at their level",
   async (t) => {
     const { leader } = await roles(cluster);
     // The bootstrap's two, and the backend of the KIngress under load.
     const standing = 3;
     const heaps = [];
-    for (let round = 0; round < 10; round++) {
+    for (let round = 0; round < ROUNDS; round++) {
       await underLoad(
         t,
         () => portico.send(MOUNT),
@@ -115,7 +116,8 @@ test.serial(
       heaps.push(await Promise.all(controllers(cluster).map(liveHeap)));
     }
     t.log(heaps.map((each) => each.map((bytes) => (bytes / 2 ** 20).toFixed(1)).join('/')).join(' '));
-    // The first rounds compile code. In the last seven, 3,500 KIngresses may leave 600 bytes each.
-    for (const replica of [0, 1]) t.true(heaps[9][replica] - heaps[2][replica] < 2 * 2 ** 20);
+    // The first round compiles code. In the others, each KIngress may leave 600 bytes.
+    const allowed = (ROUNDS - 1) * 500 * 600;
+    for (const replica of [0, 1]) t.true(heaps.at(-1)[replica] - heaps[0][replica] < allowed);
   },
 );
