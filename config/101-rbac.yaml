@@ -52,6 +52,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # An identity provider with "issuer: kubernetes" takes its keys from here.
+  - nonResourceURLs: [/.well-known/openid-configuration, /openid/v1/jwks]
+    verbs: [get]
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
@@ -93,7 +96,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [portico-last-good-settings, portico-rejections]
+    resourceNames: [portico-last-good-settings, portico-rejections, portico-identity-providers]
     verbs: [update, patch]
   - apiGroups: [""]
     resources: [secrets]

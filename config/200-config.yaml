@@ -174,6 +174,18 @@ data:
 
     # ---- Policies ----
 
+    # The OpenID Connect providers that a policy's authentication can name. With a
+    # client-secret, browsers sign in; without one, only bearer tokens are taken.
+    # The issuer kubernetes takes service-account tokens.
+    # Takes a YAML list of name, issuer, client-id, client-secret, ca-secret and
+    # scopes. For example:
+    #   identity-providers: |
+    #     - name: corp
+    #       issuer: https://login.example.com
+    #       client-id: portico
+    #       client-secret: {secret: corp-oidc}
+    identity-providers: ""
+
     # Policies that hold for every Service of the selected namespaces, besides the
     # Service's own. A spec has the fields of a ServicePolicy. Without a
     # namespace-selector, an entry holds in every namespace.

@@ -67,6 +67,7 @@ export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions):
       if (resourceVersion) await client.replace(pathOf(resourceOf(manifest), { namespace, name }), manifest);
       else await client.create(pathOf(resourceOf(manifest), { namespace }), manifest);
     },
+    readPath: (path) => client.request('GET', path),
     event(subject, type, reason, message) {
       log[type === 'Warning' ? 'warn' : 'info']({ kind: subject.kind, object: idOf(subject), reason }, message);
       events.record(subject, type, reason, message);

@@ -4,10 +4,13 @@ import { Inspection } from '../debug/inspection.ts';
 import { statusReport } from '../debug/status.ts';
 import { certificateFaults, isAdvice } from '../debug/wording.ts';
 import type { ManifestSet } from '../files/manifests.ts';
+import type { ProviderRecord } from '../model/provider.ts';
+import { configMapData } from '../objects/data.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
-import { DEFAULT_INSTALLATION, GATEWAY_PORTS } from '../objects/names.ts';
+import { DEFAULT_INSTALLATION, GATEWAY_PORTS, PROVIDERS_NAME } from '../objects/names.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
+import { parseSettings } from '../settings/settings.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
 import { isKIngress, isSettings, overlooked } from './overlooked.ts';
 
@@ -34,6 +37,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   const api = new MemoryApi();
   const objects = manifests.map(({ manifest }) => manifest);
   for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
+  for (const manifest of assumedProviders(objects)) api.apply(manifest);
   const reconciler = offlineReconciler(api);
   const unreadable = api.attach(reconciler);
   const inspection = new Inspection(reconciler, { probed: false });
@@ -62,7 +66,8 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   for (const { reason, detail, fix } of notices) {
     const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
     const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
-    (isAdvice({ reason }) ? warnings : problems).push(line);
+    // A client secret is seldom kept beside the manifests.
+    (isAdvice({ reason }) || reason === 'IdentityProviderFailed' ? warnings : problems).push(line);
   }
   for (const { fatal, message, fix } of certificates.flatMap(certificateFaults)) {
     (fatal ? problems : warnings).push(`${message}; ${fix}`);
@@ -71,6 +76,19 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     problems.push('there is nothing to check; give KIngresses of our class, config-portico, or both');
   }
   return { inspection, problems, warnings };
+}
+
+/** Nothing asks the identity providers here. Unless their record is given, each is taken to answer, with no keys. */
+function assumedProviders(manifests: readonly Manifest[]): Manifest[] {
+  const written = manifests.findLast(isSettings);
+  if (!written || manifests.some(({ metadata }) => metadata.name === PROVIDERS_NAME)) return [];
+  const providers = parseSettings(configMapData(written)).settings?.['identity-providers'] ?? [];
+  const records = providers.map(({ name, issuer }) => {
+    const record: ProviderRecord = { issuer, discovery: { tokenIssuer: issuer, keys: [] } };
+    return [name, JSON.stringify(record)];
+  });
+  const metadata = { namespace: DEFAULT_INSTALLATION.systemNamespace, name: PROVIDERS_NAME };
+  return [{ apiVersion: 'v1', kind: 'ConfigMap', metadata, data: Object.fromEntries(records) }];
 }
 
 /** A Service for each that the KIngresses name, with the ports that they name. Real ones are applied over these. */

@@ -1,8 +1,10 @@
+import type { ProviderRecord } from '../model/provider.ts';
 import type { Certificate } from '../objects/certificate.ts';
 import type { Labels } from '../objects/manifest.ts';
 import type { Installation } from '../objects/names.ts';
 import type { Service } from '../objects/service.ts';
-import type { KeyPair } from '../pki/key-pair.ts';
+import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
+import type { IdentityProvider } from '../settings/identity-providers.ts';
 import { type Network, parseNetwork } from '../settings/network.ts';
 import type { ServicePolicy } from '../settings/policy/service-policy.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../settings/settings.ts';
@@ -11,11 +13,20 @@ import { Clock } from './clock.ts';
 import { Collection, Fields, Index } from './collection.ts';
 import { Endpoints } from './endpoints.ts';
 
+/** What a Secret holds for sign-in. */
+export interface Credentials {
+  readonly clientSecret: PrivateKey | undefined;
+  readonly sessionKey: PrivateKey | undefined;
+  /** A comparison cannot see into the two values, so this shows that they have changed. */
+  readonly version: string;
+}
+
 export interface SecretState {
   /** The newest certificate that can be served. It outlives a broken renewal. */
   readonly pair?: KeyPair;
   /** The certificates in `ca.crt`. */
   readonly authorities?: readonly string[];
+  readonly credentials?: Credentials;
   /** Why the present content cannot be served. */
   readonly problem?: string;
   /** The content is still being fetched. */
@@ -89,6 +100,8 @@ export class Inputs {
   /** The Secret that last served each shared host and each default certificate. */
   readonly lastServingSecrets = new Collection<string>();
   readonly rejections = new Collection<Rejection>();
+  /** What each identity provider has answered, by its name. Read one with `providerRecord`. */
+  readonly providerRecords = new Collection<ProviderRecord>();
 
   constructor(installation: Installation, loopbackBackends: boolean) {
     this.installation = installation;
@@ -106,6 +119,11 @@ export class Inputs {
 
   rejection(subject: RejectionSubject): Rejection | undefined {
     return this.rejections.get(subject);
+  }
+
+  providerRecord({ name, issuer }: IdentityProvider): ProviderRecord | undefined {
+    const record = this.providerRecords.get(name);
+    return record?.issuer === issuer ? record : undefined;
   }
 
   sharedHost(host: string): SharedHost | undefined {

@@ -10,6 +10,7 @@ import { versionOf } from '../sources/kingress/reporter.ts';
 import type { Api, Subject } from '../status/api.ts';
 import type { JobOptions } from '../status/job.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
+import { providerNotices } from './providers/notices.ts';
 import type { View } from './view.ts';
 
 /** Changes that come within this time are looked at together. */
@@ -38,7 +39,12 @@ export function settingsSubject({ installation }: Inputs): Subject {
 
 export function notices(view: View): Notice[] {
   const subject = settingsSubject(view.inputs);
-  const aboutSettings = [...settingsNotices(view), ...secretNotices(view.inputs), ...certificateNotices(view.inputs)];
+  const aboutSettings = [
+    ...settingsNotices(view),
+    ...secretNotices(view.inputs),
+    ...certificateNotices(view.inputs),
+    ...providerNotices(view.inputs),
+  ];
   return [
     ...aboutSettings.map((notice) => ({ subject, ...notice })),
     ...renewalNotices(view),

@@ -23,6 +23,8 @@ import { GatewayProbes } from './gateway-probes.ts';
 import { createMetrics, type Metrics } from './metrics.ts';
 import { announcingNotices } from './notices.ts';
 import { PassRunner } from './pass-runner.ts';
+import { makingSessionKey } from './providers/credentials.ts';
+import { ProviderWatch } from './providers/watch.ts';
 import { Publisher } from './publisher.ts';
 import { RejectionRecord } from './rejection-record.ts';
 import { Rejections } from './rejections.ts';
@@ -60,6 +62,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly kingresses: KIngressSource;
   readonly settings: SettingsKeeper;
   readonly secrets: SecretStore;
+  readonly providers: ProviderWatch;
   readonly table: Table;
   readonly translator: Translator;
   readonly xds: XdsServer;
@@ -94,6 +97,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     inputs.clock.onNextDeadline = () => this.#setAlarm();
     this.settings = new SettingsKeeper(inputs, local?.adjust ?? ((settings) => settings));
     this.secrets = new SecretStore({ inputs, api, log, file: (filing) => this.#file(filing) });
+    this.providers = new ProviderWatch(this, api);
     this.#rejectionRecord = new RejectionRecord(inputs);
     this.kingresses = new KIngressSource(inputs);
     this.table = new Table(inputs, [this.kingresses, new AcmeSource(inputs)]);
@@ -210,6 +214,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#passes.start();
     const jobs = [savingSettings(this, api), savingCertificates(this, api), announcingNotices(this, api)];
     for (const job of [...jobs, this.#rejectionRecord.saving(api)]) this.startJob(job);
+    for (const job of [makingSessionKey(this, api), ...this.providers.jobs()]) this.startJob(job);
   }
 
   /** Brings the table up to date without a pause, also with the clock. It is for tests and for offline commands. */
@@ -225,6 +230,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     for (const part of [this.#passes, this.#statuses, this.#probes, this.#rejections, this.secrets, ...this.#jobs]) {
       part.stop();
     }
+    this.providers.stop();
     this.xds.close();
   }
 

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { MEMORY_MS } from '../inputs/clock.ts';
 import { Collection } from '../inputs/collection.ts';
-import type { Inputs } from '../inputs/inputs.ts';
+import type { Credentials, Inputs } from '../inputs/inputs.ts';
 import { Readers } from '../inputs/reader.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { secretData } from '../objects/data.ts';
@@ -9,6 +9,7 @@ import type { Manifest } from '../objects/manifest.ts';
 import { SAVED_CERTIFICATES_NAME } from '../objects/names.ts';
 import { checkKeyPair, readCertificates } from '../pki/key-pair.ts';
 import type { Api } from '../status/api.ts';
+import { credentialsIn } from './providers/credentials.ts';
 import { type GoodContent, readSavedContent, savedKeyOf } from './saved-certificates.ts';
 
 const CONCURRENT_FETCHES = 8;
@@ -16,6 +17,7 @@ const CONCURRENT_FETCHES = 8;
 /** A Secret as the cluster has it now, checked. */
 interface Content extends GoodContent {
   readonly version: string;
+  readonly credentials: Credentials | undefined;
   /** Why it has no certificate that can be served. */
   readonly problem: string | undefined;
 }
@@ -170,7 +172,13 @@ export class SecretStore {
     const pair = problem ? standIn?.pair : content.pair;
     const authorities = content.authorities.length > 0 ? content.authorities : (standIn?.authorities ?? []);
     this.standIns.set(id, standIn);
-    inputs.secrets.set(id, { authorities, ...(pair && { pair }), ...(problem && { problem }) });
+    const { credentials } = content;
+    inputs.secrets.set(id, {
+      authorities,
+      ...(pair && { pair }),
+      ...(problem && { problem }),
+      ...(credentials && { credentials }),
+    });
   }
 
   /** What this process remembers counts for a minute, in which the leader saves it. After that the saved copy counts. */
@@ -199,5 +207,6 @@ function check(manifest: Manifest): Content {
     pair: 'problem' in checked ? undefined : checked,
     problem: 'problem' in checked ? `cannot be served: ${checked.problem}` : undefined,
     authorities: readCertificates(data['ca.crt'] ?? ''),
+    credentials: credentialsIn(data, manifest.metadata.resourceVersion ?? ''),
   };
 }

@@ -5,15 +5,23 @@ import { type Certificate, parseCertificate } from '../objects/certificate.ts';
 import { configMapData } from '../objects/data.ts';
 import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
 import type { Manifest } from '../objects/manifest.ts';
-import { REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import { parseServicePolicy } from '../settings/policy/service-policy.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
+import { readProviderRecords } from './providers/watch.ts';
 import type { SecretStore } from './secret-store.ts';
 
 const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
-const CONFIG_MAPS_READ = [SETTINGS_NAME, SAVED_SETTINGS_NAME, REJECTIONS_NAME, 'config-network', 'config-domain'];
+const CONFIG_MAPS_READ = [
+  SETTINGS_NAME,
+  SAVED_SETTINGS_NAME,
+  REJECTIONS_NAME,
+  PROVIDERS_NAME,
+  'config-network',
+  'config-domain',
+];
 
 export interface Stores {
   readonly inputs: Inputs;
@@ -90,7 +98,9 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
       const { annotations, resourceVersion } = manifest?.metadata ?? {};
       const isRead = manifest && CONFIG_MAPS_READ.includes(name);
       const configMap = isRead ? { data, annotations: annotations ?? {}, resourceVersion } : undefined;
+      const providerRecords = name === PROVIDERS_NAME ? readProviderRecords(data) : undefined;
       return () => {
+        if (providerRecords) inputs.providerRecords.replaceAll(providerRecords);
         inputs.trustBundles.set(name, bundle);
         inputs.configMaps.set(name, configMap);
       };

@@ -25,5 +25,7 @@ export interface Api {
   writeFinalizers(object: Versioned, finalizers: readonly string[]): Promise<void>;
   /** Creates one of our own ConfigMaps or Secrets, or replaces the version that it names. It throws on a conflict. */
   save(manifest: Manifest): Promise<void>;
+  /** Reads a path of the API server that is no object's. A folder has none. */
+  readonly readPath?: (path: string) => Promise<unknown>;
   event(subject: Subject, type: 'Normal' | 'Warning', reason: string, message: string): void;
 }

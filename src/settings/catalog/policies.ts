@@ -1,7 +1,21 @@
+import { readIdentityProviders } from '../identity-providers.ts';
 import { readEnforcedPolicies } from '../policy/enforced.ts';
 import { setting } from '../setting.ts';
 
 export const POLICIES = {
+  'identity-providers': setting(
+    {
+      accepts: 'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret` and `scopes`',
+      read: readIdentityProviders,
+    },
+    {
+      about: `The OpenID Connect providers that a policy's \`authentication\` can name. With a \`client-secret\`, browsers
+        sign in; without one, only bearer tokens are taken. The issuer \`kubernetes\` takes service-account tokens.`,
+      default: '',
+      example:
+        '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n',
+    },
+  ),
   'enforced-policies': setting(
     { accepts: 'a YAML list of `namespace-selector` and `spec`', read: readEnforcedPolicies },
     {
