@@ -67,6 +67,28 @@ data:
     #   shadow-ingress-class: "kourier.ingress.networking.knative.dev"
     shadow-ingress-class: ""
 
+    # ---- Private hosts ----
+
+    # These domains, and all hosts under them, are served behind the Service
+    # portico-private and give 404 behind portico. Their Services are mounted on
+    # private shared hosts only.
+    # Takes domains separated by commas or spaces, or a YAML list. For example:
+    #   private-domains: "corp.example.com"
+    private-domains: ""
+
+    # Takes the place of enable-proxy-protocol behind portico-private. Empty means
+    # the same as that.
+    # Takes true or false. For example:
+    #   private-proxy-protocol: "false"
+    private-proxy-protocol: ""
+
+    # Takes the place of trusted-hops-count behind portico-private. Empty means
+    # the same as that. Write 0 if only the public side has a proxy in front of
+    # it, or clients of the private side can claim any address.
+    # Takes a whole number from 0 to 4294967295. For example:
+    #   private-trusted-hops-count: "0"
+    private-trusted-hops-count: ""
+
     # ---- Certificates ----
 
     # With auto, ask for the widest wildcard certificates that Serving's

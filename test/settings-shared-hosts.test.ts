@@ -17,6 +17,7 @@ test('one hostname mounts every Service under its namespace and name', (t) => {
       domains: undefined,
       rootNamespace: undefined,
       tls: undefined,
+      private: undefined,
       redirectHttp: undefined,
       url: undefined,
       strays: 'redirect',
@@ -56,6 +57,7 @@ test('the long form sets every field', (t) => {
   url: HTTP://localhost:30080/
   strays: Off
   reserved-paths: [api, /static/*, /api/]
+  private: yes
   final-slash: Optional`;
   t.deepEqual(hostsOf(text), [
     {
@@ -69,6 +71,7 @@ test('the long form sets every field', (t) => {
       domains: ['example.com'],
       rootNamespace: 'portal',
       tls: { issue: true },
+      private: true,
       redirectHttp: false,
       url: 'http://localhost:30080',
       strays: 'off',

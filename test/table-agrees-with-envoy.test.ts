@@ -2,8 +2,10 @@ import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
 import { splitsOf } from '../src/model/rules.ts';
+import { hasPrivateHosts } from '../src/settings/private-hosts.ts';
 import { lookup } from '../src/table/lookup.ts';
 import { BACKENDS, objects, requests, routingSettings } from './support/arbitraries.ts';
+import { send } from './support/client.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { namespace } from './support/objects.ts';
 
@@ -31,14 +33,16 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const agrees = fc.asyncProperty(...cases, async (settings, manifests, sent) => {
       await Promise.all([gateway.configure(settings), gateway.apply(manifests)]);
       try {
-        for (const request of sent) {
+        // While there are private listeners, they get every second request that comes from outside the cluster.
+        const isDiverted = (request, index) => request.listener === 'external' && index % 2 === 1;
+        const divert = (request, index) => (isDiverted(request, index) ? { ...request, listener: 'private' } : request);
+        for (const request of hasPrivateHosts(gateway.reconciler.inputs.settings) ? sent.map(divert) : sent) {
           const headers = { ...request.headers, 'k-network-hash': 'override' };
-          const send = request.listener === 'local' ? gateway.sendLocal : gateway.send;
           const {
             status,
             headers: { location },
             json,
-          } = await send(`http://${request.host}${request.target}`, { headers });
+          } = await send(gateway[request.listener], `http://${request.host}${request.target}`, { headers });
           const all = {
             status,
             location,

@@ -53,7 +53,11 @@ export function explainCommand(): Command {
       (line, lines: string[] = []) => [...lines, line],
     )
     .addOption(
-      new Option('--listener <side>', 'where it arrives (default: by its host)').choices(['external', 'local']),
+      new Option('--listener <side>', 'where it arrives (default: by its host)').choices([
+        'external',
+        'private',
+        'local',
+      ]),
     )
     .addHelpText('after', help)
     .action(async (url, options) => (await work()).explain(url, options));

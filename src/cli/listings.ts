@@ -8,6 +8,7 @@ import {
   describeSplit,
   describeSync,
   firstFew,
+  listenerOf,
   rejectionsOf,
   stepsOf,
 } from '../debug/wording.ts';
@@ -21,7 +22,7 @@ export function explanationText(explanation: Explanation): string {
 export function routesText({ routes }: { routes: readonly RouteReport[] }): string {
   const rows = routes.map((route) => [
     route.url + describeHeaders(route),
-    route.visibility === 'ClusterLocal' ? 'local' : 'external',
+    listenerOf(route),
     route.owner,
     route.state,
     route.splits.map(describeSplit).join(', '),

@@ -1,7 +1,9 @@
 import { wildcardOver } from '../certificates/candidates.ts';
 import { listenerName } from '../envoy/listener.ts';
+import { defaultSecretOf, servedOn, settingsOn } from '../envoy/sides.ts';
 import type { Rule } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { PRIVATE_SERVICE } from '../objects/names.ts';
 import { covers } from '../pki/key-pair.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Settings } from '../settings/settings.ts';
@@ -14,6 +16,8 @@ import type { Explanation, RouteReport } from './reports.ts';
 import { certificateFaults, isDead } from './wording.ts';
 
 type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
+
+const NO_ROUTE = '404 from the gateway: no route';
 
 /** Follows a request from the handshake to the endpoints. `namespace` narrows the search for what was meant. */
 export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
@@ -32,7 +36,9 @@ export function explain(inspection: Inspection, question: Question, namespace?: 
         : 'give it one in config-portico (tls of a shared host, wildcard-certificates or certs-secret-name), or use http://';
     const { reasons, nearest } = routed;
     const summary = 'the TLS handshake fails';
-    const why = [`no certificate is served for ${serverName}; ${fix}`, ...reasons];
+    const why = isHidden(request, serverName, view)
+      ? [hiddenReason(serverName)]
+      : [`no certificate is served for ${serverName}; ${fix}`, ...reasons];
     return { ...asked, outcome: 'no certificate', served: false, summary, reasons: why, nearest };
   }
   const uncovered = covers(certificate.dnsNames, serverName) ? [] : [serverName];
@@ -45,14 +51,22 @@ export function explain(inspection: Inspection, question: Question, namespace?: 
   return { ...asked, certificate, ...routed, reasons, ...refused };
 }
 
+function isHidden({ listener }: Request, host: string, { table }: View): boolean {
+  return listener === 'external' && table.isPrivate(host);
+}
+
+function hiddenReason(host: string): string {
+  return `${host} is a private host, so the external listener does not serve it; reach it through the Service ${PRIVATE_SERVICE}`;
+}
+
 function certificateFor({ serverName, listener }: AskedRequest, { inputs, table, config }: View) {
-  const servedFor = (host: HostView | undefined) => host?.tls?.[listener === 'local' ? 'ClusterLocal' : 'ExternalIP'];
+  const servedFor = (host: HostView | undefined) => host && servedOn(listener, host.name, host.tls, inputs.settings);
   // If a listener has the operator's wildcard, it also presents that for names under it that have no route.
   const wildcard = wildcardOver(serverName);
   const chosen =
     servedFor(table.hosts().get(serverName)) ??
     [...table.hosts().values()].map(servedFor).find((served) => served && served.wildcard === wildcard);
-  const secret = chosen?.secret ?? config.defaultSecrets[listener];
+  const secret = chosen?.secret ?? defaultSecretOf(listener, config);
   const pair = secret && inputs.secrets.get(secret)?.pair;
   if (!secret || !pair) return undefined;
   return {
@@ -65,12 +79,15 @@ function certificateFor({ serverName, listener }: AskedRequest, { inputs, table,
 
 function follow(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Routed {
   const { table, inputs } = inspection.view;
-  const answer = lookup(table, asBelieved(request, inputs.settings));
+  const answer = lookup(table, asBelieved(request, settingsOn(request.listener, inputs.settings)));
   if (answer.outcome === 'bad request') {
     const reasons = ['the gateway refuses a path that holds %00; remove it'];
     return { outcome: answer.outcome, served: false, summary: '400 from the gateway', reasons };
   }
   const host = hostnameOf(request.host);
+  if (isHidden(request, host, inspection.view)) {
+    return { outcome: 'no route', served: false, summary: NO_ROUTE, reasons: [hiddenReason(host)] };
+  }
   const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
   if (answer.outcome === 'no route') {
     const found = reasonsForMiss(inspection, miss);
@@ -79,7 +96,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     return {
       outcome: answer.outcome,
       served: false,
-      summary: '404 from the gateway: no route',
+      summary: NO_ROUTE,
       reasons: found.length > 0 ? found : [plain],
       nearest: nearestRoute(inspection, miss),
     };
@@ -113,7 +130,7 @@ function asBelieved(request: AskedRequest, settings: Settings): Request {
   const overwritten = !trustsProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
   return {
     ...request,
-    scheme: trustsProxy && request.listener === 'external' ? claim : request.scheme,
+    scheme: trustsProxy && request.listener !== 'local' ? claim : request.scheme,
     claimedScheme: overwritten ? undefined : claim,
   };
 }

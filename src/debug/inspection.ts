@@ -1,4 +1,5 @@
 import { isIPv6 } from 'node:net';
+import { portsOf, sideOf } from '../envoy/sides.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
@@ -55,6 +56,7 @@ export class Inspection {
       path,
       headers: Object.fromEntries(rule.match.headers),
       visibility,
+      ...(sideOf(host, visibility, this.view.inputs.settings) === 'private' && { private: true }),
       mount: rule.mount?.prefix,
       owner,
       field,
@@ -118,7 +120,8 @@ export class Inspection {
     if (shared) return originOf(shared, table, inputs);
     // In `dev` no Service stands in front of the gateway's own ports.
     const scheme = usesHttps(host, table, inputs) ? 'https' : 'http';
-    return `${scheme}://${host}${inputs.loopbackBackends ? `:${this.view.config.ports[scheme]}` : ''}`;
+    const ports = portsOf(sideOf(host, visibility, inputs.settings), this.view.config.ports);
+    return `${scheme}://${host}${inputs.loopbackBackends ? `:${ports[scheme]}` : ''}`;
   }
 
   #split({ backend, weight }: Pick<Split, 'backend' | 'weight'>, total: number): SplitReport {

@@ -66,7 +66,7 @@ function* asWritten(
         ([name, { exact }]) => request.headers[name.toLowerCase()] !== exact,
       );
       const obstacle = obstacleOf(inspection, kingress);
-      if (visibility === 'ClusterLocal' && request.listener === 'external') {
+      if (visibility === 'ClusterLocal' && request.listener !== 'local') {
         yield `${subject} serves ${host}${prefix} cluster-locally only; call it from a pod, or make the rule ExternalIP`;
       } else if (lacking.length > 0) {
         const wanted = lacking.map(([name, { exact }]) => `"${name}: ${exact}"`).join(' and ');
@@ -87,7 +87,7 @@ function movedToMount({ view }: Inspection, { id }: KIngress): string[] {
 function asMount(inspection: Inspection, kingress: KIngress, shared: SharedHost, { path, matched }: Inquiry) {
   const { inputs } = inspection.view;
   const targets = [...targetsOf(kingress, inputs).values()];
-  const candidates = targets.length > 0 ? targets : [privateTarget(kingress)];
+  const candidates = targets.length > 0 ? targets : [clusterLocalTarget(kingress)];
   const target = candidates.find((each) => isMeant(each, shared, path, matched));
   if (!target) return undefined;
   const subject = `Service "${target.namespace}/${target.route}" is not mounted on ${shared.host}`;
@@ -115,14 +115,14 @@ function isMeant(target: Target, { pathTemplate }: SharedHost, path: string, mat
   return !wanted.join().includes(UNKNOWN) || (!matched?.mount && segments.includes(target.name));
 }
 
-function privateTarget({ namespace, name, labels, annotations }: KIngress): Target {
+function clusterLocalTarget({ namespace, name, labels, annotations }: KIngress): Target {
   const route = labels[ROUTE_LABEL] || name;
   return { namespace, route, name: route, tag: '', host: '', labels, annotations };
 }
 
 /** Explains the miss if the host looks like the public host of a Service that is cluster-local. */
 function asPublicHost(inspection: Inspection, kingress: KIngress, { host, request, matched }: Inquiry) {
-  const { name, namespace } = privateTarget(kingress);
+  const { name, namespace } = clusterLocalTarget(kingress);
   const resembles = ['.', '-'].some((joint) => host.startsWith(`${name}${joint}${namespace}.`));
   if (matched || !resembles || request.listener === 'local' || host.includes('.svc')) return undefined;
   if (kingress.spec.rules.some(({ visibility }) => visibility === 'ExternalIP')) return undefined;
@@ -156,7 +156,7 @@ export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteRep
   let best: { host: string; rule: Rule; edits: number } | undefined;
   for (const [name, rule] of matched?.mount ? [] : inspection.rules()) {
     if (namespace && rule.service.namespace !== namespace) continue;
-    if (rule.match.visibility === 'ClusterLocal' && request.listener === 'external') continue;
+    if (rule.match.visibility === 'ClusterLocal' && request.listener !== 'local') continue;
     if (matched && (name !== host || rule.match.path.length <= matched.match.path.length)) continue;
     const wanted = rule.match.path.replace(/\/$/, '');
     const typed = path.split('/', wanted.split('/').length).join('/');

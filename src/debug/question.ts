@@ -1,3 +1,5 @@
+import type { Side } from '../envoy/config.ts';
+import { isOpen, portsOf, SIDES } from '../envoy/sides.ts';
 import { isClusterLocalName } from '../objects/names.ts';
 import type { View } from '../reconciler/view.ts';
 import { normalizeHost } from '../settings/hostname.ts';
@@ -31,9 +33,13 @@ export function readQuestion(question: Question, view: View): AskedRequest {
   }
   const { host = origin.host, ...headers } = readHeaders(question.headers);
   const target = (rest.startsWith('/') ? rest : `/${rest}`).replace(/[^!-~]+/g, encodeURI);
-  const listener = question.listener ?? likelyListener(hostnameOf(host), origin, view);
-  if (listener !== 'external' && listener !== 'local') {
-    throw new BadQuestion(`there is no listener ${JSON.stringify(listener)}; name external or local`);
+  const named = question.listener ?? likelyListener(hostnameOf(host), origin, view);
+  const listener = SIDES.find((side) => side === named);
+  if (!listener) {
+    throw new BadQuestion(`there is no listener ${JSON.stringify(named)}; name external, private or local`);
+  }
+  if (!isOpen(listener, view.inputs.settings)) {
+    throw new BadQuestion('there is no private listener, as no host is private; set private-domains in config-portico');
   }
   return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname) };
 }
@@ -54,10 +60,10 @@ function readHeaders(lines: readonly string[]): Record<string, string> {
   return Object.fromEntries(headers);
 }
 
-function likelyListener(host: string, { port }: URL, { inputs, table, config }: View) {
-  const { localHttp, localHttps, http, https } = config.ports;
+function likelyListener(host: string, { port }: URL, { inputs, table, config }: View): Side {
   // `dev` has no Services, so there the port says which listener is meant.
-  if (inputs.loopbackBackends && [localHttp, localHttps].includes(Number(port))) return 'local';
-  if (inputs.loopbackBackends && [http, https].includes(Number(port))) return 'external';
-  return isClusterLocalName(host, inputs.installation) || table.hosts().has(`${host}.svc`) ? 'local' : 'external';
+  const byPort = SIDES.find((side) => Object.values(portsOf(side, config.ports)).includes(Number(port)));
+  if (inputs.loopbackBackends && byPort) return byPort;
+  if (isClusterLocalName(host, inputs.installation) || table.hosts().has(`${host}.svc`)) return 'local';
+  return table.isPrivate(host) ? 'private' : 'external';
 }

@@ -19,6 +19,8 @@ const routeSchema = z.object({
   path: z.string(),
   headers: z.record(z.string(), z.string()),
   visibility: z.enum(['ExternalIP', 'ClusterLocal']),
+  /** Set for an `ExternalIP` rule on a private host. */
+  private: z.literal(true).optional(),
   mount: z.string().optional(),
   owner: z.string(),
   field: z.string(),

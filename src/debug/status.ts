@@ -7,6 +7,7 @@ import { digestsOf } from './digests.ts';
 import { failingWatches, type ReplicaHealth } from './health.ts';
 import type { Inspection } from './inspection.ts';
 import { mountsInStraysWay, mountWaits } from './mounts.ts';
+import { privateServicesInPublic } from './private-hosts.ts';
 import type { CertificateReport, GatewayReport, ProblemReport, StatusReport } from './reports.ts';
 
 export function gatewayReports({ xds, translator }: View): GatewayReport[] {
@@ -41,7 +42,11 @@ export function statusReport(
     routeShards: inputs.settings['route-shards'],
     notReady: inspection.troubles(namespace),
     mountsNotReady: mountWaits(inspection, namespace),
-    notices: [...notices(view).map(noticeReport), ...mountsInStraysWay(inspection, namespace)],
+    notices: [
+      ...notices(view).map(noticeReport),
+      ...mountsInStraysWay(inspection, namespace),
+      ...privateServicesInPublic(inspection, namespace),
+    ],
     certificates: certificateReports(view),
     clusterDomain: inputs.installation.clusterDomain,
     failingWatches: failingWatches(health),

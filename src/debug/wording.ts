@@ -35,6 +35,12 @@ export function describeWatch({ kind, since, error }: FailingWatch): string {
   return `watch of ${kind} has been failing since ${since.replace(/\.\d+/, '')}: ${error}`;
 }
 
+/** The first listener that serves a route. */
+export function listenerOf(route: RouteReport): 'external' | 'private' | 'local' {
+  if (route.visibility === 'ClusterLocal') return 'local';
+  return route.private ? 'private' : 'external';
+}
+
 export function isDead({ backend, endpoints, percent }: SplitReport): boolean {
   return percent > 0 && (backend === undefined || endpoints?.length === 0);
 }
@@ -64,9 +70,14 @@ export function rejectionsOf({ pod, types }: GatewayReport): string[] {
 
 /** Whether a notice is only advice: everything is served, but something is wasteful or probably a mistake. */
 export function isAdvice({ reason }: { reason: string }): boolean {
-  return ['IgnoredSetting', 'IgnoredAnnotation', 'MountTakesStrays', 'NoWildcardFits', 'CertificatePerRoute'].includes(
-    reason,
-  );
+  return [
+    'IgnoredSetting',
+    'IgnoredAnnotation',
+    'MountTakesStrays',
+    'PrivateServiceInPublic',
+    'NoWildcardFits',
+    'CertificatePerRoute',
+  ].includes(reason);
 }
 
 export interface CertificateFault {

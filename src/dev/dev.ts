@@ -1,6 +1,7 @@
 import { createServer, type Server } from 'node:net';
 import type { Logger } from 'pino';
 import { debugServer } from '../debug/server.ts';
+import { portsOf, sideOf } from '../envoy/sides.ts';
 import { listen } from '../net/listen.ts';
 import { idOf } from '../objects/manifest.ts';
 import { CONTROLLER_PORTS, GATEWAY_PORTS, type GatewayPorts } from '../objects/names.ts';
@@ -65,10 +66,10 @@ function onThisMachine(settings: Settings, ports: GatewayPorts): Settings {
   const sharedHosts = settings['shared-hosts'].length > 0 ? settings['shared-hosts'] : LOCALHOST;
   return {
     ...settings,
-    'shared-hosts': sharedHosts.map((shared) => ({
-      ...shared,
-      url: shared.tls ? `https://${shared.host}:${ports.https}` : `http://${shared.host}:${ports.http}`,
-    })),
+    'shared-hosts': sharedHosts.map((shared) => {
+      const { http, https } = portsOf(sideOf(shared.host, 'ExternalIP', settings), ports);
+      return { ...shared, url: shared.tls ? `https://${shared.host}:${https}` : `http://${shared.host}:${http}` };
+    }),
   };
 }
 

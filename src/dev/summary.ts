@@ -1,3 +1,4 @@
+import { portsOf, sideOf } from '../envoy/sides.ts';
 import { ANY_HOST, isPublic } from '../model/rules.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
 import { BY_KEY } from '../objects/order.ts';
@@ -14,11 +15,10 @@ function shellWord(text: string): string {
 
 /** What `dev` prints of each KIngress, by id, once there is something to say. */
 export function summarize({ inputs, config, table, kingresses }: View): Map<string, string> {
-  const { ports } = config;
-
   const howToReach = ({ host, rule, secret }: ServedRule): string => {
     const name = host === ANY_HOST ? 'localhost' : host;
-    const port = isPublic(rule) ? ports.http : ports.localHttp;
+    const ports = portsOf(sideOf(host, rule.match.visibility, inputs.settings), config.ports);
+    const port = ports.http;
     const headers = rule.match.headers.map(([key, value]) => ` -H ${shellWord(`${key}: ${value}`)}`).join('');
     // Envoy's redirect would keep the port of plain HTTP.
     if (rule.redirectToHttps && (secret || config.defaultSecrets.external)) {

@@ -1,9 +1,10 @@
 import type { GatewayPorts } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
+import type { Privacy } from '../settings/private-hosts.ts';
 import type { Settings } from '../settings/settings.ts';
 
-/** The public side of the gateway, or the cluster-local one. */
-export type Side = 'external' | 'local';
+/** See sides.ts. Whatever holds for clients of the `external` side holds for those of the `private` one too. */
+export type Side = 'external' | 'private' | 'local';
 
 /** All that a gateway needs besides the routing table. */
 export interface GatewayConfig {
@@ -16,7 +17,7 @@ export interface GatewayConfig {
   /** Without an identity there is no probe listener, and no startup listener. */
   readonly identity: Identity | undefined;
   /** The Secrets of the default certificates. They are known to be good. */
-  readonly defaultSecrets: Readonly<Record<Side, string | undefined>>;
+  readonly defaultSecrets: Readonly<Record<'external' | 'local', string | undefined>>;
   /** The bundles of CAs that clusters check their servers with, by their SDS names. */
   readonly trust: Readonly<Record<string, string | undefined>>;
 }
@@ -25,9 +26,10 @@ export interface GatewayConfig {
 export interface RouteOptions {
   /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
   readonly attributed: boolean;
+  readonly privacy: Privacy;
 }
 
 /** Whether a proxy in front of this side is believed about the client's address and scheme. */
 export function trustsProxy(settings: Settings, side: Side): boolean {
-  return side === 'external' && settings['trusted-hops-count'] > 0;
+  return side !== 'local' && settings['trusted-hops-count'] > 0;
 }

@@ -3,7 +3,7 @@ import { HttpRequestHeaderMatchInputSchema } from '../generated/envoy/type/match
 import { extension } from './wire.ts';
 
 // One table serves all listeners. Each listener overwrites these before routing, and the table removes them after.
-/** `external` or `local`. A probe says which of the two it wants to see. */
+/** `external`, `private` or `local`. A probe says which of them it wants to see. */
 export const LISTENER_HEADER = 'x-portico-listener';
 /** The scheme that the client used, as far as it can be trusted. */
 export const SCHEME_HEADER = 'x-portico-scheme';

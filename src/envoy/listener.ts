@@ -10,6 +10,7 @@ import type { GatewayConfig, Side } from './config.ts';
 import { probeManager, trafficManager, trialManager } from './connection-manager.ts';
 import { encode, type Resource, resourceOf } from './resources.ts';
 import { chainMatcher, type ServerName, useChain } from './server-names.ts';
+import { portsOf, settingsOn } from './sides.ts';
 import { probeTls, serverTls } from './tls.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
 import { plugin, socketAddress } from './wire.ts';
@@ -39,16 +40,17 @@ export function unbound(name: string, port: number) {
 }
 
 function proxyProtocol(side: Side, settings: Settings) {
-  // The load balancer stands in front of the external side only; pods reach the other directly.
+  // Pods reach the cluster-local side directly. On the others, a header that is optional would be any client's to write.
   const config = { allowRequestsWithoutProxyProtocol: side === 'local' };
   return settings['enable-proxy-protocol']
     ? [plugin('envoy.filters.listener.proxy_protocol', ProxyProtocolSchema, config)]
     : [];
 }
 
-export function plainListener(side: Side, { settings, ports, addresses }: GatewayConfig): Uint8Array {
+export function plainListener(side: Side, config: GatewayConfig): Uint8Array {
+  const settings = settingsOn(side, config.settings);
   return encode(ListenerSchema, {
-    ...bound(listenerName(side, 'http'), side === 'external' ? ports.http : ports.localHttp, addresses),
+    ...bound(listenerName(side, 'http'), portsOf(side, config.ports).http, config.addresses),
     listenerFilters: proxyProtocol(side, settings),
     filterChains: [{ filters: [trafficManager(side, 'http', settings)] }],
   });
@@ -64,7 +66,7 @@ export interface TlsListenerParts {
 
 export function tlsListener(parts: TlsListenerParts): Uint8Array {
   const { ports, addresses } = parts.config;
-  const port = parts.side === 'external' ? ports.https : ports.localHttps;
+  const port = portsOf(parts.side, ports).https;
   return encode(ListenerSchema, { ...bound(listenerName(parts.side, 'https'), port, addresses), ...tlsFields(parts) });
 }
 
@@ -78,7 +80,8 @@ export function trialListener(parts: TlsListenerParts): Resource {
   return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
 }
 
-function tlsFields({ side, entries, defaultSecret, config: { settings } }: TlsListenerParts) {
+function tlsFields({ side, entries, defaultSecret, config }: TlsListenerParts) {
+  const settings = settingsOn(side, config.settings);
   const filters = [trafficManager(side, 'https', settings)];
   const secrets = new Set(entries.map(([, secret]) => secret));
   if (defaultSecret) secrets.add(defaultSecret);

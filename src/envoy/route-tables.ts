@@ -1,5 +1,6 @@
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
 import { BEFORE_SHARDS_FILTER_SETTINGS, POLICY_FILTERS_ON } from './features/features.ts';
 import type { Resources } from './resources.ts';
@@ -15,7 +16,7 @@ import {
 } from './shards.ts';
 import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
 
-/** Hosts with the same rules share a virtual host: a Service's three cluster-local names cost Envoy one. */
+/** Hosts with the same rules and privacy share a virtual host: a Service's three cluster-local names cost Envoy one. */
 interface Group {
   readonly key: string;
   readonly rules: readonly Rule[];
@@ -126,7 +127,8 @@ export class RouteTables {
       this.#groupOf.delete(host);
     }
     if (rules.length > 0) {
-      const key = rules.map(({ fingerprint }) => fingerprint).join();
+      const fingerprints = rules.map(({ fingerprint }) => fingerprint).join();
+      const key = isPrivateHost(host, this.options.privacy) ? `${fingerprints} private` : fingerprints;
       const group = table.groups.get(key) ?? { key, rules, hosts: [], bytes: undefined };
       group.hosts = group.hosts.concat(host).sort();
       group.bytes = undefined;
@@ -172,14 +174,31 @@ export class RouteTables {
     const groups = tables.flatMap((table) => inKeyOrder(table.groups));
     const plain = groups.map((group) => this.#bytesOf(group));
     const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
-    const special = [...new Set([...this.#everywhere.keys(), ...mounted])].sort().map((host) => {
+    const named = new Set([...this.#everywhere.keys(), ...mounted]);
+    const special = [...named].sort().map((host) => {
       const rest = this.#everywhere.get(host) ?? { rules: [] };
-      if (host === ANY_HOST) return [plainVirtualHost([host], rest.rules, this.options)];
+      if (host === ANY_HOST) return this.#otherHosts(rest.rules, groups, named);
       const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
       return sharedVirtualHost(host, branches, rest, this);
     });
     // A listener that was made for shards may use any table, the single one too.
     return routeTable(name, [plain, ...special], true);
+  }
+
+  /**
+   * The virtual hosts for all names that have none of their own in a table. Private names get a second one, or the
+   * rules without a host would answer for them on the external side.
+   */
+  #otherHosts(rules: readonly Rule[], groups: readonly Group[], named: ReadonlySet<string>): Uint8Array[] {
+    const { 'private-domains': domains, 'shared-hosts': sharedHosts } = this.options.privacy;
+    const isUnclaimed = (host: string) => {
+      const group = this.#groupOf.get(host);
+      return !named.has(host) && !(group && groups.includes(group));
+    };
+    const exact = [...new Set([...domains, ...sharedHosts.map(({ host }) => host)])].filter(isUnclaimed);
+    const privateNames = [...domains.map((domain) => `*.${domain}`), ...exact];
+    const lists = privateNames.length > 0 ? [[ANY_HOST], privateNames] : [[ANY_HOST]];
+    return lists.map((hosts) => plainVirtualHost(hosts, rules, this.options));
   }
 }
 

@@ -62,7 +62,10 @@ function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   };
   if (!rule.redirectToHttps) return [forward];
 
-  const insecure = [headerIs(LISTENER_HEADER, 'external'), { ...headerIs(SCHEME_HEADER, 'https'), invertMatch: true }];
+  const insecure = [headerIs(LISTENER_HEADER, 'local'), headerIs(SCHEME_HEADER, 'https')].map((matcher) => ({
+    ...matcher,
+    invertMatch: true,
+  }));
   const toHttps: Route = {
     ...redirect,
     match: { ...match, headers: [...match.headers, ...insecure] },

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { HostTls } from '../certificates/choice.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
@@ -21,6 +22,7 @@ import { ListenerHistory } from './listener-history.ts';
 import { encode, Resources } from './resources.ts';
 import { RouteTables } from './route-tables.ts';
 import { ServerNames } from './server-names.ts';
+import { defaultSecretOf, isOpen, SIDES, servedOn } from './sides.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
 import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
@@ -32,18 +34,15 @@ export interface TableContents {
   keyPair(secret: string): KeyPair | undefined;
 }
 
-const SIDES = [
-  ['external', 'ExternalIP'],
-  ['local', 'ClusterLocal'],
-] as const;
-
 /** Keeps Envoy's resources in step with the routing table. */
 export class Translator {
   readonly resources = new Resources();
   readonly listenerHistory = new ListenerHistory();
   readonly #contents: TableContents;
   readonly #clusters: BackendClusters;
-  readonly #serverNames = { external: new ServerNames(), local: new ServerNames() };
+  readonly #serverNames = { external: new ServerNames(), private: new ServerNames(), local: new ServerNames() };
+  /** The certificates that the table has chosen, by host. */
+  readonly #chosen = new Map<string, HostTls>();
   #tables = new RouteTables(this.resources, 0, routeOptions(DEFAULT_SETTINGS));
   #config: GatewayConfig | undefined;
   #operatorClusters: readonly string[] = [];
@@ -66,12 +65,20 @@ export class Translator {
     }
     yield* this.#tables.encodeHosts();
 
-    // Both sides are updated first, so that a Secret that moves from one to the other is never withdrawn.
-    const changed = SIDES.filter(([side, visibility]) => {
-      const news = [...tls].filter(([host, chosen]) => this.#serverNames[side].set(host, chosen?.[visibility]));
+    for (const [host, chosen] of tls) {
+      if (chosen) this.#chosen.set(host, chosen);
+      else this.#chosen.delete(host);
+    }
+    // A change of privacy starts afresh, and moves certificates between the sides although no host's choice has changed.
+    const { privacy } = this.#tables.options;
+    const hosts = startsAfresh ? [...tls, ...this.#chosen] : [...tls];
+    // All sides are updated first, so that a Secret that moves from one to another is never withdrawn.
+    const changed = SIDES.filter((side) => {
+      const names = this.#serverNames[side];
+      const news = hosts.filter(([host, chosen]) => names.set(host, servedOn(side, host, chosen, privacy)));
       return config !== undefined || news.length > 0;
     });
-    for (const [side] of changed) this.#publishTlsListener(side);
+    for (const side of changed) this.#publishTlsListener(side);
   }
 
   refreshEndpoints(service: string): void {
@@ -86,12 +93,12 @@ export class Translator {
 
   /** What the TLS listener of this name is made from at present. Other listeners have no such parts. */
   tlsListenerParts(name: string): TlsListenerParts | undefined {
-    const [side] = SIDES.find(([each]) => listenerName(each, 'https') === name) ?? [];
+    const side = SIDES.find((each) => listenerName(each, 'https') === name);
     return side && this.#config && this.#partsOf(side, this.#config);
   }
 
   #partsOf(side: Side, config: GatewayConfig): TlsListenerParts {
-    return { side, entries: this.#serverNames[side].entries(), defaultSecret: config.defaultSecrets[side], config };
+    return { side, entries: this.#serverNames[side].entries(), defaultSecret: defaultSecretOf(side, config), config };
   }
 
   /** Returns whether the route tables have been replaced by empty ones, which need every section again. */
@@ -137,7 +144,10 @@ export class Translator {
       else resources.delete('secrets', name);
     }
 
-    for (const [side] of SIDES) resources.set('listeners', listenerName(side, 'http'), plainListener(side, config));
+    for (const side of SIDES) {
+      if (isOpen(side, settings)) resources.set('listeners', listenerName(side, 'http'), plainListener(side, config));
+      else resources.delete('listeners', listenerName(side, 'http'));
+    }
     if (!identity) return;
     resources.set('secrets', SECRETS.probeServer, certificateSecret(SECRETS.probeServer, identity.probe));
     resources.set('listeners', PROBE_LISTENER, probeListener(config));
@@ -149,14 +159,14 @@ export class Translator {
     const config = this.#config;
     if (!config) return;
     const before = this.#servedSecrets;
-    const { external, local } = this.#serverNames;
     const defaults = Object.values(config.defaultSecrets).filter((secret) => secret !== undefined);
-    this.#servedSecrets = new Set([...external.secrets(), ...local.secrets(), ...defaults]);
+    this.#servedSecrets = new Set([...SIDES.flatMap((each) => this.#serverNames[each].secrets()), ...defaults]);
     for (const secret of this.#servedSecrets) if (!before.has(secret)) this.refreshSecret(secret);
     for (const secret of before) if (!this.#servedSecrets.has(secret)) this.resources.delete('secrets', secret);
 
     const name = listenerName(side, 'https');
-    if (this.#serverNames[side].isEmpty && !config.defaultSecrets[side]) this.resources.delete('listeners', name);
+    const hasNoCertificate = this.#serverNames[side].isEmpty && !defaultSecretOf(side, config);
+    if (hasNoCertificate || !isOpen(side, config.settings)) this.resources.delete('listeners', name);
     else this.resources.set('listeners', name, () => this.#buildTlsListener(side, config));
   }
 

@@ -7,6 +7,7 @@ import {
 } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
 import type { Route } from './features/feature.ts';
 import { featureRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
@@ -19,6 +20,7 @@ import {
   SHARD_HEADER,
   STUBS_HEADER,
 } from './headers.ts';
+import { privateMatcher } from './private-matcher.ts';
 import { encode } from './resources.ts';
 import { routesFor } from './route.ts';
 import { embed, exactly, extension, join } from './wire.ts';
@@ -49,9 +51,35 @@ function inTable(pieces: readonly Uint8Array[]): Uint8Array[] {
   return embed(RouteConfigurationSchema.field.virtualHosts, pieces);
 }
 
-/** One virtual host for all the hosts that have the very same rules. */
+/** `head` has all fields but the routes. `branches` are those of a shared host's mounts, and `others` the other routes. */
+function virtualHost(
+  head: ReturnType<typeof identity>,
+  branches: readonly Uint8Array[],
+  others: Route[],
+  { privacy }: RouteOptions,
+): Uint8Array[] {
+  const isPrivate = isPrivateHost(head.name, privacy);
+  if (branches.length === 0 && !isPrivate) return inTable([encode(VirtualHostSchema, { ...head, routes: others })]);
+
+  const matcher = [
+    ...(branches.length > 0 ? prefixTree(branches) : []),
+    encode(MatcherSchema, others.length > 0 ? { onNoMatch: routeList(others) } : {}),
+  ];
+  const whole = isPrivate ? privateMatcher(matcher) : matcher;
+  return inTable([encode(VirtualHostSchema, head), ...embed(VirtualHostSchema.field.matcher, whole)]);
+}
+
+/** With a tree, the last mount costs a request no more than the first. */
+function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
+  return embed(MatcherSchema.field.matcherTree, [
+    encode(Matcher_MatcherTreeSchema, { input: PATH }),
+    ...embed(Matcher_MatcherTreeSchema.field.prefixMatchMap, branches),
+  ]);
+}
+
+/** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
-  return join(inTable([encode(VirtualHostSchema, { ...identity(hosts), routes: routesOf(rules, options) })]));
+  return join(virtualHost(identity(hosts), [], routesOf(rules, options), options));
 }
 
 function routesOf(rules: readonly Rule[], options: RouteOptions) {
@@ -101,15 +129,13 @@ function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, table
   return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
-/** With a tree, the last mount costs a request no more than the first. */
 export function sharedVirtualHost(
   host: string,
   branches: readonly Uint8Array[],
   rest: Pick<Section, 'rules' | 'mounts'>,
   tables: TablesContext,
 ): Uint8Array[] {
-  const others = otherRoutes(rest, tables);
-  const head = encode(VirtualHostSchema, {
+  const head = {
     ...identity([host]),
     typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
@@ -117,17 +143,6 @@ export function sharedVirtualHost(
       formatted('x-forwarded-host', '%REQ(:AUTHORITY)%'),
       formatted('x-forwarded-proto', `%REQ(${SCHEME_HEADER})%`),
     ],
-    routes: branches.length > 0 ? [] : others,
-  });
-  if (branches.length === 0) return inTable([head]);
-
-  const tree = [
-    encode(Matcher_MatcherTreeSchema, { input: PATH }),
-    ...embed(Matcher_MatcherTreeSchema.field.prefixMatchMap, branches),
-  ];
-  const matcher = [
-    ...embed(MatcherSchema.field.matcherTree, tree),
-    encode(MatcherSchema, others.length > 0 ? { onNoMatch: routeList(others) } : {}),
-  ];
-  return inTable([head, ...embed(VirtualHostSchema.field.matcher, matcher)]);
+  };
+  return virtualHost(head, branches, otherRoutes(rest, tables), tables.options);
 }

@@ -46,9 +46,8 @@ export class GatewayProbes {
 
   #aim(): void {
     const { inputs } = this.#options;
-    const { identity, ports, settings, preferIpv6 } = this.#options.config();
-    const proxyProtocol = settings['enable-proxy-protocol'];
-    if (identity) this.#prober.configure({ identity, port: ports.probe, proxyProtocol });
+    const { identity, ports, preferIpv6 } = this.#options.config();
+    if (identity) this.#prober.configure({ identity, port: ports.probe });
 
     const service = `${inputs.installation.gatewayNamespace}/${INTERNAL_SERVICE}`;
     this.gateways = inputs.endpoints

@@ -6,6 +6,7 @@ import { Reader } from '../inputs/reader.ts';
 import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { cleanValue } from '../settings/clean-value.ts';
 import { parseNetwork } from '../settings/network.ts';
+import { hidesMore, mentionsPrivacy, withPrivacyOf } from '../settings/privacy-fallback.ts';
 import { DEFAULT_SETTINGS, parseSettings, type Settings } from '../settings/settings.ts';
 
 type Data = ConfigMap['data'];
@@ -86,9 +87,12 @@ export class SettingsKeeper {
     }
 
     // The defaults have no authorization, so they must not stand in for settings that ask for it.
-    const asksForAuthorization = GUARDING_KEYS.some((key) => isSet(written?.data, key) || isSet(savedData, key));
+    const asksForAuthorization = [written?.data, savedData].some(
+      (data) => mentionsPrivacy(data) || GUARDING_KEYS.some((key) => isSet(data, key)),
+    );
     settingsHealth.set({ authorizationUnknown: !this.#inForce && asksForAuthorization });
-    settingsInForce.set(this.#adjust(this.#inForce?.settings ?? DEFAULT_SETTINGS));
+    const settings = this.#inForce?.settings ?? DEFAULT_SETTINGS;
+    settingsInForce.set(this.#adjust(written && errors.length > 0 ? withPrivacyOf(written.data, settings) : settings));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
     networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
     this.#state.set({ errors, warnings: parsed?.warnings ?? [], data: this.#inForce?.data });
@@ -133,6 +137,7 @@ function isSet(data: Data | undefined, key: string): boolean {
 
 /** Of two lists of enforced policies neither is known to be the stricter, so any difference counts. */
 function guardsMore(these: ValidSettings, those: ValidSettings | undefined): boolean {
+  if (hidesMore(these.settings, those?.settings)) return true;
   const enforced = these.settings['enforced-policies'];
   if (enforced.length > 0 && !isDeepStrictEqual(enforced, those?.settings['enforced-policies'])) return true;
   return GUARDING_KEYS.some((key) => isSet(these.data, key) && !isSet(those?.data, key));

@@ -5,9 +5,11 @@ import { CERTIFICATES } from './catalog/certificates.ts';
 import { CONNECTIONS } from './catalog/connections.ts';
 import { OBSERVABILITY } from './catalog/observability.ts';
 import { POLICIES } from './catalog/policies.ts';
+import { PRIVATE_HOSTS } from './catalog/private-hosts.ts';
 import { ROUTING } from './catalog/routing.ts';
 import { cleanValue } from './clean-value.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
+import { hasPrivateHosts, isPrivateHost } from './private-hosts.ts';
 import { describeAt, nearest, quote } from './refusal.ts';
 import type { Entry } from './setting.ts';
 
@@ -15,6 +17,7 @@ export { SETTINGS_LIMITS };
 
 export const SECTIONS = {
   Routing: ROUTING,
+  'Private hosts': PRIVATE_HOSTS,
   Certificates: CERTIFICATES,
   Connections: CONNECTIONS,
   Policies: POLICIES,
@@ -24,6 +27,7 @@ export const SECTIONS = {
 
 const SCHEMA = z.object({
   ...ROUTING,
+  ...PRIVATE_HOSTS,
   ...CERTIFICATES,
   ...CONNECTIONS,
   ...POLICIES,
@@ -57,6 +61,10 @@ export function parseSettings(data: Record<string, string>): ParsedSettings {
   if (settings['access-log-format'] === 'json' && settings['service-access-log-template'] !== undefined) {
     errors.push('access-log-format: "json" cannot be combined with service-access-log-template; remove one of them');
   }
+  // Ignoring this key would publish the hosts that it was meant to hide.
+  for (const key of keys.filter((each) => isMisspeltPrivateDomains(each) && cleanValue(data[each] ?? '') !== '')) {
+    errors.push(`${quote(key)} is not a setting; write private-domains`);
+  }
   if (errors.length > 0) return { settings: undefined, errors, warnings };
   return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
 }
@@ -69,6 +77,10 @@ function readEntries(data: Record<string, string>, errors: string[], warnings: s
     refuse: (message, place) => errors.push(describeAt(key, message, place)),
   });
   return SCHEMA.parse(Object.fromEntries(KEYS.map((key) => [key, entryOf(key)])));
+}
+
+export function isMisspeltPrivateDomains(key: string): boolean {
+  return key !== 'private-domains' && /^private[-_.]?(domain|host)s?$/i.test(key);
 }
 
 function unknownKeyWarnings(key: string, value: string): string[] {
@@ -93,6 +105,13 @@ function combinationWarnings(settings: Settings): string[] {
   }
   if (settings['per-service-hosts'] === 'drop' && settings['shared-hosts'].length === 0) {
     idle('per-service-hosts', 'shared-hosts');
+  }
+  for (const key of ['private-proxy-protocol', 'private-trusted-hops-count'] as const) {
+    if (settings[key] !== undefined && !hasPrivateHosts(settings)) idle(key, 'private-domains');
+  }
+  for (const { host, private: isMarked } of settings['shared-hosts']) {
+    if (isMarked !== false || !isPrivateHost(host, settings)) continue;
+    warnings.push(`shared-hosts: ${quote(host)} is under private-domains, so it is private; remove "private: false"`);
   }
   if (settings['extauthz-pack-as-bytes'] && protocol !== 'grpc') {
     idle('extauthz-pack-as-bytes', 'extauthz-protocol to grpc');

@@ -12,6 +12,8 @@ import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from './yaml-va
 export interface SharedHost {
   /** Lower case, without port or final dot. */
   readonly host: string;
+  /** As it is written. A host under `private-domains` is private whatever this says, so ask `isPrivateHost`. */
+  readonly private: boolean | undefined;
   /** Starts with `/` and does not end with one. */
   readonly pathTemplate: Template;
   /** The number of segments in a rendered path. */
@@ -32,6 +34,10 @@ export interface SharedHost {
 /** The fields of the long form, each with its text for the reference. */
 export const SHARED_HOST_FIELDS = new Map([
   ['host', 'The hostname. Required.'],
+  [
+    'private',
+    'Whether it is a [private host](access.md#private-hosts). Default: only if it is under `private-domains`.',
+  ],
   ['path-template', `Where a Service is mounted. Default: \`${DEFAULT_PATH_TEMPLATE}\`.`],
   ['namespace-selector', 'The namespaces whose Services are mounted. Default: all.'],
   ['domains', 'Mount only Services of these domains from `config-domain`. Default: every external domain.'],
@@ -81,6 +87,7 @@ function plainHost(text: string, warn?: Warn): SharedHost {
   }
   return {
     host,
+    private: undefined,
     ...readPathTemplate(DEFAULT_PATH_TEMPLATE),
     namespaceSelector: undefined,
     domains: undefined,
@@ -109,6 +116,7 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
   if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
   return {
     ...plain,
+    private: read('private', (value) => readText(value, readBoolean)),
     ...read('path-template', (value) => readText(value, readPathTemplate)),
     namespaceSelector: read('namespace-selector', readYamlSelector),
     domains: read('domains', readDomains),

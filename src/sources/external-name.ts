@@ -1,5 +1,5 @@
 import { BlockList, isIPv4, isIPv6 } from 'node:net';
-import { INTERNAL_SERVICE, type Installation, PUBLIC_SERVICE } from '../objects/names.ts';
+import { INTERNAL_SERVICE, type Installation, PRIVATE_SERVICE, PUBLIC_SERVICE } from '../objects/names.ts';
 
 const gatewayLocal = new BlockList();
 gatewayLocal.addSubnet('0.0.0.0', 8);
@@ -30,7 +30,7 @@ export function spellsLocalAddress(hostname: string): boolean {
 }
 
 export function namesOurGateway(hostname: string, { gatewayNamespace, clusterDomain }: Installation): boolean {
-  return [INTERNAL_SERVICE, PUBLIC_SERVICE].some((service) =>
+  return [INTERNAL_SERVICE, PRIVATE_SERVICE, PUBLIC_SERVICE].some((service) =>
     ['', '.svc', `.svc.${clusterDomain}`].some((suffix) => hostname === `${service}.${gatewayNamespace}${suffix}`),
   );
 }

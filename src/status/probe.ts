@@ -1,5 +1,6 @@
 // What is asked of a gateway, and what counts as proof.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
+import type { Side } from '../envoy/config.ts';
 import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
@@ -18,6 +19,7 @@ export interface Gateway {
 export interface RouteProof {
   readonly host: string;
   readonly rule: Rule;
+  readonly side: Side;
   /** The name of the rule's route, which the gateway stamps on its answer. */
   readonly stamp: string;
 }
@@ -25,6 +27,8 @@ export interface RouteProof {
 export interface CertificateProof {
   readonly host: string;
   readonly port: number;
+  /** Whether that port takes a PROXY protocol header. */
+  readonly proxyProtocol: boolean;
   readonly secret: string;
   readonly fingerprint256: string;
 }
@@ -41,14 +45,16 @@ export interface Failure {
 const UNCLAIMED_HOST = 'any_host.portico.invalid';
 
 export function proofKey(proof: Proof): string {
-  return `${proof.host} ${'rule' in proof ? proof.stamp : `${proof.port} ${proof.fingerprint256}`}`;
+  const what =
+    'rule' in proof ? `${proof.side} ${proof.stamp}` : `${proof.port} ${proof.proxyProtocol} ${proof.fingerprint256}`;
+  return `${proof.host} ${what}`;
 }
 
 export function describeProof(proof: Proof): string {
   return 'rule' in proof ? proof.host + proof.rule.match.path : `the certificate of ${proof.host}`;
 }
 
-export function probeRequest({ host, rule }: RouteProof, last: boolean): OutgoingHttpHeaders {
+export function probeRequest({ host, rule, side }: RouteProof, last: boolean): OutgoingHttpHeaders {
   // Without hanging up, a gateway would hold an idle connection to every revision for an hour.
   const hangUp = last && !backendsOf([rule]).some(({ http2 }) => http2);
   return {
@@ -60,7 +66,7 @@ export function probeRequest({ host, rule }: RouteProof, last: boolean): Outgoin
     // Node writes a header's characters as single bytes.
     ...Object.fromEntries(rule.match.headers.map(([name, value]) => [name, Buffer.from(value).toString('latin1')])),
     ...(hangUp && { [CONNECTION_HEADER]: 'close' }),
-    [LISTENER_HEADER]: rule.match.visibility === 'ClusterLocal' ? 'local' : 'external',
+    [LISTENER_HEADER]: side,
   };
 }
 

@@ -23,7 +23,6 @@ const PROXY_LOCAL = Buffer.from('0d0a0d0a000d0a515549540a20000000', 'hex');
 export interface ProberConfig {
   readonly identity: Identity;
   readonly port: number;
-  readonly proxyProtocol: boolean;
 }
 
 /** Sends probes, over one HTTP/2 connection to each gateway. */
@@ -53,9 +52,7 @@ export class Prober {
     const config = this.#config;
     if (!config) return { kind: 'stale', answer: 'none, as the controller has no certificate to probe with' };
     try {
-      return await ('rule' in proof
-        ? this.#probeRoute(address, config, proof, last)
-        : this.#handshake(address, proof, config));
+      return await ('rule' in proof ? this.#probeRoute(address, config, proof, last) : this.#handshake(address, proof));
     } catch (error) {
       const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
       const code = cause instanceof Error && 'code' in cause ? cause.code : cause;
@@ -128,7 +125,7 @@ export class Prober {
     });
   }
 
-  #handshake(address: string, proof: CertificateProof, { proxyProtocol }: ProberConfig): Promise<Failure | undefined> {
+  #handshake(address: string, proof: CertificateProof): Promise<Failure | undefined> {
     const socket = net.connect({ host: address, port: proof.port, noDelay: true });
     let deadline: NodeJS.Timeout | undefined;
     return new Promise<Failure | undefined>((resolve, reject) => {
@@ -149,7 +146,7 @@ export class Prober {
         client.on('error', reject);
       };
       socket.on('error', reject).on('connect', () => {
-        if (proxyProtocol) socket.write(PROXY_LOCAL, startTls);
+        if (proof.proxyProtocol) socket.write(PROXY_LOCAL, startTls);
         else startTls();
       });
     }).finally(() => {

@@ -8,7 +8,7 @@ import type { HostView } from './host.ts';
 import type { TableView } from './table.ts';
 
 export interface Request {
-  readonly listener: 'external' | 'local';
+  readonly listener: 'external' | 'private' | 'local';
   readonly scheme: 'http' | 'https';
   /** The `X-Forwarded-Proto` that Envoy has let stand, which it uses where a redirect keeps the scheme. */
   readonly claimedScheme?: 'http' | 'https';
@@ -38,7 +38,9 @@ export function lookup(table: TableView, request: Request): Answer {
 }
 
 function decide(table: TableView, request: Request, path: string, query: string): Decision {
-  const named = table.host(normalizeHost(request.host));
+  const name = normalizeHost(request.host);
+  if (request.listener === 'external' && table.isPrivate(name)) return { outcome: 'no route' };
+  const named = table.host(name);
   const host = named && !named.isEmpty ? named : table.host(ANY_HOST);
   if (!host) return { outcome: 'no route' };
   const rule = ruleFor(host, request, path);
@@ -95,7 +97,7 @@ function answerBy(rule: Rule, request: Request, path: string, query: string): De
     const location = `${request.claimedScheme ?? request.scheme}://${request.host}${rule.action.path}${query}`;
     return { outcome: 'redirect', rule, status: 308, location };
   }
-  if (rule.redirectToHttps && request.listener === 'external' && request.scheme === 'http') {
+  if (rule.redirectToHttps && request.listener !== 'local' && request.scheme === 'http') {
     return {
       outcome: 'redirect',
       rule,

@@ -8,6 +8,7 @@ import type { Owner } from '../model/owner.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { internalError } from '../objects/problem.ts';
+import { isPrivateHost } from '../settings/private-hosts.ts';
 import { withinBorders } from './borders.ts';
 import { Fallback } from './fallback.ts';
 import { Host, type HostView } from './host.ts';
@@ -95,6 +96,10 @@ export class Table {
   certificatesOf(host: string): HostTls | undefined {
     this.#topics.certificate.read(host);
     return this.#hosts.get(host)?.tls;
+  }
+
+  isPrivate(host: string): boolean {
+    return isPrivateHost(host, this.#inputs.settings);
   }
 
   readonly rulesOf: RulesOf = (name: string): readonly Rule[] => this.host(name)?.ordered ?? [];

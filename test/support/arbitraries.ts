@@ -66,9 +66,11 @@ export const objects = fc.oneof(
 
 export const routingSettings = fc.record({
   'per-service-hosts': fc.constantFrom('keep', 'keep', 'drop'),
+  'private-domains': fc.constantFrom('', '', '', 'red.example.com', 'api.test', 'test'),
   'shared-hosts': fc.constantFrom(
     'apps.test',
     'apps.test, api.test',
+    '[api.test, { host: apps.test, private: true }]',
     '- { host: apps.test, root-namespace: red, redirect-http: true }',
     '- { host: apps.test, root-namespace: red, final-slash: optional }',
     '- { host: apps.test, strays: off, reserved-paths: [/red/ab] }',
@@ -99,6 +101,8 @@ const segment = fc.constantFrom(
   'x\\..',
 );
 const target = fc.oneof(
+  // These are the bare prefixes of the mounts.
+  id('a', 'ab').map((each) => `/${each}`),
   fc
     .tuple(fc.constantFrom(...PATHS.slice(1), '/red/t-a/', '/blue/ab'), fc.constantFrom('', '', '/', 'x', '/x/'))
     .map((parts) => parts.join('')),

@@ -8,6 +8,7 @@ import * as names from '../../objects/names.ts';
 import { parseNetwork } from '../../settings/network.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
+import { checkPrivateService } from './private-service.ts';
 
 const { pathOf } = resources;
 const INSTALL = 'install net-portico: kubectl apply -f config/';
@@ -39,6 +40,7 @@ export async function checkInstallation(client: KubeClient, installation: names.
     gateways: () => checkDeployment(client, 'gateways', gatewayNamespace, names.GATEWAY_NAME),
     'load balancer': checkLoadBalancer,
     'internal Service': checkInternalService,
+    'private hosts': checkPrivateService,
     webhooks: checkWebhooks,
   };
   const findings = Object.entries(checks).map(([name, check]) =>

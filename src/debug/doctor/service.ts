@@ -93,6 +93,7 @@ function noticed({ reason, message, detail = message, fix }: ProblemReport): Fin
 
 function checkOf(reason: string): string {
   if (reason === 'MountTakesStrays') return 'mounts';
+  if (reason === 'PrivateServiceInPublic') return 'private hosts';
   return /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
 }
 

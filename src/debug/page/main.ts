@@ -1,5 +1,5 @@
 import type { Explanation, RouteReport, StatusReport } from '../reports.ts';
-import { counted, describeHeaders } from '../wording.ts';
+import { counted, describeHeaders, listenerOf } from '../wording.ts';
 import { element, find } from './elements.ts';
 import { drawCertificates, drawExplanation, drawGateways, drawProblems } from './panels.ts';
 import { drawTree } from './tree.ts';
@@ -54,7 +54,7 @@ function pick(route: RouteReport): void {
   url.value = route.url.replace('//*', '//any-host');
   header.value = headers[0] ?? '';
   url.scrollIntoView({ block: 'nearest' });
-  void explain(headers, route.visibility === 'ClusterLocal' ? 'local' : 'external');
+  void explain(headers, listenerOf(route));
 }
 
 function showRoutes(): void {
@@ -71,7 +71,9 @@ function showRoutes(): void {
 function searchText(route: RouteReport): string {
   const { host, path, owner, state, splits } = route;
   const backends = splits.map(({ backend }) => backend);
-  return [route.url, host + path, describeHeaders(route), owner, state, ...backends].join(' ').toLowerCase();
+  return [route.url, host + path, describeHeaders(route), owner, state, listenerOf(route), ...backends]
+    .join(' ')
+    .toLowerCase();
 }
 
 async function refresh(): Promise<void> {

@@ -1,9 +1,11 @@
 import type { RouteReport } from '../reports.ts';
-import { counted, describeHeaders, describeSplit, isDead } from '../wording.ts';
+import { counted, describeHeaders, describeSplit, isDead, listenerOf } from '../wording.ts';
 import { element, someOf } from './elements.ts';
 
 /** About how many rows are drawn before further branches start closed. */
 const OPEN_ROWS = 150;
+
+const LISTENER_NOTES = { external: '', private: ' (private)', local: ' (cluster-local)' };
 
 type Entry = RouteReport | { readonly label: string; readonly routes: readonly RouteReport[] };
 
@@ -53,7 +55,7 @@ export function drawTree(routes: readonly RouteReport[], view: string, onPick: (
     path.title = `Explain ${route.url}`;
     path.addEventListener('click', () => onPick(route));
     const splits = route.splits.map((split) => element('li', isDead(split) ? 'bad' : '', describeSplit(split)));
-    const owner = route.owner + (route.visibility === 'ClusterLocal' ? ' (cluster-local)' : '');
+    const owner = route.owner + LISTENER_NOTES[listenerOf(route)];
     const [health, tone] = healthOf(route);
     const cells = [path, element('span', '', owner), element('ul', 'quiet', ...splits), element('span', tone, health)];
     return element('div', 'row', ...cells);

@@ -4,18 +4,24 @@
 import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import { allOf } from '../../model/policy.ts';
 import type { Settings } from '../../settings/settings.ts';
+import type { Side } from '../config.ts';
 import { CLIENT_ADDRESS_HEADER, LISTENER_HEADER } from '../headers.ts';
+import { settingsOn } from '../sides.ts';
 import { extension, inlineText, pack } from '../wire.ts';
 import type { Feature } from './feature.ts';
 
 const FILTER = 'portico.client_address';
 const SCRIPT_NAME = 'address';
 
-function script(settings: Settings): string {
+function luaSide(side: Side, all: Settings): string {
+  const settings = settingsOn(side, all);
   const usesRemoteAddress = settings['use-remote-address'] || settings['enable-proxy-protocol'];
+  return `${side} = { trusted_hops = ${settings['trusted-hops-count']}, appended_by_envoy = ${usesRemoteAddress ? 1 : 0} }`;
+}
+
+function script(settings: Settings): string {
   return `
-local trusted_hops = ${settings['trusted-hops-count']}
-local appended_by_envoy = ${usesRemoteAddress ? 1 : 0}
+local sides = { ${luaSide('external', settings)}, ${luaSide('private', settings)} }
 
 -- Removes a port, and turns an IPv4-mapped address into the IPv4 one.
 local function plain(text)
@@ -24,18 +30,19 @@ local function plain(text)
 end
 
 -- A request that has passed fewer proxies than are trusted came from the first address that one of them recorded.
-local function forwarded_for(headers)
+local function forwarded_for(headers, side)
   local entries = {}
   for entry in (headers:get("x-forwarded-for") or ""):gmatch("[^,%s]+") do entries[#entries + 1] = entry end
-  local recorded = #entries - appended_by_envoy
-  return recorded > 0 and entries[math.max(1, recorded - trusted_hops + 1)]
+  local recorded = #entries - side.appended_by_envoy
+  return recorded > 0 and entries[math.max(1, recorded - side.trusted_hops + 1)]
 end
 
 local function client_address(headers, stream)
-  if headers:get("${LISTENER_HEADER}") == "local" then return stream:downstreamDirectRemoteAddress() end
-  local forwarded = trusted_hops > 0 and forwarded_for(headers)
+  local side = sides[headers:get("${LISTENER_HEADER}")]
+  if not side then return stream:downstreamDirectRemoteAddress() end
+  local forwarded = side.trusted_hops > 0 and forwarded_for(headers, side)
   if forwarded then return forwarded end
-  if appended_by_envoy > 0 then return stream:downstreamRemoteAddress() end
+  if side.appended_by_envoy > 0 then return stream:downstreamRemoteAddress() end
   return stream:downstreamDirectRemoteAddress()
 end
 

@@ -2,6 +2,7 @@
 import type { JsonObject } from '@bufbuild/protobuf';
 import { FilterConfigSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
 import type { Rule } from '../../model/rule.ts';
+import { privacyOf } from '../../settings/private-hosts.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
@@ -64,7 +65,7 @@ export function featureManager(settings: Settings, side: Side): Manager {
 }
 
 export function routeOptions(settings: Settings): RouteOptions {
-  return { attributed: FEATURES.some((feature) => feature.readsService?.(settings)) };
+  return { attributed: FEATURES.some((feature) => feature.readsService?.(settings)), privacy: privacyOf(settings) };
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {

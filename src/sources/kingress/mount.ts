@@ -9,6 +9,7 @@ import { MOUNT_ANNOTATION, PREFIX_ANNOTATION, REWRITE_ANNOTATION, STRAYS_ANNOTAT
 import { type Problem, quote } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import { normalizeHost } from '../../settings/hostname.ts';
+import { isPrivateHost } from '../../settings/private-hosts.ts';
 import { describeSelector, selects } from '../../settings/selector.ts';
 import type { SharedHost } from '../../settings/shared-hosts.ts';
 import { describeField, type Field, parseTemplate, renderTemplate, type Template } from '../../settings/template.ts';
@@ -57,6 +58,9 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
   if (wanted === false) return { skipped: `it has the annotation ${MOUNT_ANNOTATION}: "false"` };
   if (wanted !== true) return { problem: wanted };
 
+  if (isPrivateHost(target.host, inputs.settings) && !isPrivateHost(shared.host, inputs.settings)) {
+    return { skipped: `its host ${target.host} is private, so it is mounted on private hosts only` };
+  }
   const { namespaceSelector, domains, pathTemplate } = shared;
   if (namespaceSelector) {
     const labels = inputs.namespaces.get(target.namespace);

@@ -48,7 +48,7 @@ export class KIngressReporter implements Reporter {
     if (observed.deleting) return { proofs: undefined, report: () => this.#finalizerRemoval(observed) };
 
     const { kingress, status: previous } = observed;
-    const { installation } = inputs;
+    const { installation, settings: privacy } = inputs;
     const verdict = verdictOn(id, table, inputs);
     const needed = source.neededGenerations(id);
     const { proofs, conditions } = assess(observed, verdict, config, inputs);
@@ -58,7 +58,7 @@ export class KIngressReporter implements Reporter {
       if (noNews && isCurrent(previous, kingress, installation)) return undefined;
       const { served, mounts } = conditions(progress);
       const earlier = served.status === 'True' ? undefined : encodeGenerations(needed);
-      const status = buildStatus({ kingress, verdict, served, mounts, earlier, previous, installation });
+      const status = buildStatus({ kingress, verdict, served, mounts, earlier, previous, installation, privacy });
       if (isDeepStrictEqual(status, previous)) return undefined;
       const becameReady = served.status === 'True' && !isReady(previous, kingress, installation);
       const good = becameReady || (served.status === 'True' && mounts?.state.status !== 'Unknown');

@@ -1,5 +1,6 @@
 // The status of a KIngress, as Knative expects it and as we record things in it.
 import { keyDigest } from '../../model/keys.ts';
+import { isPublic } from '../../model/rules.ts';
 import type { KIngress } from '../../objects/kingress.ts';
 import { type Condition, type KIngressStatus, readyCondition } from '../../objects/kingress-status.ts';
 import {
@@ -8,11 +9,13 @@ import {
   HELD_ANNOTATION,
   INTERNAL_SERVICE,
   type Installation,
+  PRIVATE_SERVICE,
   PROVEN_MOUNTS_ANNOTATION,
   PUBLIC_SERVICE,
   URL_ANNOTATION,
 } from '../../objects/names.ts';
 import { describeProblem, type Problem } from '../../objects/problem.ts';
+import { isPrivateHost, type Privacy } from '../../settings/private-hosts.ts';
 import type { Verdict } from '../../table/verdict.ts';
 
 export const MOUNTS_READY = 'MountsReady';
@@ -50,6 +53,7 @@ export interface Findings {
   readonly earlier: string | undefined;
   readonly previous: KIngressStatus;
   readonly installation: Installation;
+  readonly privacy: Privacy;
 }
 
 export function buildStatus(findings: Findings): KIngressStatus {
@@ -79,9 +83,18 @@ export function buildStatus(findings: Findings): KIngressStatus {
       ...(earlier && { [EARLIER_ANNOTATION]: earlier }),
       ...(mounts?.state.status === 'True' && { [PROVEN_MOUNTS_ANNOTATION]: mounts.digest }),
     },
-    publicLoadBalancer: { ingress: [{ domainInternal: gatewayHostname(PUBLIC_SERVICE, installation) }] },
+    publicLoadBalancer: { ingress: [{ domainInternal: gatewayHostname(outerService(findings), installation) }] },
     privateLoadBalancer: { ingress: [{ domainInternal: gatewayHostname(INTERNAL_SERVICE, installation) }] },
   };
+}
+
+/**
+ * The Service by which clients outside the cluster reach a KIngress. Knative calls that its public load balancer, and
+ * means the cluster-local one by private.
+ */
+function outerService({ verdict, privacy }: Findings): string {
+  const outer = verdict.served.filter(({ rule }) => isPublic(rule));
+  return outer.length > 0 && outer.every(({ host }) => isPrivateHost(host, privacy)) ? PRIVATE_SERVICE : PUBLIC_SERVICE;
 }
 
 function refusal(problems: readonly Problem[]): ConditionState {
