@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { parse, stringify } from 'yaml';
 import { waitFor } from '../../hack/cluster/wait.ts';
+import { inRepository } from '../../hack/programs/repository.ts';
 import { INGRESS_CLASS } from '../../src/objects/names.ts';
 import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
@@ -109,6 +110,33 @@ test.serial("doctor's fixes mend what it finds, and a conflict is an Event too",
   t.log(stdout);
   t.is(code, 0);
   t.regex(stdout, new RegExp(`ok +ingress-class .*${INGRESS_CLASS}[^]*ok +webhooks[^]*0 errors, 0 warnings`));
+});
+
+test.serial('private hosts are reached through the Service that the docs give, and doctor asks for it', async (t) => {
+  const { cluster } = portico;
+  const finding = async () =>
+    (await run('doctor', '-o', 'json')).json.findings.find(({ check }) => check === 'private hosts');
+  const balancers = await cluster.kubectl(['get', 'services', '--namespace=portico-system']);
+  t.is(balancers.match(/LoadBalancer/g).length, 1);
+  await cluster.configure({ 'private-domains': 'shop.example.com' });
+  const url = 'http://cart.shop.example.com/';
+  await waitFor('the host to turn private', async () => (await portico.reach(url)) === 404);
+  t.like(await finding(), { level: 'error', fix: 'adapt and apply docs/examples/portico-private.yaml' });
+
+  await cluster.apply(await readFile(inRepository('docs/examples/portico-private.yaml'), 'utf8'));
+  const inside = { address: await cluster.gatewayAddress('portico-private'), http: 80 };
+  await waitFor('the private listener', async () => (await portico.reach(url, {}, inside)) === 'cart');
+  t.like(await finding(), { level: 'ok', message: inside.address });
+
+  const at = '/api/v1/namespaces/portico-system/services/portico-private';
+  await cluster.client.patch(at, { spec: { loadBalancerSourceRanges: null } });
+  await cluster.client.patch(`${at}/status`, {
+    status: { loadBalancer: { ingress: [{ ip: '192.0.2.7', ipMode: 'Proxy' }] } },
+  });
+  t.regex((await finding()).message, /has the public address 192.0.2.7/);
+  await cluster.client.delete(at);
+  await cluster.configure({ 'private-domains': null });
+  await waitFor('the host to turn public', async () => (await portico.reach(url)) === 'cart');
 });
 
 test.serial('with portico-internal deleted, doctor names that Service, once for all that wait', async (t) => {
