@@ -27,6 +27,7 @@ function bootstrap({ xdsSocket, adminSocket }: EnvoyOptions): object {
       ads_config: {
         api_type: 'DELTA_GRPC',
         transport_api_version: 'V3',
+        set_node_on_first_message_only: true,
         grpc_services: [{ envoy_grpc: { cluster_name: 'xds', authority: 'localhost', retry_policy: quickRetry } }],
       },
     },

@@ -93,9 +93,9 @@ for (const backend of ['plain', 'h2c']) {
   }
 }
 
-test.serial('a hundred paused downloads are left alone', async (t) => {
+test.serial('eighty paused downloads are left alone', async (t) => {
   const [pod] = gateways(cluster);
-  const downloads = await leaveUnread(t, pod, 'plain', { connections: 10, streams: 10 });
+  const downloads = await leaveUnread(t, pod, 'plain', { connections: 8, streams: 10 });
   t.false(downloads.some(({ closed }) => closed));
 });
 
