@@ -8,6 +8,7 @@ import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { startBackend } from './support/backend.ts';
 import { LAYOUTS } from './support/gateway.ts';
 import { configMap, domainMapping, externalName, namespace, route, service } from './support/objects.ts';
+import { shaped } from './support/shaped-traffic.ts';
 import { site, startTlsGateway } from './support/tls-gateway.ts';
 
 const FEATURES = {
@@ -44,6 +45,15 @@ const CHOICES = [
   },
 ];
 
+const SHAPING = {
+  cors: { allowOrigins: ['*.shop.example'] },
+  rateLimit: { requests: 1, per: '1s' },
+  responseHeaders: { set: { 'x-a': '1' }, remove: ['x-b'] },
+  compress: true,
+  grpcWeb: true,
+  stickyRevision: true,
+};
+
 async function objectsOfEveryShape(t, gateway) {
   const backend = await startBackend(t, 'any');
   const withCa = async (id) => {
@@ -66,6 +76,7 @@ async function objectsOfEveryShape(t, gateway) {
     route('shop/sealed', 'sealed', { port: 443 }),
     route('shop/outside', 'outside'),
     route('bank/exempt', 'web'),
+    shaped('shop/shaped', SHAPING, { web: 50, grpc: 50 }),
     domainMapping('shop/cart.example.org', 'cart'),
     site('shop/exact', 'exact.example.com', 'exact', { httpOption: 'Redirected', prefix: '/api' }),
     site('shop/wild', '*.wild.example.com', 'wild'),

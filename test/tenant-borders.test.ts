@@ -1,4 +1,5 @@
 import test from 'ava';
+import { BUDGETS } from '../src/envoy/budgets.ts';
 import { Collection } from '../src/inputs/collection.ts';
 import { lookup } from '../src/table/lookup.ts';
 import { noChanges, Table } from '../src/table/table.ts';
@@ -103,7 +104,8 @@ function externalClusters(name) {
     externalName('shop/out', name),
     kingress('shop/out', rule('out.test', path('out'))),
   );
-  return { reasons: table.reasons('shop/out'), clusters: table.resources.names('clusters').length };
+  const clusters = table.resources.names('clusters').filter((cluster) => cluster !== BUDGETS);
+  return { reasons: table.reasons('shop/out'), clusters: clusters.length };
 }
 
 test('an ExternalName that spells a loopback or link-local address is refused, and makes no cluster', (t) => {

@@ -18,6 +18,8 @@ import { FROM_ADS, socketAddress } from './wire.ts';
 
 /** Envoy allows 1,024 of each by default, and 3 retries. Queueing and shedding are Knative's own business. */
 const UNLIMITED = 1_000_000_000;
+/** This is fixed, so that no setting replaces the cluster that leads to the gateway itself. */
+const OWN_RESPONSE_HEADERS_KB = 64;
 
 /** What all clusters have from the gateway's configuration. */
 export interface ClusterOptions {
@@ -29,7 +31,7 @@ export function clusterOptions({ preferIpv6, settings }: GatewayConfig): Cluster
   return { preferIpv6, responseHeadersKb: settings['max-response-headers-kb'] };
 }
 
-function common(name: string, http2: boolean, { responseHeadersKb }: ClusterOptions) {
+function common(name: string, http2: boolean, { responseHeadersKb }: Pick<ClusterOptions, 'responseHeadersKb'>) {
   return {
     name,
     connectTimeout: { seconds: 5n },
@@ -85,6 +87,16 @@ export function backendCluster({ name, namespace, target, http2, tls }: Backend,
     // For the access log. Serving names a revision's Service after it, and unlike a header this cannot be forged.
     metadata: { filterMetadata: { [METADATA]: { revision: target.service.slice(namespace.length + 1) } } },
     ...(tls && { transportSocket: clientTls(knative) }),
+  });
+}
+
+/** A listener of the gateway itself, on a Unix socket. */
+export function socketCluster(name: string, path: string): Uint8Array {
+  const endpoint = { address: { address: { case: 'pipe', value: { path } } } } as const;
+  const lbEndpoints = [{ hostIdentifier: { case: 'endpoint', value: endpoint } } as const];
+  return encode(ClusterSchema, {
+    ...common(name, true, { responseHeadersKb: OWN_RESPONSE_HEADERS_KB }),
+    loadAssignment: { clusterName: name, endpoints: [{ lbEndpoints }] },
   });
 }
 

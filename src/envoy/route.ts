@@ -8,7 +8,7 @@ import type { Headers, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 import type { RouteOptions } from './config.ts';
 import type { Route } from './features/feature.ts';
-import { featureMetadata, routeFilterSettings } from './features/features.ts';
+import { featureMetadata, reshapedRoutes, routeFilterSettings } from './features/features.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
 import { headerIs, NAVIGATIONS, routeMatch } from './match.ts';
 import { routeName } from './route-name.ts';
@@ -28,6 +28,10 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
 
 /** Every policy of the rule holds on these routes. */
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
+  return reshapedRoutes(basicRoutes(name, rule, options), rule);
+}
+
+function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   const { attributed } = options;
   const { action, service } = rule;
   const match = routeMatch(rule.match);

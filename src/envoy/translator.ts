@@ -7,6 +7,7 @@ import type { KeyPair } from '../pki/key-pair.ts';
 import { DEFAULT_SETTINGS } from '../settings/settings.ts';
 import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
+import { BUDGETS, budgetsCluster, budgetsListener } from './budgets.ts';
 import { clusterOptions, operatorCluster } from './cluster.ts';
 import type { GatewayConfig, Side } from './config.ts';
 import { discoveredFilters, featureServers, routeOptions } from './features/features.ts';
@@ -148,6 +149,9 @@ export class Translator {
       if (isOpen(side, settings)) resources.set('listeners', listenerName(side, 'http'), plainListener(side, config));
       else resources.delete('listeners', listenerName(side, 'http'));
     }
+    // These are there even without a policy, so that the first and the last one change no listener.
+    resources.set('clusters', BUDGETS, budgetsCluster(config));
+    resources.set('listeners', BUDGETS, budgetsListener(config));
     if (!identity) return;
     resources.set('secrets', SECRETS.probeServer, certificateSecret(SECRETS.probeServer, identity.probe));
     resources.set('listeners', PROBE_LISTENER, probeListener(config));

@@ -32,7 +32,8 @@ export async function send(gateway, url, { headers, body, ...options } = {}) {
   const [response] = await once(request.end(body), 'response');
   const certificate = response.socket.getPeerX509Certificate?.();
   const content = await text(response);
-  const json = response.headers['content-type'] === 'application/json' ? JSON.parse(content) : undefined;
+  const isJson = response.headers['content-type'] === 'application/json' && options.method !== 'HEAD';
+  const json = isJson ? JSON.parse(content) : undefined;
   return { status: response.statusCode, headers: response.headers, body: content, json, certificate };
 }
 

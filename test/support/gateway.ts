@@ -67,8 +67,8 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
       const { json, status } = await send(listener, url, options);
       return json?.backend ?? status;
     },
-    async admin(path) {
-      const [response] = await once(get({ socketPath: adminSocket, path, agent: false }), 'response');
+    async admin(path, method = 'GET') {
+      const [response] = await once(get({ socketPath: adminSocket, path, method, agent: false }), 'response');
       return text(response);
     },
 

@@ -9,6 +9,7 @@ import type { extension, pack } from '../wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
+export type LocalReply = NonNullable<NonNullable<Manager['localReplyConfig']>['mappers']>[number];
 export type Route = Exclude<MessageInitShape<typeof RouteSchema>, Message>;
 
 export interface SharedHostContext extends MountsSummary {
@@ -35,10 +36,14 @@ export interface Feature {
   discoveredFilters?(settings: Settings): DiscoveredFilter[];
   /** Its fields in the connection managers of those listeners. */
   manager?(settings: Settings, side: Side): Manager;
+  /** How it changes the answers that the gateway makes itself. Of all features' entries, the first that fits applies. */
+  localReplies?(side: Side): LocalReply[];
   /** Whether it reads the namespace and the name of a route's Service. */
   readsService?(settings: Settings): boolean;
   /** Its part of a route that forwards a rule's requests, or that redirects them. */
   route?(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings | undefined;
+  /** The routes that take the place of a finished route. Only the routes of a rule with a policy are offered. */
+  reshape?(route: Route, rule: Rule): Route[];
   /** Its metadata on the routes of a rule, by namespace. */
   metadata?(rule: Rule): Record<string, JsonObject> | undefined;
   /**

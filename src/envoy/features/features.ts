@@ -10,6 +10,9 @@ import { FROM_ADS_OR_WAIT, pack } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHORIZATION } from './authorization.ts';
 import { CLIENT_ADDRESS } from './client-address.ts';
+import { COMPRESS } from './compress.ts';
+import { CORS } from './cors.ts';
+import { ERROR_BODIES } from './error-bodies.ts';
 import type {
   DiscoveredFilter,
   Feature,
@@ -19,9 +22,13 @@ import type {
   Route,
   SharedHostContext,
 } from './feature.ts';
+import { GRPC_WEB } from './grpc-web.ts';
 import { HTTPS_REDIRECT } from './https-redirect.ts';
+import { RATE_LIMIT } from './rate-limit.ts';
+import { RESPONSE_HEADERS } from './response-headers.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
 import { SOURCE_RANGES } from './source-ranges.ts';
+import { STICKY_REVISION } from './sticky-revision.ts';
 import { STRAYS } from './strays.ts';
 import { TRACING } from './tracing.ts';
 
@@ -35,9 +42,16 @@ const FEATURES: readonly Feature[] = [
   STRAYS,
   CLIENT_ADDRESS,
   SOURCE_RANGES,
+  CORS,
   AUTHORIZATION,
+  RATE_LIMIT,
   RESPONSE_REWRITE,
+  COMPRESS,
+  GRPC_WEB,
+  RESPONSE_HEADERS,
+  STICKY_REVISION,
   HTTPS_REDIRECT,
+  ERROR_BODIES,
 ];
 
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
@@ -61,7 +75,8 @@ function referenceTo({ name, typedConfig, disabled = false }: DiscoveredFilter):
 }
 
 export function featureManager(settings: Settings, side: Side): Manager {
-  return merged((feature) => feature.manager?.(settings, side));
+  const mappers = FEATURES.flatMap((feature) => feature.localReplies?.(side) ?? []);
+  return { ...merged((feature) => feature.manager?.(settings, side)), localReplyConfig: { mappers } };
 }
 
 export function routeOptions(settings: Settings): RouteOptions {
@@ -70,6 +85,12 @@ export function routeOptions(settings: Settings): RouteOptions {
 
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
   return merged((feature) => feature.route?.(rule, kind, options));
+}
+
+/** Each feature gets the routes that the one before it has returned. */
+export function reshapedRoutes(routes: Route[], rule: Rule): Route[] {
+  if (!rule.service.policies) return routes;
+  return FEATURES.reduce((all, feature) => all.flatMap((route) => feature.reshape?.(route, rule) ?? route), routes);
 }
 
 export function featureMetadata(rule: Rule): Record<string, JsonObject> {

@@ -1,9 +1,14 @@
 import { readDurationMs } from '../duration.ts';
+import { isHostname } from '../hostname.ts';
+import { checkLimit, quote, Refusal, readAt } from '../refusal.ts';
 import { readBoolean } from '../scalars.ts';
-import { fieldsOf, readText, type YamlValue } from '../yaml-value.ts';
+import { fieldsOf, itemsOf, readText, type YamlValue } from '../yaml-value.ts';
 import { readTexts } from './lists.ts';
+import { readHeaderName, readToken } from './tokens.ts';
 
+/** In each of the lists, `*` stands for any. */
 export interface Cors {
+  /** Origins are spelt as a browser sends them, but a host may begin with `*.`. */
   readonly allowOrigins: readonly string[];
   readonly allowMethods: readonly string[];
   readonly allowHeaders: readonly string[];
@@ -13,17 +18,57 @@ export interface Cors {
 }
 
 const FIELDS = ['allowOrigins', 'allowMethods', 'allowHeaders', 'exposeHeaders', 'allowCredentials', 'maxAge'] as const;
+const MAX_ITEMS = 64;
+const MAX_ORIGIN_CHARACTERS = 300;
+/** No browser keeps the answer to a preflight for longer. */
+const MAX_AGE_HOURS = 24;
 
 export function readCors(value: YamlValue): Cors {
   const fields = fieldsOf(value, FIELDS);
   const allowCredentials = fields.get('allowCredentials');
   const maxAge = fields.get('maxAge');
-  return {
-    allowOrigins: readTexts(fields.get('allowOrigins'), String),
-    allowMethods: readTexts(fields.get('allowMethods'), String),
-    allowHeaders: readTexts(fields.get('allowHeaders'), String),
-    exposeHeaders: readTexts(fields.get('exposeHeaders'), String),
+  const cors = {
+    allowOrigins: readItems(fields.get('allowOrigins'), readOrigin),
+    allowMethods: readItems(fields.get('allowMethods'), (text) => readToken(text, 'method').toUpperCase()),
+    allowHeaders: readItems(fields.get('allowHeaders'), readHeaderName),
+    exposeHeaders: readItems(fields.get('exposeHeaders'), readHeaderName),
     allowCredentials: allowCredentials ? readText(allowCredentials, readBoolean) : false,
-    maxAgeMs: maxAge && readText(maxAge, readDurationMs),
+    maxAgeMs: maxAge && readText(maxAge, readMaxAgeMs),
   };
+  if (cors.allowOrigins.length === 0) {
+    throw new Refusal('has no allowOrigins; list at least one, such as https://shop.example', value);
+  }
+  if (cors.allowCredentials && cors.allowOrigins.includes('*')) {
+    const message = '"*" with allowCredentials would let any site act as your users; list the origins';
+    throw new Refusal(message, fields.get('allowOrigins'));
+  }
+  if (cors.allowCredentials && cors.exposeHeaders.includes('*')) {
+    throw new Refusal('browsers ignore "*" with allowCredentials; list the headers', fields.get('exposeHeaders'));
+  }
+  return cors;
+}
+
+function readItems(list: YamlValue | undefined, readItem: (text: string) => string): string[] {
+  if (list) readAt(list, () => checkLimit(itemsOf(list).length, MAX_ITEMS, 'items'));
+  return [...new Set(readTexts(list, readItem))];
+}
+
+function readOrigin(text: string): string {
+  if (text === '*') return text;
+  const written = text.startsWith('*.') ? `https://${text}` : text;
+  const [, scheme, wildcard = '', authority] = /^([a-z][a-z\d+.-]*):\/\/(\*\.)?([^/?#@\\\s]+)\/?$/i.exec(written) ?? [];
+  // The URL parser spells a host as a browser does: in Punycode, and without its scheme's default port.
+  const url = scheme && text.length <= MAX_ORIGIN_CHARACTERS && URL.parse(`${scheme}://${authority}`);
+  if (url && (isHostname(url.hostname.replaceAll('_', 'a')) || (url.hostname.startsWith('[') && !wildcard))) {
+    return `${url.protocol}//${wildcard}${url.host.toLowerCase()}`;
+  }
+  const fix = 'write a scheme and a host without a path, as in https://shop.example or https://*.shop.example:8443';
+  throw new Refusal(`${quote(text)} is not an origin; ${fix}`);
+}
+
+/** A bare number is seconds, as in the header itself and in Gateway API. */
+function readMaxAgeMs(text: string): number {
+  const ms = readDurationMs(/^\d+$/.test(text) ? `${text}s` : text);
+  if (ms > MAX_AGE_HOURS * 3_600_000) throw new Refusal(`${quote(text)} is too long; the limit is ${MAX_AGE_HOURS}h`);
+  return ms;
 }

@@ -1,0 +1,73 @@
+// Each revision of a split answers a new client with a cookie that names it, and gets a route of its own for the
+// requests that carry that cookie. So the weights move only new clients, every gateway pod agrees, and a cookie whose
+// revision has left the split matches no route and is replaced.
+import { hash } from 'node:crypto';
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../../generated/envoy/config/core/v3/base_pb.js';
+import type { WeightedCluster_ClusterWeightSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
+import { firstOf } from '../../model/policy.ts';
+import type { Backend, Rule } from '../../model/rule.ts';
+import { splitsOf } from '../../model/rules.ts';
+import { headerContains } from '../header-contains.ts';
+import { literal } from '../headers.ts';
+import type { Feature, Route } from './feature.ts';
+
+type Clusters = MessageInitShape<typeof WeightedCluster_ClusterWeightSchema>[];
+
+export const STICKY_REVISION: Feature = {
+  reshape(route, rule) {
+    const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;
+    if (split?.case !== 'weightedClusters' || !firstOf(rule, 'stickyRevision')) return [route];
+    const clusters = split.value.clusters ?? [];
+    const cookies = cookiesByCluster(rule);
+
+    const forReturningClients = [...cookies].map(([name, cookie]) => {
+      const ofRevision = clusters.filter((cluster) => cluster.name === name);
+      const match = fieldsOf(route.match ?? {});
+      const headers = [...(route.match?.headers ?? []), headerContains('cookie', cookie)];
+      return { ...withClusters(route, ofRevision), match: { ...match, headers } };
+    });
+
+    // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they move
+    // into the clusters, in front of it.
+    const { responseHeadersToAdd = [], responseHeadersToRemove = [], ...forNewClients } = route;
+    const givingCookies = clusters.map((cluster) => {
+      const cookie = cookies.get(cluster.name ?? '');
+      const added = [...responseHeadersToAdd, ...(cookie ? [setCookie(cookie, rule)] : [])];
+      return { ...fieldsOf(cluster), responseHeadersToRemove, responseHeadersToAdd: added };
+    });
+    return [...forReturningClients, withClusters(forNewClients, givingCookies)];
+  },
+};
+
+function withClusters(route: Route, clusters: Clusters): Route {
+  if (route.action?.case !== 'route') return route;
+  const clusterSpecifier = { case: 'weightedClusters', value: { clusters } } as const;
+  return { ...route, action: { case: 'route', value: { ...fieldsOf(route.action.value), clusterSpecifier } } };
+}
+
+/** A part of a route may be a finished message, whose copy would be taken for finished too. */
+function fieldsOf<Part extends { readonly $typeName?: string | undefined }>(part: Part) {
+  const { $typeName, ...fields } = part;
+  return fields;
+}
+
+function cookiesByCluster(rule: Rule): Map<string, string> {
+  const backends = splitsOf(rule).flatMap(({ backend, weight }) => (backend && weight > 0 ? [backend] : []));
+  return new Map(backends.map((backend) => [backend.name, cookieFor(rule, backend)]));
+}
+
+/** Several Services can share a host and a path, so each has a cookie of its own name. */
+function cookieFor({ service }: Rule, { target }: Backend): string {
+  const revision = 'service' in target ? target.service : target.hostname;
+  return `portico-revision-${digest(`${service.namespace}/${service.name}`)}=${digest(revision)}`;
+}
+
+function digest(text: string): string {
+  return hash('sha256', text).slice(0, 12);
+}
+
+function setCookie(cookie: string, { mount }: Rule) {
+  const line = `${cookie}; Path=${mount?.prefix ?? '/'}; HttpOnly; SameSite=Lax`;
+  return { ...literal('set-cookie', line), appendAction: AppendAction.APPEND_IF_EXISTS_OR_ADD };
+}

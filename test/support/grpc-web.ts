@@ -1,0 +1,13 @@
+import { serveGrpc } from './grpc-peer.ts';
+
+const same = (bytes) => bytes;
+export const GREET = '/shop.Greeter/Greet';
+
+/** A real gRPC server, whose messages are plain text. */
+export function startGreeter(t) {
+  const method = { path: GREET, requestDeserialize: same, responseSerialize: same };
+  return serveGrpc(t, method, ({ request }) => Buffer.from(`hello ${request}`));
+}
+
+/** A message of up to 127 bytes, as gRPC frames it. */
+export const framed = (text) => `\0\0\0\0${String.fromCharCode(text.length)}${text}`;

@@ -1,0 +1,70 @@
+// A gateway on which each Service has a policy of its own name, and every way in.
+import { startBackend } from './backend.ts';
+import { LAYOUTS } from './gateway.ts';
+import { domainMapping, namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
+import { startTlsGateway } from './tls-gateway.ts';
+
+export const APPS = 'http://apps.example.com';
+
+/** A Service with this policy, mapped to NAME.test too. `to` and the options are those of `route`. */
+export function shaped(id, spec, to = 'app', options = {}) {
+  const [namespace, name] = id.split('/');
+  return [
+    servicePolicy(id, spec),
+    route(id, to, { ...options, labels: withPolicy(name) }),
+    ...domainMapping(`${namespace}/${name}.test`, name),
+  ];
+}
+
+/** The roots of a Service on its own host, at its mount and on its mapped domain. */
+export function waysInto(id) {
+  const [namespace, name] = id.split('/');
+  return [`http://${name}.${namespace}.example.com/`, `${APPS}/${id}/`, `http://${name}.test/`];
+}
+
+/** A query that makes the backend `app` answer with these headers. `status` and `body` are not headers. */
+export const answering = (fields) => `?${new URLSearchParams(fields)}`;
+
+function answerAsAsked(request, response) {
+  const { status = 200, body = 'app', ...headers } = Object.fromEntries(new URL(request.url, APPS).searchParams);
+  request.resume().on('end', () => response.writeHead(Number(status), headers).end(body));
+}
+
+/**
+ * Returns a way to declare a test once for each layout. The tests of a layout share a gateway, and each adds Services
+ * of its own names. `enforced` gives the operator's policy for the namespace `bank`.
+ */
+export function trafficScenarios(test, enforced) {
+  const stops = [];
+  const untilTheEnd = { teardown: (stop) => stops.push(stop) };
+  const started = {};
+  test.after.always(() => Promise.all(stops.map((stop) => stop())));
+
+  async function start(shards) {
+    const app = await startBackend(untilTheEnd, 'app', { handle: answerAsAsked });
+    const base = {
+      'route-shards': shards,
+      'shared-hosts': 'apps.example.com',
+      'enforced-policies': JSON.stringify([
+        { 'namespace-selector': { matchLabels: { tier: 'bank' } }, spec: enforced },
+      ]),
+    };
+    const objects = [
+      namespace('shop'),
+      namespace('bank', { tier: 'bank' }),
+      service('shop/app', app),
+      service('bank/app', app),
+      route('shop/plain', 'app'),
+    ];
+    return { app, gateway: await startTlsGateway(untilTheEnd, { base, objects }) };
+  }
+
+  return (title, body) => {
+    for (const [layout, shards] of Object.entries(LAYOUTS)) {
+      test.serial(`${layout}: ${title}`, async (t) => {
+        started[layout] ??= start(shards);
+        await body(t, await started[layout]);
+      });
+    }
+  };
+}
