@@ -18,6 +18,7 @@ import {
   GATEWAY_NAME,
   GATEWAY_PORTS,
   type Installation,
+  PORTICO_API,
 } from '../objects/names.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
@@ -228,7 +229,11 @@ export class Controller {
     const others = WATCHED_KINDS.filter(({ resource }) => resource !== resources.SECRETS);
     await Promise.all(
       others.map(({ resource, optional, systemNamespaceOnly }) =>
-        follow(resource, { optional, namespace: systemNamespaceOnly && systemNamespace }),
+        follow(resource, {
+          optional,
+          mayBeForbidden: resource.apiVersion === PORTICO_API,
+          namespace: systemNamespaceOnly && systemNamespace,
+        }),
       ),
     );
     reconciler.prepare();

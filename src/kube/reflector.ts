@@ -27,6 +27,11 @@ export interface ReflectorOptions extends Selection {
   readonly log: Logger;
   /** A kind that the cluster does not have counts as empty, and is looked for again. */
   readonly optional?: boolean;
+  /**
+   * After an upgrade that has changed only the image, the controller has no rights on its new kinds. Such a kind counts
+   * as missing if the cluster lacks it. Otherwise the watch fails as usual, but does not hold back the start.
+   */
+  readonly mayBeForbidden?: boolean;
   readonly missingRetryMs?: number;
   /** A watch that stalls in silence is noticed a few seconds after this timeout. */
   readonly watchTimeoutSeconds?: number;
@@ -45,6 +50,8 @@ const eventSchema = z.discriminatedUnion('type', [
     object: z.object({ code: z.number().default(500), message: z.string().default('') }),
   }),
 ]);
+
+const discoverySchema = z.object({ resources: z.array(z.object({ name: z.string() })) });
 
 /** Lists and watches one kind, for ever, and reports each change once. It keeps versions, never objects. */
 export class Reflector {
@@ -108,6 +115,7 @@ export class Reflector {
         }
       } catch (error) {
         if (!signal.aborted) pauseMs = this.#recover(error);
+        if (!signal.aborted && this.#isExcusablyForbidden(error)) onListed();
       }
       if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
@@ -133,8 +141,7 @@ export class Reflector {
         position = page.resourceVersion;
       }
     } catch (error) {
-      const kindIsMissing = position === undefined && error instanceof ApiError && error.status === 404;
-      if (!optional || !kindIsMissing) throw error;
+      if (!optional || position !== undefined || !(await this.#meansMissingKind(error))) throw error;
       if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
     } finally {
       this.#unconfirmed = undefined;
@@ -146,6 +153,23 @@ export class Reflector {
     this.#newestChange = newestChange;
     // The count of failures stays until a watch works too, so that a loop of lists and failed watches backs off.
     this.#caughtUp();
+  }
+
+  #isExcusablyForbidden(error: unknown): boolean {
+    return this.#options.mayBeForbidden === true && error instanceof ApiError && error.status === 403;
+  }
+
+  /** An API server checks rights before it looks for a kind, but it shows everybody which kinds it has. */
+  async #meansMissingKind(error: unknown): Promise<boolean> {
+    if (!this.#isExcusablyForbidden(error)) return isNotFound(error);
+    const { client, resource } = this.#options;
+    return client
+      .request('GET', `/apis/${resource.apiVersion}`, { signal: this.#stopping.signal })
+      .then(
+        (answer) =>
+          discoverySchema.safeParse(answer).data?.resources.every(({ name }) => name !== resource.plural) ?? false,
+        isNotFound,
+      );
   }
 
   async #watch(resourceVersion: string): Promise<void> {
@@ -227,6 +251,10 @@ export class Reflector {
     if (reason === 'stalled') return 0;
     return Math.max(backoffMs, Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS));
   }
+}
+
+function isNotFound(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 404;
 }
 
 /** Kubernetes orders the resource versions of one kind as integers. Any other version counts as the oldest. */

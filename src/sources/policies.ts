@@ -2,7 +2,7 @@
 import type { Inputs } from '../inputs/inputs.ts';
 import { closedBy, type Policy, type Protection, policyProblem } from '../model/policy.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
-import { type Problem, quote } from '../objects/problem.ts';
+import type { Problem } from '../objects/problem.ts';
 import type { ServicePolicy } from '../settings/policy/service-policy.ts';
 import { describeSelector, selects } from '../settings/selector.ts';
 import { obstacleTo } from './policy-obstacles.ts';
@@ -27,12 +27,16 @@ export function faultOf(policy: ServicePolicy, inputs: Inputs): string | undefin
 }
 
 export function originOfPolicy(id: string): string {
-  return `ServicePolicy ${quote(id)}`;
+  return `ServicePolicy "${id}"`;
+}
+
+export function originOfEnforced(index: number): string {
+  return `enforced-policies[${index}]`;
 }
 
 function enforcedPolicies(namespace: string, inputs: Inputs): (Policy | Problem)[] {
   return inputs.settings['enforced-policies'].flatMap(({ namespaceSelector, spec }, index): (Policy | Problem)[] => {
-    const origin = `enforced-policies[${index}]`;
+    const origin = originOfEnforced(index);
     const problem = (detail: string, fix: string) => [{ ...policyProblem(detail, fix), field: 'metadata.namespace' }];
     if (namespaceSelector && namespaceSelector.requirements.length > 0) {
       const labels = inputs.namespaces.get(namespace);

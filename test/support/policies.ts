@@ -3,3 +3,28 @@ export const OFFICE_RANGE = '127.0.7.0/24';
 export const OFFICE_ONLY = { sourceRanges: [OFFICE_RANGE] };
 /** Options for `send`. A request without them comes from 127.0.0.1. */
 export const FROM_OFFICE = { localAddress: '127.0.7.7' };
+
+/** A spec with every field that a policy has. */
+export const EVERY_FIELD = {
+  authentication: {
+    provider: 'corp',
+    audiences: ['cart'],
+    allow: [{ claim: 'groups', values: ['shop-staff'] }],
+    publicPaths: ['/healthz'],
+  },
+  sourceRanges: ['10.0.0.0/8'],
+  rateLimit: { requests: 100, per: '1m', by: 'client' },
+  cors: {
+    allowOrigins: ['https://shop.example'],
+    allowMethods: ['GET'],
+    allowHeaders: ['x-basket'],
+    exposeHeaders: ['x-total'],
+    allowCredentials: true,
+    maxAge: '10m',
+  },
+  responseHeaders: { set: { 'Strict-Transport-Security': 'max-age=31536000' }, remove: ['X-Powered-By'] },
+  compress: true,
+  grpcWeb: true,
+  stickyRevision: true,
+  clusterLocal: true,
+};

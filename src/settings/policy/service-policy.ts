@@ -1,19 +1,40 @@
 import type { Manifest } from '../../objects/manifest.ts';
+import { SETTINGS_LIMITS } from '../limits.ts';
 import { Refusal } from '../refusal.ts';
-import { readYaml } from '../yaml-value.ts';
+import { fieldsOf, type YamlValue } from '../yaml-value.ts';
 import { type PolicySpec, readPolicySpec } from './spec.ts';
 
-/** A tenant's policy. It has either a spec, or the reason why its spec cannot be used. */
+/** A tenant's policy. It has either a spec, or the reason why it cannot be used, which begins with the field. */
 export type ServicePolicy = { readonly namespace: string } & (
   | { readonly spec: PolicySpec }
   | { readonly fault: string }
 );
 
-export function parseServicePolicy({ metadata: { namespace = 'default' }, spec }: Manifest): ServicePolicy {
+const FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'] as const;
+
+/** This never throws, because the version before would then stay in force. */
+export function parseServicePolicy(manifest: Manifest): ServicePolicy {
+  const { namespace = 'default' } = manifest.metadata;
   try {
-    return { namespace, spec: readPolicySpec(readYaml(JSON.stringify(spec ?? {}))) };
+    // A field that is indented too little stands beside the spec, and must not be passed over.
+    const fields = fieldsOf(asYamlValue({ ...manifest, metadata: null, status: null }), FIELDS);
+    return { namespace, spec: readPolicySpec(fields.get('spec') ?? asYamlValue({})) };
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return { namespace, fault: `spec${error.place?.path ?? ''}: ${error.message}` };
+    const { path = '.spec' } = (error instanceof Refusal && error.place) || {};
+    return { namespace, fault: `${path.slice(1)}: ${error instanceof Refusal ? error.message : error}` };
   }
+}
+
+/** Lets the readers of `enforced-policies` read an object that came as JSON, and so has no lines. */
+function asYamlValue(json: unknown, path = '', depth = 0): YamlValue {
+  const place = { path, line: 0 };
+  if (typeof json !== 'object' || json === null) return { ...place, content: String(json ?? '') };
+  if (depth > SETTINGS_LIMITS.yamlDepth) throw new Refusal('is nested too deeply; remove it', place);
+  if (Array.isArray(json)) {
+    return { ...place, content: json.map((item, index) => asYamlValue(item, `${path}[${index}]`, depth + 1)) };
+  }
+  const entries = Object.entries(json).map(
+    ([key, value]) => [key, asYamlValue(value, `${path}.${key.slice(0, 80)}`, depth + 1)] as const,
+  );
+  return { ...place, content: new Map(entries) };
 }

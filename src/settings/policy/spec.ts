@@ -1,6 +1,7 @@
 // The fields of a policy. A tenant's ServicePolicy and an entry of `enforced-policies` have the same ones.
+import { Refusal } from '../refusal.ts';
 import { readBoolean } from '../scalars.ts';
-import { fieldsOf, readText, type YamlValue } from '../yaml-value.ts';
+import { entriesOf, fieldsOf, readText, type YamlValue } from '../yaml-value.ts';
 import { type Authentication, readAuthentication } from './authentication.ts';
 import { type Cors, readCors } from './cors.ts';
 import { type RateLimit, readRateLimit } from './rate-limit.ts';
@@ -35,6 +36,11 @@ const FIELDS = [
 
 export function readPolicySpec(value: YamlValue): PolicySpec {
   const fields = fieldsOf(value, FIELDS);
+  // A template that comes out empty must not open a Service, so these two are not taken as left out.
+  for (const name of ['authentication', 'sourceRanges'] as const) {
+    const written = entriesOf(value).get(name);
+    if (written && !fields.has(name)) throw new Refusal('is empty; fill it in, or remove it', written);
+  }
   const read = <T>(name: (typeof FIELDS)[number], reader: (field: YamlValue) => T) => {
     const field = fields.get(name);
     return field && reader(field);
