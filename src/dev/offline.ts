@@ -11,8 +11,10 @@ import { idOf, type Manifest } from '../objects/manifest.ts';
 import { DEFAULT_INSTALLATION, GATEWAY_PORTS, PROVIDERS_NAME } from '../objects/names.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
 import { parseSettings } from '../settings/settings.ts';
+import { serviceFor } from '../sources/dispatcher/address.ts';
+import { dispatcherOwnerId } from '../sources/dispatcher/source.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
-import { isKIngress, isSettings, overlooked } from './overlooked.ts';
+import { isDispatcher, isKIngress, isSettings, overlooked } from './overlooked.ts';
 
 export interface Rendering {
   readonly inspection: Inspection;
@@ -36,7 +38,14 @@ export function offlineReconciler(api: MemoryApi): Reconciler {
 export function renderOffline({ manifests, errors }: ManifestSet, { assumeServices = false } = {}): Rendering {
   const api = new MemoryApi();
   const objects = manifests.map(({ manifest }) => manifest);
-  for (const manifest of [...(assumeServices ? assumedServices(objects) : []), ...objects]) api.apply(manifest);
+  // The controller would make these Services. One of the same name among the manifests is applied over its namesake.
+  const ofDispatchers = objects
+    .filter(isDispatcher)
+    .map(({ metadata: { namespace = 'default', name } }) =>
+      serviceFor({ namespace, name, uid: '' }, DEFAULT_INSTALLATION),
+    );
+  const assumed = [...(assumeServices ? assumedServices(objects) : []), ...ofDispatchers];
+  for (const manifest of [...assumed, ...objects]) api.apply(manifest);
   for (const manifest of assumedProviders(objects)) api.apply(manifest);
   const reconciler = offlineReconciler(api);
   const unreadable = api.attach(reconciler);
@@ -50,9 +59,10 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     const error = unreadable.get(objectKey(manifest));
     const id = idOf(manifest.metadata);
     if (error) problems.push(`${source}: ${error}`);
-    else if (isKIngress(manifest) && table.entry(id)) {
-      const { message } = inspection.standing(id);
-      if (message) problems.push(...message.split('\n').map((line) => `${source}: KIngress "${id}": ${line}`));
+    else if (isDispatcher(manifest) || (isKIngress(manifest) && table.entry(id))) {
+      const [kind, owner] = isDispatcher(manifest) ? ['Dispatcher', dispatcherOwnerId(id)] : ['KIngress', id];
+      const { message } = inspection.standing(owner);
+      if (message) problems.push(...message.split('\n').map((line) => `${source}: ${kind} "${id}": ${line}`));
     } else if (isKIngress(manifest) && kingresses.observed.all().get(id)?.ingressClass) {
       const { deleting, ingressClass } = kingresses.observed.all().get(id) ?? {};
       const why = deleting ? 'it is being deleted' : `its class is ${ingressClass}`;

@@ -1,5 +1,6 @@
 import type { SourcedManifest } from '../files/manifests.ts';
-import { KINGRESSES } from '../kube/resources.ts';
+import { DISPATCHERS, KINGRESSES } from '../kube/resources.ts';
+import { dispatcherSpec } from '../objects/dispatcher.ts';
 import { ingressClassOf } from '../objects/kingress.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
@@ -13,6 +14,10 @@ const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;
 
 export function isKIngress({ apiVersion, kind }: Manifest): boolean {
   return kind === KINGRESSES.kind && apiVersion === KINGRESSES.apiVersion;
+}
+
+export function isDispatcher({ apiVersion, kind }: Manifest): boolean {
+  return kind === DISPATCHERS.kind && apiVersion === DISPATCHERS.apiVersion;
 }
 
 export function isSettings({ kind, metadata }: Manifest): boolean {
@@ -47,6 +52,7 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   if (isSettings(manifest) && metadata.namespace !== systemNamespace) {
     yield `is not read there; set metadata.namespace to ${systemNamespace}`;
   }
+  if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
   if (!isKIngress(manifest)) return;
   if (!ingressClassOf(manifest)) {
     yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
@@ -55,6 +61,17 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   // A misspelt `visibility` would otherwise make a private rule public.
   for (const field of malformed.length === 0 ? unreadFields(manifest.spec, spec, 'spec') : []) {
     if (!RETIRED_FIELD.test(field)) yield `has the unknown field ${field}; correct or remove it`;
+  }
+}
+
+function* mistakesInDispatcher({ apiVersion, spec }: Manifest): Iterable<string> {
+  if (apiVersion !== DISPATCHERS.apiVersion) {
+    // Other projects have a kind of this name.
+    if (/portico|knative/i.test(apiVersion)) yield `has another apiVersion; write ${DISPATCHERS.apiVersion}`;
+    return;
+  }
+  for (const field of unreadFields(spec, dispatcherSpec.safeParse(spec).data, 'spec')) {
+    yield `has the unknown field ${field}; correct or remove it`;
   }
 }
 

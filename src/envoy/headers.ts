@@ -34,6 +34,12 @@ export function formatted(key: string, format: string) {
   return { header: { key, value: format }, appendAction: AppendAction.OVERWRITE_IF_EXISTS_OR_ADD };
 }
 
+/** What an application under a prefix is told of the URL that the client used, besides that prefix. */
+export const FORWARDED_ORIGIN = [
+  formatted('x-forwarded-host', '%REQ(:AUTHORITY)%'),
+  formatted('x-forwarded-proto', `%REQ(${SCHEME_HEADER})%`),
+];
+
 /** Replaces a header with text in which nothing is a directive. */
 export function literal(key: string, text: string) {
   return { ...formatted(key, text.replaceAll('%', '%%')), keepEmptyValue: text === '' };

@@ -18,10 +18,12 @@ export const NAVIGATIONS: readonly (readonly HeaderMatcher[])[] = [
   ],
 ];
 
+const PATH_SPECIFIERS = { prefix: 'prefix', segment: 'pathSeparatedPrefix', exact: 'path' } as const;
+
 export function routeMatch({ visibility, pathType, path, headers }: Match) {
   const matchers = headers.map(([name, value]) => headerIs(name, value));
   if (visibility === 'ClusterLocal') matchers.push(headerIs(LISTENER_HEADER, 'local'));
-  return { pathSpecifier: { case: pathType === 'exact' ? 'path' : 'prefix', value: path }, headers: matchers } as const;
+  return { pathSpecifier: { case: PATH_SPECIFIERS[pathType], value: path }, headers: matchers } as const;
 }
 
 export function headerIs(name: string, value: string): HeaderMatcher {

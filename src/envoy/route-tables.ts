@@ -1,5 +1,6 @@
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { redirectsStrays } from '../model/stripped-prefixes.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
 import { BEFORE_SHARDS_FILTER_SETTINGS, POLICY_FILTERS_ON } from './features/features.ts';
@@ -42,12 +43,16 @@ export class RouteTables {
   readonly #unencoded = new Set<Group>();
   /** Rules that can match in any shard: those without a host, and those of a shared host outside its mounts. */
   readonly #everywhere = new Map<string, Section>();
+  /** The hosts whose stripped prefixes have their strays redirected. They need the filters that a shared host does. */
+  readonly #redirectingStrays = new Set<string>();
+  #layout: Layout;
 
   constructor(resources: Resources, shards: number, options: RouteOptions) {
     this.shards = shards;
     this.options = options;
     this.#resources = resources;
     const layout = { shards, sharedHosts: [], policiesInUse: false };
+    this.#layout = layout;
     this.#tables = tableNames(layout).map((name) => ({
       name,
       groups: new Map(),
@@ -60,6 +65,7 @@ export class RouteTables {
   /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
   setLayout(parts: Omit<Layout, 'shards'>): void {
     const layout = { shards: this.shards, ...parts };
+    this.#layout = layout;
     const names = tableNames(layout);
     if (names[0] === this.#tables[0]?.name && layout.policiesInUse === this.policiesInUse) {
       this.#publishRoot(layout);
@@ -84,6 +90,7 @@ export class RouteTables {
       this.#setMount(mount, section);
       return;
     }
+    this.#noteStrays(section);
     const everywhere = shared || host === ANY_HOST;
     this.#setHost(host, everywhere ? [] : rules);
     if (everywhere && (rules.length > 0 || section.mounts)) this.#everywhere.set(host, section);
@@ -98,6 +105,13 @@ export class RouteTables {
       yield;
     }
     this.#unencoded.clear();
+  }
+
+  #noteStrays({ host, rules }: Section): void {
+    const wasNeeded = this.#redirectingStrays.size > 0;
+    if (redirectsStrays(rules, 'unrouted')) this.#redirectingStrays.add(host);
+    else this.#redirectingStrays.delete(host);
+    if (wasNeeded !== this.#redirectingStrays.size > 0) this.#publishRoot(this.#layout);
   }
 
   #bytesOf(group: Group): Uint8Array {
@@ -149,7 +163,7 @@ export class RouteTables {
     const otherFilters = {
       // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.
       ...((layout.policiesInUse || layout.shards === 0) && POLICY_FILTERS_ON),
-      ...(layout.sharedHosts.length > 0 && BEFORE_SHARDS_FILTER_SETTINGS),
+      ...(layout.sharedHosts.length + this.#redirectingStrays.size > 0 && BEFORE_SHARDS_FILTER_SETTINGS),
     };
     this.#resources.set('routes', ROOT_TABLE, rootTable(layout, otherFilters));
   }

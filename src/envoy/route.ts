@@ -6,6 +6,7 @@ import {
 import { onLocalListener } from '../model/policy.ts';
 import type { Headers, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
+import { spelledOut } from '../model/stripped-prefixes.ts';
 import type { RouteOptions } from './config.ts';
 import type { Route } from './features/feature.ts';
 import { featureMetadata, reshapedRoutes, routeFilterSettings } from './features/features.ts';
@@ -28,6 +29,10 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
 
 /** Every policy of the rule holds on these routes. */
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
+  return spelledOut(rule).flatMap((each) => routesOfOneMatch(name, each, options));
+}
+
+function routesOfOneMatch(name: string, rule: Rule, options: RouteOptions): Route[] {
   return reshapedRoutes(basicRoutes(name, rule, options), rule);
 }
 

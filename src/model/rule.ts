@@ -10,8 +10,8 @@ export type Visibility = 'ExternalIP' | 'ClusterLocal';
 
 export interface Match {
   readonly visibility: Visibility;
-  /** A prefix is literal, so `/api` also matches `/apis`. */
-  readonly pathType: 'prefix' | 'exact';
+  /** A `prefix` is literal, so `/api` also matches `/apis`. As a `segment`, it matches `/api` and what lies below it. */
+  readonly pathType: 'prefix' | 'segment' | 'exact';
   readonly path: string;
   /** A request must have all of these, with exactly these values. */
   readonly headers: Headers;
@@ -115,6 +115,11 @@ export interface DraftRule<A = Action> extends Placement {
   readonly action: A;
   /** Whether the rule delegates, or stands in for one that does. No rule may delegate to such a rule. */
   readonly delegated: boolean;
+  /**
+   * The rule of a Dispatcher that this one was made from, which a DomainMapping's rule keeps. Its `mount` is then a
+   * stripped prefix, on a host that belongs to one team.
+   */
+  readonly dispatched?: Pick<Placement, 'owner' | 'field'>;
 }
 
 export interface Rule extends DraftRule {

@@ -34,18 +34,37 @@ export function backendsOf(rules: readonly Pick<Rule, 'action'>[]): Backend[] {
   return rules.flatMap((rule) => splitsOf(rule).flatMap(({ backend }) => backend ?? []));
 }
 
+/** Whether the gateway itself answers some or all of a rule's requests with 503. */
+export function lacksBackend(rule: Pick<Rule, 'action'>): boolean {
+  return rule.action.type === 'unavailable' || splitsOf(rule).some(({ backend }) => !backend);
+}
+
 /** Later lists override earlier ones. */
 export function mergeHeaders(...lists: Headers[]): Headers {
   return [...new Map(lists.flat())].sort(BY_KEY);
 }
 
 /** Narrows `match` to the requests that `other` takes too. It returns undefined if there are none. */
-export function intersect(match: Match, other: Pick<Match, 'path' | 'headers'>): Match | undefined {
-  if (!overlap(match.path, other.path)) return undefined;
+export function intersect(match: Match, other: Pick<Match, 'pathType' | 'path' | 'headers'>): Match | undefined {
+  const narrower = coversPath(match, other) ? other : match;
+  if (!coversPath(other, narrower)) return undefined;
   const required = new Map(other.headers);
   if (match.headers.some(([name, value]) => required.has(name) && required.get(name) !== value)) return undefined;
-  const path = match.path.length > other.path.length ? match.path : other.path;
-  return { ...match, path, headers: mergeHeaders(match.headers, other.headers) };
+  const { pathType, path } = narrower;
+  return { ...match, pathType, path, headers: mergeHeaders(match.headers, other.headers) };
+}
+
+type PathMatch = Pick<Match, 'pathType' | 'path'>;
+
+export function matchesPath({ pathType, path }: PathMatch, requestPath: string): boolean {
+  if (pathType === 'prefix') return requestPath.startsWith(path);
+  return requestPath === path || (pathType === 'segment' && requestPath.startsWith(`${path}/`));
+}
+
+/** Whether `wide` matches every path that `narrow` does. */
+export function coversPath(wide: PathMatch, narrow: PathMatch): boolean {
+  if (wide.path !== narrow.path) return matchesPath(wide, narrow.path);
+  return wide.pathType === 'prefix' || wide.pathType === narrow.pathType || narrow.pathType === 'exact';
 }
 
 /** Whether some request path begins with both prefixes. */

@@ -28,6 +28,7 @@ export const REWRITE_ANNOTATION = 'portico.knative.dev/rewrite-responses';
 export const MOUNT_ANNOTATION = 'portico.knative.dev/mount';
 export const STRAYS_ANNOTATION = 'portico.knative.dev/strays';
 export const DISABLE_HTTP2_ANNOTATION = 'portico.knative.dev/disable-http2';
+export const DISPATCHER_LABEL = 'portico.knative.dev/dispatcher';
 export const POLICY_LABEL = 'portico.knative.dev/policy';
 
 export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { ROUTE_LABEL, SERVICE_LABEL } from './kingress.ts';
 import type { Manifest } from './manifest.ts';
+import { DISPATCHER_LABEL } from './names.ts';
 
 export const portNumber = z.coerce.number().int().min(1).max(65535);
 
@@ -36,6 +37,8 @@ export interface Service {
   readonly placeholder: boolean;
   /** The Knative Service whose revision it leads to, if Serving made it for one. */
   readonly knativeService: string | undefined;
+  /** The Dispatcher that it was made for, if any. */
+  readonly dispatcher: string | undefined;
   readonly ipFamilies: readonly string[];
 }
 
@@ -53,6 +56,7 @@ export function parseService(manifest: Manifest): Service {
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
     knativeService: manifest.metadata.labels?.[SERVICE_LABEL],
+    dispatcher: manifest.metadata.labels?.[DISPATCHER_LABEL],
     ipFamilies: spec.ipFamilies ?? [],
   };
 }

@@ -9,6 +9,8 @@ import type { GatewayPorts, Installation } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Settings } from '../settings/settings.ts';
 import { AcmeSource } from '../sources/acme/source.ts';
+import { DispatcherReporter } from '../sources/dispatcher/reporter.ts';
+import { DispatcherSource } from '../sources/dispatcher/source.ts';
 import { KIngressReporter } from '../sources/kingress/reporter.ts';
 import { KIngressSource } from '../sources/kingress/source.ts';
 import type { Api } from '../status/api.ts';
@@ -60,6 +62,7 @@ export interface ReconcilerOptions {
 export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements View {
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
+  readonly dispatchers: DispatcherSource;
   readonly settings: SettingsKeeper;
   readonly secrets: SecretStore;
   readonly providers: ProviderWatch;
@@ -100,7 +103,9 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.providers = new ProviderWatch(this, api);
     this.#rejectionRecord = new RejectionRecord(inputs);
     this.kingresses = new KIngressSource(inputs);
-    this.table = new Table(inputs, [this.kingresses, new AcmeSource(inputs)]);
+    const { routes } = this.kingresses;
+    this.dispatchers = new DispatcherSource(inputs, routes);
+    this.table = new Table(inputs, [this.kingresses, this.dispatchers, new AcmeSource(inputs)]);
     this.translator = new Translator({
       endpoints: inputs.endpoints,
       sections: () => this.table.sections(),
@@ -145,7 +150,10 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     });
     const { readiness } = this.#probes;
     const { endpoints } = inputs;
-    const reporters = [reporter];
+    const reporters = [
+      reporter,
+      new DispatcherReporter({ source: this.dispatchers, routes, table: this.table, inputs, api, config }),
+    ];
     this.#statuses = new StatusWriter({ reporters, readiness, endpoints, log, leadership: this.#leadership });
   }
 

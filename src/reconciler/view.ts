@@ -1,6 +1,7 @@
 import type { GatewayConfig } from '../envoy/config.ts';
 import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
+import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { TableView } from '../table/table.ts';
@@ -16,6 +17,7 @@ export interface View {
   readonly inputs: Inputs;
   readonly table: TableView;
   readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes'>;
+  readonly dispatchers: Pick<DispatcherSource, 'observed'>;
   readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;
   readonly secrets: Pick<SecretStore, 'standIns' | 'saved' | 'savedVersion' | 'versionOf'>;
   readonly config: GatewayConfig;

@@ -9,6 +9,7 @@ import { PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } f
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import { parseServicePolicy } from '../settings/policy/service-policy.ts';
+import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import { readProviderRecords } from './providers/watch.ts';
 import type { SecretStore } from './secret-store.ts';
@@ -26,6 +27,7 @@ const CONFIG_MAPS_READ = [
 export interface Stores {
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
+  readonly dispatchers: DispatcherSource;
   readonly secrets: SecretStore;
 }
 
@@ -48,6 +50,11 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
   {
     resource: resources.KINGRESSES,
     take: (id, manifest, { kingresses }) => kingresses.take(id, manifest),
+  },
+  {
+    resource: resources.DISPATCHERS,
+    optional: true,
+    take: (id, manifest, { dispatchers }) => dispatchers.take(id, manifest),
   },
   {
     resource: resources.SERVICES,

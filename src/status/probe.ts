@@ -9,7 +9,7 @@ import {
   RULE_STAMP_HEADER,
 } from '../envoy/headers.ts';
 import type { Rule } from '../model/rule.ts';
-import { ANY_HOST, backendsOf, isChallenge } from '../model/rules.ts';
+import { ANY_HOST, backendsOf, isChallenge, lacksBackend } from '../model/rules.ts';
 
 export interface Gateway {
   readonly pod: string;
@@ -76,6 +76,8 @@ export function judge({ rule, stamp: expected }: RouteProof, response: IncomingH
   if (stamp !== expected) return { kind: 'stale', answer: `${status} from ${describeStamp(stamp, rule)}` };
   // The solver may start only once the challenge is routed.
   if (isChallenge(rule.match)) return undefined;
+  // A Dispatcher reports its own missing targets, so that one path does not keep a DomainMapping from being Ready.
+  if (rule.dispatched && lacksBackend(rule)) return undefined;
   const details = response[DETAILS_STAMP_HEADER];
   if (details !== 'via_upstream') return { kind: 'failed', answer: `${status} from the gateway itself (${details})` };
   const hash = response[PROBE_HASH_HEADER];

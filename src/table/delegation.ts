@@ -14,7 +14,10 @@ import { intersect, mergeHeaders, splitsOf } from '../model/rules.ts';
 
 const NO_BACKEND: Split = { backend: undefined, weight: 100, appendHeaders: [] };
 
-/** The rules of a host that a rule of this namespace may delegate to. Delegation goes one step, so it cannot loop. */
+/**
+ * The rules of a host that a rule of this namespace may delegate to. Delegation goes one step, so it cannot loop. A
+ * Dispatcher's rules are among them, as those are made only from rules that do not delegate.
+ */
 export function delegationTargets(rulesOfHost: readonly Rule[], namespace: string): Rule[] {
   return rulesOfHost.filter((rule) => rule.service.namespace === namespace && !rule.delegated);
 }
@@ -33,9 +36,9 @@ export function delegate(outer: DraftRule<Delegate>, target: Rule): DraftRule | 
   // The target would see the headers that the outer rule appends, so its matches on those headers are decided here, and
   // not for each request.
   const appended = new Map(shares[0]?.appendHeaders);
-  const { path, headers } = target.match;
+  const { headers } = target.match;
   if (headers.some(([name, value]) => appended.has(name) && appended.get(name) !== value)) return undefined;
-  const match = intersect(outer.match, { path, headers: headers.filter(([name]) => !appended.has(name)) });
+  const match = intersect(outer.match, { ...target.match, headers: headers.filter(([name]) => !appended.has(name)) });
   if (!match) return undefined;
 
   const targetSplits = target.action.type === 'forward' ? target.action.splits : [NO_BACKEND];
@@ -49,13 +52,16 @@ export function delegate(outer: DraftRule<Delegate>, target: Rule): DraftRule | 
       })),
     ),
   ];
-  const { owner, field, redirectToHttps, mount, probeHash, service } = outer;
+  const { owner, field, redirectToHttps, probeHash, service } = outer;
+  const mount = target.dispatched ? target.mount : outer.mount;
   const placement: Placement = { owner, field, match, redirectToHttps, mount, probeHash };
   const targetHost = target.action.type === 'forward' ? target.action.rewriteHost : undefined;
+  // The outer rule's rewriteHost only names a Dispatcher. Responses are put right for the Host that the request keeps.
+  const outerHost = target.dispatched ? undefined : rewriteHost;
   return {
     ...target,
     ...placement,
-    action: { type: 'forward', splits, rewriteHost: targetHost ?? rewriteHost },
+    action: { type: 'forward', splits, rewriteHost: targetHost ?? outerHost },
     service: {
       ...target.service,
       ...bothProtections(target.service, service, field),

@@ -1,7 +1,8 @@
 // Follows one request through the table, as the gateway would.
 
 import type { Match, Rule } from '../model/rule.ts';
-import { ANY_HOST } from '../model/rules.ts';
+import { ANY_HOST, matchesPath } from '../model/rules.ts';
+import { spelledOut } from '../model/stripped-prefixes.ts';
 import { documentPath, insertedDocument, PROTECTED_RESOURCE } from '../model/well-known.ts';
 import { normalizeHost } from '../settings/hostname.ts';
 import type { HostView } from './host.ts';
@@ -44,7 +45,9 @@ function decide(table: TableView, request: Request, path: string, query: string)
   const host = named && !named.isEmpty ? named : table.host(ANY_HOST);
   if (!host) return { outcome: 'no route' };
   const rule = ruleFor(host, request, path);
-  const { mounts } = host.sectionFor(path);
+  const { mounts, shared, rules } = host.sectionFor(path);
+  const listed = shared ? undefined : findListedStray(request, path, rule, rules);
+  if (listed) return strayRedirect(listed, path + query);
   // A cluster-local rule comes before everything else on its listener.
   if (mounts && rule?.match.visibility !== 'ClusterLocal') {
     const lookAt = (target: string) => ruleFor(host, request, target);
@@ -54,14 +57,17 @@ function decide(table: TableView, request: Request, path: string, query: string)
       if (document) return answerBy(document.rule, request, document.path, query);
     } else if (mounts.strays !== 'off') {
       const stray = findStray(request, path, rule, mounts.depth, lookAt);
-      if (stray) return { outcome: 'redirect', rule: stray, status: 307, location: stray.mount?.prefix + path + query };
+      if (stray) return strayRedirect(stray, path + query);
     }
   }
   return rule ? answerBy(rule, request, path, query) : { outcome: 'no route' };
 }
 
 function ruleFor(host: HostView, request: Request, path: string): Rule | undefined {
-  return host.sectionFor(path).rules.find(({ match }) => matches(match, request, path));
+  const takes = ({ match }: Rule) => matches(match, request, path);
+  const rule = host.sectionFor(path).rules.find(takes);
+  const redirect = rule && spelledOut(rule).find((each) => each.match.navigation && takes(each));
+  return redirect ?? rule;
 }
 
 type LookAt = (path: string) => Rule | undefined;
@@ -79,13 +85,33 @@ function findDocument(path: string, depth: number, lookAt: LookAt): { rule: Rule
 
 /** The rule of the mount that a stray is redirected to. `matched` is the rule that the request has without that. */
 function findStray(request: Request, path: string, matched: Rule | undefined, depth: number, lookAt: LookAt) {
-  const [, authority = '', page = ''] = /^https?:\/\/([^/?#]*)([^?#]*)/i.exec(request.headers.referer ?? '') ?? [];
-  const canonical = (text: string) => text.toLowerCase().replace(/:80$/, '').replace(/:443$/, '');
-  if (canonical(authority) !== canonical(request.host)) return undefined;
+  const page = referringPath(request);
+  if (page === undefined) return undefined;
   const prefix = firstSegments(page, depth);
   const rule = lookAt(prefix + path);
   if (rule?.mount?.prefix !== prefix || rule.mount.strays === 'off') return undefined;
   return !matched || (matched.match.path === '/' && rule.mount.strays === 'always') ? rule : undefined;
+}
+
+/** The same for a Dispatcher's stripped prefixes, on a host that is not shared. */
+function findListedStray(request: Request, path: string, matched: Rule | undefined, rules: readonly Rule[]) {
+  const lookAt = (at: string) => rules.find(({ match }) => match.path !== '/' && matches(match, request, at));
+  const page = referringPath(request);
+  const prefix = page === undefined || lookAt(path) ? undefined : lookAt(page)?.mount?.prefix;
+  const rule = prefix === undefined ? undefined : lookAt(prefix + path);
+  if (!rule?.mount || rule.mount.prefix !== prefix) return undefined;
+  return rule.mount.strays === 'always' || (!matched && rule.mount.strays === 'unrouted') ? rule : undefined;
+}
+
+/** The path of the page that a request comes from, if that page is on the same host. */
+function referringPath({ headers, host }: Request): string | undefined {
+  const [, authority = '', page = ''] = /^https?:\/\/([^/?#]*)([^?#]*)/i.exec(headers.referer ?? '') ?? [];
+  const canonical = (text: string) => text.toLowerCase().replace(/:80$/, '').replace(/:443$/, '');
+  return canonical(authority) === canonical(host) ? page : undefined;
+}
+
+function strayRedirect(rule: Rule, target: string): Decision {
+  return { outcome: 'redirect', rule, status: 307, location: rule.mount?.prefix + target };
 }
 
 function firstSegments(path: string, count: number): string {
@@ -120,7 +146,7 @@ function matches(
 ): boolean {
   return (
     (visibility === 'ExternalIP' || request.listener === 'local') &&
-    (pathType === 'exact' ? requestPath === path : requestPath.startsWith(path)) &&
+    matchesPath({ pathType, path }, requestPath) &&
     headers.every(([name, value]) => request.headers[name] === value) &&
     (!navigation || isNavigation(request))
   );

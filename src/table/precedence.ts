@@ -11,7 +11,7 @@
 //
 // A gold request for /pay goes to bank, because between owners only the longer path counts.
 import type { Rule } from '../model/rule.ts';
-import { intersect, isPublic, overlap } from '../model/rules.ts';
+import { coversPath, intersect, isPublic, overlap } from '../model/rules.ts';
 import { byText } from '../objects/order.ts';
 
 /** The number of copies could grow with the square of an owner's rules. This limit keeps it linear. */
@@ -26,6 +26,7 @@ export function withoutHidden(rules: readonly Rule[]): readonly Rule[] {
   const pathLengths = new Set<number>();
   const hides = ({ match: earlier }: Rule, { match }: Rule) =>
     earlier.visibility === match.visibility &&
+    coversPath(earlier, match) &&
     earlier.headers.every(([name, value]) => match.headers.some(([other, must]) => other === name && must === value));
 
   return rules.filter((rule) => {

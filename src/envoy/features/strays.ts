@@ -6,16 +6,21 @@
 // A few stub routes on each shared host catch the candidates, and only those run the script. The script finds out
 // whether a mount exists by having Envoy look up a path in it. If none does, it marks the request so that the stubs no
 // longer match, and the request goes on to whatever would have had it. table/lookup.ts does the same in TypeScript.
+//
+// A Dispatcher's stripped prefixes differ in depth, and are few. So their host lists its rules in its metadata, and the
+// script looks the page and the new path up in that list.
+import { isDeepStrictEqual } from 'node:util';
 import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import type { Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
+import { redirectsStrays } from '../../model/stripped-prefixes.ts';
 import {
   AUTHORIZATION_SERVER,
   insertedDocument,
   PROTECTED_RESOURCE,
   WELL_KNOWN_DOCUMENTS,
 } from '../../model/well-known.ts';
-import { METADATA, SHARD_HEADER, STUBS_HEADER } from '../headers.ts';
+import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../headers.ts';
 import { type HeaderMatcher, headerAbsent, headerPresent, routeMatch } from '../match.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
 import { LUA_SHARD_OF } from '../shards.ts';
@@ -78,12 +83,22 @@ local function canonical(authority)
   return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
 end
 
-local function referring_prefix(headers, host)
+local function referring_path(headers)
   local scheme, authority, path = (headers:get("referer") or ""):match("^(%a+)://([^/?#]*)([^?#]*)")
   if not scheme or not scheme:lower():find("^https?$") then return nil end
   if canonical(authority) ~= canonical(headers:get(":authority")) then return nil end
-  local prefix, rest = split_prefix(path, host.depth)
+  return path
+end
+
+local function referring_prefix(headers, host)
+  local prefix, rest = split_prefix(referring_path(headers) or "", host.depth)
   return prefix and (rest == "" or rest:find("^/")) and prefix
+end
+
+local function redirect(handle, prefix, target)
+  handle:streamInfo():dynamicMetadata():set("${METADATA}", "stray", prefix)
+  handle:stats():counter("strays"):inc()
+  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
 end
 
 local function redirect_stray(handle, host, target, stub)
@@ -93,15 +108,46 @@ local function redirect_stray(handle, host, target, stub)
   if stub == "${STUB_NAMES.root}" and mount.strays ~= "always" then return false end
   -- The mount's route stays chosen, so that the log names its Service. The path is the client's again.
   handle:headers():replace(":path", target)
-  handle:streamInfo():dynamicMetadata():set("${METADATA}", "stray", prefix)
-  handle:stats():counter("strays"):inc()
-  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
+  redirect(handle, prefix, target)
+end
+
+local function listed_rule_for(rules, headers, path)
+  for _, rule in ipairs(rules) do
+    local after = path:sub(#rule.path + 1, #rule.path + 1)
+    local matches = path:sub(1, #rule.path) == rule.path and (not rule.segment or after == "" or after == "/")
+    for name, value in pairs(rule.headers) do matches = matches and headers:get(name) == value end
+    if matches then return rule end
+  end
+  return {}
+end
+
+local function redirect_listed_stray(handle, target, is_unrouted)
+  local headers = handle:headers()
+  local page = referring_path(headers)
+  if not page then return end
+  local rules = handle:virtualHost():metadata():get("rules")
+  local path = target:match("^[^?]*")
+  -- A redirect leads to a path of the list, and such a path is never redirected, so there can be no loop.
+  if listed_rule_for(rules, headers, path).path then return end
+  local prefix = listed_rule_for(rules, headers, page).prefix
+  local rule = prefix and listed_rule_for(rules, headers, prefix .. path)
+  if not rule or rule.prefix ~= prefix then return end
+  if rule.strays == "always" or (is_unrouted and rule.strays == "unrouted") then redirect(handle, prefix, target) end
 end
 
 function envoy_on_request(handle)
   local headers, metadata = handle:headers(), handle:route():metadata()
   local host = { depth = metadata:get("depth"), shards = metadata:get("shards") }
   local target, stub = headers:get(":path"), handle:streamInfo():routeName()
+  if not host.depth then
+    local is_unrouted = stub == "${STUB_NAMES.unrouted}"
+    redirect_listed_stray(handle, target, is_unrouted)
+    if is_unrouted then
+      headers:replace("${STUBS_HEADER}", "passed")
+      handle:clearRouteCache()
+    end
+    return
+  end
   headers:replace("${STUBS_HEADER}", "passed")
   if stub ~= "${STUB_NAMES.document}" then
     redirect_stray(handle, host, target, stub)
@@ -149,17 +195,54 @@ export const STRAYS: Feature = {
   },
 };
 
+/** What a host that is not shared needs, so that the strays of its stripped prefixes are redirected. */
+export function listedStrays(rules: readonly Rule[]) {
+  if (!redirectsStrays(rules, 'unrouted')) return undefined;
+  const beforeRoot = redirectsStrays(rules, 'always');
+  const listed: ListEntry[] = [];
+  for (const entry of rules
+    .filter(({ match }) => match.path !== '/')
+    .map(listEntry)
+    .reverse()) {
+    if (!isRepeatedBy(entry, listed[0])) listed.unshift(entry);
+  }
+  return {
+    metadata: { filterMetadata: { [FILTER]: { rules: listed } } },
+    /** A `/` rule runs the script itself. Its requests are then served even while a gateway lacks the filter. */
+    filterSettingsOf: ({ match }: Rule) => (beforeRoot && match.path === '/' ? RUN_SCRIPT : undefined),
+    lastRoute: stub(STUB_NAMES.unrouted, '/', MAY_BE_STRAY),
+  };
+}
+
+type ListEntry = ReturnType<typeof listEntry>;
+
+function listEntry({ match, mount }: Rule) {
+  return {
+    path: match.path,
+    segment: match.pathType === 'segment',
+    headers: Object.fromEntries(isPublic({ match }) ? match.headers : [...match.headers, [LISTENER_HEADER, 'local']]),
+    prefix: mount?.prefix ?? false,
+    strays: mount?.strays ?? 'off',
+  };
+}
+
+/** A target has a rule for each of its tags, and the script need not tell those apart. */
+function isRepeatedBy({ headers, ...entry }: ListEntry, next: ListEntry | undefined): boolean {
+  if (!next || !isDeepStrictEqual({ ...entry, headers: next.headers }, next)) return false;
+  return Object.entries(next.headers).every(([name, value]) => headers[name] === value);
+}
+
 function documentStub(document: string, host: SharedHostContext): Route {
   return stub(STUB_NAMES.document, `${document}/`, [headerAbsent(STUBS_HEADER)], host);
 }
 
-function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host: SharedHostContext): Route {
+function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host?: SharedHostContext): Route {
   return {
     name,
     match: { pathSpecifier: { case: 'prefix', value: prefix }, headers: [...headers] },
     // Only a listener without the filter gets this far.
     action: { case: 'directResponse', value: { status: 404 } },
-    metadata: { filterMetadata: { [FILTER]: { depth: host.depth, shards: host.shards } } },
+    ...(host && { metadata: { filterMetadata: { [FILTER]: { depth: host.depth, shards: host.shards } } } }),
     typedPerFilterConfig: RUN_SCRIPT,
   };
 }

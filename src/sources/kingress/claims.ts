@@ -102,7 +102,8 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
       const drafts = history.standIn(host, path, present) ?? present.rules;
       for (const draft of drafts) {
         budget.spend(draft);
-        if (draft.service.closed) problems.push(draft.service.closed);
+        // A Dispatcher reports its own paths, so that one of them does not hold up the whole domain.
+        if (draft.service.closed && !draft.dispatched) problems.push(draft.service.closed);
       }
       const shared = inputs.sharedHost(host);
       const isCommon = drafts === present.rules && !shared;

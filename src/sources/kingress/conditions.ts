@@ -24,7 +24,7 @@ export interface Assessment {
 /** `config` is a function, so that a KIngress with nothing to prove does not depend on the gateways' configuration. */
 export function assess(observed: Observed, verdict: Verdict, config: () => GatewayConfig, inputs: Inputs): Assessment {
   const { kingress, status } = observed;
-  const mounted = verdict.served.filter(({ rule }) => rule.mount);
+  const mounted = verdict.served.filter(({ rule }) => rule.mount && !rule.dispatched);
   const digest = digestOf(mounted);
   const withMounts = (state: ConditionState) => (verdict.mounts.length > 0 ? { state, digest } : undefined);
   const decided = (served: ConditionState, mounts: ConditionState): Assessment => ({
@@ -53,7 +53,7 @@ export function assess(observed: Observed, verdict: Verdict, config: () => Gatew
   const [published] = verdict.mounts;
   const waiting = verdict.waiting ?? published?.waiting ?? idleSplit(verdict.served, inputs);
   if (waiting) return decided(unknown('Uninitialized', waiting), notReady);
-  const isUnpublished = ({ host, rule }: ServedRule) => rule.mount !== undefined && host !== published?.host;
+  const isUnpublished = ({ host, rule }: ServedRule) => rule.mount && !rule.dispatched && host !== published?.host;
   const needed = verdict.served.filter((each) => !isUnpublished(each));
   const leftForLater = certificateProofs(mounted.filter(isUnpublished), config(), inputs).length > 0;
   const afterReady = certificatePending ?? (leftForLater ? unknown('NotServed', WAITING) : TRUE);
@@ -66,12 +66,12 @@ export function assess(observed: Observed, verdict: Verdict, config: () => Gatew
   };
 }
 
-function stateOf(progress: Progress | undefined, reason: string): ConditionState {
+export function stateOf(progress: Progress | undefined, reason: string): ConditionState {
   return progress?.state === 'proven' ? TRUE : unknown(reason, progress?.message ?? WAITING);
 }
 
 /** A probe takes only one of a rule's splits, so it cannot show that the others have endpoints. */
-function idleSplit(served: readonly ServedRule[], { endpoints }: Inputs): string | undefined {
+export function idleSplit(served: readonly ServedRule[], { endpoints }: Inputs): string | undefined {
   for (const rule of new Set(served.map((each) => each.rule))) {
     if (splitsOf(rule).length < 2 || isChallenge(rule.match)) continue;
     const service = endpoints.firstWithout(backendsOf([rule]));

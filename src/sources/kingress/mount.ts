@@ -96,7 +96,7 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
 }
 
 export function readMountOptions(
-  shared: SharedHost,
+  shared: Pick<SharedHost, 'strays' | 'finalSlash'>,
   prefix: string,
   annotations: Labels,
   problems: Problem[],

@@ -35,6 +35,7 @@ export class KIngressSource implements Source {
   readonly owners = new Collection<Owner>();
   readonly observed = new Collection<Observed>();
   readonly mistakes = new Collection<readonly AnnotationMistake[]>();
+  readonly routes: RouteFinder;
   readonly #inputs: Inputs;
   /** The KIngresses that ask for routes. They are kept apart from their statuses, so that a status replans nothing. */
   readonly #served = new Collection<KIngress>();
@@ -43,7 +44,6 @@ export class KIngressSource implements Source {
   readonly #needed = new Collection<readonly Generation[]>();
   /** The KIngresses whose present generation a gateway has rejected. */
   readonly #rejected = new Set<string>();
-  readonly #routes: RouteFinder;
   #shadowedClass: string | undefined;
 
   constructor(inputs: Inputs) {
@@ -52,7 +52,7 @@ export class KIngressSource implements Source {
     const byBackend = new Index(this.#served, (kingress) =>
       kingress.origin === 'route' ? [...applicationBackendsOf(kingress)] : [],
     );
-    this.#routes = {
+    this.routes = {
       byBackend: (service) => byBackend.get(service),
       byId: (id) => [this.#served.get(id)].find((kingress) => kingress?.origin === 'route'),
     };
@@ -113,7 +113,7 @@ export class KIngressSource implements Source {
   #planning(owner: Owner, rulesOf: RulesOf): Planning {
     const kingress = this.#served.get(owner.id);
     if (!kingress) throw new Error(`KIngress "${owner.id}" is not served`);
-    return { kingress, owner, inputs: this.#inputs, routes: this.#routes, rulesOf };
+    return { kingress, owner, inputs: this.#inputs, routes: this.routes, rulesOf };
   }
 
   #file(id: string, observed: Observed | undefined): void {

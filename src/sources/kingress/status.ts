@@ -60,11 +60,7 @@ export function buildStatus(findings: Findings): KIngressStatus {
   const { kingress, verdict, served, mounts, earlier, previous, installation } = findings;
   const { problems } = verdict;
   const configured = problems.length > 0 ? refusal(problems) : TRUE;
-  const condition = (type: string, state: ConditionState): Condition => {
-    const before = previous.conditions?.find((each) => each.type === type && each.status === state.status);
-    const lastTransitionTime = before?.lastTransitionTime ?? new Date().toISOString().replace(/\.\d+/, '');
-    return { type, ...state, lastTransitionTime };
-  };
+  const condition = (type: string, state: ConditionState) => conditionOf(type, state, previous.conditions);
   const others = Object.entries(previous.annotations ?? {}).filter(([key]) => !OPTIONAL_ANNOTATIONS.includes(key));
   const url = verdict.mounts[0]?.url;
   return {
@@ -97,7 +93,14 @@ function outerService({ verdict, privacy }: Findings): string {
   return outer.length > 0 && outer.every(({ host }) => isPrivateHost(host, privacy)) ? PRIVATE_SERVICE : PUBLIC_SERVICE;
 }
 
-function refusal(problems: readonly Problem[]): ConditionState {
+/** A condition keeps its time while its status stays the same. */
+export function conditionOf(type: string, state: ConditionState, previous: readonly Condition[] = []): Condition {
+  const before = previous.find((each) => each.type === type && each.status === state.status);
+  const lastTransitionTime = before?.lastTransitionTime ?? new Date().toISOString().replace(/\.\d+/, '');
+  return { type, ...state, lastTransitionTime };
+}
+
+export function refusal(problems: readonly Problem[]): ConditionState {
   const lines = problems.slice(0, PROBLEMS_SHOWN).map(describeProblem);
   if (problems.length > PROBLEMS_SHOWN) lines.push(`and ${problems.length - PROBLEMS_SHOWN} more`);
   return { status: 'False', reason: problems[0]?.reason, message: lines.join('\n') };
