@@ -7,6 +7,9 @@ import type { Problem } from '../objects/problem.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Verdict } from '../table/verdict.ts';
 
+/** The fix for a missing object or right. The files in config/ will not do, as they name no real image. */
+export const REAPPLY = 'repeat your helm upgrade, or apply your net-portico.yaml again';
+
 export const SOLVER_FIX =
   "the issuer makes this Service for an ACME challenge, and removes it afterwards; if this lasts, see kubectl describe challenges -A and the issuer's log";
 
@@ -31,7 +34,7 @@ export function fixForWait(verdict: Verdict, { inputs, gateways, config }: View)
   if (gateways.length === 0) {
     return inputs.services.get(internal)
       ? `see kubectl -n ${gatewayNamespace} describe pods -l app=${GATEWAY_NAME}`
-      : `restore the Service "${internal}": kubectl apply -f config/301-gateway.yaml`;
+      : `restore the Service "${internal}": ${REAPPLY}`;
   }
   if (verdict.waiting ?? verdict.mounts[0]?.waiting) return 'if it stays so, look at the object that this names';
 

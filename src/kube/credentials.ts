@@ -16,7 +16,7 @@ export interface ClusterChoice {
 export async function findCredentials({ kubeconfig, context }: ClusterChoice): Promise<Credentials> {
   const { KUBECONFIG, KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
   const named = kubeconfig ? [kubeconfig] : (KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  const candidates = named.length > 0 ? named : [join(homedir(), '.kube', 'config')];
+  const candidates = named.length > 0 ? named : [join(homeFolder(), '.kube', 'config')];
   const files = candidates.filter((file) => existsSync(file));
   if (files.length > 0) {
     const { readKubeconfig } = await import('./kubeconfig.ts');
@@ -24,6 +24,15 @@ export async function findCredentials({ kubeconfig, context }: ClusterChoice): P
   }
   if (host && named.length === 0 && !context) return inCluster(host, port);
   throw new Error(`no kubeconfig at ${candidates.join(' or ')}: name one with KUBECONFIG or --kubeconfig`);
+}
+
+/** A pod's user id may have neither HOME nor an entry in /etc/passwd, and then `homedir` throws. */
+function homeFolder(): string {
+  try {
+    return homedir();
+  } catch {
+    return '/';
+  }
 }
 
 function inCluster(host: string, port: string): Credentials {

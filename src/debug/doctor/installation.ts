@@ -7,11 +7,12 @@ import { configMapData } from '../../objects/data.ts';
 import * as names from '../../objects/names.ts';
 import { parseNetwork } from '../../settings/network.ts';
 import { parseSettings } from '../../settings/settings.ts';
+import { REAPPLY } from '../causes.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
 import { checkPrivateService } from './private-service.ts';
 
 const { pathOf } = resources;
-const INSTALL = 'install net-portico: kubectl apply -f config/';
+const INSTALL = `install net-portico as docs/install.md says; if it is installed, ${REAPPLY}`;
 const DEPLOYMENTS = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 const WEBHOOKS = [
   [resources.MUTATING_WEBHOOKS, 'routes.webhook.portico.knative.dev', "Services' URLs do not show their mounts"],
@@ -91,7 +92,8 @@ async function checkConfiguration(client: KubeClient, installation: names.Instal
 
   const needed = settings && (settings['shared-hosts'].length > 0 || settings['wildcard-certificates'] === 'auto');
   const local = 'config-domain names no domain, so every Service is cluster-local and none is mounted';
-  const add = `${patch('config-domain', { 'example.com': '' })}; for mounts the domain needs no DNS`;
+  const caution = 'this publishes every Service that lacks the label networking.knative.dev/visibility=cluster-local';
+  const add = `${patch('config-domain', { 'example.com': '' })}; for mounts the domain needs no DNS; ${caution}`;
   if (domains.length > 0) findings.push(ok('config-domain', domains.join(', ')));
   else if (domain) findings.push((needed ? error : warning)('config-domain', local, add));
   return findings;
@@ -133,7 +135,7 @@ async function checkInternalService(client: KubeClient, { gatewayNamespace: name
   if (await client.get(pathOf(resources.SERVICES, { namespace, name: names.INTERNAL_SERVICE }))) return [];
   const effect = 'cluster-local requests fail, and no gateway can be probed for Ready';
   const message = `Service "${namespace}/${names.INTERNAL_SERVICE}" does not exist, so ${effect}`;
-  return error('internal Service', message, 'restore it: kubectl apply -f config/301-gateway.yaml');
+  return error('internal Service', message, `restore it: ${REAPPLY}`);
 }
 
 async function checkWebhooks(client: KubeClient, { systemNamespace }: names.Installation): Promise<Finding[]> {
