@@ -16,7 +16,11 @@ import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually } from './support/gateway.ts';
 import { namespace, service, settings } from './support/objects.ts';
 
-const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 60) };
+// RUNS reaches every property test, and HISTORIES only this one.
+const RUNS = {
+  seed: Number(process.env.SEED ?? 20261225),
+  numRuns: Number(process.env.HISTORIES ?? process.env.RUNS ?? 60),
+};
 /** A run spends most of its time waiting for delayed writes. */
 const SIDE_BY_SIDE = 25;
 const SHADOWED = 'kourier.ingress.networking.knative.dev';

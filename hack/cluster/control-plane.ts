@@ -55,6 +55,8 @@ export class ControlPlane {
       'cert-dir': folder,
       'advertise-address': plans[0].node,
       'service-cluster-ip-range': plans.map((plan) => plan.serviceRange).join(),
+      // No DNS knows the node's name.
+      'kubelet-preferred-address-types': 'InternalIP',
       'authorization-mode': 'RBAC',
       'token-auth-file': this.#tokenFile,
       'service-account-issuer': `https://kubernetes.default.svc.${clusterDomain}`,

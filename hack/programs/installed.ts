@@ -17,7 +17,16 @@ const HOW_TO_GET = {
   chromium: debian('chromium'),
   curl: debian('curl'),
   python3: debian('python3-pip'),
+  git: debian('git'),
+  mmdebstrap: debian('mmdebstrap'),
+  buildah: debian('buildah'),
+  containerd: debian('containerd'),
+  ctr: debian('containerd'),
+  runc: debian('runc'),
+  'host-local': debian('containernetworking-plugins'),
 };
+
+export const CNI_PLUGINS = '/usr/lib/cni';
 
 // npm puts its own folders first, and one holds an unrelated `nft`. An ordinary user's PATH often lacks the real one.
 const FOLDERS = [
@@ -28,7 +37,7 @@ const FOLDERS = [
 export const SEARCH_PATH = FOLDERS.join(delimiter);
 
 export function installedPath(program: string): string | undefined {
-  return FOLDERS.map((folder) => join(folder, program)).find((path) => existsSync(path));
+  return [...FOLDERS, CNI_PLUGINS].map((folder) => join(folder, program)).find((path) => existsSync(path));
 }
 
 export function requireInstalled(...programs: (keyof typeof HOW_TO_GET)[]): void {
