@@ -1,5 +1,5 @@
 # What a gateway needs to reach the controller. Listeners, routes and certificates all come from there.
-# Envoy reads envoy.yaml once: after editing it, restart the gateway Deployment.
+# Envoy reads envoy.yaml once. After an edit, `npm run manifests` renews the checksum that rolls the gateways.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -145,6 +145,8 @@ data:
           patterns: [{prefix: cluster.svc.}, {prefix: cluster.dns.}]
     deferred_stat_options: {enable_deferred_creation_stats: true}
     cluster_manager: {enable_deferred_cluster_creation: true}
+    # The series of service-metrics go once they have counted nothing for this long.
+    stats_eviction_interval: 300s
 
     # Otherwise Envoy keeps for good what its largest update took.
     memory_allocator_manager: {bytes_to_release: 31457280, memory_release_interval: 1s}
@@ -158,7 +160,7 @@ data:
         - name: envoy.resource_monitors.fixed_heap
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
-            # 1.75 GiB. Keep it below the container's memory limit.
+            # Seven eighths of the memory limit of the container.
             max_heap_size_bytes: 1879048192
         - name: envoy.resource_monitors.global_downstream_max_connections
           typed_config:
@@ -194,6 +196,16 @@ data:
         name: xds-token
         generic_secret:
           secret: {filename: /etc/portico/token/token}
+
+  # The container's command. Its arguments are Envoy's, and begin with --config-path and the file.
+  start.sh: |
+    if [[ $POD_IPS == *:* ]]; then
+      exec envoy "$@"
+    fi
+    # The pod has no IPv6 address, and its node may have IPv6 turned off. Envoy would then exit at the address "::".
+    bootstrap=$(<"$2")
+    shift 2
+    exec envoy --config-yaml "${bootstrap/'"::", port_value: 9000, ipv4_compat: true'/0.0.0.0, port_value: 9000}" "$@"
 
   # The stop hook: SIGTERM makes Envoy cut the requests in flight. The image has bash, but no curl.
   drain.sh: |

@@ -18,6 +18,8 @@ spec:
       labels:
         app: net-portico-controller
         app.kubernetes.io/name: net-portico
+        # Istio's injector passes over a pod with this label. The controller's ports have their own TLS.
+        sidecar.istio.io/inject: "false"
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9090"
@@ -45,10 +47,10 @@ spec:
           env:
             - name: SYSTEM_NAMESPACE
               valueFrom:
-                fieldRef: {fieldPath: metadata.namespace}
+                fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
             - name: POD_NAME
               valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+                fieldRef: {apiVersion: v1, fieldPath: metadata.name}
             - name: GATEWAY_NAMESPACE
               value: portico-system
             # V8's default young generation and threads would add memory that a mostly idle controller cannot use.

@@ -18,7 +18,11 @@ spec:
       labels:
         app: portico-gateway
         app.kubernetes.io/name: net-portico
+        # Istio's injector passes over a pod with this label. A sidecar would hide the client's address.
+        sidecar.istio.io/inject: "false"
       annotations:
+        # `npm run manifests` writes this digest, so that a change of portico-bootstrap replaces the pods.
+        portico.knative.dev/bootstrap-checksum: sha256-45bce7165f62afa5
         prometheus.io/scrape: "true"
         prometheus.io/port: "9000"
         prometheus.io/path: /stats/prometheus
@@ -41,7 +45,8 @@ spec:
             matchLabels: {app: portico-gateway}
       containers:
         - name: envoy
-          image: docker.io/envoyproxy/envoy:v1.40.0
+          image: docker.io/envoyproxy/envoy:v1.40.2
+          command: [/bin/bash, /etc/portico/bootstrap/start.sh]
           args:
             - --config-path
             - /etc/portico/bootstrap/envoy.yaml
@@ -62,7 +67,10 @@ spec:
           env:
             - name: POD_NAME
               valueFrom:
-                fieldRef: {fieldPath: metadata.name}
+                fieldRef: {apiVersion: v1, fieldPath: metadata.name}
+            - name: POD_IPS
+              valueFrom:
+                fieldRef: {apiVersion: v1, fieldPath: status.podIPs}
           ports:
             - {name: http, containerPort: 8080}
             - {name: https, containerPort: 8443}
@@ -90,7 +98,8 @@ spec:
           lifecycle:
             preStop:
               exec:
-                command: [/bin/bash, /etc/portico/bootstrap/drain.sh]
+                # The seconds for load balancers to drop the pod, and the seconds until the last requests are cut.
+                command: [/bin/bash, /etc/portico/bootstrap/drain.sh, "10", "310"]
           resources:
             requests: {cpu: 250m, memory: 192Mi}
             limits: {memory: 2Gi}

@@ -1,3 +1,4 @@
+import { delimiter, dirname } from 'node:path';
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
 import type { Argv } from '../../programs/command.ts';
 import type { Site } from '../control-plane.ts';
@@ -5,7 +6,7 @@ import { resolverConfig } from '../dns.ts';
 import type { Connection } from '../mirror.ts';
 import type { Launch } from './container.ts';
 import { declaredEnvironment, expand } from './environment.ts';
-import { type Images, resolveCommand } from './images.ts';
+import { type Images, imageName, resolveCommand } from './images.ts';
 import { type Mount, prepareRoot, uncovered } from './root.ts';
 import type { Sources } from './sources.ts';
 
@@ -31,8 +32,11 @@ export function hostnameOf({ metadata, spec }: V1Pod): string {
 /** Turns a container's specification into a command line and its environment. */
 export function prepareLaunch({ site, images, sources }: NodeContext, placement: Placement): Launch {
   const { pod, container, enterSandbox, rootFolder, mounts } = placement;
+  // A script that is the container's command finds the image's program on the PATH, as it does in a real image.
+  const [entryPoint = ''] = images[imageName(container.image ?? '')] ?? [];
+  const ownFolder = entryPoint.startsWith('/') ? [dirname(uncovered(entryPoint, mounts))] : [];
   const environment = {
-    PATH: process.env.PATH ?? '',
+    PATH: [...ownFolder, process.env.PATH].join(delimiter),
     HOME: '/tmp',
     HOSTNAME: hostnameOf(pod),
     KUBERNETES_SERVICE_HOST: site.plans[0].apiService,
