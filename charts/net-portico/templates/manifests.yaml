@@ -1,0 +1,47 @@
+{{- /*
+The chart keeps no copy of the manifests. files/config is a link to config/, and each object there is read, moved to the
+chosen namespaces, edited as the values ask, and written out. So a new file in config/ is part of the chart at once.
+*/ -}}
+
+{{- include "portico.check" . }}
+
+{{- $objects := dict }}
+{{- range $path, $_ := .Files.Glob "files/config/*.yaml" }}
+  {{- range regexSplit "(?m)^---$" ($.Files.Get $path) -1 }}
+    {{- $object := include "portico.read" (list $ .) | fromJson }}
+    {{- if $object }}
+      {{- /* Two objects share a kind and a name only where each namespace has one, so the key ends with a number. */}}
+      {{- $key := printf "%s/%s" $object.kind $object.metadata.name }}
+      {{- $_ := set $objects (hasKey $objects $key | ternary (printf "%s/%d" $key (len $objects)) $key) $object }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- include "portico.editSettings" (list . (get $objects "ConfigMap/config-portico")) }}
+{{- include "portico.editController" (list . (get $objects "Deployment/net-portico-controller")) }}
+{{- include "portico.editGateway" (list . $objects) }}
+{{- include "portico.editService" (list .Values.services.public (get $objects "Service/portico")) }}
+{{- include "portico.editService" (list .Values.services.internal (get $objects "Service/portico-internal")) }}
+
+{{- if .Values.services.private.enabled }}
+  {{- $private := include "portico.read" (list . (.Files.Get "files/portico-private.yaml")) | fromJson }}
+  {{- include "portico.editService" (list .Values.services.private $private) }}
+  {{- $_ := set $objects "Service/portico-private" $private }}
+{{- end }}
+
+{{- if or (not .Values.createGatewayNamespace) (eq .Values.gatewayNamespace .Release.Namespace) }}
+  {{- $_ := unset $objects (printf "Namespace/%s" .Values.gatewayNamespace) }}
+{{- end }}
+
+{{- range $object := $objects }}
+  {{- /* Deleting a CRD deletes every tenant's objects of that kind, and deleting a namespace all that others put there. */}}
+  {{- if has $object.kind (list "CustomResourceDefinition" "Namespace") }}
+    {{- $_ := merge $object.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+  {{- end }}
+---
+{{ toYaml $object }}
+{{- end }}
+
+{{- if .Values.networkPolicies }}
+{{ include "portico.networkPolicies" (list . (get $objects "Deployment/portico-gateway")) }}
+{{- end }}

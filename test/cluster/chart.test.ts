@@ -1,0 +1,204 @@
+// What the chart renders, and what a real API server makes of it. test/image runs its pods.
+import { readFileSync } from 'node:fs';
+import test from 'ava';
+import { parse } from 'yaml';
+import { startCluster } from '../../hack/cluster/cluster.ts';
+import { readManifests } from '../../hack/cluster/manifests.ts';
+import { derivedManifests } from '../../hack/derived-manifests.ts';
+import { ENVOY_VERSION } from '../../src/dev/envoy-binary.ts';
+import { netPortico, yamlOf } from '../support/command.ts';
+import { helm, objectsIn, RELEASE } from '../support/helm.ts';
+import { namespace, route, service, servicePolicy, settings } from '../support/objects.ts';
+
+const IMAGE = '--set=image=net-portico:latest';
+const CHECKSUM = 'portico.knative.dev/bootstrap-checksum';
+const PLACEMENT = {
+  nodeSelector: { edge: 'true' },
+  tolerations: [{ key: 'edge', operator: 'Exists' }],
+  priorityClassName: 'high',
+};
+const EVERYTHING = {
+  gatewayNamespace: 'edge',
+  imagePullSecrets: [{ name: 'registry' }],
+  openshift: true,
+  networkPolicies: true,
+  controller: { ...PLACEMENT, replicas: 3, resources: { limits: { cpu: 1 } }, podLabels: { tier: 1 } },
+  gateway: {
+    ...PLACEMENT,
+    replicas: 4,
+    resources: { limits: { memory: '0.5Gi' } },
+    drain: { propagationSeconds: 120, deadlineSeconds: 600 },
+  },
+  services: {
+    public: { type: 'NodePort', externalTrafficPolicy: 'Local', nodePorts: { http: 30080 }, annotations: { on: true } },
+    private: { enabled: true, loadBalancerSourceRanges: ['10.1.0.0/16'] },
+  },
+};
+
+let cluster;
+test.before(async () => {
+  cluster = await startCluster({ light: true });
+  await cluster.installNetworking();
+});
+test.after.always(() => cluster?.stop());
+
+const keyOf = ({ kind, metadata }) => [kind, metadata.namespace, metadata.name].filter(Boolean).join('/');
+const byKey = (objects) => Object.fromEntries(objects.map((object) => [keyOf(object), object]));
+const template = (values, ...flags) =>
+  helm(undefined, ['template', ...RELEASE, IMAGE, '--values=-', ...flags], JSON.stringify(values));
+const render = async (values, ...flags) => byKey(objectsIn(await template(values, ...flags)));
+const shipped = byKey(readManifests('config'));
+
+test('the generated parts of config/ and of the chart are up to date', (t) => {
+  for (const [file, text] of Object.entries(derivedManifests())) {
+    t.is(readFileSync(file, 'utf8'), text, 'run npm run manifests');
+  }
+  const [envoy] = shipped['Deployment/portico-system/portico-gateway'].spec.template.spec.containers;
+  t.is(envoy.image, `docker.io/envoyproxy/envoy:v${ENVOY_VERSION}`, 'the tests must run the Envoy that is shipped');
+});
+
+test('the kustomization and the chart give the objects of config/', async (t) => {
+  t.deepEqual(byKey(objectsIn(await cluster.kubectl(['kustomize', 'config']))), shipped);
+  const kept = Object.values(structuredClone(shipped)).map((object) => {
+    if (!['Namespace', 'CustomResourceDefinition'].includes(object.kind)) return object;
+    object.metadata.annotations = { ...object.metadata.annotations, 'helm.sh/resource-policy': 'keep' };
+    return object;
+  });
+  t.deepEqual(await render({}), byKey(kept));
+  await t.notThrowsAsync(helm(undefined, ['lint', '--strict', RELEASE[1], IMAGE]));
+});
+
+test("Istio's injector is told to pass over both kinds of pod", (t) => {
+  const deployments = Object.values(shipped).filter(({ kind }) => kind === 'Deployment');
+  const labels = deployments.map(({ spec }) => spec.template.metadata.labels['sidecar.istio.io/inject']);
+  t.deepEqual(labels, ['false', 'false']);
+});
+
+test('each value reaches its object', async (t) => {
+  const objects = await render({ ...EVERYTHING, monitoring: { podMonitors: true, alerts: true, labels: { a: 'b' } } });
+  const controller = objects['Deployment/knative-serving/net-portico-controller'].spec;
+  const gateway = objects['Deployment/edge/portico-gateway'].spec;
+  for (const { template } of [controller, gateway]) {
+    t.like(template.spec, { ...PLACEMENT, imagePullSecrets: [{ name: 'registry' }] });
+    t.deepEqual(template.spec.securityContext, { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } });
+  }
+  t.like(controller, { replicas: 3, template: { metadata: { labels: { tier: '1' } } } });
+  t.deepEqual(controller.template.spec.containers[0].resources.limits, { cpu: '1', memory: '1Gi' });
+
+  t.like(objects['HorizontalPodAutoscaler/edge/portico-gateway'].spec, { minReplicas: 4, maxReplicas: 4 });
+  t.is(gateway.template.spec.terminationGracePeriodSeconds, 610);
+  t.deepEqual(gateway.template.spec.containers[0].lifecycle.preStop.exec.command.slice(2), ['120', '600']);
+  t.regex(objects['ConfigMap/edge/portico-bootstrap'].data['envoy.yaml'], /max_heap_size_bytes: 469762048\n/);
+
+  t.like(objects['Service/edge/portico'], {
+    metadata: { annotations: { on: 'true' } },
+    spec: { type: 'NodePort', externalTrafficPolicy: 'Local', ports: [{ name: 'http', nodePort: 30080 }] },
+  });
+  t.like(objects['Service/edge/portico-private'].spec, { type: 'LoadBalancer' });
+  t.deepEqual(objects['Service/edge/portico-private'].spec.loadBalancerSourceRanges, ['10.1.0.0/16']);
+
+  for (const key of ['PodMonitor/knative-serving/net-portico-controller', 'PodMonitor/edge/portico-gateway']) {
+    const { metadata, spec } = objects[key];
+    const pods = objects[key.replace('PodMonitor', 'Deployment')].spec.template;
+    const [{ port, path }] = spec.podMetricsEndpoints;
+    const { containerPort } = pods.spec.containers[0].ports.find(({ name }) => name === port);
+    t.like(pods.metadata.annotations, { 'prometheus.io/port': `${containerPort}`, 'prometheus.io/path': path });
+    t.like(pods.metadata.labels, spec.selector.matchLabels);
+    t.is(metadata.labels.a, 'b');
+  }
+  const alerts = parse(readFileSync('docs/alerts.yaml', 'utf8').replaceAll('portico-system', 'edge'));
+  t.deepEqual(objects['PrometheusRule/knative-serving/net-portico'].spec, alerts);
+});
+
+test('the network policies name every port of each pod', async (t) => {
+  const objects = await render({ networkPolicies: true });
+  for (const id of ['knative-serving/net-portico-controller', 'portico-system/portico-gateway']) {
+    const allowed = objects[`NetworkPolicy/${id}`].spec.ingress.flatMap(({ ports }) => ports.map(({ port }) => port));
+    const [{ ports }] = objects[`Deployment/${id}`].spec.template.spec.containers;
+    t.deepEqual(allowed.sort(), ports.map(({ containerPort }) => containerPort).sort());
+  }
+});
+
+test('other namespaces leave no trace of the shipped ones, and change the checksum of the bootstrap', async (t) => {
+  const objects = await render({ gatewayNamespace: 'edge' }, '--namespace=serving');
+  const config = objects['ConfigMap/serving/config-portico'];
+  delete config.data._example;
+  delete config.metadata.labels['app.kubernetes.io/name'];
+  t.notRegex(JSON.stringify(objects), /knative-serving|portico-system/);
+  const checksumOf = (deployment) => deployment.spec.template.metadata.annotations[CHECKSUM];
+  t.not(
+    checksumOf(objects['Deployment/edge/portico-gateway']),
+    checksumOf(shipped['Deployment/portico-system/portico-gateway']),
+  );
+});
+
+test("gateways in Serving's own namespace keep every role, and the chart does not take that namespace", async (t) => {
+  const objects = await render({ gatewayNamespace: 'knative-serving' });
+  t.is(Object.keys(objects).length, Object.keys(shipped).length - 1);
+  t.false('Namespace/knative-serving' in objects);
+  t.is(objects['RoleBinding/knative-serving/net-portico-gateway'].roleRef.name, 'net-portico-gateway');
+});
+
+test('settings may be written as numbers, booleans, lists and maps', async (t) => {
+  const typed = {
+    'shared-hosts': [{ host: 'apps.example.com', 'path-template': '/{{.Name}}.{{.Namespace}}' }, { host: 'b.test' }],
+    'extauthz-max-request-body-bytes': 10_000_000,
+    'publish-url': false,
+    'upgrade-protocols': ['websocket', 'spdy/3.1'],
+    'route-shards': null,
+  };
+  const config = (await render({ settings: typed }))['ConfigMap/knative-serving/config-portico'];
+  t.like(config.data, { 'extauthz-max-request-body-bytes': '10000000', 'publish-url': 'false' });
+  t.false('route-shards' in config.data);
+  const stdin = yamlOf(config, service('shop/a', { address: '10.0.0.1', port: 80 }), route('shop/cart', 'a'));
+  const { code, stdout, stderr } = await netPortico(['render', '-'], { stdin });
+  t.is(code, 0, stderr);
+  t.true(stdout.includes('/cart.shop'));
+});
+
+test('values that cannot work are refused by name', async (t) => {
+  const refusals = [
+    [{}, /The value image is empty/, '--set=image='],
+    [{ gatewayNamespce: 'edge' }, /gatewayNamespce/],
+    [{ gatewayNamespace: 'Edge' }, /gatewayNamespace/],
+    [{ services: { public: { type: 'loadbalancer' } } }, /services.public.type/],
+    [{ gateway: { podLabels: { app: 'mine' } } }, /podLabels.app/],
+    [{ gateway: { resources: { limits: { memory: '2GB' } } } }, /memory/],
+    [{ gateway: { autoscaling: { minReplicas: 20 } } }, /Raise maxReplicas/],
+    [{ gateway: { drain: { propagationSeconds: 400 } } }, /Raise deadlineSeconds/],
+  ];
+  for (const [values, message, ...flags] of refusals) await t.throwsAsync(template(values, ...flags), { message });
+  await t.throwsAsync(helm(cluster, ['install', ...RELEASE, IMAGE, '--namespace=default']), {
+    message: /must run in Knative Serving's namespace/,
+  });
+});
+
+test('the chart adopts config/ and replaces no pod, upgrades the CRDs, and leaves the policies behind', async (t) => {
+  const kubectl = (...args) => cluster.kubectl(args);
+  const pods = () => kubectl('get', 'deployments', '--all-namespaces', '--output=jsonpath={.items[*].spec.template}');
+  const definition = 'crd/servicepolicies.portico.knative.dev';
+  const versions = () => kubectl('get', definition, '--output=jsonpath={.spec.versions}');
+  await kubectl('apply', '--filename=config/');
+  await kubectl('wait', '--for=condition=Established', definition);
+  // Some users apply their settings, and others patch them in.
+  await cluster.kubectl(['apply', '--filename=-'], yamlOf(settings({ 'extauthz-host': 'auth.test:9000' })));
+  await cluster.configure({ 'shared-hosts': 'apps.example.com' });
+  await cluster.apply([namespace('shop'), servicePolicy('shop/staff', { compress: true })]);
+  const [before, shippedVersions] = [await pods(), await versions()];
+
+  await helm(cluster, ['install', ...RELEASE, IMAGE, '--take-ownership', '--force-conflicts']);
+  t.is(await pods(), before);
+  const { data } = await cluster.client.get('/api/v1/namespaces/knative-serving/configmaps/config-portico');
+  t.like(data, { 'extauthz-host': 'auth.test:9000', 'shared-hosts': 'apps.example.com' });
+
+  const older = [{ op: 'remove', path: '/spec/versions/0/additionalPrinterColumns' }];
+  await kubectl('patch', definition, '--type=json', `--patch=${JSON.stringify(older)}`);
+  await helm(cluster, ['upgrade', ...RELEASE, IMAGE, '--force-conflicts', '--values=-'], JSON.stringify(EVERYTHING));
+  t.is(await versions(), shippedVersions);
+  t.regex(await kubectl('get', 'services', '--namespace=edge'), /portico-private/);
+
+  await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
+  t.is(await pods(), '');
+  t.regex(await kubectl('get', 'servicepolicies', '--namespace=shop'), /staff/);
+  await t.notThrowsAsync(helm(cluster, ['install', ...RELEASE, IMAGE]));
+});
