@@ -3,7 +3,9 @@ import { Command } from 'commander';
 import { exitWith } from './cluster/script.ts';
 import { chooseTestFiles, runTestFiles } from './cluster/test-files.ts';
 import { fetchPrograms } from './programs/programs.ts';
+import { buildReleased } from './programs/released.ts';
 import { fetchPythonPackages } from './programs/sample-packages.ts';
+import { fetchTool } from './programs/tools.ts';
 
 const FOLDERS = ['test/cluster', 'conformance'];
 
@@ -18,9 +20,11 @@ const { match, goBuild } = program.opts<{ match?: string; goBuild: boolean }>();
 await exitWith(async () => {
   const files = chooseTestFiles(program.args, FOLDERS);
   const programs = await fetchPrograms({ goBuild });
-  // A test has no route out, so it can only find Python's packages in the cache. Without them, that file alone fails.
-  if (files.some((file) => readFileSync(file, 'utf8').includes(fetchPythonPackages.name))) {
-    await fetchPythonPackages().catch((error: Error) => console.error(error.message));
+  // A test has no route out, so it can only find these in the cache. Without one, only the files that name it fail.
+  const extras = { fetchPythonPackages, buildReleased, 'support/helm.ts': () => fetchTool('helm') };
+  for (const [name, fetchExtra] of Object.entries(extras)) {
+    if (!files.some((file) => readFileSync(file, 'utf8').includes(name))) continue;
+    await fetchExtra().catch((error: Error) => console.error(error.message));
   }
   return runTestFiles(files, programs, match);
 });

@@ -14,6 +14,7 @@ import {
 } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { GatewayStream, type StreamEvents } from './gateway-stream.ts';
 import type { Update } from './subscription.ts';
+import { UpgradeAdapter } from './upgraded-gateway.ts';
 
 type Call = ServerDuplexStream<DeltaDiscoveryRequest, Uint8Array>;
 
@@ -110,7 +111,9 @@ export class XdsServer {
   #serve(call: Call, pod: string | undefined): void {
     const { resources, lingerMs, events, log } = this.#options;
     let gateway: GatewayStream | undefined;
-    const write = (type: ResourceType, nonce: string, update: Update) => call.write(response(type, nonce, update));
+    const adapter = new UpgradeAdapter(resources);
+    const write = (type: ResourceType, nonce: string, update: Update) =>
+      call.write(response(type, nonce, adapter.outgoing(type, update)));
     const leave = () => {
       gateway?.close();
       if (gateway && this.#gateways.delete(gateway)) log.info({ pod: gateway.pod }, 'gateway disconnected');
@@ -130,7 +133,7 @@ export class XdsServer {
         log.info(identity, 'gateway connected');
       }
       const type = RESOURCE_TYPES.find((each) => TYPE_URLS[each] === request.typeUrl);
-      if (type) gateway.receive(type, request);
+      if (type) gateway.receive(type, adapter.incoming(type, request));
     });
   }
 }

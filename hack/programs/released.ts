@@ -1,0 +1,29 @@
+// The release that users upgrade from, built from this repository's history with its own lock file.
+import { mkdir } from 'node:fs/promises';
+import { join } from 'node:path';
+import { cached } from './cache.ts';
+import { run } from './command.ts';
+import { requireInstalled } from './installed.ts';
+import { inRepository } from './repository.ts';
+
+/** Release 0.1.0. */
+const COMMIT = '6596cb051b30e8b0b1ada3d1ec267284f5ff293e';
+
+/** Returns a folder that holds that release's `config/` and `dist/`. */
+export function buildReleased(): Promise<string> {
+  return cached(`released-${COMMIT.slice(0, 12)}`, async (folder) => {
+    requireInstalled('git');
+    await mkdir(folder);
+    const archive = join(folder, 'source.tar');
+    await run(['git', 'archive', `--output=${archive}`, COMMIT], { cwd: inRepository() }).catch((error: Error) => {
+      const advice = 'Use a clone with its whole history; in a shallow one, run: git fetch --unshallow';
+      throw new Error(
+        `The upgrade test builds the commit ${COMMIT}, which git cannot read. ${advice}\n${error.message}`,
+      );
+    });
+    console.error('Building release 0.1.0, once');
+    await run(['tar', '--extract', `--file=${archive}`], { cwd: folder });
+    const flags = ['--include=dev', '--prefer-offline', '--no-audit', '--no-fund'];
+    await run(['npm', 'ci', '--prefix', folder, ...flags], { cwd: folder });
+  });
+}
