@@ -1,16 +1,21 @@
-ARG NODE_IMAGE=node:20.20-bookworm-slim
+ARG NODE_IMAGE=node:24-bookworm-slim
 
-# The package is plain JavaScript, so it is built once for every target platform.
-FROM --platform=$BUILDPLATFORM ${NODE_IMAGE} AS package
+FROM ${NODE_IMAGE} AS build
 WORKDIR /source
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts
+RUN npm ci --ignore-scripts --include=dev
 COPY . .
-RUN mkdir /package && npm pack --pack-destination /package
+RUN npm run build && npm ci --ignore-scripts --omit=dev
+# The files keep the modes of the checkout, and any user id must be able to read them.
+RUN mkdir /app && mv dist node_modules package.json LICENSE /app && \
+    install -D -m 755 hack/image/net-portico.sh /app/bin/net-portico && chmod -R a+rX /app
 
 FROM ${NODE_IMAGE}
-COPY --from=package /package /package
-RUN npm install --global --ignore-scripts /package/net-portico-*.tgz && npm cache clean --force
+COPY --from=build /app /opt/net-portico
+# The package managers that come with Node.js are of no use here, and scanners report their dependencies.
+RUN rm -rf /usr/local/lib/node_modules /usr/local/include/node /opt/yarn* \
+      /usr/local/bin/npm /usr/local/bin/npx /usr/local/bin/corepack /usr/local/bin/yarn* && \
+    ln -s /opt/net-portico/bin/net-portico /usr/local/bin/net-portico
 ENV NODE_ENV=production
 USER 65532:65532
 ENTRYPOINT ["net-portico"]
