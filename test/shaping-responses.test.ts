@@ -310,6 +310,20 @@ scenario(
   },
 );
 
+scenario('a request to which a browser would not add its cookie does not replace it', async (t, { gateway }) => {
+  await gateway.apply(await revisions(t), shaped('shop/held', { stickyRevision: true }, { blue: 50, green: 50 }));
+  const crossSite = { 'sec-fetch-site': 'cross-site' };
+  const requests = [
+    [307, `${APPS}/favicon.ico`, { headers: { referer: `${APPS}/shop/held/` } }],
+    [200, `${APPS}/.well-known/openid-configuration/shop/held`, {}],
+    [200, 'http://held.test/', { method: 'POST', headers: crossSite }],
+  ];
+  for (const [status, url, options] of requests) {
+    t.like(await gateway.send(url, options), { status, headers: { 'set-cookie': undefined } }, url);
+  }
+  t.truthy((await gateway.send('http://held.test/', { headers: crossSite })).headers['set-cookie']);
+});
+
 scenario('a policy changes without touching a listener or a filter', async (t, { gateway }) => {
   await gateway.apply(shaped('shop/edited', {}));
   const updates = () => gateway.admin('/stats?filter=^listener_manager.lds.update_success|config_reload$&usedonly');

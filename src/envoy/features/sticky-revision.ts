@@ -9,7 +9,8 @@ import { firstOf } from '../../model/policy.ts';
 import type { Backend, Rule } from '../../model/rule.ts';
 import { splitsOf } from '../../model/rules.ts';
 import { headerContains } from '../header-contains.ts';
-import { literal } from '../headers.ts';
+import { literal, STUBS_HEADER } from '../headers.ts';
+import { type HeaderMatcher, headerIs, headerPresent } from '../match.ts';
 import type { Feature, Route } from './feature.ts';
 
 type Clusters = MessageInitShape<typeof WeightedCluster_ClusterWeightSchema>[];
@@ -23,10 +24,9 @@ export const STICKY_REVISION: Feature = {
 
     const forReturningClients = [...cookies].map(([name, cookie]) => {
       const ofRevision = clusters.filter((cluster) => cluster.name === name);
-      const match = fieldsOf(route.match ?? {});
-      const headers = [...(route.match?.headers ?? []), headerContains('cookie', cookie)];
-      return { ...withClusters(route, ofRevision), match: { ...match, headers } };
+      return narrowed(withClusters(route, ofRevision), [headerContains('cookie', cookie)]);
     });
+    const forUnknownClients = withheldCookies(rule).map((headers) => narrowed(route, headers));
 
     // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they move
     // into the clusters, in front of it.
@@ -36,9 +36,23 @@ export const STICKY_REVISION: Feature = {
       const added = [...responseHeadersToAdd, ...(cookie ? [setCookie(cookie, rule)] : [])];
       return { ...fieldsOf(cluster), responseHeadersToRemove, responseHeadersToAdd: added };
     });
-    return [...forReturningClients, withClusters(forNewClients, givingCookies)];
+    return [...forReturningClients, ...forUnknownClients, withClusters(forNewClients, givingCookies)];
   },
 };
+
+/**
+ * The requests to which a browser does not add the cookie although it may hold one, and whose answer could replace it.
+ * They are a form from another site, and those that reach a mount from outside its path, such as a stray.
+ */
+function withheldCookies({ mount }: Rule): HeaderMatcher[][] {
+  const formFromAnotherSite = [headerIs('sec-fetch-site', 'cross-site'), headerIs(':method', 'POST')];
+  return mount ? [formFromAnotherSite, [headerPresent(STUBS_HEADER)]] : [formFromAnotherSite];
+}
+
+function narrowed(route: Route, headers: readonly HeaderMatcher[]): Route {
+  const match = { ...fieldsOf(route.match ?? {}), headers: [...(route.match?.headers ?? []), ...headers] };
+  return { ...route, match };
+}
 
 function withClusters(route: Route, clusters: Clusters): Route {
   if (route.action?.case !== 'route') return route;
