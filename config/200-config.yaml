@@ -210,7 +210,8 @@ data:
 
     # Policies that hold for every Service of the selected namespaces, besides the
     # Service's own. A spec has the fields of a ServicePolicy. Without a
-    # namespace-selector, an entry holds in every namespace.
+    # namespace-selector, an entry holds in every namespace. A request must pass
+    # all of them, and where only one value can hold, the first entry's wins.
     # Takes a YAML list of namespace-selector and spec. For example:
     #   enforced-policies: |
     #     - namespace-selector: {matchLabels: {tier: internal}}

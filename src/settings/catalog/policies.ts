@@ -20,7 +20,8 @@ export const POLICIES = {
     { accepts: 'a YAML list of `namespace-selector` and `spec`', read: readEnforcedPolicies },
     {
       about: `Policies that hold for every Service of the selected namespaces, besides the Service's own. A \`spec\` has
-        the fields of a ServicePolicy. Without a \`namespace-selector\`, an entry holds in every namespace.`,
+        the fields of a ServicePolicy. Without a \`namespace-selector\`, an entry holds in every namespace. A request must
+        pass all of them, and where only one value can hold, the first entry's wins.`,
       default: '',
       example: '- namespace-selector: {matchLabels: {tier: internal}}\n  spec: {sourceRanges: [10.0.0.0/8]}\n',
     },

@@ -1,3 +1,4 @@
+import type { Policy } from '../../model/policy.ts';
 import type { DraftRule } from '../../model/rule.ts';
 import { splitsOf } from '../../model/rules.ts';
 import type { Spec } from '../../objects/kingress-spec.ts';
@@ -14,8 +15,8 @@ const WRITTEN_LIMITS = {
 };
 
 /**
- * These limits are checked during planning, because mounts, placeholders and the labels for an authorization server
- * multiply what is written in a KIngress.
+ * These limits are checked during planning, because mounts, placeholders, policies and the labels for an authorization
+ * server multiply what is written in a KIngress.
  */
 const BUILT_LIMITS = { splits: 20_000, bytes: 8 * 1024 * 1024 };
 
@@ -61,6 +62,7 @@ export class Budget {
   #bytes = 0;
   /** Many rules share one object of labels, which may be large. */
   readonly #labelBytes = new Map<Labels, number>();
+  readonly #bytesByPolicy = new Map<string, number>();
 
   /** Throws if that many more splits would be too many. */
   allowSplits(count: number): void {
@@ -77,10 +79,18 @@ export class Budget {
     this.#splits += count;
 
     const appended = splits.reduce((sum, { appendHeaders }) => sum + bytesOf(appendHeaders), 0);
-    this.#bytes += copies * (appended + bytesOf(rule.match.headers) + this.#sizeOf(rule.service.labels));
+    const policies = (rule.service.policies ?? []).reduce((sum, policy) => sum + this.#sizeOfPolicy(policy), 0);
+    this.#bytes += copies * (appended + policies + bytesOf(rule.match.headers) + this.#sizeOf(rule.service.labels));
     if (this.#bytes <= BUILT_LIMITS.bytes) return;
-    const what = 'bytes of headers and of labels for the authorization server, counted once for each rule';
-    throw new OverLimit(BUILT_LIMITS.bytes, what, 'use fewer labels, headers or tags');
+    const what =
+      'bytes of headers and of labels for the authorization server, and of policies, counted once for each rule';
+    throw new OverLimit(BUILT_LIMITS.bytes, what, 'use fewer labels, headers or tags, or a smaller policy');
+  }
+
+  #sizeOfPolicy(policy: Policy): number {
+    const size = this.#bytesByPolicy.get(policy.origin) ?? Buffer.byteLength(JSON.stringify(policy));
+    this.#bytesByPolicy.set(policy.origin, size);
+    return size;
   }
 
   #sizeOf(labels: Labels | undefined): number {

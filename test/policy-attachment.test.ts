@@ -1,0 +1,223 @@
+// Which policies a rule gets, and when it is closed instead. test/policy-ways-in.test.ts shows what Envoy makes of that.
+import test from 'ava';
+import { describeProblem } from '../src/objects/problem.ts';
+import {
+  configMap,
+  directDomainMapping,
+  domainMapping,
+  externalName,
+  kingress,
+  namespace,
+  path,
+  route,
+  rule,
+  service,
+  servicePolicy,
+  settings,
+  withPolicy,
+} from './support/objects.ts';
+import { OFFICE_ONLY } from './support/policies.ts';
+import { routingTable } from './support/table.ts';
+
+const SOMEWHERE = { address: '192.0.2.1', port: 80 };
+const CART = 'cart.shop.example.com';
+const OFFICE = ['ServicePolicy "shop/office"'];
+const ENFORCED = ['enforced-policies[0]'];
+const ENFORCING = { 'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8]}' };
+
+const policies = ['shop/office', 'shop/other', 'bank/theirs'].map((id) => servicePolicy(id, OFFICE_ONLY));
+const cart = (to = 'cart-1', labels = withPolicy('office')) => route('shop/cart', to, { labels });
+const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
+
+/** The Kubernetes Service of a revision, with the label that Serving gives it. */
+function revision(id, owner, backends = SOMEWHERE) {
+  const [built, slice] = service(id, backends);
+  return [{ ...built, metadata: { ...built.metadata, labels: { 'serving.knative.dev/service': owner } } }, slice];
+}
+
+function shop(...objects) {
+  const table = routingTable(revision('shop/cart-1', 'cart'), service('shop/web', SOMEWHERE), policies, ...objects);
+  return Object.assign(table, {
+    /** The origins of a host's policies, or "closed". */
+    protection(host, target = '/') {
+      const { action, service: served } = table.rule(host, target);
+      return action.type === 'unavailable' ? 'closed' : (served.policies ?? []).map(({ origin }) => origin);
+    },
+    message: (id) => table.verdict(id).problems.map(describeProblem).join('\n'),
+  });
+}
+
+test('a label that is empty, mistyped, an annotation, or names a policy of another namespace closes', (t) => {
+  const mistakes = [
+    [{ labels: withPolicy('') }, /the label is empty/],
+    [{ labels: withPolicy('theirs') }, /"shop\/theirs" does not exist/],
+    [{ labels: { 'portico.knative.dev/polcy': 'office' } }, /spelt "portico.knative.dev\/polcy"/],
+    [{ labels: { 'portico.knative.io/policy': 'office' } }, /spelt "portico.knative.io\/policy"/],
+    [{ annotations: withPolicy('office') }, /make that a label/],
+  ];
+  for (const [metadata, message] of mistakes) {
+    const table = shop(route('shop/cart', 'cart-1', metadata));
+    t.deepEqual([table.protection(CART), table.reasons('shop/cart')], ['closed', ['InvalidPolicy']]);
+    t.regex(table.message('shop/cart'), message);
+  }
+  t.deepEqual(shop(cart('cart-1', { 'portico.knative.dev/team': 'web' })).protection(CART), []);
+});
+
+test('an edit that makes a policy invalid closes its Services, and does not leave the version before', (t) => {
+  const table = shop(cart());
+  const nested = times(50, String).reduce((inner) => [inner], []);
+  for (const spec of [
+    { sourceRanges: null },
+    { sourceRanges: nested },
+    'office',
+    { authentication: { provider: 'x' } },
+  ]) {
+    t.is(table.apply(servicePolicy('shop/office', spec)).protection(CART), 'closed');
+    t.deepEqual(table.apply(policies).protection(CART), OFFICE);
+  }
+});
+
+test("a DomainMapping's own label neither adds nor removes a policy", (t) => {
+  const labels = withPolicy('other');
+  const mappings = [
+    domainMapping('shop/a.test', 'cart', { labels }),
+    directDomainMapping('shop/b.test', 'cart-1', { labels }),
+  ];
+  const table = shop(cart(), ...mappings);
+  t.deepEqual([table.protection('a.test'), table.protection('b.test')], [OFFICE, OFFICE]);
+  table.apply(cart('cart-1', {}));
+  t.deepEqual([table.protection('a.test'), table.protection('b.test')], [[], []]);
+});
+
+test('a DomainMapping that names a revision keeps its policy in a rollout, and is closed without its Route', (t) => {
+  const table = shop(revision('shop/cart-2', 'cart'), cart('cart-2'), directDomainMapping('shop/b.test', 'cart-1'));
+  t.deepEqual(table.protection('b.test'), OFFICE);
+  t.is(table.remove(cart()).protection('b.test'), 'closed');
+  t.regex(table.message('shop/b.test'), /no Route .* is known for the revision "shop\/cart-1"/);
+  t.deepEqual(table.remove(policies.slice(0, 2)).protection('b.test'), [], 'no policy is left to get around');
+});
+
+test('a DomainMapping is closed while the Routes that it could map disagree', (t) => {
+  const table = shop(cart('web'), directDomainMapping('shop/b.test', 'web'));
+  const beside = (labels) => table.apply(route('shop/twin', 'web', { labels })).protection('b.test');
+  t.deepEqual([beside({}), beside(withPolicy('other')), beside(withPolicy('office'))], ['closed', 'closed', OFFICE]);
+});
+
+test("whatever leads to a Service's revision has that Service's policy", (t) => {
+  const [, placeholder] = domainMapping('shop/unused.test', 'cart');
+  const byHand = (to, labels = {}) => kingress('shop/by-hand', rule('h.test', path(to)), { labels });
+  const table = shop(cart(), placeholder, route('shop/borrower', 'cart-1'));
+  t.deepEqual(table.protection('borrower.shop.example.com'), OFFICE);
+  for (const to of ['cart-1', 'cart', { 'cart-1': 1, web: 99 }, { cart: 1, web: 99 }]) {
+    t.deepEqual(table.apply(byHand(to)).protection('h.test'), OFFICE);
+    t.is(table.apply(byHand(to, withPolicy('other'))).protection('h.test'), 'closed');
+    t.regex(table.message('shop/by-hand'), /this path is under two policies/);
+  }
+  t.deepEqual(table.apply(byHand('web')).protection('h.test'), []);
+});
+
+test('a path that is partly delegated to an open Service has the policy of its direct share', (t) => {
+  const [mapping, placeholder] = domainMapping('shop/a.test', 'open');
+  const [only] = mapping.spec.rules[0].http.paths;
+  only.splits = [only.splits[0], { ...only.splits[0], serviceName: 'cart-1' }].map((each) => ({
+    ...each,
+    percent: 50,
+  }));
+  t.deepEqual(shop(cart(), route('shop/open', 'web'), mapping, placeholder).protection('a.test'), OFFICE);
+});
+
+test('an earlier generation serves under the present label', (t) => {
+  const table = shop(revision('shop/cart-2', 'cart', []), cart('cart-1', {}));
+  const overLimit = cart();
+  overLimit.spec.rules[0].hosts = times(20_000, (index) => `h${index}.shop.svc`);
+  for (const next of [cart('cart-2'), cart('absent'), overLimit]) {
+    table.apply(cart('cart-1', {})).apply(next);
+    t.is(table.rule(CART).action.splits[0].backend.target.service, 'shop/cart-1');
+    t.deepEqual(table.protection(CART), OFFICE);
+    t.is(table.remove(policies[0]).protection(CART), 'closed');
+    table.apply(policies);
+  }
+});
+
+test('only a challenge that leads to no application is exempt', (t) => {
+  const CHALLENGE = '/.well-known/acme-challenge/t';
+  const table = shop(settings(ENFORCING), service('shop/solver', SOMEWHERE), cart('cart-1', {}));
+  const challengeTo = (to) =>
+    table
+      .apply(kingress('shop/site', rule('h.test', [path(to, { path: CHALLENGE }), path('web')])))
+      .protection('h.test', CHALLENGE);
+  const exempt = [
+    challengeTo('solver'),
+    challengeTo('web'),
+    challengeTo('cart-1'),
+    challengeTo({ solver: 99, web: 1 }),
+  ];
+  t.deepEqual(exempt, [[], ENFORCED, ENFORCED, ENFORCED]);
+});
+
+test('an ExternalName with rewriteHost leads to no host that has a policy', (t) => {
+  const through = (name) => [
+    externalName('bank/door', name),
+    kingress('bank/door', rule('door.test', path('door', { rewriteHost: 'cart.shop.svc.cluster.local' }))),
+  ];
+  const table = shop(settings({ 'allow-external-names': 'true' }), cart());
+  const backend = () => table.rule('door.test').action.splits[0].backend?.target;
+  for (const name of [
+    'portico-internal.portico-system.svc.cluster.local',
+    'cart.shop.svc.cluster.local',
+    'alias.test',
+  ]) {
+    table.apply(through(name));
+    t.is(backend(), undefined, name);
+  }
+  t.regex(table.message('bank/door'), /could lead around the policy/);
+  table.apply(cart('cart-1', {}));
+  t.like(backend(), { hostname: 'alias.test' });
+});
+
+test('an enforced policy follows the labels of a Namespace, and closes one that is not known', (t) => {
+  const enforced = '- {namespace-selector: "tier!=public", spec: {sourceRanges: [10.0.0.0/8]}}';
+  const table = shop(settings({ 'enforced-policies': enforced }), cart());
+  t.is(table.protection(CART), 'closed');
+  t.regex(table.message('shop/cart'), /Namespace "shop" is not known/);
+  t.deepEqual(table.apply(namespace('shop')).protection(CART), [...ENFORCED, ...OFFICE]);
+  t.deepEqual(table.apply(namespace('shop', { tier: 'public' })).protection(CART), OFFICE);
+});
+
+test('settings that are invalid or missing never drop an enforced policy', (t) => {
+  const broken = { 'route-shards': 'many' };
+  const open = cart('cart-1', {});
+  for (const key of ['enforced-policies', 'identity-providers']) {
+    const table = shop(settings({ [key]: '- mistyped' }), open);
+    t.deepEqual([table.protection(CART), table.reasons('shop/cart')], ['closed', ['InvalidSettings']]);
+  }
+  t.deepEqual(shop(settings({ ...broken, 'enforced-policies': '[]' }), open).protection(CART), []);
+
+  const saved = configMap('portico-last-good-settings', ENFORCING);
+  t.deepEqual(shop(saved, open).protection(CART), ENFORCED);
+  t.deepEqual(shop(saved, settings(broken), open).protection(CART), ENFORCED);
+  t.deepEqual(shop(settings(ENFORCING), open).remove(settings({})).protection(CART), ENFORCED);
+});
+
+test('a change of policy plans its own Services again, and no others', (t) => {
+  const others = times(50, (index) =>
+    route(`shop/app-${index}`, 'web', { labels: index % 2 ? withPolicy('other') : {} }),
+  );
+  const table = shop(cart(), others);
+  const touched = new Set();
+  table.reconciler.on('pass', (changes) => {
+    for (const id of changes.touched) touched.add(id);
+  });
+  table.apply(servicePolicy('shop/office', { compress: true }), servicePolicy('shop/new', {})).remove(policies[0]);
+  t.deepEqual([...touched], ['shop/cart']);
+});
+
+test('a large policy on a Service with many tags is over the limit, and closes that Service alone', (t) => {
+  const sourceRanges = times(256, (index) => `2001:db8:${index}::/48`);
+  const tags = Object.fromEntries(times(400, (index) => [`t${index}`, 'cart-1']));
+  const table = shop(servicePolicy('shop/office', { sourceRanges }), route('shop/open', 'web'), cart());
+  t.deepEqual(table.reasons('shop/cart'), []);
+  table.apply(route('shop/wide', 'cart-1', { tags, labels: withPolicy('office') }));
+  t.deepEqual([table.reasons('shop/wide'), table.reasons('shop/open')], [['LimitExceeded'], []]);
+  t.is(table.rule('wide.shop.example.com'), undefined);
+});
