@@ -6,6 +6,7 @@ metadata:
   namespace: shop
   labels:
     serving.knative.dev/route: search
+    portico.knative.dev/policy: public-api
   annotations:
     networking.knative.dev/ingress.class: portico.ingress.networking.knative.dev
 spec:
