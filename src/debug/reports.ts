@@ -24,6 +24,8 @@ const routeSchema = z.object({
   mount: z.string().optional(),
   owner: z.string(),
   field: z.string(),
+  /** The Service that the rule serves, as `namespace/name`. */
+  service: z.string().optional(),
   state: stateSchema,
   splits: z.array(splitSchema),
 });
@@ -70,6 +72,17 @@ const mountWaitSchema = problemSchema.extend({ kingresses: z.array(z.string()) }
 
 const failingWatchSchema = z.object({ kind: z.string(), since: z.string(), error: z.string() });
 
+const providerSchema = z.object({
+  name: z.string(),
+  issuer: z.string(),
+  /** How many of its keys are known. */
+  keys: z.number(),
+  /** Whether the latest attempt to ask it failed. A notice then says why. */
+  failing: z.boolean(),
+  /** It has these only if browsers can sign in with it. */
+  redirectUris: z.array(z.string()).optional(),
+});
+
 export const statusSchema = z.object({
   replica: z.string(),
   leader: z.boolean(),
@@ -83,6 +96,7 @@ export const statusSchema = z.object({
   mountsNotReady: z.array(mountWaitSchema).optional(),
   notices: z.array(problemSchema),
   certificates: z.array(certificateSchema),
+  identityProviders: z.array(providerSchema).optional(),
   clusterDomain: z.string().optional(),
   failingWatches: z.array(failingWatchSchema).optional(),
   /** The replica that this one has fallen behind, and to which it leaves the gateways. */
@@ -106,12 +120,17 @@ export const explanationSchema = z.object({
   authorization: z.string().optional(),
   reasons: z.array(z.string()),
   nearest: routeSchema.optional(),
+  /** Set if only the rule for `/` of a shared host takes the request. */
+  missedMounts: z.literal(true).optional(),
+  /** Set in `dev` if the URL names a port on which its listener is not. */
+  wrongPort: z.literal(true).optional(),
 });
 
 export type SplitReport = z.infer<typeof splitSchema>;
 export type State = z.infer<typeof stateSchema>;
 export type RouteReport = z.infer<typeof routeSchema>;
 export type GatewayReport = z.infer<typeof gatewaySchema>;
+export type ProviderReport = z.infer<typeof providerSchema>;
 export type CertificateReport = z.infer<typeof certificateSchema>;
 export type Trouble = z.infer<typeof troubleSchema>;
 export type ProblemReport = z.infer<typeof problemSchema>;
