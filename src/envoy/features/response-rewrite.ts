@@ -1,16 +1,11 @@
 // An application that does not know its mount points URLs and cookie paths at the root of the shared host. One Lua
 // script puts them right. It is started only for the few requests and responses that may need it.
 import type { JsonObject } from '@bufbuild/protobuf';
-import { ExtensionWithMatcherSchema } from '../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import {
-  CompositeSchema,
-  ExecuteFilterActionSchema,
-} from '../../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
-import { HttpResponseHeaderMatchInputSchema } from '../../generated/envoy/type/matcher/v3/http_inputs_pb.js';
-import { headerInput, SCHEME_HEADER } from '../headers.ts';
+import { SCHEME_HEADER } from '../headers.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
 import { extension, inlineText, pack } from '../wire.ts';
+import { requestHolds, responseHolds, runOnAnyClue } from './clues.ts';
 import type { Feature, FilterSettings } from './feature.ts';
 import { LUA_COOKIES, STORED_COOKIE_MARK } from './mount-cookies.ts';
 import { LUA_URLS, URL_HEADERS } from './mount-urls.ts';
@@ -83,44 +78,17 @@ function compacted(script: string): string {
   return script.replace(/^\s*(--.*\n\s*)*/gm, '');
 }
 
-const RUN_SCRIPT = extension('run', ExecuteFilterActionSchema, {
-  typedConfig: extension(FILTER, LuaSchema, {
-    sourceCodes: { [SCRIPT_NAME]: inlineText(compacted(SCRIPT)) },
-    clearRouteCache: false,
-    sharedVmId: FILTER,
-  }),
+const RUN_SCRIPT = extension(FILTER, LuaSchema, {
+  sourceCodes: { [SCRIPT_NAME]: inlineText(compacted(SCRIPT)) },
+  clearRouteCache: false,
+  sharedVmId: FILTER,
 });
 
-const ANY_BYTES = {
-  matchPattern: { case: 'safeRegex', value: { engineType: { case: 'googleRe2', value: {} }, regex: '\\C*' } },
-} as const;
-
-function holds(input: ReturnType<typeof headerInput>, text: string) {
-  // Envoy refuses to look for an empty text.
-  const value = text ? ({ matchPattern: { case: 'contains', value: text } } as const) : ANY_BYTES;
-  return { matchType: { case: 'singlePredicate', value: { input, matcher: { case: 'valueMatch', value } } } } as const;
-}
-
-function responseHolds(headerName: string, text: string) {
-  return holds(extension('header', HttpResponseHeaderMatchInputSchema, { headerName }), text);
-}
-
-/** Most responses have nothing to rewrite, and finding that out in Lua would cost a tenth of the request. */
-const CLUES = [
-  holds(headerInput('cookie'), STORED_COOKIE_MARK),
+const REWRITE_FILTER = runOnAnyClue(RUN_SCRIPT, [
+  requestHolds('cookie', STORED_COOKIE_MARK),
   responseHolds('set-cookie', '='),
   ...URL_HEADERS.map(({ name, clue }) => responseHolds(name, clue)),
-];
-
-const RUN_ON_ANY_CLUE = {
-  predicate: { matchType: { case: 'orMatcher', value: { predicate: CLUES } } },
-  onMatch: { onMatch: { case: 'action', value: RUN_SCRIPT } },
-} as const;
-
-const REWRITE_FILTER = extension(FILTER, ExtensionWithMatcherSchema, {
-  extensionConfig: extension('composite', CompositeSchema, {}),
-  xdsMatcher: { matcherType: { case: 'matcherList', value: { matchers: [RUN_ON_ANY_CLUE] } } },
-});
+]);
 
 /** Turns the script on. `mount` tells it what a route's name does not. */
 function scriptWith(mount?: JsonObject): FilterSettings {
