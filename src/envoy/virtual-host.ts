@@ -13,7 +13,7 @@ import type { Route } from './features/feature.ts';
 import { featureRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
 import {
   CLIENT_ADDRESS_HEADER,
-  formatted,
+  FORWARDED_ORIGIN,
   headerInput,
   LISTENER_HEADER,
   SCHEME_HEADER,
@@ -23,6 +23,7 @@ import {
 import { privateMatcher } from './private-matcher.ts';
 import { encode } from './resources.ts';
 import { routesFor } from './route.ts';
+import { withStrippedPrefixes } from './stripped-prefixes.ts';
 import { embed, exactly, extension, join } from './wire.ts';
 
 const PATH = headerInput(':path');
@@ -79,7 +80,9 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 
 /** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
-  return join(virtualHost(identity(hosts), [], routesOf(rules, options), options));
+  const stripping = withStrippedPrefixes(rules, options);
+  const head = { ...identity(hosts), ...stripping?.head };
+  return join(virtualHost(head, [], stripping?.routes ?? routesOf(rules, options), options));
 }
 
 function routesOf(rules: readonly Rule[], options: RouteOptions) {
@@ -139,10 +142,7 @@ export function sharedVirtualHost(
     ...identity([host]),
     typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
-    requestHeadersToAdd: [
-      formatted('x-forwarded-host', '%REQ(:AUTHORITY)%'),
-      formatted('x-forwarded-proto', `%REQ(${SCHEME_HEADER})%`),
-    ],
+    requestHeadersToAdd: FORWARDED_ORIGIN,
   };
   return virtualHost(head, branches, otherRoutes(rest, tables), tables.options);
 }
