@@ -27,6 +27,9 @@ test('every printed URL works, the commands ask it, and Ctrl-C leaves no process
   const missed = await dev.ask('explain', cart, '-H', 'Host: nowhere.test', '-o', 'json');
   t.like(missed, { code: 1, json: { outcome: 'no route' } });
   t.like(await dev.ask('explain', cart, '-H', 'nonsense'), { code: 2 });
+  const astray = await dev.ask('explain', 'http://localhost:1/shop/carts/');
+  t.regex(astray.stdout, /: missed every mount, and fell to the rule for \/: forwarded by KIngress "portal\/home"/);
+  t.regex(astray.stdout, new RegExp(`on port ${new URL(cart).port}, not 1;.*\nNearest route +${cart}`));
   const listed = await dev.ask('routes', '-n', 'shop', '--external', '-o', 'json');
   t.deepEqual(listed.json.routes.map(({ url }) => url).sort(), urls.filter((url) => url.includes('shop')).sort());
   t.like(await dev.ask('doctor'), { code: 0 });
@@ -59,6 +62,7 @@ test('routes follow the files, and a broken file loses nothing', async (t) => {
   await writeFile(file, original.replace('rules:', 'rules: [').replace('ports:', 'ports: {'));
   await dev.printed(/ERROR.*cart\.yaml:\d+: /);
   t.regex((await open(cart)).body, /Second from the cart/);
+  t.like((await open(`${dev.page}status`)).json.notices[0], { reason: 'InvalidFile' });
 
   await mkdir(join(folder, 'more'));
   await writeFile(join(folder, 'more/till.yaml'), original.replaceAll('cart', 'till'));

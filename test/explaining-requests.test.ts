@@ -65,7 +65,8 @@ test('explain says of any request what Envoy then does with it', async (t) => {
       'no route': () => [404],
       'bad request': () => [400],
     }[said.outcome]();
-    const actual = [seen.status, seen.headers.location, seen.json?.backend, seen.json?.headers.host, seen.json?.url];
+    const echo = seen.status === 200 ? seen.json : undefined;
+    const actual = [seen.status, seen.headers.location, echo?.backend, echo?.headers.host, echo?.url];
     if (`${actual.filter(Boolean)}` !== `${expected}`) throw new Error(`${url}: said ${expected}, saw ${actual}`);
   };
   // Each of these treats a client's X-Forwarded-Proto differently.
@@ -113,6 +114,10 @@ test('a miss says why, and names the nearest route', async (t) => {
   await gateway.apply(kingress('portal/home', rule('apps.example.com', path('home'))), configMap('config-domain', {}));
   t.like(await debug.explain(`${APPS}/shop/crat/`), { route: { path: '/' }, nearest: { path: '/shop/cart/' } });
   t.like(await debug.explain(`${APPS}/about`), { route: { path: '/' }, nearest: undefined });
+  t.like(await debug.explain(`${APPS}/shop/basket/`), { missedMounts: true, nearest: { path: '/shop/cart/' } });
+  for (const hit of [`${APPS}/`, `${APPS}/shop/cart`, `${APPS}/shop/cart/x`, 'http://cart.shop.example.com/x']) {
+    t.like(await debug.explain(hit), { served: true, missedMounts: undefined }, hit);
+  }
   const swallowed = await debug.explain(`${APPS}/shop/private/`);
   t.like(swallowed, { served: true, route: { owner: 'portal/home' } });
   t.regex(swallowed.reasons.join(), /until config-domain names a domain/);

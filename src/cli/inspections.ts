@@ -6,6 +6,7 @@ import { checkService } from '../debug/doctor/service.ts';
 import { isHealthy, mergeStatuses } from '../debug/fleet.ts';
 import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
 import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../debug/reports.ts';
+import { complaintAboutLength } from '../debug/wording.ts';
 import { KubeClient } from '../kube/client.ts';
 import { findCredentials } from '../kube/credentials.ts';
 import { CONTROLLER_NAME, DEFAULT_INSTALLATION } from '../objects/names.ts';
@@ -66,6 +67,8 @@ function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => nu
 }
 
 export async function explain(url: string, options: InspectOptions & { header?: string[]; listener?: string }) {
+  const tooLong = complaintAboutLength({ url, headers: options.header ?? [] });
+  if (tooLong) throw new Error(tooLong);
   const query = new URLSearchParams({ url, listener: options.listener ?? '' });
   for (const line of options.header ?? []) query.append('header', line);
   const answers = await inquire(options, pathOf('explain', options, query), explanationSchema);

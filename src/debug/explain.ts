@@ -10,8 +10,8 @@ import type { Settings } from '../settings/settings.ts';
 import type { HostView } from '../table/host.ts';
 import { type Answer, lookup, type Request } from '../table/lookup.ts';
 import type { Inspection } from './inspection.ts';
-import { nearestRoute, reasonsForMiss } from './miss.ts';
-import { type AskedRequest, hostnameOf, type Question, readQuestion } from './question.ts';
+import { missedEveryMount, nearestRoute, reasonsForMiss } from './miss.ts';
+import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 import type { Explanation, RouteReport } from './reports.ts';
 import { certificateFaults, isDead } from './wording.ts';
 
@@ -21,8 +21,14 @@ const NO_ROUTE = '404 from the gateway: no route';
 
 /** Follows a request from the handshake to the endpoints. `namespace` narrows the search for what was meant. */
 export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
+  const request = readQuestion(question, inspection.view);
+  const explanation = explainRequest(inspection, request, namespace);
+  const note = wrongPortNote(request, inspection.view);
+  return note ? { ...explanation, wrongPort: true, reasons: [...explanation.reasons, note] } : explanation;
+}
+
+function explainRequest(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Explanation {
   const { view } = inspection;
-  const request = readQuestion(question, view);
   const { scheme, host, target, serverName } = request;
   const asked = { url: `${scheme}://${host}${target}`, listener: listenerName(request.listener, scheme) };
   const routed = follow(inspection, request, namespace);
@@ -109,8 +115,15 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     ...(message ? message.split('\n').map((line) => `KIngress "${rule.owner}" is not Ready: ${line}`) : []),
     ...reasonsForMiss(inspection, miss),
   ];
-  if (answer.outcome === 'forward')
-    return { ...forwarded(inspection, request, answer, route, reasons), nearest: nearestRoute(inspection, miss) };
+  if (answer.outcome === 'forward') {
+    const routed = {
+      ...forwarded(inspection, request, answer, route, reasons),
+      nearest: nearestRoute(inspection, miss),
+    };
+    if (!missedEveryMount(inspection, miss)) return routed;
+    const summary = `missed every mount, and fell to the rule for /: ${routed.summary}`;
+    return { ...routed, summary, missedMounts: true };
+  }
   const { outcome, status } = answer;
   const isStray = status === 307;
   const location = isStray ? `${request.scheme}://${request.host}${answer.location}` : answer.location;

@@ -59,6 +59,8 @@ export class Inspection {
       ...(sideOf(host, visibility, this.view.inputs.settings) === 'private' && { private: true }),
       mount: rule.mount?.prefix,
       owner,
+      service: `${rule.service.namespace}/${rule.service.name}`,
+      ...(rule.dispatched && { dispatcher: rule.dispatched }),
       field,
       state: this.standing(owner).state,
       splits: splits.map((split) => this.#split(split, total)),

@@ -147,12 +147,19 @@ function obstacleOf(inspection: Inspection, { id }: KIngress): string | undefine
   return `its ingress class is ${observed?.ingressClass ?? 'not set'}; ${fix}`;
 }
 
+/** Whether a request to a shared host is served only because the rule for `/` takes whatever the mounts leave. */
+export function missedEveryMount({ view }: Inspection, { host, path, matched }: Inquiry): boolean {
+  return matched?.match.path === '/' && path !== '/' && view.inputs.sharedHost(host) !== undefined;
+}
+
 /**
  * Returns the route whose host and path are nearest to the start of the URL, by edit distance. If some rule has matched
- * the request, the only candidates are longer paths on the same host that differ by a small typing mistake.
+ * the request, the only candidates are longer paths on the same host that differ by a small typing mistake, and
+ * the mounts that have a segment in common with the request's path.
  */
 export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteReport | undefined {
   const { request, host, path, namespace, matched } = inquiry;
+  const segments = new Set(path.toLowerCase().split('/').filter(Boolean));
   let best: { host: string; rule: Rule; edits: number } | undefined;
   for (const [name, rule] of matched?.mount ? [] : inspection.rules()) {
     if (namespace && rule.service.namespace !== namespace) continue;
@@ -161,7 +168,9 @@ export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteRep
     const wanted = rule.match.path.replace(/\/$/, '');
     const typed = path.split('/', wanted.split('/').length).join('/');
     const edits = (name === ANY_HOST ? 0 : distance(name, host)) + distance(wanted, typed);
-    if (matched && edits > Math.min(SLIP_EDITS, wanted.length / 4)) continue;
+    const isSlip = edits <= Math.min(SLIP_EDITS, wanted.length / 4);
+    const isRelated = rule.mount?.prefix.split('/').some((segment) => segments.has(segment));
+    if (matched && !isSlip && !isRelated) continue;
     // Of two routes at the same distance, the one with the longer path is the better guess.
     if (!best || edits < best.edits || (edits === best.edits && rule.match.path.length > best.rule.match.path.length)) {
       best = { host: name, rule, edits };

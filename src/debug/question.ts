@@ -4,6 +4,7 @@ import { isClusterLocalName } from '../objects/names.ts';
 import type { View } from '../reconciler/view.ts';
 import { normalizeHost } from '../settings/hostname.ts';
 import type { Request } from '../table/lookup.ts';
+import { complaintAboutLength } from './wording.ts';
 
 /** The caller's mistake, which the message says how to correct. */
 export class BadQuestion extends Error {}
@@ -18,13 +19,18 @@ export interface Question {
 export interface AskedRequest extends Request {
   /** The URL's own host, which TLS goes by even where a Host header names another. */
   readonly serverName: string;
+  /** The URL's own port, if it names one. */
+  readonly port: number | undefined;
 }
 
 const SCHEMES: Readonly<Record<string, Request['scheme']>> = { http: 'http', ws: 'http', https: 'https', wss: 'https' };
+const DEFAULT_PORTS = { http: 80, https: 443 };
 const URL_PARTS = /^(?:([a-z][\w+.-]*):\/\/)?([^/?#]*)([^#]*)/i;
 
 /** The request that a client would send for a URL as people type it. Dot segments are left for the gateway. */
 export function readQuestion(question: Question, view: View): AskedRequest {
+  const tooLong = complaintAboutLength(question);
+  if (tooLong) throw new BadQuestion(tooLong);
   const [, typedScheme = 'http', authority = '', rest = ''] = URL_PARTS.exec(question.url.trim()) ?? [];
   const scheme = SCHEMES[typedScheme.toLowerCase()];
   const origin = scheme && URL.parse(`${scheme}://${authority}`);
@@ -41,7 +47,23 @@ export function readQuestion(question: Question, view: View): AskedRequest {
   if (!isOpen(listener, view.inputs.settings)) {
     throw new BadQuestion('there is no private listener, as no host is private; set private-domains in config-portico');
   }
-  return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname) };
+  // The parser drops a scheme's default port, even if it was typed.
+  const port = Number(/:(\d+)$/.exec(authority)?.[1]) || undefined;
+  return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname), port };
+}
+
+/**
+ * In `dev` no Service stands in front of the gateway, so a URL must name the listener's own port. A URL without a port
+ * is judged only if it leads to this machine, as any other stands for a request to a cluster.
+ */
+export function wrongPortNote(request: AskedRequest, { inputs, config }: View): string | undefined {
+  const { listener, scheme, serverName, target } = request;
+  const isThisMachine = /(^|\.)localhost$|^127\.0\.0\.1$/.test(serverName);
+  if (!inputs.loopbackBackends || (request.port === undefined && !isThisMachine)) return undefined;
+  const asked = request.port ?? DEFAULT_PORTS[scheme];
+  const open = portsOf(listener, config.ports)[scheme];
+  if (asked === open) return undefined;
+  return `this listener is on port ${open}, not ${asked}; use ${scheme}://${serverName}:${open}${target}`;
 }
 
 export function hostnameOf(authority: string): string {

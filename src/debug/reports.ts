@@ -26,6 +26,8 @@ const routeSchema = z.object({
   field: z.string(),
   /** The Service that the rule serves, as `namespace/name`. */
   service: z.string().optional(),
+  /** The Dispatcher's rule from which this route was made, if any. */
+  dispatcher: z.object({ owner: z.string(), field: z.string() }).optional(),
   state: stateSchema,
   splits: z.array(splitSchema),
 });

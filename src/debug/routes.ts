@@ -9,6 +9,7 @@ import type { ReplicaHealth } from './health.ts';
 import { Inspection } from './inspection.ts';
 import { HTML, POLICY, STYLES } from './page/document.ts';
 import { BadQuestion } from './question.ts';
+import type { ProblemReport } from './reports.ts';
 import { gatewayReports, statusReport } from './status.ts';
 
 const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
@@ -32,6 +33,8 @@ export interface RoutesOptions {
   readonly replica: string;
   /** `dev` has no watches, and leaves this out. */
   health?(): ReplicaHealth;
+  /** What is wrong with the files that `dev` reads. */
+  fileFaults?(): readonly string[];
 }
 
 export class DebugRoutes {
@@ -66,14 +69,20 @@ export class DebugRoutes {
     const reconciler = this.#reconciler;
     const inspection = new Inspection(await reconciler.view());
     const namespace = query.get('namespace')?.trim() || undefined;
-    const json = (body: object) =>
-      response.setHeader('content-type', 'application/json').end(`${JSON.stringify(body)}\n`);
+    const started = performance.now();
+    const json = (body: object) => {
+      const text = `${JSON.stringify(body)}\n`;
+      // The page paces itself by this figure, which leaves out the time that a request spent travelling or waiting.
+      response.setHeader('server-timing', `work;dur=${Math.round(performance.now() - started)}`);
+      return response.setHeader('content-type', 'application/json').end(text);
+    };
     switch (path) {
       case '/debug/gateways':
         return json({ gateways: gatewayReports(reconciler) });
       case '/debug/status': {
-        const { replica, health } = this.#options;
-        return json(statusReport(inspection, replica, namespace, health?.()));
+        const { replica, health, fileFaults } = this.#options;
+        const report = statusReport(inspection, replica, namespace, health?.());
+        return json({ ...report, notices: [...(fileFaults?.() ?? []).map(fileNotice), ...report.notices] });
       }
       case '/debug/routes':
         this.#etag ??= `"${randomUUID()}"`;
@@ -120,6 +129,10 @@ export class DebugRoutes {
     }
     return response.end('}\n');
   }
+}
+
+function fileNotice(fault: string): ProblemReport {
+  return { reason: 'InvalidFile', message: fault, detail: fault, fix: 'correct the file, and save it' };
 }
 
 function typeNamed(typed: string): ResourceType {

@@ -14,6 +14,8 @@ const DAY_MS = 24 * HOUR_MS;
 /** ACME clients renew 30 days ahead, so with this little left a renewal has been failing for a while. */
 const NEAR_EXPIRY_DAYS = 21;
 const NAMES_SHOWN = 3;
+/** A question travels in a request's query, and Node refuses a request whose head is over 16 KiB. */
+const MAX_QUESTION_LENGTH = 8000;
 
 export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
@@ -29,6 +31,14 @@ export function describeDuration(durationMs: number): string {
   if (durationMs >= 2 * HOUR_MS) return counted(Math.round(durationMs / HOUR_MS), 'hour');
   if (durationMs >= MINUTE_MS) return counted(Math.round(durationMs / MINUTE_MS), 'minute');
   return 'less than a minute';
+}
+
+/** The CLI and the page check this before they ask, because a replica could not even read a much longer question. */
+export function complaintAboutLength({ url, headers }: { url: string; headers: readonly string[] }) {
+  const { length } = new URLSearchParams([url, ...headers].map((text) => ['header', text])).toString();
+  if (length <= MAX_QUESTION_LENGTH) return undefined;
+  const limit = counted(MAX_QUESTION_LENGTH, 'character');
+  return `the URL and the headers are too long to explain; shorten them to ${limit}, counted after percent-encoding`;
 }
 
 export function describeWatch({ kind, since, error }: FailingWatch): string {

@@ -89,7 +89,8 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
   const onOutput = (text: string) => print(text.trimEnd());
   const { reconciler, errors, stop } = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
-  const debug = debugServer({ reconciler, replica: 'dev', log, isReady: () => true });
+  const unreadable = folder.noteUnreadable(errors);
+  const debug = debugServer({ reconciler, replica: 'dev', log, isReady: () => true, fileFaults: () => folder.faults });
   const debugPort = await listenOn(debug, options.debugPort, CONTROLLER_PORTS.debug, '--debug-port').catch(
     async (error) => {
       await stop();
@@ -97,7 +98,7 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     },
   );
   print(`Debug page: http://localhost:${debugPort}/debug/`);
-  for (const [key, error] of errors) log.error(`${folder.sourceOf(key)}: ${error}`);
+  for (const fault of unreadable) log.error(fault);
   if (reconciler.kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
 
   let printed = new Map<string, string>();

@@ -1,6 +1,7 @@
 import { normalize } from 'node:path';
 import PQueue from 'p-queue';
 import { readManifestPath } from '../files/manifests.ts';
+import type { Manifest } from '../objects/manifest.ts';
 import { ExampleBackends } from './example-backends.ts';
 import { watchTree } from './folder-watch.ts';
 import { type MemoryApi, objectKey } from './memory-api.ts';
@@ -14,6 +15,8 @@ export class Folder {
   readonly #loads = new PQueue({ concurrency: 1 });
   /** The `file:line` of each object that came from here. */
   #sources = new Map<string, string>();
+  #loadFaults = new Set<string>();
+  #unreadable: { key: string; manifest: Manifest | undefined; error: string }[] = [];
   #unwatch = () => {};
 
   constructor(path: string, api: MemoryApi) {
@@ -21,8 +24,21 @@ export class Folder {
     this.#api = api;
   }
 
-  sourceOf(key: string): string | undefined {
-    return this.#sources.get(key);
+  /** What is wrong with the files now. */
+  get faults(): string[] {
+    const unreadable = this.#unreadable
+      .filter(({ key, manifest }) => this.#api.get(key) === manifest)
+      .map(({ key, error }) => `${this.#sources.get(key)}: ${error}`);
+    return [...new Set([...this.#loadFaults, ...unreadable])];
+  }
+
+  /**
+   * The first load comes before the reconciler, which only then finds out which objects it cannot read. Each of these
+   * counts as a fault until it is replaced or removed. Returns their messages.
+   */
+  noteUnreadable(errors: ReadonlyMap<string, string>): string[] {
+    this.#unreadable = [...errors].map(([key, error]) => ({ key, manifest: this.#api.get(key), error }));
+    return this.faults.filter((fault) => !this.#loadFaults.has(fault));
   }
 
   /** Returns what could not be read. The objects of a file with an error stay as they were. */
@@ -50,12 +66,11 @@ export class Folder {
 
   /** Resolves after the first load. A fault is reported when it appears, and not at each later save. */
   async watch(onFault: (fault: string) => void): Promise<void> {
-    let known = new Set<string>();
     const reload = () =>
       this.#loads.add(async () => {
         const faults = await this.#load();
-        for (const fault of faults) if (!known.has(fault)) onFault(fault);
-        known = new Set(faults);
+        for (const fault of faults) if (!this.#loadFaults.has(fault)) onFault(fault);
+        this.#loadFaults = new Set(faults);
       });
     this.#unwatch = watchTree(this.#path, reload, (error) => onFault(`${this.#path}: ${error.message}`));
     await reload();
