@@ -32,5 +32,6 @@ export function envoyJson(type: ResourceType, { bytes }: Resource): JsonObject {
 export function redactedJson(type: ResourceType, resource: Resource): JsonObject {
   const json = envoyJson(type, resource);
   if (isJsonObject(json.tls_certificate)) json.tls_certificate.private_key = { inline_string: '[redacted]' };
+  if (json.generic_secret) json.generic_secret = { secret: { inline_string: '[redacted]' } };
   return { '@type': TYPE_URLS[type], ...json };
 }

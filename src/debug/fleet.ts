@@ -2,7 +2,15 @@
 import { byText } from '../objects/order.ts';
 import { type Difference, differencesAmong } from './differences.ts';
 import type { Answers } from './replicas.ts';
-import type { CertificateReport, FailingWatch, GatewayReport, MountWait, StatusReport, Trouble } from './reports.ts';
+import type {
+  CertificateReport,
+  FailingWatch,
+  GatewayReport,
+  MountWait,
+  ProviderReport,
+  StatusReport,
+  Trouble,
+} from './reports.ts';
 import { describeSync, describeWatch } from './wording.ts';
 
 export interface ReplicaStatus {
@@ -27,6 +35,7 @@ export interface FleetStatus {
   readonly mountsNotReady: MountWait[];
   readonly notices: StatusReport['notices'];
   readonly certificates: CertificateReport[];
+  readonly identityProviders: ProviderReport[];
 }
 
 function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
@@ -65,6 +74,7 @@ export function mergeStatuses({ answers, failures }: Answers<StatusReport>): Fle
     routeShards: trusted[0]?.routeShards ?? 0,
     notReady: unique(failedFirst, ({ kingress }) => kingress),
     mountsNotReady: trusted.find(({ mountsNotReady }) => mountsNotReady)?.mountsNotReady ?? [],
+    identityProviders: trusted[0]?.identityProviders ?? [],
     notices: unique(
       trusted.flatMap(({ notices }) => notices),
       ({ message }) => message,

@@ -1,4 +1,5 @@
 // What xDS would deliver, folded into one bootstrap that needs no control plane.
+import { randomUUID } from 'node:crypto';
 import type { JsonObject, JsonValue } from '@bufbuild/protobuf';
 import type { Resources, ResourceType } from '../envoy/resources.ts';
 import { envoyJson, isJsonObject } from './envoy-json.ts';
@@ -8,7 +9,7 @@ export interface StandIn {
   readonly key: string;
 }
 
-/** `standIn` takes the place of every certificate and key, for output that may end up in a log. */
+/** `standIn` takes the place of every certificate and key, for output that may end up in a log. Other secrets become random. */
 export function staticConfig(resources: Resources, standIn: StandIn | undefined): JsonObject {
   const one = (type: ResourceType, name: JsonValue | undefined): JsonObject => {
     const resource = resources.get(type, String(name));
@@ -42,6 +43,9 @@ export function staticConfig(resources: Resources, standIn: StandIn | undefined)
     };
   };
   const secrets = all('secrets').map((secret) => {
+    // A known session key would let anybody sign in to a gateway that is run on this output.
+    if (standIn && secret.generic_secret)
+      return { ...secret, generic_secret: { secret: { inline_string: randomUUID() } } };
     if (!standIn || !secret.tls_certificate) return secret;
     const { certificate, key } = standIn;
     const pair = { certificate_chain: { inline_string: certificate }, private_key: { inline_string: key } };

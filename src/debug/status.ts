@@ -8,6 +8,7 @@ import { failingWatches, type ReplicaHealth } from './health.ts';
 import type { Inspection } from './inspection.ts';
 import { mountsInStraysWay, mountWaits } from './mounts.ts';
 import { privateServicesInPublic } from './private-hosts.ts';
+import { providerReports } from './providers.ts';
 import type { CertificateReport, GatewayReport, ProblemReport, StatusReport } from './reports.ts';
 
 export function gatewayReports({ xds, translator }: View): GatewayReport[] {
@@ -48,6 +49,7 @@ export function statusReport(
       ...privateServicesInPublic(inspection, namespace),
     ],
     certificates: certificateReports(view),
+    identityProviders: providerReports(view),
     clusterDomain: inputs.installation.clusterDomain,
     failingWatches: failingWatches(health),
     handedOverTo: health?.handedOverTo,

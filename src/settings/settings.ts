@@ -120,5 +120,11 @@ function combinationWarnings(settings: Settings): string[] {
     idle('extauthz-path-prefix', 'extauthz-protocol to http or https');
   }
   if (settings['extauthz-ca-secret'] && protocol !== 'https') idle('extauthz-ca-secret', 'extauthz-protocol to https');
+  for (const [index, { spec }] of settings['enforced-policies'].entries()) {
+    const provider = spec.authentication?.provider;
+    if (provider === undefined || settings['identity-providers'].some(({ name }) => name === provider)) continue;
+    const fault = `${quote(provider)} is not among the identity-providers, so the selected Services answer 503`;
+    warnings.push(`enforced-policies[${index}].spec.authentication.provider: ${fault}; add it, or correct the name`);
+  }
   return warnings;
 }

@@ -1,11 +1,13 @@
 // The checks of `doctor` that read the status reports of the controller's replicas.
 import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../objects/names.ts';
+import { REAPPLY } from '../causes.ts';
 import { describeDifference } from '../differences.ts';
 import { describeFailingReplica, type FleetStatus } from '../fleet.ts';
 import type { ProblemReport } from '../reports.ts';
 import { certificateFaults, counted, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
 import { checkKIngresses } from './kingresses.ts';
+import { checkProviders } from './providers.ts';
 
 /** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
 const SHARDS_FROM = 1000;
@@ -32,14 +34,14 @@ export function checkService(
     ...checkGatewayEndpoints(fleet, installation).filter(({ check }) => !known.some((each) => each.check === check)),
     ...fleet.notices.filter((notice) => !known.some((finding) => repeats(notice, finding))).map(noticed),
     ...checkCertificates(fleet),
+    ...checkProviders(fleet.identityProviders),
     ...checkKIngresses(fleet),
     ...checkSize(fleet),
   ];
 }
 
 function checkWatches({ replicas }: FleetStatus): Finding[] {
-  const fix =
-    'let that pod reach the API server; if the error is a 403, restore its rights: kubectl apply -f config/101-rbac.yaml';
+  const fix = `let that pod reach the API server; if the error is a 403, restore its rights: ${REAPPLY}`;
   return replicas.flatMap((replica) => {
     const message = describeFailingReplica(replica);
     return message ? [error('watches', message, fix)] : [];
