@@ -80,7 +80,7 @@ function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Setti
     yield {
       reason: 'NoExternalDomain',
       detail: 'Serving makes every Route cluster-local until it has a domain, so nothing is mounted',
-      fix: 'add one to config-domain, such as example.com: ""; it needs no DNS',
+      fix: 'add one to config-domain, such as example.com: ""; it needs no DNS, and publishes every Service that is not labelled cluster-local',
     };
   }
   if (!wildcards) return;
