@@ -297,6 +297,11 @@ data:
     #     %START_TIME% %REQ(:METHOD)% %REQ(:AUTHORITY)% %RESPONSE_CODE% %DURATION%
     service-access-log-template: ""
 
+    # Whether the gateways count requests and their latency for each Service.
+    # Prometheus, net-portico top and the debug page show the figures.
+    # Takes true or false.
+    service-metrics: "false"
+
     # The OTLP collector that receives the gateway's spans. For http/protobuf,
     # include the path, which is usually /v1/traces. An https collector is
     # verified with the system roots of the gateway's image. Empty turns tracing

@@ -27,6 +27,7 @@ const FEATURES = {
   'extauthz-timeout': '500',
   'extauthz-max-request-body-bytes': '100',
   'extauthz-exempt-namespace-selector': 'open',
+  'service-metrics': 'true',
   'tracing-sampling-rate': '0.5',
   'tracing-service-name': 'gateway',
 };

@@ -8,19 +8,29 @@ export interface EnvoyOptions {
   readonly xdsSocket: string;
   readonly adminSocket: string;
   readonly args: readonly string[];
+  /** How often histograms are brought up to date, and idle series evicted. The defaults are those of a gateway pod. */
+  readonly statsFlushSeconds?: number | undefined;
+  readonly statsEvictionSeconds?: number | undefined;
   /** Receives the access log. */
   onOutput(text: string): void;
   /** Called if Envoy ends without having been asked to. */
   onCrash(error: Error): void;
 }
 
-function bootstrap({ xdsSocket, adminSocket }: EnvoyOptions): object {
+function bootstrap({
+  xdsSocket,
+  adminSocket,
+  statsFlushSeconds = 5,
+  statsEvictionSeconds = 300,
+}: EnvoyOptions): object {
   const fromAds = { ads: {}, resource_api_version: 'V3', initial_fetch_timeout: '0s' };
   const protocolOptions = 'envoy.extensions.upstreams.http.v3.HttpProtocolOptions';
   const quickRetry = { retry_back_off: { base_interval: '0.05s', max_interval: '0.5s' } };
   return {
     node: { id: LOCAL_GATEWAY, cluster: LOCAL_GATEWAY },
     admin: { address: { pipe: { path: adminSocket } } },
+    stats_flush_interval: `${statsFlushSeconds}s`,
+    stats_eviction_interval: `${statsEvictionSeconds}s`,
     dynamic_resources: {
       cds_config: fromAds,
       lds_config: fromAds,

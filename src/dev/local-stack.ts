@@ -22,6 +22,7 @@ export interface LocalOptions extends Pick<EnvoyOptions, 'onOutput' | 'onCrash'>
 
 export interface LocalStack {
   readonly reconciler: Reconciler;
+  readonly adminSocket: string;
   /** The objects that could not be read, with the reason. */
   readonly errors: ReadonlyMap<string, string>;
   stop(): Promise<void>;
@@ -85,6 +86,7 @@ export async function startLocalStack(options: LocalOptions): Promise<LocalStack
 
   return {
     reconciler,
+    adminSocket: sockets.adminSocket,
     errors,
     async stop() {
       await envoy.stop();

@@ -52,6 +52,7 @@ export async function openWebSocket(t, gateway, url, options = {}) {
       const [reply] = await once(socket, 'message', { signal: AbortSignal.timeout(10_000) });
       return JSON.parse(reply);
     },
+    close: () => socket.terminate(),
   };
 }
 

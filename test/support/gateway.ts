@@ -23,12 +23,15 @@ export const LAYOUTS = { 'one table': '0', shards: '8' };
 export const eventually = (what, check) => waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
 
 let identityOfAll;
+// Each Envoy listens for the end of this process, and a file may run dozens at once.
+process.setMaxListeners(0);
 
 /**
  * `base` holds settings that every `configure` keeps. `intercept(socket)` may stand between Envoy and the xDS socket:
  * it resolves to the socket that Envoy is to use.
  */
-export async function startGateway(t, { base = {}, objects = [], lingerMs, drainSeconds = 600, intercept } = {}) {
+export async function startGateway(t, options = {}) {
+  const { base = {}, objects = [], lingerMs, drainSeconds = 600, intercept } = options;
   const folder = await mkdtemp(join(tmpdir(), 'portico-test-'));
   const [http, https, localHttp, localHttps, privateHttp, privateHttps, probe] = await reservePorts();
   const ports = { http, https, localHttp, localHttps, privateHttp, privateHttps, probe };
@@ -52,6 +55,7 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
     api,
     ports,
     identity,
+    adminSocket,
     external,
     local,
     private: { address: LOOPBACK, http: ports.privateHttp, https: ports.privateHttps },
@@ -164,6 +168,8 @@ export async function startGateway(t, { base = {}, objects = [], lingerMs, drain
         binary,
         xdsSocket,
         adminSocket,
+        statsFlushSeconds: options.statsFlushSeconds,
+        statsEvictionSeconds: options.statsEvictionSeconds,
         args: [
           '--drain-time-s',
           String(drainSeconds),

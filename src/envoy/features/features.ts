@@ -27,6 +27,7 @@ import { HTTPS_REDIRECT } from './https-redirect.ts';
 import { RATE_LIMIT } from './rate-limit.ts';
 import { RESPONSE_HEADERS } from './response-headers.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
+import { SERVICE_METRICS } from './service-metrics.ts';
 import { SOURCE_RANGES } from './source-ranges.ts';
 import { STICKY_REVISION } from './sticky-revision.ts';
 import { STRAYS } from './strays.ts';
@@ -38,6 +39,7 @@ import { TRACING } from './tracing.ts';
  */
 const FEATURES: readonly Feature[] = [
   ACCESS_LOG,
+  SERVICE_METRICS,
   TRACING,
   STRAYS,
   CLIENT_ADDRESS,
@@ -76,7 +78,8 @@ function referenceTo({ name, typedConfig, disabled = false }: DiscoveredFilter):
 
 export function featureManager(settings: Settings, side: Side): Manager {
   const mappers = FEATURES.flatMap((feature) => feature.localReplies?.(side) ?? []);
-  return { ...merged((feature) => feature.manager?.(settings, side)), localReplyConfig: { mappers } };
+  const accessLog = FEATURES.flatMap((feature) => feature.manager?.(settings, side).accessLog ?? []);
+  return { ...merged((feature) => feature.manager?.(settings, side)), accessLog, localReplyConfig: { mappers } };
 }
 
 export function routeOptions(settings: Settings): RouteOptions {

@@ -32,6 +32,11 @@ export const OBSERVABILITY = {
       example: '%START_TIME% %REQ(:METHOD)% %REQ(:AUTHORITY)% %RESPONSE_CODE% %DURATION%\n',
     },
   ),
+  'service-metrics': setting(BOOLEAN, {
+    about: `Whether the gateways count requests and their latency for each Service. Prometheus, \`net-portico top\` and
+      the debug page show the figures.`,
+    default: 'false',
+  }),
   'tracing-endpoint': setting(optional('an `http` or `https` URL', readTracingEndpoint), {
     about: `The OTLP collector that receives the gateway's spans. For \`http/protobuf\`, include the path, which is
       usually /v1/traces. An \`https\` collector is verified with the system roots of the gateway's image. Empty turns tracing off.`,
