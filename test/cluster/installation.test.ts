@@ -7,6 +7,8 @@ import { run } from '../../hack/programs/command.ts';
 import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
 import { serve, startBackend } from '../support/backend.ts';
 import { send } from '../support/client.ts';
+import { netPortico } from '../support/command.ts';
+import { helm, RELEASE } from '../support/helm.ts';
 import { kingress, path, rule, service } from '../support/objects.ts';
 
 const IMAGE = 'registry.example.com/knative/net-portico:1.2.3';
@@ -17,6 +19,30 @@ test.before(async () => {
   await cluster.installNetworking();
 });
 test.after.always(() => cluster?.stop());
+
+test.serial(
+  'the chart serves from a gateway namespace of your choice, and its notes say how to check that',
+  async (t) => {
+    const notes = await helm(cluster, ['install', ...RELEASE, `--set=image=${IMAGE},gatewayNamespace=edge`, '--wait']);
+    const backend = await startBackend(t, 'shop', { address: cluster.nodeAddress });
+    await cluster.apply([
+      ...service('default/shop', backend),
+      kingress('default/shop', rule('shop.test', path('shop'))),
+    ]);
+    await cluster.kubectl(['wait', '--for=condition=Ready', '--timeout=2m', 'kingress/shop']);
+
+    const gateway = { address: await cluster.gatewayAddress('portico', 'edge'), http: 80 };
+    t.is((await send(gateway, 'http://shop.test/')).json.backend, 'shop');
+    t.regex(await cluster.kubectl(['get', 'kingress/shop', '--output=yaml']), /portico-internal\.edge\.svc/);
+    const doctor = notes.match(/net-portico (doctor.*)/)[1].split(' ');
+    const { stdout } = await netPortico(doctor, { env: { KUBECONFIG: cluster.kubeconfig } });
+    t.regex(stdout, /ok +gateways +2 of 2/);
+    t.notRegex(stdout, /portico-system/);
+
+    await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
+    await waitFor('the controllers to go', () => cluster.pods('knative-serving').length === 0);
+  },
+);
 
 test.serial('the release file installs with one kubectl apply, serves, and uninstalls', async (t) => {
   const release = await run([...typescriptCommand(inRepository('hack/release.ts')), IMAGE]);
