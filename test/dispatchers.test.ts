@@ -6,6 +6,7 @@ import { openWebSocket, steadyLoad } from './support/client.ts';
 import { dispatcher, dispatcherMapping, untilDispatcher } from './support/dispatchers.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { route, service, servicePolicy, withPolicy } from './support/objects.ts';
+import { FROM_OFFICE, OFFICE_ONLY } from './support/policies.ts';
 
 const SITE = 'http://shop.test';
 const LOCAL = 'http://site.shop.svc.cluster.local';
@@ -235,7 +236,45 @@ scenario('each path has the policy of its target, and is closed with it', [ROOT]
   t.deepEqual(await answers(LOCAL, gateway.local), [403, 403, 403, 'shop/front-1']);
 });
 
-scenario('edits and rollouts lose no request', [ROOT, stripped('/api', 'cart')], async (t, gateway) => {
+scenario(
+  'a policy that the operator enforces holds on each path',
+  [ROOT, stripped('/api', 'cart')],
+  async (t, gateway) => {
+    t.teardown(() => gateway.configure({}));
+    await gateway.configure({ 'enforced-policies': JSON.stringify([{ spec: OFFICE_ONLY }]) });
+    for (const path of ['/', '/api', '/api/x']) t.is(await gateway.reach(SITE + path), 403, path);
+    t.is(await gateway.reach(`${SITE}/api/x`, FROM_OFFICE), 'shop/cart-1');
+  },
+);
+
+scenario(
+  'a target has one budget with its own host, and its cookie stays in the prefix',
+  [ROOT],
+  async (t, gateway) => {
+    const added = [
+      servicePolicy('shop/scarce', { rateLimit: { requests: 3, per: '1h' }, stickyRevision: true }),
+      route('shop/scarce', { 'cart-1': 50, 'cart-2': 50 }, { labels: withPolicy('scarce') }),
+    ];
+    t.teardown(() => gateway.remove(added));
+    await gateway.apply(
+      added,
+      dispatcher('shop/site', [ROOT, stripped('/a', 'scarce'), { path: '/b', service: 'scarce' }]),
+    );
+    const waysIn = [`${SITE}/a/x`, `${SITE}/b`, 'http://scarce.shop.example.com/'];
+    const answers = [];
+    for (const url of [...waysIn, ...waysIn]) answers.push(await gateway.send(url));
+    t.deepEqual(
+      answers.map(({ status }) => status),
+      [200, 200, 200, 429, 429, 429],
+    );
+    t.regex(answers[0].headers['set-cookie'][0], /^portico-revision-.*; Path=\/a(;|$)/);
+    t.is(await gateway.reach(SITE), 'shop/front-1');
+  },
+);
+
+scenario('edits and rollouts lose no request, and touch no listener', [ROOT], async (t, gateway) => {
+  const listenerUpdates = () => gateway.admin('/stats?filter=^listener_manager.listener_(added|modified|removed)$');
+  const updatesBefore = await listenerUpdates();
   t.teardown(() => gateway.apply(route('shop/front', 'front-1', { clusterLocal: true })));
   const headers = { referer: `${SITE}/` };
   const loads = ['/', '/api/x'].map((path) => steadyLoad(() => gateway.send(SITE + path, { headers }), { clients: 1 }));
@@ -251,6 +290,7 @@ scenario('edits and rollouts lose no request', [ROOT, stripped('/api', 'cart')],
   }
   const reached = await Promise.all(Array.from({ length: 40 }, () => gateway.reach(SITE)));
   t.deepEqual([...new Set(reached)].sort(), ['shop/cart-2', 'shop/front-1']);
+  t.is(await listenerUpdates(), updatesBefore);
 });
 
 scenario('Ready waits until every path is served', [ROOT], async (t, gateway) => {

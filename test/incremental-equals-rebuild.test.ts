@@ -11,7 +11,7 @@ import { MemoryApi, objectKey } from '../src/dev/memory-api.ts';
 import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { GATEWAY_PORTS } from '../src/objects/names.ts';
 import { verdictOn } from '../src/table/verdict.ts';
-import { BACKENDS, NAMESPACES, objects, routingSettings } from './support/arbitraries.ts';
+import { BACKENDS, dispatchers, NAMESPACES, objects, routingSettings, sites } from './support/arbitraries.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually } from './support/gateway.ts';
 import { namespace, service, settings } from './support/objects.ts';
@@ -44,6 +44,8 @@ const subjects = fc.oneof(
   { weight: 4, arbitrary: secured },
   malformed,
   shadowed,
+  sites,
+  { weight: 2, arbitrary: dispatchers },
   {
     weight: 3,
     arbitrary: fc
@@ -127,7 +129,9 @@ async function play(history) {
       if (index === 15) await allWritten();
     }
     await allWritten();
-    const hasShadowed = [...leader.table.entries().values()].some(({ owner }) => !owner.recordsKeys);
+    const hasShadowed = [...leader.table.entries().values()].some(
+      ({ owner }) => owner.kind === 'KIngress' && !owner.recordsKeys,
+    );
     const atOnce = hasShadowed ? [] : [stateOf(leader), await rebuild()];
 
     skippedMs = 62_000;
@@ -150,7 +154,7 @@ test('after events in any order, a rebuild has the state of the leader, and with
   };
   const runs = fc.sample(histories, RUNS).map((history, run) => () => check(history, run));
   await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(runs);
-  for (const reason of ['RouteConflict', 'BackendNotFound', 'InvalidSpec', 'InvalidCertificate']) {
+  for (const reason of ['RouteConflict', 'BackendNotFound', 'InvalidSpec', 'InvalidCertificate', 'dispatcher:site']) {
     t.true(seen.filter((state) => state.includes(reason)).length > RUNS.numRuns / 8, reason);
   }
 });

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { splitsOf } from '../src/model/rules.ts';
 import { hasPrivateHosts } from '../src/settings/private-hosts.ts';
 import { lookup } from '../src/table/lookup.ts';
-import { BACKENDS, objects, requests, routingSettings } from './support/arbitraries.ts';
+import { BACKENDS, objects, requests, requestsToSites, routingSettings, sites } from './support/arbitraries.ts';
 import { send } from './support/client.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { namespace } from './support/objects.ts';
@@ -24,13 +24,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const standing = [...(await testServices(t, BACKENDS)), namespace('red', { open: 'yes' })];
     const gateway = await startGateway(t, { base: { 'route-shards': shards }, objects: standing });
     const outcomes = new Set();
-    const cases = [
-      routingSettings,
-      fc.array(objects, { minLength: 3, maxLength: 10 }),
-      fc.array(requests, { minLength: 30, maxLength: 30 }),
-    ];
 
-    const agrees = fc.asyncProperty(...cases, async (settings, manifests, sent) => {
+    const agrees = async (settings, manifests, sent) => {
       await Promise.all([gateway.configure(settings), gateway.apply(manifests)]);
       try {
         // While there are private listeners, they get every second request that comes from outside the cluster.
@@ -48,19 +43,32 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
             location,
             backend: json?.backend,
             url: json?.url,
-            hash: json?.headers['k-network-hash'],
+            hash: json?.headers?.['k-network-hash'],
           };
           const seen = JSON.parse(JSON.stringify(all));
           const answer = lookup(gateway.reconciler.table, request);
-          outcomes.add(`${status}${answer.rule?.mount ? ' mounted' : ''}`);
+          outcomes.add(
+            `${status}${answer.rule?.mount ? ' mounted' : ''}${answer.rule?.dispatched ? ' dispatched' : ''}`,
+          );
           assert.deepEqual(seen, expectation(answer, seen), `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
         }
       } finally {
         await gateway.remove(manifests);
       }
-    });
-    await fc.assert(agrees, { ...RUNS, endOnFailure: true, includeErrorInReport: true });
+    };
+    const check = (manifests, sent, numRuns) => {
+      const cases = [routingSettings, manifests, fc.array(sent, { minLength: 30, maxLength: 30 })];
+      const options = { ...RUNS, numRuns, endOnFailure: true, includeErrorInReport: true };
+      return fc.assert(fc.asyncProperty(...cases, agrees), options);
+    };
+
+    await check(fc.array(objects, { minLength: 3, maxLength: 10 }), requests, RUNS.numRuns);
     for (const outcome of ['200', '200 mounted', '301', '307 mounted', '308 mounted', '404'])
       t.true(outcomes.has(outcome), outcome);
+
+    const amongOthers = fc.tuple(fc.array(objects, { maxLength: 3 }), sites).map(([others, site]) => [...others, site]);
+    await check(amongOthers, requestsToSites, Math.ceil(RUNS.numRuns / 2));
+    for (const outcome of ['200', '200 mounted', '301', '307 mounted', '308 mounted', '503'])
+      t.true(outcomes.has(`${outcome} dispatched`), `${outcome} dispatched`);
   });
 }

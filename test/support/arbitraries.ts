@@ -1,5 +1,6 @@
 // Small vocabularies, so that generated objects collide and generated requests hit.
 import fc from 'fast-check';
+import { dispatcher, dispatcherMapping, dispatcherService } from './dispatchers.ts';
 import { domainMapping, kingress, path, route, rule } from './objects.ts';
 
 export const NAMESPACES = ['red', 'blue'];
@@ -63,6 +64,38 @@ export const objects = fc.oneof(
   { weight: 4, arbitrary: fc.tuple(id('a', 'ab', 't-a'), backend, routeOptions).map((args) => [route(...args)]) },
   fc.tuple(id('api.test', 'apps.test', 'a.red'), fc.constantFrom('a', 'ab')).map((args) => domainMapping(...args)),
 );
+
+const dispatcherRules = some(
+  fc.record({
+    path: fc.constantFrom('/', '/', '/r', '/red', '/red/a', '/red/a/', '/red/a/x', '/red/ab', '/blue/a', '/x'),
+    service: fc.constantFrom('a', 'a', 'a', 'ab', 'ab', 'site'),
+    tag: fc.constantFrom('', '', '', 't'),
+    stripPrefix: fc.constantFrom(true, true, false),
+    headers,
+  }),
+  5,
+  2,
+);
+
+/** A Dispatcher alone. One named `ab` meets a Route of that name. */
+export const dispatchers = fc.tuple(id('site', 'site', 'ab'), dispatcherRules).map((args) => [dispatcher(...args)]);
+
+/** The Dispatcher `red/site`, with its Service, the Routes that it can name, and a DomainMapping. */
+export const sites = fc
+  .tuple(
+    dispatcherRules,
+    fc.constantFrom('api.test', 'api.test', 'apps.test'),
+    fc.record({ httpOption: fc.constantFrom('Enabled', 'Enabled', 'Enabled', 'Redirected') }),
+    fc.tuple(backend, routeOptions),
+    fc.tuple(backend, routeOptions),
+  )
+  .map(([rules, host, mappingOptions, a, ab]) => [
+    dispatcher('red/site', rules),
+    dispatcherService('red/site'),
+    dispatcherMapping(`red/${host}`, 'site', mappingOptions),
+    route('red/a', ...a),
+    route('red/ab', ...ab),
+  ]);
 
 export const routingSettings = fc.record({
   'per-service-hosts': fc.constantFrom('keep', 'keep', 'drop'),
@@ -145,3 +178,13 @@ export const requests = fc.record({
     .tuple(headers, fc.constantFrom({}, { 'knative-serving-tag': 't' }), browserHeaders)
     .map((parts) => Object.assign({}, ...parts)),
 });
+
+/** Requests for the hosts that `sites` can have. Most of them come from a page of the same host. */
+export const requestsToSites = fc
+  .tuple(requests, fc.constantFrom('api.test', 'api.test', 'apps.test', 'site.red.svc'), fc.option(page, { freq: 4 }))
+  .map(([request, host, from]) => ({
+    ...request,
+    host,
+    listener: host.endsWith('.svc') ? 'local' : request.listener,
+    headers: { ...request.headers, ...(from && { referer: `http://${host}${from}` }) },
+  }));
