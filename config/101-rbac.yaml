@@ -42,6 +42,9 @@ rules:
   - apiGroups: [portico.knative.dev]
     resources: [servicepolicies, dispatchers]
     verbs: [get, list, watch]
+  - apiGroups: [portico.knative.dev]
+    resources: [servicepolicies/status]
+    verbs: [patch]
   # A KIngress may name a TLS Secret in any namespace.
   - apiGroups: [""]
     resources: [services, secrets, namespaces]

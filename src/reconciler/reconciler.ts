@@ -13,6 +13,8 @@ import { DispatcherReporter } from '../sources/dispatcher/reporter.ts';
 import { DispatcherSource } from '../sources/dispatcher/source.ts';
 import { KIngressReporter } from '../sources/kingress/reporter.ts';
 import { KIngressSource } from '../sources/kingress/source.ts';
+import { PolicyRegistry } from '../sources/policy/registry.ts';
+import { PolicyReporter } from '../sources/policy/reporter.ts';
 import type { Api } from '../status/api.ts';
 import { Job, type JobOptions } from '../status/job.ts';
 import { Leadership } from '../status/leadership.ts';
@@ -63,6 +65,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
   readonly dispatchers: DispatcherSource;
+  readonly policies: PolicyRegistry;
   readonly settings: SettingsKeeper;
   readonly secrets: SecretStore;
   readonly providers: ProviderWatch;
@@ -105,6 +108,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.kingresses = new KIngressSource(inputs);
     const { routes } = this.kingresses;
     this.dispatchers = new DispatcherSource(inputs, routes);
+    this.policies = new PolicyRegistry(inputs);
     this.table = new Table(inputs, [this.kingresses, this.dispatchers, new AcmeSource(inputs)]);
     this.translator = new Translator({
       endpoints: inputs.endpoints,
@@ -153,6 +157,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     const reporters = [
       reporter,
       new DispatcherReporter({ source: this.dispatchers, routes, table: this.table, inputs, api, config }),
+      new PolicyReporter({ policies: this.policies, table: this.table, inputs, api, config }),
     ];
     this.#statuses = new StatusWriter({ reporters, readiness, endpoints, log, leadership: this.#leadership });
   }
@@ -267,6 +272,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     const changes = this.#changes;
     this.#changes = noChanges();
     yield* this.#publisher.publish(changes, this.config);
+    this.policies.follow(changes.touched, this.table);
     this.#probes.update();
     yield* this.#statuses.update();
     this.secrets.followDemand();

@@ -3,6 +3,7 @@ import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
+import type { PolicyRegistry } from '../sources/policy/registry.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { TableView } from '../table/table.ts';
 import type { XdsServer } from '../xds/server.ts';
@@ -18,6 +19,7 @@ export interface View {
   readonly table: TableView;
   readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes'>;
   readonly dispatchers: Pick<DispatcherSource, 'observed'>;
+  readonly policies: Pick<PolicyRegistry, 'observed' | 'usesOf'>;
   readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;
   readonly secrets: Pick<SecretStore, 'standIns' | 'saved' | 'savedVersion' | 'versionOf'>;
   readonly config: GatewayConfig;

@@ -8,9 +8,9 @@ import type { Manifest } from '../objects/manifest.ts';
 import { PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { parseService } from '../objects/service.ts';
 import { readCertificates } from '../pki/key-pair.ts';
-import { parseServicePolicy } from '../settings/policy/service-policy.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
+import type { PolicyRegistry } from '../sources/policy/registry.ts';
 import { readProviderRecords } from './providers/watch.ts';
 import type { SecretStore } from './secret-store.ts';
 
@@ -28,6 +28,7 @@ export interface Stores {
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
   readonly dispatchers: DispatcherSource;
+  readonly policies: PolicyRegistry;
   readonly secrets: SecretStore;
 }
 
@@ -89,10 +90,7 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
   {
     resource: resources.SERVICE_POLICIES,
     optional: true,
-    take(id, manifest, { inputs }) {
-      const policy = manifest && parseServicePolicy(manifest);
-      return () => inputs.policies.set(id, policy);
-    },
+    take: (id, manifest, { policies }) => policies.take(id, manifest),
   },
   {
     resource: resources.CONFIG_MAPS,

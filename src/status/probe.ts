@@ -22,6 +22,8 @@ export interface RouteProof {
   readonly side: Side;
   /** The name of the rule's route, which the gateway stamps on its answer. */
   readonly stamp: string;
+  /** Whether the stamp alone is proof, whatever the backend answers. */
+  readonly stampSuffices?: true;
 }
 
 export interface CertificateProof {
@@ -70,10 +72,11 @@ export function probeRequest({ host, rule, side }: RouteProof, last: boolean): O
   };
 }
 
-export function judge({ rule, stamp: expected }: RouteProof, response: IncomingHttpHeaders): Failure | undefined {
+export function judge({ rule, stamp: expected, stampSuffices }: RouteProof, response: IncomingHttpHeaders): Failure | undefined {
   const status = response[':status'];
   const stamp = String(response[RULE_STAMP_HEADER] ?? '');
   if (stamp !== expected) return { kind: 'stale', answer: `${status} from ${describeStamp(stamp, rule)}` };
+  if (stampSuffices) return undefined;
   // The solver may start only once the challenge is routed.
   if (isChallenge(rule.match)) return undefined;
   // A Dispatcher reports its own missing targets, so that one path does not keep a DomainMapping from being Ready.
