@@ -1,7 +1,9 @@
 // A policy holds on every way into its Service. `sourceRanges` stands for all fields here, as it needs no other server.
+import { connect as connectHttp2 } from 'node:http2';
 import test from 'ava';
 import { startBackend } from './support/backend.ts';
 import { openWebSocket, send, steadyLoad } from './support/client.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from './support/dispatchers.ts';
 import { eventually, LAYOUTS } from './support/gateway.ts';
 import {
   directDomainMapping,
@@ -14,7 +16,7 @@ import {
   servicePolicy,
   withPolicy,
 } from './support/objects.ts';
-import { FROM_OFFICE, OFFICE_ONLY, OFFICE_RANGE } from './support/policies.ts';
+import { FROM_OFFICE, OFFICE_ONLY, OFFICE_RANGE, untilPolicy } from './support/policies.ts';
 import { http2Connection, http2Get } from './support/raw-http.ts';
 import { startTlsGateway } from './support/tls-gateway.ts';
 
@@ -33,6 +35,8 @@ const WAYS_IN = [
   `${APPS}/.well-known/oauth-protected-resource/shop/cart/mcp`,
   'http://usual.example.org/',
   'http://direct.example.org/',
+  'http://dispatched.example.org/cart/',
+  'http://dispatched.example.org/open/../canary',
   'http://by-hand.example.org/',
   `http://by-hand.example.org${CHALLENGE}`,
   `http://cart.shop.example.com${CHALLENGE}/../../../`,
@@ -69,6 +73,13 @@ async function startShop(t, shards) {
     route('shop/open', 'web'),
     domainMapping('shop/usual.example.org', 'cart', { labels: withPolicy('ignored') }),
     directDomainMapping('shop/direct.example.org', 'cart-1', { labels: withPolicy('ignored') }),
+    dispatcherService('shop/site'),
+    dispatcher('shop/site', [
+      { path: '/cart', service: 'cart', stripPrefix: true },
+      { path: '/canary', service: 'cart', tag: 'canary' },
+      { path: '/', service: 'open' },
+    ]),
+    dispatcherMapping('shop/dispatched.example.org', 'site', { labels: withPolicy('ignored') }),
     kingress('shop/by-hand', [
       rule('by-hand.example.org', [path('cart-1', { path: CHALLENGE }), path('cart-1')]),
       rule('apps.example.com', path('cart-1')),
@@ -87,6 +98,11 @@ async function assertEveryWay(t, gateway, expected, options = {}) {
       t.is(await gateway.reach(url, { ...options, headers: { ...options.headers, ...more } }), expected, url);
     }
   }
+}
+
+function pseudoHeaders(url) {
+  const [, authority, target] = /^http:\/\/([^/]+)(.*)$/.exec(url);
+  return { ':authority': authority, ':path': target };
 }
 
 const stops = [];
@@ -108,6 +124,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.is(await gateway.reach('http://cart.shop.svc.cluster.local/', {}, gateway.local), 503);
     t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
     t.is(await gateway.reach(`${APPS}/shop/open/`), 'shop');
+    t.is(await gateway.reach('http://dispatched.example.org/'), 'shop');
     for (const name of ['cart', 'usual.example.org', 'direct.example.org', 'by-hand']) {
       const { reason } = await gateway.until(`shop/${name}`, 'False', /ServicePolicy "shop\/office" does not exist/);
       t.is(reason, 'InvalidPolicy');
@@ -116,6 +133,10 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await gateway.apply(servicePolicy('shop/office', { sourceRange: [OFFICE_RANGE] }));
     await assertEveryWay(t, gateway, 503, FROM_OFFICE);
     await gateway.until('shop/cart', 'False', /spec\.sourceRange: .* did you mean "sourceRanges"/);
+    const { conditions, services } = await untilPolicy(gateway, 'shop/office', 'False');
+    t.like({ ...conditions[0], services }, { reason: 'InvalidPolicy', services: undefined });
+    const isOfPolicy = ({ subject }) => subject.kind === 'ServicePolicy';
+    t.regex((await eventually('an Event', () => gateway.events.find(isOfPolicy))).message, /^spec\.sourceRange: /);
 
     await gateway.apply(office);
     await gateway.ready('shop/cart', 'shop/usual.example.org', 'shop/direct.example.org', 'shop/by-hand');
@@ -132,12 +153,18 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await assertEveryWay(t, gateway, 403, { headers: FORGERIES });
     const session = http2Connection(t, gateway);
     for (const url of WAYS_IN) {
-      const [, authority, target] = /^http:\/\/([^/]+)(.*)$/.exec(url);
-      t.is((await http2Get(session, { ':authority': authority, ':path': target })).status, 403, url);
+      t.is((await http2Get(session, pseudoHeaders(url))).status, 403, url);
       await t.throwsAsync(openWebSocket(t, gateway.external, url.replace('http', 'ws')), { message: /403/ }, url);
     }
     for (const servername of ['apps.example.com', 'open.shop.example.com', '']) {
-      t.is(await gateway.reach('https://cart.shop.example.com/', { servername, rejectUnauthorized: false }), 403);
+      const options = { servername, rejectUnauthorized: false };
+      const secure = connectHttp2(`https://127.0.0.1:${gateway.ports.https}`, options).on('error', () => {});
+      t.teardown(() => secure.destroy());
+      for (const url of WAYS_IN) t.is((await http2Get(secure, pseudoHeaders(url))).status, 403, url);
+      for (const place of ['cart.shop.example.com/', 'apps.example.com/shop/cart/']) {
+        t.is(await gateway.reach(`https://${place}`, options), 403);
+        await t.throwsAsync(openWebSocket(t, gateway.external, `wss://${place}`, options), { message: /403/ });
+      }
     }
     const stray = await gateway.send(`${APPS}/app.js`, { headers: { referer: `${APPS}/shop/cart/` } });
     t.is(await gateway.reach(APPS + stray.headers.location), 403);
@@ -218,5 +245,50 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     );
     t.is((await socket.echo('still there')).backend, 'cart');
     t.is(await listenerUpdates(), updatesBefore);
+  });
+
+  scenario('a policy is Ready only once the gateway enforces it', async (t, { gateway }) => {
+    await gateway.apply(office, cart({}), route('shop/vault', 'web'));
+    await untilPolicy(gateway, 'shop/office', 'True', 0);
+    // The policy is enforced although this Service has no endpoint to answer a probe.
+    await gateway.apply(service('shop/down', []), route('shop/vault', 'down', { labels: withPolicy('office') }));
+    await untilPolicy(gateway, 'shop/office', 'True', 1);
+    t.is(await gateway.reach(`${APPS}/shop/vault/`), 403);
+
+    // A label brings no new generation, of the KIngress or of the policy.
+    gateway.cutOffXds();
+    gateway.api.apply(cart(withPolicy('office')));
+    await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /is not served by gateway pod .* from an older rule/);
+    t.is(await gateway.reach(`${APPS}/shop/cart/`), 'cart');
+    await gateway.restartController();
+    await untilPolicy(gateway, 'shop/office', 'True', 3);
+    await assertEveryWay(t, gateway, 403);
+
+    gateway.cutOffXds();
+    gateway.api.apply(servicePolicy('shop/office', { sourceRanges: ['10.0.0.0/8'] }));
+    await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /from an older rule/);
+    await gateway.restartController();
+    const proven = await untilPolicy(gateway, 'shop/office', 'True', 3);
+    await assertEveryWay(t, gateway, 403, FROM_OFFICE);
+
+    await gateway.restartController();
+    await eventually('the leader to have written everything', () => gateway.reconciler.backlog === 0);
+    t.is(await untilPolicy(gateway, 'shop/office', 'True', 3), proven, 'a restart writes no status');
+  });
+
+  scenario('a gateway that starts refuses from its first answer on', async (t, { gateway }) => {
+    await gateway.apply(office, cart(withPolicy('office')));
+    const answers = new Set();
+    let turn = 0;
+    const strangers = steadyLoad(async () => {
+      answers.add(await gateway.reach(WAYS_IN[turn++ % WAYS_IN.length]).catch(() => 'no answer'));
+      return { status: 200 };
+    });
+    await gateway.restartEnvoy();
+    await assertEveryWay(t, gateway, 403);
+    await eventually('a refusal under load', () => answers.has(403));
+    await strangers.stop();
+    answers.delete('no answer');
+    t.deepEqual([...answers], [403]);
   });
 }

@@ -66,10 +66,16 @@ function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => nu
   return worst.report;
 }
 
-export async function explain(url: string, options: InspectOptions & { header?: string[]; listener?: string }) {
+interface ExplainOptions extends InspectOptions {
+  readonly header?: string[];
+  readonly listener?: string;
+  readonly from?: string;
+}
+
+export async function explain(url: string, options: ExplainOptions) {
   const tooLong = complaintAboutLength({ url, headers: options.header ?? [] });
   if (tooLong) throw new Error(tooLong);
-  const query = new URLSearchParams({ url, listener: options.listener ?? '' });
+  const query = new URLSearchParams({ url, listener: options.listener ?? '', from: options.from ?? '' });
   for (const line of options.header ?? []) query.append('header', line);
   const answers = await inquire(options, pathOf('explain', options, query), explanationSchema);
   const explanation = worstOf(answers, ({ served, reasons }) => (served ? reasons.length : 1000));

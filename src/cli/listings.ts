@@ -5,14 +5,17 @@ import type { Explanation, RouteReport } from '../debug/reports.ts';
 import {
   counted,
   describeHeaders,
+  describePolicy,
   describeSplit,
   describeSync,
   firstFew,
   listenerOf,
+  policyNames,
   rejectionsOf,
   stepsOf,
 } from '../debug/wording.ts';
 import { INTERNAL_SERVICE } from '../objects/names.ts';
+import { byText } from '../objects/order.ts';
 import { columns } from './terminal.ts';
 
 export function explanationText(explanation: Explanation): string {
@@ -20,14 +23,31 @@ export function explanationText(explanation: Explanation): string {
 }
 
 export function routesText({ routes }: { routes: readonly RouteReport[] }): string {
+  const showsPolicies = routes.some((route) => policyNames(route) !== '');
   const rows = routes.map((route) => [
     route.url + describeHeaders(route),
     listenerOf(route),
     route.owner,
     route.state,
-    route.splits.map(describeSplit).join(', '),
+    ...(showsPolicies ? [policyNames(route) || '-'] : []),
+    route.closed ? 'none: 503' : route.splits.map(describeSplit).join(', '),
   ]);
-  return rows.length > 0 ? columns([['URL', 'LISTENER', 'KINGRESS', 'STATE', 'BACKENDS'], ...rows]) : '';
+  if (rows.length === 0) return '';
+  const head = ['URL', 'LISTENER', 'KINGRESS', 'STATE', ...(showsPolicies ? ['POLICIES'] : []), 'BACKENDS'];
+  return [columns([head, ...rows]), demandsText(routes)].filter(Boolean).join('\n\n');
+}
+
+/** Lists each policy once. A field has a second row if it does something else on some routes, such as mounts. */
+function demandsText(routes: readonly RouteReport[]): string {
+  const rows = new Map<string, string[]>();
+  for (const policy of routes.flatMap(({ policies = [] }) => policies)) {
+    for (const { field, text } of policy.demands) {
+      const row = [describePolicy(policy), field, text];
+      rows.set(row.join('\n'), row);
+    }
+  }
+  const sorted = [...rows.values()].sort(byText(([policy = '']) => policy));
+  return sorted.length > 0 ? columns([['POLICY', 'FIELD', 'EFFECT'], ...sorted]) : '';
 }
 
 export function statusText(fleet: FleetStatus): string {

@@ -11,6 +11,7 @@ import type { HostView } from '../table/host.ts';
 import { type Answer, lookup, type Request } from '../table/lookup.ts';
 import type { Inspection } from './inspection.ts';
 import { missedEveryMount, nearestRoute, reasonsForMiss } from './miss.ts';
+import { underPolicies } from './policies/explanation.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 import type { Explanation, RouteReport } from './reports.ts';
 import { certificateFaults, isDead } from './wording.ts';
@@ -117,7 +118,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
   ];
   if (answer.outcome === 'forward') {
     const routed = {
-      ...forwarded(inspection, request, answer, route, reasons),
+      ...underPolicies(forwarded(inspection, request, answer, route, reasons), request, answer, inputs.settings),
       nearest: nearestRoute(inspection, miss),
     };
     if (!missedEveryMount(inspection, miss)) return routed;

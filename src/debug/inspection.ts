@@ -1,5 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { portsOf, sideOf } from '../envoy/sides.ts';
+import { onLocalListener } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 import { readyCondition } from '../objects/kingress-status.ts';
@@ -9,7 +10,9 @@ import type { View } from '../reconciler/view.ts';
 import { isCurrent } from '../sources/kingress/status.ts';
 import { originOf, usesHttps, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
+import { policyReports } from './policies/demands.ts';
 import type { RouteReport, SplitReport, Trouble } from './reports.ts';
+import { firstFew } from './wording.ts';
 
 export type Standing = Omit<Trouble, 'kingress'>;
 
@@ -50,13 +53,16 @@ export class Inspection {
     // A rule that is unavailable is shown as one whose only backend is missing.
     const splits = rule.action.type === 'unavailable' ? [{ backend: undefined, weight: 100 }] : splitsOf(rule);
     const total = splits.reduce((sum, { weight }) => sum + weight, 0);
+    const { settings } = this.view.inputs;
+    const policies = policyReports(visibility === 'ClusterLocal' ? onLocalListener(rule) : rule, settings, firstFew);
+    const { closed } = rule.service;
     return {
       url: this.#origin(host, rule) + path,
       host,
       path,
       headers: Object.fromEntries(rule.match.headers),
       visibility,
-      ...(sideOf(host, visibility, this.view.inputs.settings) === 'private' && { private: true }),
+      ...(sideOf(host, visibility, settings) === 'private' && { private: true }),
       mount: rule.mount?.prefix,
       owner,
       service: `${rule.service.namespace}/${rule.service.name}`,
@@ -64,6 +70,8 @@ export class Inspection {
       field,
       state: this.standing(owner).state,
       splits: splits.map((split) => this.#split(split, total)),
+      ...(policies && { policies }),
+      ...(closed && { closed: closed.detail }),
     };
   }
 

@@ -3,6 +3,7 @@ import { isOpen, portsOf, SIDES } from '../envoy/sides.ts';
 import { isClusterLocalName } from '../objects/names.ts';
 import type { View } from '../reconciler/view.ts';
 import { normalizeHost } from '../settings/hostname.ts';
+import { plainAddress } from '../settings/policy/source-ranges.ts';
 import type { Request } from '../table/lookup.ts';
 import { complaintAboutLength } from './wording.ts';
 
@@ -14,6 +15,8 @@ export interface Question {
   /** Each as `Name: value`. */
   readonly headers: readonly string[];
   readonly listener: string | undefined;
+  /** The client's address, for policies that go by it. */
+  readonly from?: string | undefined;
 }
 
 export interface AskedRequest extends Request {
@@ -21,6 +24,7 @@ export interface AskedRequest extends Request {
   readonly serverName: string;
   /** The URL's own port, if it names one. */
   readonly port: number | undefined;
+  readonly from: string | undefined;
 }
 
 const SCHEMES: Readonly<Record<string, Request['scheme']>> = { http: 'http', ws: 'http', https: 'https', wss: 'https' };
@@ -49,7 +53,14 @@ export function readQuestion(question: Question, view: View): AskedRequest {
   }
   // The parser drops a scheme's default port, even if it was typed.
   const port = Number(/:(\d+)$/.exec(authority)?.[1]) || undefined;
-  return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname), port };
+  const from = question.from ? readAddress(question.from) : undefined;
+  return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname), port, from };
+}
+
+function readAddress(typed: string): string {
+  const address = plainAddress(typed.trim().replace(/^\[(.*)\]$/, '$1'));
+  if (address) return address;
+  throw new BadQuestion(`${JSON.stringify(typed)} is not an IP address; write one such as 10.1.2.3 or 2001:db8::1`);
 }
 
 /**

@@ -13,6 +13,16 @@ const splitSchema = z.object({
 /** `shadow` is a KIngress of another class, whose status is another plugin's; `configured` has not been probed. */
 const stateSchema = z.enum(['ready', 'pending', 'failed', 'shadow', 'configured']);
 
+const policySchema = z.object({
+  /** Where it is written, such as `ServicePolicy "shop/staff"` or `enforced-policies[0]`. */
+  origin: z.string(),
+  /** Whether it is the operator's. */
+  enforced: z.boolean(),
+  clusterLocal: z.boolean(),
+  /** For each field that it sets, what that does on this route. */
+  demands: z.array(z.object({ field: z.string(), text: z.string() })),
+});
+
 const routeSchema = z.object({
   url: z.string(),
   host: z.string(),
@@ -30,6 +40,10 @@ const routeSchema = z.object({
   dispatcher: z.object({ owner: z.string(), field: z.string() }).optional(),
   state: stateSchema,
   splits: z.array(splitSchema),
+  /** The policies that hold on the route, with the operator's first. */
+  policies: z.array(policySchema).optional(),
+  /** Why a policy cannot be enforced, so that the route answers 503. */
+  closed: z.string().optional(),
 });
 
 export const routesSchema = z.object({ routes: z.array(routeSchema) });
@@ -120,6 +134,10 @@ export const explanationSchema = z.object({
   location: z.string().optional(),
   application: z.object({ host: z.string(), path: z.string(), prefix: z.string().optional() }).optional(),
   authorization: z.string().optional(),
+  /** The status with which a policy is certain to refuse the request. */
+  refusal: z.number().optional(),
+  /** What a policy would have to find true of the request, and what could not be checked here. */
+  conditions: z.array(z.string()).optional(),
   reasons: z.array(z.string()),
   nearest: routeSchema.optional(),
   /** Set if only the rule for `/` of a shared host takes the request. */
@@ -130,6 +148,7 @@ export const explanationSchema = z.object({
 
 export type SplitReport = z.infer<typeof splitSchema>;
 export type State = z.infer<typeof stateSchema>;
+export type PolicyReport = z.infer<typeof policySchema>;
 export type RouteReport = z.infer<typeof routeSchema>;
 export type GatewayReport = z.infer<typeof gatewaySchema>;
 export type ProviderReport = z.infer<typeof providerSchema>;

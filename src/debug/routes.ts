@@ -91,9 +91,9 @@ export class DebugRoutes {
         return json({ routes: inspection.routes(namespace) });
       case '/debug/explain': {
         const listener = query.get('listener') || undefined;
-        return json(
-          explain(inspection, { url: query.get('url') ?? '', headers: query.getAll('header'), listener }, namespace),
-        );
+        const from = query.get('from') || undefined;
+        const question = { url: query.get('url') ?? '', headers: query.getAll('header'), listener, from };
+        return json(explain(inspection, question, namespace));
       }
       case '/debug/xds':
         return this.#xds(query, response);

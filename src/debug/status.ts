@@ -7,6 +7,7 @@ import { digestsOf } from './digests.ts';
 import { failingWatches, type ReplicaHealth } from './health.ts';
 import type { Inspection } from './inspection.ts';
 import { mountsInStraysWay, mountWaits } from './mounts.ts';
+import { policyNotices } from './policies/notices.ts';
 import { privateServicesInPublic } from './private-hosts.ts';
 import { providerReports } from './providers.ts';
 import type { CertificateReport, GatewayReport, ProblemReport, StatusReport } from './reports.ts';
@@ -47,6 +48,7 @@ export function statusReport(
       ...notices(view).map(noticeReport),
       ...mountsInStraysWay(inspection, namespace),
       ...privateServicesInPublic(inspection, namespace),
+      ...policyNotices(view, namespace),
     ],
     certificates: certificateReports(view),
     identityProviders: providerReports(view),

@@ -4,6 +4,7 @@ import type {
   Explanation,
   FailingWatch,
   GatewayReport,
+  PolicyReport,
   RouteReport,
   SplitReport,
 } from './reports.ts';
@@ -66,6 +67,16 @@ export function describeHeaders({ headers }: RouteReport): string {
     .join('');
 }
 
+export function describePolicy({ origin, enforced, clusterLocal }: PolicyReport): string {
+  return `${origin}${enforced ? ' of config-portico' : ''}${clusterLocal ? ', also for pods' : ''}`;
+}
+
+/** The short names of a route's policies, such as `enforced-policies[0], shop/staff`. It is empty without any. */
+export function policyNames({ policies = [], closed }: RouteReport): string {
+  if (closed) return 'closed';
+  return policies.map(({ origin }) => origin.replace(/^ServicePolicy "(.*)"$/, '$1')).join(', ');
+}
+
 export function describeSync({ types }: GatewayReport): string {
   const having = (wanted: string) => Object.keys(types).filter((type) => types[type]?.state === wanted);
   const behind = ['rejected', 'pending'].filter((state) => having(state).length > 0);
@@ -87,6 +98,8 @@ export function isAdvice({ reason }: { reason: string }): boolean {
     'PrivateServiceInPublic',
     'NoWildcardFits',
     'CertificatePerRoute',
+    'NotEnforced',
+    'UnusedPolicy',
   ].includes(reason);
 }
 
@@ -124,6 +137,10 @@ export function stepsOf(explanation: Explanation): [label: string, text: string]
   if (route) {
     steps.push(['Rule', `${route.host}${route.path}${describeHeaders(route)}${route.mount ? ' (a mount)' : ''}`]);
     steps.push(['KIngress', `${route.owner}, ${route.field} (${route.state})`]);
+  }
+  for (const policy of route?.policies ?? []) {
+    steps.push(['Policy', describePolicy(policy)]);
+    for (const { field, text } of policy.demands) steps.push([`  ${field}`, text]);
   }
   if (authorization) steps.push(['Authorization', `asked of ${authorization} first`]);
   if (application) {

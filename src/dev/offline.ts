@@ -13,8 +13,9 @@ import { Reconciler } from '../reconciler/reconciler.ts';
 import { parseSettings } from '../settings/settings.ts';
 import { serviceFor } from '../sources/dispatcher/address.ts';
 import { dispatcherOwnerId } from '../sources/dispatcher/source.ts';
+import { faultOf, originOfPolicy } from '../sources/policies.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
-import { isDispatcher, isKIngress, isSettings, overlooked } from './overlooked.ts';
+import { isDispatcher, isKIngress, isServicePolicy, isSettings, overlooked } from './overlooked.ts';
 
 export interface Rendering {
   readonly inspection: Inspection;
@@ -51,8 +52,9 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   const unreadable = api.attach(reconciler);
   const inspection = new Inspection(reconciler, { probed: false });
   const { notices, certificates } = statusReport(inspection, '');
-  const { table, kingresses } = reconciler;
+  const { table, kingresses, inputs } = reconciler;
 
+  const settingsAt = manifests.find(({ manifest }) => isSettings(manifest))?.source;
   const problems = [...errors, ...overlooked(manifests)];
   const warnings: string[] = [];
   for (const { manifest, source } of manifests) {
@@ -67,13 +69,21 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
       const { deleting, ingressClass } = kingresses.observed.all().get(id) ?? {};
       const why = deleting ? 'it is being deleted' : `its class is ${ingressClass}`;
       warnings.push(`${source}: KIngress "${id}" is left out, as ${why}`);
+    } else if (isServicePolicy(manifest)) {
+      const policy = inputs.policies.get(id);
+      // A team checks its policy without the operator's settings, and so without the identity providers.
+      const isJudged = policy && ('fault' in policy || settingsAt);
+      const fault = isJudged ? faultOf(policy, inputs) : undefined;
+      if (fault) problems.push(`${source}: ${originOfPolicy(id)}: ${fault}`);
     } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
       warnings.push(`${source}: ${manifest.kind} "${id}" is left out; give the KIngress that Serving makes of it`);
     }
   }
 
-  const settingsAt = manifests.find(({ manifest }) => isSettings(manifest))?.source;
   for (const { reason, detail, fix } of notices) {
+    // An invalid policy is reported above, with its line. No gateway is there to enforce a valid one.
+    if (reason === 'InvalidPolicy' || reason === 'NotEnforced') continue;
+    if (reason === 'UnusedPolicy' && table.entries().size === 0) continue;
     const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
     const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
     // A client secret is seldom kept beside the manifests.
@@ -82,8 +92,8 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   for (const { fatal, message, fix } of certificates.flatMap(certificateFaults)) {
     (fatal ? problems : warnings).push(`${message}; ${fix}`);
   }
-  if (problems.length === 0 && table.entries().size === 0 && !settingsAt) {
-    problems.push('there is nothing to check; give KIngresses of our class, config-portico, or both');
+  if (problems.length === 0 && table.entries().size === 0 && !settingsAt && !objects.some(isServicePolicy)) {
+    problems.push('there is nothing to check; give KIngresses of our class, ServicePolicies, or config-portico');
   }
   return { inspection, problems, warnings };
 }

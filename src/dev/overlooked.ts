@@ -1,10 +1,10 @@
 import type { SourcedManifest } from '../files/manifests.ts';
-import { DISPATCHERS, KINGRESSES } from '../kube/resources.ts';
+import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../kube/resources.ts';
 import { dispatcherSpec } from '../objects/dispatcher.ts';
 import { ingressClassOf } from '../objects/kingress.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
-import { DEFAULT_INSTALLATION, INGRESS_CLASS, SETTINGS_NAME } from '../objects/names.ts';
+import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from '../objects/names.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 
 const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
@@ -18,6 +18,10 @@ export function isKIngress({ apiVersion, kind }: Manifest): boolean {
 
 export function isDispatcher({ apiVersion, kind }: Manifest): boolean {
   return kind === DISPATCHERS.kind && apiVersion === DISPATCHERS.apiVersion;
+}
+
+export function isServicePolicy({ apiVersion, kind }: Manifest): boolean {
+  return kind === SERVICE_POLICIES.kind && apiVersion === SERVICE_POLICIES.apiVersion;
 }
 
 export function isSettings({ kind, metadata }: Manifest): boolean {
@@ -53,6 +57,7 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
     yield `is not read there; set metadata.namespace to ${systemNamespace}`;
   }
   if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
+  if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
   if (!isKIngress(manifest)) return;
   if (!ingressClassOf(manifest)) {
     yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
@@ -64,12 +69,15 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   }
 }
 
-function* mistakesInDispatcher({ apiVersion, spec }: Manifest): Iterable<string> {
-  if (apiVersion !== DISPATCHERS.apiVersion) {
-    // Other projects have a kind of this name.
-    if (/portico|knative/i.test(apiVersion)) yield `has another apiVersion; write ${DISPATCHERS.apiVersion}`;
-    return;
-  }
+/** Other projects have kinds with the same names as ours. */
+function* mistakeInApiVersion({ apiVersion }: Manifest): Iterable<string> {
+  const isMeantForUs = /portico|knative/i.test(apiVersion);
+  if (isMeantForUs && apiVersion !== PORTICO_API) yield `has another apiVersion; write ${PORTICO_API}`;
+}
+
+function* mistakesInDispatcher(manifest: Manifest): Iterable<string> {
+  const { apiVersion, spec } = manifest;
+  if (apiVersion !== DISPATCHERS.apiVersion) return yield* mistakeInApiVersion(manifest);
   for (const field of unreadFields(spec, dispatcherSpec.safeParse(spec).data, 'spec')) {
     yield `has the unknown field ${field}; correct or remove it`;
   }

@@ -1,0 +1,53 @@
+// The ServicePolicies that do not do what their authors expect.
+import { readyCondition } from '../../objects/kingress-status.ts';
+import { POLICY_LABEL } from '../../objects/names.ts';
+import { byText } from '../../objects/order.ts';
+import type { View } from '../../reconciler/view.ts';
+import { faultOf, originOfPolicy } from '../../sources/policies.ts';
+import type { ObservedPolicy } from '../../sources/policy/registry.ts';
+import type { ProblemReport } from '../reports.ts';
+import { firstFew } from '../wording.ts';
+
+/** A fault comes from the inputs, so it shows even while no replica can write a status. */
+export function policyNotices({ policies, inputs }: View, namespace?: string): ProblemReport[] {
+  const notices: ProblemReport[] = [];
+  const unused: string[] = [];
+  const waiting: ObservedPolicy[] = [];
+  for (const observed of [...policies.observed.all().values()].sort(byText(({ id }) => id))) {
+    const { id, subject } = observed;
+    const policy = inputs.policies.get(id);
+    if (!policy || (namespace && subject.namespace !== namespace)) continue;
+    const fault = faultOf(policy, inputs);
+    if (fault !== undefined) {
+      const fix = 'correct that; until then, the Services that name it answer 503';
+      notices.push(notice('InvalidPolicy', `${originOfPolicy(id)}: ${fault}`, fix));
+    } else if (policies.usesOf(id).length === 0) unused.push(id);
+    else if (currentReady(observed)?.status !== 'True') waiting.push(observed);
+  }
+
+  const [first] = waiting;
+  if (first) {
+    const why = currentReady(first)?.message ?? 'this generation has no status yet';
+    const detail = `not every gateway is known to enforce ${named(waiting.map(({ id }) => id))}: ${why}`;
+    notices.push(
+      notice('NotEnforced', detail, 'if it stays so, see whether a replica leads and the gateways are in sync'),
+    );
+  }
+  if (unused.length > 0) {
+    const fix = `put the label ${POLICY_LABEL} into a Service's own metadata, and not into that of its template`;
+    notices.push(notice('UnusedPolicy', `no Service is protected by ${named(unused)}`, fix));
+  }
+  return notices;
+}
+
+function currentReady({ status, generation }: ObservedPolicy) {
+  return status.observedGeneration === generation ? readyCondition(status) : undefined;
+}
+
+function named(ids: readonly string[]): string {
+  return `${ids.length === 1 ? 'ServicePolicy' : 'the ServicePolicies'} ${firstFew(ids.map((id) => `"${id}"`))}`;
+}
+
+function notice(reason: string, detail: string, fix: string): ProblemReport {
+  return { reason, message: `${detail}; ${fix}`, detail, fix };
+}
