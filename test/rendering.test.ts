@@ -71,7 +71,9 @@ test('every command has examples in its help, and there is a version', async (t)
 });
 
 test('a file gives the same routes however it was saved', (t) => {
-  const text = readFileSync(inRepository('examples/search.yaml'), 'utf8');
+  const text = ['search', 'policy']
+    .map((name) => readFileSync(inRepository(`examples/${name}.yaml`), 'utf8'))
+    .join('---\n');
   const expected = render(text).inspection.routes();
   t.is(expected.length, 8);
   const variants = [

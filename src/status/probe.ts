@@ -72,7 +72,10 @@ export function probeRequest({ host, rule, side }: RouteProof, last: boolean): O
   };
 }
 
-export function judge({ rule, stamp: expected, stampSuffices }: RouteProof, response: IncomingHttpHeaders): Failure | undefined {
+export function judge(
+  { rule, stamp: expected, stampSuffices }: RouteProof,
+  response: IncomingHttpHeaders,
+): Failure | undefined {
   const status = response[':status'];
   const stamp = String(response[RULE_STAMP_HEADER] ?? '');
   if (stamp !== expected) return { kind: 'stale', answer: `${status} from ${describeStamp(stamp, rule)}` };
