@@ -21,7 +21,12 @@ await exitWith(async () => {
   const files = chooseTestFiles(program.args, FOLDERS);
   const programs = await fetchPrograms({ goBuild });
   // A test has no route out, so it can only find these in the cache. Without one, only the files that name it fail.
-  const extras = { fetchPythonPackages, buildReleased, 'support/helm.ts': () => fetchTool('helm') };
+  const extras = {
+    fetchPythonPackages,
+    buildReleased,
+    'support/helm.ts': () => fetchTool('helm'),
+    'support/prometheus.ts': () => fetchTool('prometheus'),
+  };
   for (const [name, fetchExtra] of Object.entries(extras)) {
     if (!files.some((file) => readFileSync(file, 'utf8').includes(name))) continue;
     await fetchExtra().catch((error: Error) => console.error(error.message));

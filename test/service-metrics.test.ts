@@ -1,6 +1,8 @@
 import test from 'ava';
+import { trafficBetween } from '../src/debug/traffic/rates.ts';
 import { startBackend } from './support/backend.ts';
 import { openWebSocket } from './support/client.ts';
+import { openDebugPort } from './support/debug-port.ts';
 import { eventually, LAYOUTS, startGateway } from './support/gateway.ts';
 import { domainMapping, route, service, servicePolicy, withPolicy } from './support/objects.ts';
 
@@ -99,4 +101,37 @@ test("a deleted Service's series go, while those of a Service in use count on", 
     return !(await gateway.admin('/stats/prometheus?filter=portico')).includes('service="old"');
   });
   t.deepEqual(Object.keys(await series(gateway, 'requests_total')), [labels('cart', '2xx')]);
+
+  const statsEndpoint = () => ({ socketPath: `${gateway.adminSocket}.absent` });
+  const { get } = await openDebugPort(t, gateway, { trafficWindowMs: 100, statsEndpoint });
+  const report = await eventually('a measurement', async () => {
+    const { json } = await get('/debug/traffic');
+    return json.state === 'measured' && json;
+  });
+  t.like(report, { gateways: [], services: [] });
+  t.regex(report.missing[0].reason, /ENOENT/, 'a gateway that cannot be read is named, not taken to be idle');
+});
+
+test('rates add up across gateways, one of which has restarted', (t) => {
+  const reading = (ok, failed, quick) => {
+    const requests = new Map(Object.entries({ '2xx': ok, '5xx': failed }));
+    const buckets = new Map([
+      [10, quick],
+      [110, ok + failed],
+      [Number.POSITIVE_INFINITY, ok + failed],
+    ]);
+    return new Map([['shop/cart', { requests, buckets }]]);
+  };
+  const steady = { before: reading(1000, 50, 900), after: reading(1060, 60, 940) };
+  const restarted = { before: reading(500, 0, 500), after: reading(20, 10, 10) };
+  t.deepEqual(trafficBetween([steady, restarted], 10), [
+    {
+      namespace: 'shop',
+      service: 'cart',
+      requestsPerSecond: 10,
+      clientErrorsPerSecond: 0,
+      serverErrorsPerSecond: 2,
+      latencyMs: { p50: 10, p95: 100, p99: 108 },
+    },
+  ]);
 });

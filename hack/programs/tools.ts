@@ -8,6 +8,7 @@ const TOOLS = {
   helm: { name: 'kubernetes-helm', version: '4.2.0' },
   actionlint: { name: 'actionlint', version: '1.7.12' },
   syft: { name: 'syft', version: '1.44.0' },
+  prometheus: { name: 'prometheus', version: '2.34.0' },
   node: { name: 'nodejs', version: '24.16.0' },
 };
 

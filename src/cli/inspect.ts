@@ -91,6 +91,21 @@ export function statusCommand(): Command {
     .action(async (options) => (await work()).status(options));
 }
 
+export function topCommand(): Command {
+  const help = examples(
+    {
+      'Watch all Services, until Ctrl-C': 'net-portico top',
+      'One namespace, once': 'net-portico top -n shop --once',
+      'The Services with server errors': `net-portico top -o json | jq '.services[] | select(.serverErrorsPerSecond > 0)'`,
+    },
+    '0 if every ready gateway is included; 1 if not',
+  );
+  return inspecting('top', 'show the requests, errors and latency of each Service; needs service-metrics')
+    .option('--once', 'print one table and end (default: with -o json, or when the output is no terminal)')
+    .addHelpText('after', help)
+    .action(async (options) => (await import('./top.ts')).top(options));
+}
+
 export function doctorCommand(): Command {
   const help = examples(
     {

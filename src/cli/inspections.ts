@@ -1,56 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { z } from 'zod';
 import { lastingDifferences } from '../debug/differences.ts';
 import { checkInstallation } from '../debug/doctor/installation.ts';
 import { checkService } from '../debug/doctor/service.ts';
 import { isHealthy, mergeStatuses } from '../debug/fleet.ts';
-import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
+import { type Answers, askAll } from '../debug/replicas.ts';
 import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../debug/reports.ts';
 import { complaintAboutLength } from '../debug/wording.ts';
-import { KubeClient } from '../kube/client.ts';
-import { findCredentials } from '../kube/credentials.ts';
-import { CONTROLLER_NAME, DEFAULT_INSTALLATION } from '../objects/names.ts';
+import { DEFAULT_INSTALLATION } from '../objects/names.ts';
+import { findCluster, findReplicas, inquire, pathOf } from './inquiry.ts';
 import type { InspectOptions } from './inspect.ts';
 import { explanationText, findingsText, routesText, statusText } from './listings.ts';
 import { print, warn } from './terminal.ts';
-
-async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {
-  if (dev) return undefined;
-  try {
-    const credentials = await findCredentials({ kubeconfig, context });
-    return { credentials, client: new KubeClient(credentials) };
-  } catch (error) {
-    const chosen = kubeconfig || context || process.env.KUBECONFIG;
-    if (chosen || !(error instanceof Error) || !error.message.startsWith('no kubeconfig')) throw error;
-    const connection = await replicaOnThisMachine(debugPort)
-      .connect()
-      .catch(() => {
-        throw new Error(`${error.message}; nor does "net-portico dev" listen on port ${debugPort}`);
-      });
-    connection.destroy();
-    return undefined;
-  }
-}
-
-async function findReplicas(cluster: Awaited<ReturnType<typeof findCluster>>, options: InspectOptions) {
-  const { systemNamespace: namespace, debugPort: port } = options;
-  return cluster ? replicasInCluster(cluster, { namespace, port }) : [replicaOnThisMachine(port)];
-}
-
-function pathOf(route: string, { namespace }: InspectOptions, query = new URLSearchParams()): string {
-  if (namespace) query.set('namespace', namespace);
-  return `/debug/${route}?${query}`;
-}
-
-/** Requests a debug route from every replica of the controller. It throws if none of them answers. */
-async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodType<T>): Promise<Answers<T>> {
-  const cluster = await findCluster(options);
-  const replicas: Replica[] = await findReplicas(cluster, options).finally(() => cluster?.client.close());
-  const found = await askAll(replicas, path, schema);
-  if (found.answers.length > 0) return found;
-  const none = `no pod of ${CONTROLLER_NAME} runs in namespace "${options.systemNamespace}"; run net-portico doctor`;
-  throw new Error(found.failures.join('\n') || none);
-}
 
 /**
  * Returns the report with the most faults, and warns of each replica that gave another report or none. Replicas can

@@ -4,7 +4,7 @@ import { Command } from 'commander';
 import { z } from 'zod';
 import { controllerCommand } from './controller.ts';
 import { devCommand } from './dev.ts';
-import { doctorCommand, explainCommand, routesCommand, statusCommand } from './inspect.ts';
+import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
 import { examples } from './options.ts';
 import { renderCommand } from './render.ts';
 import { printable } from './terminal.ts';
@@ -21,6 +21,7 @@ const program = new Command('net-portico')
     'after',
     examples({
       'Why does this URL give 404?': 'net-portico explain https://apps.example.com/shop/cart/',
+      'Whose requests are failing?': 'net-portico top',
       'Is the installation sound?': 'net-portico doctor',
       'Try it without a cluster': 'net-portico dev examples/',
       'Check manifests in CI': 'net-portico render manifests/',
@@ -35,6 +36,7 @@ const commands = [
   explainCommand,
   routesCommand,
   statusCommand,
+  topCommand,
   doctorCommand,
   renderCommand,
   devCommand,

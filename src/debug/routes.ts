@@ -11,6 +11,8 @@ import { HTML, POLICY, STYLES } from './page/document.ts';
 import { BadQuestion } from './question.ts';
 import type { ProblemReport } from './reports.ts';
 import { gatewayReports, statusReport } from './status.ts';
+import { type MeterOptions, NO_TRAFFIC, TrafficMeter } from './traffic/meter.ts';
+import type { TrafficReport } from './traffic/report.ts';
 
 const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
 const ALIASES: Readonly<Record<string, ResourceType>> = {
@@ -28,7 +30,7 @@ export interface Refusal {
   readonly error: string;
 }
 
-export interface RoutesOptions {
+export interface RoutesOptions extends MeterOptions {
   readonly reconciler: Reconciler;
   readonly replica: string;
   /** `dev` has no watches, and leaves this out. */
@@ -40,12 +42,14 @@ export interface RoutesOptions {
 export class DebugRoutes {
   readonly #options: RoutesOptions;
   readonly #reconciler: Reconciler;
+  readonly #meter: TrafficMeter;
   /** Names the present table, so that an open page costs little while nothing changes. */
   #etag: string | undefined;
 
   constructor(options: RoutesOptions) {
     this.#options = options;
     this.#reconciler = options.reconciler;
+    this.#meter = new TrafficMeter(options);
     options.reconciler.on('pass', () => {
       this.#etag = undefined;
     });
@@ -58,7 +62,10 @@ export class DebugRoutes {
       const answered =
         (await this.#report(pathname, searchParams, request, response)) ?? (await page(pathname, response));
       if (answered) return undefined;
-      return { status: 404, error: 'try /debug/, or below it xds, gateways, routes, status, metrics or explain?url=' };
+      return {
+        status: 404,
+        error: 'try /debug/, or below it xds, gateways, routes, status, traffic, metrics or explain?url=',
+      };
     } catch (error) {
       if (error instanceof BadQuestion) return { status: 400, error: error.message };
       throw error;
@@ -95,6 +102,8 @@ export class DebugRoutes {
         const question = { url: query.get('url') ?? '', headers: query.getAll('header'), listener, from };
         return json(explain(inspection, question, namespace));
       }
+      case '/debug/traffic':
+        return json(await this.#traffic(namespace));
       case '/debug/xds':
         return this.#xds(query, response);
       case '/debug/metrics': {
@@ -104,6 +113,13 @@ export class DebugRoutes {
       default:
         return undefined;
     }
+  }
+
+  async #traffic(namespace: string | undefined): Promise<TrafficReport> {
+    const { config, gateways } = this.#reconciler;
+    if (!config.settings['service-metrics']) return { state: 'off', ...NO_TRAFFIC };
+    const report = await this.#meter.report(gateways);
+    return { ...report, services: report.services.filter((each) => !namespace || each.namespace === namespace) };
   }
 
   async #xds(query: URLSearchParams, response: ServerResponse) {

@@ -88,9 +88,17 @@ export async function startDev(options: DevOptions): Promise<Dev> {
 
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
   const onOutput = (text: string) => print(text.trimEnd());
-  const { reconciler, errors, stop } = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
+  const stack = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
+  const { reconciler, errors, stop } = stack;
   const unreadable = folder.noteUnreadable(errors);
-  const debug = debugServer({ reconciler, replica: 'dev', log, isReady: () => true, fileFaults: () => folder.faults });
+  const debug = debugServer({
+    reconciler,
+    replica: 'dev',
+    log,
+    isReady: () => true,
+    fileFaults: () => folder.faults,
+    statsEndpoint: () => ({ socketPath: stack.adminSocket }),
+  });
   const debugPort = await listenOn(debug, options.debugPort, CONTROLLER_PORTS.debug, '--debug-port').catch(
     async (error) => {
       await stop();

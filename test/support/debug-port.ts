@@ -4,9 +4,14 @@ import { serve } from './backend.ts';
 import { send } from './client.ts';
 
 /** The debug routes of a `startGateway`. */
-export async function openDebugPort(t, { reconciler }, { replica = 'test', isReady = () => true } = {}) {
+export async function openDebugPort(
+  t,
+  { reconciler, adminSocket },
+  { replica = 'test', isReady = () => true, ...more } = {},
+) {
   const log = pino({ level: 'silent' });
-  const { address, port } = await serve(t, debugServer({ reconciler, replica, log, isReady }));
+  const statsEndpoint = () => ({ socketPath: adminSocket });
+  const { address, port } = await serve(t, debugServer({ reconciler, replica, log, isReady, statsEndpoint, ...more }));
   const get = (path, options) => send({ address, http: port }, `http://localhost:${port}${path}`, options);
   return {
     port,

@@ -1,0 +1,52 @@
+// How a command finds the controller's replicas, or `dev`, and asks them.
+import type { z } from 'zod';
+import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
+import { KubeClient } from '../kube/client.ts';
+import { findCredentials } from '../kube/credentials.ts';
+import { CONTROLLER_NAME } from '../objects/names.ts';
+import type { InspectOptions } from './inspect.ts';
+
+export async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {
+  if (dev) return undefined;
+  try {
+    const credentials = await findCredentials({ kubeconfig, context });
+    return { credentials, client: new KubeClient(credentials) };
+  } catch (error) {
+    const chosen = kubeconfig || context || process.env.KUBECONFIG;
+    if (chosen || !(error instanceof Error) || !error.message.startsWith('no kubeconfig')) throw error;
+    const connection = await replicaOnThisMachine(debugPort)
+      .connect()
+      .catch(() => {
+        throw new Error(`${error.message}; nor does "net-portico dev" listen on port ${debugPort}`);
+      });
+    connection.destroy();
+    return undefined;
+  }
+}
+
+export async function findReplicas(cluster: Awaited<ReturnType<typeof findCluster>>, options: InspectOptions) {
+  const { systemNamespace: namespace, debugPort: port } = options;
+  return cluster ? replicasInCluster(cluster, { namespace, port }) : [replicaOnThisMachine(port)];
+}
+
+export function pathOf(route: string, { namespace }: InspectOptions, query = new URLSearchParams()): string {
+  if (namespace) query.set('namespace', namespace);
+  return `/debug/${route}?${query}`;
+}
+
+export async function replicasOf(options: InspectOptions): Promise<Replica[]> {
+  const cluster = await findCluster(options);
+  return findReplicas(cluster, options).finally(() => cluster?.client.close());
+}
+
+export function noReplicaAnswered(failures: readonly string[], { systemNamespace }: InspectOptions): Error {
+  const none = `no pod of ${CONTROLLER_NAME} runs in namespace "${systemNamespace}"; run net-portico doctor`;
+  return new Error(failures.join('\n') || none);
+}
+
+/** Requests a debug route from every replica of the controller. It throws if none of them answers. */
+export async function inquire<T>(options: InspectOptions, path: string, schema: z.ZodType<T>): Promise<Answers<T>> {
+  const found = await askAll(await replicasOf(options), path, schema);
+  if (found.answers.length === 0) throw noReplicaAnswered(found.failures, options);
+  return found;
+}

@@ -1,0 +1,97 @@
+// The command `top`: the traffic of each Service, live in a terminal, and otherwise once.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { askAll, type Replica } from '../debug/replicas.ts';
+import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../debug/traffic/report.ts';
+import { counted } from '../debug/wording.ts';
+import { noReplicaAnswered, pathOf, replicasOf } from './inquiry.ts';
+import type { InspectOptions } from './inspect.ts';
+import { stopOnSignal } from './signals.ts';
+import { columns, print, printable, warn } from './terminal.ts';
+
+const REFRESH_MS = 2000;
+const ALTERNATE_SCREEN = { enter: '\x1b[?1049h', leave: '\x1b[?1049l', clear: '\x1b[H\x1b[J' };
+const TURNED_OFF = 'the gateways count nothing for each Service; set service-metrics: "true" in config-portico';
+
+/** Every replica reads all gateways, so one is enough. It is kept while it answers, since rates take two readings. */
+class TrafficSource {
+  readonly #options: InspectOptions;
+  #chosen: Replica | undefined;
+
+  constructor(options: InspectOptions) {
+    this.#options = options;
+  }
+
+  async read(): Promise<TrafficReport> {
+    const candidates = this.#chosen ? [this.#chosen] : await replicasOf(this.#options);
+    const failures: string[] = [];
+    for (const replica of candidates) {
+      const asked = await askAll([replica], pathOf('traffic', this.#options), trafficSchema);
+      const [answer] = asked.answers;
+      this.#chosen = answer && replica;
+      if (answer) return answer.report;
+      failures.push(...asked.failures);
+    }
+    throw noReplicaAnswered(failures, this.#options);
+  }
+}
+
+export async function top(options: InspectOptions & { once?: true }): Promise<void> {
+  const source = new TrafficSource(options);
+  let report = await source.read();
+  if (report.state === 'off') throw new Error(TURNED_OFF);
+  if (process.stdout.isTTY && options.output === 'text' && !options.once) return showLive(source, report);
+
+  while (report.state === 'measuring') {
+    await sleep(REFRESH_MS / 4);
+    report = await source.read();
+  }
+  if (report.state === 'off') throw new Error(TURNED_OFF);
+  for (const line of missingLines(report)) warn(line);
+  print(options.output, report, trafficText);
+  process.exitCode = report.missing.length > 0 ? 1 : 0;
+}
+
+async function showLive(source: TrafficSource, first: TrafficReport): Promise<never> {
+  const { stdout } = process;
+  stdout.write(ALTERNATE_SCREEN.enter);
+  stopOnSignal(async () => void stdout.write(ALTERNATE_SCREEN.leave));
+  let text = liveText(first);
+  for (;;) {
+    const lines = `${new Date().toLocaleTimeString()}  ${printable(text)}`.split('\n').slice(0, stdout.rows);
+    stdout.write(ALTERNATE_SCREEN.clear + lines.join('\n'));
+    await sleep(REFRESH_MS);
+    // Figures that may be old are not left on the screen.
+    text = await source.read().then(liveText, ({ message }: Error) => `No figures: ${message}`);
+  }
+}
+
+function liveText(report: TrafficReport): string {
+  if (report.state === 'off') return `No figures: ${TURNED_OFF}`;
+  if (report.state === 'measuring') return 'Measuring…';
+  return [...missingLines(report), trafficText(report)].join('\n');
+}
+
+function missingLines({ missing }: TrafficReport): string[] {
+  return missing.map(({ pod, reason }) => `the requests of the gateway ${pod} are not included: ${reason}`);
+}
+
+function trafficText({ services, gateways, seconds }: TrafficReport): string {
+  const window = `The last ${Math.round(seconds)} s on ${counted(gateways.length, 'gateway')}`;
+  if (services.length === 0) return `${window}: no requests`;
+  const heading = ['NAMESPACE', 'SERVICE', 'REQ/S', '4XX', '5XX', 'P50', 'P95', 'P99'];
+  return `${window}\n\n${columns([heading, ...services.map(rowOf)])}`;
+}
+
+function rowOf(traffic: ServiceTraffic): string[] {
+  const { namespace, service, requestsPerSecond, latencyMs } = traffic;
+  const share = (perSecond: number) => `${Number(((100 * perSecond) / requestsPerSecond).toPrecision(2))}%`;
+  const latency = (milliseconds?: number) => (milliseconds === undefined ? '-' : `${milliseconds} ms`);
+  return [
+    namespace || '-',
+    service || '(no route)',
+    requestsPerSecond.toFixed(1),
+    share(traffic.clientErrorsPerSecond),
+    share(traffic.serverErrorsPerSecond),
+    ...[latencyMs?.p50, latencyMs?.p95, latencyMs?.p99].map(latency),
+  ];
+}
