@@ -62,8 +62,8 @@ services:
   # The Service "portico-internal", for cluster-local traffic.
   internal:
     type: ClusterIP
-  # The Service "portico-private": see docs/private-hosts.md. As a LoadBalancer, it asks the common clouds for an
-  # internal address and admits only private address ranges.
+  # The Service "portico-private": see docs/access.md#private-hosts. As a LoadBalancer, it asks the common clouds
+  # for an internal address and admits only private address ranges.
   private:
     enabled: false
     type: LoadBalancer

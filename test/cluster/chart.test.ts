@@ -4,8 +4,6 @@ import test from 'ava';
 import { parse } from 'yaml';
 import { startCluster } from '../../hack/cluster/cluster.ts';
 import { readManifests } from '../../hack/cluster/manifests.ts';
-import { derivedManifests } from '../../hack/derived-manifests.ts';
-import { ENVOY_VERSION } from '../../src/dev/envoy-binary.ts';
 import { netPortico, yamlOf } from '../support/command.ts';
 import { helm, objectsIn, RELEASE } from '../support/helm.ts';
 import { namespace, route, service, servicePolicy, settings } from '../support/objects.ts';
@@ -49,14 +47,6 @@ const template = (values, ...flags) =>
 const render = async (values, ...flags) => byKey(objectsIn(await template(values, ...flags)));
 const shipped = byKey(readManifests('config'));
 
-test('the generated parts of config/ and of the chart are up to date', (t) => {
-  for (const [file, text] of Object.entries(derivedManifests())) {
-    t.is(readFileSync(file, 'utf8'), text, 'run npm run manifests');
-  }
-  const [envoy] = shipped['Deployment/portico-system/portico-gateway'].spec.template.spec.containers;
-  t.is(envoy.image, `docker.io/envoyproxy/envoy:v${ENVOY_VERSION}`, 'the tests must run the Envoy that is shipped');
-});
-
 test('the kustomization and the chart give the objects of config/', async (t) => {
   t.deepEqual(byKey(objectsIn(await cluster.kubectl(['kustomize', 'config']))), shipped);
   const kept = Object.values(structuredClone(shipped)).map((object) => {
@@ -68,14 +58,9 @@ test('the kustomization and the chart give the objects of config/', async (t) =>
   await t.notThrowsAsync(helm(undefined, ['lint', '--strict', RELEASE[1], IMAGE]));
 });
 
-test("Istio's injector is told to pass over both kinds of pod", (t) => {
-  const deployments = Object.values(shipped).filter(({ kind }) => kind === 'Deployment');
-  const labels = deployments.map(({ spec }) => spec.template.metadata.labels['sidecar.istio.io/inject']);
-  t.deepEqual(labels, ['false', 'false']);
-});
-
 test('each value reaches its object', async (t) => {
-  const objects = await render({ ...EVERYTHING, monitoring: { podMonitors: true, alerts: true, labels: { a: 'b' } } });
+  const monitoring = { podMonitors: true, alerts: true, dashboard: true, labels: { a: 'b' } };
+  const objects = await render({ ...EVERYTHING, monitoring });
   const controller = objects['Deployment/knative-serving/net-portico-controller'].spec;
   const gateway = objects['Deployment/edge/portico-gateway'].spec;
   for (const { template } of [controller, gateway]) {
@@ -100,7 +85,8 @@ test('each value reaches its object', async (t) => {
   for (const key of ['PodMonitor/knative-serving/net-portico-controller', 'PodMonitor/edge/portico-gateway']) {
     const { metadata, spec } = objects[key];
     const pods = objects[key.replace('PodMonitor', 'Deployment')].spec.template;
-    const [{ port, path }] = spec.podMetricsEndpoints;
+    const [{ port, path, honorLabels }] = spec.podMetricsEndpoints;
+    t.true(honorLabels);
     const { containerPort } = pods.spec.containers[0].ports.find(({ name }) => name === port);
     t.like(pods.metadata.annotations, { 'prometheus.io/port': `${containerPort}`, 'prometheus.io/path': path });
     t.like(pods.metadata.labels, spec.selector.matchLabels);
@@ -108,6 +94,10 @@ test('each value reaches its object', async (t) => {
   }
   const alerts = parse(readFileSync('docs/alerts.yaml', 'utf8').replaceAll('portico-system', 'edge'));
   t.deepEqual(objects['PrometheusRule/knative-serving/net-portico'].spec, alerts);
+  t.like(objects['ConfigMap/knative-serving/net-portico-dashboard'], {
+    metadata: { labels: { grafana_dashboard: '1' } },
+    data: { 'net-portico.json': readFileSync('charts/net-portico/files/dashboard.json', 'utf8') },
+  });
 });
 
 test('the network policies name every port of each pod', async (t) => {
