@@ -11,7 +11,17 @@ import { MemoryApi, objectKey } from '../src/dev/memory-api.ts';
 import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { GATEWAY_PORTS } from '../src/objects/names.ts';
 import { verdictOn } from '../src/table/verdict.ts';
-import { BACKENDS, dispatchers, NAMESPACES, objects, routingSettings, sites } from './support/arbitraries.ts';
+import {
+  BACKENDS,
+  dispatchers,
+  enforcedPolicies,
+  labelled,
+  NAMESPACES,
+  objects,
+  policies,
+  routingSettings,
+  sites,
+} from './support/arbitraries.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually } from './support/gateway.ts';
 import { namespace, service, settings } from './support/objects.ts';
@@ -40,7 +50,9 @@ const shadowed = fc.tuple(objects).map(
   })),
 );
 const subjects = fc.oneof(
-  { weight: 12, arbitrary: objects },
+  { weight: 9, arbitrary: objects },
+  { weight: 5, arbitrary: labelled(fc.oneof({ weight: 4, arbitrary: objects }, sites)) },
+  { weight: 4, arbitrary: policies },
   { weight: 4, arbitrary: secured },
   malformed,
   shadowed,
@@ -64,8 +76,10 @@ const subjects = fc.oneof(
   {
     weight: 2,
     arbitrary: fc
-      .tuple(routingSettings, fc.constantFrom('0', '3', '3', 'not a number'))
-      .map(([data, shards]) => [settings({ ...data, 'route-shards': shards, 'shadow-ingress-class': SHADOWED })]),
+      .tuple(routingSettings, fc.constantFrom('0', '3', '3', 'not a number'), enforcedPolicies)
+      .map(([data, shards, enforced]) => [
+        settings({ ...data, 'route-shards': shards, 'enforced-policies': enforced, 'shadow-ingress-class': SHADOWED }),
+      ]),
   },
 );
 const histories = fc.array(
@@ -73,7 +87,7 @@ const histories = fc.array(
   { minLength: 10, maxLength: 40, size: 'max' },
 );
 
-function stateOf({ table, inputs, translator: { resources } }) {
+function stateOf({ table, inputs, policies: registry, translator: { resources } }) {
   const versions = RESOURCE_TYPES.flatMap((type) =>
     resources.names(type).map((name) => `${type} ${name} ${resources.get(type, name).version}`),
   );
@@ -82,7 +96,10 @@ function stateOf({ table, inputs, translator: { resources } }) {
     // Of several who stand in a KIngress's way, any may be named.
     return JSON.stringify([id, problems.map(({ reason, field }) => `${reason} ${field}`).sort(), held, mounts]);
   });
-  return [...versions, ...verdicts, ...table.hosts().keys(), ...inputs.secrets.all().keys()].sort();
+  const uses = [...inputs.policies.all().keys()].flatMap((id) =>
+    registry.usesOf(id).map(({ owner, services }) => `${id} protects ${services} of ${owner}`),
+  );
+  return [...versions, ...verdicts, ...uses, ...table.hosts().keys(), ...inputs.secrets.all().keys()].sort();
 }
 
 async function settle(reconciler) {
@@ -154,7 +171,15 @@ test('after events in any order, a rebuild has the state of the leader, and with
   };
   const runs = fc.sample(histories, RUNS).map((history, run) => () => check(history, run));
   await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(runs);
-  for (const reason of ['RouteConflict', 'BackendNotFound', 'InvalidSpec', 'InvalidCertificate', 'dispatcher:site']) {
+  for (const reason of [
+    'RouteConflict',
+    'BackendNotFound',
+    'InvalidSpec',
+    'InvalidCertificate',
+    'dispatcher:site',
+    'InvalidPolicy',
+    'protects',
+  ]) {
     t.true(seen.filter((state) => state.includes(reason)).length > RUNS.numRuns / 8, reason);
   }
 });

@@ -1,19 +1,33 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
+import { admissionTo } from '../src/debug/policies/admission.ts';
 import { splitsOf } from '../src/model/rules.ts';
 import { hasPrivateHosts } from '../src/settings/private-hosts.ts';
 import { lookup } from '../src/table/lookup.ts';
-import { BACKENDS, objects, requests, requestsToSites, routingSettings, sites } from './support/arbitraries.ts';
+import {
+  BACKENDS,
+  clientAddresses,
+  enforcedPolicies,
+  labelled,
+  mostPolicies,
+  objects,
+  requests,
+  requestsToSites,
+  routingSettings,
+  sites,
+} from './support/arbitraries.ts';
 import { send } from './support/client.ts';
 import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
 import { namespace } from './support/objects.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 40) };
 
-function expectation(answer, seen) {
+function expectation(request, answer, seen, settings) {
   if (answer.outcome === 'redirect') return { status: answer.status, location: answer.location };
   if (answer.outcome !== 'forward') return { status: answer.outcome === 'no route' ? 404 : 400 };
+  const { refusal } = admissionTo(answer.rule, { ...request, path: answer.target }, settings);
+  if (refusal) return { status: refusal.status };
   const backends = splitsOf(answer.rule).map(({ backend }) => backend?.target.service);
   const backend = backends.includes(seen.backend) ? seen.backend : backends[0];
   return backend ? { status: 200, backend, url: answer.target, hash: answer.rule.probeHash } : { status: 503 };
@@ -37,7 +51,10 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
             status,
             headers: { location },
             json,
-          } = await send(gateway[request.listener], `http://${request.host}${request.target}`, { headers });
+          } = await send(gateway[request.listener], `http://${request.host}${request.target}`, {
+            headers,
+            localAddress: request.from,
+          });
           const all = {
             status,
             location,
@@ -50,14 +67,17 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
           outcomes.add(
             `${status}${answer.rule?.mount ? ' mounted' : ''}${answer.rule?.dispatched ? ' dispatched' : ''}`,
           );
-          assert.deepEqual(seen, expectation(answer, seen), `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
+          if (answer.rule?.service.policies) outcomes.add(`${status} ${request.listener} under a policy`);
+          if (answer.rule?.service.closed) outcomes.add(`${status} closed`);
+          const expected = expectation(request, answer, seen, gateway.reconciler.inputs.settings);
+          assert.deepEqual(seen, expected, `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
         }
       } finally {
         await gateway.remove(manifests);
       }
     };
-    const check = (manifests, sent, numRuns) => {
-      const cases = [routingSettings, manifests, fc.array(sent, { minLength: 30, maxLength: 30 })];
+    const check = (manifests, sent, numRuns, settings = routingSettings) => {
+      const cases = [settings, manifests, fc.array(sent, { minLength: 30, maxLength: 30 })];
       const options = { ...RUNS, numRuns, endOnFailure: true, includeErrorInReport: true };
       return fc.assert(fc.asyncProperty(...cases, agrees), options);
     };
@@ -70,5 +90,22 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await check(amongOthers, requestsToSites, Math.ceil(RUNS.numRuns / 2));
     for (const outcome of ['200', '200 mounted', '301', '307 mounted', '308 mounted', '503'])
       t.true(outcomes.has(`${outcome} dispatched`), `${outcome} dispatched`);
+
+    const everything = fc.tuple(
+      fc.array(objects, { minLength: 3, maxLength: 8 }),
+      fc.option(sites, { nil: [], freq: 2 }),
+    );
+    const underPolicies = fc.tuple(labelled(everything.map((all) => all.flat(2))), mostPolicies);
+    const fromSomewhere = fc
+      .tuple(fc.oneof({ weight: 2, arbitrary: requests }, requestsToSites), clientAddresses)
+      .map(([request, from]) => ({ ...request, from }));
+    const enforcing = fc
+      .tuple(routingSettings, enforcedPolicies)
+      .map(([data, enforced]) => ({ ...data, 'enforced-policies': enforced }));
+    await check(underPolicies, fromSomewhere, Math.ceil(RUNS.numRuns / 2), enforcing);
+    for (const outcome of ['200 external', '403 external', '200 local', '403 local']) {
+      t.true(outcomes.has(`${outcome} under a policy`), outcome);
+    }
+    for (const outcome of ['403 mounted', '403 dispatched', '503 closed']) t.true(outcomes.has(outcome), outcome);
   });
 }

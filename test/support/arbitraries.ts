@@ -1,7 +1,8 @@
 // Small vocabularies, so that generated objects collide and generated requests hit.
 import fc from 'fast-check';
 import { dispatcher, dispatcherMapping, dispatcherService } from './dispatchers.ts';
-import { domainMapping, kingress, path, route, rule } from './objects.ts';
+import { domainMapping, kingress, path, route, rule, servicePolicy, withPolicy } from './objects.ts';
+import { FROM_OFFICE, OFFICE_ONLY } from './policies.ts';
 
 export const NAMESPACES = ['red', 'blue'];
 export const BACKENDS = NAMESPACES.flatMap((namespace) => ['x', 'y'].map((name) => `${namespace}/${name}`));
@@ -96,6 +97,47 @@ export const sites = fc
     route('red/a', ...a),
     route('red/ab', ...ab),
   ]);
+
+const policySpecs = fc.constantFrom(
+  OFFICE_ONLY,
+  OFFICE_ONLY,
+  { ...OFFICE_ONLY, clusterLocal: true },
+  { sourceRanges: ['127.0.0.1', '::/0'], cors: { allowOrigins: ['*'] }, compress: true, stickyRevision: true },
+  { sourceRange: ['misspelt'] },
+);
+
+/** A ServicePolicy alone. */
+export const policies = fc.tuple(id('p', 'q'), policySpecs).map((args) => [servicePolicy(...args)]);
+
+/** The policy `p` of each namespace, and `red/q`. `blue/q` is missing. */
+export const mostPolicies = fc.tuple(
+  ...['red/p', 'blue/p', 'red/q'].map((each) => policySpecs.map((spec) => servicePolicy(each, spec))),
+);
+
+/** Gives most of the KIngresses among the generated objects the label of a policy. */
+export function labelled(generated) {
+  const names = fc.array(fc.constantFrom('p', 'p', 'p', 'q', undefined), { minLength: 5, maxLength: 5 });
+  return fc.tuple(generated, names).map(([manifests, chosen]) =>
+    manifests.map((manifest, index) => {
+      const name = chosen[index % chosen.length];
+      if (manifest.kind !== 'Ingress' || !name) return manifest;
+      const labels = { ...manifest.metadata.labels, ...withPolicy(name) };
+      return { ...manifest, metadata: { ...manifest.metadata, labels } };
+    }),
+  );
+}
+
+/** A value of `enforced-policies`. */
+export const enforcedPolicies = fc.constantFrom(
+  '',
+  '',
+  '',
+  '- spec: { sourceRanges: [127.0.0.0/16] }',
+  '- { namespace-selector: "open=yes", spec: { sourceRanges: [127.0.7.0/24], clusterLocal: true } }',
+);
+
+/** The loopback address that a request is sent from. */
+export const clientAddresses = fc.constantFrom('127.0.0.1', FROM_OFFICE.localAddress, '127.1.0.1');
 
 export const routingSettings = fc.record({
   'per-service-hosts': fc.constantFrom('keep', 'keep', 'drop'),
