@@ -8,6 +8,7 @@ import {
   describePolicy,
   describeSplit,
   describeSync,
+  dispatcherName,
   firstFew,
   listenerOf,
   policyNames,
@@ -22,12 +23,17 @@ export function explanationText(explanation: Explanation): string {
   return `${explanation.url}: ${explanation.summary}\n\n${columns(stepsOf(explanation))}`;
 }
 
+/** On a DomainMapping's domain, a Dispatcher's route belongs to the KIngress. */
+function describeOwners({ owner, dispatcher }: RouteReport): string {
+  return dispatcher && dispatcher.owner !== owner ? `${owner} via ${dispatcher.owner}` : owner;
+}
+
 export function routesText({ routes }: { routes: readonly RouteReport[] }): string {
   const showsPolicies = routes.some((route) => policyNames(route) !== '');
   const rows = routes.map((route) => [
     route.url + describeHeaders(route),
     listenerOf(route),
-    route.owner,
+    describeOwners(route),
     route.state,
     ...(showsPolicies ? [policyNames(route) || '-'] : []),
     route.closed ? 'none: 503' : route.splits.map(describeSplit).join(', '),
@@ -56,7 +62,13 @@ export function statusText(fleet: FleetStatus): string {
     ...gateways.map((gateway) => [gateway.pod, gateway.version, gateway.replica, describeSync(gateway)]),
     ...disconnected.map((pod) => [pod, '-', '-', 'not connected']),
   ];
-  const troubles = notReady.map(({ kingress, reason, message }) => [kingress, reason, message]);
+  const troubles = notReady
+    .filter(({ kingress }) => !dispatcherName(kingress))
+    .map(({ kingress, reason, message }) => [kingress, reason, message]);
+  const dispatchers = notReady.flatMap(({ kingress, reason, message }) => {
+    const name = dispatcherName(kingress);
+    return name ? [[name, reason, message]] : [];
+  });
   const mountWaits = fleet.mountsNotReady.map(({ kingresses, reason, message }) => [
     firstFew(kingresses),
     reason,
@@ -74,8 +86,9 @@ export function statusText(fleet: FleetStatus): string {
     fleet.differences.map(describeDifference).join('\n'),
     gateways.flatMap(rejectionsOf).join('\n'),
     fleet.notices.map(({ reason, message }) => `${reason}: ${message}`).join('\n'),
-    `${counted(kingresses, 'KIngress', 'KIngresses')}, ${notReady.length} not Ready`,
+    `${counted(kingresses, 'KIngress', 'KIngresses')}, ${troubles.length} not Ready`,
     troubles.length > 0 ? columns([['KINGRESS', 'REASON', 'MESSAGE'], ...troubles]) : '',
+    dispatchers.length > 0 ? columns([['DISPATCHER NOT READY', 'REASON', 'MESSAGE'], ...dispatchers]) : '',
     mountWaits.length > 0 ? columns([['MOUNTS NOT READY', 'REASON', 'MESSAGE'], ...mountWaits]) : '',
   ];
   return paragraphs.filter(Boolean).join('\n\n');

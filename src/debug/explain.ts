@@ -9,12 +9,13 @@ import type { View } from '../reconciler/view.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { HostView } from '../table/host.ts';
 import { type Answer, lookup, type Request } from '../table/lookup.ts';
+import { faultsBehind, missedDispatchers } from './dispatchers.ts';
 import type { Inspection } from './inspection.ts';
 import { missedEveryMount, nearestRoute, reasonsForMiss } from './miss.ts';
 import { underPolicies } from './policies/explanation.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 import type { Explanation, RouteReport } from './reports.ts';
-import { certificateFaults, isDead } from './wording.ts';
+import { certificateFaults, describeOwner, isDead } from './wording.ts';
 
 type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
 
@@ -97,7 +98,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
   }
   const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
   if (answer.outcome === 'no route') {
-    const found = reasonsForMiss(inspection, miss);
+    const found = [...reasonsForMiss(inspection, miss), ...missedDispatchers(inspection, miss)];
     const known = table.host(host)?.isEmpty === false;
     const plain = known ? `no rule of ${host} matches the path ${answer.path}` : `no KIngress is served on ${host}`;
     return {
@@ -113,8 +114,10 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
   const route = inspection.route(table.host(ANY_HOST)?.won.includes(rule) ? ANY_HOST : host, rule);
   const { message } = inspection.standing(rule.owner);
   const reasons = [
-    ...(message ? message.split('\n').map((line) => `KIngress "${rule.owner}" is not Ready: ${line}`) : []),
+    ...(message ? message.split('\n').map((line) => `${describeOwner(rule.owner)} is not Ready: ${line}`) : []),
+    ...faultsBehind(inspection, rule),
     ...reasonsForMiss(inspection, miss),
+    ...missedDispatchers(inspection, miss),
   ];
   if (answer.outcome === 'forward') {
     const routed = {
@@ -166,7 +169,7 @@ function forwarded(
     served: dead.length === 0,
     summary:
       dead.length === 0
-        ? `forwarded by KIngress "${rule.owner}"`
+        ? `forwarded by ${describeOwner(rule.owner)}`
         : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
     route,
     authorization: authorizer(inspection, rule),

@@ -2,13 +2,14 @@ import { isIPv6 } from 'node:net';
 import { portsOf, sideOf } from '../envoy/sides.ts';
 import { onLocalListener } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
-import { splitsOf } from '../model/rules.ts';
-import { readyCondition } from '../objects/kingress-status.ts';
+import { lacksBackend, splitsOf } from '../model/rules.ts';
+import { type Condition, readyCondition } from '../objects/kingress-status.ts';
 import { byText } from '../objects/order.ts';
 import { describeProblem } from '../objects/problem.ts';
 import type { View } from '../reconciler/view.ts';
+import { currentReady } from '../sources/dispatcher/source.ts';
 import { isCurrent } from '../sources/kingress/status.ts';
-import { originOf, usesHttps, verdictOn } from '../table/verdict.ts';
+import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
 import { policyReports } from './policies/demands.ts';
 import type { RouteReport, SplitReport, Trouble } from './reports.ts';
@@ -68,7 +69,8 @@ export class Inspection {
       service: `${rule.service.namespace}/${rule.service.name}`,
       ...(rule.dispatched && { dispatcher: rule.dispatched }),
       field,
-      state: this.standing(owner).state,
+      // A DomainMapping stays Ready when a path of its Dispatcher fails.
+      state: rule.dispatched && lacksBackend(rule) ? 'failed' : this.standing(owner).state,
       splits: splits.map((split) => this.#split(split, total)),
       ...(policies && { policies }),
       ...(closed && { closed: closed.detail }),
@@ -91,7 +93,7 @@ export class Inspection {
   }
 
   #judge(id: string): Standing {
-    const { table, inputs, kingresses } = this.view;
+    const { table, inputs, kingresses, dispatchers } = this.view;
     const verdict = verdictOn(id, table, inputs);
     const problems = verdict.problems.map((problem) => withFixForOperator(problem, verdict));
     const [first] = problems;
@@ -107,12 +109,18 @@ export class Inspection {
     if (table.entry(id)?.owner.kind === 'Certificate' && verdict.waiting) {
       return { state: 'pending', reason: 'BackendNotFound', message: verdict.waiting, fix: SOLVER_FIX };
     }
+    const dispatcher = dispatchers.observed.all().get(id);
+    if (this.#probed && dispatcher) return this.#byCondition(currentReady(dispatcher), verdict);
     if (!this.#probed || !kingresses.observed.all().has(id)) return { state: 'configured', reason: '', message: '' };
     const observed = kingresses.ours(id);
     if (!observed) return { state: 'shadow', reason: '', message: '' };
 
     const { status, kingress } = observed;
     const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
+    return this.#byCondition(ready, verdict);
+  }
+
+  #byCondition(ready: Condition | undefined, verdict: Verdict): Standing {
     if (!ready) {
       const fix = "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
       return { state: 'pending', reason: 'Uninitialized', message: 'this generation has no status yet', fix };

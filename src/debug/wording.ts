@@ -42,6 +42,16 @@ export function complaintAboutLength({ url, headers }: { url: string; headers: r
   return `the URL and the headers are too long to explain; shorten them to ${limit}, counted after percent-encoding`;
 }
 
+/** The `namespace/name` of an owner that is a Dispatcher. Its id as an owner is `namespace/dispatcher:name`. */
+export function dispatcherName(owner: string): string | undefined {
+  return owner.includes('/dispatcher:') ? owner.replace('/dispatcher:', '/') : undefined;
+}
+
+export function describeOwner(owner: string): string {
+  const name = dispatcherName(owner);
+  return name ? `Dispatcher "${name}"` : `KIngress "${owner}"`;
+}
+
 export function describeWatch({ kind, since, error }: FailingWatch): string {
   return `watch of ${kind} has been failing since ${since.replace(/\.\d+/, '')}: ${error}`;
 }
@@ -135,8 +145,11 @@ export function stepsOf(explanation: Explanation): [label: string, text: string]
     steps.push(['Certificate', `${secret} (${source}), for ${firstFew(dnsNames)}, until ${notAfter.slice(0, 10)}`]);
   }
   if (route) {
-    steps.push(['Rule', `${route.host}${route.path}${describeHeaders(route)}${route.mount ? ' (a mount)' : ''}`]);
-    steps.push(['KIngress', `${route.owner}, ${route.field} (${route.state})`]);
+    const { owner, dispatcher, mount } = route;
+    const note = dispatcher ? ' (a stripped prefix)' : ' (a mount)';
+    steps.push(['Rule', `${route.host}${route.path}${describeHeaders(route)}${mount ? note : ''}`]);
+    if (owner !== dispatcher?.owner) steps.push(['KIngress', `${owner}, ${route.field} (${route.state})`]);
+    if (dispatcher) steps.push(['Dispatcher', `${dispatcherName(dispatcher.owner)}, ${dispatcher.field}`]);
   }
   for (const policy of route?.policies ?? []) {
     steps.push(['Policy', describePolicy(policy)]);

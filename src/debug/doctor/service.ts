@@ -6,7 +6,7 @@ import { describeFailingReplica, type FleetStatus } from '../fleet.ts';
 import type { ProblemReport } from '../reports.ts';
 import { certificateFaults, counted, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
-import { checkKIngresses } from './kingresses.ts';
+import { checkDispatchers, checkKIngresses } from './kingresses.ts';
 import { checkProviders } from './providers.ts';
 
 /** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
@@ -36,6 +36,7 @@ export function checkService(
     ...checkCertificates(fleet),
     ...checkProviders(fleet.identityProviders),
     ...checkKIngresses(fleet),
+    ...checkDispatchers(fleet),
     ...checkSize(fleet),
   ];
 }
