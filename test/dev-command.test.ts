@@ -14,16 +14,23 @@ const open = (url) => send({ address: '127.0.0.1', http: new URL(url).port }, ur
 
 test('every printed URL works, the commands ask it, and Ctrl-C leaves no process', async (t) => {
   const dev = await startDevCommand(t, EXAMPLES);
-  for (const id of ['portal/home', 'shop/cart', 'shop/search', 'shop/wishes'])
+  for (const id of ['portal/home', 'shop/cart', 'shop/search', 'shop/wishes', 'shop/shop.localhost'])
     await dev.printed(new RegExp(`${id}: Ready`));
-  const urls = dev.seen.stdout.match(/http:\/\/\S+/g);
-  t.is(urls.length, 10);
+  const [asAPod, host, local] = await dev.printed(/shop\/dispatcher:site: Ready\n +curl -H 'Host: (\S+)' (\S+)/);
+  t.is((await send({ address: '127.0.0.1', http: new URL(local).port }, local.replace('localhost', host))).status, 200);
+  const urls = dev.seen.stdout.replace(asAPod, '').match(/http:\/\/\S+/g);
+  t.is(urls.length, 14);
   for (const url of urls) t.is((await open(url)).status, 200, url);
 
   const [cart] = await dev.printed(CART);
   const found = await dev.ask('explain', `${cart}items?page=2`);
   t.is(found.code, 0);
   t.regex(found.stdout, /KIngress +shop\/cart.*\nApplication sees +\/items\?page=2 .*\nSplit +100% shop\/cart-00001/);
+  const dispatched = await dev.ask(
+    'explain',
+    urls.find((url) => url.endsWith('/api')),
+  );
+  t.regex(dispatched.stdout, /Dispatcher +shop\/site, spec.rules\[1\]\nApplication sees +\/ with Host shop.localhost/);
   const missed = await dev.ask('explain', cart, '-H', 'Host: nowhere.test', '-o', 'json');
   t.like(missed, { code: 1, json: { outcome: 'no route' } });
   t.like(await dev.ask('explain', cart, '-H', 'nonsense'), { code: 2 });
@@ -36,12 +43,12 @@ test('every printed URL works, the commands ask it, and Ctrl-C leaves no process
   const withoutKubeconfig = { env: { KUBECONFIG: '', KUBERNETES_SERVICE_HOST: '', HOME: await scratchFolder(t) } };
   const status = await netPortico(['status', '--debug-port', dev.debugPort], withoutKubeconfig);
   t.is(status.code, 0);
-  t.regex(status.stdout, /local-gateway .* in sync\n\n4 KIngresses, 0 not Ready/);
+  t.regex(status.stdout, /local-gateway .* in sync\n\n5 KIngresses, 0 not Ready/);
 
   process.kill(-dev.pid, 'SIGINT');
   t.is(await dev.ended, 0);
   t.throws(() => process.kill(-dev.pid, 0), { code: 'ESRCH' });
-  t.notRegex(dev.seen.stdout + dev.seen.stderr, /error/i);
+  t.notRegex(dev.seen.stdout + dev.seen.stderr, /error|warn|removed/i);
   t.regex((await dev.ask('status')).stderr, /nothing listens there/);
 });
 

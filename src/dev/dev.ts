@@ -79,9 +79,9 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   const ports = await reservePorts(options);
   const api = new MemoryApi();
   api.on('event', ({ subject, reason, message }) => {
-    // The summary shows all else that concerns a KIngress.
+    // The summary shows all else that concerns a KIngress or a Dispatcher.
     if (reason === 'IgnoredAnnotation') log.warn(message);
-    else if (subject.kind !== 'Ingress') log.warn(`${idOf(subject)}: ${message}`);
+    else if (!['Ingress', 'Dispatcher'].includes(subject.kind)) log.warn(`${idOf(subject)}: ${message}`);
   });
   const folder = new Folder(path, api);
   await folder.watch((fault) => log.error(fault));
@@ -107,13 +107,15 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   );
   print(`Debug page: http://localhost:${debugPort}/debug/`);
   for (const fault of unreadable) log.error(fault);
-  if (reconciler.kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
+  const { kingresses, dispatchers } = reconciler;
+  if (kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
 
   let printed = new Map<string, string>();
   const printChanges = async () => {
     const blocks = summarize(await reconciler.view());
     for (const [id, block] of blocks) if (printed.get(id) !== block) print(block);
-    for (const id of printed.keys()) if (!reconciler.kingresses.observed.all().has(id)) print(`${id}: removed`);
+    const exists = (id: string) => [kingresses, dispatchers].some(({ observed }) => observed.all().has(id));
+    for (const id of printed.keys()) if (!exists(id)) print(`${id}: removed`);
     printed = blocks;
   };
   const timers = [PRINT_DELAY_MS, PATIENCE_MS + PRINT_DELAY_MS].map((delayMs) => setTimeout(printChanges, delayMs));

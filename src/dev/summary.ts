@@ -1,8 +1,9 @@
 import { portsOf, sideOf } from '../envoy/sides.ts';
 import { ANY_HOST, isPublic } from '../model/rules.ts';
-import { readyCondition } from '../objects/kingress-status.ts';
+import { type Condition, readyCondition } from '../objects/kingress-status.ts';
 import { BY_KEY } from '../objects/order.ts';
 import type { View } from '../reconciler/view.ts';
+import { currentReady } from '../sources/dispatcher/source.ts';
 import { isCurrent } from '../sources/kingress/status.ts';
 import { type ServedRule, verdictOn } from '../table/verdict.ts';
 
@@ -13,8 +14,8 @@ function shellWord(text: string): string {
   return `'${text.replaceAll("'", "'\\''")}'`;
 }
 
-/** What `dev` prints of each KIngress, by id, once there is something to say. */
-export function summarize({ inputs, config, table, kingresses }: View): Map<string, string> {
+/** What `dev` prints of each KIngress and Dispatcher, by its id as an owner, once there is something to say. */
+export function summarize({ inputs, config, table, kingresses, dispatchers }: View): Map<string, string> {
   const howToReach = ({ host, rule, secret }: ServedRule): string => {
     const name = host === ANY_HOST ? 'localhost' : host;
     const ports = portsOf(sideOf(host, rule.match.visibility, inputs.settings), config.ports);
@@ -31,21 +32,26 @@ export function summarize({ inputs, config, table, kingresses }: View): Map<stri
   };
 
   const blocks = new Map<string, string>();
-  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.observed.all()].sort(BY_KEY)) {
-    if (!table.entry(id)) {
-      blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
-      continue;
-    }
-    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
-    if (!ready || (ready.status === 'Unknown' && performance.now() - seenAt < PATIENCE_MS)) continue;
+  const describe = (id: string, ready: Condition | undefined, seenAt: number) => {
+    if (!ready || (ready.status === 'Unknown' && performance.now() - seenAt < PATIENCE_MS)) return;
     const { served } = verdictOn(id, table, inputs);
     const external = served.filter(({ rule }) => isPublic(rule));
-    const mountsFirst = external.toSorted((a, b) => Number(!a.rule.mount) - Number(!b.rule.mount));
+    const isOnSharedHost = ({ rule }: ServedRule) => rule.mount !== undefined && !rule.dispatched;
+    const mountsFirst = external.toSorted((a, b) => Number(isOnSharedHost(b)) - Number(isOnSharedHost(a)));
     const urls = new Set((external.length > 0 ? mountsFirst : served.slice(0, 1)).map(howToReach));
     const lines = ready.status === 'True' ? [...urls] : (ready.message ?? '').split('\n');
     const state =
       ready.status === 'True' ? 'Ready' : ready.status === 'False' ? `not Ready (${ready.reason})` : 'waiting';
     blocks.set(id, [`${id}: ${state}`, ...lines].join('\n  '));
+  };
+
+  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.observed.all()].sort(BY_KEY)) {
+    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
+    if (table.entry(id)) describe(id, ready, seenAt);
+    else blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
+  }
+  for (const [id, observed] of [...dispatchers.observed.all()].sort(BY_KEY)) {
+    describe(id, currentReady(observed), observed.seenAt);
   }
   return blocks;
 }
