@@ -26,6 +26,7 @@ await exitWith(async () => {
     buildReleased,
     'support/helm.ts': () => fetchTool('helm'),
     'support/prometheus.ts': () => fetchTool('prometheus'),
+    "fetchTool('oauth2-proxy')": () => fetchTool('oauth2-proxy'),
   };
   for (const [name, fetchExtra] of Object.entries(extras)) {
     if (!files.some((file) => readFileSync(file, 'utf8').includes(name))) continue;

@@ -1,4 +1,4 @@
-// The programs that build, install and check a release. Each comes from conda-forge, and is fetched once.
+// The programs that build, install and check a release, or that it is tested with. Each comes from conda-forge, and is fetched once.
 import { join } from 'node:path';
 import { cached } from './cache.ts';
 import { run } from './command.ts';
@@ -9,6 +9,7 @@ const TOOLS = {
   actionlint: { name: 'actionlint', version: '1.7.12' },
   syft: { name: 'syft', version: '1.44.0' },
   prometheus: { name: 'prometheus', version: '2.34.0' },
+  'oauth2-proxy': { name: 'oauth2-proxy', version: '7.15.1' },
   node: { name: 'nodejs', version: '24.16.0' },
 };
 

@@ -143,4 +143,6 @@ export interface MountsSummary {
   readonly depth: number;
   /** The widest `strays` option among the host's mounts. */
   readonly strays: Strays;
+  /** An authorization server may have pages under these, so while one is set, no request for them is a stray. */
+  readonly reservedPaths: readonly string[];
 }

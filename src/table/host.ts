@@ -183,8 +183,9 @@ export class Host {
 
   #summarize(shared: SharedHost | undefined): MountsSummary | undefined {
     if (!shared || !this.#mounts?.size) return undefined;
-    if (shared.strays === 'off') return { depth: shared.depth, strays: 'off' };
-    return { depth: shared.depth, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
+    const { depth, reservedPaths } = shared;
+    if (shared.strays === 'off') return { depth, reservedPaths, strays: 'off' };
+    return { depth, reservedPaths, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
   }
 
   /**
