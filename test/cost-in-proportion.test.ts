@@ -2,6 +2,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import test from 'ava';
 import { describeProblem } from '../src/objects/problem.ts';
+import { versionOf } from '../src/sources/kingress/reporter.ts';
+import { eventually } from './support/gateway.ts';
 import { domainMapping, externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
 import { routingTable } from './support/table.ts';
 
@@ -143,4 +145,29 @@ test.serial('a long pass lets the event loop turn, and publishes endpoints meanw
   t.deepEqual({ passes, changed: endpoints() !== before }, { passes: 0, changed: true });
   await table.reconciler.view();
   t.is(table.owner('c.test', '/shop/app-2999/'), 'shop/app-2999');
+});
+
+test('a new leader sees to a KIngress that is waiting before those that were Ready, and then to all of them', async (t) => {
+  const waiting = route('shop/waiting', 'app');
+  waiting.metadata.finalizers = ['ingresses.networking.internal.knative.dev'];
+  const all = apps(200);
+  const { api, reconciler } = tableOf(all.slice(0, 100), waiting, all.slice(100));
+  t.teardown(() => reconciler.stop());
+  reconciler.followElection({ leading: false });
+  // These statuses lack the annotations, so each one is written again when it is reviewed.
+  const status = {
+    observedGeneration: 1,
+    conditions: [{ type: 'Ready', status: 'True' }],
+    privateLoadBalancer: { ingress: [{ domainInternal: 'portico-internal.portico-system.svc.cluster.local' }] },
+  };
+  for (const { metadata } of all) {
+    await api.writeStatus(versionOf(reconciler.kingresses.ours(`shop/${metadata.name}`)), status);
+  }
+  reconciler.flush();
+
+  const written = [];
+  api.writeStatus = api.writeFinalizers = async ({ name }) => void written.push(name);
+  reconciler.followElection({ leading: true });
+  await eventually('every KIngress to be written', () => new Set(written).size === all.length + 1);
+  t.true(written.indexOf('waiting') < 50, `it came after ${written.indexOf('waiting')} others`);
 });

@@ -24,7 +24,7 @@ function cluster(t: ExecutionContext, timing = LONG) {
     reply(200, store.lease);
   };
 
-  async function replica(identity: string) {
+  async function candidate(identity: string) {
     const link = { up: true };
     const { client, next } = await scriptedApi(t, (call) => link.up && serve(call));
     const changes = new EventEmitter();
@@ -45,7 +45,6 @@ function cluster(t: ExecutionContext, timing = LONG) {
       client.close();
       return election.stop();
     });
-    election.start();
     return {
       election,
       changes,
@@ -58,8 +57,38 @@ function cluster(t: ExecutionContext, timing = LONG) {
       },
     };
   }
-  return { replica, history, store };
+  async function replica(identity: string) {
+    const started = await candidate(identity);
+    started.election.start();
+    return started;
+  }
+  return { candidate, replica, history, store };
 }
+
+test("a dead holder's Lease runs out while a replica starts, and a live holder's does not", async (t) => {
+  for (const isAlive of [false, true]) {
+    const { candidate, store } = cluster(t);
+    const renewedAt = (renewTime: string) => ({
+      apiVersion: 'coordination.k8s.io/v1',
+      kind: 'Lease',
+      metadata: { name: 'lease', resourceVersion: '0' },
+      spec: { holderIdentity: 'a', leaseDurationSeconds: 1, renewTime },
+    });
+    store.lease = renewedAt('2026-01-01T00:00:00.000000Z');
+    const b = await candidate('b');
+    await b.election.observe();
+    const observedAt = performance.now();
+    await eventually('the term to pass', () => performance.now() > observedAt + 1000);
+    if (isAlive) {
+      store.lease = renewedAt('2026-01-01T00:00:02.000000Z');
+      store.lease.spec.leaseDurationSeconds = LONG.leaseSeconds;
+    }
+    b.election.start();
+    // The calls are the observation, a first read, a write if the Lease is free, and the next read.
+    await b.tries(4);
+    t.is(b.election.leading, !isAlive);
+  }
+});
 
 test('of replicas that start together, one leads', async (t) => {
   const { replica, history } = cluster(t);

@@ -155,7 +155,7 @@ export class Controller {
       identified();
     });
 
-    await Promise.all([this.#fillCaches(), identities.start()]);
+    await Promise.all([this.#fillCaches(), identities.start(), this.#election.observe()]);
     reconciler.start();
     requestCertificates(this.#context);
     void publishUrls(this.#context);

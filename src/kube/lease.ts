@@ -74,6 +74,16 @@ export class Election {
     return performance.now() - this.#answeredAt < CONTACT_MS;
   }
 
+  /** Reads the Lease once, so that a dead holder's term runs out while this replica is still starting. */
+  async observe(): Promise<void> {
+    try {
+      const lease = await this.#options.client.get(this.#path, { timeoutMs: this.#timing.renewDeadlineMs / 2 });
+      this.#heldByOther(lease && specOf(lease));
+    } catch (error) {
+      this.#report(error);
+    }
+  }
+
   start(): void {
     this.#loop ??= this.#run();
   }

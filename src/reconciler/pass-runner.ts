@@ -1,16 +1,9 @@
 /** A pass gives the event loop back after this long, so that the Lease is renewed and gateways are answered. */
 const SLICE_MS = 50;
 
-export interface PassRunnerOptions {
-  /** The steps of one pass. It may be paused wherever it yields. */
-  pass(): Generator<void>;
-  /** Called before each slice, for work that must not wait for a long pass to end. */
-  beforeSlice(): void;
-}
-
 /** Runs one pass at a time, in slices. Requests that arrive together share a pass. */
 export class PassRunner {
-  readonly #options: PassRunnerOptions;
+  readonly #pass: () => Generator<void>;
   #started = false;
   #requested = false;
   #steps: Generator<void> | undefined;
@@ -18,8 +11,9 @@ export class PassRunner {
   #waitingForThis: (() => void)[] = [];
   #waitingForNext: (() => void)[] = [];
 
-  constructor(options: PassRunnerOptions) {
-    this.#options = options;
+  /** `pass` gives the steps of one pass, which may be paused wherever it yields. */
+  constructor(pass: () => Generator<void>) {
+    this.#pass = pass;
   }
 
   request(): void {
@@ -57,11 +51,10 @@ export class PassRunner {
   #runSlice(deadline: number): void {
     clearImmediate(this.#nextSlice);
     this.#nextSlice = undefined;
-    this.#options.beforeSlice();
     if (!this.#steps) {
       if (!this.#requested) return;
       this.#requested = false;
-      this.#steps = this.#options.pass();
+      this.#steps = this.#pass();
       this.#waitingForThis = this.#waitingForNext.splice(0);
     }
     while (!this.#steps.next().done) {

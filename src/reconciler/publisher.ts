@@ -23,12 +23,13 @@ export class Publisher {
     this.#xds = xds;
     inputs.secrets.onChange((id) => this.#changedSecrets.add(id));
     inputs.endpoints.slices.onChange((_, ...slices) => {
+      if (this.#changedServices.size === 0) queueMicrotask(() => this.#pushEndpoints());
       for (const slice of slices) if (slice) this.#changedServices.add(slice.service);
     });
   }
 
-  /** Endpoints go out even in the middle of a pass. */
-  pushEndpoints(): void {
+  /** Every cold start waits for endpoints, so they go out as they arrive, before a pass begins or in its pauses. */
+  #pushEndpoints(): void {
     if (this.#changedServices.size === 0) return;
     for (const service of this.#changedServices) this.#translator.refreshEndpoints(service);
     this.#changedServices.clear();
@@ -40,6 +41,7 @@ export class Publisher {
    * encoded.
    */
   *publish(changes: Changes, config: GatewayConfig): Generator<void> {
+    this.#pushEndpoints();
     const reconfigured = config !== this.#config;
     this.#config = config;
     const release = this.#translator.resources.hold();

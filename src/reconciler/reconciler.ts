@@ -75,7 +75,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly metrics: Metrics;
   readonly #options: ReconcilerOptions;
   readonly #leadership = new Leadership();
-  readonly #passes = new PassRunner({ pass: () => this.#pass(), beforeSlice: () => this.#publisher.pushEndpoints() });
+  readonly #passes = new PassRunner(() => this.#pass());
   readonly #rejectionRecord: RejectionRecord;
   readonly #rejections: Rejections;
   readonly #publisher: Publisher;
@@ -275,6 +275,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.policies.follow(changes.touched, this.table);
     this.#probes.update();
     yield* this.#statuses.update();
+    if (this.#statuses.isTakingOver) this.#passes.request();
     this.secrets.followDemand();
     this.emit('pass', changes);
   }

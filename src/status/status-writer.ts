@@ -15,6 +15,8 @@ const BAD_NEWS_DELAY_MS = 250;
 const DELAY_PER_PENDING_OBJECT_MS = 20;
 const MAX_DELAY_MS = 5000;
 const CONCURRENT_WRITES = 16;
+/** A new leader reviews this many of the objects that were Ready in each pass, so that new ones wait for few others. */
+const INHERITED_PER_PASS = 25;
 
 export interface Report {
   /** Good news is written at once. */
@@ -35,6 +37,8 @@ export interface Reporter {
   readonly objects: Pick<Collection<unknown>, 'all' | 'peek' | 'onChange'>;
   /** Returns undefined for an object that is gone, or is not ours to write to. */
   review(id: string): Review | undefined;
+  /** Whether the stored status says Ready for the present generation, so that nobody is waiting for it. */
+  wasReady?(id: string): boolean;
 }
 
 export interface StatusWriterOptions {
@@ -52,6 +56,8 @@ export class StatusWriter {
   readonly #reviews = new Readers();
   readonly #leadership = new Reader();
   readonly #due = new Map<string, Write>();
+  /** The objects that were Ready when this replica took the lead, and that it has not reviewed since. */
+  #inherited: string[] = [];
   readonly #queue: WorkQueue;
 
   constructor(options: StatusWriterOptions) {
@@ -67,7 +73,12 @@ export class StatusWriter {
   }
 
   get backlog(): number {
-    return this.#queue.size;
+    return this.#queue.size + this.#inherited.length;
+  }
+
+  /** While this holds, `update` has more to do although nothing has changed. */
+  get isTakingOver(): boolean {
+    return this.#inherited.length > 0;
   }
 
   invalidate(id: string): void {
@@ -76,11 +87,9 @@ export class StatusWriter {
 
   /** Reviews each object for which something has changed. It yields after each, so that the pass can pause. */
   *update(): Generator<void> {
-    const { reporters, leadership, log } = this.#options;
-    if (this.#leadership.stale) {
-      this.#leadership.run(() => leadership.leading);
-      for (const { objects } of reporters) for (const id of objects.all().keys()) this.invalidate(id);
-    }
+    const { leadership, log } = this.#options;
+    if (this.#leadership.stale) this.#followLeadership();
+    for (const id of this.#inherited.splice(-INHERITED_PER_PASS)) this.invalidate(id);
     for (const id of this.#reviews.takeStale()) {
       try {
         const reviewed = leadership.leading && this.#reviews.run(id, () => this.#review(id));
@@ -94,6 +103,18 @@ export class StatusWriter {
 
   stop(): void {
     this.#queue.stop();
+  }
+
+  #followLeadership(): void {
+    const { reporters, leadership } = this.#options;
+    const leading = this.#leadership.run(() => leadership.leading);
+    this.#inherited = [];
+    for (const reporter of reporters) {
+      for (const id of reporter.objects.all().keys()) {
+        if (leading && reporter.wasReady?.(id)) this.#inherited.push(id);
+        else this.invalidate(id);
+      }
+    }
   }
 
   #review(id: string): boolean {

@@ -67,6 +67,12 @@ export class KIngressReporter implements Reporter {
     return { proofs, report: (progress) => this.#finalizerRemoval(observed) ?? report(progress) };
   }
 
+  wasReady(id: string): boolean {
+    const { source, inputs } = this.#options;
+    const observed = source.ours(id);
+    return observed !== undefined && isReady(observed.status, observed.kingress, inputs.installation);
+  }
+
   #finalizerRemoval(observed: Observed): Report | undefined {
     const { finalizers } = observed;
     if (!finalizers?.includes(KOURIER_FINALIZER)) return undefined;
