@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { askAll, type Replica } from '../debug/replicas.ts';
 import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../debug/traffic/report.ts';
-import { counted } from '../debug/wording.ts';
+import { counted, describeShare } from '../debug/wording.ts';
 import { noReplicaAnswered, pathOf, replicasOf } from './inquiry.ts';
 import type { InspectOptions } from './inspect.ts';
 import { stopOnSignal } from './signals.ts';
@@ -84,7 +84,7 @@ function trafficText({ services, gateways, seconds }: TrafficReport): string {
 
 function rowOf(traffic: ServiceTraffic): string[] {
   const { namespace, service, requestsPerSecond, latencyMs } = traffic;
-  const share = (perSecond: number) => `${Number(((100 * perSecond) / requestsPerSecond).toPrecision(2))}%`;
+  const share = (perSecond: number) => describeShare(perSecond, requestsPerSecond);
   const latency = (milliseconds?: number) => (milliseconds === undefined ? '-' : `${milliseconds} ms`);
   return [
     namespace || '-',

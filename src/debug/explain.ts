@@ -54,6 +54,7 @@ function explainRequest(inspection: Inspection, request: AskedRequest, namespace
   const reasons = [...faults.map(({ message, fix }) => `${message}; ${fix}`), ...routed.reasons];
   const refused = faults.some(({ fatal }) => fatal) && {
     served: false,
+    servedIfAdmitted: undefined,
     summary: `clients refuse the certificate; past that, ${routed.summary}`,
   };
   return { ...asked, certificate, ...routed, reasons, ...refused };

@@ -138,6 +138,8 @@ export const explanationSchema = z.object({
   refusal: z.number().optional(),
   /** What a policy would have to find true of the request, and what could not be checked here. */
   conditions: z.array(z.string()).optional(),
+  /** Set if nothing but those conditions keeps the request from being served. */
+  servedIfAdmitted: z.boolean().optional(),
   reasons: z.array(z.string()),
   nearest: routeSchema.optional(),
   /** Set if only the rule for `/` of a shared host takes the request. */

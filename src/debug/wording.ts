@@ -27,6 +27,10 @@ export function firstFew(names: readonly string[]): string {
   return names.length > NAMES_SHOWN ? `${shown} and ${names.length - NAMES_SHOWN} more` : shown;
 }
 
+export function describeShare(part: number, whole: number): string {
+  return `${Number(((100 * part) / whole).toPrecision(2))}%`;
+}
+
 export function describeDuration(durationMs: number): string {
   if (durationMs >= 2 * DAY_MS) return counted(Math.round(durationMs / DAY_MS), 'day');
   if (durationMs >= 2 * HOUR_MS) return counted(Math.round(durationMs / HOUR_MS), 'hour');

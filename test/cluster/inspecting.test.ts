@@ -7,6 +7,7 @@ import { parse, stringify } from 'yaml';
 import { waitFor } from '../../hack/cluster/wait.ts';
 import { inRepository } from '../../hack/programs/repository.ts';
 import { INGRESS_CLASS } from '../../src/objects/names.ts';
+import { openPage } from '../support/browser.ts';
 import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { netPortico, scratchFolder } from '../support/command.ts';
@@ -52,6 +53,18 @@ test.serial('the commands reach every replica through the API server, and merge 
   const closed = await run('status', '--debug-port', '8009');
   t.is(closed.code, 2);
   t.regex(closed.stderr, /did not answer: .*ECONNREFUSED/);
+});
+
+test.serial("a replica's page names the gateways that only another replica can see", async (t) => {
+  const everyPodIsSeen = ({ code, json }) => code === 0 && json.gateways.length === json.readyGatewayPods.length;
+  const { json } = await until('a healthy status', ['status'], everyPodIsSeen);
+  const [{ pod, replica }] = json.gateways;
+  const other = controllers().find(({ name }) => name !== replica);
+  const { page } = await openPage(t, { networkOf: other.pid() });
+  await page.goto('http://localhost:8008/debug/');
+  await page.locator('#gateways .row', { hasText: new RegExp(`^${pod}unknown to this replica$`) }).waitFor();
+  t.regex(await page.locator('#problems').textContent(), new RegExp(`This replica cannot see .*${pod}`));
+  t.regex(await page.locator('#overview').textContent(), new RegExp(`\\d of ${json.gateways.length} gateways?`));
 });
 
 test.serial('a user who may not forward ports is told what to ask for', async (t) => {

@@ -1,16 +1,18 @@
 /// <reference lib="dom" />
 
-const BATCH = 50;
+export type Content = Node | string;
+/** These are also the names of the classes that colour a text. */
+export type Tone = 'good' | 'waiting' | 'bad';
 
 /** Strings become text nodes. The page never parses HTML, so a user's text cannot inject any. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
   className: string,
-  ...children: (Node | string)[]
+  ...children: Content[]
 ): HTMLElementTagNameMap[Tag] {
   const made = document.createElement(tag);
   if (className) made.className = className;
-  made.append(...children);
+  made.append(...children.filter((child) => child !== ''));
   return made;
 }
 
@@ -20,25 +22,34 @@ export function find<T extends Element>(selector: string, type: new () => T): T 
   return found;
 }
 
-/** How many items of each list the reader has asked to see. The numbers are kept across redraws. */
-const lengths = new Map<string, number>();
+/** Gives an element a name by which it is recognised in the next drawing, wherever it then stands in its list. */
+export function keyed<T extends HTMLElement>(key: string, made: T): T {
+  made.dataset.key = key;
+  return made;
+}
 
-/** Draws the start of a list, and a button for more: the page's cost does not grow with the cluster. */
-export function someOf<T>(key: string, items: readonly T[], draw: (item: T) => Node, first = BATCH): HTMLElement {
-  const list = element('div', '');
-  const more = element('button', '');
-  let shown = 0;
-  const extend = (length: number) => {
-    more.remove();
-    list.append(...items.slice(shown, length).map(draw));
-    shown = length;
-    more.textContent = `Show more (${(items.length - shown).toLocaleString('en')} left)`;
-    if (shown < items.length) list.append(more);
-  };
-  more.addEventListener('click', () => {
-    lengths.set(key, shown + BATCH);
-    extend(shown + BATCH);
+export function button(key: string, className: string, text: string, onClick: () => void): HTMLButtonElement {
+  const made = keyed(key, element('button', className, text));
+  made.onclick = onClick;
+  return made;
+}
+
+export function table(headings: readonly string[], rows: readonly HTMLElement[]): HTMLElement {
+  const cells = headings.map((heading) => Object.assign(element('th', '', heading), { scope: 'col' }));
+  return element('table', '', element('thead', '', element('tr', '', ...cells)), element('tbody', '', ...rows));
+}
+
+/** Each cell knows its heading, which a narrow screen shows beside it. */
+export function row(key: string, headings: readonly string[], cells: readonly Content[]): HTMLElement {
+  const drawn = cells.map((content, index) => {
+    const cell = element('td', '', content);
+    cell.dataset.heading = headings[index];
+    return cell;
   });
-  extend(lengths.get(key) ?? first);
-  return list;
+  return keyed(key, element('tr', 'row', ...drawn));
+}
+
+export function wideRow(key: string, headings: readonly string[], ...content: Content[]): HTMLElement {
+  const cell = Object.assign(element('td', '', ...content), { colSpan: headings.length });
+  return keyed(key, element('tr', 'wide', cell));
 }

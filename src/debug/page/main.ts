@@ -1,125 +1,153 @@
-import type { Explanation, RouteReport, StatusReport } from '../reports.ts';
-import { counted, describeHeaders, listenerOf } from '../wording.ts';
-import { element, find } from './elements.ts';
-import { drawCertificates, drawExplanation, drawGateways, drawProblems } from './panels.ts';
-import { drawTree } from './tree.ts';
+// Joins the address, the form and the replica's answers, and draws the page from them.
+import type { RouteReport } from '../reports.ts';
+import { counted } from '../wording.ts';
+import { type Address, linkTo, type Question, questionFor, readAddress } from './address.ts';
+import { drawCertificates } from './certificates.ts';
+import { button, element, find } from './elements.ts';
+import { drawAnswer } from './explanation.ts';
+import { Freshness, type Timing } from './freshness.ts';
+import { countGateways, drawGateways } from './gateways.ts';
+import { drawProblems } from './problems.ts';
+import { Reader } from './reader.ts';
+import { type Answer, explain, type Snapshot, takeSnapshot } from './replica.ts';
+import { routesMatching } from './search.ts';
+import { show } from './show.ts';
+import { Traffic } from './traffic.ts';
+import { drawTree, MATCHES } from './tree.ts';
 
-const REFRESH_MS = 1000;
-const TIMEOUT_MS = 30_000;
-/**
- * The page waits this many times as long as its last refresh took, because the controller answers on the thread that
- * also serves the gateways.
- */
-const REST_FACTOR = 10;
+const form = find('#explain', HTMLFormElement);
+const fields = {
+  url: find('#url', HTMLInputElement),
+  headers: find('#headers', HTMLTextAreaElement),
+  from: find('#from', HTMLInputElement),
+  listener: find('#listener', HTMLSelectElement),
+  search: find('#search', HTMLInputElement),
+  local: find('#local', HTMLInputElement),
+};
+const reader = new Reader(draw);
+const traffic = new Traffic(draw);
 
-const panel = (id: string) => find(`#${id}`, HTMLElement);
-const search = find('#search', HTMLInputElement);
-const local = find('#local', HTMLInputElement);
-const url = find('[name=url]', HTMLInputElement);
-const header = find('[name=header]', HTMLInputElement);
+let address = readAddress();
+let snapshot: Snapshot | undefined;
+let answer: Answer | undefined;
 
-let routes: { route: RouteReport; text: string }[] = [];
-let routesTag = '';
-let questions = 0;
-/**
- * The data that each panel was last drawn from. An unchanged panel is not redrawn, as that would clear selected text.
- */
-const drawn = new Map<string, string>();
-
-async function ask(path: string, headers: Record<string, string> = {}): Promise<Response> {
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
-  if (response.status < 400) return response;
-  const { error }: { error: string } = await response.json();
-  throw new Error(error);
-}
-
-function isNew(name: string, text: string): boolean {
-  const known = drawn.get(name) === text;
-  drawn.set(name, text);
-  return !known;
-}
-
-async function explain(headers: string[], listener = ''): Promise<void> {
-  const question = ++questions;
-  const query = new URLSearchParams({ url: url.value, listener });
-  for (const line of headers) if (line.trim()) query.append('header', line);
-  const answer = await ask(`explain?${query}`)
-    .then((response): Promise<Explanation> => response.json())
-    .then(drawExplanation, (error: Error) => [element('p', 'bad', error.message)]);
-  if (question === questions) panel('explanation').replaceChildren(...answer);
-}
-
-function pick(route: RouteReport): void {
-  const headers = Object.entries(route.headers).map(([name, value]) => `${name}: ${value}`);
-  url.value = route.url.replace('//*', '//any-host');
-  header.value = headers[0] ?? '';
-  url.scrollIntoView({ block: 'nearest' });
-  void explain(headers, listenerOf(route));
-}
-
-function showRoutes(): void {
-  const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const shown = routes
-    .filter(({ route }) => local.checked || route.visibility === 'ExternalIP')
-    .filter(({ text }) => words.every((word) => text.includes(word)))
-    .map(({ route }) => route);
-  panel('count').textContent = `${shown.length.toLocaleString('en')} of ${counted(routes.length, 'route')}`;
-  const tree = shown.length > 0 ? drawTree(shown, words.join(' '), pick) : element('p', 'quiet', 'No route to show.');
-  panel('routes').replaceChildren(tree);
-}
-
-function searchText(route: RouteReport): string {
-  const { host, path, owner, state, splits } = route;
-  const backends = splits.map(({ backend }) => backend);
-  return [route.url, host + path, describeHeaders(route), owner, state, listenerOf(route), ...backends]
-    .join(' ')
-    .toLowerCase();
-}
-
-async function refresh(): Promise<void> {
-  const [statusAnswer, routesAnswer] = await Promise.all([
-    ask('status'),
-    ask('routes', { 'if-none-match': routesTag }),
-  ]);
-  const status: StatusReport = await statusAnswer.json();
+function draw(): void {
+  showAnswer();
+  if (!snapshot) return;
+  const { status } = snapshot;
   const overview = [
     counted(status.kingresses, 'KIngress', 'KIngresses'),
     `${status.notReady.length.toLocaleString('en')} not Ready`,
-    counted(status.readyGatewayPods.length, 'gateway'),
+    countGateways(status),
     `${status.replica}${status.leader ? ' (leader)' : ''}`,
   ];
-  showOverview(overview.join(' · '), '');
-  if (isNew('status', JSON.stringify(status))) {
-    panel('problems').replaceChildren(drawProblems(status));
-    panel('gateways').replaceChildren(drawGateways(status));
-    panel('certificates').replaceChildren(drawCertificates(status));
-  }
-  if (routesAnswer.status === 304) return;
-  const text = await routesAnswer.text();
-  routesTag = routesAnswer.headers.get('etag') ?? '';
-  if (!isNew('routes', text)) return;
-  const table: { routes: RouteReport[] } = JSON.parse(text);
-  routes = table.routes.map((route) => ({ route, text: searchText(route) }));
-  showRoutes();
+  show('overview', overview.join(' · '));
+  show('problems', ...drawProblems(snapshot, traffic.services, reader));
+  showRoutes(snapshot);
+  show('traffic', ...traffic.drawNotes());
+  show('gateways', ...drawGateways(status));
+  show('certificates', ...drawCertificates(status, reader));
 }
 
-function showOverview(text: string, tone: string): void {
-  if (isNew('overview', text)) Object.assign(panel('overview'), { textContent: text, className: tone });
+function showAnswer(): void {
+  const { question } = address;
+  if (answer?.question === question) show('explanation', ...drawAnswer(answer, address, snapshot?.status));
+  else show('explanation', question.url ? element('p', 'quiet', 'Waiting for the controller…') : '');
 }
 
-async function keepFresh(): Promise<void> {
-  const started = performance.now();
-  if (!document.hidden) {
-    await refresh().catch((error: Error) => showOverview(`Out of date, trying again: ${error.message}`, 'bad'));
-  }
-  const restMs = Math.min((performance.now() - started) * REST_FACTOR, TIMEOUT_MS);
-  setTimeout(keepFresh, Math.max(REFRESH_MS, restMs));
+function showRoutes({ routes }: Snapshot): void {
+  const search = address.search.trim();
+  const matching = routesMatching(search, routes);
+  const shown = matching.filter(({ visibility }) => address.local || visibility === 'ExternalIP');
+  const hidden = matching.length - shown.length;
+  show('count', `${shown.length.toLocaleString('en')} of ${counted(routes.length, 'route')}`);
+
+  const reveal = button('reveal', '', 'Show', () => {
+    fields.local.click();
+    fields.local.focus();
+  });
+  const note = `The filter hides ${counted(hidden, 'cluster-local match', 'cluster-local matches')}. `;
+  show('hidden', hidden > 0 && (search || shown.length === 0) ? element('p', '', note, reveal) : '');
+
+  const onPick = (route: RouteReport) => {
+    ask(questionFor(route));
+    fillForm();
+    form.scrollIntoView({ block: 'nearest' });
+  };
+  if (shown.length > 0) show('routes', drawTree(shown, { reader, search, moreColumns: traffic.columns(), onPick }));
+  else show('routes', hidden > 0 ? '' : element('p', 'quiet', search ? 'No route matches.' : 'No route is served.'));
 }
 
-search.addEventListener('input', showRoutes);
-local.addEventListener('change', showRoutes);
-panel('explain').addEventListener('submit', (event) => {
+async function updateAnswer(): Promise<void> {
+  const next = address.question.url ? await explain(address.question) : undefined;
+  // The reader may have asked something else meanwhile.
+  if (!next || next.question === address.question) answer = next;
+}
+
+/** The question is asked again each time, so that its answer is never older than the rest of the page. */
+async function refresh(): Promise<Timing> {
+  const next = await takeSnapshot(snapshot);
+  await updateAnswer();
+  const isFirst = !snapshot;
+  snapshot = next;
+  draw();
+  if (isFirst) reader.returnToPlace();
+  return { takenAt: next.takenAt, workMs: next.workMs + (answer?.workMs ?? 0) };
+}
+
+function setAddress(next: Address): void {
+  if (next.search !== address.search) reader.forget(MATCHES);
+  address = next;
+  draw();
+}
+
+function goTo(next: Address): void {
+  setAddress(next);
+  // If this fails, the next refresh asks again, and the notice tells of its failure.
+  updateAnswer().then(showAnswer, () => {});
+}
+
+/** Each new question is an entry of the browser's history. */
+function ask(question: Question): void {
+  const next = { ...address, question };
+  if (linkTo(next) !== linkTo(address)) history.pushState(null, '', linkTo(next));
+  goTo(next);
+}
+
+function filter(): void {
+  setAddress({ ...address, search: fields.search.value, local: fields.local.checked });
+  history.replaceState(null, '', linkTo(address));
+}
+
+function fillForm(): void {
+  const { question, search, local } = address;
+  fields.url.value = question.url;
+  fields.headers.value = question.headers.join('\n');
+  fields.from.value = question.from;
+  fields.listener.value = question.listener;
+  fields.search.value = search;
+  fields.local.checked = local;
+  fitHeaders();
+}
+
+function fitHeaders(): void {
+  fields.headers.rows = fields.headers.value.split('\n').length;
+}
+
+form.addEventListener('submit', (event) => {
   event.preventDefault();
-  void explain([header.value]);
+  const headers = fields.headers.value.split('\n').filter((line) => line.trim());
+  ask({ url: fields.url.value, headers, listener: fields.listener.value, from: fields.from.value.trim() });
 });
-void keepFresh();
+fields.headers.addEventListener('input', fitHeaders);
+fields.search.addEventListener('input', filter);
+fields.local.addEventListener('change', filter);
+addEventListener('hashchange', () => {
+  goTo(readAddress());
+  fillForm();
+});
+addEventListener('pagehide', () => reader.save());
+
+fillForm();
+new Freshness(refresh).start();
+void traffic.keepFresh();

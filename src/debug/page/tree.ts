@@ -1,18 +1,49 @@
 import type { RouteReport } from '../reports.ts';
-import { counted, describeHeaders, describeSplit, isDead, listenerOf } from '../wording.ts';
-import { element, someOf } from './elements.ts';
+import {
+  counted,
+  describeHeaders,
+  describeSplit,
+  dispatcherName,
+  isDead,
+  listenerOf,
+  policyNames,
+} from '../wording.ts';
+import { button, type Content, element, row, type Tone, table, wideRow } from './elements.ts';
+import type { Reader } from './reader.ts';
 
 /** About how many rows are drawn before further branches start closed. */
 const OPEN_ROWS = 150;
+/** The styles indent no deeper. */
+const MAX_DEPTH = 4;
+
+/** The keys of a search's lists and branches start with this. */
+export const MATCHES = 'matches';
 
 const LISTENER_NOTES = { external: '', private: ' (private)', local: ' (cluster-local)' };
 
-type Entry = RouteReport | { readonly label: string; readonly routes: readonly RouteReport[] };
+interface Branch {
+  readonly label: string;
+  readonly routes: readonly RouteReport[];
+}
+type Entry = RouteReport | Branch;
 
-/** The branches that the reader has opened or closed. */
-const choices = new Map<string, boolean>();
+export interface Column {
+  readonly heading: string;
+  cell(route: RouteReport): Content;
+}
 
-function healthOf({ state, splits }: RouteReport): [text: string, tone: string] {
+export interface TreeOptions {
+  readonly reader: Reader;
+  /** Each search has its own open branches, so that a closed one never hides a match. */
+  readonly search: string;
+  readonly moreColumns: readonly Column[];
+  onPick(route: RouteReport): void;
+}
+
+const POLICIES: Column = { heading: 'Policies', cell: (route) => (route.closed ? '' : policyNames(route)) };
+
+function healthOf({ state, splits, closed }: RouteReport): [text: string, tone: Tone] {
+  if (closed) return ['closed', 'bad'];
   if (state === 'failed') return [state, 'bad'];
   if (splits.some(isDead)) return ['no endpoint', 'bad'];
   return [state, state === 'pending' ? 'waiting' : 'good'];
@@ -22,7 +53,7 @@ function isUnwell(route: RouteReport): boolean {
   return healthOf(route)[1] !== 'good';
 }
 
-function grouped(routes: readonly RouteReport[], labelOf: (route: RouteReport) => string) {
+function grouped(routes: readonly RouteReport[], labelOf: (route: RouteReport) => string): Branch[] {
   const groups = new Map<string, RouteReport[]>();
   for (const route of routes) {
     const label = labelOf(route);
@@ -40,47 +71,81 @@ function entriesBelow(prefix: string, routes: readonly RouteReport[]): Entry[] {
   });
 }
 
-function unwellFirst<T extends Entry>(entries: readonly T[]): T[] {
-  const unwell = new Set(entries.filter((entry: Entry) => ('routes' in entry ? entry.routes : [entry]).some(isUnwell)));
+function unwellFirst(entries: readonly Entry[]): Entry[] {
+  const unwell = new Set(entries.filter((entry) => ('routes' in entry ? entry.routes : [entry]).some(isUnwell)));
   return [...unwell, ...entries.filter((entry) => !unwell.has(entry))];
 }
 
-/** Hosts as a tree of paths. A closed branch is not drawn until it is opened. */
-export function drawTree(routes: readonly RouteReport[], view: string, onPick: (route: RouteReport) => void): Node {
-  let rows = 0;
+/** On a DomainMapping's domain, a Dispatcher's route belongs to the KIngress, so both are named. */
+function ownerCell(route: RouteReport): Content {
+  const { owner, dispatcher } = route;
+  const listener = element('span', 'quiet', LISTENER_NOTES[listenerOf(route)]);
+  if (!dispatcher) return element('span', '', owner, listener);
+  const name = `Dispatcher ${dispatcherName(dispatcher.owner)}`;
+  if (dispatcher.owner === owner) return element('span', '', name, listener);
+  return element('span', '', owner, listener, element('div', 'quiet', `via ${name}`));
+}
 
-  const row = (route: RouteReport) => {
-    rows++;
-    const path = element('button', 'path', route.path + describeHeaders(route));
-    path.title = `Explain ${route.url}`;
-    path.addEventListener('click', () => onPick(route));
-    const splits = route.splits.map((split) => element('li', isDead(split) ? 'bad' : '', describeSplit(split)));
-    const owner = route.owner + LISTENER_NOTES[listenerOf(route)];
-    const [health, tone] = healthOf(route);
-    const cells = [path, element('span', '', owner), element('ul', 'quiet', ...splits), element('span', tone, health)];
-    return element('div', 'row', ...cells);
-  };
+function backendsCell({ splits, closed }: RouteReport): Content {
+  if (closed) return element('span', 'bad', `503: ${closed}`);
+  return element(
+    'ul',
+    'quiet',
+    ...splits.map((split) => element('li', isDead(split) ? 'bad' : '', describeSplit(split))),
+  );
+}
 
-  const branch = (label: string, prefix: string, members: readonly RouteReport[]): Node => {
-    const key = `${view} ${members[0]?.host} ${prefix}`;
-    const unwell = members.filter(isUnwell).length;
-    const summary = element('summary', '', label, element('span', 'quiet', ` ${counted(members.length, 'route')}`));
-    if (unwell > 0) summary.append(element('span', 'bad', ` ${unwell} with a problem`));
-    const details = element('details', '', summary);
-    const fill = () => {
-      if (details.childElementCount > 1) return;
-      const draw = (entry: Entry) => ('routes' in entry ? branch(entry.label, entry.label, entry.routes) : row(entry));
-      details.append(someOf(key, unwellFirst(entriesBelow(prefix, members)), draw));
+function routeCells(route: RouteReport, key: string, columns: readonly Column[], { onPick }: TreeOptions): Content[] {
+  const path = button(key, 'path', route.path + describeHeaders(route), () => onPick(route));
+  path.title = `Explain ${route.url}`;
+  const [health, tone] = healthOf(route);
+  return [
+    path,
+    ownerCell(route),
+    backendsCell(route),
+    ...columns.map((column) => column.cell(route)),
+    element('span', tone, health),
+  ];
+}
+
+function branchCells({ label, routes }: Branch, key: string, open: boolean, reader: Reader): Content[] {
+  const toggle = button(key, 'branch', label, () => reader.toggle(key));
+  toggle.ariaExpanded = String(open);
+  const counts = (['bad', 'waiting'] as const).map((tone) => {
+    const { length } = routes.filter((route) => healthOf(route)[1] === tone);
+    return length > 0 ? element('span', tone, ` ${length} ${tone === 'bad' ? 'with a problem' : 'pending'}`) : '';
+  });
+  return [toggle, element('span', 'quiet', ` ${counted(routes.length, 'route')}`), ...counts];
+}
+
+/** Draws hosts as a tree of paths, in one table. What lies in a closed branch is not drawn. */
+export function drawTree(routes: readonly RouteReport[], options: TreeOptions): HTMLElement {
+  const { reader, search, moreColumns } = options;
+  const columns = routes.some(({ policies }) => policies?.length) ? [POLICIES, ...moreColumns] : moreColumns;
+  const headings = ['Path', 'Owner', 'Backends', ...columns.map(({ heading }) => heading), 'State'];
+  const rows: HTMLElement[] = [];
+
+  const addList = (listKey: string, entries: readonly Entry[], depth: number) => {
+    const add = (drawn: HTMLElement) => {
+      drawn.dataset.depth = String(Math.min(depth, MAX_DEPTH));
+      rows.push(drawn);
     };
-    summary.addEventListener('click', () => {
-      choices.set(key, !details.open);
-      fill();
-    });
-    details.open = choices.get(key) ?? ++rows < OPEN_ROWS;
-    if (details.open) fill();
-    return details;
+    const { shown, more } = reader.someOf(listKey, unwellFirst(entries));
+    for (const entry of shown) {
+      if ('routes' in entry) {
+        const key = `${listKey} ${entry.label}`;
+        const open = reader.isOpen(key, rows.length < OPEN_ROWS);
+        add(wideRow(key, headings, ...branchCells(entry, key, open, reader)));
+        if (open) addList(key, entriesBelow(depth === 0 ? '/' : entry.label, entry.routes), depth + 1);
+      } else {
+        const key = `${listenerOf(entry)} ${entry.host}${entry.path}${describeHeaders(entry)}`;
+        add(row(key, headings, routeCells(entry, key, columns, options)));
+      }
+    }
+    if (more) add(wideRow(`more ${listKey}`, headings, more));
   };
 
   const hosts = grouped(routes, ({ host }) => host).sort((a, b) => b.routes.length - a.routes.length);
-  return someOf(view, unwellFirst(hosts), ({ label, routes: members }) => branch(label, '/', members));
+  addList(search ? `${MATCHES} ${JSON.stringify(search)}` : 'routes', hosts, 0);
+  return table(headings, rows);
 }

@@ -25,5 +25,5 @@ export function underPolicies(
   }
   if (conditions.length === 0) return explained;
   const summary = `${forwarded.summary}, if ${conditions.join(' and ')}`;
-  return { ...explained, served: false, conditions: [...conditions], summary };
+  return { ...explained, served: false, servedIfAdmitted: forwarded.served, conditions: [...conditions], summary };
 }

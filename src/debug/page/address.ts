@@ -1,0 +1,62 @@
+// The question and the search live in the fragment of the page's address. A fragment is never sent, so a long one
+// cannot keep the page from loading.
+import type { RouteReport } from '../reports.ts';
+import { complaintAboutLength, listenerOf } from '../wording.ts';
+
+export interface Question {
+  readonly url: string;
+  /** Each as `Name: value`. */
+  readonly headers: readonly string[];
+  /** It is empty if the host is to decide. */
+  readonly listener: string;
+  /** The client's address, or empty. */
+  readonly from: string;
+}
+
+export interface Address {
+  readonly question: Question;
+  readonly search: string;
+  /** Whether cluster-local routes are listed. */
+  readonly local: boolean;
+}
+
+/** Addresses get shared, and browsers keep a history of them. */
+const CREDENTIAL = /^\s*(authorization|proxy-authorization|cookie)\s*:/i;
+
+export function readAddress(): Address {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  return {
+    question: {
+      url: fields.get('url') ?? '',
+      headers: fields.getAll('header'),
+      listener: fields.get('listener') ?? '',
+      from: fields.get('from') ?? '',
+    },
+    search: fields.get('search') ?? '',
+    local: fields.has('local'),
+  };
+}
+
+/** The parameters of `/debug/explain`. */
+export function queryOf({ url, headers, listener, from }: Question): URLSearchParams {
+  const fields = [['url', url], ...headers.map((line) => ['header', line]), ['listener', listener], ['from', from]];
+  return new URLSearchParams(fields.filter(([, value]) => value));
+}
+
+export function linkTo({ question, search, local }: Address): string {
+  const headers = question.headers.filter((line) => !CREDENTIAL.test(line));
+  const fields = complaintAboutLength(question) ? new URLSearchParams() : queryOf({ ...question, headers });
+  if (search) fields.set('search', search);
+  if (local) fields.set('local', 'true');
+  return `#${fields}`;
+}
+
+/** A request that the route takes. */
+export function questionFor(route: RouteReport): Question {
+  return {
+    url: route.url.replace('//*', '//any-host'),
+    headers: Object.entries(route.headers).map(([name, value]) => `${name}: ${value}`),
+    listener: listenerOf(route),
+    from: '',
+  };
+}
