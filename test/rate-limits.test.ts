@@ -4,7 +4,7 @@ import { chargeFor } from '../src/envoy/budgets.ts';
 import { openWebSocket } from './support/client.ts';
 import { eventually } from './support/gateway.ts';
 import { route, servicePolicy } from './support/objects.ts';
-import { APPS, shaped, trafficScenarios, waysInto } from './support/shaped-traffic.ts';
+import { APPS, shaped, trafficScenarios, waysInto, withEveryWayIn } from './support/shaped-traffic.ts';
 
 const scenario = trafficScenarios(test, { rateLimit: { requests: 3, per: '24h' } });
 const limit = (requests, more) => ({ rateLimit: { requests, per: '24h', ...more } });
@@ -21,7 +21,7 @@ scenario('all the ways into a Service draw on one budget, and a refusal wakes no
   await gateway.apply(
     await gateway.secret('shop/one', 'one.shop.example.com'),
     await gateway.secret('shop/beta', 'beta-one.shop.example.com'),
-    shaped('shop/one', { ...limit(8), clusterLocal: true }, 'app', { tags: { beta: 'app' }, tls }),
+    withEveryWayIn('shop/one', { ...limit(9), clusterLocal: true }, 'app', { tags: { beta: 'app' }, tls }),
   );
   await gateway.ready('shop/one', 'shop/one.test');
   const ways = [

@@ -8,7 +8,7 @@ import { startBackend } from './support/backend.ts';
 import { openWebSocket } from './support/client.ts';
 import { framed, GREET, startGreeter } from './support/grpc-web.ts';
 import { route, service, servicePolicy } from './support/objects.ts';
-import { APPS, answering, shaped, trafficScenarios, waysInto } from './support/shaped-traffic.ts';
+import { APPS, answering, shaped, trafficScenarios, waysInto, withEveryWayIn } from './support/shaped-traffic.ts';
 
 const scenario = trafficScenarios(test, {
   cors: { allowOrigins: ['https://bank.example'] },
@@ -17,6 +17,7 @@ const scenario = trafficScenarios(test, {
     remove: ['X-Debug'],
   },
   compress: false,
+  grpcWeb: true,
   stickyRevision: true,
 });
 
@@ -37,7 +38,7 @@ scenario(
   'the gateway answers a preflight on every way in, also one that it does not allow',
   async (t, { gateway, app }) => {
     const cors = { allowOrigins: [SHOP], allowMethods: ['get', 'PUT'], allowHeaders: ['X-Cart'], maxAge: '10m' };
-    await gateway.apply(shaped('shop/api', { cors: { ...cors, allowCredentials: true } }));
+    await gateway.apply(withEveryWayIn('shop/api', { cors: { ...cors, allowCredentials: true } }));
     const served = app.requests.length;
     const inserted = `${APPS}/.well-known/oauth-protected-resource/shop/api`;
     for (const url of [...waysInto('shop/api'), `${APPS}/shop/api`, inserted]) {
@@ -104,6 +105,12 @@ scenario("an allowed origin can read the gateway's refusal, and preflights cost 
   t.is(await gateway.reach('http://few.test/', fromOrigin(SHOP)), 200);
   const refusal = await gateway.send('http://few.test/', fromOrigin(SHOP));
   t.deepEqual([refusal.status, corsHeaders(refusal)], [429, { 'allow-origin': SHOP, 'expose-headers': 'retry-after' }]);
+
+  await gateway.apply(servicePolicy('shop/few', { cors: { allowOrigins: [SHOP] }, sourceRanges: ['192.0.2.0/24'] }));
+  for (const options of [fromOrigin(SHOP), preflight(SHOP)]) {
+    const denied = await gateway.send('http://few.test/', options);
+    t.deepEqual([denied.status, corsHeaders(denied)], [403, { 'allow-origin': SHOP }]);
+  }
 });
 
 scenario(
@@ -122,12 +129,14 @@ scenario(
       'alt-svc': 'clear',
     };
     const set = { ...texts, ...hostWide, 'set-cookie': 'a=1' };
-    await gateway.apply(shaped('shop/marked', { responseHeaders: { set, remove: ['X-Powered-By'] } }));
+    await gateway.apply(withEveryWayIn('shop/marked', { responseHeaders: { set, remove: ['X-Powered-By'] } }));
     await gateway.ready('shop/marked');
     const query = answering({ 'x-note': 'mine', 'x-powered-by': 'PHP' });
-    const [own, mounted, mapped] = await Promise.all(waysInto('shop/marked').map((url) => gateway.send(url + query)));
-    for (const { headers } of [own, mounted, mapped]) t.like(headers, { ...texts, 'x-powered-by': undefined });
+    const answers = await Promise.all(waysInto('shop/marked').map((url) => gateway.send(url + query)));
+    const [own, mounted, mapped, dispatched] = answers;
+    for (const { headers } of answers) t.like(headers, { ...texts, 'x-powered-by': undefined });
     for (const { headers } of [own, mapped]) t.like(headers, { ...hostWide, 'set-cookie': ['a=1'] });
+    t.is(dispatched.headers['strict-transport-security'], 'max-age=9');
     for (const name of [...Object.keys(hostWide), 'set-cookie']) t.is(mounted.headers[name], undefined, name);
   },
 );
@@ -138,7 +147,7 @@ scenario("where both set a value, the operator's wins", async (t, { gateway }) =
     remove: ['strict-transport-security', 'set-cookie'],
   };
   const spec = { responseHeaders, cors: { allowOrigins: [SHOP] }, compress: true, stickyRevision: false };
-  await gateway.apply(shaped('bank/cards', spec, { app: 50, web: 50 }));
+  await gateway.apply(withEveryWayIn('bank/cards', spec, { app: 50, web: 50 }));
   for (const url of waysInto('bank/cards')) {
     const query = answering({ 'x-debug': 'sql', 'content-type': 'text/html', body: 'x'.repeat(500) });
     const { headers } = await gateway.send(url + query, { headers: { origin: SHOP, 'accept-encoding': 'gzip' } });
@@ -163,7 +172,7 @@ async function openResponse({ external }, url, headers = { 'accept-encoding': 'g
 }
 
 scenario('text is compressed for a client that accepts it, and nothing else is', async (t, { gateway }) => {
-  await gateway.apply(shaped('shop/zipped', { compress: true }));
+  await gateway.apply(withEveryWayIn('shop/zipped', { compress: true }));
   const body = 'word '.repeat(200);
   const page = { 'content-type': 'text/html; charset=utf-8', etag: '"7"', body };
   for (const url of waysInto('shop/zipped')) {
@@ -222,12 +231,15 @@ scenario(
     const { gateway, app } = context;
     await gateway.apply(
       service('shop/greeter', await startGreeter(t), { name: 'http2' }),
-      shaped('shop/greet', { grpcWeb: true }, 'greeter'),
+      withEveryWayIn('shop/greet', { grpcWeb: true }, 'greeter'),
       shaped('shop/other', { compress: true }),
+      shaped('shop/mute', { grpcWeb: true }, 'missing'),
+      service('bank/greeter', await startGreeter(t), { name: 'http2' }),
+      shaped('bank/teller', { grpcWeb: false }, 'greeter'),
     );
     const call = (url, type, body) =>
       gateway.send(url, { method: 'POST', headers: { 'content-type': type, accept: type }, body });
-    for (const root of waysInto('shop/greet')) {
+    for (const root of [...waysInto('shop/greet'), `${APPS}/bank/teller/`]) {
       const url = root + GREET.slice(1);
       const binary = await call(url, 'application/grpc-web+proto', framed('ada'));
       t.true(binary.body.startsWith(framed('hello ada')));
@@ -239,6 +251,10 @@ scenario(
       (await call('http://greet.test/shop.Greeter/Wave', 'application/grpc-web', framed(''))).headers['grpc-status'],
       '12',
     );
+
+    const failed = await call(`${APPS}/shop/mute${GREET}`, 'application/grpc-web', framed('ada'));
+    t.like(failed, { status: 503, headers: { 'grpc-status': '14' } });
+    t.regex(failed.headers['grpc-message'], /^The service is unavailable\. Request ID: /);
 
     for (const name of ['plain', 'other']) {
       await call(`${APPS}/shop/${name}${GREET}`, 'application/grpc-web', framed('ada'));
@@ -271,7 +287,7 @@ async function firstVisitTo(revision, gateway, url) {
 scenario(
   'a client stays on its revision while the weights move, until that revision is out',
   async (t, { gateway }) => {
-    const split = (weights) => gateway.apply(shaped('shop/sticky', { stickyRevision: true }, weights));
+    const split = (weights) => gateway.apply(withEveryWayIn('shop/sticky', { stickyRevision: true }, weights));
     await gateway.apply(await revisions(t));
     await split({ blue: 50, green: 50 });
     await gateway.ready('shop/sticky', 'shop/sticky.test');
@@ -280,7 +296,7 @@ scenario(
     const blues = await Promise.all(urls.map((url) => firstVisitTo('blue', gateway, url)));
     t.deepEqual(
       blues.map(({ line }) => line.replace(/^portico-revision-[\da-f]{12}=[\da-f]{12}; /, '')),
-      ['/', '/shop/sticky', '/'].map((path) => `Path=${path}; HttpOnly; SameSite=Lax`),
+      ['/', '/shop/sticky', '/', '/part'].map((path) => `Path=${path}; HttpOnly; SameSite=Lax`),
     );
 
     await split({ green: 99, blue: 1 });
@@ -309,6 +325,23 @@ scenario(
     t.is((await visit(gateway, `${APPS}/shop/loose/`)).line, undefined);
   },
 );
+
+scenario("a Service's cookies for two paths of one host do not undo each other", async (t, { gateway }) => {
+  await gateway.apply(
+    await revisions(t),
+    withEveryWayIn('shop/twice', { stickyRevision: true }, { blue: 50, green: 50 }),
+  );
+  const [root, part] = ['http://twice-site.test/', 'http://twice-site.test/part/'];
+  for (const [first, second] of [
+    ['blue', 'green'],
+    ['green', 'blue'],
+  ]) {
+    const ofPart = await firstVisitTo(first, gateway, part);
+    const ofRoot = await firstVisitTo(second, gateway, root);
+    t.like(await visit(gateway, part, `${ofPart.cookie}; ${ofRoot.cookie}`), { revision: first, line: undefined });
+    t.like(await visit(gateway, part, ofRoot.cookie), { revision: second, line: undefined });
+  }
+});
 
 scenario('a request to which a browser would not add its cookie does not replace it', async (t, { gateway }) => {
   await gateway.apply(await revisions(t), shaped('shop/held', { stickyRevision: true }, { blue: 50, green: 50 }));

@@ -24,14 +24,15 @@ const HOST_WIDE_HEADERS = new Set([
 
 /**
  * What a rule's policies do to response headers. The first policy that names a header decides, and the operator's come
- * first. On a mount of a shared host, a tenant's policy sets no header that would reach the neighbours.
+ * first. On a mount of a shared host, a tenant's policy sets no header that would reach the neighbours. A Dispatcher's
+ * stripped prefix has no neighbours but the team's own.
  */
-export function responseHeadersOf({ service, mount }: Pick<Rule, 'service' | 'mount'>): ResponseHeaders {
+export function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeaders {
   const set = new Map<string, string>();
   const remove = new Set<string>();
   const isOpen = (name: string) => !set.has(name) && !remove.has(name);
   for (const { responseHeaders, enforced } of service.policies ?? []) {
-    const isConfined = mount !== undefined && !enforced;
+    const isConfined = mount !== undefined && !dispatched && !enforced;
     for (const [name, value] of responseHeaders?.set ?? []) {
       if (isOpen(name) && !(isConfined && HOST_WIDE_HEADERS.has(name))) set.set(name, value);
     }

@@ -1,5 +1,6 @@
 // A gateway on which each Service has a policy of its own name, and every way in.
 import { startBackend } from './backend.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from './dispatchers.ts';
 import { LAYOUTS } from './gateway.ts';
 import { domainMapping, namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
 import { startTlsGateway } from './tls-gateway.ts';
@@ -16,10 +17,29 @@ export function shaped(id, spec, to = 'app', options = {}) {
   ];
 }
 
-/** The roots of a Service on its own host, at its mount and on its mapped domain. */
+/** Like `shaped`, and a Dispatcher serves the Service at `/` and `/part` of NAME-site.test. */
+export function withEveryWayIn(id, ...rest) {
+  const [, name] = id.split('/');
+  return [
+    ...shaped(id, ...rest),
+    dispatcher(`${id}-site`, [
+      { path: '/', service: name },
+      { path: '/part', service: name, stripPrefix: true },
+    ]),
+    dispatcherService(`${id}-site`),
+    dispatcherMapping(`${id}-site.test`, `${name}-site`),
+  ];
+}
+
+/** The roots of a Service on its own host, at its mount, on its mapped domain and at its Dispatcher's prefix. */
 export function waysInto(id) {
   const [namespace, name] = id.split('/');
-  return [`http://${name}.${namespace}.example.com/`, `${APPS}/${id}/`, `http://${name}.test/`];
+  return [
+    `http://${name}.${namespace}.example.com/`,
+    `${APPS}/${id}/`,
+    `http://${name}.test/`,
+    `http://${name}-site.test/part/`,
+  ];
 }
 
 /** A query that makes the backend `app` answer with these headers. `status` and `body` are not headers. */

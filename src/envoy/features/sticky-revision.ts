@@ -20,9 +20,11 @@ export const STICKY_REVISION: Feature = {
     const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;
     if (split?.case !== 'weightedClusters' || !firstOf(rule, 'stickyRevision')) return [route];
     const clusters = split.value.clusters ?? [];
-    const cookies = cookiesByCluster(rule);
+    const cookies = cookiesByCluster(rule, pathOf(rule));
+    // The Service may also be at the root of this host. A client that came there first keeps its revision in the mount.
+    const rootCookies = rule.mount ? cookiesByCluster(rule, '/') : [];
 
-    const forReturningClients = [...cookies].map(([name, cookie]) => {
+    const forReturningClients = [...cookies, ...rootCookies].map(([name, cookie]) => {
       const ofRevision = clusters.filter((cluster) => cluster.name === name);
       return narrowed(withClusters(route, ofRevision), [headerContains('cookie', cookie)]);
     });
@@ -66,22 +68,26 @@ function fieldsOf<Part extends { readonly $typeName?: string | undefined }>(part
   return fields;
 }
 
-function cookiesByCluster(rule: Rule): Map<string, string> {
+function cookiesByCluster(rule: Rule, path: string): Map<string, string> {
   const backends = splitsOf(rule).flatMap(({ backend, weight }) => (backend && weight > 0 ? [backend] : []));
-  return new Map(backends.map((backend) => [backend.name, cookieFor(rule, backend)]));
+  return new Map(backends.map((backend) => [backend.name, cookieFor(rule, path, backend)]));
 }
 
-/** Several Services can share a host and a path, so each has a cookie of its own name. */
-function cookieFor({ service }: Rule, { target }: Backend): string {
+/** A request can carry the cookies of several Services, and of several paths of one, so each has a name of its own. */
+function cookieFor({ service }: Rule, path: string, { target }: Backend): string {
   const revision = 'service' in target ? target.service : target.hostname;
-  return `portico-revision-${digest(`${service.namespace}/${service.name}`)}=${digest(revision)}`;
+  return `portico-revision-${digest(`${service.namespace}/${service.name} ${path}`)}=${digest(revision)}`;
 }
 
 function digest(text: string): string {
   return hash('sha256', text).slice(0, 12);
 }
 
-function setCookie(cookie: string, { mount }: Rule) {
-  const line = `${cookie}; Path=${mount?.prefix ?? '/'}; HttpOnly; SameSite=Lax`;
+function pathOf({ mount }: Rule): string {
+  return mount?.prefix ?? '/';
+}
+
+function setCookie(cookie: string, rule: Rule) {
+  const line = `${cookie}; Path=${pathOf(rule)}; HttpOnly; SameSite=Lax`;
   return { ...literal('set-cookie', line), appendAction: AppendAction.APPEND_IF_EXISTS_OR_ADD };
 }
