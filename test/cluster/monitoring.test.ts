@@ -1,0 +1,168 @@
+// What an operator sees of the traffic: the dashboard's queries and the alerts on a real Prometheus, and `top`.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import test from 'ava';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { inRepository } from '../../hack/programs/repository.ts';
+import { testAuthority, tlsSecret } from '../support/certificates.ts';
+import { send, steadyLoad } from '../support/client.ts';
+import { porticoCluster } from '../support/cluster.ts';
+import { DIST, netPortico } from '../support/command.ts';
+import { route, service } from '../support/objects.ts';
+import { allReady, controllers, gateways, listenerOf } from '../support/pods.ts';
+import { startPrometheus } from '../support/prometheus.ts';
+
+const DASHBOARD = JSON.parse(readFileSync(inRepository('charts/net-portico/files/dashboard.json'), 'utf8'));
+const SLOW_MS = 120;
+
+let portico;
+let prometheus;
+let loads = [];
+
+const top = (...args) => netPortico(['top', ...args, '--kubeconfig', portico.cluster.kubeconfig]);
+
+/** Fills in Grafana's variables. */
+const filled = (query, { namespace = '.*' } = {}) =>
+  query.replaceAll('$__rate_interval', '5m').replaceAll('$namespace', namespace).replaceAll('$service', '.*');
+const queryOf = (title) => DASHBOARD.panels.find((panel) => panel.title === title).targets[0].expr;
+
+async function activeAlerts() {
+  const { rules } = (await prometheus.ask('rules')).groups[0];
+  const unsound = rules.find(({ health }) => health !== 'ok');
+  if (unsound) throw new Error(`${unsound.name}: ${unsound.health} ${unsound.lastError}`);
+  return rules.filter(({ alerts }) => alerts.length > 0);
+}
+
+const untilAlerts = (...names) =>
+  waitFor(`the alerts ${names}`, async () => {
+    const active = await activeAlerts();
+    if (String(active.map(({ name }) => name)) === String(names)) return active;
+    throw new Error(`active: ${active.map(({ name }) => name)}`);
+  });
+
+async function applyCertificate(days) {
+  const issued = await (await testAuthority()).issue(['apps.example.com'], { days });
+  await portico.apply(tlsSecret('knative-serving', 'apps', issued));
+}
+
+test.before(async () => {
+  portico = await porticoCluster();
+  const { cluster } = portico;
+  await applyCertificate(60);
+  await cluster.configure({ 'shared-hosts': '- {host: apps.example.com, tls: {secret: apps}}' });
+  const handle = async ({ url }, response) => {
+    if (url === '/slow') await sleep(SLOW_MS);
+    response.writeHead(Number(/\d{3}/.exec(url)?.[0] ?? 200)).end();
+  };
+  const backend = await portico.backend(undefined, 'app', { handle });
+  await portico.apply(service('shop/app', backend), route('shop/cart', 'app'), route('shop/search', 'app'));
+  await portico.apply(service('blog/app', backend), route('blog/posts', 'app'));
+  await portico.ready('shop/cart', 'shop/search', 'blog/posts');
+  await allReady('gateways', () => gateways(cluster));
+  await allReady('controllers', () => controllers(cluster));
+  prometheus = await startPrometheus(cluster, inRepository('docs/alerts.yaml'));
+});
+test.after.always(async () => {
+  await Promise.all(loads.map((load) => load.stop()));
+  await prometheus?.stop();
+  await portico?.stop();
+});
+
+test.serial('top says how to turn the figures on, and then shows each Service across all gateways', async (t) => {
+  const off = await top();
+  t.is(off.code, 2);
+  t.regex(off.stderr, /set service-metrics: "true" in config-portico/);
+
+  await portico.cluster.configure({ 'service-metrics': 'true' });
+  // Each Service's requests go to one gateway only, so no gateway alone knows them all.
+  const [first, second] = gateways(portico.cluster).map(listenerOf);
+  loads = [
+    [first, 'http://cart.shop.example.com/slow'],
+    [second, 'http://search.shop.example.com/503'],
+    [second, 'http://posts.blog.example.com/404'],
+  ].map(([listener, url]) => steadyLoad(() => send(listener, url), { clients: 1, pauseMs: 100 }));
+
+  const { code, json } = await waitFor('figures for three Services', async () => {
+    const result = await top('-o', 'json');
+    return result.json?.services.filter(({ latencyMs }) => latencyMs).length === 3 && result;
+  });
+  t.is(code, 0);
+  t.is(json.gateways.length, 2);
+  const { cart, search, posts } = Object.fromEntries(json.services.map((each) => [each.service, each]));
+  t.like(cart, { namespace: 'shop', clientErrorsPerSecond: 0, serverErrorsPerSecond: 0 });
+  // The backend cannot answer sooner, and a client that pauses for 100 ms cannot ask more often.
+  t.true(cart.latencyMs.p50 >= 100 && search.requestsPerSecond <= 10.5, JSON.stringify(json));
+  t.is(search.serverErrorsPerSecond, search.requestsPerSecond);
+  t.is(posts.clientErrorsPerSecond, posts.requestsPerSecond);
+
+  const { stdout } = await top('-n', 'blog');
+  t.regex(stdout, /on 2 gateways\n\nNAMESPACE +SERVICE +REQ\/S .*\nblog +posts +[\d.]+ +100% +0% .*\n$/);
+});
+
+test.serial('in a terminal, top draws again and again, and Ctrl-C restores the screen', async (t) => {
+  const command = `"${process.execPath}" "${join(DIST, 'cli/main.js')}" top --kubeconfig "${portico.cluster.kubeconfig}"`;
+  // The program `script` gives the command a terminal.
+  const terminal = spawn('script', ['--quiet', '--return', '--command', `stty rows 24; exec ${command}`, '/dev/null']);
+  t.teardown(() => terminal.kill());
+  let screen = '';
+  terminal.stdout.on('data', (text) => {
+    screen += text;
+  });
+  await waitFor('two tables', () => screen.match(/shop +search .* 100%/g)?.length >= 2);
+  terminal.stdin.write('\x03');
+  t.deepEqual(await once(terminal, 'close'), [0, null]);
+  t.true(screen.endsWith('\x1b[?1049l'));
+});
+
+test.serial("each of the dashboard's queries has data", async (t) => {
+  // A change gives the controller's histograms something to show.
+  await portico.apply(route('shop/new', 'app'));
+  for (const { title, targets = [] } of DASHBOARD.panels) {
+    for (const { expr, legendFormat } of targets) {
+      const samples = await waitFor(`data for "${title}": ${expr}`, async () => {
+        const found = await prometheus.query(filled(expr));
+        return found.length > 0 && found.every(({ value }) => Number.isFinite(value)) && found;
+      });
+      for (const [, label] of legendFormat.matchAll(/\{\{(\w+)\}\}/g))
+        t.truthy(samples[0][label], `${title}: ${label}`);
+    }
+  }
+  const failing = await prometheus.query(filled(queryOf('Server errors')));
+  t.deepEqual(failing, [{ namespace: 'shop', service: 'search', value: 1 }]);
+  const [only, ...others] = await prometheus.query(filled(queryOf('Requests'), { namespace: 'blog' }));
+  t.deepEqual([only.service, others], ['posts', []]);
+
+  const choices = [];
+  for (const { query } of DASHBOARD.templating.list.filter(({ type }) => type === 'query')) {
+    const [, selector, label] = /^label_values\((.*), (\w+)\)$/.exec(filled(query, { namespace: 'shop' }));
+    choices.push(await prometheus.ask(`label/${label}/values?${new URLSearchParams({ 'match[]': selector })}`));
+  }
+  t.deepEqual(choices, [
+    ['blog', 'shop'],
+    ['cart', 'search'],
+  ]);
+});
+
+test.serial('every alert has its series, none is active on a sound cluster, and faults raise theirs', async (t) => {
+  const { cluster } = portico;
+  await Promise.all(loads.map((load) => load.stop()));
+  await untilAlerts();
+  for (const { name, query } of (await prometheus.ask('rules')).groups[0].rules) {
+    for (const metric of query.match(/portico_\w+/g)) t.notDeepEqual(await prometheus.query(metric), [], name);
+  }
+
+  await applyCertificate(3);
+  const [expiring] = await untilAlerts('PorticoCertificateExpiring');
+  t.is(expiring.alerts[0].annotations.summary, 'A certificate of the operator expires within 14 days.');
+  await applyCertificate(60);
+
+  await cluster.client.delete('/api/v1/namespaces/portico-system/services/portico-internal');
+  await cluster.client.delete('/api/v1/namespaces/knative-serving/configmaps/config-portico');
+  await untilAlerts('PorticoNoGateway', 'PorticoSettingsRefused');
+
+  await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);
+  await untilAlerts('PorticoNoLeader');
+});
