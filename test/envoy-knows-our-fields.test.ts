@@ -6,8 +6,10 @@ import test from 'ava';
 import { redactedJson } from '../src/debug/envoy-json.ts';
 import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { startBackend } from './support/backend.ts';
-import { LAYOUTS } from './support/gateway.ts';
+import { eventually, LAYOUTS } from './support/gateway.ts';
+import { guarded } from './support/guarded-gateway.ts';
 import { configMap, domainMapping, externalName, namespace, route, service } from './support/objects.ts';
+import { clientSecret, startProvider } from './support/provider.ts';
 import { shaped } from './support/shaped-traffic.ts';
 import { site, startTlsGateway } from './support/tls-gateway.ts';
 
@@ -78,6 +80,8 @@ async function objectsOfEveryShape(t, gateway) {
     route('shop/outside', 'outside'),
     route('bank/exempt', 'web'),
     shaped('shop/shaped', SHAPING, { web: 50, grpc: 50 }),
+    clientSecret('oidc'),
+    guarded('shop/guarded', { provider: 'corp', publicPaths: ['/healthz'] }),
     domainMapping('shop/cart.example.org', 'cart'),
     site('shop/exact', 'exact.example.com', 'exact', { httpOption: 'Redirected', prefix: '/api' }),
     site('shop/wild', '*.wild.example.com', 'wild'),
@@ -111,10 +115,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
   test.serial(`${layout}: Envoy reads every field that we send under the name that we gave it`, async (t) => {
     const gateway = await startTlsGateway(t, { base: { 'route-shards': shards }, drainSeconds: 0 });
     await gateway.apply(await objectsOfEveryShape(t, gateway));
+    const provider = (await startProvider(t)).entry('corp', { 'client-secret': { secret: 'oidc' } });
     const sentFields = new Set();
 
     for (const choice of CHOICES) {
-      await gateway.configure({ ...FEATURES, ...choice });
+      await gateway.configure({ ...FEATURES, ...choice, 'identity-providers': JSON.stringify([provider]) });
+      await eventually('sign-in to be possible', () => gateway.reconciler.config.providers[0]?.credentials);
+      await gateway.settled();
       const { resources } = gateway.reconciler.translator;
       t.not(resources.names('filters').length, 0);
       const dumped = resourcesIn(JSON.parse(await gateway.admin('/config_dump?include_eds')));

@@ -107,10 +107,12 @@ export interface OperatorServer {
   readonly port: number;
   readonly http2: boolean;
   readonly tls: Pick<Peer, 'trust'> | undefined;
+  /** A warming cluster holds back every later change. With this, nothing waits for the server's name to be resolved. */
+  readonly mayBeSlow?: boolean;
 }
 
 export function operatorCluster(
-  { cluster, host, port, http2, tls }: OperatorServer,
+  { cluster, host, port, http2, tls, mayBeSlow }: OperatorServer,
   options: ClusterOptions,
 ): Uint8Array {
   // A final dot is for the resolver; certificates and SNI have none.
@@ -118,6 +120,7 @@ export function operatorCluster(
   return encode(ClusterSchema, {
     ...common(cluster, http2, options),
     ...resolvedByDns(cluster, { address: host, port }, options.preferIpv6),
+    ...(mayBeSlow && { waitForWarmOnInit: false }),
     ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
 }

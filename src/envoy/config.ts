@@ -1,3 +1,4 @@
+import type { Provider } from '../model/provider.ts';
 import type { GatewayPorts } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Privacy } from '../settings/private-hosts.ts';
@@ -14,6 +15,8 @@ export interface GatewayConfig {
   readonly preferIpv6: boolean;
   /** Whether any rule can have a policy. Otherwise no request meets the filters that enforce policies. */
   readonly policiesInUse: boolean;
+  /** The identity providers whose keys are known. */
+  readonly providers: readonly Provider[];
   /** Without an identity there is no probe listener, and no startup listener. */
   readonly identity: Identity | undefined;
   /** The Secrets of the default certificates. They are known to be good. */
@@ -27,6 +30,8 @@ export interface RouteOptions {
   /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
   readonly attributed: boolean;
   readonly privacy: Privacy;
+  /** Every identity provider of the settings, and whether it is meant to sign browsers in. */
+  readonly providers: readonly { name: string; clientId: string | undefined; signIn: boolean }[];
 }
 
 /** Whether a proxy in front of this side is believed about the client's address and scheme. */

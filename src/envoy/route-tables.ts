@@ -3,7 +3,7 @@ import { ANY_HOST } from '../model/rules.ts';
 import { redirectsStrays } from '../model/stripped-prefixes.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
-import { BEFORE_SHARDS_FILTER_SETTINGS, POLICY_FILTERS_ON } from './features/features.ts';
+import { BEFORE_SHARDS_FILTER_SETTINGS, policyFiltersOn, tableFilterSettings } from './features/features.ts';
 import type { Resources } from './resources.ts';
 import {
   type Layout,
@@ -51,7 +51,7 @@ export class RouteTables {
     this.shards = shards;
     this.options = options;
     this.#resources = resources;
-    const layout = { shards, sharedHosts: [], policiesInUse: false };
+    const layout = { shards, sharedHosts: [], policiesInUse: false, providersInUse: false };
     this.#layout = layout;
     this.#tables = tableNames(layout).map((name) => ({
       name,
@@ -162,7 +162,8 @@ export class RouteTables {
   #publishRoot(layout: Layout): void {
     const otherFilters = {
       // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.
-      ...((layout.policiesInUse || layout.shards === 0) && POLICY_FILTERS_ON),
+      ...(layout.shards === 0 && policyFiltersOn(true)),
+      ...(layout.policiesInUse && policyFiltersOn(layout.providersInUse)),
       ...(layout.sharedHosts.length + this.#redirectingStrays.size > 0 && BEFORE_SHARDS_FILTER_SETTINGS),
     };
     this.#resources.set('routes', ROOT_TABLE, rootTable(layout, otherFilters));
@@ -196,7 +197,7 @@ export class RouteTables {
       return sharedVirtualHost(host, branches, rest, this);
     });
     // A listener that was made for shards may use any table, the single one too.
-    return routeTable(name, [plain, ...special], true);
+    return routeTable(name, [plain, ...special], true, tableFilterSettings(this.options));
   }
 
   /**

@@ -28,6 +28,8 @@ export interface Layout {
    * instant as the routes that need them.
    */
   readonly policiesInUse: boolean;
+  /** The same goes for the filters that need an identity provider. */
+  readonly providersInUse: boolean;
 }
 
 /** No two layouts have a shard's name in common, so a gateway can load the next one while it serves the present one. */
@@ -38,7 +40,8 @@ export function tableNames(layout: Layout): string[] {
 }
 
 function shardPrefix(layout: Layout): string {
-  const description = `${layout.shards} ${luaDepths(layout)}${layout.policiesInUse ? ' policies' : ''}`;
+  const filters = `${layout.policiesInUse ? ' policies' : ''}${layout.providersInUse ? ' providers' : ''}`;
+  const description = `${layout.shards} ${luaDepths(layout)}${filters}`;
   return `shard-${hash('sha256', description).slice(0, 8)}-`;
 }
 

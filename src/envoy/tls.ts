@@ -8,7 +8,7 @@ import {
   DownstreamTlsContextSchema,
   UpstreamTlsContextSchema,
 } from '../generated/envoy/extensions/transport_sockets/tls/v3/tls_pb.js';
-import type { KeyPair } from '../pki/key-pair.ts';
+import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
 import { encode } from './resources.ts';
 import { exactly, FROM_ADS, FROM_ADS_OR_WAIT, inlineText, plugin } from './wire.ts';
 
@@ -29,11 +29,15 @@ export function certificateSecret(name: string, { chain, key }: KeyPair): Uint8A
   return encode(SecretSchema, { name, type: { case: 'tlsCertificate', value } });
 }
 
+export function genericSecret(name: string, value: PrivateKey): Uint8Array {
+  return encode(SecretSchema, { name, type: { case: 'genericSecret', value: { secret: inlineText(value.reveal()) } } });
+}
+
 export function trustSecret(name: string, bundle: string): Uint8Array {
   return encode(SecretSchema, { name, type: { case: 'validationContext', value: { trustedCa: inlineText(bundle) } } });
 }
 
-function bySds(name: string) {
+export function bySds(name: string) {
   return { name, sdsConfig: FROM_ADS };
 }
 

@@ -10,7 +10,7 @@ import { BackendClusters } from './backend-clusters.ts';
 import { BUDGETS, budgetsCluster, budgetsListener } from './budgets.ts';
 import { clusterOptions, operatorCluster } from './cluster.ts';
 import type { GatewayConfig, Side } from './config.ts';
-import { discoveredFilters, featureServers, routeOptions } from './features/features.ts';
+import { discoveredFilters, featureSecrets, featureServers, routeOptions, secretUsers } from './features/features.ts';
 import {
   listenerName,
   PROBE_LISTENER,
@@ -22,10 +22,11 @@ import {
 import { ListenerHistory } from './listener-history.ts';
 import { encode, Resources } from './resources.ts';
 import { RouteTables } from './route-tables.ts';
+import { SECRETS_LISTENER, secretsListener } from './secrets-listener.ts';
 import { ServerNames } from './server-names.ts';
 import { defaultSecretOf, isOpen, SIDES, servedOn } from './sides.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
-import { certificateSecret, SECRETS, trustSecret } from './tls.ts';
+import { certificateSecret, genericSecret, SECRETS, trustSecret } from './tls.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
 
 /** What the translator reads besides the changes that it is given. */
@@ -112,16 +113,28 @@ export class Translator {
       this.#tables.withdraw();
       this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
     }
-    this.#tables.setLayout({ sharedHosts: settings['shared-hosts'], policiesInUse: config.policiesInUse });
+    this.#tables.setLayout({
+      sharedHosts: settings['shared-hosts'],
+      policiesInUse: config.policiesInUse,
+      providersInUse: options.providers.length > 0,
+    });
     this.#publishFilters(config);
     this.#publishListeners(config);
     this.#config = config;
     return startsAfresh;
   }
 
-  #publishFilters({ settings }: GatewayConfig): void {
+  #publishFilters({ settings, providers }: GatewayConfig): void {
     const { resources } = this;
-    const filters = discoveredFilters(settings);
+    const secrets = featureSecrets(providers);
+    const earlier = Object.keys(featureSecrets(this.#config?.providers ?? []));
+    for (const name of earlier) if (!secrets[name]) resources.delete('secrets', name);
+    for (const [name, value] of Object.entries(secrets)) resources.set('secrets', name, genericSecret(name, value));
+    const users = secretUsers(providers);
+    if (users.length > 0) resources.set('listeners', SECRETS_LISTENER, secretsListener(users));
+    else resources.delete('listeners', SECRETS_LISTENER);
+
+    const filters = discoveredFilters(settings, providers);
     const names = filters.map(({ name }) => name);
     for (const name of resources.names('filters')) if (!names.includes(name)) resources.delete('filters', name);
     for (const filter of filters) resources.set('filters', filter.name, encode(TypedExtensionConfigSchema, filter));
@@ -131,7 +144,7 @@ export class Translator {
   #publishListeners(config: GatewayConfig): void {
     const { resources } = this;
     const { settings, identity } = config;
-    const servers = featureServers(settings);
+    const servers = featureServers(settings, config.providers);
     const clusters = servers.map(({ cluster }) => cluster);
     for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);
     for (const server of servers)

@@ -9,8 +9,8 @@ import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
-import type { Route } from './features/feature.ts';
-import { featureRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
+import type { FilterSettings, Route } from './features/feature.ts';
+import { featureRoutes, hostRoutes, SHARED_HOST_FILTER_SETTINGS } from './features/features.ts';
 import {
   CLIENT_ADDRESS_HEADER,
   FORWARDED_ORIGIN,
@@ -33,11 +33,13 @@ export function routeTable(
   name: string,
   virtualHosts: readonly (readonly Uint8Array[])[],
   sharded: boolean,
+  typedPerFilterConfig: FilterSettings = {},
 ): Uint8Array {
   const head = encode(RouteConfigurationSchema, {
     name,
     ignorePortInHostMatching: true,
     validateClusters: false,
+    typedPerFilterConfig,
     requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
   });
   return join([head, ...virtualHosts.flat()]);
@@ -82,7 +84,8 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const stripping = withStrippedPrefixes(rules, options);
   const head = { ...identity(hosts), ...stripping?.head };
-  return join(virtualHost(head, [], stripping?.routes ?? routesOf(rules, options), options));
+  const routes = [...hostRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
+  return join(virtualHost(head, [], routes, options));
 }
 
 function routesOf(rules: readonly Rule[], options: RouteOptions) {
@@ -144,5 +147,6 @@ export function sharedVirtualHost(
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };
-  return virtualHost(head, branches, otherRoutes(rest, tables), tables.options);
+  const routes = [...hostRoutes(rest.rules, true, tables.options), ...otherRoutes(rest, tables)];
+  return virtualHost(head, branches, routes, tables.options);
 }

@@ -5,6 +5,7 @@ import { SECRETS } from '../envoy/tls.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
+import { usableProviders } from './providers/usable.ts';
 
 /** The setting that names the default certificate of each side of the gateway. */
 export const DEFAULT_CERTIFICATE_KEYS = { external: 'certs-secret-name', local: 'cluster-cert-secret' } as const;
@@ -55,7 +56,12 @@ export function gatewayConfig(
     identity,
     addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
     preferIpv6: families[0] === 'IPv6',
-    policiesInUse: inputs.policyCensus.live.anyExists || settings['enforced-policies'].length > 0,
+    // Browsers may still hold sessions when the last policy has gone, and those must be kept from applications.
+    policiesInUse:
+      inputs.policyCensus.live.anyExists ||
+      settings['enforced-policies'].length > 0 ||
+      settings['identity-providers'].some(({ clientSecret }) => clientSecret),
+    providers: usableProviders(inputs, previous?.providers ?? []),
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
     trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },
   };

@@ -4,6 +4,7 @@ import type { Settings } from '../../settings/settings.ts';
 import { trustsProxy } from '../config.ts';
 import { METADATA, routeMetadata } from '../headers.ts';
 import { inlineText, plugin } from '../wire.ts';
+import { USER_LOG_FORMAT } from './authentication/notes.ts';
 import type { Feature } from './feature.ts';
 import { STRAY_LOG_FORMAT } from './strays.ts';
 
@@ -37,6 +38,21 @@ function original(header: (typeof ORIGINALS)[number]): string {
   return `%COALESCE(${JSON.stringify({ operators })})%`;
 }
 
+/** The reasons for the refusals of Envoy's own filters, by their details. Our scripts note theirs in metadata. */
+const REFUSALS = {
+  'oauth.missing_credentials': 'no_credentials',
+  'rbac_access_denied_matched_policy[source_ranges]': 'address_not_allowed',
+  ext_authz_denied: 'authorization_denied',
+};
+
+function refusal(): string {
+  const operators = [
+    { command: 'DYNAMIC_METADATA', param: `${METADATA}:refusal` },
+    { command: 'CEL', param: `${JSON.stringify(REFUSALS)}[response.code_details]` },
+  ];
+  return `%COALESCE(${JSON.stringify({ operators })})%`;
+}
+
 function jsonLine(client: string) {
   return {
     time: '%START_TIME%',
@@ -55,6 +71,8 @@ function jsonLine(client: string) {
     service: routeMetadata('service'),
     revision: `%CLUSTER_METADATA(${METADATA}:revision)%`,
     stray: STRAY_LOG_FORMAT,
+    user: USER_LOG_FORMAT,
+    refusal: refusal(),
     request_id: '%REQ(X-REQUEST-ID)%',
     trace_id: '%TRACE_ID%',
     user_agent: '%REQ(USER-AGENT)%',

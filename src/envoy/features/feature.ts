@@ -1,11 +1,13 @@
 import type { JsonObject, Message, MessageInitShape } from '@bufbuild/protobuf';
-import type { RouteSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
+import { FilterConfigSchema, type RouteSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
 import type { HttpConnectionManagerSchema } from '../../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
+import type { Provider } from '../../model/provider.ts';
 import type { MountsSummary, Rule } from '../../model/rule.ts';
+import type { PrivateKey } from '../../pki/key-pair.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
-import type { extension, pack } from '../wire.ts';
+import { type extension, pack } from '../wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
@@ -22,6 +24,9 @@ export type DiscoveredFilter = ReturnType<typeof extension> & { readonly disable
 /** The settings that a route or a virtual host has for filters, by the name of each filter. */
 export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 
+/** An empty configuration turns a filter on, and gives it no settings. */
+export const TURNED_ON = pack(FilterConfigSchema, { config: {} });
+
 /**
  * One thing that the gateway does to requests besides routing them. Every part is optional, and a feature that is
  * turned off returns nothing from each, so that it costs nothing.
@@ -31,9 +36,10 @@ export interface Feature {
   filters?(settings: Settings, side: Side): HttpFilter[];
   /**
    * Its filters whose configuration is a resource of its own (ECDS), so that it can change without touching a listener.
-   * They come after `filters`, and are the same on both sides. A listener knows only the name and type of each.
+   * They come after `filters`, and are the same on both sides. A listener knows only the name and type of each,
+   * so those must not depend on `providers`.
    */
-  discoveredFilters?(settings: Settings): DiscoveredFilter[];
+  discoveredFilters?(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[];
   /** Its fields in the connection managers of those listeners. */
   manager?(settings: Settings, side: Side): Manager;
   /** How it changes the answers that the gateway makes itself. Of all features' entries, the first that fits applies. */
@@ -51,6 +57,10 @@ export interface Feature {
    * last. `rules` are the host's rules outside the mounts.
    */
   sharedHostRoutes?(rules: readonly Rule[], host: SharedHostContext): ReadonlyMap<Rule | undefined, readonly Route[]>;
+  /** Routes of its own in front of a host's `rules`. On a shared host, those are the rules outside the mounts. */
+  hostRoutes?(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[];
+  /** Its part of every route table. This holds for each route that has no settings of its own for the same filter. */
+  table?(options: RouteOptions): FilterSettings | undefined;
   /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
   readonly beforeShards?: FilterSettings;
   /**
@@ -59,10 +69,16 @@ export interface Feature {
    * do nothing where the final route has no settings for it.
    */
   readonly policyFilters?: readonly string[];
+  /** Whether those filters have nothing to do without an identity provider. */
+  readonly needsProvider?: boolean;
   /** Its part of every shared host. */
   readonly sharedHost?: FilterSettings;
   /** The servers that it calls. Each one gets a cluster. */
-  servers?(settings: Settings): OperatorServer[];
+  servers?(settings: Settings, providers: readonly Provider[]): OperatorServer[];
+  /** The secrets that its filters need, by their SDS names. */
+  secrets?(providers: readonly Provider[]): Record<string, PrivateKey>;
+  /** Filters that name each of those secrets. They serve no request, and only make a gateway ask for the secrets. */
+  secretUsers?(providers: readonly Provider[]): HttpFilter[];
   /** The CAs that those clusters need: for each SDS name, a Secret in the controller's namespace that has a `ca.crt`. */
   authorities?(settings: Settings): Record<string, string>;
 }

@@ -1,13 +1,15 @@
 // The list of features, and what they add up to.
 import type { JsonObject } from '@bufbuild/protobuf';
-import { FilterConfigSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
+import type { Provider } from '../../model/provider.ts';
 import type { Rule } from '../../model/rule.ts';
+import type { PrivateKey } from '../../pki/key-pair.ts';
 import { privacyOf } from '../../settings/private-hosts.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
-import { FROM_ADS_OR_WAIT, pack } from '../wire.ts';
+import { FROM_ADS_OR_WAIT } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
+import { AUTHENTICATION } from './authentication/authentication.ts';
 import { AUTHORIZATION } from './authorization.ts';
 import { CLIENT_ADDRESS } from './client-address.ts';
 import { COMPRESS } from './compress.ts';
@@ -22,6 +24,7 @@ import type {
   Route,
   SharedHostContext,
 } from './feature.ts';
+import { TURNED_ON } from './feature.ts';
 import { GRPC_WEB } from './grpc-web.ts';
 import { HTTPS_REDIRECT } from './https-redirect.ts';
 import { RATE_LIMIT } from './rate-limit.ts';
@@ -45,6 +48,7 @@ const FEATURES: readonly Feature[] = [
   CLIENT_ADDRESS,
   SOURCE_RANGES,
   CORS,
+  AUTHENTICATION,
   AUTHORIZATION,
   RATE_LIMIT,
   RESPONSE_REWRITE,
@@ -59,12 +63,12 @@ const FEATURES: readonly Feature[] = [
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => [
     ...(feature.filters?.(settings, side) ?? []),
-    ...(feature.discoveredFilters?.(settings) ?? []).map(referenceTo),
+    ...(feature.discoveredFilters?.(settings, []) ?? []).map(referenceTo),
   ]);
 }
 
-export function discoveredFilters(settings: Settings): DiscoveredFilter[] {
-  return FEATURES.flatMap((feature) => feature.discoveredFilters?.(settings) ?? []);
+export function discoveredFilters(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[] {
+  return FEATURES.flatMap((feature) => feature.discoveredFilters?.(settings, providers) ?? []);
 }
 
 /**
@@ -83,7 +87,15 @@ export function featureManager(settings: Settings, side: Side): Manager {
 }
 
 export function routeOptions(settings: Settings): RouteOptions {
-  return { attributed: FEATURES.some((feature) => feature.readsService?.(settings)), privacy: privacyOf(settings) };
+  return {
+    attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
+    privacy: privacyOf(settings),
+    providers: settings['identity-providers'].map(({ name, clientId, clientSecret }) => ({
+      name,
+      clientId,
+      signIn: clientSecret !== undefined,
+    })),
+  };
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
@@ -106,24 +118,41 @@ export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): 
   // These routes may hand a request on to a rule that has a policy.
   const withPolicyFilters = (route: Route) => ({
     ...route,
-    typedPerFilterConfig: { ...(host.policiesInUse && POLICY_FILTERS_ON), ...route.typedPerFilterConfig },
+    typedPerFilterConfig: { ...(host.policiesInUse && policyFiltersOn(true)), ...route.typedPerFilterConfig },
   });
   return (rule) => all.flatMap((routes) => routes.get(rule) ?? []).map(withPolicyFilters);
 }
 
-/** An empty configuration turns a filter on, and gives it no settings. */
-const TURNED_ON = pack(FilterConfigSchema, { config: {} });
+/** The features' routes that go in front of all the rules of a host. */
+export function hostRoutes(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[] {
+  return FEATURES.flatMap((feature) => feature.hostRoutes?.(rules, isShared, options) ?? []);
+}
 
-export const POLICY_FILTERS_ON: FilterSettings = Object.fromEntries(
-  FEATURES.flatMap(({ policyFilters = [] }) => policyFilters.map((name) => [name, TURNED_ON])),
-);
+export function tableFilterSettings(options: RouteOptions): FilterSettings {
+  return merged((feature) => feature.table?.(options));
+}
+
+export function policyFiltersOn(providersInUse: boolean): FilterSettings {
+  const features = FEATURES.filter(({ needsProvider }) => providersInUse || !needsProvider);
+  return Object.fromEntries(
+    features.flatMap(({ policyFilters = [] }) => policyFilters.map((name) => [name, TURNED_ON])),
+  );
+}
 
 export const BEFORE_SHARDS_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.beforeShards);
 
 export const SHARED_HOST_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.sharedHost);
 
-export function featureServers(settings: Settings): OperatorServer[] {
-  return FEATURES.flatMap((feature) => feature.servers?.(settings) ?? []);
+export function featureServers(settings: Settings, providers: readonly Provider[]): OperatorServer[] {
+  return FEATURES.flatMap((feature) => feature.servers?.(settings, providers) ?? []);
+}
+
+export function featureSecrets(providers: readonly Provider[]): Record<string, PrivateKey> {
+  return merged((feature) => feature.secrets?.(providers));
+}
+
+export function secretUsers(providers: readonly Provider[]): HttpFilter[] {
+  return FEATURES.flatMap((feature) => feature.secretUsers?.(providers) ?? []);
 }
 
 export function featureAuthorities(settings: Settings): Record<string, string> {

@@ -4,7 +4,7 @@ import type { JsonObject } from '@bufbuild/protobuf';
 import { allOf } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
 import { BUDGET_HEADERS, BUDGETS, chargeFor } from '../budgets.ts';
-import { CLIENT_ADDRESS_HEADER } from '../headers.ts';
+import { CLIENT_ADDRESS_HEADER, METADATA } from '../headers.ts';
 import { policyScript } from './policy-script.ts';
 
 const CALL_TIMEOUT_MS = 10_000;
@@ -35,6 +35,7 @@ local function refuse(handle, limit, answer)
   local headers = { [":status"] = "429", ["retry-after"] = tostring(seconds) }
   -- Envoy would say UNAVAILABLE, which clients retry at once. This status is RESOURCE_EXHAUSTED.
   if (handle:headers():get("content-type") or ""):find("^application/grpc") then headers["grpc-status"] = "8" end
+  handle:streamInfo():dynamicMetadata():set("${METADATA}", "refusal", "rate_limited")
   handle:respond(headers, "")
 end
 

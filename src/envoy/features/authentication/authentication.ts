@@ -1,0 +1,93 @@
+// A policy's `authentication`. A request meets these filters, in this order:
+//
+//   1. entrance.ts       waives the demands for which the path is public
+//   2. sign-in.ts        finds or renews a session, or sends a browser to sign in
+//   3. tokens.ts         verifies the bearer token, and the session's ID token
+//   4. verdict.ts        admits or refuses, and sets the identity headers
+//   5. session-guard.ts  keeps sessions from applications, on every route
+//
+// They stand in every listener whatever the settings say. A listener that lacked them would go on serving its open
+// connections for a while, and would admit everybody to the routes that came after it.
+import { allOf } from '../../../model/policy.ts';
+import { CALLBACK_PATH, LOGOUT_PATH } from '../../../model/provider.ts';
+import type { Rule } from '../../../model/rule.ts';
+import { isPublic } from '../../../model/rules.ts';
+import type { RouteOptions } from '../../config.ts';
+import { type Feature, type FilterSettings, type Route, TURNED_ON } from '../feature.ts';
+import { ENTRANCE } from './entrance.ts';
+import { runScript, STAGES } from './notes.ts';
+import { SESSION_GUARD } from './session-guard.ts';
+import { oauthFilters, signInSecrets, stageFilter, stageName, tokenServers, trustName } from './sign-in.ts';
+import { TOKENS, tokensFilter, verifyTokensOf } from './tokens.ts';
+import { VERDICT } from './verdict.ts';
+
+export const AUTHENTICATION: Feature = {
+  discoveredFilters(_settings, providers) {
+    const stages = STAGES.map((stage) => stageFilter(stage, providers));
+    const filters = [ENTRANCE, ...stages, tokensFilter(providers), VERDICT, SESSION_GUARD];
+    return filters.map((filter) => ({ ...filter, disabled: true }));
+  },
+  policyFilters: [ENTRANCE.name, ...STAGES.map(stageName), TOKENS, VERDICT.name, SESSION_GUARD.name],
+  needsProvider: true,
+  // A redirect shows nothing, and its target is checked in turn.
+  route: (rule, kind, options) => (kind === 'forward' ? demandsOf(rule, options) : undefined),
+  table: (options) => (signInProviders(options).length > 0 ? { [SESSION_GUARD.name]: runScript() } : undefined),
+  hostRoutes(rules, isShared, options) {
+    const providers = signInProviders(options);
+    const signsIn = (rule: Rule) =>
+      isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => providers.includes(provider));
+    // The rules of a shared host's mounts are not known here, and may be in other shards.
+    return providers.length > 0 && (isShared || rules.some(signsIn)) ? endpointRoutes(providers) : [];
+  },
+  servers: (_settings, providers) => tokenServers(providers),
+  secrets: signInSecrets,
+  secretUsers: oauthFilters,
+  authorities: (settings) =>
+    Object.fromEntries(
+      settings['identity-providers'].flatMap(({ name, caSecret }) => (caSecret ? [[trustName(name), caSecret]] : [])),
+    ),
+};
+
+function signInProviders({ providers }: RouteOptions): string[] {
+  return providers.filter(({ signIn }) => signIn).map(({ name }) => name);
+}
+
+/** Each policy with `authentication` makes one demand, and a request must meet all of them. */
+function demandsOf(rule: Rule, options: RouteOptions): FilterSettings | undefined {
+  const demands = allOf(rule, 'authentication');
+  if (demands.length === 0) return undefined;
+  const names = [...new Set(demands.map(({ provider }) => provider))];
+  const withSignIn = names.filter((name) => signInProviders(options).includes(name));
+  const defaultAudiences = (provider: string) =>
+    options.providers.flatMap(({ name, clientId }) => (name === provider && clientId ? clientId : []));
+  return {
+    [ENTRANCE.name]: runScript({
+      ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
+      demands: demands.map(({ provider, publicPaths }) => ({
+        provider,
+        signIn: withSignIn.includes(provider),
+        publicPaths: [...publicPaths],
+      })),
+    }),
+    ...Object.fromEntries(STAGES.slice(0, withSignIn.length).map((stage) => [stageName(stage), TURNED_ON])),
+    [TOKENS]: verifyTokensOf(names),
+    [VERDICT.name]: runScript({
+      demands: demands.map(({ provider, audiences, allow }) => ({
+        provider,
+        audiences: audiences.length > 0 ? [...audiences] : defaultAudiences(provider),
+        allow: allow.map(({ claim, values }) => ({ claim, values: [...values] })),
+      })),
+    }),
+  };
+}
+
+function endpointRoutes(providers: string[]): Route[] {
+  const typedPerFilterConfig = { [ENTRANCE.name]: runScript({ providers }), [stageName(1)]: TURNED_ON };
+  return [CALLBACK_PATH, LOGOUT_PATH].map((path) => ({
+    name: path,
+    match: { pathSpecifier: { case: 'path', value: path } },
+    // The filters answer, except on the cluster-local listener, where nobody signs in.
+    action: { case: 'directResponse', value: { status: 404 } },
+    typedPerFilterConfig,
+  }));
+}
