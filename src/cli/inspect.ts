@@ -40,6 +40,7 @@ export function explainCommand(): Command {
       'Why does this URL give 404?': 'net-portico explain https://apps.example.com/shop/cart/',
       'Which revision does a tag header reach?':
         "net-portico explain https://apps.example.com/shop/search/ -H 'Knative-Serving-Tag: canary'",
+      'Does its policy admit this client?': 'net-portico explain https://apps.example.com/shop/cart/ --from 192.0.2.7',
       'A call from one pod to another': 'net-portico explain http://cart.shop.svc.cluster.local',
       'Against `npm start`': 'net-portico explain --dev http://localhost:8080/shop/cart/',
     },
@@ -59,6 +60,7 @@ export function explainCommand(): Command {
         'local',
       ]),
     )
+    .option('--from <address>', "the client's IP address, to check against a policy's sourceRanges")
     .addHelpText('after', help)
     .action(async (url, options) => (await work()).explain(url, options));
 }
