@@ -77,6 +77,20 @@ test('an edit that makes a policy invalid closes its Services, and does not leav
   }
 });
 
+test('a field that kubectl applied empty closes, until it is filled in by any means', (t) => {
+  const applied = (text, spec) => {
+    const policy = servicePolicy('shop/office', spec);
+    const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': text };
+    return shop(cart()).apply({ ...policy, metadata: { ...policy.metadata, annotations } });
+  };
+  const noClaims = applied('{"spec":{"authentication":{"allow":null}}}', { authentication: { provider: 'corp' } });
+  t.regex(noClaims.message('shop/cart'), /spec.authentication.allow: was applied empty/);
+  t.is(applied('{"spec":{"sourceRanges":null}}', {}).protection(CART), 'closed');
+  for (const text of ['{"spec":{"sourceRanges":null,"cors":null}}', '{"spec":null}', 'null', 'not JSON']) {
+    t.deepEqual(applied(text, OFFICE_ONLY).protection(CART), OFFICE, text);
+  }
+});
+
 test("a DomainMapping's own label neither adds nor removes a policy", (t) => {
   const labels = withPolicy('other');
   const mappings = [
@@ -182,6 +196,10 @@ test('an enforced policy follows the labels of a Namespace, and closes one that 
   t.regex(table.message('shop/cart'), /Namespace "shop" is not known/);
   t.deepEqual(table.apply(namespace('shop')).protection(CART), [...ENFORCED, ...OFFICE]);
   t.deepEqual(table.apply(namespace('shop', { tier: 'public' })).protection(CART), OFFICE);
+  const byName = settings({
+    'enforced-policies': enforced.replace('tier!=public', 'kubernetes.io/metadata.name=shop'),
+  });
+  t.deepEqual(table.apply(byName).protection(CART), [...ENFORCED, ...OFFICE]);
 });
 
 test('settings that are invalid or missing never drop an enforced policy', (t) => {

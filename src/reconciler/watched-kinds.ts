@@ -75,7 +75,8 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
   {
     resource: resources.NAMESPACES,
     take(id, manifest, { inputs }) {
-      const labels = manifest && (manifest.metadata.labels ?? {});
+      // An API server gives every Namespace this label, but one that comes from a file lacks it.
+      const labels = manifest && { ...manifest.metadata.labels, 'kubernetes.io/metadata.name': manifest.metadata.name };
       return () => inputs.namespaces.set(id, labels);
     },
   },

@@ -1,3 +1,4 @@
+import { distance } from 'fastest-levenshtein';
 import { isMap, isNode, isScalar, isSeq, LineCounter, type YAMLMap } from 'yaml';
 import { aliasExpander, isMerge, keyOf, mergedMaps, offsetOf } from '../yaml/aliases.ts';
 import { compose, parse, YamlFault } from '../yaml/parse.ts';
@@ -93,8 +94,15 @@ export function fieldsOf<Name extends string>(value: YamlValue, names: readonly 
   const fields = new Map<Name, YamlValue>();
   for (const [written, field] of entriesOf(value, `a map with the fields ${names.join(', ')}`)) {
     const name = names.find((known) => known === written);
-    if (!name) throw new Refusal(`${quote(written)} is not a field; did you mean "${nearest(written, names)}"?`, field);
+    if (!name) throw new Refusal(`${quote(written)} is not a field; ${adviceOn(written, names)}`, field);
     if (typeof field.content !== 'string' || cleanValue(field.content) !== '') fields.set(name, field);
   }
   return fields;
+}
+
+/** A name that resembles no field is no typing mistake, and the nearest one would mislead. */
+function adviceOn(written: string, names: readonly string[]): string {
+  const meant = nearest(written, names);
+  const resembles = distance(written.toLowerCase(), meant.toLowerCase()) <= meant.length / 2;
+  return resembles ? `did you mean "${meant}"?` : `the fields are ${names.join(', ')}`;
 }

@@ -1,9 +1,11 @@
-// The ServicePolicies that do not do what their authors expect.
+// The policies that do not do what their authors expect.
+import type { Inputs } from '../../inputs/inputs.ts';
 import { readyCondition } from '../../objects/kingress-status.ts';
 import { POLICY_LABEL } from '../../objects/names.ts';
 import { byText } from '../../objects/order.ts';
 import type { View } from '../../reconciler/view.ts';
-import { faultOf, originOfPolicy } from '../../sources/policies.ts';
+import { describeSelector, selects } from '../../settings/selector.ts';
+import { faultOf, originOfEnforced, originOfPolicy } from '../../sources/policies.ts';
 import type { ObservedPolicy } from '../../sources/policy/registry.ts';
 import type { ProblemReport } from '../reports.ts';
 import { firstFew } from '../wording.ts';
@@ -37,7 +39,17 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     const fix = `put the label ${POLICY_LABEL} into a Service's own metadata, and not into that of its template`;
     notices.push(notice('UnusedPolicy', `no Service is protected by ${named(unused)}`, fix));
   }
-  return notices;
+  return namespace ? notices : [...notices, ...idleSelectors(inputs)];
+}
+
+/** A mistake in the selector of an enforced policy leaves open the namespaces that it was meant for. */
+function idleSelectors({ settings, namespaces }: Inputs): ProblemReport[] {
+  const known = [...namespaces.all().values()];
+  return settings['enforced-policies'].flatMap(({ namespaceSelector: selector }, index) => {
+    if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
+    const detail = `${originOfEnforced(index)} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
+    return [notice('UnusedPolicy', detail, 'label the namespaces, or correct the selector')];
+  });
 }
 
 function currentReady({ status, generation }: ObservedPolicy) {

@@ -2,6 +2,7 @@ import type { Manifest } from '../../objects/manifest.ts';
 import { SETTINGS_LIMITS } from '../limits.ts';
 import { Refusal } from '../refusal.ts';
 import { fieldsOf, type YamlValue } from '../yaml-value.ts';
+import { emptiedField } from './emptied-fields.ts';
 import { type PolicySpec, readPolicySpec } from './spec.ts';
 
 /** A tenant's policy. It has either a spec, or the reason why it cannot be used, which begins with the field. */
@@ -16,6 +17,9 @@ const FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'] as const;
 export function parseServicePolicy(manifest: Manifest): ServicePolicy {
   const { namespace = 'default' } = manifest.metadata;
   try {
+    if ('spec' in manifest.metadata) return { namespace, fault: 'metadata.spec: is indented too far; move it out' };
+    const emptied = emptiedField(manifest);
+    if (emptied) return { namespace, fault: `${emptied}: was applied empty; fill it in or remove it, and apply again` };
     // A field that is indented too little stands beside the spec, and must not be passed over.
     const fields = fieldsOf(asYamlValue({ ...manifest, metadata: null, status: null }), FIELDS);
     return { namespace, spec: readPolicySpec(fields.get('spec') ?? asYamlValue({})) };
