@@ -1,9 +1,11 @@
 // What Knative's suite does not ask. These tests use only the API server and the gateways' public ports.
 import { createServer } from 'node:http';
 import test from 'ava';
+import { DISPATCHERS } from '../src/kube/resources.ts';
 import { serve } from '../test/support/backend.ts';
 import { openWebSocket } from '../test/support/client.ts';
 import { porticoCluster } from '../test/support/cluster.ts';
+import { dispatcher, dispatcherMapping } from '../test/support/dispatchers.ts';
 import { LAYOUTS } from '../test/support/gateway.ts';
 import { answersWith, everyGateway } from '../test/support/gateway-pods.ts';
 import { domainMapping, kingress, path, route, rule, service } from '../test/support/objects.ts';
@@ -119,6 +121,39 @@ for (const layout of Object.keys(LAYOUTS)) {
     for (const id of ['bank/below', 'bank/beside']) t.is((await portico.until(id, 'False')).reason, 'RouteConflict');
     t.is(await reach(`http://${APPS}/shop/till/pay`), 'shop/cart-1');
     t.is(await reach('http://till.test/pay'), 'shop/cart-1');
+  });
+
+  scenario('a Dispatcher serves each path of a domain, and a missing target fails only its own', async (t) => {
+    const rules = [
+      { path: '/', service: 'front' },
+      { path: '/api', service: 'orders', stripPrefix: true },
+      { path: '/beta', service: 'orders', tag: 'canary' },
+    ];
+    await deploy(
+      t,
+      route('shop/front', 'cart-2', { clusterLocal: true }),
+      route('shop/orders', 'cart-1', { tags: { canary: 'cart-2' } }),
+      route('bank/safe', 'vault-1'),
+      dispatcher('shop/store', rules),
+      dispatcherMapping('shop/store.test', 'store'),
+    );
+    await portico.until('shop/store', 'True', undefined, DISPATCHERS);
+    const { status } = await portico.object('shop/store', DISPATCHERS);
+    await portico.ready('shop/store.test');
+    const expected = { '/': 'shop/cart-2', '/api': 'shop/cart-1', '/apiary': 'shop/cart-2', '/beta/x': 'shop/cart-2' };
+    for (const [at, answer] of Object.entries(expected)) t.is(await reach(`http://store.test${at}`), answer, at);
+    t.like((await portico.send('http://store.test/api/items?q')).json, {
+      url: '/items?q',
+      headers: { host: 'store.test', 'x-forwarded-prefix': '/api' },
+    });
+    t.is(await portico.reach(`${status.address.url}/api/items`, {}, portico.local), 'shop/cart-1');
+    t.is(await reach(`${status.address.url}/api/items`), 404);
+
+    await portico.apply(dispatcher('shop/store', [...rules, { path: '/safe', service: 'safe' }]));
+    const { reason } = await portico.until('shop/store', 'False', /rules\[3\].service.*"shop\/safe"/, DISPATCHERS);
+    t.is(reason, 'BackendNotFound');
+    await answersWith(portico, 'http://store.test/safe', 503);
+    t.is(await reach('http://store.test/api/items'), 'shop/cart-1');
   });
 
   scenario('a rule without hosts answers where no other rule does', async (t) => {
