@@ -38,6 +38,9 @@ const LEFT_OUT = [
   [{ path: ' ' }, /path: " " is empty/],
   [{ path: '/api/*' }, /has a wildcard; write a literal prefix/],
   [{ path: '/api?v=1' }, /has a character that no request path has/],
+  [{ path: '/users/:id' }, /has a parameter; write only the prefix/],
+  [{ path: '/users/{id}' }, /has a parameter/],
+  [{ path: '/a\u200b' }, /has a character that no request path has/],
   [{ path: '/a/../b' }, /has a dot segment/],
   [{ path: '/a//b' }, /has an empty segment/],
   [{ path: `/${'a'.repeat(1024)}` }, /limit of 1024 bytes/],
@@ -54,8 +57,9 @@ const LEFT_OUT = [
 ];
 
 test('a rule whose match is at fault is named and left out, and the others serve', (t) => {
+  const table = routingTable(SHOP);
   for (const [fields, message] of LEFT_OUT) {
-    const table = withRules(ROOT, { path: '/api', service: 'cart', ...fields });
+    table.apply(dispatcher('shop/site', [ROOT, { path: '/api', service: 'cart', ...fields }]));
     t.regex(messages(table), /^spec.rules\[1\]/);
     t.regex(messages(table), message);
     t.deepEqual(new Set(table.verdict(SITE).served.map((each) => each.rule.field)), new Set(['spec.rules[0]']));
@@ -66,6 +70,7 @@ const UNAVAILABLE = [
   [{ service: 'crat' }, /service: no Knative Service or Route "shop\/crat" is served/],
   [{ service: 'cart.shop' }, /no other namespace can be reached/],
   [{ service: 'cart-1' }, /"shop\/cart-1" is a Kubernetes Service/],
+  [{ service: 'cart-2' }, /"shop\/cart-2" is a revision.*name the Service "cart" with that tag/],
   [{ service: 'canary-cart' }, /no Knative Service or Route "shop\/canary-cart"/],
   [{ service: 'site' }, /no Knative Service or Route "shop\/site"/],
   [{ tag: 'beta' }, /tag: Service "shop\/cart" has no tag "beta"/],
@@ -73,9 +78,12 @@ const UNAVAILABLE = [
 ];
 
 test('a rule that cannot be served is named, and keeps its path', (t) => {
+  const [revision] = service('shop/cart-2', NOWHERE);
+  revision.metadata.labels = { 'serving.knative.dev/service': 'cart' };
+  const table = routingTable(SHOP, revision);
   for (const [fields, message] of UNAVAILABLE) {
     const faulty = { path: '/api', service: 'cart', ...fields };
-    const table = withRules(ROOT, faulty);
+    table.apply(dispatcher('shop/site', [ROOT, faulty]));
     t.regex(messages(table), message);
     t.is(table.rule(LOCAL, `${faulty.path}/x`, 'local').action.type, 'unavailable');
     t.is(table.rule(LOCAL, '/', 'local').action.type, 'forward');
@@ -87,7 +95,7 @@ test('spaces, a final slash and the case of a header name make no difference', (
     path: ' /api/ ',
     service: 'cart ',
     tag: '',
-    stripPrefix: true,
+    stripPrefix: 'yes',
     headers: { ' Tier': 'gold ' },
   });
   const clean = withRules({ path: '/api', service: 'cart', stripPrefix: true, headers: { tier: 'gold' } });
@@ -100,10 +108,15 @@ test('64 rules are served, and more are refused, as are targets with too many sp
   t.is(messages(withRules(...rules(64, 'cart'))), '');
   t.regex(messages(withRules(...rules(65, 'cart'))), /limit of 64 rules/);
 
-  const tags = Object.fromEntries(Array.from({ length: 320 }, (_, index) => [`t${index}`, 'cart-1']));
-  const table = withRules(...rules(64, 'tagged')).apply(route('shop/tagged', 'cart-1', { tags, clusterLocal: true }));
+  const revisions = Array.from({ length: 100 }, (_, index) => `wide-${index}`);
+  const split = Object.fromEntries(revisions.map((name) => [name, 1]));
+  const table = routingTable(
+    revisions.map((name) => service(`shop/${name}`, NOWHERE)),
+    route('shop/wide', split, { tags: { a: split, b: split, c: split }, clusterLocal: true }),
+    dispatcher('shop/site', rules(64, 'wide')),
+  );
   t.deepEqual(table.reasons(SITE), ['LimitExceeded']);
-  const actions = ['/p10', '/p9'].map((at) => table.rule(LOCAL, at, 'local').action.type);
+  const actions = ['/p0', '/p63'].map((at) => table.rule(LOCAL, at, 'local').action.type);
   t.deepEqual(actions, ['forward', 'unavailable']);
 });
 
@@ -188,8 +201,41 @@ test('render serves a DomainMapping to a Dispatcher, and names what an API serve
     good.inspection.routes().some(({ url, dispatcher: made }) => url === 'http://shop.test/' && made.owner === SITE),
   );
   t.regex(render([{ ...ROOT, namespace: 'bank' }]).problems[0], /has the unknown field spec.rules\[0\].namespace/);
-  t.regex(render([{ ...ROOT, stripPrefix: 'yes' }]).problems[0], /spec.rules\[0\].stripPrefix: .*expected boolean/);
+  t.regex(render([{ ...ROOT, stripPrefix: '/api' }]).problems[0], /spec.rules\[0\].stripPrefix: must be true or false/);
+  t.regex(render([{ service: 'cart' }]).problems[0], /spec.rules\[0\].path: is missing, and must be a prefix/);
+  t.regex(render([{ ...ROOT, headers: { tier: ['gold'] } }]).problems[0], /headers.tier: must be \{exact: VALUE\}/);
   t.regex(render([{ ...ROOT, tag: 'beta' }]).problems[0], /^site.yaml:1: Dispatcher "shop\/site": spec.rules\[0\].tag/);
+});
+
+test("render checks a team's Dispatcher against its Knative Services, without their KIngresses", (t) => {
+  const knative = (name, spec) => ({
+    apiVersion: 'serving.knative.dev/v1',
+    kind: 'Service',
+    metadata: { namespace: 'shop', name },
+    spec,
+  });
+  const cart = knative('cart', { traffic: [{ percent: 100 }, { tag: 'canary' }] });
+  const faults = (rules, objects, options) =>
+    renderOffline(sourced(dispatcher('shop/site', rules), objects), options).problems.join('\n');
+  const beta = { path: '/beta', service: 'cart', tag: 'canary' };
+
+  t.is(faults([ROOT, beta], [cart]), '');
+  t.regex(faults([ROOT], [cart, knative('site')]), /the name is taken by the Knative Service/);
+  t.regex(
+    faults(
+      [
+        { ...ROOT, service: 'crat' },
+        { ...beta, tag: 'beta' },
+      ],
+      [cart],
+    ),
+    /\[0\].*"shop\/crat".*\n.*no tag "beta"/,
+  );
+  t.is(faults([ROOT, beta], [], { assumeServices: true }), '');
+  t.regex(faults([{ ...ROOT, service: 'cart-1' }], SHOP, { assumeServices: true }), /is a Kubernetes Service/);
+  for (const given of [[cart], SHOP]) {
+    t.regex(faults([{ ...beta, tag: 'beta' }], given, { assumeServices: true }), /has no tag "beta"/);
+  }
 });
 
 test('explain, routes, status and doctor name the Dispatcher behind a domain', async (t) => {

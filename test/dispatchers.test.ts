@@ -59,7 +59,12 @@ const stripped = (path, name, more) => ({ path, service: name, stripPrefix: true
 
 scenario(
   'the longest path wins, whatever the order, and a path ends at a segment',
-  [ROOT, { path: '/api', service: 'cart' }, { path: '/api/v2/', service: 'wishes' }],
+  [
+    ROOT,
+    { path: '/api', service: 'cart' },
+    { path: '/api/v2/', service: 'wishes' },
+    { path: '/café', service: 'cart' },
+  ],
   async (t, gateway) => {
     const expected = {
       '/': 'shop/front-1',
@@ -68,6 +73,7 @@ scenario(
       '/api/': 'shop/cart-1',
       '/apiary': 'shop/front-1',
       '/API': 'shop/front-1',
+      '/caf%C3%A9/menu': 'shop/cart-1',
       '/api/v2': 'shop/wishes-1',
       '/api/v2/x': 'shop/wishes-1',
       '/api/v22': 'shop/cart-1',

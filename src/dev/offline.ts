@@ -14,6 +14,7 @@ import { parseSettings } from '../settings/settings.ts';
 import { serviceFor } from '../sources/dispatcher/address.ts';
 import { dispatcherOwnerId } from '../sources/dispatcher/source.ts';
 import { faultOf, originOfPolicy } from '../sources/policies.ts';
+import { assumedTargets } from './assumed-targets.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
 import { isDispatcher, isKIngress, isServicePolicy, isSettings, overlooked } from './overlooked.ts';
 
@@ -50,6 +51,9 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   for (const manifest of assumedProviders(objects)) api.apply(manifest);
   const reconciler = offlineReconciler(api);
   const unreadable = api.attach(reconciler);
+  const targets = assumedTargets(objects, assumeServices, reconciler.inputs);
+  for (const manifest of [...assumedServices(targets), ...targets]) api.apply(manifest);
+  reconciler.flush();
   const inspection = new Inspection(reconciler, { probed: false });
   const { notices, certificates } = statusReport(inspection, '');
   const { table, kingresses, inputs } = reconciler;
@@ -76,14 +80,16 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
       const fault = isJudged ? faultOf(policy, inputs) : undefined;
       if (fault) problems.push(`${source}: ${originOfPolicy(id)}: ${fault}`);
     } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
-      warnings.push(`${source}: ${manifest.kind} "${id}" is left out; give the KIngress that Serving makes of it`);
+      const isAssumed = targets.some(({ metadata }) => idOf(metadata) === id);
+      const fate = isAssumed ? 'is checked only for its name and tags' : 'is left out';
+      warnings.push(`${source}: ${manifest.kind} "${id}" ${fate}; give the KIngress that Serving makes of it`);
     }
   }
 
   for (const { reason, detail, fix } of notices) {
     // An invalid policy is reported above, with its line. No gateway is there to enforce a valid one.
     if (reason === 'InvalidPolicy' || reason === 'NotEnforced') continue;
-    if (reason === 'UnusedPolicy' && table.entries().size === 0) continue;
+    if (reason === 'UnusedPolicy' && !objects.some(isKIngress)) continue;
     const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
     const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
     // A client secret is seldom kept beside the manifests.
@@ -93,7 +99,9 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     (fatal ? problems : warnings).push(`${message}; ${fix}`);
   }
   if (problems.length === 0 && table.entries().size === 0 && !settingsAt && !objects.some(isServicePolicy)) {
-    problems.push('there is nothing to check; give KIngresses of our class, ServicePolicies, or config-portico');
+    problems.push(
+      'there is nothing to check; give KIngresses of our class, Dispatchers, ServicePolicies, or config-portico',
+    );
   }
   return { inspection, problems, warnings };
 }

@@ -2,15 +2,31 @@ import { z } from 'zod';
 import { conditionSchema } from './kingress-status.ts';
 import { idOf, type Manifest } from './manifest.ts';
 
-const ruleSchema = z.object({
-  path: z.string(),
-  service: z.string(),
-  tag: z.string().nullish(),
-  stripPrefix: z.boolean().nullish(),
-  headers: z.record(z.string(), z.object({ exact: z.string() })).nullish(),
-});
+/** The message for a field that is missing or has another type. */
+function expecting(form: string) {
+  return {
+    error: ({ input }: { input?: unknown }) => `${input === undefined ? 'is missing, and ' : ''}must be ${form}`,
+  };
+}
 
-export const dispatcherSpec = z.object({ rules: z.array(ruleSchema) });
+const headerMatch = z.object({ exact: z.string(expecting('the whole value')) }, expecting('{exact: VALUE}'));
+
+const ruleSchema = z.object(
+  {
+    path: z.string(expecting('a prefix such as /api')),
+    service: z.string(expecting('the name of a Knative Service or Route')),
+    tag: z.string(expecting('the name of a tag')).nullish(),
+    // kubectl reads YAML 1.1, in which `yes` and `on` are true.
+    stripPrefix: z.union([z.boolean(), z.stringbool()], expecting('true or false')).nullish(),
+    headers: z.record(z.string(), headerMatch, expecting('a map such as {x-tier: {exact: gold}}')).nullish(),
+  },
+  expecting('a map such as {path: /api, service: cart}'),
+);
+
+export const dispatcherSpec = z.object(
+  { rules: z.array(ruleSchema, expecting('a list of rules, each with a path and a service')) },
+  expecting('a map with rules'),
+);
 
 const dispatcherSchema = z.object({ spec: dispatcherSpec });
 

@@ -1,4 +1,4 @@
-// Reads what the rules of a Dispatcher match, and puts them in the order in which they are tried.
+// Reads what the rules of a Dispatcher match, and says in which order they are tried.
 import { ruleKey } from '../../model/keys.ts';
 import type { Headers, Match } from '../../model/rule.ts';
 import { CHALLENGE_PREFIX } from '../../model/rules.ts';
@@ -13,6 +13,10 @@ const RESERVED_PATHS = [
   { prefix: CHALLENGE_PREFIX, purpose: "the DomainMapping's ACME challenges" },
   { prefix: '/.portico/', purpose: 'signing in' },
 ];
+
+/** Web frameworks write a variable segment as `/:id` or `/{id}`. */
+const PARAMETER = /\/[:{]\w/;
+const LETTERS = /[\p{L}\p{M}]+/gu;
 
 export interface Path {
   readonly spec: DispatcherRule;
@@ -41,9 +45,12 @@ export function readPaths(rules: readonly DispatcherRule[], problems: Problem[])
       byKey.set(key, { spec, field, match });
     }
   }
-  return [...byKey.values()].sort(
-    ({ match: a }, { match: b }) => b.path.length - a.path.length || b.headers.length - a.headers.length,
-  );
+  return [...byKey.values()];
+}
+
+/** The longest path is tried first, and of equal paths the one with the most headers. */
+export function byPrecedence({ match: a }: Path, { match: b }: Path): number {
+  return b.path.length - a.path.length || b.headers.length - a.headers.length;
 }
 
 function readMatch(spec: DispatcherRule, field: string, problems: Problem[]): Match | undefined {
@@ -58,7 +65,9 @@ function readMatch(spec: DispatcherRule, field: string, problems: Problem[]): Ma
 function readPrefix(typed: string, field: string, problems: Problem[]): string | undefined {
   const refuse = (detail: string, fix: string) => void problems.push(invalid(field, `${quote(typed)} ${detail}`, fix));
   if (typed.trim() === '') return refuse('is empty', 'write / for every request, or a prefix such as /api');
-  const path = readPath(typed, field, problems);
+  if (PARAMETER.test(typed)) return refuse('has a parameter', 'write only the prefix that comes before it');
+  // A browser sends /café as /caf%C3%A9.
+  const path = readPath(typed.replace(LETTERS, encodeURIComponent), field, problems);
   if (!path) return undefined;
   if (path.includes('*')) return refuse('has a wildcard', 'write a literal prefix such as /api');
   if (path.includes('//')) return refuse('has an empty segment', 'write single slashes');

@@ -16,7 +16,7 @@ import { withoutHidden } from '../../table/precedence.ts';
 import { Budget, OverLimit } from '../kingress/limits.ts';
 import { servedService } from '../served-service.ts';
 import { hostsOf, nameProblem, serviceProblem } from './address.ts';
-import { type Path, readPaths } from './paths.ts';
+import { byPrecedence, type Path, readPaths } from './paths.ts';
 import { findTarget, mountOf, stripProblem, type TargetContext } from './target.ts';
 
 export interface Planning extends TargetContext {
@@ -32,11 +32,12 @@ export function planDispatcher(planning: Planning, objection?: Problem): Plan {
 
   const problems = [objection, serviceProblem(dispatcher, inputs)].filter((problem) => problem !== undefined);
   const budget = new Budget();
-  const drafts = readPaths(dispatcher.rules, problems).flatMap((path) => [
-    ...(objection ? [] : targetRules(path, planning, budget, problems)),
-    // What the target does not take must not fall through to a shorter path. Usually the target's last rule hides this.
-    unavailable(path, planning),
-  ]);
+  const paths = readPaths(dispatcher.rules, problems).map((path) => ({
+    ...path,
+    ofTarget: objection ? [] : targetRules(path, planning, budget, problems),
+  }));
+  // What a target does not take must not fall through to a shorter path. Usually the target's last rule hides the 503.
+  const drafts = paths.sort(byPrecedence).flatMap((path) => [...path.ofTarget, unavailable(path, planning)]);
   const rules = withoutHidden(drafts.map(finishRule));
   const claims = hostsOf(dispatcher, inputs.installation).map(
     (host): Claim => ({ owner, host, mount: undefined, rules, tls: undefined, wantsCertificate: false }),

@@ -32,7 +32,7 @@ export function findTarget({ spec, field }: Path, context: TargetContext): Targe
   const name = spec.service.trim();
   const tag = spec.tag?.trim();
   if (!LABEL.test(name)) {
-    const fix = `write the bare name of a Knative Service or Route in "${namespace}"; no other namespace can be reached`;
+    const fix = `write the bare, lower-case name of a Knative Service or Route in "${namespace}"; no other namespace can be reached`;
     return { problem: invalid(`${field}.service`, `${quote(name)} is not a name`, fix) };
   }
   const id = `${namespace}/${name}`;
@@ -54,6 +54,9 @@ export function findTarget({ spec, field }: Path, context: TargetContext): Targe
 function whyNoRoute(id: string, inputs: Inputs): [detail: string, fix: string] {
   const service = inputs.services.get(id);
   if (service?.dispatcher) return [`"${id}" is a Dispatcher`, 'name a Knative Service or Route, or copy its rules'];
+  if (service?.knativeService && !service.placeholder) {
+    return [`"${id}" is a revision`, `give it a tag, and name the Service "${service.knativeService}" with that tag`];
+  }
   if (service && !service.placeholder) return [`"${id}" is a Kubernetes Service`, 'name a Knative Service or Route'];
   const fix = 'create it and let it become Ready under this ingress class, or correct the name';
   return [`no Knative Service or Route "${id}" is served`, fix];
