@@ -3,7 +3,7 @@ import test from 'ava';
 import { chargeFor } from '../src/envoy/budgets.ts';
 import { openWebSocket } from './support/client.ts';
 import { eventually } from './support/gateway.ts';
-import { route, servicePolicy } from './support/objects.ts';
+import { directDomainMapping, kingress, path, route, rule, service, servicePolicy } from './support/objects.ts';
 import { APPS, shaped, trafficScenarios, waysInto, withEveryWayIn } from './support/shaped-traffic.ts';
 
 const scenario = trafficScenarios(test, { rateLimit: { requests: 3, per: '24h' } });
@@ -39,6 +39,22 @@ scenario('all the ways into a Service draw on one budget, and a refusal wakes no
   t.is(await gateway.reach(`${APPS}/shop/plain/`), 200);
 });
 
+scenario("whatever names a Service's revision draws on that Service's budget", async (t, { gateway, app }) => {
+  const [revision, endpoints] = service('shop/till-1', app);
+  revision.metadata.labels = { 'serving.knative.dev/service': 'till' };
+  await gateway.apply(
+    [revision, endpoints],
+    shaped('shop/till', limit(4), 'till-1'),
+    route('shop/alias', 'till-1'),
+    kingress('shop/by-hand', rule('by-hand.test', path('till-1'))),
+    directDomainMapping('shop/direct.test', 'till-1'),
+  );
+  const urls = ['http://till.test/', `${APPS}/shop/alias/`, 'http://by-hand.test/', 'http://direct.test/'];
+  for (const expected of [200, 429]) {
+    for (const url of urls) t.is(await gateway.reach(url), expected, url);
+  }
+});
+
 scenario('no deployment, policy, setting or restart of the controller refills a budget', async (t, { gateway }) => {
   const [url] = waysInto('shop/kept');
   await gateway.apply(shaped('shop/kept', limit(1)));
@@ -61,12 +77,14 @@ scenario('a refusal says when to come back, and then the request passes', async 
   await gateway.apply(shaped('shop/slow', limit(2, { per: '7h' })), shaped('shop/quick', limit(1, { per: '1s' })));
   t.deepEqual(await statuses(gateway, 'http://slow.test/', 2), [200, 200]);
   const { status, headers, json } = await gateway.send('http://slow.test/');
-  t.like({ status, json }, { status: 429, json: { status: 429 } });
+  t.like({ status, json }, { status: 429, json: { status: 429, reason: 'Too many requests. Try again later.' } });
+  t.regex((await gateway.send('http://slow.test/', { headers: { accept: 'text/html' } })).body, /<p>Too many requests/);
   const seconds = Number(headers['retry-after']);
   t.true(seconds > 3600 && seconds <= 3.5 * 3600, `Retry-After is ${seconds}`);
 
   const grpc = await gateway.send('http://slow.test/a.B/C', { headers: { 'content-type': 'application/grpc' } });
   t.like(grpc, { status: 200, headers: { 'grpc-status': '8' } });
+  t.regex(grpc.headers['grpc-message'], /^Too many requests.* Request ID: /);
 
   const until = (wanted) =>
     eventually(`a ${wanted}`, async () => (await gateway.reach('http://quick.test/')) === wanted);

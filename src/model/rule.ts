@@ -73,6 +73,8 @@ export interface ServedService extends Protection {
   readonly skipAuthorization: boolean;
   /** What a gRPC authorization server is told of the Service. It is undefined without such a server. */
   readonly labels: Labels | undefined;
+  /** The name of the Service whose rate limit budgets the rule draws on, where that is another than `name`. */
+  readonly budgetHolder?: string;
 }
 
 /**

@@ -56,14 +56,11 @@ function contextOf(rule: Rule, kind: 'forward' | 'redirect'): JsonObject | undef
   if (kind === 'redirect' || all.length === 0) return undefined;
   // A client's own budget is charged first, so that a client who has used it up takes nothing from the others.
   const inOrder = [...all.filter(({ by }) => by === 'client'), ...all.filter(({ by }) => by === 'service')];
+  const { namespace, name, budgetHolder = name } = rule.service;
   const limits = inOrder.map((limit) => {
     const { requests, periodMs, by } = limit;
     const { kind, cost, tokensPerSecond } = chargeFor(limit);
-    const key = hash(
-      'sha256',
-      `${rule.service.namespace}/${rule.service.name} ${requests} ${periodMs} ${by}`,
-      'base64url',
-    );
+    const key = hash('sha256', `${namespace}/${budgetHolder} ${requests} ${periodMs} ${by}`, 'base64url');
     return { key: key.slice(0, 20), kind, cost, tokens_per_second: tokensPerSecond, by_client: by === 'client' };
   });
   // Two policies with the very same limit have one budget, which a request must not be charged to twice.

@@ -11,6 +11,7 @@ import { delegate, delegatedSplitCount, delegationTargets } from '../../table/de
 import { type Resolution, resolveBackend } from '../backend.ts';
 import { servedService } from '../served-service.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
+import { withBudgetHolder } from './budget-holder.ts';
 import type { PlanningContext } from './context.ts';
 import { mappedService } from './mapping-target.ts';
 import { choosePolicy, leadsToSolver } from './policy-choice.ts';
@@ -132,7 +133,7 @@ function serviceOf({ spec, match, field }: Path, context: PlanningContext): Serv
   const policy = choosePolicy(spec, field, context);
   const identity = { namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels, policy };
   const service = origin === 'mapping' ? mappedService(spec, policy, context) : servedService(identity, inputs);
-  if (!isChallenge(match)) return service;
+  if (!isChallenge(match)) return withBudgetHolder(service, spec, context);
   return { ...service, skipAuthorization: true, ...(leadsToSolver(spec, context) && UNPROTECTED) };
 }
 
