@@ -15,7 +15,9 @@ const TEST_FILE = 'test/image/real-node.test.ts';
 const program = new Command('npm run test:image --')
   .description('Builds the Dockerfile, and installs the chart on a real kubelet and containerd. It needs root.')
   .option('--no-build', 'use the image that the last run built')
+  .option('--build-only', 'build the images, and start no node')
   .parse();
+const { build, buildOnly } = program.opts<{ build: boolean; buildOnly?: boolean }>();
 
 await exitWith(async () => {
   if (process.getuid?.() !== 0) throw new Error('A real kubelet needs root. Without it, use: npm run test:cluster');
@@ -27,8 +29,9 @@ await exitWith(async () => {
   // These signals would end this process before it has removed the build's storage and the node's cgroups.
   const stopping = new AbortController();
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => stopping.abort());
-  const archives = await buildImages(programs, { rebuild: program.opts<{ build: boolean }>().build });
+  const archives = await buildImages(programs, { rebuild: build });
   stopping.signal.throwIfAborted();
+  if (buildOnly) return 0;
 
   const variables = [`PORTICO_ARCHIVES=${JSON.stringify(archives)}`, `PORTICO_TEST_FILE=${TEST_FILE}`];
   const ava = ['env', ...variables, 'node_modules/.bin/ava', '--config=hack/cluster/ava.config.mjs'];

@@ -97,12 +97,18 @@ async function archiveOf(standIn: StandIn, buildah: Buildah): Promise<string> {
   return join(folder, 'image.tar');
 }
 
+/** The packages are only unpacked, which takes a fraction of the time that installing them would. */
 async function debianRoot(): Promise<string> {
-  const folder = await cached('debian-bookworm', async (filled) => {
+  const flags = [
+    '--variant=extract',
+    '--include=base-files,base-passwd,bash,coreutils,dash,grep,libstdc++6',
+    '--extract-hook=cp "$1/usr/share/base-passwd/passwd.master" "$1/etc/passwd"',
+    'bookworm',
+  ];
+  const folder = await cached(`debian-${digestOf(flags)}`, async (filled) => {
     console.error('Fetching a minimal Debian, once');
     await mkdir(filled);
-    const flags = ['--variant=essential', '--include=libstdc++6', '--quiet'];
-    await run(['unshare', '--mount', 'mmdebstrap', ...flags, 'bookworm', join(filled, 'root.tar')]);
+    await run(['unshare', '--mount', 'mmdebstrap', '--quiet', ...flags, join(filled, 'root.tar')]);
   });
   return join(folder, 'root.tar');
 }

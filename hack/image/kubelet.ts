@@ -51,7 +51,8 @@ export async function startContainerd(site: Site, archives: Archives): Promise<v
   await writeFile(join(folder, 'cni/pods.conflist'), JSON.stringify(podNetwork(site)));
   const config = `version = 2
 root = "${folder}/containerd"
-disabled_plugins = ["io.containerd.internal.v1.opt"]
+# The first of these would make a folder in /opt, and the second would try to load a kernel module.
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "${IMAGES.pause}"
 # The machine may not let a process lower its OOM score.

@@ -9,6 +9,9 @@ import { inRepository } from './repository.ts';
 
 export const SUITE_PROGRAM = 'conformance.test';
 
+/** Writing the symbols for a debugger would take most of the linker's time. */
+const WITHOUT_SYMBOLS = '-ldflags=-s';
+
 const MODULE = inRepository('conformance');
 const go = (...args: string[]) => run(['go', ...args], { cwd: MODULE, showStderr: true });
 
@@ -30,9 +33,9 @@ export async function buildKnative(): Promise<string> {
     const tools = (await go('list', 'tool')).trim().split('\n');
     for (const [index, tool] of tools.entries()) {
       console.error(`  [${index + 1}/${tools.length + 1}] ${tool}`);
-      await go('build', '-o', `${folder}/`, tool);
+      await go('build', WITHOUT_SYMBOLS, '-o', `${folder}/`, tool);
     }
     console.error(`  [${tools.length + 1}/${tools.length + 1}] the suite`);
-    await go('test', '-c', '-vet=off', '-o', join(folder, SUITE_PROGRAM), '.');
+    await go('test', '-c', '-vet=off', WITHOUT_SYMBOLS, '-o', join(folder, SUITE_PROGRAM), '.');
   });
 }

@@ -1,0 +1,17 @@
+// Fills the cache with all that the suites would fetch or build on their first run.
+import { exitWith } from './cluster/script.ts';
+import { fetchPrograms } from './programs/programs.ts';
+import { buildReleased } from './programs/released.ts';
+import { fetchNodePackages, fetchPythonPackages } from './programs/sample-packages.ts';
+import { fetchTool } from './programs/tools.ts';
+
+await exitWith(async () => {
+  // Downloads come first, because they need little CPU time, and in CI the tests leave little.
+  for (const tool of ['node', 'helm', 'actionlint', 'prometheus', 'syft'] as const) await fetchTool(tool);
+  await fetchPrograms({ goBuild: false });
+  await fetchPythonPackages();
+  await fetchNodePackages();
+  await buildReleased();
+  await fetchPrograms({ goBuild: true });
+  return 0;
+});
