@@ -16,7 +16,7 @@ import { eventually, startGateway } from '../support/gateway.ts';
 import { kingress, path, route, rule, service, servicePolicy, settings, withPolicy } from '../support/objects.ts';
 
 const MARKUP = '<img src=x onerror=document.title=1>';
-const DESKTOP = { width: 1280, height: 1125 };
+const DESKTOP = { width: 1280, height: 1114 };
 const PHONE = { width: 360, height: 640 };
 
 // The tests share one browser, and one `dev` on a copy of the examples.
@@ -93,7 +93,7 @@ test.serial(
     keepRequesting(t, [...paths.map((at) => origin + at), 'http://nobody.test/']);
     await shows('traffic', /over \d+ s on 1 gateway, read \d+ s ago\. Another [\d.]+ requests a second match no route/);
     await rowOf('/shop/cart/')
-      .filter({ hasText: /\d\.\dnone[\d.]+, [\d.]+, [\d.]+ msready$/ })
+      .filter({ hasText: /\d\.\dnone[\d.]+ \/ [\d.]+ \/ [\d.]+ msready$/ })
       .waitFor();
     await shows('problems', /shop\/till: ServerErrors [\d.]+% of its requests/);
     t.regex((await red(rowOf('/till/'))).join('|'), /\|[\d.]+% 5xx\|/);
@@ -109,7 +109,7 @@ test.serial(
       'Policies',
       'Req/s',
       'Errors',
-      'p50, p95, p99',
+      'p50 / p95 / p99',
       'State',
     ]);
     t.deepEqual(await headings('gateways'), ['Pod', 'Envoy', 'Connected', 'Configuration']);

@@ -125,7 +125,7 @@ td:first-child { padding-left: calc(var(--depth, 0) * 1rem); }
   td, td:first-child { padding: 0; }
   .row { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); column-gap: 1rem; }
   .row > :first-child { grid-column: 1 / -1; font-weight: 600; }
-  .row > td + td:not(:empty) { display: grid; grid-template-columns: 6rem 1fr; gap: .5rem; text-align: left; }
+  .row > td + td:not(:empty) { display: grid; grid-template-columns: 6.25rem 1fr; gap: .5rem; text-align: left; }
   .row > td + td::before { content: attr(data-heading); color: var(--quiet); font-size: 12px; line-height: 21px; }
 }
 @media (width <= 40rem) {

@@ -53,7 +53,7 @@ export class Traffic {
     return [
       column('Req/s', ({ requestsPerSecond }) => requestsPerSecond.toFixed(1), '0'),
       column('Errors', drawErrors),
-      column('p50, p95, p99', ({ latencyMs: ms }) => (ms ? `${ms.p50}, ${ms.p95}, ${ms.p99} ms` : '')),
+      column('p50 / p95 / p99', ({ latencyMs: ms }) => (ms ? `${ms.p50} / ${ms.p95} / ${ms.p99} ms` : '')),
     ];
   }
 
