@@ -254,6 +254,40 @@ data:
     #   extauthz-path-prefix: "/check"
     extauthz-path-prefix: ""
 
+    # The client's headers that an http or https server gets besides Host and
+    # Authorization.
+    # Takes header names separated by commas or spaces; a final * stands for any
+    # rest. For example:
+    #   extauthz-request-headers: "cookie"
+    extauthz-request-headers: ""
+
+    # The headers of an http or https server's approval that the application gets.
+    # A client's own copies reach no application, whatever the protocol, and even
+    # where the server is not asked.
+    # Takes header names separated by commas or spaces; a final * stands for any
+    # rest. For example:
+    #   extauthz-upstream-headers: "x-auth-request-email"
+    extauthz-upstream-headers: ""
+
+    # The headers of an http or https server's approval that are added to the
+    # application's answer.
+    # Takes header names separated by commas or spaces; a final * stands for any
+    # rest. For example:
+    #   extauthz-client-headers: "set-cookie"
+    extauthz-client-headers: ""
+
+    # The server's cookies, in any letter case. No application receives them, and
+    # no application's answer sets them.
+    # Takes cookie names separated by commas or spaces; a final * stands for any
+    # rest. For example:
+    #   extauthz-hidden-cookies: "_oauth2_proxy*"
+    extauthz-hidden-cookies: ""
+
+    # With external, the server is not asked on the cluster-local listeners, where
+    # pods call each other. It is still asked on the private ones.
+    # Takes all or external.
+    extauthz-listeners: "all"
+
     # Give a grpc server the body in raw_body instead of body, which holds only
     # UTF-8.
     # Takes true or false.

@@ -178,9 +178,12 @@ test.serial("the filter shows in /debug/xds, and in a gateway's state and digest
   const report = async () => (await debug.get('/debug/gateways')).json.gateways[0];
   const before = await report();
   await gateway.configure({ 'extauthz-failure-mode-allow': 'true' });
-  t.like((await debug.get('/debug/xds?type=ecds')).json.filters, [
-    { name: FILTER, resource: { typed_config: { failure_mode_allow: true } } },
-  ]);
+  t.like(
+    (await debug.get('/debug/xds?type=ecds')).json.filters.find(({ name }) => name === FILTER),
+    {
+      resource: { typed_config: { failure_mode_allow: true } },
+    },
+  );
   const { types, digests } = await report();
   t.deepEqual(types.filters, { state: 'in sync' });
   t.deepEqual(

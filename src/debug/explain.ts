@@ -1,7 +1,6 @@
 import { wildcardOver } from '../certificates/candidates.ts';
 import { listenerName } from '../envoy/listener.ts';
 import { defaultSecretOf, servedOn, settingsOn } from '../envoy/sides.ts';
-import type { Rule } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { PRIVATE_SERVICE } from '../objects/names.ts';
 import { covers } from '../pki/key-pair.ts';
@@ -106,6 +105,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
       outcome: answer.outcome,
       served: false,
       summary: NO_ROUTE,
+      authorization: authorizer(inspection, request),
       reasons: found.length > 0 ? found : [plain],
       nearest: nearestRoute(inspection, miss),
     };
@@ -173,7 +173,7 @@ function forwarded(
         ? `forwarded by ${describeOwner(rule.owner)}`
         : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
     route,
-    authorization: authorizer(inspection, rule),
+    authorization: rule.service.skipAuthorization ? undefined : authorizer(inspection, request),
     application: {
       host: (rule.action.type === 'forward' && rule.action.rewriteHost) || request.host,
       path: target,
@@ -183,7 +183,8 @@ function forwarded(
   };
 }
 
-function authorizer({ view }: Inspection, { service: { skipAuthorization } }: Rule): string | undefined {
-  const server = view.inputs.settings['extauthz-host'];
-  return server && !skipAuthorization ? `${server.host}:${server.port}` : undefined;
+function authorizer({ view }: Inspection, { listener }: Request): string | undefined {
+  const { 'extauthz-host': server, 'extauthz-listeners': listeners } = view.inputs.settings;
+  const isAsked = server && (listener !== 'local' || listeners === 'all');
+  return isAsked ? `${server.host}:${server.port}` : undefined;
 }

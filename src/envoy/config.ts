@@ -29,6 +29,8 @@ export interface GatewayConfig {
 export interface RouteOptions {
   /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
   readonly attributed: boolean;
+  /** Whether there is an authorization server, which is asked about requests that match no rule too. */
+  readonly authorizesMisses: boolean;
   readonly privacy: Privacy;
   /** Every identity provider of the settings, and whether it is meant to sign browsers in. */
   readonly providers: readonly { name: string; clientId: string | undefined; signIn: boolean }[];

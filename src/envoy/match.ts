@@ -30,6 +30,10 @@ export function headerIs(name: string, value: string): HeaderMatcher {
   return { name, headerMatchSpecifier: { case: 'stringMatch', value: exactly(value) } };
 }
 
+export function headerBegins(name: string, value: string): HeaderMatcher {
+  return { name, headerMatchSpecifier: { case: 'stringMatch', value: { matchPattern: { case: 'prefix', value } } } };
+}
+
 export function headerPresent(name: string): HeaderMatcher {
   return { name, headerMatchSpecifier: { case: 'presentMatch', value: true } };
 }

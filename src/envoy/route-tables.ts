@@ -190,6 +190,7 @@ export class RouteTables {
     const plain = groups.map((group) => this.#bytesOf(group));
     const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
     const named = new Set([...this.#everywhere.keys(), ...mounted]);
+    if (this.options.authorizesMisses) named.add(ANY_HOST);
     const special = [...named].sort().map((host) => {
       const rest = this.#everywhere.get(host) ?? { rules: [] };
       if (host === ANY_HOST) return this.#otherHosts(rest.rules, groups, named);

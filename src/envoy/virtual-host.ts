@@ -20,6 +20,7 @@ import {
   SHARD_HEADER,
   STUBS_HEADER,
 } from './headers.ts';
+import { missRoutes } from './miss-route.ts';
 import { privateMatcher } from './private-matcher.ts';
 import { encode } from './resources.ts';
 import { routesFor } from './route.ts';
@@ -85,7 +86,7 @@ export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[
   const stripping = withStrippedPrefixes(rules, options);
   const head = { ...identity(hosts), ...stripping?.head };
   const routes = [...hostRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
-  return join(virtualHost(head, [], routes, options));
+  return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
 }
 
 function routesOf(rules: readonly Rule[], options: RouteOptions) {
@@ -114,7 +115,7 @@ export function mountBranches(prefix: string, rules: readonly Rule[], options: R
   const guarded = { matcherType: { case: 'matcherList', value: { matchers } } } as const;
   return encode(Matcher_MatcherTree_MatchMapSchema, {
     map: {
-      [`${prefix}/`]: routeList(routesOf(below, options)),
+      [`${prefix}/`]: routeList([...routesOf(below, options), ...missRoutes(below, `${prefix}/`, options)]),
       [prefix]: { onMatch: { case: 'matcher', value: guarded } },
     },
   });
@@ -131,7 +132,12 @@ interface TablesContext {
 function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, tables: TablesContext): Route[] {
   const { shards, policiesInUse, options } = tables;
   if (!mounts) return routesOf(rules, options);
-  const inFrontOf = featureRoutes(rules, { ...mounts, shards, policiesInUse });
+  const inFrontOf = featureRoutes(rules, {
+    ...mounts,
+    shards,
+    policiesInUse,
+    authorizesMisses: options.authorizesMisses,
+  });
   return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
@@ -147,6 +153,10 @@ export function sharedVirtualHost(
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };
-  const routes = [...hostRoutes(rest.rules, true, tables.options), ...otherRoutes(rest, tables)];
+  const routes = [
+    ...hostRoutes(rest.rules, true, tables.options),
+    ...otherRoutes(rest, tables),
+    ...missRoutes(rest.rules, '/', tables.options),
+  ];
   return virtualHost(head, branches, routes, tables.options);
 }

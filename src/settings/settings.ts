@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { authorizationWarnings } from './authorization-warnings.ts';
 import { parseBoolean } from './boolean.ts';
 import { AUTHORIZATION } from './catalog/authorization.ts';
 import { CERTIFICATES } from './catalog/certificates.ts';
@@ -66,7 +67,11 @@ export function parseSettings(data: Record<string, string>): ParsedSettings {
     errors.push(`${quote(key)} is not a setting; write private-domains`);
   }
   if (errors.length > 0) return { settings: undefined, errors, warnings };
-  return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
+  return {
+    settings,
+    errors,
+    warnings: [...warnings, ...combinationWarnings(settings), ...authorizationWarnings(settings)],
+  };
 }
 
 /** A refused value is replaced by its default, so that reading goes on and every faulty key is reported at once. */

@@ -1,6 +1,6 @@
 // Follows one request through the table, as the gateway would.
 
-import type { Match, Rule } from '../model/rule.ts';
+import type { Match, MountsSummary, Rule } from '../model/rule.ts';
 import { ANY_HOST, matchesPath } from '../model/rules.ts';
 import { spelledOut } from '../model/stripped-prefixes.ts';
 import { documentPath, insertedDocument, PROTECTED_RESOURCE } from '../model/well-known.ts';
@@ -55,7 +55,7 @@ function decide(table: TableView, request: Request, path: string, query: string)
       const isTaken = rule && insertedDocument(rule.match.path);
       const document = isTaken ? undefined : findDocument(path, mounts.depth, lookAt);
       if (document) return answerBy(document.rule, request, document.path, query);
-    } else if (mounts.strays !== 'off') {
+    } else if (mounts.strays !== 'off' && !isLeftToAuthorization(table, mounts, path)) {
       const stray = findStray(request, path, rule, mounts.depth, lookAt);
       if (stray) return strayRedirect(stray, path + query);
     }
@@ -68,6 +68,10 @@ function ruleFor(host: HostView, request: Request, path: string): Rule | undefin
   const rule = host.sectionFor(path).rules.find(takes);
   const redirect = rule && spelledOut(rule).find((each) => each.match.navigation && takes(each));
   return redirect ?? rule;
+}
+
+function isLeftToAuthorization(table: TableView, { reservedPaths }: MountsSummary, path: string): boolean {
+  return table.hasAuthorizationServer() && reservedPaths.some((reserved) => `${path}/`.startsWith(`${reserved}/`));
 }
 
 type LookAt = (path: string) => Rule | undefined;

@@ -102,6 +102,10 @@ export class Table {
     return isPrivateHost(host, this.#inputs.settings);
   }
 
+  hasAuthorizationServer(): boolean {
+    return this.#inputs.settings['extauthz-host'] !== undefined;
+  }
+
   readonly rulesOf: RulesOf = (name: string): readonly Rule[] => this.host(name)?.ordered ?? [];
 
   *sections(): Iterable<Section> {

@@ -1,15 +1,17 @@
-import { durationFromMs } from '@bufbuild/protobuf/wkt';
+import { type Duration, durationFromMs } from '@bufbuild/protobuf/wkt';
 import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
 import {
   ExtAuthzPerRouteSchema,
   ExtAuthzSchema,
 } from '../../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import type { NamePattern } from '../../settings/name-patterns.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { grpcService, httpUri, type OperatorServer } from '../cluster.ts';
 import { formatted, mutation, routeMetadata } from '../headers.ts';
 import { exactly, extension, pack, plugin } from '../wire.ts';
-import type { Feature } from './feature.ts';
+import { exchangedHeaderValues, hiddenCookiesFilter, upstreamHeadersFilter } from './authorization-guards.ts';
+import type { DiscoveredFilter, Feature } from './feature.ts';
 
 const FILTER = 'envoy.filters.http.ext_authz';
 const SUBJECT = { 'x-portico-namespace': routeMetadata('namespace'), 'x-portico-service': routeMetadata('service') };
@@ -30,7 +32,12 @@ const SKIP = { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disab
 /** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
 export const AUTHORIZATION: Feature = {
   filters: subjectFilters,
-  discoveredFilters: checkFilters,
+  discoveredFilters(settings) {
+    const server = authorizationServer(settings);
+    return server
+      ? [upstreamHeadersFilter(settings), checkFilter(server, settings), hiddenCookiesFilter(settings)]
+      : [];
+  },
   readsService: (settings) => settings['extauthz-host'] !== undefined,
   route({ service, match }, kind, { attributed }) {
     // A redirect shows nothing, and its target is authorized in turn.
@@ -72,35 +79,46 @@ function subjectFilters(settings: Settings) {
   ];
 }
 
-function checkFilters(settings: Settings) {
-  const server = authorizationServer(settings);
-  if (!server) return [];
-  const timeout = durationFromMs(settings['extauthz-timeout']);
-  const maxRequestBytes = settings['extauthz-max-request-body-bytes'];
-  const overGrpc = { ...grpcService(server, timeout), initialMetadata: [CLIENT] };
-  const overHttp = {
+function matchersOf(patterns: readonly NamePattern[]) {
+  return patterns.map(({ name: value, isPrefix }) =>
+    isPrefix ? ({ matchPattern: { case: 'prefix', value } } as const) : exactly(value),
+  );
+}
+
+/** Envoy refuses an empty list. */
+function listOf(patterns: readonly NamePattern[]) {
+  return patterns.length > 0 ? { patterns: matchersOf(patterns) } : undefined;
+}
+
+function overHttp(server: OperatorServer, timeout: Duration, settings: Settings) {
+  const value = {
     serverUri: httpUri(server, '', timeout),
     pathPrefix: settings['extauthz-path-prefix'],
-    authorizationRequest: { headersToAdd: [CLIENT] },
+    authorizationRequest: { headersToAdd: [CLIENT, ...exchangedHeaderValues(settings)] },
+    authorizationResponse: {
+      allowedUpstreamHeaders: listOf(settings['extauthz-upstream-headers']),
+      allowedClientHeadersOnSuccess: listOf(settings['extauthz-client-headers']),
+    },
   };
+  const patterns = [...Object.keys(SUBJECT).map(exactly), ...matchersOf(settings['extauthz-request-headers'])];
+  return { services: { case: 'httpService', value } as const, allowedHeaders: { patterns } };
+}
 
-  return [
-    extension(FILTER, ExtAuthzSchema, {
-      transportApiVersion: ApiVersion.V3,
-      failureModeAllow: settings['extauthz-failure-mode-allow'],
-      ...(maxRequestBytes > 0 && {
-        withRequestBody: {
-          maxRequestBytes,
-          allowPartialMessage: true,
-          packAsBytes: settings['extauthz-pack-as-bytes'],
-        },
-      }),
-      ...(server.http2
-        ? { services: { case: 'grpcService', value: overGrpc } }
-        : {
-            services: { case: 'httpService', value: overHttp },
-            allowedHeaders: { patterns: Object.keys(SUBJECT).map(exactly) },
-          }),
+function overGrpc(server: OperatorServer, timeout: Duration) {
+  const value = { ...grpcService(server, timeout), initialMetadata: [CLIENT] };
+  return { services: { case: 'grpcService', value } as const };
+}
+
+function checkFilter(server: OperatorServer, settings: Settings): DiscoveredFilter {
+  const timeout = durationFromMs(settings['extauthz-timeout']);
+  const maxRequestBytes = settings['extauthz-max-request-body-bytes'];
+  const filter = extension(FILTER, ExtAuthzSchema, {
+    transportApiVersion: ApiVersion.V3,
+    failureModeAllow: settings['extauthz-failure-mode-allow'],
+    ...(maxRequestBytes > 0 && {
+      withRequestBody: { maxRequestBytes, allowPartialMessage: true, packAsBytes: settings['extauthz-pack-as-bytes'] },
     }),
-  ];
+    ...(server.http2 ? overGrpc(server, timeout) : overHttp(server, timeout, settings)),
+  });
+  return settings['extauthz-listeners'] === 'external' ? { ...filter, absentFrom: 'local' } : filter;
 }

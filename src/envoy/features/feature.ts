@@ -17,10 +17,15 @@ export type Route = Exclude<MessageInitShape<typeof RouteSchema>, Message>;
 export interface SharedHostContext extends MountsSummary {
   readonly shards: number;
   readonly policiesInUse: boolean;
+  readonly authorizesMisses: boolean;
 }
 
-/** A `disabled` filter runs only where a route or a virtual host has settings for it. */
-export type DiscoveredFilter = ReturnType<typeof extension> & { readonly disabled?: boolean };
+export type DiscoveredFilter = ReturnType<typeof extension> & {
+  /** Such a filter runs only where a route or a virtual host has settings for it. */
+  readonly disabled?: boolean;
+  /** The side whose listeners do without the filter. */
+  readonly absentFrom?: Side;
+};
 /** The settings that a route or a virtual host has for filters, by the name of each filter. */
 export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 
@@ -36,7 +41,7 @@ export interface Feature {
   filters?(settings: Settings, side: Side): HttpFilter[];
   /**
    * Its filters whose configuration is a resource of its own (ECDS), so that it can change without touching a listener.
-   * They come after `filters`, and are the same on both sides. A listener knows only the name and type of each,
+   * They come after `filters`, and are the same on every side. A listener knows only the name and type of each,
    * so those must not depend on `providers`.
    */
   discoveredFilters?(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[];

@@ -63,7 +63,9 @@ const FEATURES: readonly Feature[] = [
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => [
     ...(feature.filters?.(settings, side) ?? []),
-    ...(feature.discoveredFilters?.(settings, []) ?? []).map(referenceTo),
+    ...(feature.discoveredFilters?.(settings, []) ?? [])
+      .filter(({ absentFrom }) => absentFrom !== side)
+      .map(referenceTo),
   ]);
 }
 
@@ -89,6 +91,7 @@ export function featureManager(settings: Settings, side: Side): Manager {
 export function routeOptions(settings: Settings): RouteOptions {
   return {
     attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
+    authorizesMisses: settings['extauthz-host'] !== undefined,
     privacy: privacyOf(settings),
     providers: settings['identity-providers'].map(({ name, clientId, clientSecret }) => ({
       name,

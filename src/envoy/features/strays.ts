@@ -21,7 +21,7 @@ import {
   WELL_KNOWN_DOCUMENTS,
 } from '../../model/well-known.ts';
 import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../headers.ts';
-import { type HeaderMatcher, headerAbsent, headerPresent, routeMatch } from '../match.ts';
+import { type HeaderMatcher, headerAbsent, headerBegins, headerIs, headerPresent, routeMatch } from '../match.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
 import { LUA_SHARD_OF } from '../shards.ts';
 import { inlineText, pack, plugin } from '../wire.ts';
@@ -185,12 +185,13 @@ export const STRAYS: Feature = {
       WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
     );
     const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
+    const mayBeStray = [...MAY_BE_STRAY, ...(host.authorizesMisses ? host.reservedPaths.flatMap(pathOutside) : [])];
     if (host.strays === 'always') {
       const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
       for (const root of roots)
-        add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...MAY_BE_STRAY], host));
+        add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...mayBeStray], host));
     }
-    if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', MAY_BE_STRAY, host));
+    if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
     return inFront;
   },
 };
@@ -230,6 +231,12 @@ function listEntry({ match, mount }: Rule) {
 function isRepeatedBy({ headers, ...entry }: ListEntry, next: ListEntry | undefined): boolean {
   if (!next || !isDeepStrictEqual({ ...entry, headers: next.headers }, next)) return false;
   return Object.entries(next.headers).every(([name, value]) => headers[name] === value);
+}
+
+/** Envoy's `:path` includes the query. */
+function pathOutside(prefix: string): HeaderMatcher[] {
+  const inside = [headerIs(':path', prefix), ...['/', '?'].map((next) => headerBegins(':path', prefix + next))];
+  return inside.map((matcher) => ({ ...matcher, invertMatch: true }));
 }
 
 function documentStub(document: string, host: SharedHostContext): Route {

@@ -1,9 +1,10 @@
 import { readHostPort } from '../addresses.ts';
 import { readDurationMs } from '../duration.ts';
+import { coversHeader, describePatterns, type NamePattern, readNamePatterns } from '../name-patterns.ts';
 import { quote, Refusal } from '../refusal.ts';
 import { readSecretName } from '../scalars.ts';
 import { readSelector } from '../selector.ts';
-import { BOOLEAN, choice, integer, optional, setting, UINT32_MAX } from '../setting.ts';
+import { BOOLEAN, choice, integer, type Kind, optional, setting, UINT32_MAX } from '../setting.ts';
 
 const EXEMPTION = optional('a label selector', (text, warn) => {
   const selector = readSelector(text);
@@ -18,6 +19,31 @@ function readTimeoutMs(text: string): number {
 function readPathPrefix(text: string): string {
   if (/^(\/[!-~]*)?$/.test(text) && !text.includes('#')) return text;
   throw new Refusal(`${quote(text)} is not a path; start it with "/", and percent-encode spaces and the like`);
+}
+
+/** These headers say where a message goes and where it ends, so they cannot pass from one message to another. */
+const FRAMING_HEADERS = ['host', 'connection', 'content-length', 'te', 'transfer-encoding', 'upgrade'];
+/** The gateway itself still needs these after the server has answered. */
+const GATEWAY_HEADERS = ['x-forwarded-proto', 'x-portico-', 'x-envoy-', 'k-network-hash'];
+
+function headerNames(example: string, forbidden: readonly string[]): Kind<readonly NamePattern[]> {
+  return {
+    accepts: 'header names separated by commas or spaces; a final `*` stands for any rest',
+    read(text) {
+      const patterns = readNamePatterns(text, example);
+      for (const pattern of patterns) {
+        const isIn = (family: string) =>
+          family.endsWith('-') && coversHeader({ name: family, isPrefix: true }, pattern.name);
+        const taken = forbidden.find((header) => coversHeader(pattern, header) || isIn(header));
+        if (!taken) continue;
+        const own = taken.endsWith('-') ? `${taken}*` : taken;
+        throw new Refusal(
+          `${quote(describePatterns([pattern]))} is not allowed, as ${own} is the gateway's own; remove it`,
+        );
+      }
+      return patterns;
+    },
+  };
 }
 
 export const AUTHORIZATION = {
@@ -56,6 +82,45 @@ export const AUTHORIZATION = {
       example: '/check',
     },
   ),
+  'extauthz-request-headers': setting(
+    headerNames(
+      'cookie',
+      FRAMING_HEADERS.filter((name) => name !== 'host'),
+    ),
+    {
+      about: "The client's headers that an `http` or `https` server gets besides `Host` and `Authorization`.",
+      default: '',
+      example: 'cookie',
+    },
+  ),
+  'extauthz-upstream-headers': setting(headerNames('x-auth-request-email', [...FRAMING_HEADERS, ...GATEWAY_HEADERS]), {
+    about: `The headers of an \`http\` or \`https\` server's approval that the application gets. A client's own copies
+      reach no application, whatever the protocol, and even where the server is not asked.`,
+    default: '',
+    example: 'x-auth-request-email',
+  }),
+  'extauthz-client-headers': setting(headerNames('set-cookie', FRAMING_HEADERS), {
+    about: "The headers of an `http` or `https` server's approval that are added to the application's answer.",
+    default: '',
+    example: 'set-cookie',
+  }),
+  'extauthz-hidden-cookies': setting(
+    {
+      accepts: 'cookie names separated by commas or spaces; a final `*` stands for any rest',
+      read: (text) => readNamePatterns(text, '_oauth2_proxy*'),
+    },
+    {
+      about:
+        "The server's cookies, in any letter case. No application receives them, and no application's answer sets them.",
+      default: '',
+      example: '_oauth2_proxy*',
+    },
+  ),
+  'extauthz-listeners': setting(choice('all', 'external'), {
+    about: `With \`external\`, the server is not asked on the cluster-local listeners, where pods call each other. It is
+      still asked on the private ones.`,
+    default: 'all',
+  }),
   'extauthz-pack-as-bytes': setting(BOOLEAN, {
     about: 'Give a `grpc` server the body in `raw_body` instead of `body`, which holds only UTF-8.',
     default: 'false',
