@@ -1,10 +1,13 @@
 // What one release leaves in a cluster, the next must read. These literals do not change.
+import { createHmac } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import test from 'ava';
 import { PASS, startAuthorizer } from './support/authorizer.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually, startGateway, testServices } from './support/gateway.ts';
+import { guarded } from './support/guarded-gateway.ts';
 import { configMap, kingress, path, route, rule, service, settings } from './support/objects.ts';
+import { clientSecret, NAVIGATION, startProvider } from './support/provider.ts';
 import { startTlsGateway, site as tlsSite } from './support/tls-gateway.ts';
 import { XdsRelay } from './support/xds-relay.ts';
 
@@ -371,4 +374,31 @@ test.serial('a damaged record of rejections refuses nothing, and no record turns
     const answers = [await gateway.reach('http://a.test/'), await gateway.reach('http://a.test/', PASS)];
     t.deepEqual(answers, [401, 'shop'], `record ${index}`);
   }
+});
+
+test.serial("a controller serves by a provider's record and a session key that it never saw", async (t) => {
+  const corp = await startProvider(t);
+  corp.down = true;
+  const { issuer, key } = corp;
+  const record = `{"issuer":"${issuer}","problem":"down","discovery":{"tokenIssuer":"${issuer}",
+    "keys":[{"kty":"EC","crv":"P-256","x":"${key.x}","y":"${key.y}","kid":"${key.kid}"}],
+    "signIn":{"authorizationEndpoint":"${issuer}/in","tokenEndpoint":"${issuer}/token",
+    "endSessionEndpoint":"${issuer}/out","scopes":["openid"],"clientAuthentication":["client_secret_basic"]}}}`;
+  const sessionKey = 'k'.repeat(43);
+  const gateway = await startGateway(t, {
+    base: { 'identity-providers': JSON.stringify([corp.entry('corp', { 'client-secret': { secret: 'oidc' } })]) },
+    objects: [
+      ...(await testServices(t, ['shop/app'])),
+      guarded('shop/cart', { provider: 'corp' }),
+      clientSecret('oidc'),
+      { ...clientSecret('portico-session-key'), data: { 'session-key': btoa(sessionKey) } },
+      configMap('portico-identity-providers', { corp: record }),
+    ],
+  });
+  const url = 'http://cart.shop.example.com/';
+  t.is(await gateway.reach(url, { headers: await corp.bearer() }), 'shop/app');
+  t.true((await gateway.send(url, { headers: NAVIGATION })).headers.location.startsWith(`${issuer}/in?`));
+  // Another derivation would sign every user out during an upgrade.
+  const derived = createHmac('sha256', sessionKey).update(`["corp","${issuer}","portico"]`).digest('base64url');
+  t.is(gateway.reconciler.config.providers[0].credentials.sessionKey.reveal(), derived);
 });
