@@ -8,6 +8,7 @@ import { eventually, LAYOUTS } from './support/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from './support/guarded-gateway.ts';
 import { domainMapping, kingress, path, route, rule, service, withPolicy } from './support/objects.ts';
 import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from './support/provider.ts';
+import { site } from './support/tls-gateway.ts';
 
 const HOST = 'apps.example.com';
 const CART = `${SHARED}/shop/cart/`;
@@ -44,7 +45,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
         guarded('bank/both', { provider: 'other' }),
         domainMapping('shop/cart.example.org', 'cart'),
         route('shop/open', 'app'),
-        kingress('shop/root', rule(HOST, path('app'))),
+        kingress('shop/root', rule(HOST, path('web'))),
       ],
     });
     await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
@@ -135,7 +136,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       const socket = await openWebSocket(t, gateway.external, url.replace('https', 'ws'), { headers });
       answers.push({ json: await socket.echo('') });
     }
-    for (const answer of answers) {
+    for (const [index, answer] of answers.entries()) {
+      t.truthy(answer.json?.headers, `request ${index} got ${answer.status}`);
       t.deepEqual(leaks(answer), []);
       t.like(answer.json.headers, { cookie: own, authorization: 'token of-the-app' });
     }
@@ -248,6 +250,17 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const stored = atob(gateway.stored('Secret', 'portico-session-key').data['session-key']);
     t.true(shown.includes('session-key-corp'));
     for (const secret of [CLIENT_SECRET, stored, ...keys]) t.false(shown.includes(secret));
+  });
+
+  scenario('a provider can be changed after a certificate has been added, and no WebSocket closes', async (t) => {
+    const headers = { cookie: (await signedIn('ada')).cookie(HOST) };
+    const socket = await openWebSocket(t, gateway.external, CART.replace('https', 'wss'), { headers, ca: gateway.ca });
+    await gateway.apply(await gateway.secret('shop/late', 'late.test'), site('shop/late', 'late.test', 'late'));
+    const providers = [corp.entry('corp', { ...WITH_SECRET, scopes: ['email'] }), other.entry('other', WITH_SECRET)];
+    await gateway.configure({ ...gateway.settings, 'identity-providers': JSON.stringify(providers) });
+    const { location } = (await gateway.get(CART, NAVIGATION)).headers;
+    t.is(new URL(location).searchParams.get('scope'), 'openid email');
+    t.like(await socket.echo('still here'), { text: 'still here' });
   });
 
   scenario('deleting the session key ends every session', async (t) => {

@@ -22,7 +22,7 @@ export function staticConfig(resources: Resources, standIn: StandIn | undefined)
       .sort()
       .map((name) => one(type, name));
   // As over xDS, a route to a missing backend answers 503 and does not spoil its table.
-  const table = (name: JsonValue | undefined) => ({ ...one('routes', name), validate_clusters: false });
+  const table = (name: JsonValue | undefined) => inline({ ...one('routes', name), validate_clusters: false });
   const scopes = () =>
     all('scopes').map(({ route_configuration_name: name, ...scope }) => ({
       ...scope,

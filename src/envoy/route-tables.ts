@@ -3,7 +3,7 @@ import { ANY_HOST } from '../model/rules.ts';
 import { redirectsStrays } from '../model/stripped-prefixes.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
-import { BEFORE_SHARDS_FILTER_SETTINGS, policyFiltersOn, tableFilterSettings } from './features/features.ts';
+import { BEFORE_SHARDS_FILTER_SETTINGS, policyFiltersOn } from './features/features.ts';
 import type { Resources } from './resources.ts';
 import {
   type Layout,
@@ -198,7 +198,7 @@ export class RouteTables {
       return sharedVirtualHost(host, branches, rest, this);
     });
     // A listener that was made for shards may use any table, the single one too.
-    return routeTable(name, [plain, ...special], true, tableFilterSettings(this.options));
+    return routeTable(name, [plain, ...special], true, this.options.tableFilters);
   }
 
   /**

@@ -1,6 +1,6 @@
-// Envoy asks for the secrets that a filter names only while the filter's listener is warming. A filter that reaches a
-// running listener by ECDS would therefore wait for ever for a secret that is new. But all users of a secret share one
-// copy. So this listener, which serves nobody, has the same filters, and is replaced whenever they change.
+// A route table does not wait for the secrets that its filters name, but a listener does, and all users of a secret share
+// one copy. This listener serves nobody, and has the same filters. So a new gateway is not ready before it has their
+// secrets, and keeps them while its tables are replaced.
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
 import { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';

@@ -106,7 +106,7 @@ export class Translator {
   /** Returns whether the route tables have been replaced by empty ones, which need every section again. */
   #configure(config: GatewayConfig): boolean {
     const { settings } = config;
-    const options = routeOptions(settings);
+    const options = routeOptions(settings, config.providers);
     const startsAfresh =
       settings['route-shards'] !== this.#tables.shards || !isDeepStrictEqual(options, this.#tables.options);
     if (startsAfresh) {

@@ -42,7 +42,8 @@ export interface Feature {
   /**
    * Its filters whose configuration is a resource of its own (ECDS), so that it can change without touching a listener.
    * They come after `filters`, and are the same on every side. A listener knows only the name and type of each,
-   * so those must not depend on `providers`.
+   * so those must not depend on `providers`. None may name a secret: Envoy crashes if such a filter changes in a listener
+   * that has gained or lost a certificate since it was made.
    */
   discoveredFilters?(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[];
   /** Its fields in the connection managers of those listeners. */
@@ -65,7 +66,7 @@ export interface Feature {
   /** Routes of its own in front of a host's `rules`. On a shared host, those are the rules outside the mounts. */
   hostRoutes?(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[];
   /** Its part of every route table. This holds for each route that has no settings of its own for the same filter. */
-  table?(options: RouteOptions): FilterSettings | undefined;
+  table?(settings: Settings, providers: readonly Provider[]): FilterSettings | undefined;
   /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
   readonly beforeShards?: FilterSettings;
   /**
@@ -82,7 +83,7 @@ export interface Feature {
   servers?(settings: Settings, providers: readonly Provider[]): OperatorServer[];
   /** The secrets that its filters need, by their SDS names. */
   secrets?(providers: readonly Provider[]): Record<string, PrivateKey>;
-  /** Filters that name each of those secrets. They serve no request, and only make a gateway ask for the secrets. */
+  /** Filters that name each of those secrets. They serve no request, and only make a gateway wait for the secrets. */
   secretUsers?(providers: readonly Provider[]): HttpFilter[];
   /** The CAs that those clusters need: for each SDS name, a Secret in the controller's namespace that has a `ca.crt`. */
   authorities?(settings: Settings): Record<string, string>;

@@ -88,7 +88,7 @@ export function featureManager(settings: Settings, side: Side): Manager {
   return { ...merged((feature) => feature.manager?.(settings, side)), accessLog, localReplyConfig: { mappers } };
 }
 
-export function routeOptions(settings: Settings): RouteOptions {
+export function routeOptions(settings: Settings, providers: readonly Provider[] = []): RouteOptions {
   return {
     attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
     authorizesMisses: settings['extauthz-host'] !== undefined,
@@ -98,6 +98,7 @@ export function routeOptions(settings: Settings): RouteOptions {
       clientId,
       signIn: clientSecret !== undefined,
     })),
+    tableFilters: merged((feature) => feature.table?.(settings, providers)),
   };
 }
 
@@ -129,10 +130,6 @@ export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): 
 /** The features' routes that go in front of all the rules of a host. */
 export function hostRoutes(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[] {
   return FEATURES.flatMap((feature) => feature.hostRoutes?.(rules, isShared, options) ?? []);
-}
-
-export function tableFilterSettings(options: RouteOptions): FilterSettings {
-  return merged((feature) => feature.table?.(options));
 }
 
 export function policyFiltersOn(providersInUse: boolean): FilterSettings {

@@ -13,25 +13,35 @@ import { CALLBACK_PATH, LOGOUT_PATH } from '../../../model/provider.ts';
 import type { Rule } from '../../../model/rule.ts';
 import { isPublic } from '../../../model/rules.ts';
 import type { RouteOptions } from '../../config.ts';
-import { type Feature, type FilterSettings, type Route, TURNED_ON } from '../feature.ts';
+import type { Feature, FilterSettings, Route } from '../feature.ts';
 import { ENTRANCE } from './entrance.ts';
 import { runScript, STAGES } from './notes.ts';
 import { SESSION_GUARD } from './session-guard.ts';
-import { oauthFilters, signInSecrets, stageFilter, stageName, tokenServers, trustName } from './sign-in.ts';
+import {
+  oauthFilters,
+  signInSecrets,
+  stageFilter,
+  stageName,
+  stageSettings,
+  tokenServers,
+  trustName,
+} from './sign-in.ts';
 import { TOKENS, tokensFilter, verifyTokensOf } from './tokens.ts';
 import { VERDICT } from './verdict.ts';
 
 export const AUTHENTICATION: Feature = {
   discoveredFilters(_settings, providers) {
-    const stages = STAGES.map((stage) => stageFilter(stage, providers));
-    const filters = [ENTRANCE, ...stages, tokensFilter(providers), VERDICT, SESSION_GUARD];
+    const filters = [ENTRANCE, ...STAGES.map(stageFilter), tokensFilter(providers), VERDICT, SESSION_GUARD];
     return filters.map((filter) => ({ ...filter, disabled: true }));
   },
   policyFilters: [ENTRANCE.name, ...STAGES.map(stageName), TOKENS, VERDICT.name, SESSION_GUARD.name],
   needsProvider: true,
   // A redirect shows nothing, and its target is checked in turn.
   route: (rule, kind, options) => (kind === 'forward' ? demandsOf(rule, options) : undefined),
-  table: (options) => (signInProviders(options).length > 0 ? { [SESSION_GUARD.name]: runScript() } : undefined),
+  table(settings, providers) {
+    if (!settings['identity-providers'].some(({ clientSecret }) => clientSecret)) return undefined;
+    return { ...stageSettings(providers), [SESSION_GUARD.name]: runScript() };
+  },
   hostRoutes(rules, isShared, options) {
     const providers = signInProviders(options);
     const signsIn = (rule: Rule) =>
@@ -69,7 +79,6 @@ function demandsOf(rule: Rule, options: RouteOptions): FilterSettings | undefine
         publicPaths: [...publicPaths],
       })),
     }),
-    ...Object.fromEntries(STAGES.slice(0, withSignIn.length).map((stage) => [stageName(stage), TURNED_ON])),
     [TOKENS]: verifyTokensOf(names),
     [VERDICT.name]: runScript({
       demands: demands.map(({ provider, audiences, allow }) => ({
@@ -82,7 +91,7 @@ function demandsOf(rule: Rule, options: RouteOptions): FilterSettings | undefine
 }
 
 function endpointRoutes(providers: string[]): Route[] {
-  const typedPerFilterConfig = { [ENTRANCE.name]: runScript({ providers }), [stageName(1)]: TURNED_ON };
+  const typedPerFilterConfig = { [ENTRANCE.name]: runScript({ providers }) };
   return [CALLBACK_PATH, LOGOUT_PATH].map((path) => ({
     name: path,
     match: { pathSpecifier: { case: 'path', value: path } },

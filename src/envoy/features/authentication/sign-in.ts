@@ -1,6 +1,9 @@
 // Envoy's OAuth 2 filter signs browsers in, and keeps each session in encrypted cookies. One such filter serves one
 // provider. A stage picks among them by a header, so that a new provider changes no listener.
-import { ExtensionWithMatcherSchema } from '../../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
+import {
+  ExtensionWithMatcherPerRouteSchema,
+  ExtensionWithMatcherSchema,
+} from '../../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
 import {
   CompositeSchema,
   ExecuteFilterActionSchema,
@@ -16,9 +19,9 @@ import type { OperatorServer } from '../../cluster.ts';
 import { headerInput, SCHEME_HEADER } from '../../headers.ts';
 import { headerPresent } from '../../match.ts';
 import { bySds } from '../../tls.ts';
-import { exactly, extension } from '../../wire.ts';
-import type { HttpFilter } from '../feature.ts';
-import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_HEADER } from './notes.ts';
+import { exactly, extension, pack } from '../../wire.ts';
+import type { FilterSettings, HttpFilter } from '../feature.ts';
+import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES } from './notes.ts';
 
 const ORIGIN = `%REQ(${SCHEME_HEADER})%://%REQ(:AUTHORITY)%`;
 const TOKEN_TIMEOUT = { seconds: 5n };
@@ -42,17 +45,27 @@ function withSignIn(providers: readonly Provider[]) {
 
 type SignIn = ReturnType<typeof withSignIn>[number];
 
-export function stageFilter(stage: number, providers: readonly Provider[]) {
+/** A stage does nothing until a route table gives it `stageSettings`. */
+export function stageFilter(stage: number) {
+  const extensionConfig = extension('composite', CompositeSchema, {});
+  return extension(stageName(stage), ExtensionWithMatcherSchema, { extensionConfig, xdsMatcher: {} });
+}
+
+/** The OAuth 2 filters name secrets, so they cannot go out by ECDS. They are part of the route tables. */
+export function stageSettings(providers: readonly Provider[]): FilterSettings {
   const actions = withSignIn(providers).map((provider) => {
     const value = extension('run', ExecuteFilterActionSchema, { typedConfig: oauthFilter(provider) });
     return [provider.name, { onMatch: { case: 'action', value } }] as const;
   });
+  if (actions.length === 0) return {};
   const treeType = { case: 'exactMatchMap', value: { map: Object.fromEntries(actions) } } as const;
-  const matcherType = { case: 'matcherTree', value: { input: headerInput(STAGE_HEADER + stage), treeType } } as const;
-  return extension(stageName(stage), ExtensionWithMatcherSchema, {
-    extensionConfig: extension('composite', CompositeSchema, {}),
-    xdsMatcher: actions.length > 0 ? { matcherType } : {},
-  });
+  return Object.fromEntries(
+    STAGES.map((stage) => {
+      const tree = { input: headerInput(STAGE_HEADER + stage), treeType };
+      const xdsMatcher = { matcherType: { case: 'matcherTree', value: tree } } as const;
+      return [stageName(stage), pack(ExtensionWithMatcherPerRouteSchema, { xdsMatcher })];
+    }),
+  );
 }
 
 export function oauthFilters(providers: readonly Provider[]): HttpFilter[] {
