@@ -48,11 +48,17 @@ function shop(...objects) {
 }
 
 test('a label that is empty, mistyped, an annotation, or names a policy of another namespace closes', (t) => {
+  const mistyped = [
+    'portico.knative.dev/polcy',
+    'portico.knative.io/policy',
+    'protico.knative.dev/policy',
+    'portico.knative.dev/servicePolicy',
+    'net-portico.knative.dev/policy',
+  ];
   const mistakes = [
     [{ labels: withPolicy('') }, /the label is empty/],
     [{ labels: withPolicy('theirs') }, /"shop\/theirs" does not exist/],
-    [{ labels: { 'portico.knative.dev/polcy': 'office' } }, /spelt "portico.knative.dev\/polcy"/],
-    [{ labels: { 'portico.knative.io/policy': 'office' } }, /spelt "portico.knative.io\/policy"/],
+    ...mistyped.map((key) => [{ labels: { [key]: 'office' } }, new RegExp(`spelt "${key}"`)]),
     [{ annotations: withPolicy('office') }, /make that a label/],
   ];
   for (const [metadata, message] of mistakes) {
@@ -60,7 +66,10 @@ test('a label that is empty, mistyped, an annotation, or names a policy of anoth
     t.deepEqual([table.protection(CART), table.reasons('shop/cart')], ['closed', ['InvalidPolicy']]);
     t.regex(table.message('shop/cart'), message);
   }
-  t.deepEqual(shop(cart('cart-1', { 'portico.knative.dev/team': 'web' })).protection(CART), []);
+  t.deepEqual(
+    shop(cart('cart-1', { 'portico.knative.dev/team': 'web', 'portico.example.com/policy': 'gold' })).protection(CART),
+    [],
+  );
 });
 
 test('an edit that makes a policy invalid closes its Services, and does not leave the version before', (t) => {

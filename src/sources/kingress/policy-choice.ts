@@ -13,6 +13,8 @@ import { backendIdsOf, routesOf } from './mapping-target.ts';
 
 const NONE: PolicyChoice = { name: undefined };
 const MAX_TYPING_MISTAKES = 3;
+/** This matches such keys as `portico.knative.dev/service-policy` and `net-portico.knative.dev/policy`. */
+const MISREMEMBERED_LABEL = /^(net-)?portico\.knative\.dev\/.*polic/i;
 
 export function choosePolicy(path: PathSpec, field: string, context: PlanningContext): PolicyChoice {
   const { kingress } = context;
@@ -68,7 +70,7 @@ function namedBy({ labels, annotations }: KIngress): PolicyChoice {
 }
 
 function resemblesPolicyLabel(key: string): boolean {
-  return key.startsWith('portico') && distance(key.toLowerCase(), POLICY_LABEL) <= MAX_TYPING_MISTAKES;
+  return MISREMEMBERED_LABEL.test(key) || distance(key.toLowerCase(), POLICY_LABEL) <= MAX_TYPING_MISTAKES;
 }
 
 function policiesBehind(split: PathSpec['splits'][number], field: string, context: PlanningContext): PolicyChoice[] {
