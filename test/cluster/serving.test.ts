@@ -1,15 +1,19 @@
 // Unmodified Knative Serving. The tests follow one Service through its life.
 import test from 'ava';
 import { waitFor } from '../../hack/cluster/wait.ts';
+import { SERVICE_POLICIES } from '../../src/kube/resources.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
 import { openWebSocket, steadyLoad } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { answersWith } from '../support/gateway-pods.ts';
-import { DOMAIN_MAPPINGS, ECHO_IMAGE, knativeService, serviceReady } from '../support/serving.ts';
+import { servicePolicy, withPolicy } from '../support/objects.ts';
+import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../support/serving.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
 const OWN_HOST = 'http://cart.shop.example.com/';
 let portico;
+
+const guarded = () => knativeService('shop/guarded', { minScale: 0, labels: withPolicy('staff') });
 
 async function deploy(id, options) {
   await portico.apply(knativeService(id, options));
@@ -25,8 +29,8 @@ test.before(async () => {
     settings: { 'shared-hosts': 'apps.example.com', 'use-remote-address': 'true' },
     images: ECHO_IMAGE,
   });
-  // It goes idle while the other tests run.
-  await portico.apply(knativeService('shop/idle', { minScale: 0 }));
+  // They go idle while the other tests run.
+  await portico.apply(knativeService('shop/idle', { minScale: 0 }), guarded());
 });
 test.after.always(() => portico?.stop());
 
@@ -111,6 +115,40 @@ test.serial('a Service scales to zero, and a request to its mount wakes it', asy
   const running = () => portico.cluster.pods('shop', 'idle-').filter(({ terminating }) => !terminating);
   await waitFor('no pod to run', () => running().length === 0);
   t.like((await portico.send('http://apps.example.com/shop/idle/wake')).json, { backend: 'idle-v1', url: '/wake' });
+  t.is(running().length, 1);
+});
+
+test.serial('a Service is closed until its policy comes, and a refused request does not wake it', async (t) => {
+  const { apiVersion, kind } = DOMAIN_MAPPINGS;
+  const ref = { apiVersion: KNATIVE_SERVICES.apiVersion, kind: 'Service', name: 'guarded' };
+  const urls = ['http://apps.example.com/shop/guarded/', 'http://guarded.shop.example.com/', 'http://guarded.test/'];
+  const closed = await portico.until('shop/guarded', 'False', /"shop\/staff" does not exist/, KNATIVE_SERVICES);
+  t.is(closed.reason, 'InvalidPolicy');
+  await answersWith(portico, urls[0], 503);
+
+  const mapping = { apiVersion, kind, metadata: { namespace: 'shop', name: 'guarded.test' }, spec: { ref } };
+  await portico.apply(servicePolicy('shop/staff', { sourceRanges: ['192.0.2.0/24'] }), mapping);
+  await serviceReady(portico, 'shop/guarded');
+  await portico.until('shop/guarded.test', 'True', undefined, DOMAIN_MAPPINGS);
+
+  // These requests never pause, so a Service that saw them would not scale to zero, or would wake again.
+  const running = () => portico.cluster.pods('shop', 'guarded-').filter(({ terminating }) => !terminating);
+  let turn = 0;
+  const strangers = steadyLoad(() => portico.send(urls[turn++ % urls.length]), { clients: 1, pauseMs: 50 });
+  t.teardown(() => strangers.stop());
+  await waitFor('no pod to run', () => running().length === 0);
+  // The policy's own probes pass the gateway too.
+  await portico.apply(servicePolicy('shop/staff', { sourceRanges: ['198.51.100.0/24'] }));
+  await portico.until('shop/staff', 'True', undefined, SERVICE_POLICIES);
+  const turnAtZero = turn;
+  await waitFor('more refusals', () => turn > turnAtZero + 30);
+  const { sent, failures } = await strangers.stop();
+  t.is(failures.filter((failure) => failure.startsWith('403 ')).length, sent);
+  t.deepEqual(running(), []);
+
+  await portico.apply(servicePolicy('shop/staff', { sourceRanges: [portico.cluster.nodeAddress] }));
+  await portico.until('shop/staff', 'True', undefined, SERVICE_POLICIES);
+  t.is(await portico.reach('http://guarded.test/'), 'guarded-v1');
   t.is(running().length, 1);
 });
 
