@@ -1,15 +1,38 @@
+import { join } from 'node:path';
 import type { V1Container, V1Deployment, V1Service } from '@kubernetes/client-node';
 import type { Manifest } from '../../src/objects/manifest.ts';
 import { INGRESS_CLASS, SETTINGS_NAME } from '../../src/objects/names.ts';
 import { readManifests, withSettings } from '../cluster/manifests.ts';
 import { imageName } from '../cluster/pods/images.ts';
+import type { Argv } from '../programs/command.ts';
+import { buildReleased } from '../programs/released.ts';
 import { inRepository } from '../programs/repository.ts';
-import { SHARED_HOST } from './workload.ts';
+import { PROVIDER, SHARED_HOST } from './workload.ts';
 
 export const LAYOUTS = { default: {}, shards: { 'route-shards': '256' } };
 export type Layout = keyof typeof LAYOUTS;
 
+/** A variant differs from its layout in one thing: the release that runs, or a feature that is in use. */
+export const VARIANTS = ['released', 'metrics', 'policies'] as const;
+export type Variant = (typeof VARIANTS)[number];
+
+const VARIANT_SETTINGS = {
+  released: {},
+  metrics: { 'service-metrics': 'true' },
+  policies: { 'identity-providers': JSON.stringify([{ name: PROVIDER, issuer: 'kubernetes' }]) },
+};
+
 const ACCESS_LOGGING = 'enable-service-access-logging';
+
+export const PEER = 'peer';
+
+/** What all contenders of a run have in common. */
+export interface Terms {
+  readonly concurrency: number;
+  readonly drainSeconds: number;
+  /** Whether each Service's own host has a certificate of its own. */
+  readonly certificates: boolean;
+}
 
 /** An ingress plugin in one configuration. */
 export interface Contender {
@@ -17,8 +40,9 @@ export interface Contender {
   readonly ingressClass: string;
   readonly manifests: Manifest[];
   readonly hasMounts: boolean;
-  /** The controller's program, where the cluster does not know its image. */
-  readonly controller?: string;
+  readonly variant?: Variant;
+  /** The controller's command, unless it is this build's. */
+  readonly controller?: Argv;
 }
 
 export interface Parts {
@@ -27,10 +51,26 @@ export interface Parts {
   readonly publicService: V1Service;
 }
 
-export function portico(layout: Layout): Contender {
-  const settings = { 'shared-hosts': SHARED_HOST, [ACCESS_LOGGING]: 'false', ...LAYOUTS[layout] };
-  const manifests = withSettings(readManifests(inRepository('config')), SETTINGS_NAME, settings);
-  return { name: layout, ingressClass: INGRESS_CLASS, manifests, hasMounts: true };
+export async function portico(layout: Layout, variant?: Variant): Promise<Contender> {
+  const released = variant === 'released' ? await buildReleased() : undefined;
+  const settings = {
+    'shared-hosts': SHARED_HOST,
+    [ACCESS_LOGGING]: 'false',
+    ...LAYOUTS[layout],
+    ...(variant && VARIANT_SETTINGS[variant]),
+  };
+  return {
+    name: variantName(layout, variant),
+    ingressClass: INGRESS_CLASS,
+    manifests: withSettings(readManifests(join(released ?? inRepository(), 'config')), SETTINGS_NAME, settings),
+    hasMounts: true,
+    ...(variant && { variant }),
+    ...(released && { controller: [process.execPath, join(released, 'dist/cli/main.js')] }),
+  };
+}
+
+export function variantName(layout: Layout, variant: Variant | undefined): string {
+  return variant ? `${layout} ${variant}` : layout;
 }
 
 export function peer(controller: string, folder: string, ingressClass: string): Contender {
@@ -40,7 +80,7 @@ export function peer(controller: string, folder: string, ingressClass: string): 
   );
   if (!settings) console.error(`No ConfigMap in ${folder} knows ${ACCESS_LOGGING}: see that its access logs are off`);
   const manifests = settings ? withSettings(shipped, settings.metadata.name, { [ACCESS_LOGGING]: 'false' }) : shipped;
-  return { name: 'peer', ingressClass, manifests, hasMounts: false, controller };
+  return { name: PEER, ingressClass, manifests, hasMounts: false, controller: [controller] };
 }
 
 export function partsOf(manifests: readonly Manifest[]): Parts {
@@ -58,17 +98,17 @@ export function imageOf(deployment: V1Deployment): string {
 }
 
 /** One controller and one gateway, with the same threads, logging and draining for every contender. */
-export function onEqualTerms(shipped: readonly Manifest[], concurrency: number): Manifest[] {
+export function onEqualTerms(shipped: readonly Manifest[], terms: Terms): Manifest[] {
   const manifests = structuredClone(shipped).filter(({ kind }) => kind !== 'HorizontalPodAutoscaler');
   const { controller, gateway } = partsOf(manifests);
   for (const { spec } of [controller, gateway]) if (spec) spec.replicas = 1;
   const envoy = containerOf(gateway);
-  if (envoy) envoy.args = envoyArguments(envoy.args ?? [], concurrency);
+  if (envoy) envoy.args = envoyArguments(envoy.args ?? [], terms);
   return manifests;
 }
 
 /** Keeps only the flags that say which configuration an Envoy loads, how it reads it, and who it is. */
-function envoyArguments(shipped: readonly string[], concurrency: number): string[] {
+function envoyArguments(shipped: readonly string[], { concurrency, drainSeconds }: Terms): string[] {
   const identity = ['-c', '--config-path', '--config-yaml', '--service-node', '--service-cluster', '--service-zone'];
   // Envoy takes a flag and its value as two words, or as one with a space.
   const words = shipped.flatMap((word) => /^(-[\w-]+)[ =](.*)$/s.exec(word)?.slice(1) ?? [word]);
@@ -76,7 +116,7 @@ function envoyArguments(shipped: readonly string[], concurrency: number): string
     (word, index) =>
       word.endsWith('-dynamic-fields') || identity.includes(word) || identity.includes(words[index - 1] ?? ''),
   );
-  const drain = ['--drain-time-s', '15', '--drain-strategy', 'immediate'];
+  const drain = ['--drain-time-s', String(drainSeconds), '--drain-strategy', 'immediate'];
   return [...kept, '--concurrency', String(concurrency), '--log-level', 'warn', '--disable-hot-restart', ...drain];
 }
 

@@ -5,12 +5,15 @@ import { exitWith } from '../cluster/script.ts';
 import { requireInstalled } from '../programs/installed.ts';
 import { fetchPrograms } from '../programs/programs.ts';
 import { chart } from './chart.ts';
-import { peer, portico } from './contender.ts';
-import { median, quotients, Results, type Samples } from './figures.ts';
+import { PEER, peer, portico, variantName } from './contender.ts';
+import { type Comparison, median, quotients, Results, type Samples } from './figures.ts';
 import { type Lane, openLane } from './lane.ts';
 import { parseOptions } from './options.ts';
-import { json, rounded, table } from './report.ts';
+import { json, mediansTable, ratiosTable, rounded } from './report.ts';
 import type { Order } from './worker.ts';
+
+/** Envoy's own drain time is the shipped one. The shorter one keeps what one trial leaves behind out of the next. */
+const DRAIN_SECONDS = { shipped: 600, short: 15 };
 
 const options = parseOptions();
 const results = new Results();
@@ -40,12 +43,15 @@ async function ask(lane: Lane, size: number, order: Order): Promise<Samples> {
   }
 }
 
-async function inTurn(size: number, order: Order): Promise<void> {
+/** Each contender carries out all the orders before it is the next one's turn. */
+async function inTurn(size: number, ...orders: Order[]): Promise<void> {
   for (const lane of lanes) {
-    const samples = await ask(lane, size, order);
-    results.add(lane.contender.name, size, samples);
-    const medians = Object.entries(samples).map(([figure, values]) => `${figure} ${rounded(median(values))}`);
-    if (medians.length > 0) say(`  ${lane.contender.name}: ${medians.join(', ')}`);
+    for (const order of orders) {
+      const samples = lanes.has(lane) ? await ask(lane, size, order) : {};
+      results.add(lane.contender.name, size, samples);
+      const medians = Object.entries(samples).map(([figure, values]) => `${figure} ${rounded(median(values))}`);
+      if (medians.length > 0) say(`  ${lane.contender.name}: ${medians.join(', ')}`);
+    }
   }
 }
 
@@ -73,39 +79,61 @@ async function loadTogether(size: number): Promise<void> {
 }
 
 async function measureAt(size: number): Promise<void> {
-  for (const lane of lanes) if (lane.contender.controller && size > options.peerMaxSize) await retire(lane);
+  for (const lane of lanes) if (lane.contender.name === PEER && size > options.peerMaxSize) await retire(lane);
   if (size > 0) say(`Growing to ${size} Services`);
-  await inTurn(size, { trial: 'grow', input: size });
-  for (const trial of options.measures) {
+  // Memory is read right after a contender's growth, so that each has had the same rest.
+  const memory = options.measures.filter((trial) => trial === 'memory').map((trial) => ({ trial }));
+  await inTurn(size, { trial: 'grow', input: size }, ...memory);
+  for (const trial of options.measures.filter((each) => each !== 'memory')) {
     if (lanes.size === 0) return;
     say(`${size} Services: ${trial}`);
     if (trial === 'requests') await loadTogether(size);
-    else await inTurn(size, trial === 'memory' || trial === 'restart' ? { trial } : { trial, input: options.samples });
+    else if (trial === 'restart' || trial === 'metrics') await inTurn(size, { trial });
+    else await inTurn(size, { trial, input: trial === 'additions' ? options.additions : options.samples });
   }
 }
 
+/** A layout is compared with the peer and with its release, and a feature with the layout that lacks it. */
+function comparisons(): Comparison[] {
+  return options.layouts.flatMap((layout) => [
+    ...(options.peerClass ? [[layout, PEER] as const] : []),
+    ...options.variants.map((variant): Comparison => {
+      const name = variantName(layout, variant);
+      return variant === 'released' ? [layout, name] : [name, layout];
+    }),
+  ]);
+}
+
 await exitWith(async () => {
-  const { peerController, peerManifests, peerClass, layouts, measures, sizes, concurrency } = options;
+  const { peerController, peerManifests, peerClass, layouts, variants, measures, sizes, concurrency, certificates } =
+    options;
   if (measures.includes('requests')) requireInstalled('wrk', 'taskset');
   const peers = peerController && peerManifests && peerClass ? [peer(peerController, peerManifests, peerClass)] : [];
-  const contenders = [...peers, ...layouts.map(portico)];
+  const contenders = [...peers];
+  for (const layout of layouts) {
+    for (const variant of [undefined, ...variants]) contenders.push(await portico(layout, variant));
+  }
+  const drainSeconds = measures.includes('additions') ? DRAIN_SECONDS.shipped : DRAIN_SECONDS.short;
+  const terms = { concurrency, certificates, drainSeconds };
   const names = contenders.map(({ name }) => name);
   const programs = await fetchPrograms({ goBuild: false });
 
   say(`Starting a cluster for each of: ${names.join(', ')}`);
   for (const contender of contenders) lanes.add(await openLane(contender, programs));
   await Promise.all(
-    [...lanes].map((lane) => ask(lane, 0, { trial: 'start', input: { contender: lane.contender, concurrency } })),
+    [...lanes].map((lane) => ask(lane, 0, { trial: 'start', input: { contender: lane.contender, terms } })),
   );
   for (const size of sizes) await measureAt(size);
   for (const lane of lanes) await retire(lane);
 
-  console.log(`\n${table(results, names, sizes)}`);
+  console.log(`\nMedians:\n\n${mediansTable(results, names, sizes)}`);
+  const compared = comparisons();
+  if (compared.length > 0) console.log(`\nRatios, with their quartiles:\n\n${ratiosTable(results, compared, sizes)}`);
   if (peers.length > 0 && measures.includes('requests')) {
     console.log('\nIn the rows for mounts, the peer serves the same Service on its own host, at the same moment.');
   }
   for (const failure of failures) console.log(`\nFailed: ${failure}`);
-  if (options.json) writeFileSync(options.json, json(results, options, failures));
-  if (options.chart) writeFileSync(options.chart, chart(results, names, sizes));
+  if (options.json) writeFileSync(options.json, json(results, compared, options, failures));
+  if (options.chart) writeFileSync(options.chart, chart(results, [PEER, ...layouts], sizes));
   return failures.length === 0 ? 0 : 1;
 });

@@ -1,16 +1,21 @@
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
-import { LAYOUTS, type Layout } from './contender.ts';
+import { LAYOUTS, type Layout, VARIANTS, type Variant } from './contender.ts';
 
-const MEASURES = ['memory', 'ready', 'deletion', 'endpoint', 'requests', 'restart'] as const;
+const USUAL_MEASURES = ['memory', 'ready', 'deletion', 'endpoint', 'requests', 'restart'] as const;
+/** The last two come last because they leave the gateway with more memory than it had. */
+const MEASURES = [...USUAL_MEASURES, 'metrics', 'additions'] as const;
 const MAX_SIZE = 10_000;
 
 export interface Options {
   readonly sizes: number[];
   readonly layouts: Layout[];
+  readonly variants: Variant[];
+  readonly certificates: boolean;
   readonly measures: (typeof MEASURES)[number][];
   readonly samples: number;
+  readonly additions: number;
   readonly rounds: number;
   readonly seconds: number;
   readonly concurrency: number;
@@ -28,8 +33,13 @@ export function parseOptions(): Options {
     .description('Measures net-portico, and optionally another ingress plugin, from outside on the local cluster.')
     .option('--sizes <counts>', `numbers of Services, up to ${MAX_SIZE}`, sizes, [0, 1000])
     .option('--layouts <names>', 'route layouts, or "none" for the peer alone', someOf(layouts), layouts)
-    .option('--measures <names>', 'what to measure, besides the growth to each size', someOf(MEASURES), [...MEASURES])
+    .option('--variants <names>', `more contenders for each layout, of ${VARIANTS}`, someOf(VARIANTS), [])
+    .option('--certificates', "give each Service's own host a certificate of its own", false)
+    .option('--measures <names>', `what to measure besides growth, of ${MEASURES}`, someOf(MEASURES), [
+      ...USUAL_MEASURES,
+    ])
     .option('--samples <count>', 'samples of each latency', integer(1, 1000), 15)
+    .option('--additions <count>', 'Services that the measure "additions" adds', integer(1, 1000), 200)
     .option('--rounds <count>', 'rounds of load on each kind of route', integer(1, 100), 15)
     .option('--seconds <count>', 'length of one round of load', integer(1, 600), 1)
     .option('--concurrency <count>', "every Envoy's worker threads", integer(1, 256), 1)

@@ -2,11 +2,32 @@ import { EventEmitter } from 'node:events';
 import PQueue from 'p-queue';
 import { pino } from 'pino';
 import type { KubeClient } from '../../src/kube/client.ts';
-import { ENDPOINT_SLICES, KINGRESSES, NAMESPACES, pathOf, SERVICES } from '../../src/kube/resources.ts';
+import {
+  ENDPOINT_SLICES,
+  KINGRESSES,
+  NAMESPACES,
+  pathOf,
+  SECRETS,
+  SERVICE_POLICIES,
+  SERVICES,
+} from '../../src/kube/resources.ts';
 import { idOf } from '../../src/objects/manifest.ts';
+import { type Issued, issueCertificate } from '../../src/pki/issue.ts';
 import { Mirror } from '../cluster/mirror.ts';
 import { waitFor } from '../cluster/wait.ts';
-import { type App, backendAddress, endpointSlice, endpoints, kingress, revisionOf, service } from './workload.ts';
+import {
+  type App,
+  backendAddress,
+  endpointSlice,
+  endpoints,
+  kingress,
+  ownHost,
+  policy,
+  revisionOf,
+  type Shape,
+  secret,
+  service,
+} from './workload.ts';
 
 const WRITERS = 16;
 const PATIENT = { timeoutMs: 120_000 };
@@ -18,15 +39,17 @@ interface KIngress {
 /** The benchmark's objects in one cluster, and what the API server says of them. */
 export class Population {
   readonly #client: KubeClient;
-  readonly #ingressClass: string;
+  readonly #shape: Shape;
+  readonly #authority: Issued;
   readonly #kingresses: Mirror<KIngress>;
   readonly #readyEvents = new EventEmitter();
   readonly #namespaces = new Map<string, Promise<unknown>>();
   #addressCount = 0;
 
-  constructor(client: KubeClient, ingressClass: string) {
+  constructor(client: KubeClient, shape: Shape, authority: Issued) {
     this.#client = client;
-    this.#ingressClass = ingressClass;
+    this.#shape = shape;
+    this.#authority = authority;
     this.#kingresses = new Mirror({ client, log: pino({ level: 'error' }) }, KINGRESSES);
     this.#kingresses.onChange((id, object) => isReady(object) && this.#readyEvents.emit(id));
   }
@@ -35,7 +58,7 @@ export class Population {
     return this.#kingresses.start();
   }
 
-  /** Serving writes a revision's Service and endpoints before the KIngress that names them. */
+  /** Writes all that the KIngresses will name, as Serving does with a revision's Service and endpoints. */
   async addBackends(apps: readonly App[]): Promise<void> {
     await inParallel(apps, async (app) => {
       const { namespace } = app;
@@ -45,6 +68,11 @@ export class Population {
       await this.#namespaces.get(namespace);
       await this.#client.create(pathOf(SERVICES, { namespace }), service(app), PATIENT);
       await this.#client.create(pathOf(ENDPOINT_SLICES, { namespace }), endpointSlice(app, this.newAddress()), PATIENT);
+      if (this.#shape.hasPolicy)
+        await this.#client.create(pathOf(SERVICE_POLICIES, { namespace }), policy(app), PATIENT);
+      if (!this.#shape.hasCertificate) return;
+      const issued = await issueCertificate(this.#authority, { dnsNames: [ownHost(app).host] });
+      await this.#client.create(pathOf(SECRETS, { namespace }), secret(app, issued), PATIENT);
     });
   }
 
@@ -58,7 +86,7 @@ export class Population {
       }),
     );
     const create = (app: App) =>
-      this.#client.create(pathOf(KINGRESSES, { namespace: app.namespace }), kingress(app, this.#ingressClass), PATIENT);
+      this.#client.create(pathOf(KINGRESSES, { namespace: app.namespace }), kingress(app, this.#shape), PATIENT);
     const { promise: expiry, cancel } = expireAfter(timeoutMs, () => this.#describeLateness(apps, timeoutMs));
     const began = performance.now();
     await Promise.race([Promise.all([allReady, inParallel(apps, create)]), expiry]).finally(cancel);
@@ -86,6 +114,8 @@ export class Population {
     await inParallel(apps, async (app) => {
       for (const kind of [SERVICES, ENDPOINT_SLICES])
         await this.#client.delete(pathOf(kind, { ...app, name: revisionOf(app) }));
+      if (this.#shape.hasPolicy) await this.#client.delete(pathOf(SERVICE_POLICIES, app));
+      if (this.#shape.hasCertificate) await this.#client.delete(pathOf(SECRETS, app));
     });
   }
 
@@ -100,7 +130,7 @@ function isReady(object: KIngress | undefined): boolean {
   return object?.status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
 }
 
-async function inParallel(apps: readonly App[], write: (app: App) => Promise<unknown>): Promise<void> {
+export async function inParallel(apps: readonly App[], write: (app: App) => Promise<unknown>): Promise<void> {
   await new PQueue({ concurrency: WRITERS }).addAll(apps.map((app) => () => write(app)));
 }
 

@@ -1,20 +1,34 @@
 import { availableParallelism, cpus, totalmem } from 'node:os';
-import { FIGURES, type Figure, median, type Result, type Results } from './figures.ts';
+import { type Comparison, FIGURES, type Figure, median, type Ratio, type Results } from './figures.ts';
 
-/** A Markdown table of medians, with each layout's ratio to the peer. */
-export function table(results: Results, contenders: readonly string[], sizes: readonly number[]): string {
-  const compared = contenders.includes('peer') ? contenders.filter((name) => name !== 'peer') : [];
-  const header = ['Measure', 'Services', ...contenders, ...compared.map((name) => `${name} / peer`)];
+export function mediansTable(results: Results, contenders: readonly string[], sizes: readonly number[]): string {
+  return table(contenders, sizes, (figure, size) =>
+    contenders.map((name) => {
+      const result = results.find(figure, size, name);
+      return result ? rounded(median(result.samples)) : '';
+    }),
+  );
+}
+
+export function ratiosTable(results: Results, comparisons: readonly Comparison[], sizes: readonly number[]): string {
+  const titles = comparisons.map((comparison) => comparison.join(' / '));
+  return table(titles, sizes, (figure, size) =>
+    comparisons.map((comparison) => describeRatio(results.ratio(figure, size, comparison))),
+  );
+}
+
+/** A Markdown table, with a row for each figure and size that has a value. */
+function table(
+  titles: readonly string[],
+  sizes: readonly number[],
+  cellsOf: (figure: Figure, size: number) => string[],
+): string {
+  const header = ['Measure', 'Services', ...titles];
   const rows = (Object.keys(FIGURES) as Figure[]).flatMap((figure) =>
     sizes.flatMap((size, step) => {
-      const cell = (name: string, format: (result: Result) => string) => {
-        const result = results.find(figure, size, name);
-        return result ? format(result) : '';
-      };
-      const medians = contenders.map((name) => cell(name, ({ samples }) => rounded(median(samples))));
-      const ratios = compared.map((name) => cell(name, (result) => ratio(results.ratioToPeer(result))));
+      const cells = cellsOf(figure, size);
       const services = figure === 'burst' ? `${sizes[step - 1] ?? 0} to ${size}` : String(size);
-      return medians.some(Boolean) ? [[FIGURES[figure], services, ...medians, ...ratios]] : [];
+      return cells.some(Boolean) ? [[FIGURES[figure], services, ...cells]] : [];
     }),
   );
   const widths = header.map((_, column) => Math.max(...[header, ...rows].map((row) => row[column]?.length ?? 0)));
@@ -24,14 +38,23 @@ export function table(results: Results, contenders: readonly string[], sizes: re
   return [header, rule, ...rows].map(line).join('\n');
 }
 
-export function json(results: Results, options: object, failures: readonly string[]): string {
+export function json(
+  results: Results,
+  comparisons: readonly Comparison[],
+  options: object,
+  failures: readonly string[],
+): string {
   const machine = { cpu: cpus()[0]?.model, cores: availableParallelism(), memoryGiB: Math.round(totalmem() / 2 ** 30) };
-  const figures = results.all.map((result) => ({
-    ...result,
-    title: FIGURES[result.figure],
-    median: median(result.samples),
-    ratioToPeer: results.ratioToPeer(result),
-  }));
+  const figures = results.all.map((result) => {
+    const own = comparisons.filter(([contender]) => contender === result.contender);
+    const ratios = own.map((comparison) => [comparison[1], results.ratio(result.figure, result.size, comparison)]);
+    return {
+      ...result,
+      title: FIGURES[result.figure],
+      median: median(result.samples),
+      ratios: Object.fromEntries(ratios),
+    };
+  });
   return `${JSON.stringify({ date: new Date(), machine, node: process.version, options, failures, figures }, null, 2)}\n`;
 }
 
@@ -39,7 +62,8 @@ export function rounded(value: number): string {
   return value >= 100 ? value.toFixed(0) : value.toPrecision(3);
 }
 
-function ratio(value: number | undefined): string {
-  if (value === undefined) return '';
-  return value <= 0.5 ? `1/${(1 / value).toFixed(1)}` : value.toFixed(2);
+function describeRatio(ratio: Ratio | undefined): string {
+  if (!ratio) return '';
+  const digits = (value: number) => value.toFixed(value < 0.1 ? 3 : 2);
+  return digits(ratio.median) + (ratio.quartiles ? ` (${ratio.quartiles.map(digits).join(' to ')})` : '');
 }

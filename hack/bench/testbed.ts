@@ -1,21 +1,21 @@
-import { once } from 'node:events';
-import { get } from 'node:http';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import type { V1Deployment } from '@kubernetes/client-node';
-import { startCluster } from '../cluster/cluster.ts';
+import { createAuthority } from '../../src/pki/issue.ts';
+import { type Cluster, startCluster } from '../cluster/cluster.ts';
 import { type Daemon, startDaemon } from '../cluster/daemon.ts';
 import { ip } from '../cluster/network.ts';
 import type { Pod } from '../cluster/pods/pod.ts';
 import { inRepository, typescriptCommand } from '../programs/repository.ts';
-import { type Contender, imageOf, onEqualTerms, partsOf } from './contender.ts';
+import { type Contender, imageOf, onEqualTerms, partsOf, type Terms } from './contender.ts';
 import { type Cores, divideCores } from './cores.ts';
 import { Population } from './population.ts';
-import { BACKEND_RANGE, type RequestTarget } from './workload.ts';
+import { AUDIENCE, BACKEND_RANGE, type Shape } from './workload.ts';
 
 /** A cluster with one contender installed. */
 export interface Testbed {
   readonly contender: Contender;
+  readonly cluster: Cluster;
+  readonly shape: Shape;
   readonly population: Population;
   readonly controller: Pod;
   readonly gateway: Pod;
@@ -23,13 +23,18 @@ export interface Testbed {
   readonly cores: Cores;
   /** The gateway pod's own address and public port, which keeps kube-proxy out of the figures. */
   readonly origin: string;
+  readonly httpsPort: number;
+  /** The certificate of the authority that has issued the Services' own. */
+  readonly ca: string;
+  /** The headers without which a request is refused. */
+  readonly credentials: Record<string, string>;
 }
 
-export async function startTestbed(contender: Contender, concurrency: number): Promise<Testbed> {
-  const manifests = onEqualTerms(contender.manifests, concurrency);
+export async function startTestbed(contender: Contender, terms: Terms): Promise<Testbed> {
+  const manifests = onEqualTerms(contender.manifests, terms);
   const parts = partsOf(manifests);
   const cluster = await startCluster({
-    images: contender.controller ? { [imageOf(parts.controller)]: [contender.controller] } : {},
+    images: contender.controller ? { [imageOf(parts.controller)]: contender.controller } : {},
   });
   await ip([`route add local ${BACKEND_RANGE} dev lo`]);
   const backend = startDaemon(
@@ -45,28 +50,37 @@ export async function startTestbed(contender: Contender, concurrency: number): P
     return pod;
   };
   const gateway = podOf(parts.gateway);
-  const target = parts.publicService.spec?.ports?.find(({ port }) => port === 80)?.targetPort ?? 80;
-  const port = gateway.object.spec?.containers[0]?.ports?.find(({ name }) => name === target)?.containerPort ?? target;
-  const population = new Population(cluster.client, contender.ingressClass);
+  const podPort = (servicePort: number) => {
+    const target = parts.publicService.spec?.ports?.find(({ port }) => port === servicePort)?.targetPort ?? servicePort;
+    const named = gateway.object.spec?.containers[0]?.ports?.find(({ name }) => name === target);
+    return named?.containerPort ?? Number(target);
+  };
+  const shape = {
+    ingressClass: contender.ingressClass,
+    hasCertificate: terms.certificates,
+    hasPolicy: contender.variant === 'policies',
+  };
+  const authority = await createAuthority({ commonName: 'Benchmark CA' });
+  const population = new Population(cluster.client, shape, authority);
   await population.start();
   return {
     contender,
+    cluster,
+    shape,
     population,
     controller: podOf(parts.controller),
     gateway,
     backend,
-    cores: divideCores(concurrency),
-    origin: `http://${gateway.address}:${port}`,
+    cores: divideCores(terms.concurrency),
+    origin: `http://${gateway.address}:${podPort(80)}`,
+    httpsPort: podPort(443),
+    ca: authority.certificate,
+    credentials: shape.hasPolicy ? await requestCredentials(cluster) : {},
   };
 }
 
-/** Returns the address of the backend that answered. */
-export async function fetchThrough({ origin }: Testbed, { host, path }: RequestTarget): Promise<string> {
-  const [response] = await once(
-    get(origin + path, { headers: { host }, signal: AbortSignal.timeout(30_000) }),
-    'response',
-  );
-  const body = await text(response);
-  if (response.statusCode !== 200) throw new Error(`${host}${path} gave ${response.statusCode} ${body}`);
-  return body;
+/** Returns the header that presents a service account's token, which the benchmark's policies admit. */
+async function requestCredentials(cluster: Cluster): Promise<Record<string, string>> {
+  const token = await cluster.kubectl(['create', 'token', 'default', `--audience=${AUDIENCE}`, '--duration=24h']);
+  return { authorization: `Bearer ${token.trim()}` };
 }

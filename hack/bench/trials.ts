@@ -1,18 +1,22 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitFor } from '../cluster/wait.ts';
 import { run } from '../programs/command.ts';
+import { PEER } from './contender.ts';
 import { pin } from './cores.ts';
 import type { Samples } from './figures.ts';
-import { fetchThrough, type Testbed } from './testbed.ts';
+import { metricsMemory } from './metrics-memory.ts';
+import { fetchThrough, requireServed } from './requests.ts';
+import type { Testbed } from './testbed.ts';
 import { meterCpu, residentMiB, untilQuiet } from './usage.ts';
 import { type App, mount, ownHost, residentApp } from './workload.ts';
 
 const READY_TIMEOUT_MS = 300_000;
 const PROGRESS_PERIOD_MS = 10_000;
-// A bootstrap may limit Envoy's xDS requests, by default to a bucket of 100 that refills at 10 a second.
+// A peer's bootstrap may limit Envoy's xDS requests, by default to a bucket of 100 that refills at 10 a second.
 // These rests keep one change from waiting for the tokens that the changes before it took.
 const REST_AFTER_GROWTH_MS = 10_000;
 const REST_BETWEEN_CHANGES_MS = 500;
+const REST_BEFORE_MEMORY_MS = 10_000;
 const STANDING_APP: App = { namespace: 'standing', name: 'app' };
 
 export type RequestKind = 'host' | 'firstMount' | 'lastMount';
@@ -21,6 +25,7 @@ export type RequestKind = 'host' | 'firstMount' | 'lastMount';
 export class Trials {
   readonly #bed: Testbed;
   #size = 0;
+  #grownAt = Date.now();
   #visitorCount = 0;
 
   constructor(bed: Testbed) {
@@ -47,11 +52,13 @@ export class Trials {
     });
     this.#size = size;
     await this.#settle();
-    await sleep(REST_AFTER_GROWTH_MS);
+    this.#grownAt = Date.now();
+    if (contender.name === PEER) await sleep(REST_AFTER_GROWTH_MS);
     return { burst: [elapsedMs / 1000] };
   }
 
   async memory(): Promise<Samples> {
+    await sleep(Math.max(0, this.#grownAt + REST_BEFORE_MEMORY_MS - Date.now()));
     await this.#settle();
     const [controller, envoy] = [residentMiB(this.#bed.controller.pid()), residentMiB(this.#bed.gateway.pid())];
     return { memory: [controller + envoy], controllerMemory: [controller], envoyMemory: [envoy] };
@@ -62,10 +69,37 @@ export class Trials {
     const ready: number[] = [];
     // One total, not a median: collections of garbage fall on few of the additions, but all of them cause it.
     const usedMs = meterCpu(this.#pids);
-    for (const app of visitors) ready.push(await this.#add(app));
+    const gatewayCpu: number[] = [];
+    for (const app of visitors) {
+      const gatewayMs = meterCpu([this.#bed.gateway.pid()]);
+      ready.push(await this.#add(app));
+      gatewayCpu.push(gatewayMs());
+    }
     const cpu = [usedMs() / count];
     await this.#remove(visitors);
-    return { ready, cpu };
+    return { ready, cpu, gatewayCpu };
+  }
+
+  /** Each addition waits for the one before to be Ready, so that no two of them share an update. */
+  async additions(count: number): Promise<Samples> {
+    const { population, gateway } = this.#bed;
+    const visitors = this.#visitors(count);
+    await population.addBackends(visitors);
+    await this.#settle();
+    const before = residentMiB(gateway.pid());
+    for (const app of visitors) await population.publish([app], READY_TIMEOUT_MS);
+    await this.#settle();
+    const after = residentMiB(gateway.pid());
+    await this.#remove(visitors);
+    return { memoryAfterAdditions: [after], memoryPerAddition: [(after - before) / count] };
+  }
+
+  /** Only this build has the setting, and its variants would say nothing new. */
+  async metrics(): Promise<Samples> {
+    const { contender } = this.#bed;
+    if (contender.name === PEER || contender.variant || this.#size === 0) return {};
+    const apps = Array.from({ length: this.#size }, (_, index) => residentApp(index));
+    return { metricsMemory: [await metricsMemory(this.#bed, apps)] };
   }
 
   async deletion(count: number): Promise<Samples> {
@@ -87,16 +121,18 @@ export class Trials {
     const { population } = this.#bed;
     const app = this.#resident(0);
     const endpoint: number[] = [];
+    const endpointWrite: number[] = [];
     while (endpoint.length < count) {
       const address = population.newAddress();
       const arrived = async () => (await fetchThrough(this.#bed, ownHost(app))) === address;
       const began = performance.now();
       await population.moveBackend(app, address);
+      endpointWrite.push(performance.now() - began);
       await waitFor('a request to reach the new endpoint', arrived, { intervalMs: 1 });
       endpoint.push(performance.now() - began);
       await this.#settle();
     }
-    return { endpoint };
+    return { endpoint, endpointWrite };
   }
 
   async restart(): Promise<Samples> {
@@ -120,13 +156,14 @@ export class Trials {
 
   /** A contender without mounts serves the same Service on its own host. */
   async requests({ kind, seconds }: { kind: RequestKind; seconds: number }): Promise<Samples> {
-    const { contender, gateway, origin, cores } = this.#bed;
+    const { contender, gateway, origin, cores, credentials } = this.#bed;
     const app = this.#resident(kind === 'firstMount' ? 0 : this.#size - 1);
     const { host, path } = kind !== 'host' && contender.hasMounts ? mount(app) : ownHost(app);
     // wrk takes a redirect for a success.
     await fetchThrough(this.#bed, { host, path });
     const usedMs = meterCpu([gateway.pid()]);
-    const wrk = ['wrk', '-t1', '-c8', `-d${seconds}s`, '-H', `Host: ${host}`, origin + path];
+    const headers = Object.entries({ Host: host, ...credentials }).flatMap((header) => ['-H', header.join(': ')]);
+    const wrk = ['wrk', '-t1', '-c8', `-d${seconds}s`, ...headers, origin + path];
     const report = await run(['taskset', '--cpu-list', cores.load, ...wrk]);
     const requests = Number(/(\d+) requests in/.exec(report)?.[1]);
     if (!requests || /Non-2xx|Socket errors/.test(report)) throw new Error(`Requests failed:\n${report}`);
@@ -137,8 +174,7 @@ export class Trials {
     await this.#bed.population.addBackends([app]);
     await this.#settle();
     const elapsedMs = await this.#bed.population.publish([app], READY_TIMEOUT_MS);
-    // A Ready that comes before the route is served must not count as speed.
-    await fetchThrough(this.#bed, this.#bed.contender.hasMounts ? mount(app) : ownHost(app));
+    await requireServed(this.#bed, app);
     await this.#settle();
     return elapsedMs;
   }

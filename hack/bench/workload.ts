@@ -1,15 +1,30 @@
 // Objects in the shape that Serving writes for a Knative Service with one revision.
+import { POLICY_LABEL, PORTICO_API } from '../../src/objects/names.ts';
+import type { Issued } from '../../src/pki/issue.ts';
 
 export const SHARED_HOST = 'apps.example.com';
 export const BACKEND_PORT = 8012;
 /** The node answers on all of these addresses, so one process can be every Service's own endpoint. */
 export const BACKEND_RANGE = '10.245.0.0/16';
 
+/** Policies name this identity provider, and admit its tokens for this audience. */
+export const PROVIDER = 'cluster';
+export const AUDIENCE = 'bench';
+/** The backend closes its connection after a request with this header. */
+export const HANG_UP_HEADER = 'hang-up';
+
 const SERVICES_PER_NAMESPACE = 50;
 
 export interface App {
   readonly namespace: string;
   readonly name: string;
+}
+
+/** What all KIngresses of one cluster have in common. A Service's Secret and its policy have the Service's name. */
+export interface Shape {
+  readonly ingressClass: string;
+  readonly hasCertificate: boolean;
+  readonly hasPolicy: boolean;
 }
 
 export interface RequestTarget {
@@ -39,7 +54,7 @@ export function revisionOf({ name }: App): string {
   return `${name}-00001`;
 }
 
-export function kingress(app: App, ingressClass: string): object {
+export function kingress(app: App, { ingressClass, hasCertificate, hasPolicy }: Shape): object {
   const { namespace, name } = app;
   const revision = revisionOf(app);
   const split = {
@@ -63,6 +78,7 @@ export function kingress(app: App, ingressClass: string): object {
         'serving.knative.dev/route': name,
         'serving.knative.dev/routeNamespace': namespace,
         'serving.knative.dev/service': name,
+        ...(hasPolicy && { [POLICY_LABEL]: name }),
       },
       annotations: {
         'networking.internal.knative.dev/rollout': JSON.stringify(rollout),
@@ -77,8 +93,18 @@ export function kingress(app: App, ingressClass: string): object {
         { hosts: localHosts, visibility: 'ClusterLocal', http },
         { hosts: [ownHost(app).host], visibility: 'ExternalIP', http },
       ],
+      ...(hasCertificate && { tls: [{ hosts: [ownHost(app).host], secretNamespace: namespace, secretName: name }] }),
     },
   };
+}
+
+export function secret(app: App, { certificate, key }: Issued): object {
+  return { metadata: app, type: 'kubernetes.io/tls', stringData: { 'tls.crt': certificate, 'tls.key': key } };
+}
+
+export function policy(app: App): object {
+  const authentication = { provider: PROVIDER, audiences: [AUDIENCE] };
+  return { apiVersion: PORTICO_API, kind: 'ServicePolicy', metadata: app, spec: { authentication } };
 }
 
 export function service(app: App): object {
