@@ -31,14 +31,16 @@ export function staticConfig(resources: Resources, standIn: StandIn | undefined)
 
   const inline = (value: JsonValue): JsonValue => {
     if (Array.isArray(value)) return value.map(inline);
-    if (!isJsonObject(value)) return value;
+    return isJsonObject(value) ? inlineObject(value) : value;
+  };
+  const inlineObject = (value: JsonObject): JsonObject => {
     // Without its source, the name of a secret means a static one.
     const { rds, scoped_rds, rds_config_source, sds_config, eds_cluster_config, config_discovery, ...rest } = value;
     return {
       ...Object.fromEntries(Object.entries(rest).map(([key, each]) => [key, inline(each)])),
       ...(isJsonObject(rds) && { route_config: table(rds.route_config_name) }),
       ...(scoped_rds !== undefined && { scoped_route_configurations_list: { scoped_route_configurations: scopes() } }),
-      ...(config_discovery !== undefined && one('filters', value.name)),
+      ...(config_discovery !== undefined && inlineObject(one('filters', value.name))),
       ...(eds_cluster_config !== undefined && { type: 'STATIC', load_assignment: one('endpoints', value.name) }),
     };
   };

@@ -1,6 +1,7 @@
 // An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { FilterSchema } from '../generated/envoy/config/listener/v3/listener_components_pb.js';
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
@@ -12,6 +13,7 @@ import { encode, type Resource, resourceOf } from './resources.ts';
 import { chainMatcher, type ServerName, useChain } from './server-names.ts';
 import { portsOf, settingsOn } from './sides.ts';
 import { probeTls, serverTls } from './tls.ts';
+import { tlsManager } from './tls-manager.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
 import { plugin, socketAddress } from './wire.ts';
 
@@ -65,24 +67,29 @@ export interface TlsListenerParts {
 }
 
 export function tlsListener(parts: TlsListenerParts): Uint8Array {
-  const { ports, addresses } = parts.config;
-  const port = portsOf(parts.side, ports).https;
-  return encode(ListenerSchema, { ...bound(listenerName(parts.side, 'https'), port, addresses), ...tlsFields(parts) });
+  const { side, config } = parts;
+  return encode(ListenerSchema, {
+    ...bound(listenerName(side, 'https'), portsOf(side, config.ports).https, config.addresses),
+    ...tlsFields(parts, tlsManager(side, config.settings).reference),
+  });
 }
 
 /**
  * A TLS listener that serves nobody, to learn whether a gateway would refuse these parts. Its default chain names a
  * secret that does not exist. That tries the settings even without entries, and it keeps the listener warming, so
- * that Envoy drops it at once and does not drain it.
+ * that Envoy drops it at once and does not drain it. Its chains contain their manager, so that one answer covers both.
  */
 export function trialListener(parts: TlsListenerParts): Resource {
-  const fields = tlsFields({ ...parts, defaultSecret: 'no-such-secret' });
+  const manager = trafficManager(parts.side, 'https', settingsOn(parts.side, parts.config.settings));
+  const fields = tlsFields({ ...parts, defaultSecret: 'no-such-secret' }, manager);
   return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
 }
 
-function tlsFields({ side, entries, defaultSecret, config }: TlsListenerParts) {
+function tlsFields(
+  { side, entries, defaultSecret, config }: TlsListenerParts,
+  manager: MessageInitShape<typeof FilterSchema>,
+) {
   const settings = settingsOn(side, config.settings);
-  const filters = [trafficManager(side, 'https', settings)];
   const secrets = new Set(entries.map(([, secret]) => secret));
   if (defaultSecret) secrets.add(defaultSecret);
   return {
@@ -92,7 +99,7 @@ function tlsFields({ side, entries, defaultSecret, config }: TlsListenerParts) {
     ],
     filterChains: [...secrets].sort().map((name) => ({
       name,
-      filters,
+      filters: [manager],
       transportSocket: serverTls(name, settings['cipher-suites']),
       transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
     })),

@@ -27,6 +27,7 @@ import { ServerNames } from './server-names.ts';
 import { defaultSecretOf, isOpen, SIDES, servedOn } from './sides.ts';
 import { STARTUP_LISTENER, startupListener } from './startup-listener.ts';
 import { certificateSecret, genericSecret, SECRETS, trustSecret } from './tls.ts';
+import { sideManagedBy, tlsManager } from './tls-manager.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
 
 /** What the translator reads besides the changes that it is given. */
@@ -136,7 +137,8 @@ export class Translator {
 
     const filters = discoveredFilters(settings, providers);
     const names = filters.map(({ name }) => name);
-    for (const name of resources.names('filters')) if (!names.includes(name)) resources.delete('filters', name);
+    const httpFilters = resources.names('filters').filter((name) => !sideManagedBy(name));
+    for (const name of httpFilters) if (!names.includes(name)) resources.delete('filters', name);
     for (const filter of filters) resources.set('filters', filter.name, encode(TypedExtensionConfigSchema, filter));
   }
 
@@ -183,8 +185,16 @@ export class Translator {
 
     const name = listenerName(side, 'https');
     const hasNoCertificate = this.#serverNames[side].isEmpty && !defaultSecretOf(side, config);
-    if (hasNoCertificate || !isOpen(side, config.settings)) this.resources.delete('listeners', name);
-    else this.resources.set('listeners', name, () => this.#buildTlsListener(side, config));
+    const manager = hasNoCertificate || !isOpen(side, config.settings) ? undefined : tlsManager(side, config.settings);
+    for (const filter of this.resources.names('filters')) {
+      if (sideManagedBy(filter) === side && filter !== manager?.name) this.resources.delete('filters', filter);
+    }
+    if (!manager) {
+      this.resources.delete('listeners', name);
+      return;
+    }
+    this.resources.set('filters', manager.name, manager.bytes);
+    this.resources.set('listeners', name, () => this.#buildTlsListener(side, config));
   }
 
   #buildTlsListener(side: Side, config: GatewayConfig): Uint8Array {

@@ -1,6 +1,8 @@
+import { listenerName } from '../envoy/listener.ts';
 import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
 import { ROOT_TABLE } from '../envoy/shards.ts';
 import { STARTUP_LISTENER } from '../envoy/startup-listener.ts';
+import { sideManagedBy } from '../envoy/tls-manager.ts';
 import type { Response, Subscription } from './subscription.ts';
 
 /**
@@ -18,6 +20,8 @@ export class Round {
   readonly #filters: readonly Resource[];
   /** The updates that have not been sent yet, in the order in which they go out. */
   readonly #unsent: Response[] = [];
+  /** For each TLS listener whose connection manager is new to the gateway, the name of its side's plain listener. */
+  readonly #plainTwins = new Map<string, string>();
 
   constructor(resources: Resources, subscriptions: ReadonlyMap<ResourceType, Subscription>, since: number | undefined) {
     this.since = since ?? this.began;
@@ -31,11 +35,19 @@ export class Round {
     for (const name of filters?.stale ?? []) if (!resources.get('filters', name)) filters?.forget(name);
     filters?.stale.clear();
 
+    for (const { name } of this.#filters) {
+      const side = filters?.wants(name) ? undefined : sideManagedBy(name);
+      if (side) this.#plainTwins.set(listenerName(side, 'https'), listenerName(side, 'http'));
+    }
+
     // Only a closing step sends the root table.
     subscriptions.get('routes')?.stale.delete(ROOT_TABLE);
     for (const type of ['listeners', 'scopes', 'routes'] as const) {
       const subscription = subscriptions.get(type);
-      if (subscription) this.#unsent.push([subscription, subscription.takeStale((name) => resources.get(type, name))]);
+      if (!subscription) continue;
+      const update = subscription.takeStale((name) => resources.get(type, name));
+      if (type === 'listeners') this.#unsent.push(...this.#plainTwinsFirst([subscription, update]));
+      else this.#unsent.push([subscription, update]);
     }
   }
 
@@ -49,7 +61,30 @@ export class Round {
     // Envoy asks for a new filter when it reads a listener that names it, before it acknowledges that listener. So the
     // listeners go ahead alone, and the next call sends the filter before the routes.
     const hasNewFilter = this.#filters.some(({ name }) => !filters?.wants(name));
-    return this.#unsent.splice(0, hasNewFilter ? 1 : this.#unsent.length).flatMap(split);
+    const responses = this.#unsent.splice(0, hasNewFilter ? 1 : this.#unsent.length);
+    return responses.map((response) => this.#withoutDoomedListeners(response)).flatMap(split);
+  }
+
+  /**
+   * Envoy starts a listener even if it refuses the manager that the listener names, and then closes every connection.
+   * The plain listener contains a manager that is made from the same settings, so it goes first, as a test of them.
+   */
+  #plainTwinsFirst([subscription, { resources, removed }]: Response): Response[] {
+    const later = resources.filter(({ name }) => this.#plainTwins.has(name));
+    const first: Response = [subscription, { resources: resources.filter((each) => !later.includes(each)), removed }];
+    return later.length > 0 ? [first, [subscription, { resources: later, removed: [] }]] : [first];
+  }
+
+  /** A TLS listener whose plain twin has failed that test counts as refused too, so the gateway keeps its former one. */
+  #withoutDoomedListeners([subscription, { resources, removed }]: Response): Response {
+    if (subscription.type !== 'listeners') return [subscription, { resources, removed }];
+    const viable: Resource[] = [];
+    for (const listener of resources) {
+      const objection = subscription.rejected.get(this.#plainTwins.get(listener.name) ?? '');
+      if (objection === undefined) viable.push(listener);
+      else subscription.rejected.set(listener.name, objection);
+    }
+    return [subscription, { resources: viable, removed }];
   }
 
   /** Whether the round has resources for this subscription that it has not sent yet. */
