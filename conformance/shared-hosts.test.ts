@@ -8,7 +8,17 @@ import { porticoCluster } from '../test/support/cluster.ts';
 import { dispatcher, dispatcherMapping } from '../test/support/dispatchers.ts';
 import { LAYOUTS } from '../test/support/gateway.ts';
 import { answersWith, everyGateway } from '../test/support/gateway-pods.ts';
-import { domainMapping, kingress, path, route, rule, service } from '../test/support/objects.ts';
+import { framed, GREET, startGreeter } from '../test/support/grpc-web.ts';
+import {
+  domainMapping,
+  kingress,
+  path,
+  route,
+  rule,
+  service,
+  servicePolicy,
+  withPolicy,
+} from '../test/support/objects.ts';
 
 const APPS = 'apps.example.com';
 let portico;
@@ -154,6 +164,54 @@ for (const layout of Object.keys(LAYOUTS)) {
     t.is(reason, 'BackendNotFound');
     await answersWith(portico, 'http://store.test/safe', 503);
     t.is(await reach('http://store.test/api/items'), 'shop/cart-1');
+  });
+
+  scenario('a policy answers preflights, shapes responses, keeps a revision and limits each pod', async (t) => {
+    const origin = 'https://shop.example';
+    const labels = withPolicy('shaped');
+    const textServer = createServer((_, response) =>
+      response.setHeader('content-type', 'text/plain').end('a'.repeat(200)),
+    );
+    const spec = {
+      cors: { allowOrigins: [origin] },
+      rateLimit: { requests: 3, per: '24h' },
+      responseHeaders: { set: { 'X-Share': '100%' } },
+      compress: true,
+      grpcWeb: true,
+      stickyRevision: true,
+    };
+    await deploy(
+      t,
+      servicePolicy('shop/shaped', spec),
+      service('shop/text-1', await serve(t, textServer, portico.cluster.nodeAddress)),
+      service('shop/greet-1', await startGreeter(t, portico.cluster.nodeAddress), { name: 'http2' }),
+      route('shop/text', 'text-1', { labels }),
+      route('shop/greet', 'greet-1', { labels }),
+      route('shop/split', { 'cart-1': 50, 'cart-2': 50 }, { labels }),
+    );
+    await portico.ready('shop/text', 'shop/greet', 'shop/split');
+
+    const preflight = { method: 'OPTIONS', headers: { origin, 'access-control-request-method': 'GET' } };
+    t.is(await reach(`http://${APPS}/shop/text/`, preflight), 204);
+    t.like(
+      (await portico.send(`http://${APPS}/shop/text/`, { headers: { origin, 'accept-encoding': 'gzip' } })).headers,
+      {
+        'access-control-allow-origin': origin,
+        'content-encoding': 'gzip',
+        'x-share': '100%',
+      },
+    );
+    const call = { method: 'POST', headers: { 'content-type': 'application/grpc-web' }, body: framed('ada') };
+    t.regex((await portico.send(`http://${APPS}/shop/greet${GREET}`, call)).body, /hello ada.*grpc-status:0/s);
+
+    // The first request takes one of the three from one pod's budget.
+    const url = `http://${APPS}/shop/split/`;
+    const { json, headers } = await portico.send(url);
+    const returning = { headers: { cookie: headers['set-cookie'][0].split(';')[0] } };
+    t.deepEqual([await reach(url, returning), await reach(url, returning)], [json.backend, json.backend]);
+    t.deepEqual([await reach(url, returning)].flat().sort(), [429, json.backend]);
+    t.is(await reach('http://split.shop.example.com/'), 429);
+    t.like((await portico.send(url)).json, { status: 429, reason: 'Too many requests. Try again later.' });
   });
 
   scenario('a rule without hosts answers where no other rule does', async (t) => {

@@ -4,9 +4,9 @@ const same = (bytes) => bytes;
 export const GREET = '/shop.Greeter/Greet';
 
 /** A real gRPC server, whose messages are plain text. */
-export function startGreeter(t) {
+export function startGreeter(t, address?) {
   const method = { path: GREET, requestDeserialize: same, responseSerialize: same };
-  return serveGrpc(t, method, ({ request }) => Buffer.from(`hello ${request}`));
+  return serveGrpc(t, method, ({ request }) => Buffer.from(`hello ${request}`), address);
 }
 
 /** A message of up to 127 bytes, as gRPC frames it. */
