@@ -1,7 +1,7 @@
 // What Knative's suite does not ask. These tests use only the API server and the gateways' public ports.
 import { createServer } from 'node:http';
 import test from 'ava';
-import { DISPATCHERS } from '../src/kube/resources.ts';
+import { DISPATCHERS, SERVICE_POLICIES } from '../src/kube/resources.ts';
 import { serve } from '../test/support/backend.ts';
 import { openWebSocket } from '../test/support/client.ts';
 import { porticoCluster } from '../test/support/cluster.ts';
@@ -262,5 +262,49 @@ for (const layout of Object.keys(LAYOUTS)) {
     await portico.ready('portal/rest');
     await answersWith(portico, 'http://missing.test/here', 'shop/cart-1');
     t.is(await reach('http://missing.test/gone'), 503);
+  });
+
+  scenario('a policy holds on every way in, and a Service is closed while it is missing', async (t) => {
+    const ways = ['http://books.shop.example.com/', `http://${APPS}/shop/books/`, 'http://books.test/'];
+    const answers = () => Promise.all(ways.map((url) => reach(url, { headers: { 'x-forwarded-for': '192.0.2.7' } })));
+    const fromPod = () => portico.reach('http://books.shop.svc.cluster.local/', {}, portico.local);
+    const enforce = async (spec) => {
+      await portico.apply(servicePolicy('shop/office', spec));
+      await portico.until('shop/office', 'True', undefined, SERVICE_POLICIES);
+    };
+    const books = route('shop/books', 'cart-1', { labels: withPolicy('office') });
+    await deploy(t, books, domainMapping('shop/books.test', 'books'));
+    t.is((await portico.until('shop/books', 'False', /"shop\/office" does not exist/)).reason, 'InvalidPolicy');
+    for (const url of ways) await answersWith(portico, url, 503);
+
+    await enforce({ sourceRanges: ['192.0.2.0/24'] });
+    t.deepEqual(await answers(), [403, 403, 403]);
+    t.is(await fromPod(), 'shop/cart-1');
+    await enforce({ sourceRanges: ['192.0.2.0/24'], clusterLocal: true });
+    t.is(await fromPod(), 403);
+    await enforce({ sourceRanges: [portico.cluster.nodeAddress] });
+    t.deepEqual(await answers(), ['shop/cart-1', 'shop/cart-1', 'shop/cart-1']);
+
+    await portico.remove(servicePolicy('shop/office', {}));
+    for (const url of ways) await answersWith(portico, url, 503);
+  });
+
+  scenario('an enforced policy holds in the namespaces that it selects, whatever their own policies say', async (t) => {
+    await deploy(
+      t,
+      servicePolicy('bank/anybody', { sourceRanges: ['0.0.0.0/0'] }),
+      route('bank/teller', 'vault-1', { labels: withPolicy('anybody') }),
+      route('bank/loans', 'vault-1'),
+      route('shop/window', 'cart-1'),
+    );
+    await portico.ready('bank/teller', 'bank/loans', 'shop/window');
+    t.is(await reach(`http://${APPS}/bank/teller/`), 'bank/vault-1');
+
+    const enforced = '- {namespace-selector: kubernetes.io/metadata.name=bank, spec: {sourceRanges: [192.0.2.0/24]}}';
+    await portico.cluster.configure({ 'enforced-policies': enforced });
+    for (const name of ['teller', 'loans']) await answersWith(portico, `http://${APPS}/bank/${name}/`, 403);
+    t.is(await reach(`http://${APPS}/shop/window/`), 'shop/cart-1');
+    await portico.cluster.configure({ 'enforced-policies': null });
+    await answersWith(portico, `http://${APPS}/bank/loans/`, 'bank/vault-1');
   });
 }
