@@ -72,3 +72,18 @@ test.serial('a new gateway serves every host that nobody has visited, with the c
   gateway.cutOffXds();
   for (const host of HOSTS) t.is(await gateway.presented(host), `shop/${host}`);
 });
+
+test.serial('every Lua script of a TLS chain shares its VM with the other chains', async (t) => {
+  const filters = [];
+  JSON.parse(await gateway.admin('/config_dump'), (_, value) => {
+    if (value?.['@type']?.endsWith('.Lua') && (value.source_codes || value.default_source_code)) filters.push(value);
+    return value;
+  });
+  // The probe listener, which has one chain, is the only one that trims.
+  const inChains = filters.filter((lua) => !JSON.stringify(lua).includes('function keep('));
+  t.not(inChains.length, 0);
+  t.deepEqual(
+    inChains.filter((lua) => !lua.shared_vm_id),
+    [],
+  );
+});

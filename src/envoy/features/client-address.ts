@@ -58,7 +58,9 @@ const RUN_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name
 /** Puts the client's address into `CLIENT_ADDRESS_HEADER`, on the routes whose policies go by it. */
 export const CLIENT_ADDRESS: Feature = {
   discoveredFilters(settings) {
-    const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(script(settings)) }, clearRouteCache: false };
+    const sourceCodes = { [SCRIPT_NAME]: inlineText(script(settings)) };
+    // Without the id, each certificate's filter chain would have a Lua VM of its own on every thread.
+    const lua = { sourceCodes, clearRouteCache: false, sharedVmId: FILTER };
     return [{ ...extension(FILTER, LuaSchema, lua), disabled: true }];
   },
   policyFilters: [FILTER],
