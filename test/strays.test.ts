@@ -27,7 +27,7 @@ const scenario = scenarios(test, {
 async function outcome(gateway, target, options) {
   const { status, headers, json } = await gateway.send(APPS + target, options);
   if (headers.location) return `${status} ${headers.location}`;
-  return json ? `${json.backend} ${json.url}` : status;
+  return json?.backend ? `${json.backend} ${json.url}` : status;
 }
 
 scenario('a stray is redirected into the mount of its page, and nothing else is', async (t, gateway) => {
