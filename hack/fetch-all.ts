@@ -7,7 +7,8 @@ import { fetchTool } from './programs/tools.ts';
 
 await exitWith(async () => {
   // Downloads come first, because they need little CPU time, and in CI the tests leave little.
-  for (const tool of ['node', 'helm', 'actionlint', 'prometheus', 'syft'] as const) await fetchTool(tool);
+  for (const tool of ['node', 'helm', 'actionlint', 'prometheus', 'oauth2-proxy', 'syft'] as const)
+    await fetchTool(tool);
   await fetchPrograms({ goBuild: false });
   await fetchPythonPackages();
   await fetchNodePackages();

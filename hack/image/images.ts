@@ -69,7 +69,12 @@ async function standIns({ envoy, knativeFolder = '' }: Programs) {
   const nodePrefix = dirname(dirname(await fetchTool('node')));
   const components = ['activator', 'autoscaler', 'controller', 'queue', 'webhook'];
   return {
-    node: { image: IMAGES.node, files: [[nodePrefix, '/usr/local']], config: [] },
+    // This OpenSSL would look for its settings in the folder where it was installed, which only root may enter.
+    node: {
+      image: IMAGES.node,
+      files: [[nodePrefix, '/usr/local']],
+      config: ['--env=OPENSSL_CONF=/usr/local/ssl/openssl.cnf'],
+    },
     // Like the official image, this one runs as root unless the pod names another user.
     envoy: { image: IMAGES.envoy, files: [[envoy, '/usr/local/bin/envoy']], config: ['--entrypoint=["envoy"]'] },
     pause: { image: IMAGES.pause, files: [], config: ['--user=65535', '--entrypoint=["sleep", "infinity"]'] },

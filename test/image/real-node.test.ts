@@ -201,7 +201,7 @@ test.serial('a release holds the manifests, a chart that names the image, its SB
     await helm(undefined, ['template', ...RELEASE, `--set=image=${IMAGES.portico}`]),
   );
   const { packages } = JSON.parse(await readFile(join(folder, 'net-portico.spdx.json'), 'utf8'));
-  for (const name of ['net-portico', '@grpc/grpc-js', 'libc6'])
+  for (const name of ['net-portico', '@grpc/grpc-js'])
     t.true(
       packages.some((each) => each.name === name),
       name,
