@@ -152,6 +152,16 @@ test.serial('a Service is closed until its policy comes, and a refused request d
   t.is(running().length, 1);
 });
 
+test.serial('labelling a Service that runs protects it, with no new revision', async (t) => {
+  const label = (change) => portico.cluster.kubectl(['--namespace=shop', 'label', 'ksvc', 'cart', change]);
+  await portico.apply(servicePolicy('shop/partners', { sourceRanges: ['192.0.2.0/24'] }));
+  await label('portico.knative.dev/policy=partners');
+  for (const url of [MOUNT, OWN_HOST]) await answersWith(portico, url, 403);
+  await label('portico.knative.dev/policy-');
+  await answersWith(portico, MOUNT, 'cart-v3');
+  t.is((await portico.object('shop/cart', KNATIVE_SERVICES)).status.latestCreatedRevisionName, 'cart-v3');
+});
+
 test.serial('deleting a Service frees its path for the next in line', async (t) => {
   await portico.cluster.configure({ 'shared-hosts': `- { host: apps.example.com, path-template: '/{{.Name}}' }` });
   await answersWith(portico, 'http://apps.example.com/cart/', 'cart-v3');
