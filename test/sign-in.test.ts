@@ -260,6 +260,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await gateway.configure({ ...gateway.settings, 'identity-providers': JSON.stringify(providers) });
     const { location } = (await gateway.get(CART, NAVIGATION)).headers;
     t.is(new URL(location).searchParams.get('scope'), 'openid email');
+    corp.rotate();
+    await gateway.poll();
+    t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
     t.like(await socket.echo('still here'), { text: 'still here' });
   });
 
