@@ -208,6 +208,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.like(await ada.navigate(`${SHARED}/.portico/logout`), { status: 200, body: 'You are signed out.\n' });
   });
 
+  scenario('logging out deletes every chunk of a long token', async (t) => {
+    const eve = await signedIn('eve');
+    t.true(eve.cookies(HOST).has(`${COOKIE}id_1`));
+    t.is((await eve.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION })).status, 302);
+    t.is(eve.cookie(HOST), '');
+  });
+
   scenario('a script that logs out is not led to an address with the ID token in it', async (t) => {
     const ada = await signedIn('ada');
     const answer = await ada.send(`${SHARED}/.portico/logout`, { headers: { 'sec-fetch-mode': 'cors' } });

@@ -91,6 +91,8 @@ local function serveEndpoint(handle, headers, providers)
       answer(handle, "200", nil, { ["set-cookie"] = deletionsOf(session) }, "You are signed out.\\n")
     end
   end
+  -- Envoy's filter joins the chunks of a long token in the request, and logging out must delete each by its name.
+  headers:replace("${COOKIES_HEADER}", cookiesOf(headers))
   setCookies(headers, session)
   headers:replace("${STAGE_HEADER}1", provider)
 end
@@ -100,7 +102,8 @@ local function finishEndpoint(handle, request, response)
   if not isCallback(request) then
     -- Envoy ends one provider's session, and the host may have others.
     response:remove("set-cookie")
-    for _, line in ipairs(deletionsOf(sortCookies(cookiesOf(request)))) do response:add("set-cookie", line) end
+    local session = sortCookies(request:get("${COOKIES_HEADER}") or cookiesOf(request))
+    for _, line in ipairs(deletionsOf(session)) do response:add("set-cookie", line) end
     return
   end
   -- The return address comes from the state, which anybody can write.
