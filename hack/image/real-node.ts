@@ -66,8 +66,11 @@ function servingFromOneImage() {
   for (const container of deployments.flatMap(({ spec }) => spec?.template.spec?.containers ?? [])) {
     container.command = [`/ko-app/${imageName(container.image ?? '')}`];
     container.image = IMAGES.knative;
-    // With Serving's own requests, a node of two cores would have no room for a rollout.
-    container.resources = {};
+    // With Serving's own requests, a node of two cores would have no room for a rollout. With none, Serving would get
+    // no CPU time during one.
+    container.resources = { requests: { cpu: '50m' } };
+    // On a busy machine this probe would restart containers that are only slow.
+    delete container.livenessProbe;
   }
   return objects;
 }

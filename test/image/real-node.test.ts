@@ -61,6 +61,8 @@ test.serial('one helm install serves a Knative Service, under Pod Security "rest
   const cart = knativeService('shop/cart');
   const source = await readFile(inRepository('hack/cluster/hello.ts'), 'utf8');
   cart.spec.template.spec.containers = [{ image: IMAGES.portico, command: ['node', '--eval', source] }];
+  // This keeps the activator out of the requests' way, so that a failed request is the gateway's.
+  cart.spec.template.metadata.annotations['autoscaling.knative.dev/target-burst-capacity'] = '0';
   await cluster.apply([namespace('shop'), cart]);
   await rolledOut();
   await kubectl('wait', '--namespace=shop', 'ksvc/cart', '--for=condition=Ready', '--timeout=3m');
