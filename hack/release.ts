@@ -6,7 +6,7 @@ const IMAGE = /^[a-z0-9][\w.:/-]*(@sha256:[0-9a-f]{64})?$/i;
 
 const program = new Command('npm run -s release --')
   .description('Write the manifests as one YAML file, to standard output')
-  .argument('<image>', 'the controller image, such as registry.example.com/net-portico:0.1.0')
+  .argument('<image>', 'the controller image, such as registry.example.com/net-portico:0.2.0')
   .option('--tag <tag>', "fail unless this Git tag is v and the package's version")
   .option('--out <folder>', 'write that file here instead, with the packaged chart, an SBOM and their checksums')
   .option('--sbom-source <source>', 'where Syft finds the image (default: registry:IMAGE)')

@@ -1,6 +1,6 @@
 # The chart installs the manifests of config/, and these values change them. An empty value keeps what config/ says.
 
-# The controller's image, such as registry.example.com/net-portico:0.1.0.
+# The controller's image, such as registry.example.com/net-portico:0.2.0.
 image: ""
 imagePullPolicy: ""
 # For example [{name: registry}]. Each Secret must be in both namespaces.
