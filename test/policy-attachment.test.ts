@@ -1,4 +1,4 @@
-// Which policies a rule gets, and when it is closed instead. test/policy-ways-in.test.ts shows what Envoy makes of that.
+// Which policies a rule gets, and when it is closed instead. test/slow/policy-ways-in.test.ts shows what Envoy makes of that.
 import test from 'ava';
 import { describeProblem } from '../src/objects/problem.ts';
 import {

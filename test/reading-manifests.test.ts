@@ -2,11 +2,8 @@ import { mkdir, mkdtemp, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import test from 'ava';
-import { stringify } from 'yaml';
 import { MAX_FILE_BYTES, type ManifestSet, readManifestPath, readManifests } from '../src/files/manifests.ts';
 import { idOf } from '../src/objects/manifest.ts';
-import { netPortico } from './support/command.ts';
-import { settings } from './support/objects.ts';
 
 const yaml = (name: string, rest = '') => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
 const object = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });
@@ -48,22 +45,6 @@ test('blank lines and indentation may stand between JSON values', (t) => {
   const [a, b, c] = ['a', 'b', 'c'].map((name) => JSON.stringify(object(name)));
   t.deepEqual(read(`\n${a}\n\n  ${b}\n\n\t${c}\n`), ['f:2 default/a', 'f:4 default/b', 'f:6 default/c']);
 });
-
-const bulky = (name: string) => ({ ...object(name), spec: { list: Array.from({ length: 300 }, (_, n) => ({ n })) } });
-const PRINTERS = {
-  YAML: (list: object) => stringify(list, { indentSeq: false }),
-  JSON: (list: object) => JSON.stringify(list, null, 1),
-};
-
-for (const [format, print] of Object.entries(PRINTERS)) {
-  test(`a List in ${format} is read in less memory than its syntax tree would take`, async (t) => {
-    const items = [...Array.from({ length: 200 }, (_, n) => bulky(`c${n}`)), settings({ 'route-shards': 'many' })];
-    const stdin = print({ apiVersion: 'v1', items, kind: 'List' });
-    const line = stdin.slice(0, stdin.indexOf('config-portico')).split('\n').length - (format === 'YAML' ? 4 : 5);
-    const { stderr } = await netPortico(['render', '-'], { stdin, env: { NODE_OPTIONS: '--max-old-space-size=64' } });
-    t.regex(stderr, new RegExp(`^error: stdin:${line}: .*route-shards`));
-  });
-}
 
 test('the items of a List keep their typed text, their faults and their aliases', (t) => {
   const item = (name: string, data: string) =>

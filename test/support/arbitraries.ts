@@ -105,13 +105,18 @@ const policySpecs = fc.constantFrom(
   { sourceRanges: ['127.0.0.1', '::/0'], cors: { allowOrigins: ['*'] }, compress: true, stickyRevision: true },
   { sourceRange: ['misspelt'] },
 );
+const tokenSpecs = fc.constantFrom(
+  { authentication: { provider: 'corp', publicPaths: ['/x', '/red/a/x'] } },
+  { authentication: { provider: 'corp' }, clusterLocal: true },
+);
+const anySpec = fc.oneof({ weight: 2, arbitrary: policySpecs }, tokenSpecs);
 
 /** A ServicePolicy alone. */
 export const policies = fc.tuple(id('p', 'q'), policySpecs).map((args) => [servicePolicy(...args)]);
 
-/** The policy `p` of each namespace, and `red/q`. `blue/q` is missing. */
+/** The policy `p` of each namespace, and `red/q`. `blue/q` is missing. Some demand a token of `corp`. */
 export const mostPolicies = fc.tuple(
-  ...['red/p', 'blue/p', 'red/q'].map((each) => policySpecs.map((spec) => servicePolicy(each, spec))),
+  ...['red/p', 'blue/p', 'red/q'].map((each) => anySpec.map((spec) => servicePolicy(each, spec))),
 );
 
 /** Gives most of the KIngresses among the generated objects the label of a policy. */

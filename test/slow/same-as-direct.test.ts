@@ -5,10 +5,10 @@ import { readFile } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
 import fc from 'fast-check';
-import { exchange, startApplication } from './support/exchanges.ts';
-import { LAYOUTS, startGateway } from './support/gateway.ts';
-import { route, service } from './support/objects.ts';
-import { SINGLE_TRAITS, TRAITS, trafficOf } from './support/ordinary-traffic.ts';
+import { exchange, startApplication } from '../support/exchanges.ts';
+import { LAYOUTS, startGateway } from '../support/gateway.ts';
+import { route, service } from '../support/objects.ts';
+import { SINGLE_TRAITS, TRAITS, trafficOf } from '../support/ordinary-traffic.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 40) };
 

@@ -1,8 +1,8 @@
 import test from 'ava';
-import { waitFor } from '../hack/cluster/wait.ts';
-import { startBackend } from './support/backend.ts';
-import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
-import { route, service } from './support/objects.ts';
+import { waitFor } from '../../hack/cluster/wait.ts';
+import { startBackend } from '../support/backend.ts';
+import { LAYOUTS, startGateway, testServices } from '../support/gateway.ts';
+import { route, service } from '../support/objects.ts';
 
 /** The xDS responses that `change` causes, by type, and the KIngresses that it makes the table look at. */
 async function effectsOf({ reconciler }, change) {

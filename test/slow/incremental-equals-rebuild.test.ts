@@ -6,11 +6,11 @@ import test from 'ava';
 import fc from 'fast-check';
 import PQueue from 'p-queue';
 import { pino } from 'pino';
-import { localReconciler } from '../src/dev/local-stack.ts';
-import { MemoryApi, objectKey } from '../src/dev/memory-api.ts';
-import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
-import { GATEWAY_PORTS } from '../src/objects/names.ts';
-import { verdictOn } from '../src/table/verdict.ts';
+import { localReconciler } from '../../src/dev/local-stack.ts';
+import { MemoryApi, objectKey } from '../../src/dev/memory-api.ts';
+import { RESOURCE_TYPES } from '../../src/envoy/resources.ts';
+import { GATEWAY_PORTS } from '../../src/objects/names.ts';
+import { verdictOn } from '../../src/table/verdict.ts';
 import {
   BACKENDS,
   dispatchers,
@@ -21,10 +21,10 @@ import {
   policies,
   routingSettings,
   sites,
-} from './support/arbitraries.ts';
-import { testAuthority, tlsSecret } from './support/certificates.ts';
-import { eventually } from './support/gateway.ts';
-import { namespace, service, settings } from './support/objects.ts';
+} from '../support/arbitraries.ts';
+import { testAuthority, tlsSecret } from '../support/certificates.ts';
+import { eventually } from '../support/gateway.ts';
+import { namespace, service, settings } from '../support/objects.ts';
 
 // RUNS reaches every property test, and HISTORIES only this one.
 const RUNS = {

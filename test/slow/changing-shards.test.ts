@@ -1,8 +1,8 @@
 import { Agent } from 'node:http';
 import test from 'ava';
-import { steadyLoad } from './support/client.ts';
-import { eventually, startGateway, testServices } from './support/gateway.ts';
-import { route } from './support/objects.ts';
+import { steadyLoad } from '../support/client.ts';
+import { eventually, startGateway, testServices } from '../support/gateway.ts';
+import { route } from '../support/objects.ts';
 
 const NAMES = Array.from({ length: 12 }, (_, index) => `app${index}`);
 const HOSTS = NAMES.map((name) => `http://${name}.shop.example.com/`);

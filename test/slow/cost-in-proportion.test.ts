@@ -1,11 +1,11 @@
 // What is built of an object is limited as well as what is written in it, and no object multiplies its neighbours.
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import test from 'ava';
-import { describeProblem } from '../src/objects/problem.ts';
-import { versionOf } from '../src/sources/kingress/reporter.ts';
-import { eventually } from './support/gateway.ts';
-import { domainMapping, externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
-import { routingTable } from './support/table.ts';
+import { describeProblem } from '../../src/objects/problem.ts';
+import { versionOf } from '../../src/sources/kingress/reporter.ts';
+import { eventually } from '../support/gateway.ts';
+import { domainMapping, externalName, kingress, path, route, rule, service, settings } from '../support/objects.ts';
+import { routingTable } from '../support/table.ts';
 
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const tags = (count) => Object.fromEntries(times(count, (index) => [`t${index}`, 'app']));

@@ -1,8 +1,8 @@
 import { Agent } from 'node:http';
 import test from 'ava';
-import { PASS, startAuthorizer } from './support/authorizer.ts';
-import { eventually, startGateway, testServices } from './support/gateway.ts';
-import { site, underLoad } from './support/pods.ts';
+import { PASS, startAuthorizer } from '../support/authorizer.ts';
+import { eventually, startGateway, testServices } from '../support/gateway.ts';
+import { site, underLoad } from '../support/pods.ts';
 
 const CART = 'http://cart.example.com/';
 

@@ -1,10 +1,10 @@
 // A policy holds on every way into its Service. `sourceRanges` stands for all fields here, as it needs no other server.
 import { connect as connectHttp2 } from 'node:http2';
 import test from 'ava';
-import { startBackend } from './support/backend.ts';
-import { openWebSocket, send, steadyLoad } from './support/client.ts';
-import { dispatcher, dispatcherMapping, dispatcherService } from './support/dispatchers.ts';
-import { eventually, LAYOUTS } from './support/gateway.ts';
+import { startBackend } from '../support/backend.ts';
+import { openWebSocket, send, steadyLoad } from '../support/client.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from '../support/dispatchers.ts';
+import { eventually, LAYOUTS } from '../support/gateway.ts';
 import {
   directDomainMapping,
   domainMapping,
@@ -15,10 +15,10 @@ import {
   service,
   servicePolicy,
   withPolicy,
-} from './support/objects.ts';
-import { FROM_OFFICE, OFFICE_ONLY, OFFICE_RANGE, untilPolicy } from './support/policies.ts';
-import { http2Connection, http2Get } from './support/raw-http.ts';
-import { startTlsGateway } from './support/tls-gateway.ts';
+} from '../support/objects.ts';
+import { FROM_OFFICE, OFFICE_ONLY, OFFICE_RANGE, untilPolicy } from '../support/policies.ts';
+import { http2Connection, http2Get } from '../support/raw-http.ts';
+import { startTlsGateway } from '../support/tls-gateway.ts';
 
 const APPS = 'http://apps.example.com';
 const CHALLENGE = '/.well-known/acme-challenge/token';

@@ -1,8 +1,8 @@
 import test from 'ava';
 import fc from 'fast-check';
-import { describeSelector, readSelector } from '../src/settings/selector.ts';
-import { DEFAULT_SETTINGS, parseSettings } from '../src/settings/settings.ts';
-import { type Field, parseTemplate, renderTemplate } from '../src/settings/template.ts';
+import { describeSelector, readSelector } from '../../src/settings/selector.ts';
+import { DEFAULT_SETTINGS, parseSettings } from '../../src/settings/settings.ts';
+import { type Field, parseTemplate, renderTemplate } from '../../src/settings/template.ts';
 
 const RUNS = { seed: 20_240, numRuns: 500 };
 

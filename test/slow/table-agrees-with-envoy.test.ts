@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { admissionTo } from '../src/debug/policies/admission.ts';
-import { splitsOf } from '../src/model/rules.ts';
-import { hasPrivateHosts } from '../src/settings/private-hosts.ts';
-import { lookup } from '../src/table/lookup.ts';
+import { admissionTo } from '../../src/debug/policies/admission.ts';
+import { splitsOf } from '../../src/model/rules.ts';
+import { hasPrivateHosts } from '../../src/settings/private-hosts.ts';
+import { lookup } from '../../src/table/lookup.ts';
 import {
   BACKENDS,
   clientAddresses,
@@ -16,10 +16,11 @@ import {
   requestsToSites,
   routingSettings,
   sites,
-} from './support/arbitraries.ts';
-import { send } from './support/client.ts';
-import { LAYOUTS, startGateway, testServices } from './support/gateway.ts';
-import { namespace } from './support/objects.ts';
+} from '../support/arbitraries.ts';
+import { send } from '../support/client.ts';
+import { eventually, LAYOUTS, startGateway, testServices } from '../support/gateway.ts';
+import { namespace } from '../support/objects.ts';
+import { startProvider } from '../support/provider.ts';
 
 const RUNS = { seed: Number(process.env.SEED ?? 20261225), numRuns: Number(process.env.RUNS ?? 40) };
 
@@ -68,6 +69,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
             `${status}${answer.rule?.mount ? ' mounted' : ''}${answer.rule?.dispatched ? ' dispatched' : ''}`,
           );
           if (answer.rule?.service.policies) outcomes.add(`${status} ${request.listener} under a policy`);
+          if (answer.rule?.service.policies?.some(({ authentication }) => authentication)) {
+            outcomes.add(`${status} ${request.headers.authorization ? 'with' : 'without'} a token`);
+          }
           if (answer.rule?.service.closed) outcomes.add(`${status} closed`);
           const expected = expectation(request, answer, seen, gateway.reconciler.inputs.settings);
           assert.deepEqual(seen, expected, `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
@@ -96,16 +100,23 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       fc.option(sites, { nil: [], freq: 2 }),
     );
     const underPolicies = fc.tuple(labelled(everything.map((all) => all.flat(2))), mostPolicies);
+    const provider = await startProvider(t);
+    const providers = { 'identity-providers': JSON.stringify([provider.entry('corp')]) };
+    await gateway.configure(providers);
+    await eventually('the provider to be known', () => gateway.reconciler.config.providers.length === 1);
+    const credentials = fc.constantFrom({}, await provider.bearer());
     const fromSomewhere = fc
-      .tuple(fc.oneof({ weight: 2, arbitrary: requests }, requestsToSites), clientAddresses)
-      .map(([request, from]) => ({ ...request, from }));
+      .tuple(fc.oneof({ weight: 2, arbitrary: requests }, requestsToSites), clientAddresses, credentials)
+      .map(([request, from, token]) => ({ ...request, from, headers: { ...request.headers, ...token } }));
     const enforcing = fc
       .tuple(routingSettings, enforcedPolicies)
-      .map(([data, enforced]) => ({ ...data, 'enforced-policies': enforced }));
-    await check(underPolicies, fromSomewhere, Math.ceil(RUNS.numRuns / 2), enforcing);
-    for (const outcome of ['200 external', '403 external', '200 local', '403 local']) {
+      .map(([data, enforced]) => ({ ...data, ...providers, 'enforced-policies': enforced }));
+    await check(underPolicies, fromSomewhere, RUNS.numRuns, enforcing);
+    for (const outcome of ['200 external', '401 external', '403 external', '200 local', '403 local']) {
       t.true(outcomes.has(`${outcome} under a policy`), outcome);
     }
-    for (const outcome of ['403 mounted', '403 dispatched', '503 closed']) t.true(outcomes.has(outcome), outcome);
+    for (const outcome of ['403 mounted', '403 dispatched', '503 closed', '200 with a token', '200 without a token']) {
+      t.true(outcomes.has(outcome), outcome);
+    }
   });
 }
