@@ -1,7 +1,8 @@
 // Which HTTP a gateway speaks with backends and with the operator's servers, and within which limits.
 import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import { http2Windows, MAX_HEADER_COUNT, SERVER_WINDOW_BYTES, singleHeaderKb } from './flow-control.ts';
-import { matching, pack } from './wire.ts';
+import { headerIs } from './match.ts';
+import { pack } from './wire.ts';
 
 /**
  * A backend may close a kept connection just as a request goes out on it. `reset` covers only attempts that got no
@@ -10,16 +11,23 @@ import { matching, pack } from './wire.ts';
 const RETRY_SAFE_METHODS_ONCE = {
   retryOn: 'reset',
   numRetries: 1,
-  retriableRequestHeaders: [
-    { name: ':method', headerMatchSpecifier: { case: 'stringMatch', value: matching('GET|HEAD|OPTIONS') } } as const,
-  ],
+  retriableRequestHeaders: ['GET', 'HEAD', 'OPTIONS'].map((method) => headerIs(':method', method)),
 };
 
 /** An application that relays another's response often sends a length beside its chunks. Clients ignore the length. */
 const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
 
-/** The value of a cluster's `typedExtensionProtocolOptions`. */
+const encodedOptions = new Map<string, ReturnType<typeof encodeOptions>>();
+
+/** The value of a cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
 export function protocolOptions(http2: boolean, responseHeadersKb: number) {
+  const key = `${http2} ${responseHeadersKb}`;
+  const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb);
+  encodedOptions.set(key, options);
+  return options;
+}
+
+function encodeOptions(http2: boolean, responseHeadersKb: number) {
   const overHttp2 = {
     ...http2Windows(SERVER_WINDOW_BYTES),
     maxHeaderFieldSizeKb: singleHeaderKb(responseHeadersKb),
