@@ -101,7 +101,7 @@ spec:
                 # The seconds for load balancers to drop the pod, and the seconds until the last requests are cut.
                 command: [/bin/bash, /etc/portico/bootstrap/drain.sh, "10", "310"]
           resources:
-            requests: {cpu: 250m, memory: 192Mi}
+            requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
