@@ -17,7 +17,7 @@ export interface Culprit {
 
 /**
  * Finds the owners whose rules a gateway rejects, by bisection: it sends the gateway trial tables with ever fewer
- * owners.
+ * owners. It finds none if the gateway refuses a table without any owner, because then every trial would fail.
  */
 export async function findCulprits(
   gateway: GatewayStream,
@@ -37,9 +37,11 @@ export async function findCulprits(
     return [{ id, message, isUnchanged: () => fingerprints(entries.get(id)) === fingerprints(first) }];
   }
 
+  const acceptsEmptyTable = async () => (await gateway.trial(trialTable([], options))) === undefined;
+  if (!(await acceptsEmptyTable())) return [];
   const culprits = await search([...entries.values()]);
-  await gateway.trial(trialTable([], options));
-  return culprits;
+  // The second empty table clears the last suspects from the gateway, and shows that no common fault began meanwhile.
+  return (await acceptsEmptyTable()) ? culprits : [];
 }
 
 function claimsOf(entry: Entry | undefined): readonly Claim[] {

@@ -1,0 +1,39 @@
+import test from 'ava';
+import { routeOptions } from '../src/envoy/features/features.ts';
+import { findCulprits } from '../src/reconciler/culprits.ts';
+import { startGateway, testServices } from './support/gateway.ts';
+import { site } from './support/pods.ts';
+import { XdsRelay } from './support/xds-relay.ts';
+
+/** Every route table names this header, with or without routes. */
+const COMMON_FAULT = { routes: { 'x-portico-scheme': 'x-portico-schem\n' } };
+
+/** A gateway that has accepted two KIngresses, so that only the test's own search meets the damage. */
+async function relayed(t) {
+  const relay = new XdsRelay();
+  const marked = site('marked', 'blue', { appendHeaders: { mark: 'MARKED' } });
+  const objects = [await testServices(t, ['shop/blue']), site('cart', 'blue'), marked].flat();
+  const gateway = await startGateway(t, { objects, intercept: relay.intercept(t) });
+  await gateway.ready('shop/cart', 'shop/marked');
+  const { table, config } = await gateway.reconciler.view();
+  const search = async () => {
+    const [stream] = gateway.reconciler.xds.gateways;
+    const culprits = await findCulprits(stream, table.entries(), routeOptions(config.settings));
+    return culprits.map(({ id }) => id);
+  };
+  return { relay, search };
+}
+
+test('a fault in the rules of one owner is blamed on that owner alone', async (t) => {
+  const { relay, search } = await relayed(t);
+  relay.damage = { routes: { MARKED: '%ARKED' } };
+  const culprits = await search();
+  t.is(culprits.length, 1);
+  t.regex(culprits[0], /shop\/marked$/);
+});
+
+test('a fault that every route table has is blamed on no owner', async (t) => {
+  const { relay, search } = await relayed(t);
+  relay.damage = COMMON_FAULT;
+  t.deepEqual(await search(), []);
+});
