@@ -32,7 +32,8 @@ export function chooseTestFiles(named: string[], folders: string[]): string[] {
 /** Runs each file in a network of its own, and returns the exit code for them all. */
 export async function runTestFiles(files: string[], programs: Programs, match?: string): Promise<number> {
   const ava = ['node_modules/.bin/ava', '--config=hack/cluster/ava.config.mjs', ...(match ? [`--match=${match}`] : [])];
-  const failed: string[] = [];
+  /** The output of each file that has failed. */
+  const failed = new Map<string, string>();
   const logs = mkdtempSync(join(tmpdir(), 'portico-tests-'));
   const runFile = async (file: string, index: number) => {
     const began = performance.now();
@@ -40,14 +41,17 @@ export async function runTestFiles(files: string[], programs: Programs, match?: 
     // Files that run side by side print their output whole, at their end.
     const redirect = files.length > 1 ? ['sh', '-c', 'exec "$@" >"$0" 2>&1', log] : [];
     console.log(`[${index + 1}/${files.length}] ${file}`);
-    if ((await runIsolated(['env', `PORTICO_TEST_FILE=${file}`, ...redirect, ...ava], programs)) !== 0)
-      failed.push(file);
+    const code = await runIsolated(['env', `PORTICO_TEST_FILE=${file}`, ...redirect, ...ava], programs);
+    const output = existsSync(log) ? readFileSync(log, 'utf8') : '';
+    if (code !== 0) failed.set(file, output);
     console.log(`\n${file} took ${Math.round((performance.now() - began) / 1000)} s`);
-    if (existsSync(log)) console.log(readFileSync(log, 'utf8'));
+    console.log(output);
   };
   await new PQueue({ concurrency: SIDE_BY_SIDE }).addAll(files.map((file, index) => () => runFile(file, index)));
   rmSync(logs, { recursive: true });
-  console.log(`\n${files.length - failed.length} of ${files.length} files passed`);
-  for (const file of failed) console.log(`Failed: ${file}`);
-  return failed.length === 0 ? 0 : 1;
+  // The end of a long log is what people see first, so the failures are repeated there.
+  for (const [file, output] of failed) if (output) console.log(`\n${file} failed:\n${output}`);
+  console.log(`\n${files.length - failed.size} of ${files.length} files passed`);
+  for (const file of failed.keys()) console.log(`Failed: ${file}`);
+  return failed.size === 0 ? 0 : 1;
 }

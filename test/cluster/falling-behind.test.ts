@@ -160,7 +160,7 @@ test.serial('where each replica lacks another kind no gateway moves, and status 
   await serves(leader, 1);
   pinned = undefined;
   const digest = (pod) => metric(pod, /^portico_gateway_digest\{type="endpoints",bound="max"/);
-  t.is(await digest(leader), await digest(follower));
+  await waitFor('the gateways to hold the same', async () => (await digest(leader)) === (await digest(follower)));
   const before = dials;
 
   fail(

@@ -26,13 +26,15 @@ export async function startApiProxy(cluster) {
       response.writeHead(status, { 'content-type': 'application/json', ...(status === 429 && { 'retry-after': '1' }) });
       return response.end(JSON.stringify({ kind: 'Status', code: status, message: 'made to fail' }));
     }
+    // A watch counts from here on, so that one which still awaits the API server's answer escapes no fault.
+    const watch = { call, response, answer: undefined, stalled: false };
+    if (call.watch) watches.add(watch);
     const upstream = forward(credentials.server + url, { method, headers, agent }, (answer) => {
       response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-      const watch = { call, answer, response };
-      if (call.watch) watches.add(watch);
-      answer.on('error', () => watches.delete(watch) && response.destroy()).pipe(response);
-      response.on('close', () => watches.delete(watch) && answer.destroy());
+      watch.answer = answer.on('error', () => watches.delete(watch) && response.destroy());
+      if (!watch.stalled) answer.pipe(response);
     });
+    response.on('close', () => watches.delete(watch) && upstream.destroy());
     upstream.on('error', () => response.destroy());
     pipeline(request, upstream, () => {});
   });
@@ -47,7 +49,10 @@ export async function startApiProxy(cluster) {
     },
     /** The open watches stay open, and never say another word. */
     stallWatches(matches = () => true) {
-      for (const { call, answer, response } of watches) if (matches(call)) answer.unpipe(response);
+      for (const watch of [...watches].filter(({ call }) => matches(call))) {
+        watch.stalled = true;
+        watch.answer?.unpipe(watch.response);
+      }
     },
     edit(objects) {
       const kubeconfig = JSON.stringify({

@@ -1,10 +1,9 @@
 // Asks a controller pod of a test cluster for configuration, as a gateway would.
 import { once } from 'node:events';
-import { connect } from 'node:http2';
 import { waitFor } from '../../hack/cluster/wait.ts';
 import { encode, TYPE_URLS } from '../../src/envoy/resources.ts';
 import { DeltaDiscoveryRequestSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
-import { decodeResponse, onMessages, XDS_NAME } from './xds-relay.ts';
+import { connectToController, decodeResponse, onMessages } from './xds-relay.ts';
 
 export async function gatewayToken(cluster, { account = 'portico-gateway', audiences = ['net-portico'] } = {}) {
   const path = `/api/v1/namespaces/portico-system/serviceaccounts/${account}/token`;
@@ -17,9 +16,7 @@ export async function publishedAuthority(cluster) {
 
 /** Resolves to the bytes of each resource by type and name, or else to `{ refused }` with the gRPC status. */
 export async function fullConfiguration(cluster, pod, token) {
-  const tls = { servername: XDS_NAME, ca: await publishedAuthority(cluster) };
-  // A replica that has handed its gateways over resets the connection. The stream reports that to the caller.
-  const session = connect(`https://${pod.address}:18000`, tls).on('error', () => {});
+  const session = connectToController(pod.address, await publishedAuthority(cluster));
   const stream = session.request({
     ':method': 'POST',
     ':path': '/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources',

@@ -1,6 +1,7 @@
 // Stands between Envoy and the controller, at the level of gRPC messages.
 import { connect, createSecureServer, createServer } from 'node:http2';
-import { createSecureContext } from 'node:tls';
+import { Duplex } from 'node:stream';
+import { connect as connectTls, createSecureContext } from 'node:tls';
 import { fromBinary } from '@bufbuild/protobuf';
 import { RESOURCE_TYPES, TYPE_URLS } from '../../src/envoy/resources.ts';
 import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
@@ -9,6 +10,24 @@ import { secretData } from '../../src/objects/data.ts';
 import { serve } from './backend.ts';
 
 export const XDS_NAME = 'net-portico-controller.knative-serving.svc';
+
+/**
+ * Opens an HTTP/2 session to a controller's xDS port. A replica that has handed its gateways over resets the connection.
+ * If Node 20 is given the socket itself, it misses a reset that meets a write, and the session then hangs for ever.
+ * Behind a plain stream, the socket reports every reset.
+ */
+export function connectToController(address, ca) {
+  const socket = connectTls({
+    host: address,
+    port: 18000,
+    servername: XDS_NAME,
+    ca,
+    ALPNProtocols: ['h2'],
+  }).setNoDelay();
+  const createConnection = () => Duplex.from({ readable: socket, writable: socket });
+  // The session's errors reach its streams, which report them.
+  return connect(`https://${XDS_NAME}`, { createConnection }).on('error', () => {});
+}
 
 /** Calls `each` with every gRPC message of a stream, its five-byte prefix included. */
 export function onMessages(stream, each) {
@@ -99,8 +118,7 @@ export class XdsRelay {
         .catch(done);
     const server = this.attach(createSecureServer({ SNICallback }), () => {
       const pod = choose();
-      const tls = { servername: XDS_NAME, ca: identity['ca.crt'] };
-      return pod && { session: connect(`https://${pod.address}:18000`, tls), target: pod.name };
+      return pod && { session: connectToController(pod.address, identity['ca.crt']), target: pod.name };
     });
     const { address, port } = await serve(undefined, server, cluster.nodeAddress);
     return (objects) => {
