@@ -72,12 +72,7 @@ export class XdsRelay {
       };
       const stream = { peer: downstream.session.socket.remoteAddress, target, responses: [], close };
       upstream.on('error', close).on('end', close).on('close', close);
-      upstream.on('response', (answer) => {
-        if (!downstream.destroyed) downstream.respond(answer);
-        this.streams.add(stream);
-      });
-      downstream.on('close', close).pipe(upstream);
-      onMessages(upstream, (message) => {
+      const pass = (message) => {
         const response = decodeResponse(Buffer.from(message));
         stream.responses.push(response);
         if (this.dropped.includes(response.type)) return;
@@ -86,7 +81,13 @@ export class XdsRelay {
           for (let at = find(); at >= 0; at = find()) message.write(damaged, at, 'latin1');
         }
         downstream.write(message);
+      };
+      upstream.on('response', (answer) => {
+        if (!downstream.destroyed) downstream.respond(answer);
+        this.streams.add(stream);
+        onMessages(upstream, pass);
       });
+      downstream.on('close', close).pipe(upstream);
     });
   }
 
