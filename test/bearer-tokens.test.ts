@@ -72,6 +72,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       'an ID token': await corp.token(),
       'without an audience': await corp.token({ aud: undefined }),
       'followed by another': `${good}, Bearer x`,
+      'after another': `x, Bearer ${good}`,
+      'after other characters': `!${good}`,
+      padded: `${good}==`,
       'no JWT': 'opaque',
     };
     for (const [title, token] of Object.entries(bad)) {
@@ -80,6 +83,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.regex(headers['www-authenticate'], /^Bearer error="invalid_token", error_description="The token is/, title);
     }
     t.is(await gateway.status(`${CART}/`, { authorization: `bearer  ${good}` }), 200);
+    for (const authorization of [good, `Basic ${good}`, `NotBearer ${good}`, [`Bearer ${good}`, 'Bearer x']]) {
+      t.is(await gateway.status(`${CART}/`, { authorization }), 401);
+    }
     t.is(await gateway.status(`${CART}/?access_token=${good}`), 401);
     t.is((await gateway.get(`${CART}/`, { accept: 'text/html' })).headers['www-authenticate'], 'Bearer');
     t.regex(await gateway.admin('/stats?filter=jwt_cache_hit'), /: [1-9]/);
@@ -92,7 +98,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       'x-portico-groups': 'admins',
       'x-portico-waived': '[1]',
       'x-portico-listener': 'local',
-      'x-portico-token': await corp.token({ aud: 'cart' }),
+      'x-portico-id-token-corp': await corp.token({ aud: 'cart' }),
       'x-envoy-original-path': '/healthz',
       'x-forwarded-prefix': '/healthz',
     };
@@ -210,6 +216,19 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.like(await gateway.get(`${CART}/`, {}, { method: 'OPTIONS' }), { status: 401 });
     t.is(await gateway.status(`${CART}/`, preflight), 401);
     t.is(gateway.app.requests.length, before);
+  });
+
+  scenario('a policy without public paths refuses as much, and answers preflights too', async (t) => {
+    await gateway.apply(guarded('shop/till', { provider: 'corp', audiences: ['cart'] }));
+    const url = `${SHARED}/shop/till/healthz`;
+    const good = await corp.token({ aud: 'cart' });
+    const before = gateway.app.requests.length;
+    const preflight = { origin: 'https://a.test', 'access-control-request-method': 'PUT' };
+    t.like(await gateway.get(url, preflight, { method: 'OPTIONS' }), { status: 204, body: '' });
+    t.deepEqual(await gateway.statuses(t, url, { 'x-portico-waived': '[1]' }), [401]);
+    t.deepEqual(await gateway.statuses(t, url, { authorization: `Basic ${good}` }), [401]);
+    t.is(gateway.app.requests.length, before);
+    t.deepEqual(await gateway.statuses(t, url, { authorization: `BEARER ${good}` }), [200]);
   });
 
   scenario("a request must pass both the operator's policy and the tenant's", async (t) => {

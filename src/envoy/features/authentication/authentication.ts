@@ -70,14 +70,17 @@ function demandsOf(rule: Rule, options: RouteOptions): FilterSettings | undefine
   const withSignIn = names.filter((name) => signInProviders(options).includes(name));
   const defaultAudiences = (provider: string) =>
     options.providers.flatMap(({ name, clientId }) => (name === provider && clientId ? clientId : []));
+  const needsEntrance = withSignIn.length > 0 || demands.some(({ publicPaths }) => publicPaths.length > 0);
   return {
-    [ENTRANCE.name]: runScript({
-      ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
-      demands: demands.map(({ provider, publicPaths }) => ({
-        provider,
-        signIn: withSignIn.includes(provider),
-        publicPaths: [...publicPaths],
-      })),
+    ...(needsEntrance && {
+      [ENTRANCE.name]: runScript({
+        ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
+        demands: demands.map(({ provider, publicPaths }) => ({
+          provider,
+          signIn: withSignIn.includes(provider),
+          publicPaths: [...publicPaths],
+        })),
+      }),
     }),
     [TOKENS]: verifyTokensOf(names),
     [VERDICT.name]: runScript({

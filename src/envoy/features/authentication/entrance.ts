@@ -1,5 +1,5 @@
 // The first filter of authentication. It works out which demands hold for the path, and prepares the request for
-// Envoy's own filters. It also sets right what Envoy's sign-in answers.
+// Envoy's sign-in, whose answers it also sets right. A route without public paths and without sign-in skips it.
 import { CALLBACK_PATH } from '../../../model/provider.ts';
 import { LISTENER_HEADER, METADATA, SCHEME_HEADER } from '../../headers.ts';
 import {
@@ -8,7 +8,6 @@ import {
   NO_REDIRECT_HEADER,
   STAGE_HEADER,
   STAGES,
-  TOKEN_HEADER,
   WAIVED_HEADER,
 } from './notes.ts';
 
@@ -124,10 +123,6 @@ local function isNavigation(headers)
 end
 ${ENDPOINTS}
 
-local function isPreflight(headers)
-  return headers:get(":method") == "OPTIONS" and headers:get("origin") and headers:get("access-control-request-method")
-end
-
 -- Such a browser would drop the cookies of a sign-in.
 local function isBrowserOnPlainHttp(headers)
   local isPlain = headers:get("${SCHEME_HEADER}") == "http" and not headers:get("sec-fetch-mode")
@@ -164,26 +159,18 @@ function envoy_on_request(handle)
     return
   end
 
-  local waived, isGuarded, providers, seen = "", false, {}, {}
+  local waived, providers, seen = "", {}, {}
   for number, demand in ipairs(demands) do
     if isPublic(headers, context:get("strippedPrefix") or "", demand.publicPaths) then
       waived = waived .. "[" .. number .. "]"
     else
-      isGuarded = true
       if demand.signIn and not seen[demand.provider] then table.insert(providers, demand.provider) end
       seen[demand.provider] = true
     end
   end
   if waived ~= "" then headers:replace("${WAIVED_HEADER}", waived) end
-  if not isGuarded then return end
-  -- Many applications answer every method alike, so a preflight that the policy's cors has not answered ends here.
-  if isPreflight(headers) then answer(handle, "204") end
-
-  local token = (headers:get("authorization") or ""):match("^[Bb][Ee][Aa][Rr][Ee][Rr] +(.*)")
-  -- Envoy would verify the first of two tokens, and the application might read the second.
-  if token then headers:replace("${TOKEN_HEADER}", token:match("^[%w._-]+$") or "malformed") end
-  if #providers > 0 and servesBrowsers and not isForeignWebSocket(headers) then
-    prepareSignIn(handle, headers, providers, token ~= nil)
+  if #providers > 0 and servesBrowsers and not isPreflight(headers) and not isForeignWebSocket(headers) then
+    prepareSignIn(handle, headers, providers, findBearerToken(headers) ~= nil)
   end
 end
 

@@ -6,8 +6,6 @@ import { LuaPerRouteSchema, LuaSchema } from '../../../generated/envoy/extension
 import { METADATA, SCHEME_HEADER } from '../../headers.ts';
 import { extension, inlineText, pack } from '../../wire.ts';
 
-/** The client's bearer token, without its scheme. */
-export const TOKEN_HEADER = 'x-portico-token';
 /** A provider's name follows this. The value is the ID token of a session whose signature holds. */
 export const ID_TOKEN_HEADER = 'x-portico-id-token-';
 /** The number of a sign-in stage follows this. The value is the provider whose session that stage looks for. */
@@ -65,6 +63,17 @@ end
 
 local function originOf(headers)
   return headers:get("${SCHEME_HEADER}") .. "://" .. headers:get(":authority")
+end
+
+local function isPreflight(headers)
+  return headers:get(":method") == "OPTIONS" and headers:get("origin") and headers:get("access-control-request-method")
+end
+
+-- This function returns the Authorization header and the position of its bearer token, if it has one.
+local function findBearerToken(headers)
+  local authorization = headers:get("authorization") or ""
+  local position = authorization:match("^[Bb][Ee][Aa][Rr][Ee][Rr] +()")
+  if position then return authorization, position end
 end
 
 -- This function ends the script. The reason goes to the access log, and error-bodies.ts gives a refusal its body.

@@ -6,13 +6,18 @@ import {
 } from '../../../generated/envoy/extensions/filters/http/jwt_authn/v3/config_pb.js';
 import type { Provider } from '../../../model/provider.ts';
 import { extension, inlineText, pack } from '../../wire.ts';
-import { ID_TOKEN_HEADER, TOKEN_HEADER } from './notes.ts';
+import { ID_TOKEN_HEADER } from './notes.ts';
 
 export const TOKENS = 'portico.tokens';
 /** The requirement for routes with several providers. No provider can have this name. */
 const EVERY_PROVIDER = '*';
 /** Each of Envoy's workers remembers this many verified tokens of each provider, and checks their signatures only once. */
 const CACHE = { jwtCacheSize: 1000, jwtMaxTokenSize: 16_384 };
+/**
+ * Envoy takes what follows the first space, as it cannot match the word Bearer in every letter case. The verdict checks
+ * the rest of the header.
+ */
+const AFTER_THE_SCHEME = { name: 'authorization', valuePrefix: ' ' };
 /** A requirement of no type is always met. */
 const NOTHING = {};
 
@@ -34,21 +39,21 @@ export function verifyTokensOf(names: readonly string[]) {
 function verifiersOf({ name, clientId, clientSecret, discovery }: Provider) {
   // Envoy refuses an empty set of keys, which is what `render` knows of a provider.
   if (discovery.keys.length === 0) return [];
-  const verifier = (kind: 'bearer' | 'session', header: string, audiences: string[]) => {
+  const verifier = (kind: 'bearer' | 'session', header: { name: string }, audiences: string[]) => {
     const settings = {
       issuer: discovery.tokenIssuer,
       audiences,
       requireExpiration: true,
       jwksSourceSpecifier: { case: 'localJwks', value: inlineText(JSON.stringify({ keys: discovery.keys })) } as const,
-      fromHeaders: [{ name: header }],
+      fromHeaders: [header],
       forward: true,
       payloadInMetadata: `${kind}:${name}`,
       jwtCacheConfig: CACHE,
     };
     return [`${kind}:${name}`, settings] as const;
   };
-  const bearer = verifier('bearer', TOKEN_HEADER, []);
-  return clientId && clientSecret ? [bearer, verifier('session', ID_TOKEN_HEADER + name, [clientId])] : [bearer];
+  const bearer = verifier('bearer', AFTER_THE_SCHEME, []);
+  return clientId && clientSecret ? [bearer, verifier('session', { name: ID_TOKEN_HEADER + name }, [clientId])] : [bearer];
 }
 
 /** Envoy's own `allow_missing_or_failed` would go without the cache, and file a token by its issuer alone. */

@@ -8,7 +8,6 @@ import {
   NO_REDIRECT_HEADER,
   STAGE_HEADER,
   STAGES,
-  TOKEN_HEADER,
   WAIVED_HEADER,
 } from './notes.ts';
 
@@ -101,9 +100,18 @@ local function refuseToken(handle, reason, description)
   answer(handle, "401", reason, { ["www-authenticate"] = challenge })
 end
 
+-- Envoy is lenient about what surrounds a token. It might verify one of two tokens, while the application reads the other.
+local function hasOneBearerToken(headers)
+  local authorization, position = findBearerToken(headers)
+  return authorization and authorization:find("^[%w._-]+$", position)
+end
+
 -- This function returns the claims that meet a demand, or ends the script with a refusal.
 local function judge(handle, headers, verified, demand)
-  local bearer, session = verified["bearer:" .. demand.provider], verified["session:" .. demand.provider]
+  -- Many applications answer every method alike, so a preflight that the policy's cors has not answered ends here.
+  if isPreflight(headers) then answer(handle, "204") end
+  local bearer = hasOneBearerToken(headers) and verified["bearer:" .. demand.provider]
+  local session = verified["session:" .. demand.provider]
   local claims = bearer and hasAny(bearer, "aud", demand.audiences) and bearer or session
   if claims and isAllowed(claims, demand.allow) then return claims end
 
@@ -111,7 +119,7 @@ local function judge(handle, headers, verified, demand)
   if claims then answer(handle, "403", "claim_not_allowed") end
   if bearer then refuseToken(handle, "wrong_audience", "The token is meant for another audience.") end
   mendSession(handle, headers, demand.provider)
-  if headers:get("${TOKEN_HEADER}") then refuseToken(handle, "invalid_token", "The token is invalid, or has expired.") end
+  if findBearerToken(headers) then refuseToken(handle, "invalid_token", "The token is invalid, or has expired.") end
   answer(handle, "401", "no_credentials", { ["www-authenticate"] = "Bearer" })
 end
 
@@ -125,7 +133,6 @@ local function removeNotes(headers, demands)
       headers:remove(name)
     end
   end
-  headers:remove("${TOKEN_HEADER}")
   headers:remove("${WAIVED_HEADER}")
 end
 
