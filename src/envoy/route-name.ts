@@ -1,6 +1,6 @@
 // A route's name leads back to its YAML, and is also the stamp by which a probe learns what a gateway serves. Lua reads
 // the probe hash and the mount from it too: as route metadata, they would make a table larger and slower to rebuild.
-import objectHash from 'object-hash';
+import { hash } from 'node:crypto';
 import type { Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 
@@ -17,7 +17,7 @@ export function routeName(rule: Rule, attributed: boolean): string {
 
 /**
  * During an upgrade, the leader of one release probes gateways that another release has configured, and compares names.
- * So the fields below, their names and their order never change, whatever a rule gains. A later field that has to be
+ * So the hashed text, with the names and the order of its fields, never changes, whatever a rule gains. A later field that has to be
  * proven may be added only for the rules that use it.
  */
 function digestOf(rule: Rule, attributed: boolean): string {
@@ -57,7 +57,8 @@ function digestOf(rule: Rule, attributed: boolean): string {
     straysBeforeRoot: mount?.strays === 'always' || undefined,
     policies: service.policies,
   };
-  return objectHash(JSON.stringify(fields)).slice(0, 16);
+  const text = JSON.stringify(fields);
+  return hash('sha1', `string:${text.length}:${text}`).slice(0, 16);
 }
 
 /** Lua expressions for a filter's `handle`. Each is nil where the route has none. */
