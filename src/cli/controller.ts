@@ -37,8 +37,6 @@ export function controllerCommand(): Command {
 }
 
 async function run(options: Options): Promise<void> {
-  // The controller's work is spread over many small functions, so V8's optimizing compiler costs more than it saves.
-  setFlagsFromString('--no-opt');
   const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
     import('pino'),
     import('../kube/client.ts'),
@@ -66,7 +64,13 @@ async function run(options: Options): Promise<void> {
   });
   stopOnSignal(() => controller.stop());
   await controller.start();
-  // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst. This flag comes
-  // last because the heap only grows during the start, which the more frequent collections would make twice as long.
+  saveMemoryFromNowOn();
+}
+
+/** The start builds the whole table, and would take twice as long under these flags. */
+function saveMemoryFromNowOn(): void {
+  // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst.
   setFlagsFromString('--optimize-for-size');
+  // The controller's work is spread over many small functions, so V8's optimizing compiler costs more than it saves.
+  setFlagsFromString('--no-opt');
 }

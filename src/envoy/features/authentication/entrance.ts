@@ -2,14 +2,7 @@
 // Envoy's sign-in, whose answers it also sets right. A route without public paths and without sign-in skips it.
 import { CALLBACK_PATH } from '../../../model/provider.ts';
 import { LISTENER_HEADER, METADATA, SCHEME_HEADER } from '../../headers.ts';
-import {
-  COOKIES_HEADER,
-  luaFilter,
-  NO_REDIRECT_HEADER,
-  STAGE_HEADER,
-  STAGES,
-  WAIVED_HEADER,
-} from './notes.ts';
+import { COOKIES_HEADER, luaFilter, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES, WAIVED_HEADER } from './notes.ts';
 
 const PUBLIC_PATHS = `
 -- This is the twin of plainPath in settings/policy/authentication.ts. It returns nothing for a path that an application

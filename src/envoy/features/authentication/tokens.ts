@@ -53,7 +53,9 @@ function verifiersOf({ name, clientId, clientSecret, discovery }: Provider) {
     return [`${kind}:${name}`, settings] as const;
   };
   const bearer = verifier('bearer', AFTER_THE_SCHEME, []);
-  return clientId && clientSecret ? [bearer, verifier('session', { name: ID_TOKEN_HEADER + name }, [clientId])] : [bearer];
+  return clientId && clientSecret
+    ? [bearer, verifier('session', { name: ID_TOKEN_HEADER + name }, [clientId])]
+    : [bearer];
 }
 
 /** Envoy's own `allow_missing_or_failed` would go without the cache, and file a token by its issuer alone. */
