@@ -63,14 +63,15 @@ async function run(options: Options): Promise<void> {
     log,
   });
   stopOnSignal(() => controller.stop());
-  await controller.start();
-  saveMemoryFromNowOn();
+  tuneV8For('memory');
+  // The start builds the whole table, and in a large cluster takes twice as long if it has to save memory.
+  await controller.start({ onLargeCluster: () => tuneV8For('speed') });
+  tuneV8For('memory');
 }
 
-/** The start builds the whole table, and would take twice as long under these flags. */
-function saveMemoryFromNowOn(): void {
+function tuneV8For(aim: 'memory' | 'speed'): void {
   // By default V8 lets garbage grow to several times the live heap, and keeps that memory after a burst.
-  setFlagsFromString('--optimize-for-size');
-  // The controller's work is spread over many small functions, so V8's optimizing compiler costs more than it saves.
-  setFlagsFromString('--no-opt');
+  setFlagsFromString(aim === 'memory' ? '--optimize-for-size' : '--no-optimize-for-size');
+  // Everyday work is spread over many small functions, so V8's optimizing compiler costs more than it saves.
+  setFlagsFromString(aim === 'memory' ? '--no-opt' : '--opt');
 }

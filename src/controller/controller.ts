@@ -34,6 +34,8 @@ import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
 
 const TOKEN_AUDIENCE = 'net-portico';
+/** A cluster counts as large from this many KIngresses on. */
+const LARGE_CLUSTER = 500;
 
 export interface ControllerOptions {
   readonly client: KubeClient;
@@ -116,8 +118,11 @@ export class Controller {
     };
   }
 
-  /** Resolves once this replica serves. Until its caches are full, the xDS and webhook ports are closed. */
-  async start(): Promise<void> {
+  /**
+   * Resolves once this replica serves. Until its caches are full, the xDS and webhook ports are closed. If the cluster
+   * turns out to be large meanwhile, `onLargeCluster` is called.
+   */
+  async start({ onLargeCluster }: { onLargeCluster(): void }): Promise<void> {
     const { reconciler } = this;
     const { ports, log, replica } = this.#options;
     await this.#listen(
@@ -155,7 +160,7 @@ export class Controller {
       identified();
     });
 
-    await Promise.all([this.#fillCaches(), identities.start(), this.#election.observe()]);
+    await Promise.all([this.#fillCaches(onLargeCluster), identities.start(), this.#election.observe()]);
     reconciler.start();
     requestCertificates(this.#context);
     void publishUrls(this.#context);
@@ -215,13 +220,20 @@ export class Controller {
     await listen(server, { port, flag, host });
   }
 
-  async #fillCaches(): Promise<void> {
+  async #fillCaches(onLargeCluster: () => void): Promise<void> {
     const { reconciler } = this;
     const { systemNamespace } = reconciler.inputs.installation;
+    let kingresses = 0;
     const follow = (resource: resources.Resource, more: Partial<Parameters<Context['watch']>[0]> = {}) =>
       this.#context.watch({
         resource,
-        onPut: (manifest) => reconciler.set(resource, idOf(manifest.metadata), manifest),
+        onPut: (manifest) => {
+          if (resource === resources.KINGRESSES && !this.#ready) {
+            kingresses++;
+            if (kingresses === LARGE_CLUSTER) onLargeCluster();
+          }
+          reconciler.set(resource, idOf(manifest.metadata), manifest);
+        },
         onDelete: (id) => reconciler.set(resource, id, undefined),
         ...more,
       });
