@@ -4,6 +4,9 @@ import { eventually } from './support/gateway.ts';
 import { site, startTlsGateway } from './support/tls-gateway.ts';
 import { XdsRelay } from './support/xds-relay.ts';
 
+/** Every TLS chain names this type. */
+const COMMON_FAULT = { listeners: { DownstreamTlsContext: 'DownstreamTlsContexX' } };
+
 /** A gateway that serves old.test, and whose refusals are left to the test to look into. */
 async function relayed(t) {
   const relay = new XdsRelay();
@@ -20,7 +23,14 @@ async function relayed(t) {
     const tls = new Map(names.map((name) => [`${name}.test`, { ExternalIP: { secret: `shop/${name}` } }]));
     Array.from(translator.apply({ sections: [], tls }, undefined));
   };
-  const search = () => findRefusedServerNames(xds.gateways[0], translator, 'external-https');
+  const search = (afterTrial = () => {}) => {
+    const [stream] = xds.gateways;
+    const observed = {
+      held: (type) => stream.held(type),
+      trialListener: (listener) => stream.trialListener(listener).finally(afterTrial),
+    };
+    return findRefusedServerNames(observed, translator, 'external-https');
+  };
   return { relay, gateway, serve, search };
 }
 
@@ -46,9 +56,18 @@ test('refused server names are found among many, and names that the gateway hold
 
 test('a fault that every TLS chain has is blamed on no server name', async (t) => {
   const { relay, serve, search } = await relayed(t);
-  relay.damage = { listeners: { DownstreamTlsContext: 'DownstreamTlsContexX' } };
+  relay.damage = COMMON_FAULT;
   serve(['new']);
   t.deepEqual(await search(), []);
+});
+
+test('a common fault that begins during the search is blamed on no server name', async (t) => {
+  const { relay, serve, search } = await relayed(t);
+  serve(['new']);
+  const beginFault = () => {
+    relay.damage = COMMON_FAULT;
+  };
+  t.deepEqual(await search(beginFault), []);
 });
 
 test('the search also works on a new gateway, which turns ready once the name is withdrawn', async (t) => {

@@ -7,6 +7,8 @@ import { XdsRelay } from './support/xds-relay.ts';
 
 /** Every route table names this header, with or without routes. */
 const COMMON_FAULT = { routes: { 'x-portico-scheme': 'x-portico-schem\n' } };
+/** Every route here matches the prefix `/`, which this turns into a byte that is not UTF-8. */
+const FAULT_OF_EVERY_ROUTE = { routes: { '\x0a\x01/': '\x0a\x01\xff' } };
 
 /** A gateway that has accepted two KIngresses, so that only the test's own search meets the damage. */
 async function relayed(t) {
@@ -16,9 +18,10 @@ async function relayed(t) {
   const gateway = await startGateway(t, { objects, intercept: relay.intercept(t) });
   await gateway.ready('shop/cart', 'shop/marked');
   const { table, config } = await gateway.reconciler.view();
-  const search = async () => {
-    const [stream] = gateway.reconciler.xds.gateways;
-    const culprits = await findCulprits(stream, table.entries(), routeOptions(config.settings));
+  const [stream] = gateway.reconciler.xds.gateways;
+  const search = async (afterTrial = () => {}) => {
+    const observed = { trial: (resource) => stream.trial(resource).finally(afterTrial) };
+    const culprits = await findCulprits(observed, table.entries(), routeOptions(config.settings));
     return culprits.map(({ id }) => id);
   };
   return { relay, search };
@@ -36,4 +39,18 @@ test('a fault that every route table has is blamed on no owner', async (t) => {
   const { relay, search } = await relayed(t);
   relay.damage = COMMON_FAULT;
   t.deepEqual(await search(), []);
+});
+
+test('a fault that every route has is blamed on no owner', async (t) => {
+  const { relay, search } = await relayed(t);
+  relay.damage = FAULT_OF_EVERY_ROUTE;
+  t.deepEqual(await search(), []);
+});
+
+test('a common fault that begins during the search is blamed on no owner', async (t) => {
+  const { relay, search } = await relayed(t);
+  const beginFault = () => {
+    relay.damage = COMMON_FAULT;
+  };
+  t.deepEqual(await search(beginFault), []);
 });

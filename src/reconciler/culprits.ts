@@ -1,5 +1,5 @@
 import type { RouteOptions } from '../envoy/config.ts';
-import { trialTable } from '../envoy/trial-table.ts';
+import { controlTable, trialTable } from '../envoy/trial-table.ts';
 import type { Claim } from '../model/claim.ts';
 import type { Entry } from '../table/table.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
@@ -17,10 +17,10 @@ export interface Culprit {
 
 /**
  * Finds the owners whose rules a gateway rejects, by bisection: it sends the gateway trial tables with ever fewer
- * owners. It finds none if the gateway refuses a table without any owner, because then every trial would fail.
+ * owners. It finds none if the gateway refuses the control table too, because then every trial would fail.
  */
 export async function findCulprits(
-  gateway: GatewayStream,
+  gateway: Pick<GatewayStream, 'trial'>,
   entries: ReadonlyMap<string, Entry>,
   options: RouteOptions,
 ): Promise<Culprit[]> {
@@ -37,11 +37,11 @@ export async function findCulprits(
     return [{ id, message, isUnchanged: () => fingerprints(entries.get(id)) === fingerprints(first) }];
   }
 
-  const acceptsEmptyTable = async () => (await gateway.trial(trialTable([], options))) === undefined;
-  if (!(await acceptsEmptyTable())) return [];
+  const acceptsControl = async () => (await gateway.trial(controlTable(options))) === undefined;
+  if (!(await acceptsControl())) return [];
   const culprits = await search([...entries.values()]);
-  // The second empty table clears the last suspects from the gateway, and shows that no common fault began meanwhile.
-  return (await acceptsEmptyTable()) ? culprits : [];
+  // The second control table clears the last suspects from the gateway, and shows that no common fault began meanwhile.
+  return (await acceptsControl()) ? culprits : [];
 }
 
 function claimsOf(entry: Entry | undefined): readonly Claim[] {

@@ -21,7 +21,7 @@ export interface RefusedServerName {
  * a trial does not have, such as the listener's port.
  */
 export async function findRefusedServerNames(
-  gateway: GatewayStream,
+  gateway: Pick<GatewayStream, 'held' | 'trialListener'>,
   translator: Pick<Translator, 'tlsListenerParts' | 'listenerHistory'>,
   listenerName: string,
 ): Promise<RefusedServerName[]> {
@@ -43,8 +43,11 @@ export async function findRefusedServerNames(
     return [...(await search(group.slice(0, half))), ...(await search(group.slice(half)))];
   }
 
-  if ((await objectionTo([])) !== undefined) return [];
+  const acceptsBareListener = async () => (await objectionTo([])) === undefined;
+  if (!(await acceptsBareListener())) return [];
   const culprits = await search(suspects);
+  // A common fault that began during the search has made every later trial fail.
+  if (!(await acceptsBareListener())) return [];
   // An entry that has changed meanwhile, by an edit or by the remedy for another gateway's refusal, is not the one tried.
   const present = new Set(translator.tlsListenerParts(listenerName)?.entries.map(keyOf));
   return culprits.filter(({ name, secret }) => present.has(keyOf([name, secret])));
