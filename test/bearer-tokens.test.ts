@@ -3,12 +3,14 @@ import { Agent } from 'node:http';
 import test from 'ava';
 import { SignJWT, UnsecuredJWT } from 'jose';
 import { openWebSocket, steadyLoad } from './support/client.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from './support/dispatchers.ts';
 import { eventually, LAYOUTS } from './support/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from './support/guarded-gateway.ts';
 import { domainMapping, route, servicePolicy } from './support/objects.ts';
 import { newKey, startProvider } from './support/provider.ts';
 
 const CART = `${SHARED}/shop/cart`;
+const DISPATCHED = 'https://site.example.org/cart';
 const STAFF = { provider: 'corp', audiences: ['cart'], publicPaths: ['/healthz', '/static/', '/caf%C3%A9'] };
 const KEEP = { annotations: { 'portico.knative.dev/prefix': 'keep' } };
 
@@ -16,6 +18,8 @@ const WAYS_IN = [
   'https://cart.shop.example.com/',
   'https://canary-cart.shop.example.com/',
   'https://cart.example.org/',
+  `${DISPATCHED}/`,
+  'https://site.example.org/canary',
   `${CART}/`,
   `${SHARED}/shop/canary-cart/`,
   `${SHARED}/.well-known/openid-configuration/shop/cart`,
@@ -37,6 +41,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
         guarded('shop/cart', STAFF, { tags: { canary: 'app' } }),
         domainMapping('shop/cart.example.org', 'cart'),
         route('shop/open', 'app'),
+        dispatcherService('shop/site'),
+        dispatcherMapping('shop/site.example.org', 'site'),
+        dispatcher('shop/site', [
+          { path: '/cart', service: 'cart', stripPrefix: true },
+          { path: '/canary', service: 'cart', tag: 'canary' },
+          { path: '/', service: 'open' },
+        ]),
       ],
     });
   });
@@ -185,7 +196,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       ...['/static//x', '/static/..%2Fx', '/static/..%5Cx', '/static/..\\x', '/static/..%252Fx', '/static/..%3Bx/y'],
       ...escapes.map((segment) => `/static/${segment}/secret`),
     ];
-    for (const base of [CART, 'https://cart.example.org']) {
+    for (const base of [CART, 'https://cart.example.org', DISPATCHED]) {
       for (const path of open) t.is(await gateway.status(base + path), 200, base + path);
       for (const path of closed) t.is(await gateway.status(base + path), 401, base + path);
     }
@@ -207,6 +218,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       '/.well-known/oauth-authorization-server/shop/stripped': 401,
     };
     for (const [path, status] of Object.entries(expected)) t.is(await gateway.status(SHARED + path), status, path);
+    t.is(await gateway.status('https://site.example.org/canary/healthz'), 401);
   });
 
   scenario('a preflight needs no token, and OPTIONS does not reach the application', async (t) => {

@@ -4,6 +4,7 @@ import { redactedJson } from '../src/debug/envoy-json.ts';
 import { RESOURCE_TYPES } from '../src/envoy/resources.ts';
 import { startBackend } from './support/backend.ts';
 import { openWebSocket } from './support/client.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from './support/dispatchers.ts';
 import { eventually, LAYOUTS } from './support/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from './support/guarded-gateway.ts';
 import { domainMapping, kingress, path, route, rule, service, withPolicy } from './support/objects.ts';
@@ -12,7 +13,8 @@ import { site } from './support/tls-gateway.ts';
 
 const HOST = 'apps.example.com';
 const CART = `${SHARED}/shop/cart/`;
-const ORIGINS = [SHARED, 'https://cart.shop.example.com', 'https://cart.example.org'];
+const SITE = 'https://site.example.org';
+const ORIGINS = [SHARED, SITE, 'https://cart.shop.example.com', 'https://cart.example.org'];
 const COOKIE = '__Host-Http-portico.corp.';
 const WITH_SECRET = { 'client-secret': { secret: 'oidc' } };
 
@@ -45,6 +47,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
         guarded('bank/both', { provider: 'other' }),
         domainMapping('shop/cart.example.org', 'cart'),
         route('shop/open', 'app'),
+        dispatcherService('shop/site'),
+        dispatcherMapping('shop/site.example.org', 'site'),
+        dispatcher('shop/site', [
+          { path: '/cart', service: 'cart', stripPrefix: true },
+          { path: '/admin', service: 'admin' },
+          { path: '/open', service: 'open' },
+        ]),
         kingress('shop/root', rule(HOST, path('web'))),
       ],
     });
@@ -87,6 +96,20 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       });
       t.deepEqual(leaks(answer), []);
     }
+  });
+
+  scenario("one sign-in serves a Dispatcher's paths, each by its own policy, and reaches no application", async (t) => {
+    const bob = visitor(gateway, 'bob');
+    const cart = await bob.navigate(`${SITE}/cart/items?q=1`);
+    t.is(cart.url, `${SITE}/cart/items?q=1`);
+    t.is(userIn(cart), 'bob');
+    t.deepEqual(leaks(cart), []);
+    t.is(userIn(await bob.send(`${SITE}/admin`)), 403);
+    const open = await bob.send(`${SITE}/open`);
+    t.is(userIn(open), 200);
+    t.deepEqual(leaks(open), []);
+    await bob.send(`${SITE}/.portico/logout`);
+    t.is(userIn(await bob.send(`${SITE}/cart/items`)), 401);
   });
 
   scenario('one sign-in serves every mount of its host and provider, and no other', async (t) => {
