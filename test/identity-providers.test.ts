@@ -181,6 +181,10 @@ test('render needs no provider, and prints no secret', (t) => {
     return renderOffline({ manifests, errors: [] }, { assumeServices: true });
   };
   t.deepEqual(render().problems, []);
+  t.deepEqual(render().warnings, [
+    'identity-providers: corp: Secret "knative-serving/oidc" has no client-secret; create it with that key',
+  ]);
+  t.deepEqual(render(secret('oidc', 'client-secret', 'hunter2')).warnings, []);
 
   const signIn = { authorizationEndpoint: 'https://a.invalid/', tokenEndpoint: 'https://a.invalid/' };
   const discovery = { tokenIssuer: 'x', keys: [KEY], signIn: { ...signIn, scopes: [], clientAuthentication: [] } };

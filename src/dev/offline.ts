@@ -106,13 +106,24 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
   return { inspection, problems, warnings };
 }
 
-/** Nothing asks the identity providers here. Unless their record is given, each is taken to answer, with no keys. */
+/** No resolver knows a name under `.invalid`, so a gateway that is run on the output sends no secret anywhere. */
+const STAND_IN_SIGN_IN = {
+  authorizationEndpoint: 'https://stand-in.invalid/authorize',
+  tokenEndpoint: 'https://stand-in.invalid/token',
+  scopes: [],
+  clientAuthentication: [],
+};
+
+/**
+ * Nothing asks the identity providers here. Unless their record is given, each is taken to answer and to offer sign-in,
+ * with no keys.
+ */
 function assumedProviders(manifests: readonly Manifest[]): Manifest[] {
   const written = manifests.findLast(isSettings);
   if (!written || manifests.some(({ metadata }) => metadata.name === PROVIDERS_NAME)) return [];
   const providers = parseSettings(configMapData(written)).settings?.['identity-providers'] ?? [];
   const records = providers.map(({ name, issuer }) => {
-    const record: ProviderRecord = { issuer, discovery: { tokenIssuer: issuer, keys: [] } };
+    const record: ProviderRecord = { issuer, discovery: { tokenIssuer: issuer, keys: [], signIn: STAND_IN_SIGN_IN } };
     return [name, JSON.stringify(record)];
   });
   const metadata = { namespace: DEFAULT_INSTALLATION.systemNamespace, name: PROVIDERS_NAME };
