@@ -145,7 +145,7 @@ test.serial('a pod that is cut off from xDS is named, notices the dead stream, a
       await api.put(site('third', 'blue'));
       await portico.until('shop/third', 'Unknown', new RegExp(`${pod.name}; last answer: 404`));
       // The old connection stays dead, and nothing tells Envoy so.
-      await dropInto(pod, `tcp dport ${port}`);
+      await dropInto(pod, `tcp sport 18000 tcp dport ${port}`);
       await portico.ready('shop/third');
     },
   );

@@ -49,6 +49,7 @@ test.after.always(() => portico?.stop());
 
 const peakMiB = (pod) => Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pod.pid()}/status`, 'utf8'))[1]) / 1024;
 const activeRequests = (pod) => metric(pod, /^envoy_http_downstream_rq_active.*external_http"/, 9000);
+const unsentBytes = (pod) => metric(pod, /^envoy_http_downstream_cx_tx_bytes_buffered.*external_http"/, 9000);
 
 /** Starts downloads and reads none. Resolves once the gateway has taken in all that it will. */
 async function leaveUnread(t, pod, backend, { connections, streams }) {
@@ -141,7 +142,9 @@ test.serial('half requests and vanished clients are ended, and do not hold the s
 
   const ports = vanishing.map(({ localPort }) => localPort).join(', ');
   const chain = 'add chain inet fault input { type filter hook input priority 0; }';
-  const rules = `add table inet fault; ${chain}; add rule inet fault input tcp sport { ${ports} } drop`;
+  // The rule names both ends, because the stop hook's own connections to Envoy's admin may get the same source ports.
+  const drop = `tcp sport { ${ports} } tcp dport 8080 drop`;
+  const rules = `add table inet fault; ${chain}; add rule inet fault input ${drop}`;
   await run(['nsenter', `--target=${pod.pid()}`, '--net', 'nft', rules]);
   const began = performance.now();
   const seconds = () => Math.round((performance.now() - began) / 1000);
@@ -149,7 +152,12 @@ test.serial('half requests and vanished clients are ended, and do not hold the s
 
   await waitFor('the half requests to end', () => halves.every(({ closed }) => closed), { timeoutMs: 60_000 });
   t.log(`the half requests ended after ${seconds()} s`);
-  await waitFor('the pod to go', () => !cluster.pods('portico-system').includes(pod), { timeoutMs: 120_000 });
+  try {
+    await waitFor('the pod to go', () => !cluster.pods('portico-system').includes(pod), { timeoutMs: 120_000 });
+  } catch (error) {
+    t.log(`the pod still has ${await activeRequests(pod)} requests and ${await unsentBytes(pod)} unsent bytes`);
+    throw error;
+  }
   t.log(`the pod went after ${seconds()} s`);
   t.is((await webSocket.echo('still here')).text, 'still here');
 });
