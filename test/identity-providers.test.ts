@@ -180,8 +180,9 @@ test('render needs no provider, and prints no secret', (t) => {
     const manifests = [...objects, ...more].map((manifest) => ({ manifest, source: 'file:1' }));
     return renderOffline({ manifests, errors: [] }, { assumeServices: true });
   };
-  t.deepEqual(render().problems, []);
-  t.deepEqual(render().warnings, [
+  const withoutSecret = render();
+  t.deepEqual(withoutSecret.problems, []);
+  t.deepEqual(withoutSecret.warnings, [
     'identity-providers: corp: Secret "knative-serving/oidc" has no client-secret; create it with that key',
   ]);
   t.deepEqual(render(secret('oidc', 'client-secret', 'hunter2')).warnings, []);

@@ -4,13 +4,13 @@ import { createConnection } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { waitFor } from '../../hack/cluster/wait.ts';
-import { run } from '../../hack/programs/command.ts';
 import { secretData } from '../../src/objects/data.ts';
 import { PROBE_SERVER_NAME } from '../../src/pki/identity.ts';
 import { testAuthority } from '../support/certificates.ts';
 import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { service } from '../support/objects.ts';
+import { dropInto, inPod } from '../support/pod-network.ts';
 import { allReady, askPod, controllers, gateways, listenerOf, quickApi, site, underLoad } from '../support/pods.ts';
 import { fullConfiguration, gatewayToken } from '../support/xds-client.ts';
 
@@ -37,15 +37,6 @@ test.before(async () => {
   await portico.ready('shop/cart');
 });
 test.after.always(() => portico?.stop());
-
-const inPod = (pod, ...command) => run(['nsenter', `--target=${pod.pid()}`, '--net', ...command]);
-
-/** Silently drops the packets that match as they arrive in a pod. Without a match, none. */
-function dropInto(pod, match) {
-  const rule = match ? `add rule inet fault input ${match} drop` : '';
-  const chain = 'add chain inet fault input { type filter hook input priority 0; }';
-  return inPod(pod, 'nft', `add table inet fault; ${chain}; flush chain inet fault input; ${rule}`);
-}
 
 test.serial("xDS serves only the gateway's service account, with a token that is meant for us", async (t) => {
   const [pod] = controllers(cluster);

@@ -8,11 +8,11 @@ import { pipeline, Readable } from 'node:stream';
 import test from 'ava';
 import { residentMiB, untilQuiet } from '../../hack/bench/usage.ts';
 import { waitFor } from '../../hack/cluster/wait.ts';
-import { run } from '../../hack/programs/command.ts';
 import { serve } from '../support/backend.ts';
 import { openWebSocket, send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { service } from '../support/objects.ts';
+import { dropInto } from '../support/pod-network.ts';
 import { allReady, askPod, deletePod, gateways, listenerOf, metric, site } from '../support/pods.ts';
 
 const MEMORY_LIMIT_MIB = 2048;
@@ -141,11 +141,8 @@ test.serial('half requests and vanished clients are ended, and do not hold the s
   await waitFor('all requests to arrive', async () => (await activeRequests(pod)) === 5);
 
   const ports = vanishing.map(({ localPort }) => localPort).join(', ');
-  const chain = 'add chain inet fault input { type filter hook input priority 0; }';
   // The rule names both ends, because the stop hook's own connections to Envoy's admin may get the same source ports.
-  const drop = `tcp sport { ${ports} } tcp dport 8080 drop`;
-  const rules = `add table inet fault; ${chain}; add rule inet fault input ${drop}`;
-  await run(['nsenter', `--target=${pod.pid()}`, '--net', 'nft', rules]);
+  await dropInto(pod, `tcp sport { ${ports} } tcp dport 8080`);
   const began = performance.now();
   const seconds = () => Math.round((performance.now() - began) / 1000);
   await deletePod(cluster, pod);
