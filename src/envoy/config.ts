@@ -3,7 +3,6 @@ import type { GatewayPorts } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Privacy } from '../settings/private-hosts.ts';
 import type { Settings } from '../settings/settings.ts';
-import type { FilterSettings } from './features/feature.ts';
 
 /** See sides.ts. Whatever holds for clients of the `external` side holds for those of the `private` one too. */
 export type Side = 'external' | 'private' | 'local';
@@ -35,8 +34,6 @@ export interface RouteOptions {
   readonly privacy: Privacy;
   /** Every identity provider of the settings, and whether it is meant to sign browsers in. */
   readonly providers: readonly { name: string; clientId: string | undefined; signIn: boolean }[];
-  /** The settings that every route table has for filters. */
-  readonly tableFilters: FilterSettings;
 }
 
 /** Whether a proxy in front of this side is believed about the client's address and scheme. */

@@ -1,8 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { redirectsStrays } from '../model/stripped-prefixes.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
+import type { FilterSettings } from './features/feature.ts';
 import { BEFORE_SHARDS_FILTER_SETTINGS, policyFiltersOn } from './features/features.ts';
 import type { Resources } from './resources.ts';
 import {
@@ -46,6 +48,7 @@ export class RouteTables {
   /** The hosts whose stripped prefixes have their strays redirected. They need the filters that a shared host does. */
   readonly #redirectingStrays = new Set<string>();
   #layout: Layout;
+  #filterSettings: FilterSettings = {};
 
   constructor(resources: Resources, shards: number, options: RouteOptions) {
     this.shards = shards;
@@ -75,6 +78,13 @@ export class RouteTables {
     this.withdraw();
     for (const [index, name] of names.entries()) this.#table(() => index).name = name;
     this.#publishLayout(layout);
+  }
+
+  /** These settings stand at the head of every table, so no route has to be encoded again for them. */
+  setFilterSettings(settings: FilterSettings): void {
+    if (isDeepStrictEqual(settings, this.#filterSettings)) return;
+    this.#filterSettings = settings;
+    for (const table of this.#tables) this.#publish(table);
   }
 
   withdraw(): void {
@@ -198,7 +208,7 @@ export class RouteTables {
       return sharedVirtualHost(host, branches, rest, this);
     });
     // A listener that was made for shards may use any table, the single one too.
-    return routeTable(name, [plain, ...special], true, this.options.tableFilters);
+    return routeTable(name, [plain, ...special], true, this.#filterSettings);
   }
 
   /**

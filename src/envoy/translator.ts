@@ -10,7 +10,14 @@ import { BackendClusters } from './backend-clusters.ts';
 import { BUDGETS, budgetsCluster, budgetsListener } from './budgets.ts';
 import { clusterOptions, operatorCluster } from './cluster.ts';
 import type { GatewayConfig, Side } from './config.ts';
-import { discoveredFilters, featureSecrets, featureServers, routeOptions, secretUsers } from './features/features.ts';
+import {
+  discoveredFilters,
+  featureSecrets,
+  featureServers,
+  routeOptions,
+  secretUsers,
+  tableFilterSettings,
+} from './features/features.ts';
 import {
   listenerName,
   PROBE_LISTENER,
@@ -107,7 +114,7 @@ export class Translator {
   /** Returns whether the route tables have been replaced by empty ones, which need every section again. */
   #configure(config: GatewayConfig): boolean {
     const { settings } = config;
-    const options = routeOptions(settings, config.providers);
+    const options = routeOptions(settings);
     const startsAfresh =
       settings['route-shards'] !== this.#tables.shards || !isDeepStrictEqual(options, this.#tables.options);
     if (startsAfresh) {
@@ -119,6 +126,7 @@ export class Translator {
       policiesInUse: config.policiesInUse,
       providersInUse: options.providers.length > 0,
     });
+    this.#tables.setFilterSettings(tableFilterSettings(settings, config.providers));
     this.#publishFilters(config);
     this.#publishListeners(config);
     this.#config = config;

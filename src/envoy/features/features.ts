@@ -88,7 +88,7 @@ export function featureManager(settings: Settings, side: Side): Manager {
   return { ...merged((feature) => feature.manager?.(settings, side)), accessLog, localReplyConfig: { mappers } };
 }
 
-export function routeOptions(settings: Settings, providers: readonly Provider[] = []): RouteOptions {
+export function routeOptions(settings: Settings): RouteOptions {
   return {
     attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
     authorizesMisses: settings['extauthz-host'] !== undefined,
@@ -98,8 +98,11 @@ export function routeOptions(settings: Settings, providers: readonly Provider[] 
       clientId,
       signIn: clientSecret !== undefined,
     })),
-    tableFilters: merged((feature) => feature.table?.(settings, providers)),
   };
+}
+
+export function tableFilterSettings(settings: Settings, providers: readonly Provider[]): FilterSettings {
+  return merged((feature) => feature.table?.(settings, providers));
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
