@@ -7,23 +7,20 @@ import type { KubeClient } from '../kube/client.ts';
 import { EventRecorder } from '../kube/events.ts';
 import { Election } from '../kube/lease.ts';
 import { Reflector } from '../kube/reflector.ts';
-import * as resources from '../kube/resources.ts';
 import { gatewayAuthenticator } from '../kube/token-review.ts';
 import type { WatchState } from '../kube/watch-state.ts';
 import { listen } from '../net/listen.ts';
-import { idOf } from '../objects/manifest.ts';
 import {
   CONTROLLER_NAME,
   type CONTROLLER_PORTS,
   GATEWAY_NAME,
   GATEWAY_PORTS,
   type Installation,
-  PORTICO_API,
 } from '../objects/names.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
-import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 import { requestCertificates } from './certificate-requests.ts';
 import type { Context } from './context.ts';
+import { listAllButSecrets, listSecrets } from './first-lists.ts';
 import { registerFleetMetrics } from './fleet-metrics.ts';
 import { Handover, type Stance } from './handover.ts';
 import { healthServer } from './health.ts';
@@ -34,8 +31,6 @@ import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
 
 const TOKEN_AUDIENCE = 'net-portico';
-/** A cluster counts as large from this many KIngresses on. */
-const LARGE_CLUSTER = 500;
 
 export interface ControllerOptions {
   readonly client: KubeClient;
@@ -221,35 +216,9 @@ export class Controller {
   }
 
   async #fillCaches(onLargeCluster: () => void): Promise<void> {
-    const { reconciler } = this;
-    const { systemNamespace } = reconciler.inputs.installation;
-    let kingresses = 0;
-    const follow = (resource: resources.Resource, more: Partial<Parameters<Context['watch']>[0]> = {}) =>
-      this.#context.watch({
-        resource,
-        onPut: (manifest) => {
-          if (resource === resources.KINGRESSES && !this.#ready) {
-            kingresses++;
-            if (kingresses === LARGE_CLUSTER) onLargeCluster();
-          }
-          reconciler.set(resource, idOf(manifest.metadata), manifest);
-        },
-        onDelete: (id) => reconciler.set(resource, id, undefined),
-        ...more,
-      });
-
-    const others = WATCHED_KINDS.filter(({ resource }) => resource !== resources.SECRETS);
-    await Promise.all(
-      others.map(({ resource, optional, systemNamespaceOnly }) =>
-        follow(resource, {
-          optional,
-          mayBeForbidden: resource.apiVersion === PORTICO_API,
-          namespace: systemNamespaceOnly && systemNamespace,
-        }),
-      ),
-    );
-    reconciler.prepare();
-    const listed = follow(resources.SECRETS, { retain: (id) => reconciler.secrets.wants(id) });
+    await listAllButSecrets(this.#context, onLargeCluster);
+    this.reconciler.prepare();
+    const listed = listSecrets(this.#context);
     this.#secretWatch = this.#reflectors.at(-1);
     await listed;
   }

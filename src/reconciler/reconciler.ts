@@ -215,9 +215,18 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     return job;
   }
 
-  prepare(): void {
-    // Nothing is served yet, so the steps run without a pause.
+  /**
+   * Plans and encodes the objects that have arrived so far, which leaves less to do once the others have. It may be
+   * called any number of times before `prepare`. Nothing is served yet, so the steps of both run without a pause.
+   */
+  draft(): void {
     Array.from(this.#plan());
+    Array.from(this.#publish());
+  }
+
+  prepare(): void {
+    Array.from(this.#plan());
+    this.table.endDraft();
     this.secrets.followDemand();
   }
 
@@ -269,15 +278,21 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   /** One pass: from the objects that have arrived, to the table, to the gateways, and back to the statuses. */
   *#pass(): Generator<void> {
     yield* this.#plan();
-    const changes = this.#changes;
-    this.#changes = noChanges();
-    yield* this.#publisher.publish(changes, this.config);
-    this.policies.follow(changes.touched, this.table);
+    const changes = yield* this.#publish();
     this.#probes.update();
     yield* this.#statuses.update();
     if (this.#statuses.isTakingOver) this.#passes.request();
     this.secrets.followDemand();
     this.emit('pass', changes);
+  }
+
+  /** Returns the changes that it has published. */
+  *#publish(): Generator<void, Changes> {
+    const changes = this.#changes;
+    this.#changes = noChanges();
+    yield* this.#publisher.publish(changes, this.config);
+    this.policies.follow(changes.touched, this.table);
+    return changes;
   }
 
   *#plan(): Generator<void> {

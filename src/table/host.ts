@@ -13,6 +13,8 @@ import { COPIES_PER_RULE, inPrecedence } from './precedence.ts';
 export interface HostContext {
   readonly shared: SharedHost | undefined;
   readonly isRecorded: IsRecorded;
+  /** Whether an owner that won a key the last time is preferred to its rivals. */
+  readonly favorsHolders: boolean;
   /** Returns the rules without a host. `needed` says whether this host's own rules leave some requests unanswered. */
   fallback(needed: boolean): readonly Rule[];
   /** Called for each section that differs from the last time. A section that is gone has no rules. */
@@ -115,13 +117,14 @@ export class Host {
 
   /** Decides who holds what. It yields after each mount, so that the caller can pause. */
   *settle(context: HostContext): Generator<void> {
-    const { isRecorded } = context;
+    const { isRecorded, favorsHolders } = context;
     const shared = context.shared !== undefined;
-    const { name: host, claims, won: holding } = this;
+    const { name: host, claims } = this;
+    const holding = favorsHolders ? this.won : NONE;
     const stale = this.#staleMounts ?? new Set<Mount>();
     this.#staleMounts = undefined;
     for (const mount of stale) {
-      mount.chooseHolder({ claims, won: holding, isRecorded });
+      mount.chooseHolder({ claims, won: holding, isRecorded, favorsHolders });
       if (mount.claims.length === 0) this.#mounts?.delete(mount.prefix);
       this.#noteStrays(mount);
       yield;

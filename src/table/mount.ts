@@ -12,6 +12,8 @@ export interface Surroundings {
   readonly claims: readonly Claim[];
   readonly won: readonly Rule[];
   readonly isRecorded: IsRecorded;
+  /** Whether the mount's last holder is preferred to its rivals. */
+  readonly favorsHolders: boolean;
 }
 
 /**
@@ -39,7 +41,7 @@ export class Mount {
       claim,
       owner: claim.owner,
       recorded: contested && around.isRecorded(claim.owner.id, key),
-      holding: claim.owner.id === this.holder?.owner.id,
+      holding: around.favorsHolders && claim.owner.id === this.holder?.owner.id,
     }));
     this.#blocked = undefined;
     this.holder = undefined;

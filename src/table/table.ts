@@ -30,7 +30,7 @@ export interface Changes {
 }
 
 /** The read-only part of the table. As with the inputs, each read records itself. */
-export type TableView = Omit<Table, 'update'>;
+export type TableView = Omit<Table, 'update' | 'endDraft'>;
 
 /**
  * How often one owner is planned in a pass. Hand-written KIngresses that delegate to each other could otherwise keep
@@ -42,7 +42,12 @@ export function noChanges(): Changes {
   return { sections: [], tls: new Map(), touched: new Set() };
 }
 
-/** The routing table. It is kept up to date by computing again only what read something that has changed. */
+/**
+ * The routing table. It is kept up to date by computing again only what read something that has changed.
+ *
+ * It begins as a draft, which may lack some of the cluster's objects. A draft remembers no decision, so the order in
+ * which the objects arrive gives none of them an advantage.
+ */
 export class Table {
   readonly #inputs: Inputs;
   readonly #sources: readonly Source[];
@@ -52,6 +57,7 @@ export class Table {
   readonly #settlers = new Readers();
   readonly #fallback = new Fallback((host) => this.#settlers.invalidate(host));
   readonly #topics = { outcome: new Topic(), section: new Topic(), certificate: new Topic(), whole: new Topic() };
+  #isDraft = true;
 
   constructor(inputs: Inputs, sources: readonly Source[]) {
     this.#inputs = inputs;
@@ -112,6 +118,11 @@ export class Table {
     for (const host of this.#hosts.values()) yield* host.sections();
   }
 
+  /** Called once the table has been updated with every object of the cluster. */
+  endDraft(): void {
+    this.#isDraft = false;
+  }
+
   /** Brings the table up to date, and adds what differs to `changes`. It yields between steps, so that it can pause. */
   *update(changes: Changes): Generator<void> {
     // A shared host is in the table even without claims, so that its certificate is served before its first mount.
@@ -133,7 +144,7 @@ export class Table {
         yield;
       }
     }
-    for (const source of this.#sources) source.settled?.();
+    if (!this.#isDraft) for (const source of this.#sources) source.settled?.();
     if (changes.touched.size + changes.tls.size > 0) this.#topics.whole.changed();
   }
 
@@ -162,6 +173,7 @@ export class Table {
       yield* host.settle({
         shared,
         isRecorded,
+        favorsHolders: !this.#isDraft,
         fallback: (needed) => this.#fallback.for(name, needed),
         touched: (owner) => this.#touch(owner, changes),
         changed: (section) => {

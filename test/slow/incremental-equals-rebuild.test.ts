@@ -23,6 +23,7 @@ import {
   sites,
 } from '../support/arbitraries.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
+import { draftingNewestFirst } from '../support/drafts.ts';
 import { eventually } from '../support/gateway.ts';
 import { namespace, service, settings } from '../support/objects.ts';
 
@@ -110,20 +111,20 @@ async function settle(reconciler) {
   reconciler.flush();
 }
 
-/** Resolves to the states of a leader and of a rebuild, and of both and a follower a minute later. */
+/** Resolves to the states of a leader and of rebuilds without and with drafts, and of those and a follower a minute later. */
 async function play(history) {
   const api = new MemoryApi();
   const started = [];
   let skippedMs = 0;
-  const start = () => {
+  const start = (prepared = (reconciler) => reconciler) => {
     const options = { api, ports: GATEWAY_PORTS, log: pino({ level: 'silent' }), adjust: (each) => each };
     const reconciler = localReconciler(options, { now: () => Date.now() + skippedMs });
-    api.attach(reconciler);
+    api.attach(prepared(reconciler));
     started.push(reconciler);
     return reconciler;
   };
-  const rebuild = async () => {
-    const reconciler = start();
+  const rebuild = async (prepared) => {
+    const reconciler = start(prepared);
     await settle(reconciler);
     api.detach(reconciler);
     return stateOf(reconciler);
@@ -149,12 +150,12 @@ async function play(history) {
     const hasShadowed = [...leader.table.entries().values()].some(
       ({ owner }) => owner.kind === 'KIngress' && !owner.recordsKeys,
     );
-    const atOnce = hasShadowed ? [] : [stateOf(leader), await rebuild()];
+    const atOnce = hasShadowed ? [] : [stateOf(leader), await rebuild(), await rebuild(draftingNewestFirst)];
 
     skippedMs = 62_000;
     await allWritten();
     await settle(follower);
-    return { atOnce, later: [stateOf(leader), stateOf(follower), await rebuild()] };
+    return { atOnce, later: [stateOf(leader), stateOf(follower), await rebuild(), await rebuild(draftingNewestFirst)] };
   } finally {
     for (const reconciler of started) reconciler.stop();
   }
