@@ -11,6 +11,25 @@ import {
   WAIVED_HEADER,
 } from './notes.ts';
 
+const BYTE_SETS = `
+-- LuaJIT compiles a loop over bytes, but interprets a pattern, which takes many times as long over a token.
+local function bytesMatching(class)
+  local set = {}
+  for code = 0, 255 do set[code] = string.char(code):find(class) ~= nil end
+  return set
+end
+
+local function hasOnly(set, text, from)
+  for index = from, #text do
+    if not set[text:byte(index)] then return false end
+  end
+  return true
+end
+
+local TOKEN_BYTES = bytesMatching("[%w._-]")
+local NEVER_ENCODED_BYTES = bytesMatching("[%w._:@/|+-]")
+`;
+
 const CLAIMS = `
 -- A claim's own name may have dots, as URLs and kubernetes.io do. Any other dot leads into an object.
 local function claimAt(claims, name)
@@ -60,13 +79,16 @@ end
 local function headerValue(claims, name)
   local texts = textsOf(claims, name)
   for index, text in ipairs(texts) do
-    texts[index] = text:gsub("[%c%%,\\128-\\255]", percentEncoded):gsub("^ ", "%%20"):gsub(" $", "%%20")
+    if not hasOnly(NEVER_ENCODED_BYTES, text, 1) then
+      texts[index] = text:gsub("[%c%%,\\128-\\255]", percentEncoded):gsub("^ ", "%%20"):gsub(" $", "%%20")
+    end
   end
   return table.concat(texts, ",")
 end
 `;
 
 const SCRIPT = `
+${BYTE_SETS}
 ${CLAIMS}
 
 local IDENTITY_HEADERS = { ["x-portico-user"] = "sub", ["x-portico-email"] = "email", ["x-portico-groups"] = "groups" }
@@ -103,7 +125,7 @@ end
 -- Envoy is lenient about what surrounds a token. It might verify one of two tokens, while the application reads the other.
 local function hasOneBearerToken(headers)
   local authorization, position = findBearerToken(headers)
-  return authorization and authorization:find("^[%w._-]+$", position)
+  return authorization and position <= #authorization and hasOnly(TOKEN_BYTES, authorization, position)
 end
 
 -- This function returns the claims that meet a demand, or ends the script with a refusal.
