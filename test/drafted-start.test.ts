@@ -3,7 +3,6 @@ import test from 'ava';
 import { MemoryApi } from '../src/dev/memory-api.ts';
 import { offlineReconciler } from '../src/dev/offline.ts';
 import { backendsOf } from '../src/model/rules.ts';
-import { lookup } from '../src/table/lookup.ts';
 import { draftingNewestFirst } from './support/drafts.ts';
 import { eventually } from './support/gateway.ts';
 import {
@@ -18,6 +17,7 @@ import {
   settings,
   withPolicy,
 } from './support/objects.ts';
+import { ruleFor } from './support/table.ts';
 
 const BACKENDS = ['red/a', 'blue/a'].flatMap((id) => service(id, { address: '10.0.0.1', port: 80 }));
 const MOUNTED_BY_NAME = settings({
@@ -36,9 +36,7 @@ function start(t, api) {
   t.teardown(() => reconciler.stop());
   api.attach(reconciler);
   t.deepEqual(reconciler.settings.state.errors, []);
-  const ruleFor = (host, target) =>
-    lookup(reconciler.table, { listener: 'external', scheme: 'http', host, target, headers: {} }).rule;
-  return { api, reconciler, ruleFor, ownerOf: (host, target) => ruleFor(host, target)?.owner };
+  return { api, reconciler, ownerOf: (host, target) => ruleFor(reconciler, host, target)?.owner };
 }
 
 const on = (id, host, prefix = '/') => kingress(id, rule(host, path('a', { path: prefix })));
@@ -87,6 +85,6 @@ test('an earlier generation serves on, although a draft had no need of it', asyn
   const status = () => api.get('Ingress.networking.internal.knative.dev red/api').status;
   await eventually('the record', () => status()?.annotations?.['portico.knative.dev/earlier-generations']);
   t.regex(status().conditions.at(-1).message, /could lead around the policy/);
-  const served = backendsOf([start(t, api).ruleFor('api.test', '/')]);
+  const served = backendsOf([ruleFor(start(t, api).reconciler, 'api.test', '/')]);
   t.like(served, [{ target: { service: 'red/a' } }]);
 });

@@ -4,6 +4,11 @@ import { offlineReconciler } from '../../src/dev/offline.ts';
 import { lookup } from '../../src/table/lookup.ts';
 import { verdictOn } from '../../src/table/verdict.ts';
 
+/** The rule that gets a request, by the matcher that table-agrees-with-envoy.test.ts holds against Envoy. */
+export function ruleFor({ table }, host, target = '/', listener = 'external', headers = {}) {
+  return lookup(table, { listener, scheme: 'http', host, target, headers }).rule;
+}
+
 export function routingTable(...objects) {
   const api = new MemoryApi();
   const reconciler = offlineReconciler(api);
@@ -23,9 +28,7 @@ export function routingTable(...objects) {
     },
     verdict: (id) => verdictOn(id, reconciler.table, reconciler.inputs),
     reasons: (id) => [...new Set(table.verdict(id).problems.map(({ reason }) => reason))],
-    /** The rule that gets a request, by the matcher that table-agrees-with-envoy.test.ts holds against Envoy. */
-    rule: (host, target = '/', listener = 'external', headers = {}) =>
-      lookup(reconciler.table, { listener, scheme: 'http', host, target, headers }).rule,
+    rule: (...request) => ruleFor(reconciler, ...request),
     owner: (...request) => table.rule(...request)?.owner,
   };
   return table.apply(...objects);
