@@ -124,7 +124,7 @@ export class Host {
     const stale = this.#staleMounts ?? new Set<Mount>();
     this.#staleMounts = undefined;
     for (const mount of stale) {
-      mount.chooseHolder({ claims, won: holding, isRecorded, favorsHolders });
+      mount.chooseHolder({ claims, holding, isRecorded, favorsHolders });
       if (mount.claims.length === 0) this.#mounts?.delete(mount.prefix);
       this.#noteStrays(mount);
       yield;

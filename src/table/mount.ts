@@ -10,7 +10,8 @@ import { inPrecedence } from './precedence.ts';
 /** The rest of the host, as far as a mount has to know of it. */
 export interface Surroundings {
   readonly claims: readonly Claim[];
-  readonly won: readonly Rule[];
+  /** The rules outside the mounts that count as holding their keys. */
+  readonly holding: readonly Rule[];
   readonly isRecorded: IsRecorded;
   /** Whether the mount's last holder is preferred to its rivals. */
   readonly favorsHolders: boolean;
@@ -91,7 +92,7 @@ export class Mount {
    * namespace, a tenant can choose any prefix through a label or a name. Such a mount must not take requests from
    * another namespace's rule that ranks higher.
    */
-  #obstacle(claimant: Claimant & { claim: Claim }, { claims, won, isRecorded }: Surroundings): Problem | undefined {
+  #obstacle(claimant: Claimant & { claim: Claim }, { claims, holding, isRecorded }: Surroundings): Problem | undefined {
     const { mount } = claimant.claim;
     if (!mount || mount.namespaced || claimant.recorded) return undefined;
     for (const { owner, rules } of claims) {
@@ -99,8 +100,8 @@ export class Mount {
       for (const rule of rules) {
         if (!isPublic(rule) || !sharesSegments(rule.match.path, mount.prefix, mount.base)) continue;
         const key = ruleKey(this.host, rule.match);
-        const holding = won.some((other) => other.owner === owner.id && ruleKey(this.host, other.match) === key);
-        if (byRank({ owner, holding, recorded: isRecorded(owner.id, key) }, claimant) > 0) continue;
+        const holds = holding.some((other) => other.owner === owner.id && ruleKey(this.host, other.match) === key);
+        if (byRank({ owner, holding: holds, recorded: isRecorded(owner.id, key) }, claimant) > 0) continue;
         return conflict('metadata', `${mountKey(this.host, this.prefix)} overlaps ${key}, which`, owner);
       }
     }
