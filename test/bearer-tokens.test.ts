@@ -170,6 +170,36 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.deepEqual(await gateway.statuses(t, `${SHARED}/shop/admin/`, await corp.bearer()), [403]);
   });
 
+  scenario("no text in a policy is read as another of the policy's fields", async (t) => {
+    const values = ['x%0Avalue y', '%25', 'provider other', 'a  b'];
+    const policy = { provider: 'corp', audiences: ['cart%0Aaudience till'], allow: [{ claim: 'value of', values }] };
+    await gateway.apply(guarded('shop/texts', policy));
+    const status = async (value, aud = policy.audiences[0]) =>
+      gateway.status(`${SHARED}/shop/texts/`, await corp.bearer({ aud, 'value of': value }));
+    for (const value of values) t.is(await status(value), 200, value);
+    for (const value of ['x', 'y', 'x\nvalue y', '%', '%2525', 'other', 'a b']) t.is(await status(value), 403, value);
+    for (const aud of ['cart', 'till']) t.is(await status(values[0], aud), 401, aud);
+  });
+
+  scenario('more policies at the limit than a gateway remembers each admit their own users alone', async (t) => {
+    const names = ['a', 'b', 'c', 'd', 'e', 'f'];
+    const group = (name, entry, index) => `${name}-${entry}-${index}`.padEnd(256, '.');
+    const largest = (name) => {
+      const values = (entry) => Array.from({ length: 64 }, (_, index) => group(name, entry, index));
+      const allow = Array.from({ length: 16 }, (_, entry) => ({ claim: 'groups', values: values(entry) }));
+      return guarded(`shop/large-${name}`, { provider: 'corp', allow });
+    };
+    const objects = names.flatMap(largest);
+    await gateway.apply(objects);
+    for (const holder of ['a', 'f']) {
+      const token = await corp.bearer({ groups: [group(holder, 15, 63)] });
+      for (const name of names) {
+        t.is(await gateway.status(`${SHARED}/shop/large-${name}/`, token), name === holder ? 200 : 403, name);
+      }
+    }
+    await gateway.remove(objects);
+  });
+
   scenario('a public path ends at a segment, and no spelling leads out of it', async (t) => {
     const open = [
       '/healthz',
@@ -272,6 +302,10 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await gateway.apply(guarded('shop/inner', { provider: 'corp' }, { spec: { clusterLocal: true } }));
     const fromPod = async (url, headers?) => (await gateway.sendLocal(url, { headers })).status;
     t.is(await fromPod('http://cart.shop.svc/'), 200);
+    for (const url of WAYS_IN) t.is(await fromPod(url.replace('https', 'http')), 200, url);
+    t.is(await fromPod('http://apps.example.com/.well-known/openid-configuration/shop/inner'), 401);
+    t.is(await fromPod('http://inner.shop.example.com/'), 401);
+    t.is(await fromPod('http://apps.example.com/shop/inner/', await corp.bearer()), 200);
     t.is(await fromPod('http://inner.shop.svc/'), 401);
     t.is(await fromPod('http://apps.example.com/shop/inner/'), 401);
     t.is(await fromPod('http://inner.shop.svc/', await corp.bearer()), 200);

@@ -9,7 +9,7 @@ import { splitsOf } from '../model/rules.ts';
 import { spelledOut } from '../model/stripped-prefixes.ts';
 import type { RouteOptions } from './config.ts';
 import type { Route } from './features/feature.ts';
-import { featureMetadata, reshapedRoutes, routeFilterSettings } from './features/features.ts';
+import { featureMetadata, isReshapedForOutsiders, reshapedRoutes, routeFilterSettings } from './features/features.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from './headers.ts';
 import { headerIs, NAVIGATIONS, routeMatch } from './match.ts';
 import { routeName } from './route-name.ts';
@@ -21,13 +21,12 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   const name = routeName(rule, options.attributed);
   const local = onLocalListener(rule);
   if (rule.match.visibility === 'ClusterLocal') return namedRoutes(name, local, options);
-  if (local === rule || rule.action.type !== 'forward') return namedRoutes(name, rule, options);
-  // Pods reach a public rule too, and fewer policies hold for them. They get a route of their own, in front.
+  if (!isReshapedForOutsiders(rule) || rule.action.type !== 'forward') return namedRoutes(name, rule, options);
+  // Pods reach a public rule too, and must be spared those changes. They get a route of their own, in front.
   const forPods: Rule = { ...local, match: { ...rule.match, visibility: 'ClusterLocal' }, redirectToHttps: false };
   return [...namedRoutes(name, forPods, options), ...namedRoutes(name, rule, options)];
 }
 
-/** Every policy of the rule holds on these routes. */
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   return spelledOut(rule).flatMap((each) => routesOfOneMatch(name, each, options));
 }

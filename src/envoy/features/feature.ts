@@ -4,6 +4,7 @@ import type { HttpConnectionManagerSchema } from '../../generated/envoy/extensio
 import type { Provider } from '../../model/provider.ts';
 import type { MountsSummary, Rule } from '../../model/rule.ts';
 import type { PrivateKey } from '../../pki/key-pair.ts';
+import type { PolicySpec } from '../../settings/policy/spec.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
@@ -54,8 +55,13 @@ export interface Feature {
   readsService?(settings: Settings): boolean;
   /** Its part of a route that forwards a rule's requests, or that redirects them. */
   route?(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings | undefined;
-  /** The routes that take the place of a finished route. Only the routes of a rule with a policy are offered. */
-  reshape?(route: Route, rule: Rule): Route[];
+  /** How it changes finished routes. Only the routes of a rule with a policy are offered. */
+  readonly reshaping?: {
+    /** The field of a policy that asks for the change. */
+    readonly field: keyof PolicySpec;
+    /** Returns the routes that take the place of a route. */
+    routes(route: Route, rule: Rule): Route[];
+  };
   /** Its metadata on the routes of a rule, by namespace. */
   metadata?(rule: Rule): Record<string, JsonObject> | undefined;
   /**
@@ -70,11 +76,15 @@ export interface Feature {
   /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
   readonly beforeShards?: FilterSettings;
   /**
-   * The names of its `disabled` filters that a policy turns on. Envoy builds a request's filter chain from the first
-   * route that it matches, so the routes that only lead to another one turn all of these on. Each of them must therefore
-   * do nothing where the final route has no settings for it.
+   * The names of the `disabled` filters that its `route` part turns on for a policy. That part is then asked only for
+   * rules with a policy, and again with the policies that hold for pods: see pod-filters.ts.
+   *
+   * Envoy builds a request's filter chain from the first route that it matches, so the routes that only lead to another
+   * one turn all of these on. Each of them must therefore do nothing where the final route has no settings for it.
    */
   readonly policyFilters?: readonly string[];
+  /** The names of the `disabled` filters that its `table` part turns on. Routes that lead to another turn these on too. */
+  readonly tableFilters?: readonly string[];
   /** Whether those filters have nothing to do without an identity provider. */
   readonly needsProvider?: boolean;
   /** Its part of every shared host. */

@@ -1,12 +1,15 @@
 // The list of features, and what they add up to.
 import type { JsonObject } from '@bufbuild/protobuf';
+import { onLocalListener } from '../../model/policy.ts';
 import type { Provider } from '../../model/provider.ts';
 import type { Rule } from '../../model/rule.ts';
+import { isPublic } from '../../model/rules.ts';
 import type { PrivateKey } from '../../pki/key-pair.ts';
 import { privacyOf } from '../../settings/private-hosts.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { OperatorServer } from '../cluster.ts';
 import type { RouteOptions, Side } from '../config.ts';
+import { SIDES } from '../sides.ts';
 import { FROM_ADS_OR_WAIT } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHENTICATION } from './authentication/authentication.ts';
@@ -27,6 +30,7 @@ import type {
 import { TURNED_ON } from './feature.ts';
 import { GRPC_WEB } from './grpc-web.ts';
 import { HTTPS_REDIRECT } from './https-redirect.ts';
+import { nameForPods, settingsForPods } from './pod-filters.ts';
 import { RATE_LIMIT } from './rate-limit.ts';
 import { RESPONSE_HEADERS } from './response-headers.ts';
 import { RESPONSE_REWRITE } from './response-rewrite.ts';
@@ -60,17 +64,29 @@ const FEATURES: readonly Feature[] = [
   ERROR_BODIES,
 ];
 
+const POLICY_FEATURES = FEATURES.filter(({ policyFilters }) => policyFilters);
+const OTHER_FEATURES = FEATURES.filter(({ policyFilters }) => !policyFilters);
+
 export function featureFilters(settings: Settings, side: Side): HttpFilter[] {
   return FEATURES.flatMap((feature) => [
     ...(feature.filters?.(settings, side) ?? []),
-    ...(feature.discoveredFilters?.(settings, []) ?? [])
-      .filter(({ absentFrom }) => absentFrom !== side)
-      .map(referenceTo),
+    ...discoveredOn(side, feature, settings, []).map(referenceTo),
   ]);
 }
 
 export function discoveredFilters(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[] {
-  return FEATURES.flatMap((feature) => feature.discoveredFilters?.(settings, providers) ?? []);
+  const all = FEATURES.flatMap((feature) => SIDES.flatMap((side) => discoveredOn(side, feature, settings, providers)));
+  return [...new Map(all.map((filter) => [filter.name, filter])).values()];
+}
+
+function discoveredOn(side: Side, feature: Feature, settings: Settings, providers: readonly Provider[]) {
+  const filters = (feature.discoveredFilters?.(settings, providers) ?? []).filter(
+    ({ absentFrom }) => absentFrom !== side,
+  );
+  if (side !== 'local') return filters;
+  return filters.map((filter) =>
+    feature.policyFilters?.includes(filter.name) ? { ...filter, name: nameForPods(filter.name) } : filter,
+  );
 }
 
 /**
@@ -106,13 +122,31 @@ export function tableFilterSettings(settings: Settings, providers: readonly Prov
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
-  return merged((feature) => feature.route?.(rule, kind, options));
+  const settingsOf = (each: Rule, features: readonly Feature[]) =>
+    merged((feature) => feature.route?.(each, kind, options), features);
+  if (!rule.service.policies) return settingsOf(rule, OTHER_FEATURES);
+  return {
+    ...settingsOf(rule, OTHER_FEATURES),
+    ...(isPublic(rule) && settingsOf(rule, POLICY_FEATURES)),
+    ...settingsForPods(settingsOf(onLocalListener(rule), POLICY_FEATURES)),
+  };
+}
+
+/** Whether a policy that does not hold for pods changes the rule's routes themselves, and not only filters' settings. */
+export function isReshapedForOutsiders({ service }: Rule): boolean {
+  const passedOver = (service.policies ?? []).filter(({ clusterLocal }) => !clusterLocal);
+  return passedOver.some((policy) =>
+    FEATURES.some(({ reshaping }) => reshaping && policy[reshaping.field] !== undefined),
+  );
 }
 
 /** Each feature gets the routes that the one before it has returned. */
 export function reshapedRoutes(routes: Route[], rule: Rule): Route[] {
   if (!rule.service.policies) return routes;
-  return FEATURES.reduce((all, feature) => all.flatMap((route) => feature.reshape?.(route, rule) ?? route), routes);
+  return FEATURES.reduce(
+    (all, feature) => all.flatMap((route) => feature.reshaping?.routes(route, rule) ?? route),
+    routes,
+  );
 }
 
 export function featureMetadata(rule: Rule): Record<string, JsonObject> {
@@ -137,9 +171,12 @@ export function hostRoutes(rules: readonly Rule[], isShared: boolean, options: R
 
 export function policyFiltersOn(providersInUse: boolean): FilterSettings {
   const features = FEATURES.filter(({ needsProvider }) => providersInUse || !needsProvider);
-  return Object.fromEntries(
-    features.flatMap(({ policyFilters = [] }) => policyFilters.map((name) => [name, TURNED_ON])),
-  );
+  const names = features.flatMap(({ policyFilters = [], tableFilters = [] }) => [
+    ...policyFilters,
+    ...policyFilters.map(nameForPods),
+    ...tableFilters,
+  ]);
+  return Object.fromEntries(names.map((name) => [name, TURNED_ON]));
 }
 
 export const BEFORE_SHARDS_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.beforeShards);
@@ -162,6 +199,6 @@ export function featureAuthorities(settings: Settings): Record<string, string> {
   return merged((feature) => feature.authorities?.(settings));
 }
 
-function merged<T extends object>(partOf: (feature: Feature) => T | undefined): T {
-  return Object.assign({}, ...FEATURES.map(partOf));
+function merged<T extends object>(partOf: (feature: Feature) => T | undefined, features = FEATURES): T {
+  return Object.assign({}, ...features.map(partOf));
 }

@@ -15,32 +15,32 @@ import type { Feature, Route } from './feature.ts';
 
 type Clusters = MessageInitShape<typeof WeightedCluster_ClusterWeightSchema>[];
 
-export const STICKY_REVISION: Feature = {
-  reshape(route, rule) {
-    const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;
-    if (split?.case !== 'weightedClusters' || !firstOf(rule, 'stickyRevision')) return [route];
-    const clusters = split.value.clusters ?? [];
-    const cookies = cookiesByCluster(rule, pathOf(rule));
-    // The Service may also be at the root of this host. A client that came there first keeps its revision in the mount.
-    const rootCookies = rule.mount ? cookiesByCluster(rule, '/') : [];
+export const STICKY_REVISION: Feature = { reshaping: { field: 'stickyRevision', routes: stickyRoutes } };
 
-    const forReturningClients = [...cookies, ...rootCookies].map(([name, cookie]) => {
-      const ofRevision = clusters.filter((cluster) => cluster.name === name);
-      return narrowed(withClusters(route, ofRevision), [headerContains('cookie', cookie)]);
-    });
-    const forUnknownClients = withheldCookies(rule).map((headers) => narrowed(route, headers));
+function stickyRoutes(route: Route, rule: Rule): Route[] {
+  const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;
+  if (split?.case !== 'weightedClusters' || !firstOf(rule, 'stickyRevision')) return [route];
+  const clusters = split.value.clusters ?? [];
+  const cookies = cookiesByCluster(rule, pathOf(rule));
+  // The Service may also be at the root of this host. A client that came there first keeps its revision in the mount.
+  const rootCookies = rule.mount ? cookiesByCluster(rule, '/') : [];
 
-    // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they move
-    // into the clusters, in front of it.
-    const { responseHeadersToAdd = [], responseHeadersToRemove = [], ...forNewClients } = route;
-    const givingCookies = clusters.map((cluster) => {
-      const cookie = cookies.get(cluster.name ?? '');
-      const added = [...responseHeadersToAdd, ...(cookie ? [setCookie(cookie, rule)] : [])];
-      return { ...fieldsOf(cluster), responseHeadersToRemove, responseHeadersToAdd: added };
-    });
-    return [...forReturningClients, ...forUnknownClients, withClusters(forNewClients, givingCookies)];
-  },
-};
+  const forReturningClients = [...cookies, ...rootCookies].map(([name, cookie]) => {
+    const ofRevision = clusters.filter((cluster) => cluster.name === name);
+    return narrowed(withClusters(route, ofRevision), [headerContains('cookie', cookie)]);
+  });
+  const forUnknownClients = withheldCookies(rule).map((headers) => narrowed(route, headers));
+
+  // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they move
+  // into the clusters, in front of it.
+  const { responseHeadersToAdd = [], responseHeadersToRemove = [], ...forNewClients } = route;
+  const givingCookies = clusters.map((cluster) => {
+    const cookie = cookies.get(cluster.name ?? '');
+    const added = [...responseHeadersToAdd, ...(cookie ? [setCookie(cookie, rule)] : [])];
+    return { ...fieldsOf(cluster), responseHeadersToRemove, responseHeadersToAdd: added };
+  });
+  return [...forReturningClients, ...forUnknownClients, withClusters(forNewClients, givingCookies)];
+}
 
 /**
  * The requests to which a browser does not add the cookie although it may hold one, and whose answer could replace it.

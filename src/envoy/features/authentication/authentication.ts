@@ -14,6 +14,7 @@ import type { Rule } from '../../../model/rule.ts';
 import { isPublic } from '../../../model/rules.ts';
 import type { RouteOptions } from '../../config.ts';
 import type { Feature, FilterSettings, Route } from '../feature.ts';
+import { demandsText } from './demands.ts';
 import { ENTRANCE } from './entrance.ts';
 import { runScript, STAGES } from './notes.ts';
 import { SESSION_GUARD } from './session-guard.ts';
@@ -34,10 +35,11 @@ export const AUTHENTICATION: Feature = {
     const filters = [ENTRANCE, ...STAGES.map(stageFilter), tokensFilter(providers), VERDICT, SESSION_GUARD];
     return filters.map((filter) => ({ ...filter, disabled: true }));
   },
-  policyFilters: [ENTRANCE.name, ...STAGES.map(stageName), TOKENS, VERDICT.name, SESSION_GUARD.name],
+  policyFilters: [ENTRANCE.name, TOKENS, VERDICT.name],
+  tableFilters: [...STAGES.map(stageName), SESSION_GUARD.name],
   needsProvider: true,
   // A redirect shows nothing, and its target is checked in turn.
-  route: (rule, kind, options) => (kind === 'forward' ? demandsOf(rule, options) : undefined),
+  route: (rule, kind, options) => (kind === 'forward' ? settingsOf(rule, options) : undefined),
   table(settings, providers) {
     if (!settings['identity-providers'].some(({ clientSecret }) => clientSecret)) return undefined;
     return { ...stageSettings(providers), [SESSION_GUARD.name]: runScript() };
@@ -63,34 +65,34 @@ function signInProviders({ providers }: RouteOptions): string[] {
 }
 
 /** Each policy with `authentication` makes one demand, and a request must meet all of them. */
-function demandsOf(rule: Rule, options: RouteOptions): FilterSettings | undefined {
+function settingsOf(rule: Rule, options: RouteOptions): FilterSettings | undefined {
   const demands = allOf(rule, 'authentication');
   if (demands.length === 0) return undefined;
-  const names = [...new Set(demands.map(({ provider }) => provider))];
-  const withSignIn = names.filter((name) => signInProviders(options).includes(name));
-  const defaultAudiences = (provider: string) =>
-    options.providers.flatMap(({ name, clientId }) => (name === provider && clientId ? clientId : []));
-  const needsEntrance = withSignIn.length > 0 || demands.some(({ publicPaths }) => publicPaths.length > 0);
+  const forEntrance = demands.map(({ provider, publicPaths }) => ({
+    provider,
+    signIn: signInProviders(options).includes(provider),
+    publicPaths,
+  }));
+  const forVerdict = demands.map(({ provider, audiences, allow }) => ({
+    provider,
+    audiences: audiences.length > 0 ? audiences : defaultAudiences(provider, options),
+    allow,
+  }));
+  const needsEntrance = forEntrance.some(({ signIn, publicPaths }) => signIn || publicPaths.length > 0);
   return {
     ...(needsEntrance && {
       [ENTRANCE.name]: runScript({
         ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
-        demands: demands.map(({ provider, publicPaths }) => ({
-          provider,
-          signIn: withSignIn.includes(provider),
-          publicPaths: [...publicPaths],
-        })),
+        demands: demandsText(forEntrance),
       }),
     }),
-    [TOKENS]: verifyTokensOf(names),
-    [VERDICT.name]: runScript({
-      demands: demands.map(({ provider, audiences, allow }) => ({
-        provider,
-        audiences: audiences.length > 0 ? [...audiences] : defaultAudiences(provider),
-        allow: allow.map(({ claim, values }) => ({ claim, values: [...values] })),
-      })),
-    }),
+    [TOKENS]: verifyTokensOf([...new Set(demands.map(({ provider }) => provider))]),
+    [VERDICT.name]: runScript({ demands: demandsText(forVerdict) }),
   };
+}
+
+function defaultAudiences(provider: string, { providers }: RouteOptions): string[] {
+  return providers.flatMap(({ name, clientId }) => (name === provider && clientId ? clientId : []));
 }
 
 function endpointRoutes(providers: string[]): Route[] {

@@ -2,6 +2,7 @@
 // Envoy's sign-in, whose answers it also sets right. A route without public paths and without sign-in skips it.
 import { CALLBACK_PATH } from '../../../model/provider.ts';
 import { LISTENER_HEADER, METADATA, SCHEME_HEADER } from '../../headers.ts';
+import { LUA_DEMANDS } from './demands.ts';
 import { COOKIES_HEADER, luaFilter, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES, WAIVED_HEADER } from './notes.ts';
 
 const PUBLIC_PATHS = `
@@ -106,6 +107,7 @@ end
 `;
 
 const SCRIPT = `
+${LUA_DEMANDS}
 ${PUBLIC_PATHS}
 -- Browsers send Sec-Fetch-Mode only to secure origins. Elsewhere, a navigation is what asks for HTML.
 local function isNavigation(headers)
@@ -146,14 +148,14 @@ end
 function envoy_on_request(handle)
   local headers, context = handle:headers(), handle:filterContext()
   local servesBrowsers = headers:get("${LISTENER_HEADER}") ~= "local"
-  local demands = context:get("demands")
-  if not demands then
-    if servesBrowsers then serveEndpoint(handle, headers, context:get("providers")) end
+  local endpointProviders = context:get("providers")
+  if endpointProviders then
+    if servesBrowsers then serveEndpoint(handle, headers, endpointProviders) end
     return
   end
 
   local waived, providers, seen = "", {}, {}
-  for number, demand in ipairs(demands) do
+  for number, demand in ipairs(demandsOf(context)) do
     if isPublic(headers, context:get("strippedPrefix") or "", demand.publicPaths) then
       waived = waived .. "[" .. number .. "]"
     else

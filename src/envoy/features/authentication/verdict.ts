@@ -1,6 +1,7 @@
 // The last filter of authentication, and the only one that admits. Envoy's filters before it merely note the claims of
 // the tokens that they could verify. So if one of them is missing or has no keys, the request is refused.
 import { METADATA } from '../../headers.ts';
+import { LUA_DEMANDS } from './demands.ts';
 import {
   COOKIES_HEADER,
   ID_TOKEN_HEADER,
@@ -33,7 +34,7 @@ local NEVER_ENCODED_BYTES = bytesMatching("[%w._:@/|+-]")
 const CLAIMS = `
 -- A claim's own name may have dots, as URLs and kubernetes.io do. Any other dot leads into an object.
 local function claimAt(claims, name)
-  if claims[name] ~= nil then return claims[name] end
+  if claims[name] ~= nil or not name:find(".", 1, true) then return claims[name] end
   for dot in name:gmatch("()%.") do
     local inner = claims[name:sub(1, dot - 1)]
     if type(inner) == "table" then return claimAt(inner, name:sub(dot + 1)) end
@@ -57,10 +58,8 @@ local function textsOf(claims, name)
 end
 
 local function hasAny(claims, name, wanted)
-  local held = {}
-  for _, text in ipairs(textsOf(claims, name)) do held[text] = true end
-  for _, text in ipairs(wanted) do
-    if held[text] then return true end
+  for _, text in ipairs(textsOf(claims, name)) do
+    if wanted[text] then return true end
   end
   return false
 end
@@ -90,11 +89,12 @@ end
 const SCRIPT = `
 ${BYTE_SETS}
 ${CLAIMS}
+${LUA_DEMANDS}
 
 local IDENTITY_HEADERS = { ["x-portico-user"] = "sub", ["x-portico-email"] = "email", ["x-portico-groups"] = "groups" }
 
-local function logUser(handle, claims)
-  handle:streamInfo():dynamicMetadata():set("${METADATA}", "user", headerValue(claims, "sub"))
+local function logUser(metadata, claims)
+  metadata:set("${METADATA}", "user", headerValue(claims, "sub"))
 end
 
 local function redirectToSelf(handle, headers, cookies)
@@ -137,7 +137,7 @@ local function judge(handle, headers, verified, demand)
   local claims = bearer and hasAny(bearer, "aud", demand.audiences) and bearer or session
   if claims and isAllowed(claims, demand.allow) then return claims end
 
-  if claims or bearer then logUser(handle, claims or bearer) end
+  if claims or bearer then logUser(handle:streamInfo():dynamicMetadata(), claims or bearer) end
   if claims then answer(handle, "403", "claim_not_allowed") end
   if bearer then refuseToken(handle, "wrong_audience", "The token is meant for another audience.") end
   mendSession(handle, headers, demand.provider)
@@ -145,7 +145,7 @@ local function judge(handle, headers, verified, demand)
   answer(handle, "401", "no_credentials", { ["www-authenticate"] = "Bearer" })
 end
 
-local function removeNotes(headers, demands)
+local function removeSignInNotes(headers, demands)
   local cookies = headers:get("${COOKIES_HEADER}")
   if cookies then
     setCookies(headers, select(2, sortCookies(cookies)))
@@ -155,30 +155,32 @@ local function removeNotes(headers, demands)
       headers:remove(name)
     end
   end
-  headers:remove("${WAIVED_HEADER}")
+end
+
+local function admit(handle)
+  local headers, demands = handle:headers(), demandsOf(handle:filterContext())
+  local metadata = handle:streamInfo():dynamicMetadata()
+  local verified = metadata:get("envoy.filters.http.jwt_authn") or {}
+  local waived, identity = headers:get("${WAIVED_HEADER}"), nil
+  for number, demand in ipairs(demands) do
+    if not (waived and waived:find("[" .. number .. "]", 1, true)) then
+      local claims = judge(handle, headers, verified, demand)
+      identity = identity or claims
+    end
+  end
+  removeSignInNotes(headers, demands)
+  if waived then headers:remove("${WAIVED_HEADER}") end
+  if not identity then return end
+  logUser(metadata, identity)
+  for header, claim in pairs(IDENTITY_HEADERS) do
+    local value = headerValue(identity, claim)
+    if value ~= "" then headers:replace(header, value) end
+  end
 end
 
 function envoy_on_request(handle)
-  local headers, demands = handle:headers(), handle:filterContext():get("demands")
-  local function admit()
-    local verified = handle:streamInfo():dynamicMetadata():get("envoy.filters.http.jwt_authn") or {}
-    local waived, identity = headers:get("${WAIVED_HEADER}") or "", nil
-    for number, demand in ipairs(demands) do
-      if not waived:find("[" .. number .. "]", 1, true) then
-        local claims = judge(handle, headers, verified, demand)
-        identity = identity or claims
-      end
-    end
-    removeNotes(headers, demands)
-    if not identity then return end
-    logUser(handle, identity)
-    for header, claim in pairs(IDENTITY_HEADERS) do
-      local value = headerValue(identity, claim)
-      if value ~= "" then headers:replace(header, value) end
-    end
-  end
   -- Envoy lets a request go on when its script fails.
-  if not pcall(admit) then answer(handle, "503", "internal_error") end
+  if not pcall(admit, handle) then answer(handle, "503", "internal_error") end
 end
 `;
 
