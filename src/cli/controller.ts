@@ -37,6 +37,8 @@ export function controllerCommand(): Command {
 }
 
 async function run(options: Options): Promise<void> {
+  // This comes before the imports, whose loading would otherwise wake the optimizing compiler and keep its memory.
+  tuneV8For('memory');
   const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
     import('pino'),
     import('../kube/client.ts'),
@@ -63,7 +65,6 @@ async function run(options: Options): Promise<void> {
     log,
   });
   stopOnSignal(() => controller.stop());
-  tuneV8For('memory');
   // The start builds the whole table, and in a large cluster takes twice as long if it has to save memory.
   await controller.start({ onLargeCluster: () => tuneV8For('speed') });
   tuneV8For('memory');

@@ -1,7 +1,6 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { z } from 'zod';
 import { controllerCommand } from './controller.ts';
 import { devCommand } from './dev.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
@@ -9,9 +8,7 @@ import { examples } from './options.ts';
 import { renderCommand } from './render.ts';
 import { printable } from './terminal.ts';
 
-const { version } = z
-  .object({ version: z.string() })
-  .parse(JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')));
+const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');
 
 // Each command imports its implementation only when it runs, so that no command waits for another's modules to load.
 const program = new Command('net-portico')
