@@ -1,22 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import { redirectsStrays } from '../model/stripped-prefixes.ts';
 import { isPrivateHost } from '../settings/private-hosts.ts';
 import type { RouteOptions } from './config.ts';
 import type { FilterSettings } from './features/feature.ts';
-import { BEFORE_SHARDS_FILTER_SETTINGS, policyFiltersOn } from './features/features.ts';
 import type { Resources } from './resources.ts';
-import {
-  type Layout,
-  ONE_TABLE,
-  ROOT_TABLE,
-  rootTable,
-  scope,
-  shardOfHost,
-  shardOfMount,
-  tableNames,
-} from './shards.ts';
+import { rootTable } from './root-table.ts';
+import { type Layout, ONE_TABLE, ROOT_TABLE, scope, shardOfHost, shardOfMount, tableNames } from './shards.ts';
 import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
 
 /** Hosts with the same rules and privacy share a virtual host: a Service's three cluster-local names cost Envoy one. */
@@ -45,8 +35,8 @@ export class RouteTables {
   readonly #unencoded = new Set<Group>();
   /** Rules that can match in any shard: those without a host, and those of a shared host outside its mounts. */
   readonly #everywhere = new Map<string, Section>();
-  /** The hosts whose stripped prefixes have their strays redirected. They need the filters that a shared host does. */
-  readonly #redirectingStrays = new Set<string>();
+  /** The hosts that are not shared, and yet have mounts. They need the filters that a shared host does. */
+  readonly #strippingHosts = new Set<string>();
   #layout: Layout;
   #filterSettings: FilterSettings = {};
 
@@ -54,7 +44,7 @@ export class RouteTables {
     this.shards = shards;
     this.options = options;
     this.#resources = resources;
-    const layout = { shards, sharedHosts: [], policiesInUse: false, providersInUse: false };
+    const layout: Layout = { shards, sharedHosts: [], policiesInUse: false, providerUse: 'none' };
     this.#layout = layout;
     this.#tables = tableNames(layout).map((name) => ({
       name,
@@ -100,7 +90,7 @@ export class RouteTables {
       this.#setMount(mount, section);
       return;
     }
-    this.#noteStrays(section);
+    this.#noteStrippedPrefixes(section);
     const everywhere = shared || host === ANY_HOST;
     this.#setHost(host, everywhere ? [] : rules);
     if (everywhere && (rules.length > 0 || section.mounts)) this.#everywhere.set(host, section);
@@ -117,11 +107,11 @@ export class RouteTables {
     this.#unencoded.clear();
   }
 
-  #noteStrays({ host, rules }: Section): void {
-    const wasNeeded = this.#redirectingStrays.size > 0;
-    if (redirectsStrays(rules, 'unrouted')) this.#redirectingStrays.add(host);
-    else this.#redirectingStrays.delete(host);
-    if (wasNeeded !== this.#redirectingStrays.size > 0) this.#publishRoot(this.#layout);
+  #noteStrippedPrefixes({ host, shared, rules }: Section): void {
+    const wasNeeded = this.#strippingHosts.size > 0;
+    if (!shared && rules.some(({ mount }) => mount)) this.#strippingHosts.add(host);
+    else this.#strippingHosts.delete(host);
+    if (wasNeeded !== this.#strippingHosts.size > 0) this.#publishRoot(this.#layout);
   }
 
   #bytesOf(group: Group): Uint8Array {
@@ -170,13 +160,7 @@ export class RouteTables {
   }
 
   #publishRoot(layout: Layout): void {
-    const otherFilters = {
-      // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.
-      ...(layout.shards === 0 && policyFiltersOn(true)),
-      ...(layout.policiesInUse && policyFiltersOn(layout.providersInUse)),
-      ...(layout.sharedHosts.length + this.#redirectingStrays.size > 0 && BEFORE_SHARDS_FILTER_SETTINGS),
-    };
-    this.#resources.set('routes', ROOT_TABLE, rootTable(layout, otherFilters));
+    this.#resources.set('routes', ROOT_TABLE, rootTable(layout, this.#strippingHosts.size > 0));
   }
 
   #publishLayout(layout: Layout): void {

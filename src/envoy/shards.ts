@@ -4,11 +4,10 @@
 // The stub exists without shards too, and then names the single table. So a listener that was made for shards works
 // under any layout, and a change of layout is one change of the stub, which a gateway makes in an instant.
 import { hash } from 'node:crypto';
-import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
 import { LuaPerRouteSchema, LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import type { SharedHost } from '../settings/shared-hosts.ts';
-import type { FilterSettings } from './features/feature.ts';
+import type { FilterSettings, ProviderUse } from './features/feature.ts';
 import { SHARD_HEADER } from './headers.ts';
 import { encode } from './resources.ts';
 import { inlineText, pack, plugin } from './wire.ts';
@@ -29,7 +28,7 @@ export interface Layout {
    */
   readonly policiesInUse: boolean;
   /** The same goes for the filters that need an identity provider. */
-  readonly providersInUse: boolean;
+  readonly providerUse: ProviderUse;
 }
 
 /** No two layouts have a shard's name in common, so a gateway can load the next one while it serves the present one. */
@@ -40,7 +39,7 @@ export function tableNames(layout: Layout): string[] {
 }
 
 function shardPrefix(layout: Layout): string {
-  const filters = `${layout.policiesInUse ? ' policies' : ''}${layout.providersInUse ? ' providers' : ''}`;
+  const filters = `${layout.policiesInUse ? ' policies' : ''}${layout.providerUse === 'none' ? '' : ` ${layout.providerUse}`}`;
   const description = `${layout.shards} ${luaDepths(layout)}${filters}`;
   return `shard-${hash('sha256', description).slice(0, 8)}-`;
 }
@@ -119,21 +118,10 @@ end
 
 export const SHARD_FILTER = plugin(FILTER, LuaSchema, { clearRouteCache: true });
 
-/** The stub table, which sends each request on to a table of this layout. */
-export function rootTable(layout: Layout, otherFilters: FilterSettings): Uint8Array {
+/** The stub table's settings for that filter, which send each request on to a table of this layout. */
+export function shardScript(layout: Layout): FilterSettings {
   const value = inlineText(layout.shards === 0 ? ONE_TABLE_SCRIPT : script(layout));
-  const stub = {
-    match: { pathSpecifier: { case: 'prefix', value: '' } },
-    action: { case: 'directResponse', value: { status: 404 } },
-    typedPerFilterConfig: {
-      ...otherFilters,
-      [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value } }),
-    },
-  } as const;
-  return encode(RouteConfigurationSchema, {
-    name: ROOT_TABLE,
-    virtualHosts: [{ name: ROOT_KEY, domains: ['*'], routes: [stub] }],
-  });
+  return { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value } }) };
 }
 
 /** A scope has the name of its table. That name is also its key, for all tables but the root. */

@@ -14,6 +14,7 @@ import {
   discoveredFilters,
   featureSecrets,
   featureServers,
+  providerUseOf,
   routeOptions,
   secretUsers,
   tableFilterSettings,
@@ -124,7 +125,7 @@ export class Translator {
     this.#tables.setLayout({
       sharedHosts: settings['shared-hosts'],
       policiesInUse: config.policiesInUse,
-      providersInUse: options.providers.length > 0,
+      providerUse: providerUseOf(options),
     });
     this.#tables.setFilterSettings(tableFilterSettings(settings, config.providers));
     this.#publishFilters(config);

@@ -47,7 +47,7 @@ export function routeTable(
 }
 
 /** Both spellings are listed, so that Host reaches the application as it was sent. */
-function identity(hosts: readonly string[]) {
+export function hostIdentity(hosts: readonly string[]) {
   return { name: hosts[0] ?? '', domains: hosts.flatMap((host) => (host === ANY_HOST ? host : [host, `${host}.`])) };
 }
 
@@ -57,7 +57,7 @@ function inTable(pieces: readonly Uint8Array[]): Uint8Array[] {
 
 /** `head` has all fields but the routes. `branches` are those of a shared host's mounts, and `others` the other routes. */
 function virtualHost(
-  head: ReturnType<typeof identity>,
+  head: ReturnType<typeof hostIdentity>,
   branches: readonly Uint8Array[],
   others: Route[],
   { privacy }: RouteOptions,
@@ -84,7 +84,7 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 /** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const stripping = withStrippedPrefixes(rules, options);
-  const head = { ...identity(hosts), ...stripping?.head };
+  const head = { ...hostIdentity(hosts), ...stripping?.head };
   const routes = [...hostRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
   return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
 }
@@ -148,7 +148,7 @@ export function sharedVirtualHost(
   tables: TablesContext,
 ): Uint8Array[] {
   const head = {
-    ...identity([host]),
+    ...hostIdentity([host]),
     typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,

@@ -32,6 +32,10 @@ export type FilterSettings = Record<string, ReturnType<typeof pack>>;
 
 /** An empty configuration turns a filter on, and gives it no settings. */
 export const TURNED_ON = pack(FilterConfigSchema, { config: {} });
+export const TURNED_OFF = pack(FilterConfigSchema, { disabled: true });
+
+/** The most that the operator's identity providers are used for. */
+export type ProviderUse = 'none' | 'tokens' | 'sign-in';
 
 /**
  * One thing that the gateway does to requests besides routing them. Every part is optional, and a feature that is
@@ -73,8 +77,11 @@ export interface Feature {
   hostRoutes?(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[];
   /** Its part of every route table. This holds for each route that has no settings of its own for the same filter. */
   table?(settings: Settings, providers: readonly Provider[]): FilterSettings | undefined;
-  /** With shards, a filter that is disabled by default runs on a shared host only if it has some setting here. */
-  readonly beforeShards?: FilterSettings;
+  /**
+   * Its part of the stub that a request meets before its shard, for a host that may have mounts or for one that has none.
+   * With shards, the stub alone decides whether a filter is in the request's chain: see root-table.ts.
+   */
+  beforeShards?(hasMounts: boolean): FilterSettings | undefined;
   /**
    * The names of the `disabled` filters that its `route` part turns on for a policy. That part is then asked only for
    * rules with a policy, and again with the policies that hold for pods: see pod-filters.ts.
@@ -83,8 +90,8 @@ export interface Feature {
    * one turn all of these on. Each of them must therefore do nothing where the final route has no settings for it.
    */
   readonly policyFilters?: readonly string[];
-  /** The names of the `disabled` filters that its `table` part turns on. Routes that lead to another turn these on too. */
-  readonly tableFilters?: readonly string[];
+  /** The names of the `disabled` filters that every route needs while browsers can sign in. Stubs then turn these on too. */
+  readonly signInFilters?: readonly string[];
   /** Whether those filters have nothing to do without an identity provider. */
   readonly needsProvider?: boolean;
   /** Its part of every shared host. */

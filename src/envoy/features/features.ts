@@ -24,6 +24,7 @@ import type {
   FilterSettings,
   HttpFilter,
   Manager,
+  ProviderUse,
   Route,
   SharedHostContext,
 } from './feature.ts';
@@ -159,7 +160,7 @@ export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): 
   // These routes may hand a request on to a rule that has a policy.
   const withPolicyFilters = (route: Route) => ({
     ...route,
-    typedPerFilterConfig: { ...(host.policiesInUse && policyFiltersOn(true)), ...route.typedPerFilterConfig },
+    typedPerFilterConfig: { ...(host.policiesInUse && policyFiltersOn('sign-in')), ...route.typedPerFilterConfig },
   });
   return (rule) => all.flatMap((routes) => routes.get(rule) ?? []).map(withPolicyFilters);
 }
@@ -169,17 +170,24 @@ export function hostRoutes(rules: readonly Rule[], isShared: boolean, options: R
   return FEATURES.flatMap((feature) => feature.hostRoutes?.(rules, isShared, options) ?? []);
 }
 
-export function policyFiltersOn(providersInUse: boolean): FilterSettings {
-  const features = FEATURES.filter(({ needsProvider }) => providersInUse || !needsProvider);
-  const names = features.flatMap(({ policyFilters = [], tableFilters = [] }) => [
+export function providerUseOf({ providers }: RouteOptions): ProviderUse {
+  if (providers.length === 0) return 'none';
+  return providers.some(({ signIn }) => signIn) ? 'sign-in' : 'tokens';
+}
+
+export function policyFiltersOn(providerUse: ProviderUse): FilterSettings {
+  const features = FEATURES.filter(({ needsProvider }) => providerUse !== 'none' || !needsProvider);
+  const names = features.flatMap(({ policyFilters = [], signInFilters = [] }) => [
     ...policyFilters,
     ...policyFilters.map(nameForPods),
-    ...tableFilters,
+    ...(providerUse === 'sign-in' ? signInFilters : []),
   ]);
   return Object.fromEntries(names.map((name) => [name, TURNED_ON]));
 }
 
-export const BEFORE_SHARDS_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.beforeShards);
+export function settingsBeforeShards(hasMounts: boolean): FilterSettings {
+  return merged((feature) => feature.beforeShards?.(hasMounts));
+}
 
 export const SHARED_HOST_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.sharedHost);
 

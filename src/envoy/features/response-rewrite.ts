@@ -6,7 +6,7 @@ import { SCHEME_HEADER } from '../headers.ts';
 import { LUA_MOUNT_PREFIX } from '../route-name.ts';
 import { extension, inlineText, pack } from '../wire.ts';
 import { requestHolds, responseHolds, runOnAnyClue } from './clues.ts';
-import type { Feature, FilterSettings } from './feature.ts';
+import { type Feature, type FilterSettings, TURNED_OFF } from './feature.ts';
 import { LUA_COOKIES, STORED_COOKIE_MARK } from './mount-cookies.ts';
 import { LUA_URLS, URL_HEADERS } from './mount-urls.ts';
 
@@ -101,8 +101,10 @@ const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
 
 export const RESPONSE_REWRITE: Feature = {
   // Within a listener, the script would be repeated for every certificate.
-  // A disabled filter costs other hosts nothing. With shards, the filter chain is built before the host is known.
+  // A disabled filter costs other hosts nothing. With shards it is on until the stub turns it off, because during an
+  // upgrade a gateway has this listener before it gives up a stub that says nothing of the filter.
   discoveredFilters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
+  beforeShards: (hasMounts) => (hasMounts ? undefined : { [FILTER]: TURNED_OFF }),
   sharedHost: scriptWith(),
   route({ mount }, kind) {
     if (!mount || kind === 'redirect') return undefined;

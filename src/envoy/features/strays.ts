@@ -159,6 +159,8 @@ end
 `;
 
 const RUN_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) };
+/** This puts the filter into a request's chain, and leaves it to a later route to run the script. */
+const WITHOUT_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) };
 
 const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
 
@@ -167,8 +169,7 @@ export const STRAYS: Feature = {
     const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
     return [{ ...plugin(FILTER, LuaSchema, lua), disabled: true }];
   },
-  // With shards, the filter chain is built before the host is known. This puts the filter in it, without a script.
-  beforeShards: { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) },
+  beforeShards: (hasMounts) => (hasMounts ? WITHOUT_SCRIPT : undefined),
 
   /** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
   metadata({ mount }) {

@@ -36,7 +36,7 @@ export const AUTHENTICATION: Feature = {
     return filters.map((filter) => ({ ...filter, disabled: true }));
   },
   policyFilters: [ENTRANCE.name, TOKENS, VERDICT.name],
-  tableFilters: [...STAGES.map(stageName), SESSION_GUARD.name],
+  signInFilters: [...STAGES.map(stageName), SESSION_GUARD.name],
   needsProvider: true,
   // A redirect shows nothing, and its target is checked in turn.
   route: (rule, kind, options) => (kind === 'forward' ? settingsOf(rule, options) : undefined),
