@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readlink } from 'node:fs/promises';
 import { type Argv, run } from '../../programs/command.ts';
 import { startDaemon } from '../daemon.ts';
@@ -12,6 +13,8 @@ export interface Sandbox {
   remove(): Promise<void>;
 }
 
+const KERNEL_HAS_IPV6 = existsSync('/proc/sys/net/ipv6');
+
 let sandboxCount = 0;
 
 export async function createSandbox(hostname: string, plans: AddressPlans, logFile: string): Promise<Sandbox> {
@@ -25,6 +28,8 @@ export async function createSandbox(hostname: string, plans: AddressPlans, logFi
     await waitFor("a pod's namespaces", unshared, { intervalMs: 5, timeoutMs: 10_000 });
     await ip([
       `link add ${port} type veth peer name eth0 netns ${holder.pid}`,
+      // A link-local address would come and go with the pod, and each time Chromium on the node would abort its requests.
+      ...(KERNEL_HAS_IPV6 ? [`link set ${port} addrgenmode none`] : []),
       `link set ${port} master ${BRIDGE} up`,
       // A pod may reach itself through a Service.
       `link set ${port} type bridge_slave hairpin on`,
