@@ -126,7 +126,10 @@ test.serial('a user signs in, stays signed in through renewal, rotation and rest
   t.deepEqual(await statusOnEachGateway({}), [401, 401]);
   provider.down = false;
 
-  await waitFor('the Service to lead to the new gateways', () => visit(CART));
+  // The browser would use its connection to an old gateway for as long as that one runs.
+  await waitFor('the old gateways to go', () => cluster.pods('portico-system').length === 2);
+  await waitFor('the Service to lead to the new gateways', () => portico.send(CART, { ca }));
+  t.like(await visit(CART), { 'x-portico-user': 'eve' });
   await page.goto(`${SHARED}/.portico/logout`);
   await page.click('button');
   await page.getByText('Signed out').waitFor();
