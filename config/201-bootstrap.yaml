@@ -119,6 +119,12 @@ data:
                         - name: status
                           domains: ["*"]
                           routes:
+                            # The stop hook turns this route on.
+                            - match:
+                                path: /ready
+                                headers: [{name: ":method", string_match: {exact: GET}}]
+                                runtime_fraction: {runtime_key: portico.stopping, default_value: {numerator: 0}}
+                              direct_response: {status: 503, body: {inline_string: "DRAINING\n"}}
                             - match:
                                 path: /ready
                                 headers: [{name: ":method", string_match: {exact: GET}}]
@@ -136,6 +142,10 @@ data:
       address:
         socket_address: {address: 127.0.0.1, port_value: 9901}
       ignore_global_conn_limit: true
+
+    # This layer lets the stop hook set a runtime key through the admin port.
+    layered_runtime:
+      layers: [{name: admin, admin_layer: {}}]
 
     # These take more than half off a backend's memory.
     # A prefix must end in a dot, or Envoy remembers each name that it drops.
@@ -211,6 +221,7 @@ data:
   drain.sh: |
     propagation_seconds=${1:-10}
     deadline_seconds=${2:-310}
+    notice_seconds=5
 
     admin() {
       exec 3<>/dev/tcp/127.0.0.1/9901 || return
@@ -225,10 +236,20 @@ data:
         grep -Ev '^http\.(admin|status)\.' | grep -Eq '^http\..*: [1-9]'
     }
 
-    # From here on Envoy still serves, but fails /ready and asks each client to take its next request elsewhere.
-    admin POST /healthcheck/fail >/dev/null
-    # New connections arrive until every kube-proxy and load balancer has dropped this pod.
+    # From here on /ready fails. A pod that was started by an earlier release refuses the key, and drains at once.
+    if [[ $(admin POST '/runtime_modify?portico.stopping=100') != 'HTTP/1.1 200'* ]]; then
+      admin POST /healthcheck/fail >/dev/null
+    fi
+    # New connections arrive until every kube-proxy and load balancer has dropped this pod. No client is asked to leave
+    # before that. It could come straight back, and Chromium loses requests when each new connection gets a GOAWAY.
     sleep "$propagation_seconds"
-    while ((SECONDS < deadline_seconds)) && busy; do
+
+    # From here on each answer asks its client to take the next request elsewhere. Kept connections get time to hear it.
+    admin POST /healthcheck/fail >/dev/null
+    notice_ends=$((SECONDS + notice_seconds))
+    while ((SECONDS < deadline_seconds)); do
+      if ((SECONDS >= notice_ends)) && ! busy; then
+        break
+      fi
       sleep 0.5
     done

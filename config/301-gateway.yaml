@@ -22,14 +22,14 @@ spec:
         sidecar.istio.io/inject: "false"
       annotations:
         # `npm run manifests` writes this digest, so that a change of portico-bootstrap replaces the pods.
-        portico.knative.dev/bootstrap-checksum: sha256-45bce7165f62afa5
+        portico.knative.dev/bootstrap-checksum: sha256-63ca2432df0ebfe8
         prometheus.io/scrape: "true"
         prometheus.io/port: "9000"
         prometheus.io/path: /stats/prometheus
     spec:
       serviceAccountName: portico-gateway
       automountServiceAccountToken: false
-      # Enough for the stop hook to wait out Knative's default request timeout of 300 s. An idle pod goes in 10 s.
+      # Enough for the stop hook to wait out Knative's default request timeout of 300 s. An idle pod goes in 15 s.
       terminationGracePeriodSeconds: 320
       enableServiceLinks: false
       securityContext:

@@ -39,7 +39,7 @@ gateway:
     minReplicas: 2
     maxReplicas: 10
   drain:
-    # How long a stopping pod still takes new connections. Load balancers must have dropped it by then.
+    # How long a stopping pod waits before it asks clients to reconnect. Load balancers must have dropped it by then.
     propagationSeconds: 10
     # When a stopping pod cuts the requests that are left, counted from the same moment.
     deadlineSeconds: 310

@@ -6,17 +6,18 @@ import test from 'ava';
 import { waitFor } from '../../hack/cluster/wait.ts';
 import { secretData } from '../../src/objects/data.ts';
 import { PROBE_SERVER_NAME } from '../../src/pki/identity.ts';
-import { testAuthority } from '../support/certificates.ts';
+import { openPage } from '../support/browser.ts';
+import { testAuthority, tlsSecret } from '../support/certificates.ts';
 import { send } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
-import { service } from '../support/objects.ts';
+import { kingress, path, rule, service } from '../support/objects.ts';
 import { dropInto, inPod } from '../support/pod-network.ts';
 import { allReady, askPod, controllers, gateways, listenerOf, quickApi, site, underLoad } from '../support/pods.ts';
 import { fullConfiguration, gatewayToken } from '../support/xds-client.ts';
 
 const CART = 'http://cart.example.com/';
-/** The stop hook waits 10 s for every pod, and longer only for one with requests in flight. */
-const PAST_PROPAGATION_MS = 12_000;
+/** The stop hook waits 15 s for every pod, and longer only for one with requests in flight. */
+const PAST_IDLE_STOP_MS = 17_000;
 const CONNECTION_CAP = 100;
 const UNAUTHENTICATED = 16;
 let portico;
@@ -177,7 +178,7 @@ test.serial(
         await allReady('new gateways', fresh);
         for (const pod of fresh()) t.is(await portico.reach(CART, {}, listenerOf(pod)), 'blue');
         await waitFor('the old pods to be told to stop', () => old.every((pod) => pod.terminating));
-        await sleep(PAST_PROPAGATION_MS);
+        await sleep(PAST_IDLE_STOP_MS);
         for (const response of waiting) response.end('done');
         t.deepEqual(
           (await slow).map(({ body }) => body),
@@ -189,3 +190,28 @@ test.serial(
     t.is((await portico.object('shop/cart')).metadata.resourceVersion, metadata.resourceVersion);
   },
 );
+
+test.serial('a browser that a slow load balancer still leads to a stopping pod loses no request', async (t) => {
+  const host = 'secure.example.com';
+  await portico.apply(
+    tlsSecret('shop', 'secure', await (await testAuthority()).issue([host])),
+    kingress('shop/secure', rule(host, path('blue')), { tls: { [host]: 'secure' } }),
+  );
+  await portico.ready('shop/secure');
+  const [pod] = gateways(cluster);
+  const { page } = await openPage(t, { hosts: { [host]: `${pod.address}:8443` }, ignoreHTTPSErrors: true });
+  await page.goto(`https://${host}/`);
+
+  // With these arguments the hook waits for load balancers until the test ends.
+  await pod.exec(['bash', '-c', 'bash /etc/portico/bootstrap/drain.sh 600 600 &>/dev/null &']);
+  await waitFor('/ready to fail', async () => (await askPod(pod, 9000, '/ready')).status === 503);
+  const outcomes = await page.evaluate(async () => {
+    const requests = [];
+    for (let index = 0; index < 300; index++) {
+      requests.push(fetch(`/${index}`).then(({ status }) => status, String));
+      await new Promise((resolve) => setTimeout(resolve, 2));
+    }
+    return Promise.all(requests);
+  });
+  t.deepEqual([...new Set(outcomes)], [200]);
+});
