@@ -1,12 +1,12 @@
 // The shipped stop hook, with the shipped bootstrap on the real Envoy.
 
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
+import { startDaemon, tailOf } from '../hack/cluster/daemon.ts';
 import { waitFor } from '../hack/cluster/wait.ts';
 import { shippedGateway } from './support/shipped-gateway.ts';
 
@@ -24,13 +24,13 @@ async function readyGateway(t, options?) {
     backend: gateway.backend,
     origin,
     untilUnready: () => waitFor('/ready to fail', async () => (await gateway.status('/ready')).status === 503),
-    /** Starts the hook. The promise resolves to its exit code and to what it wrote to stderr. */
+    /** Starts the hook. The promise resolves to its exit code and to what it printed. */
     async stop(propagationSeconds, deadlineSeconds) {
-      const args = [join(gateway.root, 'bootstrap/drain.sh'), `${propagationSeconds}`, `${deadlineSeconds}`];
-      const hook = spawn('bash', args, { detached: true, stdio: ['ignore', 'ignore', 'pipe'] });
-      t.teardown(() => hook.exitCode === null && process.kill(-hook.pid, 'SIGKILL'));
-      const [stderr, [code]] = await Promise.all([text(hook.stderr), once(hook, 'exit')]);
-      return { code, stderr };
+      const script = join(gateway.root, 'bootstrap/drain.sh');
+      const logFile = join(gateway.root, 'hook.log');
+      const hook = startDaemon(['bash', script, `${propagationSeconds}`, `${deadlineSeconds}`], logFile);
+      t.teardown(hook.kill);
+      return { code: await hook.exited, output: tailOf(logFile) };
     },
     /** For each protocol, whether an answer asks the client to give up its connection. */
     async asksToLeave() {
@@ -64,7 +64,7 @@ test('after that, an idle pod stays for long enough to ask its clients to leave'
   const gateway = await readyGateway(t);
   answerAll(gateway.backend);
   const began = performance.now();
-  t.deepEqual(await gateway.stop(0, 600), { code: 0, stderr: '' });
+  t.deepEqual(await gateway.stop(0, 600), { code: 0, output: '' });
   t.true(performance.now() - began >= SHORTEST_NOTICE_MS);
   t.deepEqual(await gateway.asksToLeave(), { http1: true, http2: true });
 });
@@ -77,14 +77,14 @@ test('the hook waits for a request in flight', async (t) => {
   t.is(await Promise.race([hook, sleep(PAST_NOTICE_MS, 'waiting')]), 'waiting');
   response.end('finished');
   t.is(await (await answer).text(), 'finished');
-  t.deepEqual(await hook, { code: 0, stderr: '' });
+  t.deepEqual(await hook, { code: 0, output: '' });
 });
 
 test('the hook ends at its deadline, although a request is in flight', async (t) => {
   const gateway = await readyGateway(t);
   const answer = fetch(gateway.origin + PAGE);
   const [, response] = await once(gateway.backend, 'request');
-  t.deepEqual(await gateway.stop(0, 1), { code: 0, stderr: '' });
+  t.deepEqual(await gateway.stop(0, 1), { code: 0, output: '' });
   response.end('late');
   t.is(await (await answer).text(), 'late');
 });

@@ -1,10 +1,10 @@
 import { EventEmitter, once } from 'node:events';
 import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
 import { pino } from 'pino';
 import { KubeClient } from '../../src/kube/client.ts';
+import { listen } from '../../src/net/listen.ts';
 
 export const silentLog = pino({ level: 'silent' });
 
@@ -42,8 +42,8 @@ export async function scriptedApi(t: ExecutionContext, handle?: (call: Call) => 
     handle?.(call);
     arrivals.emit('call');
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const port = await listen(server, { port: 0, host: '127.0.0.1' });
+  const url = `http://127.0.0.1:${port}`;
   const client = new KubeClient({ server: url, load: async () => ({}) });
   t.teardown(() => {
     client.close();

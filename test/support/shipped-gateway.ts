@@ -5,17 +5,17 @@ import { EventEmitter, once } from 'node:events';
 import { mkdir, mkdtemp, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import { createSecureServer, type ServerHttp2Stream } from 'node:http2';
-import type { AddressInfo, Server } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { create, toBinary } from '@bufbuild/protobuf';
 import type { ExecutionContext } from 'ava';
 import { parse } from 'yaml';
 import { z } from 'zod';
+import { waitFor } from '../../hack/cluster/wait.ts';
 import { findEnvoy } from '../../src/dev/envoy-binary.ts';
 import { readManifestPath } from '../../src/files/manifests.ts';
 import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.ts';
+import { listen } from '../../src/net/listen.ts';
 import type { Issued } from '../../src/pki/issue.ts';
 import { testAuthority } from './certificates.ts';
 import { reservePorts } from './ports.ts';
@@ -31,11 +31,6 @@ const podSchema = z.object({ containers: z.tuple([z.object({ args: z.array(z.str
 const [{ args }] = z
   .object({ template: z.object({ spec: podSchema }) })
   .parse(shipped('Deployment', 'portico-gateway')?.spec).template.spec.containers;
-
-async function listen(server: Server): Promise<number> {
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return (server.address() as AddressInfo).port;
-}
 
 /** Replaces a volume's only file the way the kubelet does, by swapping a link. */
 export async function project(volume: string, name: string, content: string): Promise<void> {
@@ -73,7 +68,8 @@ export async function shippedGateway(t: ExecutionContext, { controller, edit = (
     );
   });
   const backend = createServer();
-  const [xdsPort, backendPort] = [await listen(xds), await listen(backend)];
+  const xdsPort = await listen(xds, { port: 0, host: '127.0.0.1' });
+  const backendPort = await listen(backend, { port: 0, host: '127.0.0.1' });
   const [adminPort, statusPort, publicPort] = await reservePorts();
 
   const root = await mkdtemp(join(tmpdir(), 'gateway-'));
@@ -124,7 +120,7 @@ export async function shippedGateway(t: ExecutionContext, { controller, edit = (
     sendEmpty(stream, 'envoy.config.cluster.v3.Cluster');
     await asksForListeners;
     sendEmpty(stream, 'envoy.config.listener.v3.Listener');
-    while (!(await status('/ready').catch(() => undefined))?.ok) await sleep(20);
+    await waitFor('the gateway to be ready', async () => (await status('/ready')).ok, { intervalMs: 20 });
   }
   return { root, xds, backend, streams, adminPort, publicPort, status, nextStream, configure };
 }
