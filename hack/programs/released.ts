@@ -6,8 +6,8 @@ import { run } from './command.ts';
 import { requireInstalled } from './installed.ts';
 import { inRepository } from './repository.ts';
 
-/** Release 0.1.0. */
-const COMMIT = '6596cb051b30e8b0b1ada3d1ec267284f5ff293e';
+/** Release 0.2.0. */
+const COMMIT = '1d651a45b7497aa3af4171526c6ada531441b2ad';
 
 /** Returns a folder that holds that release's `config/` and `dist/`. */
 export function buildReleased(): Promise<string> {
@@ -21,7 +21,7 @@ export function buildReleased(): Promise<string> {
         `The upgrade test builds the commit ${COMMIT}, which git cannot read. ${advice}\n${error.message}`,
       );
     });
-    console.error('Building release 0.1.0, once');
+    console.error('Building release 0.2.0, once');
     await run(['tar', '--extract', `--file=${archive}`], { cwd: folder });
     const flags = ['--include=dev', '--prefer-offline', '--no-audit', '--no-fund'];
     await run(['npm', 'ci', '--prefix', folder, ...flags], { cwd: folder });
