@@ -218,6 +218,12 @@ data:
     #       spec: {sourceRanges: [10.0.0.0/8]}
     enforced-policies: ""
 
+    # In the namespaces that this selects, a public Service is closed unless a
+    # policy gives it authentication or sourceRanges, or says public: true.
+    # Takes a label selector, or {} for every namespace. For example:
+    #   require-policy: "tier notin (sandbox)"
+    require-policy: ""
+
     # ---- Authorization ----
 
     # The server that is asked to allow or deny each request. Empty turns

@@ -1,6 +1,7 @@
 // A route's name leads back to its YAML, and is also the stamp by which a probe learns what a gateway serves. Lua reads
 // the probe hash and the mount from it too: as route metadata, they would make a table larger and slower to rebuild.
 import { hash } from 'node:crypto';
+import type { Policy } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
 
@@ -55,10 +56,32 @@ function digestOf(rule: Rule, attributed: boolean): string {
     addsSlash: action.type === 'redirect',
     optionalSlash: mount?.optionalSlash || undefined,
     straysBeforeRoot: mount?.strays === 'always' || undefined,
-    policies: service.policies,
+    policies: service.policies?.map(hashedFieldsOf),
   };
   const text = JSON.stringify(fields);
   return hash('sha1', `string:${text.length}:${text}`).slice(0, 16);
+}
+
+function hashedFieldsOf(policy: Policy) {
+  const { authentication: auth } = policy;
+  return {
+    authentication: auth && {
+      provider: auth.provider,
+      audiences: auth.audiences,
+      allow: auth.allow,
+      publicPaths: auth.publicPaths,
+    },
+    sourceRanges: policy.sourceRanges,
+    rateLimit: policy.rateLimit,
+    cors: policy.cors,
+    responseHeaders: policy.responseHeaders,
+    compress: policy.compress,
+    grpcWeb: policy.grpcWeb,
+    stickyRevision: policy.stickyRevision,
+    clusterLocal: policy.clusterLocal,
+    enforced: policy.enforced,
+    origin: policy.origin,
+  };
 }
 
 /** Lua expressions for a filter's `handle`. Each is nil where the route has none. */

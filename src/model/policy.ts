@@ -1,6 +1,7 @@
 import { POLICY_LABEL } from '../objects/names.ts';
 import type { Problem } from '../objects/problem.ts';
 import type { PolicySpec } from '../settings/policy/spec.ts';
+import type { Admission } from './admission.ts';
 import type { Rule } from './rule.ts';
 
 /** A policy as it holds for one Service. */
@@ -9,6 +10,9 @@ export interface Policy extends PolicySpec {
   readonly enforced: boolean;
   /** Where it is written, such as `ServicePolicy "shop/staff"` or `enforced-policies[0]`. */
   readonly origin: string;
+  readonly clusterLocal: boolean;
+  /** What its `authentication` comes to, together with the provider's settings and the Service's other policies. */
+  readonly admission?: Admission;
 }
 
 /** What policies make of a Service. */

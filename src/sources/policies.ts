@@ -1,5 +1,6 @@
 // Which policies hold for a Service, or why it is closed. Whatever is missing, invalid or not known yet closes it.
 import type { Inputs } from '../inputs/inputs.ts';
+import { resolveAuthentication } from '../model/admission.ts';
 import { closedBy, type Policy, type Protection, policyProblem } from '../model/policy.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
 import type { Problem } from '../objects/problem.ts';
@@ -16,7 +17,8 @@ export function protectionOf(namespace: string, choice: PolicyChoice, inputs: In
     if ('reason' in found) return closedBy(found);
     policies.push(found);
   }
-  return { policies: policies.length > 0 ? policies : undefined, closed: undefined };
+  if (policies.length === 0) return { policies: undefined, closed: undefined };
+  return { policies: resolveAuthentication(policies, inputs.settings['identity-providers']), closed: undefined };
 }
 
 /** Why a ServicePolicy cannot be enforced, beginning with the field. */
@@ -47,7 +49,7 @@ function enforcedPolicies(namespace: string, inputs: Inputs): (Policy | Problem)
       if (!selects(namespaceSelector, labels)) return [];
     }
     const obstacle = obstacleTo(spec, inputs);
-    if (!obstacle) return [{ ...spec, enforced: true, origin }];
+    if (!obstacle) return [{ ...spec, clusterLocal: spec.clusterLocal ?? false, enforced: true, origin }];
     return problem(`${origin} cannot be enforced (spec.${obstacle})`, `have the operator correct ${SETTINGS_NAME}`);
   });
 }
@@ -65,6 +67,7 @@ function ownPolicy(namespace: string, choice: PolicyChoice, inputs: Inputs): (Po
     return [policyProblem(`${origin} does not exist`, fix)];
   }
   const fault = faultOf(policy, inputs);
-  if (fault === undefined && 'spec' in policy) return [{ ...policy.spec, enforced: false, origin }];
+  if (fault === undefined && 'spec' in policy)
+    return [{ ...policy.spec, clusterLocal: policy.spec.clusterLocal ?? false, enforced: false, origin }];
   return [policyProblem(`${origin} cannot be enforced (${fault})`, 'correct that policy')];
 }

@@ -1,6 +1,7 @@
 import { readIdentityProviders } from '../identity-providers.ts';
 import { readEnforcedPolicies } from '../policy/enforced.ts';
-import { setting } from '../setting.ts';
+import { readSelector } from '../selector.ts';
+import { optional, setting } from '../setting.ts';
 
 export const POLICIES = {
   'identity-providers': setting(
@@ -26,4 +27,10 @@ export const POLICIES = {
       example: '- namespace-selector: {matchLabels: {tier: internal}}\n  spec: {sourceRanges: [10.0.0.0/8]}\n',
     },
   ),
+  'require-policy': setting(optional('a label selector, or `{}` for every namespace', readSelector), {
+    about: `In the namespaces that this selects, a public Service is closed unless a policy gives it \`authentication\` or
+      \`sourceRanges\`, or says \`public: true\`.`,
+    default: '',
+    example: 'tier notin (sandbox)',
+  }),
 };

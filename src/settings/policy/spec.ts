@@ -18,8 +18,10 @@ export interface PolicySpec {
   readonly compress: boolean | undefined;
   readonly grpcWeb: boolean | undefined;
   readonly stickyRevision: boolean | undefined;
-  /** Whether the policy holds on the cluster-local listener too. */
-  readonly clusterLocal: boolean;
+  /** Whether the policy holds on the cluster-local listener too. The default depends on the Service. */
+  readonly clusterLocal: boolean | undefined;
+  /** Whether the Service is meant to be open to everybody, which `require-policy` otherwise forbids. */
+  readonly public: boolean | undefined;
 }
 
 const FIELDS = [
@@ -32,6 +34,7 @@ const FIELDS = [
   'grpcWeb',
   'stickyRevision',
   'clusterLocal',
+  'public',
 ] as const;
 
 export function readPolicySpec(value: YamlValue): PolicySpec {
@@ -46,7 +49,7 @@ export function readPolicySpec(value: YamlValue): PolicySpec {
     return field && reader(field);
   };
   const readSwitch = (field: YamlValue) => readText(field, readBoolean);
-  return {
+  const spec = {
     authentication: read('authentication', readAuthentication),
     sourceRanges: read('sourceRanges', readSourceRanges),
     rateLimit: read('rateLimit', readRateLimit),
@@ -55,6 +58,16 @@ export function readPolicySpec(value: YamlValue): PolicySpec {
     compress: read('compress', readSwitch),
     grpcWeb: read('grpcWeb', readSwitch),
     stickyRevision: read('stickyRevision', readSwitch),
-    clusterLocal: read('clusterLocal', readSwitch) ?? false,
+    clusterLocal: read('clusterLocal', readSwitch),
+    public: read('public', readSwitch),
   };
+  if (spec.public && restrictsAccess(spec)) {
+    throw new Refusal('contradicts authentication and sourceRanges; remove it, or them', fields.get('public'));
+  }
+  return spec;
+}
+
+/** Whether a policy says who may call, and does not only shape the traffic. */
+export function restrictsAccess({ authentication, sourceRanges }: PolicySpec): boolean {
+  return authentication !== undefined || sourceRanges !== undefined;
 }
