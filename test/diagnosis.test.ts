@@ -22,9 +22,8 @@ const gatewayOf = (pod, digest, state = 'in sync') => ({
   version: '1.40.0',
   connectedAt: '2026-01-01T00:00:00.000Z',
   types: { routes: { state } },
-  ...(digest && { digests: { routes: digest } }),
+  digests: digest ? { routes: digest } : {},
 });
-/** Without more fields, this is a report of 0.1.0. */
 const reportOf = (replica, more) => ({
   replica,
   leader: replica === 'first',
@@ -35,6 +34,9 @@ const reportOf = (replica, more) => ({
   notReady: [],
   notices: [],
   certificates: [],
+  mountsNotReady: [],
+  identityProviders: [],
+  clusterDomain: 'cluster.local',
   ...more,
 });
 
@@ -75,13 +77,6 @@ test('gateways that differ are a fault, and a change in flight is not', async (t
   t.is(await lasting('ab', 'ab', 'bb'), 0);
   t.is(await lasting('ab', 'bc', 'cd', 'de', 'ef', 'fg'), 0, 'both keep up with a busy cluster');
   t.deepEqual(differencesAmong([gatewayOf('one', 'a'), gatewayOf('other', 'b', 'pending')]), []);
-});
-
-test('a replica of 0.1.0 beside a newer one is understood', (t) => {
-  const newer = reportOf('second', { gateways: [gatewayOf('of-second', 'a')], failingWatches: [], mountsNotReady: [] });
-  t.true(isHealthy(fleetOf(reportOf('first'), newer)));
-  const notices = [{ reason: 'InvalidSettings', message: 'x: "a; b" is no number; write one' }];
-  t.like(faultsOf(fleetOf(reportOf('first', { notices }), newer)), [{ message: notices[0].message }]);
 });
 
 test('what a replica with a failing watch says about the cluster does not count', (t) => {

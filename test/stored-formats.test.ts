@@ -2,6 +2,8 @@
 import { createHmac } from 'node:crypto';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import test from 'ava';
+import { readIdentity, renewIdentity } from '../src/pki/identity.ts';
+import * as pki from '../src/pki/issue.ts';
 import { PASS, startAuthorizer } from './support/authorizer.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { eventually, startGateway, testServices } from './support/gateway.ts';
@@ -55,6 +57,16 @@ test.serial('a controller that starts with bad settings serves by the saved ones
     ],
   });
   t.is(await gateway.reach('http://apps.example.com/shop/cart/'), 'shop/a');
+});
+
+test.serial('an identity that is stored under these keys is used, and nothing of it is issued again', async (t) => {
+  const dnsNames = ['net-portico-controller.knative-serving.svc'];
+  const made = await renewIdentity(pki, undefined, dnsNames);
+  const keys = ['ca.crt', 'signer.crt', 'signer.key', 'controller.crt', 'controller.key', 'probe.crt', 'probe.key'];
+  const stored = Object.fromEntries(keys.map((key) => [key, made[key]]));
+  t.like(made, { 'successor.crt': '', 'successor.key': '' });
+  t.is(await renewIdentity(pki, stored, dnsNames), stored);
+  t.like(readIdentity(stored), { trust: stored['ca.crt'], controller: { chain: stored['controller.crt'] } });
 });
 
 /** Starts a new controller on what `write` has stored while none ran. */

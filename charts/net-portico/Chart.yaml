@@ -2,7 +2,7 @@ apiVersion: v2
 name: net-portico
 description: A Knative ingress plugin that gives every Service a path on one shared host, behind one certificate
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.28.0-0"
 keywords: [knative, ingress, envoy]

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { RELEASE } from '../objects/release.ts';
 import { controllerCommand } from './controller.ts';
 import { devCommand } from './dev.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
@@ -8,12 +8,10 @@ import { examples } from './options.ts';
 import { renderCommand } from './render.ts';
 import { printable } from './terminal.ts';
 
-const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');
-
 // Each command imports its implementation only when it runs, so that no command waits for another's modules to load.
 const program = new Command('net-portico')
   .description('A Knative ingress plugin that gives every Service a path on one shared host.')
-  .version(version)
+  .version(RELEASE)
   .addHelpText(
     'after',
     examples({

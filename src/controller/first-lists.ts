@@ -2,7 +2,6 @@
 import type { ReflectorOptions } from '../kube/reflector.ts';
 import { KINGRESSES, type Resource, SECRETS } from '../kube/resources.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
-import { PORTICO_API } from '../objects/names.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 import type { Context } from './context.ts';
@@ -36,7 +35,6 @@ export async function listAllButSecrets({ reconciler, watch }: Context, onLargeC
       watch({
         ...feeding(reconciler, resource),
         optional,
-        mayBeForbidden: resource.apiVersion === PORTICO_API,
         namespace: systemNamespaceOnly && systemNamespace,
       }),
     ),

@@ -13,18 +13,18 @@ export interface Difference {
   readonly groups: { readonly digest: string; readonly pods: string[] }[];
 }
 
-/** The differences at one moment. A gateway that is taking in a change, or that reports no digests, is not compared. */
+/** The differences at one moment. A gateway that is taking in a change is not compared. */
 export function differencesAmong(gateways: readonly GatewayReport[]): Difference[] {
   // A replica may not have noticed yet that a gateway has left it, so the newest stream of a pod counts.
   const byAge = gateways.toSorted((a, b) => Date.parse(a.connectedAt) - Date.parse(b.connectedAt));
   const current = [...new Map(byAge.map((gateway) => [gateway.pod, gateway])).values()];
-  const allTypes = new Set(current.flatMap(({ digests = {} }) => Object.keys(digests)));
+  const allTypes = new Set(current.flatMap(({ digests }) => Object.keys(digests)));
 
   const differences: Difference[] = [];
   for (const type of allTypes) {
     const podsByDigest = new Map<string, string[]>();
     for (const { pod, types, digests } of current) {
-      const digest = digests?.[type];
+      const digest = digests[type];
       if (!digest || types[type]?.state === 'pending') continue;
       podsByDigest.set(digest, [...(podsByDigest.get(digest) ?? []), pod].sort());
     }

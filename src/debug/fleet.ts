@@ -73,7 +73,7 @@ export function mergeStatuses({ answers, failures }: Answers<StatusReport>): Fle
     kingresses: trusted[0]?.kingresses ?? 0,
     routeShards: trusted[0]?.routeShards ?? 0,
     notReady: unique(failedFirst, ({ kingress }) => kingress),
-    mountsNotReady: trusted.find(({ mountsNotReady }) => mountsNotReady)?.mountsNotReady ?? [],
+    mountsNotReady: trusted[0]?.mountsNotReady ?? [],
     identityProviders: trusted[0]?.identityProviders ?? [],
     notices: unique(
       trusted.flatMap(({ notices }) => notices),

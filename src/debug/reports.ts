@@ -60,7 +60,7 @@ const gatewaySchema = z.object({
     }),
   ),
   /** For each type, a digest of the resource versions that the gateway has acknowledged. */
-  digests: z.record(z.string(), z.string()).optional(),
+  digests: z.record(z.string(), z.string()),
 });
 
 const certificateSchema = z.object({
@@ -101,6 +101,8 @@ const providerSchema = z.object({
 
 export const statusSchema = z.object({
   replica: z.string(),
+  /** 0.2.0 does not report its release. */
+  release: z.string().default('0.2.0'),
   leader: z.boolean(),
   /** The gateways that this replica configures. */
   gateways: z.array(gatewaySchema),
@@ -109,11 +111,11 @@ export const statusSchema = z.object({
   kingresses: z.number(),
   routeShards: z.number(),
   notReady: z.array(troubleSchema),
-  mountsNotReady: z.array(mountWaitSchema).optional(),
+  mountsNotReady: z.array(mountWaitSchema),
   notices: z.array(problemSchema),
   certificates: z.array(certificateSchema),
-  identityProviders: z.array(providerSchema).optional(),
-  clusterDomain: z.string().optional(),
+  identityProviders: z.array(providerSchema),
+  clusterDomain: z.string(),
   failingWatches: z.array(failingWatchSchema).optional(),
   /** The replica that this one has fallen behind, and to which it leaves the gateways. */
   handedOverTo: z.string().optional(),

@@ -1,5 +1,6 @@
 import { ANY_HOST } from '../model/rules.ts';
 import { byText } from '../objects/order.ts';
+import { RELEASE } from '../objects/release.ts';
 import { covers } from '../pki/key-pair.ts';
 import { describeNotice, type Notice, notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
@@ -37,6 +38,7 @@ export function statusReport(
   );
   return {
     replica,
+    release: RELEASE,
     leader: view.leading,
     gateways: gatewayReports(view),
     readyGatewayPods: view.gateways.map(({ pod }) => pod),

@@ -27,11 +27,6 @@ export interface ReflectorOptions extends Selection {
   readonly log: Logger;
   /** A kind that the cluster does not have counts as empty, and is looked for again. */
   readonly optional?: boolean;
-  /**
-   * After an upgrade that has changed only the image, the controller has no rights on its new kinds. Such a kind counts
-   * as missing if the cluster lacks it. Otherwise the watch fails as usual, but does not hold back the start.
-   */
-  readonly mayBeForbidden?: boolean;
   readonly missingRetryMs?: number;
   /** A watch that stalls in silence is noticed a few seconds after this timeout. */
   readonly watchTimeoutSeconds?: number;
@@ -50,8 +45,6 @@ const eventSchema = z.discriminatedUnion('type', [
     object: z.object({ code: z.number().default(500), message: z.string().default('') }),
   }),
 ]);
-
-const discoverySchema = z.object({ resources: z.array(z.object({ name: z.string() })) });
 
 /** Lists and watches one kind, for ever, and reports each change once. It keeps versions, never objects. */
 export class Reflector {
@@ -115,7 +108,6 @@ export class Reflector {
         }
       } catch (error) {
         if (!signal.aborted) pauseMs = this.#recover(error);
-        if (!signal.aborted && this.#isExcusablyForbidden(error)) onListed();
       }
       if (pauseMs > 0) await sleep(pauseMs, undefined, { signal }).catch(() => {});
     }
@@ -141,7 +133,7 @@ export class Reflector {
         position = page.resourceVersion;
       }
     } catch (error) {
-      if (!optional || position !== undefined || !(await this.#meansMissingKind(error))) throw error;
+      if (!optional || position !== undefined || !isNotFound(error)) throw error;
       if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
     } finally {
       this.#unconfirmed = undefined;
@@ -153,23 +145,6 @@ export class Reflector {
     this.#newestChange = newestChange;
     // The count of failures stays until a watch works too, so that a loop of lists and failed watches backs off.
     this.#caughtUp();
-  }
-
-  #isExcusablyForbidden(error: unknown): boolean {
-    return this.#options.mayBeForbidden === true && error instanceof ApiError && error.status === 403;
-  }
-
-  /** An API server checks rights before it looks for a kind, but it shows everybody which kinds it has. */
-  async #meansMissingKind(error: unknown): Promise<boolean> {
-    if (!this.#isExcusablyForbidden(error)) return isNotFound(error);
-    const { client, resource } = this.#options;
-    return client
-      .request('GET', `/apis/${resource.apiVersion}`, { signal: this.#stopping.signal })
-      .then(
-        (answer) =>
-          discoverySchema.safeParse(answer).data?.resources.every(({ name }) => name !== resource.plural) ?? false,
-        isNotFound,
-      );
   }
 
   async #watch(resourceVersion: string): Promise<void> {

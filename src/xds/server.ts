@@ -14,7 +14,6 @@ import {
 } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { GatewayStream, type StreamEvents } from './gateway-stream.ts';
 import type { Update } from './subscription.ts';
-import { UpgradeAdapter } from './upgraded-gateway.ts';
 
 type Call = ServerDuplexStream<DeltaDiscoveryRequest, Uint8Array>;
 
@@ -28,6 +27,12 @@ export interface XdsOptions {
   readonly events: StreamEvents;
   readonly log: Logger;
 }
+
+/**
+ * On the wire, the version of a listener ends with this mark. A replica of 0.2.0 takes the socket options away from a
+ * gateway whose listeners lack it, and Envoy then opens new sockets and resets the connections that wait on the old ones.
+ */
+const LISTENER_MARK = '+';
 
 const DELTA_ADS = {
   path: '/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources',
@@ -111,9 +116,7 @@ export class XdsServer {
   #serve(call: Call, pod: string | undefined): void {
     const { resources, lingerMs, events, log } = this.#options;
     let gateway: GatewayStream | undefined;
-    const adapter = new UpgradeAdapter(resources);
-    const write = (type: ResourceType, nonce: string, update: Update) =>
-      call.write(response(type, nonce, adapter.outgoing(type, update)));
+    const write = (type: ResourceType, nonce: string, update: Update) => call.write(response(type, nonce, update));
     const leave = () => {
       gateway?.close();
       if (gateway && this.#gateways.delete(gateway)) log.info({ pod: gateway.pod }, 'gateway disconnected');
@@ -133,16 +136,23 @@ export class XdsServer {
         log.info(identity, 'gateway connected');
       }
       const type = RESOURCE_TYPES.find((each) => TYPE_URLS[each] === request.typeUrl);
-      if (type) gateway.receive(type, adapter.incoming(type, request));
+      if (type) gateway.receive(type, type === 'listeners' ? withoutMarks(request) : request);
     });
   }
+}
+
+function withoutMarks(request: DeltaDiscoveryRequest): DeltaDiscoveryRequest {
+  const held = Object.entries(request.initialResourceVersions);
+  const unmarked = held.map(([name, version]) => [name, version.replace(LISTENER_MARK, '')]);
+  return { ...request, initialResourceVersions: Object.fromEntries(unmarked) };
 }
 
 function response(type: ResourceType, nonce: string, { resources, removed }: Update): Uint8Array {
   const typeUrl = TYPE_URLS[type];
   // Encoding a table of megabytes as a nested field would copy it once for each level.
   const typeField = encode(AnySchema, { typeUrl });
-  const entries = resources.flatMap(({ name, version, bytes }) => {
+  const entries = resources.flatMap(({ name, version: hash, bytes }) => {
+    const version = type === 'listeners' ? hash + LISTENER_MARK : hash;
     const packed = embed(ResourceSchema.field.resource, [typeField, ...embed(AnySchema.field.value, [bytes])]);
     return embed(DeltaDiscoveryResponseSchema.field.resources, [encode(ResourceSchema, { name, version }), ...packed]);
   });

@@ -48,7 +48,7 @@ function byCause(troubles: readonly Trouble[]): Group[] {
   return [...groups.values()];
 }
 
-/** A replica of an earlier release gives only the message, which then includes the fix. */
+/** A trouble that comes from a condition has only a message, which then includes the fix. */
 function troubleFinding(kinds: string, { trouble, ids }: Group): Finding {
   const { state, reason, message, detail = message, fix } = trouble;
   if (state === 'pending') {

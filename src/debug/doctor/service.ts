@@ -88,7 +88,6 @@ function repeats({ reason, message }: ProblemReport, finding: Finding): boolean 
   return reason === 'NoExternalDomain' ? finding.check === 'config-domain' : message.startsWith(finding.message);
 }
 
-/** A replica of an earlier release gives only the message, which then includes the fix. */
 function noticed({ reason, message, detail = message, fix }: ProblemReport): Finding {
   const report = isAdvice({ reason }) ? warning : error;
   return report(checkOf(reason), detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
