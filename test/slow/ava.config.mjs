@@ -1,3 +1,3 @@
-import manifest from '../../package.json' with { type: 'json' };
+import config from '../../ava.config.mjs';
 
-export default { ...manifest.ava, files: ['test/slow/*.test.ts'] };
+export default { ...config, files: ['test/slow/*.test.ts'] };

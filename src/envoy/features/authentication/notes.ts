@@ -2,9 +2,14 @@
 // because every listener drops a client's own `x-portico-*`.
 
 import type { JsonObject } from '@bufbuild/protobuf';
-import { LuaPerRouteSchema, LuaSchema } from '../../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
-import { METADATA, SCHEME_HEADER } from '../../headers.ts';
-import { extension, inlineText, pack } from '../../wire.ts';
+import { METADATA } from '../../headers.ts';
+import {
+  luaFilter as buildFilter,
+  HELPERS,
+  type LuaModule,
+  luaModule,
+  runScript as runNamedScript,
+} from '../../lua/builder.ts';
 
 /** A provider's name follows this. The value is the ID token of a session whose signature holds. */
 export const ID_TOKEN_HEADER = 'x-portico-id-token-';
@@ -28,71 +33,26 @@ export const COOKIE_MARK = '__Host-Http-portico.';
 
 export const USER_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:user)%`;
 
-const SHARED_LUA = `
-local MARK = "${COOKIE_MARK}"
-
--- This function sorts cookies into the session's and the application's. Those that only contain the mark are neither.
-local function sortCookies(lines)
-  local session, others = {}, {}
-  for pair in lines:gmatch("[^; \\t][^;]*") do
-    local at = pair:find(MARK, 1, true)
-    if at == 1 then table.insert(session, pair) elseif not at then table.insert(others, pair) end
-  end
-  return session, others
-end
-
-local function valuesOf(headers, name)
-  local values = {}
-  for index = 1, headers:getNumValues(name) do values[index] = headers:getAtIndex(name, index - 1) end
-  return values
-end
-
--- An HTTP/1 client may send several Cookie headers, which Envoy would join with commas.
-local function cookiesOf(headers)
-  return table.concat(valuesOf(headers, "cookie"), "; ")
-end
-
-local function setCookies(headers, cookies)
-  headers:remove("cookie")
-  if #cookies > 0 then headers:add("cookie", table.concat(cookies, "; ")) end
-end
-
-local function cookieLine(name, value, seconds)
-  return name .. "=" .. value .. "; Path=/; Max-Age=" .. seconds .. "; Secure; HttpOnly; SameSite=Lax"
-end
-
-local function originOf(headers)
-  return headers:get("${SCHEME_HEADER}") .. "://" .. headers:get(":authority")
-end
-
-local function isPreflight(headers)
-  return headers:get(":method") == "OPTIONS" and headers:get("origin") and headers:get("access-control-request-method")
-end
-
--- This function returns the Authorization header and the position of its bearer token, if it has one.
-local function findBearerToken(headers)
-  local authorization = headers:get("authorization") or ""
-  local position = authorization:match("^[Bb][Ee][Aa][Rr][Ee][Rr] +()")
-  if position then return authorization, position end
-end
-
--- This function ends the script. The reason goes to the access log, and error-bodies.ts gives a refusal its body.
-local function answer(handle, status, reason, headers, body)
-  if reason then handle:streamInfo():dynamicMetadata():set("${METADATA}", "refusal", reason) end
-  headers = headers or {}
-  headers[":status"], headers["cache-control"] = status, "no-store"
-  handle:respond(headers, body)
-end
-`;
+export const NOTES = luaModule(new URL('notes.lua', import.meta.url), { COOKIE_MARK });
 
 const SCRIPT_NAME = 'script';
 
-/** The filter has no default script, so it does nothing on a route without `runScript`. No user's text is in a script. */
+/** The filter does nothing on a route without `runScript`. */
+export function authenticationFilter(name: string, script: LuaModule) {
+  return buildFilter(name, script, { scriptName: SCRIPT_NAME });
+}
+
+/** Takes a script as text, in which the helpers have plain names. A script in a file uses `authenticationFilter`. */
 export function luaFilter(name: string, script: string) {
-  const sourceCodes = { [SCRIPT_NAME]: inlineText(SHARED_LUA + script) };
-  return extension(name, LuaSchema, { sourceCodes, clearRouteCache: false, sharedVmId: name });
+  const source = `local helpers, notes = require("helpers"), require("notes")
+local MARK, answer, originOf, isPreflight = "${COOKIE_MARK}", helpers.answer, helpers.originOf, helpers.isPreflight
+local valuesOf, cookiesOf, setCookies = helpers.valuesOf, helpers.cookiesOf, helpers.setCookies
+local sortCookies, cookieLine, findBearerToken = notes.sortCookies, notes.cookieLine, notes.findBearerToken
+${script}
+return { onRequest = envoy_on_request, onResponse = envoy_on_response }`;
+  return authenticationFilter(name, { name, source, requires: [HELPERS, NOTES] });
 }
 
 export function runScript(filterContext?: JsonObject) {
-  return pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME }, filterContext });
+  return runNamedScript(SCRIPT_NAME, filterContext);
 }

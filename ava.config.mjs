@@ -1,0 +1,12 @@
+import { execFileSync } from 'node:child_process';
+
+// The tests run what `tsc -p test` has put into build/, which lacks the Lua.
+execFileSync(process.execPath, ['hack/copy-lua.mjs', 'build/src']);
+
+export default {
+  typescript: { rewritePaths: { 'test/': 'build/test/' }, compile: false },
+  workerThreads: false,
+  timeout: '3m',
+  concurrency: 3,
+  files: ['test/*.test.ts'],
+};

@@ -1,0 +1,65 @@
+-- What several scripts do with headers and cookies.
+-- luacheck: read globals METADATA SCHEME_HEADER
+local helpers = {}
+
+function helpers.valuesOf(headers, name)
+  local values = {}
+  for index = 1, headers:getNumValues(name) do values[index] = headers:getAtIndex(name, index - 1) end
+  return values
+end
+
+function helpers.replaceAll(headers, name, values)
+  headers:remove(name)
+  for _, value in ipairs(values) do headers:add(name, value) end
+end
+
+-- Envoy lets nobody change headers while a loop over them is unfinished, not even run.lua after an error in that loop.
+-- So this function ends its loop before it asks `isUnwanted(name, value)`.
+function helpers.removeWhere(headers, isUnwanted)
+  local all = {}
+  for name, value in pairs(headers) do
+    all[#all + 1] = name
+    all[#all + 1] = value
+  end
+  for index = 1, #all, 2 do
+    if isUnwanted(all[index], all[index + 1]) then headers:remove(all[index]) end
+  end
+end
+
+-- An HTTP/1 client may send several Cookie headers, which Envoy would join with commas.
+function helpers.cookiesOf(headers)
+  return table.concat(helpers.valuesOf(headers, "cookie"), "; ")
+end
+
+function helpers.setCookies(headers, cookies)
+  headers:remove("cookie")
+  if #cookies > 0 then headers:add("cookie", table.concat(cookies, "; ")) end
+end
+
+function helpers.originOf(headers)
+  return headers:get(SCHEME_HEADER) .. "://" .. headers:get(":authority")
+end
+
+function helpers.isPreflight(headers)
+  return headers:get(":method") == "OPTIONS" and headers:get("origin") and headers:get("access-control-request-method")
+end
+
+-- A request that still has its private headers was never forwarded, so its response is no application's.
+function helpers.wasForwarded(request)
+  return not request:get(SCHEME_HEADER)
+end
+
+-- The reason goes to the access log.
+function helpers.noteRefusal(handle, reason)
+  handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", reason)
+end
+
+-- This function ends the script. error-bodies.ts gives a refusal its body.
+function helpers.answer(handle, status, reason, headers, body)
+  if reason then helpers.noteRefusal(handle, reason) end
+  headers = headers or {}
+  headers[":status"], headers["cache-control"] = status, "no-store"
+  handle:respond(headers, body)
+end
+
+return helpers
