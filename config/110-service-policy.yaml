@@ -74,10 +74,13 @@ spec:
                 - rule: >-
                     size(dyn(self)) == [has(self.authentication), has(self.sourceRanges), has(self.rateLimit),
                     has(self.cors), has(self.responseHeaders), has(self.compress), has(self.grpcWeb),
-                    has(self.stickyRevision), has(self.clusterLocal)].filter(x, x).size()
+                    has(self.stickyRevision), has(self.clusterLocal), has(self.public)].filter(x, x).size()
                   message: >-
                     has an unknown or empty field; the fields are authentication, sourceRanges, rateLimit, cors,
-                    responseHeaders, compress, grpcWeb, stickyRevision, clusterLocal
+                    responseHeaders, compress, grpcWeb, stickyRevision, clusterLocal, public
+                - rule: >-
+                    !(has(self.public) && self.public && (has(self.authentication) || has(self.sourceRanges)))
+                  message: public contradicts authentication and sourceRanges; remove it, or them
               properties:
                 authentication:
                   description: >-
@@ -99,7 +102,9 @@ spec:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$
                     audiences:
-                      description: A bearer token must be for one of these. The default is the provider's client-id.
+                      description: >-
+                        A bearer token must be for one of these. The default is the provider's client-id. The
+                        application receives only a token for an audience that is written here and is its own.
                       type: array
                       nullable: true
                       minItems: 1
@@ -109,18 +114,24 @@ spec:
                         minLength: 1
                         maxLength: 256
                     allow:
-                      description: A user whom no entry admits gets 403. The default is to admit whoever is signed in.
+                      description: >-
+                        A user whom no entry admits gets 403, and so does one whom the provider's allow does not admit.
+                        It can be left out if the provider, or an enforced policy for it, has an allow. Otherwise the
+                        Service answers 503.
                       type: array
                       nullable: true
                       minItems: 1
                       maxItems: 16
                       items:
                         type: object
-                        required: [claim, values]
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
-                          - rule: size(dyn(self)) == [has(self.claim), has(self.values)].filter(x, x).size()
-                            message: has an unknown or empty field; the fields are claim, values
+                          - rule: >-
+                              size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain),
+                              has(self.all), has(self.anyone)].filter(x, x).size()
+                            message: has an unknown or empty field; the fields are claim, values, emailDomain, all, anyone
+                          - rule: "has(self.claim) == has(self.values) && size(dyn(self)) == (has(self.claim) ? 2 : 1)"
+                            message: write either claim and values, or emailDomain, or all, or anyone
                         properties:
                           claim:
                             description: The name of a claim in the token, such as groups, email or sub.
@@ -136,6 +147,54 @@ spec:
                               type: string
                               minLength: 1
                               maxLength: 256
+                          emailDomain:
+                            description: Admits a verified address of exactly this domain, in any letter case.
+                            type: string
+                            maxLength: 254
+                            pattern: ^@?[A-Za-z0-9][-.A-Za-z0-9]*$
+                          anyone:
+                            description: Admits whomever the provider vouches for, which may be any stranger.
+                            type: boolean
+                            enum: [true]
+                          all:
+                            description: Admits a user whom every one of these entries admits.
+                            type: array
+                            minItems: 1
+                            maxItems: 8
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              x-kubernetes-validations:
+                                - rule: >-
+                                    size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain),
+                                    has(self.anyone)].filter(x, x).size()
+                                  message: has an unknown or empty field; the fields are claim, values, emailDomain, anyone
+                                - rule: "has(self.claim) == has(self.values) && size(dyn(self)) == (has(self.claim) ? 2 : 1)"
+                                  message: write either claim and values, or emailDomain, or anyone
+                              properties:
+                                claim:
+                                  description: The name of a claim in the token, such as groups, email or sub.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 256
+                                values:
+                                  description: The claim must be one of these, or a list that holds one.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 256
+                                emailDomain:
+                                  description: Admits a verified address of exactly this domain, in any letter case.
+                                  type: string
+                                  maxLength: 254
+                                  pattern: ^@?[A-Za-z0-9][-.A-Za-z0-9]*$
+                                anyone:
+                                  description: Admits whomever the provider vouches for, which may be any stranger.
+                                  type: boolean
+                                  enum: [true]
                     publicPaths:
                       description: >-
                         Paths that need no login, as the application sees them. Each ends at a segment, so /healthz
@@ -286,7 +345,13 @@ spec:
                 clusterLocal:
                   description: >-
                     Whether the policy also holds for pods that call through the cluster-local listener. The default is
-                    false.
+                    true if the Service is cluster-local or the provider's issuer is kubernetes, and otherwise false.
+                  type: boolean
+                public:
+                  description: >-
+                    Says that the Service is meant to be open to everybody, which the operator's require-policy
+                    otherwise forbids. It does not lift an enforced policy, and cannot stand beside authentication or
+                    sourceRanges.
                   type: boolean
             status:
               description: What net-portico has made of the policy.

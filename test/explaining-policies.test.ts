@@ -15,7 +15,7 @@ const TOKEN = ['Authorization: Bearer abc'];
 const OPERATOR = settings({
   'shared-hosts': 'apps.example.com',
   'identity-providers':
-    '- {name: corp, issuer: "https://login.test", client-id: portico, client-secret: {secret: corp}}',
+    '- {name: corp, issuer: "https://login.test", client-id: portico, client-secret: {secret: corp}, allow: [{anyone: true}]}',
   'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8, "::/0"], compress: false}',
 });
 const backend = service('shop/cart-1', { address: '192.0.2.1', port: 80 });

@@ -19,7 +19,9 @@ export type Variant = (typeof VARIANTS)[number];
 const VARIANT_SETTINGS = {
   released: {},
   metrics: { 'service-metrics': 'true' },
-  policies: { 'identity-providers': JSON.stringify([{ name: PROVIDER, issuer: 'kubernetes' }]) },
+  policies: {
+    'identity-providers': JSON.stringify([{ name: PROVIDER, issuer: 'kubernetes', allow: [{ anyone: true }] }]),
+  },
 };
 
 const ACCESS_LOGGING = 'enable-service-access-logging';

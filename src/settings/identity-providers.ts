@@ -1,6 +1,6 @@
-import { readProviderName, readShortText } from './policy/authentication.ts';
+import { type AllowEntry, readAllow, readProviderName, readShortText } from './policy/authentication.ts';
 import { checkLimit, quote, Refusal, readAt } from './refusal.ts';
-import { readList, readSecretName } from './scalars.ts';
+import { readBoolean, readList, readSecretName } from './scalars.ts';
 import type { Warn } from './setting.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from './yaml-value.ts';
 
@@ -22,7 +22,13 @@ export interface IdentityProvider {
   readonly caSecret: string | undefined;
   /** Without a list, the scopes are chosen from those that the provider offers. */
   readonly scopes: readonly string[] | undefined;
+  /** Who belongs at all. A request must pass this as well as its policy's `allow`, unless it is empty. */
+  readonly allow: readonly AllowEntry[];
+  /** Whether an address counts in a token that does not say `email_verified`. */
+  readonly trustEmail: boolean;
 }
+
+const FIELDS = ['name', 'issuer', 'client-id', 'client-secret', 'ca-secret', 'scopes', 'allow', 'trust-email'] as const;
 
 export function readIdentityProviders(text: string, warn: Warn): readonly IdentityProvider[] {
   const list = readYaml(text);
@@ -46,9 +52,10 @@ export function readIdentityProviders(text: string, warn: Warn): readonly Identi
 }
 
 function readProvider(item: YamlValue): IdentityProvider {
-  const fields = fieldsOf(item, ['name', 'issuer', 'client-id', 'client-secret', 'ca-secret', 'scopes']);
+  const fields = fieldsOf(item, FIELDS);
   const [name, issuer, clientId] = [fields.get('name'), fields.get('issuer'), fields.get('client-id')];
   const [clientSecret, caSecret, scopes] = [fields.get('client-secret'), fields.get('ca-secret'), fields.get('scopes')];
+  const trustEmail = fields.get('trust-email');
   if (!name) throw new Refusal('has no name; add one, by which policies will refer to it', item);
   if (!issuer) throw new Refusal(`has no issuer; add the provider's URL, or ${KUBERNETES_ISSUER}`, item);
   const provider = {
@@ -58,6 +65,8 @@ function readProvider(item: YamlValue): IdentityProvider {
     clientSecret: clientSecret && readClientSecret(clientSecret),
     caSecret: caSecret && readText(caSecret, readSecretName),
     scopes: scopes && readScopes(scopes),
+    allow: readAllow(item),
+    trustEmail: trustEmail !== undefined && readText(trustEmail, readBoolean),
   };
   const needless = provider.issuer === KUBERNETES_ISSUER && (clientSecret ?? caSecret ?? scopes);
   if (needless) throw new Refusal(`does not go with "issuer: ${KUBERNETES_ISSUER}"; remove it`, needless);

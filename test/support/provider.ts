@@ -10,6 +10,8 @@ import { send } from './client.ts';
 export const CLIENT_ID = 'portico';
 export const CLIENT_SECRET = 'the-client-secret-of-the-tests';
 
+export const ANYONE = [{ anyone: true }];
+
 export const USERS = {
   ada: { email: 'ada@example.com', groups: ['staff', 'admins'] },
   bob: { email: 'bob@example.com', groups: ['guests'] },
@@ -53,7 +55,7 @@ export async function startProvider(t, options = {}) {
       answer = application(provider, redirectUris);
     },
     /** An entry of `identity-providers`. */
-    entry: (name, more) => ({ name, issuer: provider.issuer, 'client-id': CLIENT_ID, ...more }),
+    entry: (name, more) => ({ name, issuer: provider.issuer, 'client-id': CLIENT_ID, allow: ANYONE, ...more }),
     /** A bearer token. A claim that is undefined is left out. */
     token(claims = {}, key = provider.key) {
       const usual = { iss: provider.issuer, aud: CLIENT_ID, sub: 'ada', exp: Math.floor(Date.now() / 1000) + HOUR };

@@ -2,7 +2,7 @@
 import { firstOf, type Policy } from '../../model/policy.ts';
 import { responseHeadersOf } from '../../model/response-headers.ts';
 import type { Rule } from '../../model/rule.ts';
-import type { Authentication } from '../../settings/policy/authentication.ts';
+import type { AllowEntry, Authentication } from '../../settings/policy/authentication.ts';
 import type { Cors } from '../../settings/policy/cors.ts';
 import type { RateLimit } from '../../settings/policy/rate-limit.ts';
 import type { ResponseHeaders } from '../../settings/policy/response-headers.ts';
@@ -56,7 +56,7 @@ function describeAuthentication(authentication: Authentication, settings: Settin
   const { provider, audiences, allow, publicPaths } = authentication;
   const { clientId = '', clientSecret } = settings['identity-providers'].find(({ name }) => name === provider) ?? {};
   const token = `a bearer token of "${provider}" for the audience ${list(audiences.length > 0 ? audiences : [clientId])}`;
-  const claims = allow.map(({ claim, values }) => `${claim} in [${list(values)}]`);
+  const claims = allow.map((entry) => describeEntry(entry, list));
   return [
     clientSecret ? `${token}, or a sign-in there` : token,
     claims.length > 0 ? `with ${claims.join(' or ')}` : '',
@@ -64,6 +64,12 @@ function describeAuthentication(authentication: Authentication, settings: Settin
   ]
     .filter(Boolean)
     .join(', ');
+}
+
+function describeEntry(entry: AllowEntry, list: Listing): string {
+  if ('all' in entry) return `(${entry.all.map((each) => describeEntry(each, list)).join(' and ')})`;
+  if ('emailDomain' in entry) return `an address at ${entry.emailDomain}`;
+  return 'claim' in entry ? `${entry.claim} in [${list(entry.values)}]` : 'any account';
 }
 
 function describeCors({ allowOrigins, allowCredentials }: Cors, list: Listing): string {

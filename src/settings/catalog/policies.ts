@@ -6,15 +6,17 @@ import { optional, setting } from '../setting.ts';
 export const POLICIES = {
   'identity-providers': setting(
     {
-      accepts: 'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret` and `scopes`',
+      accepts:
+        'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret`, `scopes`, `allow` and `trust-email`',
       read: readIdentityProviders,
     },
     {
       about: `The OpenID Connect providers that a policy's \`authentication\` can name. With a \`client-secret\`, browsers
-        sign in; without one, only bearer tokens are taken. The issuer \`kubernetes\` takes service-account tokens.`,
+        sign in; without one, only bearer tokens are taken. The issuer \`kubernetes\` takes service-account tokens.
+        A request must pass the provider's \`allow\` as well as the policy's.`,
       default: '',
       example:
-        '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n',
+        '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n  allow: [{emailDomain: example.com}]\n',
     },
   ),
   'enforced-policies': setting(

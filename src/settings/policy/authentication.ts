@@ -1,22 +1,27 @@
+import { isHostname } from '../hostname.ts';
 import { checkLimit, quote, Refusal, readAt } from '../refusal.ts';
+import { readBoolean } from '../scalars.ts';
 import { entriesOf, fieldsOf, itemsOf, readText, type YamlValue } from '../yaml-value.ts';
 
 /** Every route of a Service carries these lists, and each request is compared with them. */
-export const AUTHENTICATION_LIMITS = { audiences: 16, allow: 16, values: 64, publicPaths: 32, characters: 256 };
+export const AUTHENTICATION_LIMITS = { audiences: 16, allow: 16, all: 8, values: 64, publicPaths: 32, characters: 256 };
 
-/** Admits a user whose token has this claim with one of these values. */
-export interface ClaimRule {
-  readonly claim: string;
-  readonly values: readonly string[];
-}
+/** A token has a claim with one of some values, or a verified address of a domain, or is any token of the provider. */
+export type Condition =
+  | { readonly claim: string; readonly values: readonly string[] }
+  | { readonly emailDomain: string }
+  | { readonly anyone: true };
+
+/** An entry of `allow`, in a policy or in a provider. Route names hash it as it is. */
+export type AllowEntry = Condition | { readonly all: readonly Condition[] };
 
 export interface Authentication {
   /** The name of one of the operator's `identity-providers`. */
   readonly provider: string;
   /** The audiences of bearer tokens. Without any, the provider's `client-id` is the one. */
   readonly audiences: readonly string[];
-  /** Any entry admits. Without any, whoever is signed in is admitted. */
-  readonly allow: readonly ClaimRule[];
+  /** Any entry admits. Without any, the provider or an enforced policy has to say who is admitted. */
+  readonly allow: readonly AllowEntry[];
   /**
    * These need no login. They are paths as the application sees them, and each ends at a segment. They are decoded, and
    * only `/` ends in a slash.
@@ -28,20 +33,27 @@ export function readAuthentication(value: YamlValue): Authentication {
   const fields = fieldsOf(value, ['provider', 'audiences', 'allow', 'publicPaths']);
   const provider = fields.get('provider');
   if (!provider) throw new Refusal("has no provider; name one of the operator's identity-providers", value);
-  // A template that comes out empty must not widen a policy, so these two are not taken as left out.
-  const emptyMeans = { allow: 'admit whoever is signed in', audiences: "take the provider's client-id" };
-  for (const name of ['allow', 'audiences'] as const) {
-    const written = entriesOf(value).get(name);
-    if (written && (!fields.has(name) || itemsOf(written).length === 0)) {
-      throw new Refusal(`is empty; add an entry, or remove the field to ${emptyMeans[name]}`, written);
-    }
-  }
+  refuseEmptyList(value, 'audiences');
   return {
     provider: readText(provider, readProviderName),
     audiences: readItems(fields, 'audiences', (item) => readText(item, readShortText)),
-    allow: readItems(fields, 'allow', readClaimRule),
+    allow: readAllow(value),
     publicPaths: readItems(fields, 'publicPaths', (item) => readText(item, readPublicPath)),
   };
+}
+
+/** Reads the field `allow` of a policy's `authentication`, or of a provider. */
+export function readAllow(owner: YamlValue): AllowEntry[] {
+  refuseEmptyList(owner, 'allow');
+  return readItems(entriesOf(owner), 'allow', readAllowEntry);
+}
+
+/** A template that comes out empty must not admit more people, so an empty list is not taken as left out. */
+function refuseEmptyList(owner: YamlValue, name: string): void {
+  const list = entriesOf(owner).get(name);
+  if (list && (list.content === '' || itemsOf(list).length === 0)) {
+    throw new Refusal('is empty; add an entry, or remove the field', list);
+  }
 }
 
 export function readProviderName(text: string): string {
@@ -69,13 +81,39 @@ function readItems<T>(
   return items.map(readItem);
 }
 
-function readClaimRule(value: YamlValue): ClaimRule {
-  const fields = fieldsOf(value, ['claim', 'values']);
-  const claim = fields.get('claim');
+function readAllowEntry(entry: YamlValue): AllowEntry {
+  const fields = fieldsOf(entry, ['claim', 'values', 'emailDomain', 'all', 'anyone']);
+  // An empty field counts too. Otherwise what is left of the entry would admit by itself.
+  const kinds = new Set([...entriesOf(entry).keys()].map((name) => (name === 'values' ? 'claim' : name)));
+  if (kinds.size > 1) {
+    const fix = 'write an entry for each if one is enough, or list them under "all" if a user needs every one';
+    throw new Refusal(`mixes ${[...kinds].join(' and ')}; ${fix}`, entry);
+  }
+  refuseEmptyList(entry, 'all');
+  const [claim, emailDomain, anyone] = [fields.get('claim'), fields.get('emailDomain'), fields.get('anyone')];
+  if (fields.has('all')) return { all: readItems(fields, 'all', readCondition) };
+  if (emailDomain) return { emailDomain: readText(emailDomain, readEmailDomain) };
+  if (anyone && readText(anyone, readBoolean)) return { anyone: true };
+  if (anyone) throw new Refusal('can only be true; to admit fewer people, write a claim or an emailDomain', anyone);
+  if (!kinds.has('claim')) throw new Refusal('is empty; write claim and values, emailDomain, all or anyone', entry);
+
   const values = readItems(fields, 'values', (item) => readText(item, readShortText));
-  if (!claim) throw new Refusal('has no claim; add one, such as "claim: groups"', value);
-  if (values.length === 0) throw new Refusal('has no values; list those that admit a user', value);
+  if (!claim) throw new Refusal('has no claim; add one, such as "claim: groups"', entry);
+  if (values.length === 0) throw new Refusal('has no values; list those that admit a user', entry);
   return { claim: readText(claim, readShortText), values };
+}
+
+function readCondition(item: YamlValue): Condition {
+  const entry = readAllowEntry(item);
+  if ('all' in entry) throw new Refusal('has "all" within "all"; move its entries into the outer list', item);
+  return entry;
+}
+
+/** Unicode would fold some other letters into ASCII ones, so a domain has to be written in ASCII. */
+function readEmailDomain(text: string): string {
+  const domain = text.replace(/^@/, '').toLowerCase();
+  if (/^[ -~]+$/.test(text) && isHostname(domain)) return domain;
+  throw new Refusal(`${quote(text)} is not a domain; write one such as example.com, in ASCII and without "*"`);
 }
 
 function readPublicPath(text: string): string {

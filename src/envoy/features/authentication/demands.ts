@@ -21,7 +21,11 @@ export function demandsText(demands: readonly Demand[]): string {
     ...(signIn ? [line('sign-in', 'true')] : []),
     ...publicPaths.map((path) => line('public-path', path)),
     ...audiences.map((audience) => line('audience', audience)),
-    ...allow.flatMap(({ claim, values }) => [line('claim', claim), ...values.map((value) => line('value', value))]),
+    ...allow.flatMap((entry) =>
+      'claim' in entry
+        ? [line('claim', entry.claim), ...entry.values.map((value) => line('value', value))]
+        : [line('claim', '')],
+    ),
   ]);
   return lines.join('');
 }
