@@ -33,8 +33,9 @@ rules:
   - apiGroups: [networking.internal.knative.dev]
     resources: [ingresses, ingresses/status]
     verbs: [patch]
+  # Serving does not pass a policy label on to the KIngress while a revision is broken, nor from every place.
   - apiGroups: [serving.knative.dev]
-    resources: [routes]
+    resources: [services, routes, configurations, revisions, domainmappings]
     verbs: [get, list, watch]
   - apiGroups: [serving.knative.dev]
     resources: [routes/status]

@@ -34,7 +34,9 @@ test.after.always(stop);
 async function use(layout) {
   if (present?.layout === layout) return;
   await stop();
-  portico = await porticoCluster({ settings: { 'shared-hosts': APPS, 'route-shards': LAYOUTS[layout] } });
+  portico = await porticoCluster({
+    settings: { 'shared-hosts': APPS, 'use-remote-address': 'true', 'route-shards': LAYOUTS[layout] },
+  });
   const ids = ['shop/cart-1', 'shop/cart-2', 'bank/vault-1', 'portal/home'];
   const backends = await Promise.all(ids.map((id) => portico.backend(undefined, id)));
   present = { layout, backends };

@@ -9,11 +9,13 @@ import {
   kingress,
   namespace,
   path,
+  revision,
   route,
   rule,
   service,
   servicePolicy,
-  settings,
+  servingObject,
+  settings as settingsAsWritten,
   withPolicy,
 } from './support/objects.ts';
 import { OFFICE_ONLY } from './support/policies.ts';
@@ -23,20 +25,19 @@ const SOMEWHERE = { address: '192.0.2.1', port: 80 };
 const CART = 'cart.shop.example.com';
 const OFFICE = ['ServicePolicy "shop/office"'];
 const ENFORCED = ['enforced-policies[0]'];
-const ENFORCING = { 'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8]}' };
+const TRUE_ADDRESSES = { 'use-remote-address': 'true' };
+const ENFORCING = { ...TRUE_ADDRESSES, 'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8]}' };
 
+const settings = (data) => settingsAsWritten({ ...TRUE_ADDRESSES, ...data });
 const policies = ['shop/office', 'shop/other', 'bank/theirs'].map((id) => servicePolicy(id, OFFICE_ONLY));
 const cart = (to = 'cart-1', labels = withPolicy('office')) => route('shop/cart', to, { labels });
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
-/** The Kubernetes Service of a revision, with the label that Serving gives it. */
-function revision(id, owner, backends = SOMEWHERE) {
-  const [built, slice] = service(id, backends);
-  return [{ ...built, metadata: { ...built.metadata, labels: { 'serving.knative.dev/service': owner } } }, slice];
-}
+const shop = (...objects) => shopWithoutSettings(settings({}), ...objects);
 
-function shop(...objects) {
-  const table = routingTable(revision('shop/cart-1', 'cart'), service('shop/web', SOMEWHERE), policies, ...objects);
+function shopWithoutSettings(...objects) {
+  const backends = [revision('shop/cart-1', 'cart', SOMEWHERE), service('shop/web', SOMEWHERE)].flat();
+  const table = routingTable(backends, policies, ...objects);
   return Object.assign(table, {
     /** The origins of a host's policies, or "closed". */
     protection(host, target = '/') {
@@ -54,6 +55,7 @@ test('a label that is empty, mistyped, an annotation, or names a policy of anoth
     'protico.knative.dev/policy',
     'portico.knative.dev/servicePolicy',
     'net-portico.knative.dev/policy',
+    'portico/policy',
   ];
   const mistakes = [
     [{ labels: withPolicy('') }, /the label is empty/],
@@ -100,20 +102,120 @@ test('a field that kubectl applied empty closes, until it is filled in by any me
   }
 });
 
-test("a DomainMapping's own label neither adds nor removes a policy", (t) => {
-  const labels = withPolicy('other');
-  const mappings = [
-    domainMapping('shop/a.test', 'cart', { labels }),
-    directDomainMapping('shop/b.test', 'cart-1', { labels }),
+test("a DomainMapping's own label closes it, unless its target has that very policy", (t) => {
+  const labelled = (name) => [
+    domainMapping('shop/a.test', 'cart', { labels: withPolicy(name) }),
+    directDomainMapping('shop/b.test', 'cart-1', { labels: withPolicy(name) }),
   ];
-  const table = shop(cart(), ...mappings);
-  t.deepEqual([table.protection('a.test'), table.protection('b.test')], [OFFICE, OFFICE]);
+  const table = shop(cart(), ...labelled('office'));
+  const protections = () => [CART, 'a.test', 'b.test'].map((host) => table.protection(host));
+  t.deepEqual(protections(), [OFFICE, OFFICE, OFFICE]);
+  table.apply(...labelled('other'));
+  t.deepEqual(protections(), [OFFICE, 'closed', 'closed']);
   table.apply(cart('cart-1', {}));
-  t.deepEqual([table.protection('a.test'), table.protection('b.test')], [[], []]);
+  t.deepEqual(protections(), [[], 'closed', 'closed']);
+  t.regex(table.message('shop/a.test'), /is on DomainMapping "shop\/a.test", .* metadata of the Service "shop\/cart"/);
+});
+
+test('what keeps clients out counts from the Service and the Route, before Serving has copied it', (t) => {
+  const base = { 'shared-hosts': 'apps.test', 'extauthz-host': 'auth.test:9000' };
+  const exempting = settings({ ...base, 'extauthz-exempt-service-selector': 'open,serving.knative.dev/route=cart' });
+  const open = { open: 'yes' };
+  for (const kind of ['Service', 'Route']) {
+    const table = shop(exempting, cart('cart-1', open));
+    const saying = (metadata) => table.apply(servingObject(kind, 'shop/cart', { labels: open, ...metadata }));
+    t.like(saying({}).rule('apps.test', '/shop/cart/').service, { skipAuthorization: true, policies: undefined });
+    t.deepEqual(saying({ labels: withPolicy('office') }).protection(CART), OFFICE);
+    t.false(table.rule(CART).service.skipAuthorization);
+    t.is(saying({ annotations: { 'portico.knative.dev/mount': 'false' } }).rule('apps.test', '/shop/cart/'), undefined);
+    saying({ labels: { 'networking.knative.dev/visibility': 'cluster-local' } });
+    t.deepEqual([table.rule(CART), table.rule('apps.test', '/shop/cart/')], [undefined, undefined]);
+    t.truthy(table.rule('cart.shop.svc', '/', 'local'));
+    t.deepEqual(saying({}).apply(cart()).protection(CART), OFFICE, 'a watch that is late takes no policy away');
+  }
+});
+
+test("a revision's label from an earlier template does not close a Service that has a policy", (t) => {
+  const old = revision('shop/cart-1', 'cart', SOMEWHERE, { labels: withPolicy('other') });
+  const knative = (template) => servingObject('Service', 'shop/cart', { labels: withPolicy('office'), template });
+  const table = shop(old, cart(), knative({ labels: withPolicy('office') }));
+  t.deepEqual(table.protection(CART), OFFICE);
+  t.is(table.apply(knative({ labels: withPolicy('other') })).protection(CART), 'closed');
+  t.regex(table.message('shop/cart'), /"other" is in spec.template of Service "shop\/cart"/);
+});
+
+test("a Namespace's label closes its Services without a policy, unless the operator selects by it", (t) => {
+  const table = shop(namespace('shop', withPolicy('office')), cart('cart-1', {}));
+  t.is(table.protection(CART), 'closed');
+  const entry = '- {namespace-selector: portico.knative.dev/policy=office, spec: {sourceRanges: [10.0.0.0/8]}}';
+  t.deepEqual(table.apply(settings({ 'enforced-policies': entry })).protection(CART), ENFORCED);
+});
+
+test("sourceRanges is closed to outsiders until the gateway can know a client's true address", (t) => {
+  const exposed = (name, targetPort, spec) => ({
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { namespace: 'portico-system', name },
+    spec: { type: 'LoadBalancer', externalTrafficPolicy: 'Cluster', ports: [{ port: 80, targetPort }], ...spec },
+  });
+  const PRIVATE = { 'private-domains': 'corp.test' };
+  const UNSET = /set use-remote-address, enable-proxy-protocol or trusted-hops-count/;
+  const HIDDEN = /Service "portico-system\/[a-z-]+" replaces a client's address.*externalTrafficPolicy to Local/;
+  const cases = [
+    [{}, exposed('portico', 8080, { externalTrafficPolicy: 'Local' }), UNSET],
+    [TRUE_ADDRESSES, exposed('portico', 8080), HIDDEN],
+    [TRUE_ADDRESSES, exposed('second', 'https', { type: 'NodePort' }), HIDDEN],
+    [TRUE_ADDRESSES, exposed('portico', 8080, { type: 'ClusterIP', externalIPs: ['192.0.2.9'] }), HIDDEN],
+    [{ ...TRUE_ADDRESSES, ...PRIVATE }, exposed('portico-private', 8082), HIDDEN],
+    [{ ...PRIVATE, 'enable-proxy-protocol': 'true', 'private-proxy-protocol': 'false' }, [], UNSET],
+    [TRUE_ADDRESSES, exposed('portico', 8080, { externalTrafficPolicy: 'Local' })],
+    [TRUE_ADDRESSES, exposed('portico-private', 8082)],
+    [{ 'enable-proxy-protocol': 'true' }, exposed('portico', 8080)],
+    [{ 'trusted-hops-count': '1' }, exposed('portico', 8080)],
+  ];
+  for (const [data, balancer, message] of cases) {
+    const table = shop(settingsAsWritten(data), balancer, cart());
+    t.deepEqual(table.protection(CART), message ? 'closed' : OFFICE, JSON.stringify([data, balancer]));
+    t.regex(table.message('shop/cart'), message ?? /^$/);
+    t.is(table.rule(CART, '/', 'local').action.type, 'forward');
+  }
+});
+
+test('authentication is closed until something says who is admitted, and holds for pods with their own tokens', (t) => {
+  const STAFF = [{ claim: 'groups', values: ['staff'] }];
+  const under = ({ provider, own, enforced, issuer = 'https://login.test' }) => {
+    const providers = [{ name: 'corp', issuer, 'client-id': 'portico', allow: provider }];
+    const entries = enforced ? [{ spec: { authentication: { provider: 'corp', ...enforced } } }] : [];
+    const record = JSON.stringify({ issuer, discovery: { tokenIssuer: issuer, keys: [] } });
+    return shop(
+      settings({ 'identity-providers': JSON.stringify(providers), 'enforced-policies': JSON.stringify(entries) }),
+      configMap('portico-identity-providers', { corp: record }),
+      servicePolicy('shop/office', { authentication: { provider: 'corp', ...own } }),
+      cart(),
+    );
+  };
+  for (const table of [under({}), under({ own: { allow: STAFF }, enforced: {} })]) {
+    t.is(table.protection(CART), 'closed');
+    t.regex(table.message('shop/cart'), /authentication.allow: nothing says who is admitted.*\[\{anyone: true\}\]/);
+  }
+  t.deepEqual(under({ provider: STAFF }).protection(CART), OFFICE);
+  t.deepEqual(under({ own: { allow: STAFF } }).protection(CART), OFFICE);
+  t.deepEqual(under({ enforced: { allow: STAFF } }).protection(CART), [...ENFORCED, ...OFFICE]);
+
+  const holdsForPods = (issuer) =>
+    under({ provider: STAFF, enforced: {}, issuer })
+      .rule(CART)
+      .service.policies.map(({ clusterLocal }) => clusterLocal);
+  t.deepEqual(holdsForPods('https://login.test'), [false, false]);
+  t.deepEqual(holdsForPods('kubernetes'), [false, true]);
 });
 
 test('a DomainMapping that names a revision keeps its policy in a rollout, and is closed without its Route', (t) => {
-  const table = shop(revision('shop/cart-2', 'cart'), cart('cart-2'), directDomainMapping('shop/b.test', 'cart-1'));
+  const table = shop(
+    revision('shop/cart-2', 'cart', SOMEWHERE),
+    cart('cart-2'),
+    directDomainMapping('shop/b.test', 'cart-1'),
+  );
   t.deepEqual(table.protection('b.test'), OFFICE);
   t.is(table.remove(cart()).protection('b.test'), 'closed');
   t.regex(table.message('shop/b.test'), /no Route .* is known for the revision "shop\/cart-1"/);
@@ -215,15 +317,15 @@ test('settings that are invalid or missing never drop an enforced policy', (t) =
   const broken = { 'route-shards': 'many' };
   const open = cart('cart-1', {});
   for (const key of ['enforced-policies', 'identity-providers']) {
-    const table = shop(settings({ [key]: '- mistyped' }), open);
+    const table = shopWithoutSettings(settings({ [key]: '- mistyped' }), open);
     t.deepEqual([table.protection(CART), table.reasons('shop/cart')], ['closed', ['InvalidSettings']]);
   }
-  t.deepEqual(shop(settings({ ...broken, 'enforced-policies': '[]' }), open).protection(CART), []);
+  t.deepEqual(shopWithoutSettings(settings({ ...broken, 'enforced-policies': '[]' }), open).protection(CART), []);
 
   const saved = configMap('portico-last-good-settings', ENFORCING);
-  t.deepEqual(shop(saved, open).protection(CART), ENFORCED);
-  t.deepEqual(shop(saved, settings(broken), open).protection(CART), ENFORCED);
-  t.deepEqual(shop(settings(ENFORCING), open).remove(settings({})).protection(CART), ENFORCED);
+  t.deepEqual(shopWithoutSettings(saved, open).protection(CART), ENFORCED);
+  t.deepEqual(shopWithoutSettings(saved, settings(broken), open).protection(CART), ENFORCED);
+  t.deepEqual(shopWithoutSettings(settings(ENFORCING), open).remove(settings({})).protection(CART), ENFORCED);
 });
 
 test('a change of policy plans its own Services again, and no others', (t) => {

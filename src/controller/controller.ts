@@ -158,7 +158,7 @@ export class Controller {
     await Promise.all([this.#fillCaches(onLargeCluster), identities.start(), this.#election.observe()]);
     reconciler.start();
     requestCertificates(this.#context);
-    void publishUrls(this.#context);
+    publishUrls(this.#context);
     this.#election.start();
 
     await hasIdentity;

@@ -31,10 +31,11 @@ export async function listAllButSecrets({ reconciler, watch }: Context, onLargeC
 
   const kingressList = watch({ ...kingresses, onPut });
   await Promise.all(
-    others.map(({ resource, optional, systemNamespaceOnly }) =>
+    others.map(({ resource, optional, systemNamespaceOnly, labelSelector }) =>
       watch({
         ...feeding(reconciler, resource),
         optional,
+        labelSelector,
         namespace: systemNamespaceOnly && systemNamespace,
       }),
     ),

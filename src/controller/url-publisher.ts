@@ -1,7 +1,6 @@
 // The webhook shows a mount's URL as Serving writes a Route's status. Serving writes only when it reconciles that Route,
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
-import { Collection } from '../inputs/collection.ts';
 import { Readers } from '../inputs/reader.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { pathOf, ROUTES } from '../kube/resources.ts';
@@ -17,8 +16,8 @@ const CONCURRENT_WRITES = 8;
 /** While the webhook is down, every write fails alike. */
 const REST_AFTER_FAILURE_MS = 2000;
 
-export function publishUrls({ client, reconciler, watch, log }: Context): Promise<void> {
-  const routes = new Collection<Route>();
+export function publishUrls({ client, reconciler, log }: Context): void {
+  const { routes } = reconciler.inputs;
   const readers = new Readers((id) => queue.add(id, DELAY_MS));
 
   const correct = async (id: string) => {
@@ -39,16 +38,7 @@ export function publishUrls({ client, reconciler, watch, log }: Context): Promis
     work: correct,
   });
   routes.onChange((id) => queue.add(id, DELAY_MS));
-
-  return watch({
-    resource: ROUTES,
-    optional: true,
-    onPut(manifest) {
-      const route = parseRoute(manifest);
-      routes.set(route.id, route);
-    },
-    onDelete: (id) => routes.set(id, undefined),
-  });
+  for (const id of routes.all().keys()) queue.add(id, DELAY_MS);
 }
 
 /**

@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { portsOf, sideOf } from '../envoy/sides.ts';
-import { onLocalListener } from '../model/policy.ts';
+import { closureOf, onLocalListener } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { lacksBackend, splitsOf } from '../model/rules.ts';
 import { type Condition, readyCondition } from '../objects/kingress-status.ts';
@@ -56,7 +56,7 @@ export class Inspection {
     const total = splits.reduce((sum, { weight }) => sum + weight, 0);
     const { settings } = this.view.inputs;
     const policies = policyReports(visibility === 'ClusterLocal' ? onLocalListener(rule) : rule, settings, firstFew);
-    const { closed } = rule.service;
+    const closed = closureOf(rule);
     return {
       url: this.#origin(host, rule) + path,
       host,

@@ -20,9 +20,10 @@ export const NAVIGATIONS: readonly (readonly HeaderMatcher[])[] = [
 
 const PATH_SPECIFIERS = { prefix: 'prefix', segment: 'pathSeparatedPrefix', exact: 'path' } as const;
 
-export function routeMatch({ visibility, pathType, path, headers }: Match) {
+export function routeMatch({ visibility, pathType, path, headers, notForPods }: Match) {
   const matchers = headers.map(([name, value]) => headerIs(name, value));
   if (visibility === 'ClusterLocal') matchers.push(headerIs(LISTENER_HEADER, 'local'));
+  if (notForPods) matchers.push({ ...headerIs(LISTENER_HEADER, 'local'), invertMatch: true });
   return { pathSpecifier: { case: PATH_SPECIFIERS[pathType], value: path }, headers: matchers } as const;
 }
 

@@ -21,10 +21,13 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   const name = routeName(rule, options.attributed);
   const local = onLocalListener(rule);
   if (rule.match.visibility === 'ClusterLocal') return namedRoutes(name, local, options);
-  if (!isReshapedForOutsiders(rule) || rule.action.type !== 'forward') return namedRoutes(name, rule, options);
-  // Pods reach a public rule too, and must be spared those changes. They get a route of their own, in front.
+  const isClosed = rule.service.closed !== undefined;
+  const forOutsiders = isClosed ? { ...rule, service: { ...rule.service, policies: undefined } } : rule;
+  const differs = local.action.type === 'forward' && (isClosed || isReshapedForOutsiders(rule));
+  if (!differs || rule.match.notForPods) return namedRoutes(name, forOutsiders, options);
+  // Pods reach a public rule too, and must be spared what is meant for outsiders. They get a route of their own, in front.
   const forPods: Rule = { ...local, match: { ...rule.match, visibility: 'ClusterLocal' }, redirectToHttps: false };
-  return [...namedRoutes(name, forPods, options), ...namedRoutes(name, rule, options)];
+  return [...namedRoutes(name, forPods, options), ...namedRoutes(name, forOutsiders, options)];
 }
 
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {

@@ -2,7 +2,9 @@ import type { ProviderRecord } from '../model/provider.ts';
 import type { Certificate } from '../objects/certificate.ts';
 import type { Labels } from '../objects/manifest.ts';
 import type { Installation } from '../objects/names.ts';
-import type { Service } from '../objects/service.ts';
+import type { Route } from '../objects/route.ts';
+import type { ExposedService, Service } from '../objects/service.ts';
+import type { ServingObject } from '../objects/serving-object.ts';
 import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
 import type { IdentityProvider } from '../settings/identity-providers.ts';
 import { type Network, parseNetwork } from '../settings/network.ts';
@@ -73,6 +75,12 @@ export class Inputs {
   readonly settingsHealth = new Fields({ authorizationUnknown: false });
 
   readonly services = new Collection<Service>();
+  /** The Services of the gateways' namespace that can be reached from outside the cluster. */
+  readonly gatewayServices = new Collection<ExposedService>();
+  /** Every Knative Service and Route, and Serving's other objects that have the policy label, by `servingKey`. */
+  readonly servingObjects = new Collection<ServingObject>();
+  /** The Routes with their statuses, for publishing URLs. No plan reads these. */
+  readonly routes = new Collection<Route>();
   readonly endpoints = new Endpoints();
   /** The labels of each Namespace. */
   readonly namespaces = new Collection<Labels>();

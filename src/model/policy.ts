@@ -15,18 +15,33 @@ export interface Policy extends PolicySpec {
   readonly admission?: Admission;
 }
 
+/** Why a Service answers 503. */
+export interface Closure extends Problem {
+  /** Whether pods are served all the same, because the cause does not concern the cluster-local listener. */
+  readonly sparesPods?: boolean;
+  /** The owner whose way in is closed, if the Service's other ways in need not be. */
+  readonly owner?: string;
+  /** The origin of the ServicePolicy that a misplaced label asks for. */
+  readonly unanswered?: string;
+}
+
 /** What policies make of a Service. */
 export interface Protection {
   /** The operator's come first, and then at most one of a tenant. It is undefined, and never empty, without any. */
   readonly policies: readonly Policy[] | undefined;
-  /** Why a policy cannot be enforced. The Service then has no `policies`, and answers 503 on every listener. */
-  readonly closed: Problem | undefined;
+  /** A Service that is closed to pods too has no `policies`. */
+  readonly closed: Closure | undefined;
 }
 
 export const UNPROTECTED: Protection = { policies: undefined, closed: undefined };
 
-export function closedBy(problem: Problem): Protection {
-  return { policies: undefined, closed: problem };
+export function closedBy(closure: Closure): Protection {
+  return { policies: undefined, closed: closure };
+}
+
+/** Why the rule answers 503 on the first listener that serves it, if it is closed there. */
+export function closureOf({ service: { closed }, match }: Pick<Rule, 'service' | 'match'>): Closure | undefined {
+  return closed?.sparesPods && match.visibility === 'ClusterLocal' ? undefined : closed;
 }
 
 export function policyProblem(detail: string, fix: string): Problem {
@@ -41,19 +56,18 @@ export function differentPolicies(field: string, [one, other]: readonly string[]
 
 /** The protection of a rule that leads to two Services of one namespace, or to one through another. */
 export function bothProtections(a: Protection, b: Protection, field: string): Protection {
-  const closed = a.closed ?? b.closed;
-  if (closed) return closedBy(closed);
-  const byOrigin = new Map([...(a.policies ?? []), ...(b.policies ?? [])].map((policy) => [policy.origin, policy]));
+  const complete = [a.closed, b.closed].find((closed) => closed && !closed.sparesPods);
+  if (complete) return closedBy(complete);
+  const byOrigin = new Map<string, Policy>();
+  for (const policy of [...(a.policies ?? []), ...(b.policies ?? [])]) {
+    // One ServicePolicy may hold for the pods that call one of the two Services, and not for the other's.
+    if (!byOrigin.get(policy.origin)?.clusterLocal) byOrigin.set(policy.origin, policy);
+  }
   const enforced = [...byOrigin.values()].filter((policy) => policy.enforced);
   const own = [...byOrigin.values()].filter((policy) => !policy.enforced);
-  if (own.length > 1)
-    return closedBy(
-      differentPolicies(
-        field,
-        own.map(({ origin }) => origin),
-      ),
-    );
-  return { policies: byOrigin.size > 0 ? [...enforced, ...own] : undefined, closed: undefined };
+  const origins = own.map(({ origin }) => origin);
+  if (origins.length > 1) return closedBy(differentPolicies(field, origins));
+  return { policies: byOrigin.size > 0 ? [...enforced, ...own] : undefined, closed: a.closed ?? b.closed };
 }
 
 /** The values that a rule's policies give one field, with the operator's first. A request must pass all of them. */
@@ -66,10 +80,15 @@ export function firstOf<Field extends keyof PolicySpec>(rule: Pick<Rule, 'servic
   return allOf(rule, field).at(0);
 }
 
-/** Returns the rule with only the policies that hold on the cluster-local listener, or the very rule if all do. */
+/** Returns the rule as it holds on the cluster-local listener, or the very rule if that makes no difference. */
 export function onLocalListener(rule: Rule): Rule {
-  const all = rule.service.policies ?? [];
+  const { service, action } = rule;
+  const all = service.policies ?? [];
   const holding = all.filter(({ clusterLocal }) => clusterLocal);
-  if (holding.length === all.length) return rule;
-  return { ...rule, service: { ...rule.service, policies: holding.length > 0 ? holding : undefined } };
+  if (holding.length === all.length && !service.closed?.sparesPods) return rule;
+  return {
+    ...rule,
+    action: (action.type === 'unavailable' && action.forPods) || action,
+    service: { ...service, policies: holding.length > 0 ? holding : undefined, closed: undefined },
+  };
 }

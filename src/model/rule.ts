@@ -17,6 +17,8 @@ export interface Match {
   readonly headers: Headers;
   /** Whether only a browser's navigation matches. */
   readonly navigation?: true;
+  /** Whether a public rule is kept from the cluster-local listener, where its host means another Service. */
+  readonly notForPods?: true;
 }
 
 export interface Backend {
@@ -52,6 +54,8 @@ export interface Redirect {
 /** Answers 503. A rule that cannot be served has this action, so that it keeps its key. */
 export interface Unavailable {
   readonly type: 'unavailable';
+  /** What pods get from a public rule that is closed to outsiders alone. */
+  readonly forPods?: Forward;
 }
 
 export type Action = Forward | Redirect | Unavailable;

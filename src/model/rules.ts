@@ -1,7 +1,8 @@
 // Small operations on rules, which the sources, the table and the gateway's configuration all use.
 import { hash } from 'node:crypto';
 import { BY_KEY } from '../objects/order.ts';
-import type { Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts';
+import { closureOf } from './policy.ts';
+import type { Action, Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts';
 
 /** The host of a rule that names none. */
 export const ANY_HOST = '*';
@@ -9,9 +10,14 @@ export const CHALLENGE_PREFIX = '/.well-known/acme-challenge/';
 
 /** Every rule passes through here, so no source can serve a Service that is closed. */
 export function finishRule(planned: DraftRule): Rule {
-  const draft: DraftRule = planned.service.closed ? { ...planned, action: { type: 'unavailable' } } : planned;
+  const draft: DraftRule = closureOf(planned) ? { ...planned, action: closedAction(planned) } : planned;
   const content = JSON.stringify({ ...draft, fingerprint: undefined });
   return { ...draft, fingerprint: hash('sha1', content, 'base64url') };
+}
+
+function closedAction({ service, action }: DraftRule): Action {
+  if (!service.closed?.sparesPods) return { type: 'unavailable' };
+  return action.type === 'forward' ? { type: 'unavailable', forPods: action } : action;
 }
 
 export function sameRules(a: readonly Rule[], b: readonly Rule[]): boolean {
@@ -31,7 +37,9 @@ export function splitsOf({ action }: Pick<Rule, 'action'>): readonly Split[] {
 }
 
 export function backendsOf(rules: readonly Pick<Rule, 'action'>[]): Backend[] {
-  return rules.flatMap((rule) => splitsOf(rule).flatMap(({ backend }) => backend ?? []));
+  return rules
+    .flatMap(({ action }) => (action.type === 'unavailable' ? (action.forPods?.splits ?? []) : splitsOf({ action })))
+    .flatMap(({ backend }) => backend ?? []);
 }
 
 /** Whether the gateway itself answers some or all of a rule's requests with 503. */

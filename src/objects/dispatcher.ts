@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { conditionSchema } from './kingress-status.ts';
 import { idOf, type Manifest } from './manifest.ts';
+import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 
 /** The message for a field that is missing or has another type. */
 function expecting(form: string) {
@@ -47,6 +48,7 @@ export interface Dispatcher {
   readonly uid: string;
   readonly generation: number;
   readonly createdAt: string;
+  readonly policy: PolicyLabel | undefined;
   readonly rules: readonly DispatcherRule[];
 }
 
@@ -54,7 +56,14 @@ export interface Dispatcher {
 export function parseDispatcher(manifest: Manifest): Dispatcher {
   const { namespace = 'default', name, uid = '', generation = 1, creationTimestamp } = manifest.metadata;
   const { rules } = dispatcherSchema.parse(manifest).spec;
-  return { id: idOf({ namespace, name }), namespace, name, uid, generation, createdAt: creationTimestamp ?? '', rules };
+  const identity = { id: idOf({ namespace, name }), namespace, name, uid };
+  return {
+    ...identity,
+    generation,
+    createdAt: creationTimestamp ?? '',
+    policy: policyLabelOf(manifest.metadata),
+    rules,
+  };
 }
 
 export function parseDispatcherStatus(input: unknown): DispatcherStatus {

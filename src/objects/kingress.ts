@@ -1,5 +1,6 @@
 import { parseSpec, type Spec } from './kingress-spec.ts';
 import { idOf, type Labels, type Manifest } from './manifest.ts';
+import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 import { probeHash } from './probe-hash.ts';
 import type { Problem } from './problem.ts';
 
@@ -17,6 +18,7 @@ export interface KIngress {
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly origin: Origin;
+  readonly policy: PolicyLabel | undefined;
   /** If the spec is malformed, this holds what could still be read of it. */
   readonly spec: Spec;
   readonly malformed: readonly Problem[];
@@ -59,6 +61,7 @@ export function parseKIngress(manifest: Manifest): KIngress {
     annotations: annotationsOf(manifest),
     // A DomainMapping's own labels are copied to its KIngress, so it can carry a Route's label too.
     origin: MAPPING_LABEL in labels ? 'mapping' : ROUTE_LABEL in labels ? 'route' : 'manual',
+    policy: policyLabelOf(metadata),
     spec,
     malformed,
     hash: probeHash(spec, namespace, metadata.name),

@@ -1,19 +1,25 @@
 import { z } from 'zod';
 import { ROUTE_LABEL, SERVICE_LABEL } from './kingress.ts';
-import type { Manifest } from './manifest.ts';
+import { idOf, type Manifest } from './manifest.ts';
 import { DISPATCHER_LABEL } from './names.ts';
+import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
+
+const CONFIGURATION_LABEL = 'serving.knative.dev/configuration';
 
 export const portNumber = z.coerce.number().int().min(1).max(65535);
 
 const serviceSpec = z.object({
   type: z.string().nullish(),
   externalName: z.string().nullish(),
+  externalIPs: z.array(z.string()).nullish(),
+  externalTrafficPolicy: z.string().nullish(),
   ipFamilies: z.array(z.string()).nullish(),
   ports: z
     .array(
       z.object({
         name: z.string().nullish(),
         port: portNumber,
+        targetPort: z.union([z.number(), z.string()]).nullish(),
         protocol: z.string().nullish(),
         appProtocol: z.string().nullish(),
       }),
@@ -37,6 +43,10 @@ export interface Service {
   readonly placeholder: boolean;
   /** The Knative Service whose revision it leads to, if Serving made it for one. */
   readonly knativeService: string | undefined;
+  /** The Configuration whose revision it leads to, if Serving made it for one. */
+  readonly configuration: string | undefined;
+  /** Serving copies a revision's labels to its Service. */
+  readonly policy: PolicyLabel | undefined;
   /** The Dispatcher that it was made for, if any. */
   readonly dispatcher: string | undefined;
   readonly ipFamilies: readonly string[];
@@ -56,7 +66,27 @@ export function parseService(manifest: Manifest): Service {
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
     knativeService: manifest.metadata.labels?.[SERVICE_LABEL],
+    configuration: manifest.metadata.labels?.[CONFIGURATION_LABEL],
+    policy: policyLabelOf(manifest.metadata),
     dispatcher: manifest.metadata.labels?.[DISPATCHER_LABEL],
     ipFamilies: spec.ipFamilies ?? [],
+  };
+}
+
+/** A Service that can be reached from outside the cluster. */
+export interface ExposedService {
+  readonly id: string;
+  readonly targetPorts: readonly (number | string)[];
+  /** Whether kube-proxy replaces a client's address with a node's. */
+  readonly hidesClients: boolean;
+}
+
+export function parseExposedService(manifest: Manifest): ExposedService | undefined {
+  const { type, externalIPs, externalTrafficPolicy, ports } = service.parse(manifest).spec;
+  if (type !== 'LoadBalancer' && type !== 'NodePort' && !externalIPs?.length) return undefined;
+  return {
+    id: idOf(manifest.metadata),
+    targetPorts: (ports ?? []).map(({ port, targetPort }) => targetPort ?? port),
+    hidesClients: externalTrafficPolicy !== 'Local',
   };
 }

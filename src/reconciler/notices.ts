@@ -5,8 +5,11 @@ import { wildcardShape } from '../certificates/wildcards.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { type Certificate, ISSUING_MINUTES } from '../objects/certificate.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
+import { BY_KEY } from '../objects/order.ts';
 import { covers } from '../pki/key-pair.ts';
+import { type Bypass, describeBypasses } from '../sources/kingress/other-classes.ts';
 import { versionOf } from '../sources/kingress/reporter.ts';
+import { exposingServices } from '../sources/policy-obstacles.ts';
 import type { Api, Subject } from '../status/api.ts';
 import type { JobOptions } from '../status/job.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
@@ -44,6 +47,7 @@ export function notices(view: View): Notice[] {
     ...secretNotices(view.inputs),
     ...certificateNotices(view.inputs),
     ...providerNotices(view.inputs),
+    ...bypassNotices(view),
   ];
   return [
     ...aboutSettings.map((notice) => ({ subject, ...notice })),
@@ -97,6 +101,29 @@ function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Setti
       reason: 'CertificatePerRoute',
       detail: 'external-domain-tls makes Serving ask for a certificate for each Route',
       fix: 'set it to Disabled in config-network, so that the wildcards take their place',
+    };
+  }
+}
+
+/** These concern the ways around the operator's protection. A ServicePolicy tells of those around it in its status. */
+function* bypassNotices({ kingresses, inputs, config }: View): Iterable<SettingsNotice> {
+  const bySetting = new Map<string, Bypass[]>();
+  for (const bypass of kingresses.bypasses.ofSettings.all().values()) {
+    for (const setting of bypass.settings) {
+      if (!bySetting.has(setting)) bySetting.set(setting, []);
+      bySetting.get(setting)?.push(bypass);
+    }
+  }
+  for (const [setting, bypasses] of [...bySetting].sort(BY_KEY)) {
+    const { detail, fix } = describeBypasses(bypasses);
+    yield { reason: 'OtherIngressClass', detail: `${setting}: ${detail}`, fix };
+  }
+  for (const { id } of config.policiesInUse ? exposingServices('local', inputs) : []) {
+    const detail = `the Service "${id}" leads from outside to the cluster-local listener, where most policies do not hold`;
+    yield {
+      reason: 'ClusterLocalExposed',
+      detail,
+      fix: 'make it a ClusterIP, or give the policies clusterLocal: true',
     };
   }
 }

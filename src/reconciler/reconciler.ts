@@ -13,6 +13,7 @@ import { DispatcherReporter } from '../sources/dispatcher/reporter.ts';
 import { DispatcherSource } from '../sources/dispatcher/source.ts';
 import { KIngressReporter } from '../sources/kingress/reporter.ts';
 import { KIngressSource } from '../sources/kingress/source.ts';
+import { watchForLostPolicies } from '../sources/policy/losses.ts';
 import { PolicyRegistry } from '../sources/policy/registry.ts';
 import { PolicyReporter } from '../sources/policy/reporter.ts';
 import type { Api } from '../status/api.ts';
@@ -108,7 +109,10 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.kingresses = new KIngressSource(inputs);
     const { routes } = this.kingresses;
     this.dispatchers = new DispatcherSource(inputs, routes);
-    this.policies = new PolicyRegistry(inputs);
+    this.policies = new PolicyRegistry(inputs, this.kingresses.bypasses);
+    watchForLostPolicies(inputs, this.kingresses, (subject, message) => {
+      if (this.leading) api.event(subject, 'Warning', 'PolicyRemoved', message);
+    });
     this.table = new Table(inputs, [this.kingresses, this.dispatchers, new AcmeSource(inputs)]);
     this.translator = new Translator({
       endpoints: inputs.endpoints,
@@ -292,6 +296,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#changes = noChanges();
     yield* this.#publisher.publish(changes, this.config);
     this.policies.follow(changes.touched, this.table);
+    yield* this.kingresses.bypasses.update(this.kingresses.routes, this.table.rulesOf, this.inputs);
     return changes;
   }
 

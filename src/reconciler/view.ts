@@ -17,9 +17,9 @@ import type { SettingsKeeper } from './settings-keeper.ts';
 export interface View {
   readonly inputs: Inputs;
   readonly table: TableView;
-  readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes'>;
+  readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes' | 'bypasses'>;
   readonly dispatchers: Pick<DispatcherSource, 'observed'>;
-  readonly policies: Pick<PolicyRegistry, 'observed' | 'usesOf'>;
+  readonly policies: Pick<PolicyRegistry, 'observed' | 'usesOf' | 'lapseOf'>;
   readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;
   readonly secrets: Pick<SecretStore, 'standIns' | 'saved' | 'savedVersion' | 'versionOf'>;
   readonly config: GatewayConfig;

@@ -5,8 +5,10 @@ import { type Certificate, parseCertificate } from '../objects/certificate.ts';
 import { configMapData } from '../objects/data.ts';
 import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
 import type { Manifest } from '../objects/manifest.ts';
-import { PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
-import { parseService } from '../objects/service.ts';
+import { POLICY_LABEL, PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
+import { parseRoute } from '../objects/route.ts';
+import { parseExposedService, parseService } from '../objects/service.ts';
+import { parseServingObject, type ServingKind, servingKey } from '../objects/serving-object.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
@@ -43,9 +45,14 @@ export interface WatchedKind {
   /** The cluster may lack this kind. */
   readonly optional?: true;
   readonly systemNamespaceOnly?: true;
+  /** Only the objects that this selects are needed. */
+  readonly labelSelector?: string;
   /** Parses an object, which is gone if there is no manifest. It throws on a shape that no API server would accept. */
   take(id: string, manifest: Manifest | undefined, stores: Stores): Filing | undefined;
 }
+
+/** The label does not belong on these kinds, so such a watch is almost always empty. */
+const ONLY_LABELLED = { optional: true, labelSelector: POLICY_LABEL } as const;
 
 export const WATCHED_KINDS: readonly WatchedKind[] = [
   {
@@ -61,9 +68,30 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
     resource: resources.SERVICES,
     take(id, manifest, { inputs }) {
       const service = manifest && parseService(manifest);
-      return () => inputs.services.set(id, service);
+      const isOfGateway = id.startsWith(`${inputs.installation.gatewayNamespace}/`);
+      const exposed = manifest && isOfGateway ? parseExposedService(manifest) : undefined;
+      return () => {
+        inputs.services.set(id, service);
+        inputs.gatewayServices.set(id, exposed);
+      };
     },
   },
+  {
+    resource: resources.ROUTES,
+    optional: true,
+    take(id, manifest, stores) {
+      const route = manifest && parseRoute(manifest);
+      const fileMetadata = takeServingObject('Route')(id, manifest, stores);
+      return () => {
+        stores.inputs.routes.set(id, route);
+        fileMetadata();
+      };
+    },
+  },
+  { resource: resources.KNATIVE_SERVICES, optional: true, take: takeServingObject('Service') },
+  { resource: resources.CONFIGURATIONS, ...ONLY_LABELLED, take: takeServingObject('Configuration') },
+  { resource: resources.REVISIONS, ...ONLY_LABELLED, take: takeServingObject('Revision') },
+  { resource: resources.DOMAIN_MAPPINGS, ...ONLY_LABELLED, take: takeServingObject('DomainMapping') },
   {
     resource: resources.ENDPOINT_SLICES,
     take(id, manifest, { inputs }) {
@@ -123,6 +151,13 @@ export function watchedKind({ apiVersion, kind }: Pick<Manifest, 'apiVersion' | 
   return WATCHED_KINDS.find(
     ({ resource }) => resource.kind === kind && groupOf(resource.apiVersion) === groupOf(apiVersion),
   );
+}
+
+function takeServingObject(kind: ServingKind) {
+  return (id: string, manifest: Manifest | undefined, { inputs }: Stores): Filing => {
+    const object = manifest && parseServingObject(manifest);
+    return () => inputs.servingObjects.set(servingKey(kind, id), object);
+  };
 }
 
 /** Keeps a Certificate only if it can serve other hosts than one Route's own: a wildcard, or one of the operator's. */

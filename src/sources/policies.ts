@@ -1,31 +1,49 @@
 // Which policies hold for a Service, or why it is closed. Whatever is missing, invalid or not known yet closes it.
 import type { Inputs } from '../inputs/inputs.ts';
 import { resolveAuthentication } from '../model/admission.ts';
-import { closedBy, type Policy, type Protection, policyProblem } from '../model/policy.ts';
+import { type Closure, closedBy, type Policy, type Protection, policyProblem, UNPROTECTED } from '../model/policy.ts';
+import type { ServedService } from '../model/rule.ts';
 import { SETTINGS_NAME } from '../objects/names.ts';
-import type { Problem } from '../objects/problem.ts';
+import { type Problem, quote } from '../objects/problem.ts';
+import { KUBERNETES_ISSUER } from '../settings/identity-providers.ts';
 import type { ServicePolicy } from '../settings/policy/service-policy.ts';
-import { describeSelector, selects } from '../settings/selector.ts';
+import { type PolicySpec, restrictsAccess } from '../settings/policy/spec.ts';
+import { describeSelector, type Selector, selects } from '../settings/selector.ts';
 import { obstacleTo } from './policy-obstacles.ts';
 
 /** The ServicePolicy that a rule is to have, if any, or why that cannot be told. */
-export type PolicyChoice = { readonly name: string | undefined } | { readonly problem: Problem };
+export type PolicyChoice =
+  | { readonly name: string; readonly ofClusterLocalService: boolean }
+  | { readonly name?: string; readonly problem: Problem }
+  | undefined;
+
+/** A policy label on an object that does not decide a Service's policy. Its author expects that policy to hold. */
+export interface MisplacedLabel {
+  readonly name: string;
+  /** Where the label is, such as `on Dispatcher "shop/site"`. */
+  readonly place: string;
+  /** Where it belongs. Without this, it belongs on the Service that the rule serves. */
+  readonly belongsOn?: string | undefined;
+  /** Whether the label may be left from an earlier choice, so that any policy of the Service's own answers it. */
+  readonly mayBeOutdated?: boolean;
+}
 
 export function protectionOf(namespace: string, choice: PolicyChoice, inputs: Inputs): Protection {
-  const policies: Policy[] = [];
-  for (const found of [...enforcedPolicies(namespace, inputs), ...ownPolicy(namespace, choice, inputs)]) {
-    if ('reason' in found) return closedBy(found);
-    policies.push(found);
-  }
-  if (policies.length === 0) return { policies: undefined, closed: undefined };
-  return { policies: resolveAuthentication(policies, inputs.settings['identity-providers']), closed: undefined };
+  const enforced = enforcedPolicies(namespace, inputs);
+  const all = [...enforced, ...ownPolicy(namespace, choice, inputs)];
+  if (all.length === 0) return UNPROTECTED;
+  const closures = all.flatMap(({ closed }) => closed ?? []);
+  const complete = closures.find(({ sparesPods }) => !sparesPods);
+  if (complete) return closedBy(complete);
+  const policies = all.flatMap(({ policy }) => policy ?? []);
+  return { policies: resolveAuthentication(policies, inputs.settings['identity-providers']), closed: closures[0] };
 }
 
 /** Why a ServicePolicy cannot be enforced, beginning with the field. */
 export function faultOf(policy: ServicePolicy, inputs: Inputs): string | undefined {
   if ('fault' in policy) return policy.fault;
-  const obstacle = obstacleTo(policy.spec, inputs);
-  return obstacle && `spec.${obstacle}`;
+  const obstacle = obstacleTo(policy.spec, enforcedSpecs(policy.namespace, inputs), inputs);
+  return obstacle && `spec.${obstacle.message}`;
 }
 
 export function originOfPolicy(id: string): string {
@@ -36,38 +54,110 @@ export function originOfEnforced(index: number): string {
   return `enforced-policies[${index}]`;
 }
 
-function enforcedPolicies(namespace: string, inputs: Inputs): (Policy | Problem)[] {
-  return inputs.settings['enforced-policies'].flatMap(({ namespaceSelector, spec }, index): (Policy | Problem)[] => {
+/** It is undefined while the labels of the Namespace are needed, and not known. */
+export function selectsNamespace(selector: Selector | undefined, name: string, inputs: Inputs): boolean | undefined {
+  if (!selector || selector.requirements.length === 0) return true;
+  const labels = inputs.namespaces.get(name);
+  return labels && selects(selector, labels);
+}
+
+/** Closes a Service that lacks the policy which a misplaced label asks for. `owner` is the one that reports it. */
+export function withLabelsAnswered(service: ServedService, labels: readonly MisplacedLabel[], owner: string) {
+  if (labels.length === 0 || (service.closed && !service.closed.sparesPods)) return service;
+  const own = service.policies?.find(({ enforced }) => !enforced);
+  const originOf = ({ name }: MisplacedLabel) => originOfPolicy(`${service.namespace}/${name}`);
+  const unanswered = labels.find((label) => !own || (own.origin !== originOf(label) && !label.mayBeOutdated));
+  if (!unanswered) return service;
+  const { name, place, belongsOn = `the Service "${service.namespace}/${service.name}"` } = unanswered;
+  const problem = policyProblem(
+    `the label for the policy ${quote(name)} is ${place}, where it protects nothing`,
+    `put it into the metadata of ${belongsOn}, or remove it`,
+  );
+  return { ...service, ...closedBy({ ...problem, owner, unanswered: originOf(unanswered) }) };
+}
+
+/** Closes a public rule's Service to outsiders if `require-policy` selects its namespace, and it has no protection. */
+export function withRequiredPolicy(service: ServedService, owner: string, inputs: Inputs): ServedService {
+  const selector = inputs.settings['require-policy'];
+  if (!selector || service.closed || service.policies?.some((each) => each.public || restrictsAccess(each))) {
+    return service;
+  }
+  const isSelected = selectsNamespace(selector, service.namespace, inputs);
+  if (isSelected === false) return service;
+  const problem = isSelected
+    ? policyProblem(
+        `the operator's require-policy demands a policy of the public Service "${service.namespace}/${service.name}"`,
+        'give it one with authentication or sourceRanges, or with "public: true" if it is meant for everybody',
+      )
+    : unknownNamespace('require-policy', selector, service.namespace);
+  return { ...service, closed: { ...problem, owner, sparesPods: true } };
+}
+
+/** A policy that closes a Service to outsiders alone is still among its policies. */
+interface Found {
+  readonly policy?: Policy;
+  readonly closed?: Closure;
+}
+
+function enforcedSpecs(namespace: string, inputs: Inputs): PolicySpec[] {
+  return inputs.settings['enforced-policies']
+    .filter(({ namespaceSelector }) => selectsNamespace(namespaceSelector, namespace, inputs))
+    .map(({ spec }) => spec);
+}
+
+function enforcedPolicies(namespace: string, inputs: Inputs): Found[] {
+  return inputs.settings['enforced-policies'].flatMap(({ namespaceSelector: selector, spec }, index): Found[] => {
+    const isSelected = selectsNamespace(selector, namespace, inputs);
+    if (isSelected === false) return [];
     const origin = originOfEnforced(index);
-    const problem = (detail: string, fix: string) => [{ ...policyProblem(detail, fix), field: 'metadata.namespace' }];
-    if (namespaceSelector && namespaceSelector.requirements.length > 0) {
-      const labels = inputs.namespaces.get(namespace);
-      if (!labels) {
-        const detail = `${origin} selects by ${describeSelector(namespaceSelector)}, and Namespace "${namespace}" is not known`;
-        return problem(detail, 'create the Namespace, or wait until the controller has seen it');
-      }
-      if (!selects(namespaceSelector, labels)) return [];
-    }
-    const obstacle = obstacleTo(spec, inputs);
-    if (!obstacle) return [{ ...spec, clusterLocal: spec.clusterLocal ?? false, enforced: true, origin }];
-    return problem(`${origin} cannot be enforced (spec.${obstacle})`, `have the operator correct ${SETTINGS_NAME}`);
+    const policy = { ...spec, clusterLocal: spec.clusterLocal ?? false, enforced: true, origin };
+    if (selector && !isSelected) return [blocked(policy, unknownNamespace(origin, selector, namespace))];
+    const obstacle = obstacleTo(spec, [], inputs);
+    if (!obstacle) return [{ policy }];
+    const detail = `${origin} cannot be enforced (spec.${obstacle.message})`;
+    const problem = policyProblem(detail, `have the operator correct ${SETTINGS_NAME}`);
+    return [blocked(policy, { ...problem, field: 'metadata.namespace' }, obstacle.sparesPods)];
   });
 }
 
-function ownPolicy(namespace: string, choice: PolicyChoice, inputs: Inputs): (Policy | Problem)[] {
-  if ('problem' in choice) return [choice.problem];
-  if (choice.name === undefined) return [];
-  if (choice.name === '') return [policyProblem('the label is empty', 'name a ServicePolicy, or remove the label')];
+function ownPolicy(namespace: string, choice: PolicyChoice, inputs: Inputs): Found[] {
+  if (!choice) return [];
+  if ('problem' in choice) return [{ closed: choice.problem }];
+  if (choice.name === '') {
+    return [{ closed: policyProblem('the label is empty', 'name a ServicePolicy, or remove the label') }];
+  }
 
   const id = `${namespace}/${choice.name}`;
   const origin = originOfPolicy(id);
-  const policy = inputs.policies.get(id);
-  if (!policy) {
+  const written = inputs.policies.get(id);
+  if (!written) {
     const fix = 'create it, or correct the label. If the cluster does not know the kind, have the operator add its CRD';
-    return [policyProblem(`${origin} does not exist`, fix)];
+    return [{ closed: policyProblem(`${origin} does not exist`, fix) }];
   }
-  const fault = faultOf(policy, inputs);
-  if (fault === undefined && 'spec' in policy)
-    return [{ ...policy.spec, clusterLocal: policy.spec.clusterLocal ?? false, enforced: false, origin }];
-  return [policyProblem(`${origin} cannot be enforced (${fault})`, 'correct that policy')];
+  const unenforceable = (fault: string) => policyProblem(`${origin} cannot be enforced (${fault})`, 'see that policy');
+  if ('fault' in written) return [{ closed: unenforceable(written.fault) }];
+
+  const { spec } = written;
+  // Only pods call a cluster-local Service, and only pods have service-account tokens, so such a policy is meant for them.
+  const clusterLocal = spec.clusterLocal ?? (choice.ofClusterLocalService || takesServiceAccounts(spec, inputs));
+  const policy = { ...spec, clusterLocal, enforced: false, origin };
+  const obstacle = obstacleTo(spec, enforcedSpecs(namespace, inputs), inputs);
+  return [obstacle ? blocked(policy, unenforceable(`spec.${obstacle.message}`), obstacle.sparesPods) : { policy }];
+}
+
+/** A provider that is not configured might be the cluster's own. */
+function takesServiceAccounts({ authentication }: PolicySpec, { settings }: Inputs): boolean {
+  if (!authentication) return false;
+  const provider = settings['identity-providers'].find(({ name }) => name === authentication.provider);
+  return !provider || provider.issuer === KUBERNETES_ISSUER;
+}
+
+function blocked(policy: Policy, problem: Problem, worksForPods = false): Found {
+  return { policy, closed: { ...problem, sparesPods: worksForPods || !policy.clusterLocal } };
+}
+
+function unknownNamespace(origin: string, selector: Selector, namespace: string): Problem {
+  const detail = `${origin} selects by ${describeSelector(selector)}, and Namespace "${namespace}" is not known`;
+  const problem = policyProblem(detail, 'create the Namespace, or wait until the controller has seen it');
+  return { ...problem, field: 'metadata.namespace' };
 }

@@ -1,18 +1,16 @@
 import type { Inputs } from '../inputs/inputs.ts';
 import type { ServedService } from '../model/rule.ts';
 import type { Labels } from '../objects/manifest.ts';
-import { POLICY_LABEL } from '../objects/names.ts';
 import { selects } from '../settings/selector.ts';
 import { type PolicyChoice, protectionOf } from './policies.ts';
 
 export interface ServiceIdentity {
   readonly namespace: string;
   readonly name: string;
-  /** The labels that may exempt it from authorization. They are undefined while the Service is unknown. */
-  readonly ownLabels: Labels | undefined;
+  /** Each version of its labels that is known. All of them have to exempt it from authorization. */
+  readonly ownLabels: readonly Labels[];
   /** The labels that an authorization server is told of. */
   readonly reportedLabels: Labels;
-  /** Without this, its policy is the one that `ownLabels` name. */
   readonly policy?: PolicyChoice;
 }
 
@@ -24,16 +22,16 @@ export function servedService(identity: ServiceIdentity, inputs: Inputs): Served
     name: identity.name,
     skipAuthorization: isExempt(identity.namespace, identity.ownLabels, inputs),
     labels: reportsLabels ? identity.reportedLabels : undefined,
-    ...protectionOf(identity.namespace, identity.policy ?? { name: identity.ownLabels?.[POLICY_LABEL] }, inputs),
+    ...protectionOf(identity.namespace, identity.policy, inputs),
   };
 }
 
 /** Labels that are not known satisfy no selector, not even one such as `tier!=secure`. */
-export function isExempt(namespace: string, labels: Labels | undefined, { settings, namespaces }: Inputs): boolean {
+export function isExempt(namespace: string, labelSets: readonly Labels[], { settings, namespaces }: Inputs): boolean {
   const byNamespace = settings['extauthz-exempt-namespace-selector'];
   const byService = settings['extauthz-exempt-service-selector'];
   if (!byNamespace && !byService) return false;
-  if (byService && !(labels && selects(byService, labels))) return false;
+  if (byService && !(labelSets.length > 0 && labelSets.every((labels) => selects(byService, labels)))) return false;
   if (!byNamespace) return true;
   const namespaceLabels = namespaces.get(namespace);
   return namespaceLabels !== undefined && selects(byNamespace, namespaceLabels);

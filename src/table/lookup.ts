@@ -1,5 +1,6 @@
 // Follows one request through the table, as the gateway would.
 
+import { onLocalListener } from '../model/policy.ts';
 import type { Match, MountsSummary, Rule } from '../model/rule.ts';
 import { ANY_HOST, matchesPath } from '../model/rules.ts';
 import { spelledOut } from '../model/stripped-prefixes.ts';
@@ -138,18 +139,18 @@ function answerBy(rule: Rule, request: Request, path: string, query: string): De
   }
   return {
     outcome: 'forward',
-    rule,
+    rule: request.listener === 'local' && rule.service.closed ? onLocalListener(rule) : rule,
     target: (path.slice(rule.mount?.strip ? rule.mount.prefix.length : 0) || '/') + query,
   };
 }
 
 function matches(
-  { visibility, pathType, path, headers, navigation }: Match,
+  { visibility, pathType, path, headers, navigation, notForPods }: Match,
   request: Request,
   requestPath: string,
 ): boolean {
   return (
-    (visibility === 'ExternalIP' || request.listener === 'local') &&
+    (request.listener === 'local' ? !notForPods : visibility === 'ExternalIP') &&
     matchesPath({ pathType, path }, requestPath) &&
     headers.every(([name, value]) => request.headers[name] === value) &&
     (!navigation || isNavigation(request))

@@ -41,6 +41,7 @@ function misspellings(value) {
 test.before(async () => {
   const optionalNames = OPTIONAL.map(({ metadata }) => metadata.name);
   portico = await porticoCluster({
+    settings: { 'use-remote-address': 'true' },
     edit: (objects) => objects.filter(({ metadata }) => !optionalNames.includes(metadata.name)),
   });
   backend = await portico.backend(undefined, 'cart');

@@ -71,15 +71,15 @@ async function startShop(t, shards) {
     service('shop/solver', await startBackend(t, 'solver')),
     cart({}),
     route('shop/open', 'web'),
-    domainMapping('shop/usual.example.org', 'cart', { labels: withPolicy('ignored') }),
-    directDomainMapping('shop/direct.example.org', 'cart-1', { labels: withPolicy('ignored') }),
+    domainMapping('shop/usual.example.org', 'cart'),
+    directDomainMapping('shop/direct.example.org', 'cart-1'),
     dispatcherService('shop/site'),
     dispatcher('shop/site', [
       { path: '/cart', service: 'cart', stripPrefix: true },
       { path: '/canary', service: 'cart', tag: 'canary' },
       { path: '/', service: 'open' },
     ]),
-    dispatcherMapping('shop/dispatched.example.org', 'site', { labels: withPolicy('ignored') }),
+    dispatcherMapping('shop/dispatched.example.org', 'site'),
     kingress('shop/by-hand', [
       rule('by-hand.example.org', [path('cart-1', { path: CHALLENGE }), path('cart-1')]),
       rule('apps.example.com', path('cart-1')),

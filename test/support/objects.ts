@@ -101,7 +101,7 @@ export function domainMapping(id, target, options = {}) {
 }
 
 /** The KIngress of a DomainMapping under Serving's feature domainmapping-direct-route-traffic, which names revisions. */
-export function directDomainMapping(id, revision, { labels } = {}) {
+export function directDomainMapping(id, revision, { labels, ...options } = {}) {
   const [namespace, host] = id.split('/');
   const direct = path(revision);
   direct.splits[0].appendHeaders = {
@@ -109,7 +109,10 @@ export function directDomainMapping(id, revision, { labels } = {}) {
     'Knative-Serving-Namespace': namespace,
     'Knative-Serving-Revision': revision,
   };
-  return kingress(id, rule(host, direct), { labels: { 'serving.knative.dev/domainMappingUID': 'uid', ...labels } });
+  return kingress(id, rule(host, direct), {
+    ...options,
+    labels: { 'serving.knative.dev/domainMappingUID': 'uid', ...labels },
+  });
 }
 
 export function externalName(id, name, { labels = {}, ports = [{ name: 'http', port: 80 }] } = {}) {
@@ -164,3 +167,16 @@ export function servicePolicy(id, spec) {
 }
 
 export const withPolicy = (name) => ({ 'portico.knative.dev/policy': name });
+
+/** One of Serving's own objects. `template` is the metadata in `spec.template`. */
+export function servingObject(kind, id, { template, ...more } = {}) {
+  const apiVersion = `serving.knative.dev/${kind === 'DomainMapping' ? 'v1beta1' : 'v1'}`;
+  return { apiVersion, kind, metadata: metadata(id, more), spec: template ? { template: { metadata: template } } : {} };
+}
+
+/** The Kubernetes Service of a revision of `owner` with its EndpointSlice, labelled as Serving labels it. */
+export function revision(id, owner, backends, { labels, annotations } = {}) {
+  const [built, slice] = service(id, backends);
+  const ofServing = { 'serving.knative.dev/service': owner, 'serving.knative.dev/configuration': owner };
+  return [{ ...built, metadata: metadata(id, { labels: { ...ofServing, ...labels }, annotations }) }, slice];
+}

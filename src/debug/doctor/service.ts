@@ -95,7 +95,7 @@ function noticed({ reason, message, detail = message, fix }: ProblemReport): Fin
 
 function checkOf(reason: string): string {
   if (reason === 'MountTakesStrays') return 'mounts';
-  if (['InvalidPolicy', 'NotEnforced', 'UnusedPolicy'].includes(reason)) return 'policies';
+  if (/Policy|NotEnforced|MisplacedLabel|OtherIngressClass|ClusterLocalExposed/.test(reason)) return 'policies';
   if (reason === 'PrivateServiceInPublic') return 'private hosts';
   return /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
 }

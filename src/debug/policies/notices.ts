@@ -3,6 +3,7 @@ import type { Inputs } from '../../inputs/inputs.ts';
 import { readyCondition } from '../../objects/kingress-status.ts';
 import { POLICY_LABEL } from '../../objects/names.ts';
 import { byText } from '../../objects/order.ts';
+import { placeForLabel } from '../../objects/serving-object.ts';
 import type { View } from '../../reconciler/view.ts';
 import { describeSelector, selects } from '../../settings/selector.ts';
 import { faultOf, originOfEnforced, originOfPolicy } from '../../sources/policies.ts';
@@ -20,10 +21,12 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     const policy = inputs.policies.get(id);
     if (!policy || (namespace && subject.namespace !== namespace)) continue;
     const fault = faultOf(policy, inputs);
+    const lapse = policies.lapseOf(id);
     if (fault !== undefined) {
       const fix = 'correct that; until then, the Services that name it answer 503';
       notices.push(notice('InvalidPolicy', `${originOfPolicy(id)}: ${fault}`, fix));
-    } else if (policies.usesOf(id).length === 0) unused.push(id);
+    } else if (lapse) notices.push(notice(lapse.reason, `${originOfPolicy(id)}: ${lapse.detail}`, lapse.fix));
+    else if (policies.usesOf(id).length === 0) unused.push(id);
     else if (currentReady(observed)?.status !== 'True') waiting.push(observed);
   }
 
@@ -36,20 +39,38 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     );
   }
   if (unused.length > 0) {
-    const fix = `put the label ${POLICY_LABEL} into a Service's own metadata, and not into that of its template`;
+    const fix = `put the label ${POLICY_LABEL} into a Service's own metadata${adviceOnManaged(unused, inputs)}`;
     notices.push(notice('UnusedPolicy', `no Service is protected by ${named(unused)}`, fix));
   }
   return namespace ? notices : [...notices, ...idleSelectors(inputs)];
 }
 
-/** A mistake in the selector of an enforced policy leaves open the namespaces that it was meant for. */
+/** The controller of such a Service, as KServe's is, takes off a label that is put on the Service itself. */
+function adviceOnManaged(policyIds: readonly string[], { servingObjects }: Inputs): string {
+  const namespaces = new Set(policyIds.map((id) => id.split('/')[0]));
+  const managed = [...servingObjects.all().values()]
+    .filter(
+      ({ kind, namespace, managedBy, policy }) =>
+        kind === 'Service' && managedBy && !policy && namespaces.has(namespace),
+    )
+    .map(placeForLabel);
+  return managed.length > 0 ? `, or else into that of its owner: ${firstFew(managed.sort())}` : '';
+}
+
+/** A mistake in a selector leaves open the namespaces that it was meant for. */
 function idleSelectors({ settings, namespaces }: Inputs): ProblemReport[] {
   const known = [...namespaces.all().values()];
-  return settings['enforced-policies'].flatMap(({ namespaceSelector: selector }, index) => {
-    if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
-    const detail = `${originOfEnforced(index)} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
-    return [notice('UnusedPolicy', detail, 'label the namespaces, or correct the selector')];
-  });
+  const enforced = settings['enforced-policies'].map((each, index) => ({
+    origin: originOfEnforced(index),
+    selector: each.namespaceSelector,
+  }));
+  return [...enforced, { origin: 'require-policy', selector: settings['require-policy'] }].flatMap(
+    ({ origin, selector }) => {
+      if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
+      const detail = `${origin} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
+      return [notice('UnusedPolicy', detail, 'label the namespaces, or correct the selector')];
+    },
+  );
 }
 
 function currentReady({ status, generation }: ObservedPolicy) {

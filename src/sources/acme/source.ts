@@ -47,7 +47,7 @@ export class AcmeSource implements Source {
   #planChallenges(owner: Owner): Plan {
     const inputs = this.#inputs;
     const { id, namespace } = owner;
-    const identity = { namespace, name: NAME_PREFIX + owner.name, ownLabels: {}, reportedLabels: {} };
+    const identity = { namespace, name: NAME_PREFIX + owner.name, ownLabels: [], reportedLabels: {} };
     const service = { ...servedService(identity, inputs), ...UNPROTECTED, skipAuthorization: true };
     const claims = new Map<string, Claim>();
     const problems: Problem[] = [];

@@ -14,6 +14,7 @@ import type { Dispatcher } from '../../objects/dispatcher.ts';
 import { distinct, type Problem } from '../../objects/problem.ts';
 import { withoutHidden } from '../../table/precedence.ts';
 import { Budget, OverLimit } from '../kingress/limits.ts';
+import { withLabelsAnswered } from '../policies.ts';
 import { servedService } from '../served-service.ts';
 import { hostsOf, nameProblem, serviceProblem } from './address.ts';
 import { byPrecedence, type Path, readPaths } from './paths.ts';
@@ -55,7 +56,7 @@ function unavailable(path: Path, planning: Planning): DraftRule {
   return {
     ...placementOf(path, planning),
     mount: undefined,
-    service: servedService({ namespace, name, ownLabels: undefined, reportedLabels: {} }, planning.inputs),
+    service: servedService({ namespace, name, ownLabels: [], reportedLabels: {} }, planning.inputs),
     action: { type: 'unavailable' },
     delegated: false,
   };
@@ -71,9 +72,12 @@ function targetRules(path: Path, planning: Planning, budget: Budget, problems: P
   }
 
   const mount = mountOf(path, target.route, problems);
+  const { id, policy } = planning.dispatcher;
+  const labels = policy ? [{ name: policy.name, place: `on Dispatcher "${id}"` }] : [];
   const rules = target.rules.flatMap((rule) => {
     const match = intersect(path.match, rule.match);
-    return match ? { ...rule, ...placementOf(path, planning), match, mount } : [];
+    const service = withLabelsAnswered(rule.service, labels, planning.owner.id);
+    return match ? { ...rule, ...placementOf(path, planning), match, mount, service } : [];
   });
   try {
     for (const rule of rules) budget.spend(rule);
@@ -82,7 +86,7 @@ function targetRules(path: Path, planning: Planning, budget: Budget, problems: P
     problems.push({ ...error.problem, field: path.field });
     return [];
   }
-  const failing = rules.find(lacksBackend);
+  const failing = rules.find((rule) => rule.service.closed || lacksBackend(rule));
   if (failing) problems.push(failingTarget(path, target.route.id, failing));
   return rules;
 }
@@ -91,7 +95,9 @@ function failingTarget({ field }: Path, id: string, { service: { closed } }: Dra
   return {
     reason: closed?.reason ?? 'BackendNotFound',
     field: `${field}.service`,
-    detail: closed ? `Service "${id}" is closed: ${closed.detail}` : `Service "${id}" answers some requests with 503`,
+    detail: closed
+      ? `this way into Service "${id}" is closed: ${closed.detail}`
+      : `Service "${id}" answers some requests with 503`,
     fix: closed?.fix ?? 'see its status',
   };
 }

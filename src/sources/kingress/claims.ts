@@ -1,11 +1,13 @@
 // Turns one generation of a KIngress into claims.
 import type { Claim } from '../../model/claim.ts';
+import { closureOf } from '../../model/policy.ts';
 import type { DraftRule, Rule } from '../../model/rule.ts';
-import { ANY_HOST, finishRule, isChallenge } from '../../model/rules.ts';
+import { ANY_HOST, finishRule, isChallenge, isPublic } from '../../model/rules.ts';
 import { isTenant } from '../../objects/kingress.ts';
 import type { RuleSpec } from '../../objects/kingress-spec.ts';
 import { invalid, type Problem } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
+import { isPrivateHost } from '../../settings/private-hosts.ts';
 import type { SharedHost } from '../../settings/shared-hosts.ts';
 import { borderProblem } from '../../table/borders.ts';
 import { withoutHidden } from '../../table/precedence.ts';
@@ -14,6 +16,7 @@ import type { PlanningContext } from './context.ts';
 import type { History } from './history.ts';
 import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from './mount.ts';
 import { type Path, type ResolvedPath, readMatch } from './path.ts';
+import { isLabelledClusterLocal } from './route-metadata.ts';
 import { readTlsEntries } from './tls-entries.ts';
 
 /** Serving's annotation for a Service that wants no certificate, in its three spellings. */
@@ -36,6 +39,10 @@ export function planClaims(context: ClaimsContext): { claims: Claim[]; waiting: 
   let waiting: string | undefined;
 
   for (const [index, spec] of kingress.spec.rules.entries()) {
+    if (spec.visibility === 'ExternalIP' && isLabelledClusterLocal(kingress, inputs)) {
+      waiting ??= 'the Service is labelled cluster-local, and Serving has yet to remove its public hosts';
+      continue;
+    }
     const planned = planRule(spec, `spec.rules[${index}]`, context);
     const target = targets.get(index);
     const [firstHostRules = []] = planned.values();
@@ -83,12 +90,14 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
   );
   const paths = spec.http?.paths ?? [];
   if (paths.length === 0) problems.push(invalid(`${ruleField}.http.paths`, 'there is no path', 'add one'));
+  const isOnPublicHost =
+    spec.visibility === 'ExternalIP' && [...rulesByHost.keys()].some((host) => !isPrivateHost(host, inputs.settings));
 
   for (const [position, pathSpec] of paths.entries()) {
     const field = `${ruleField}.http.paths[${position}]`;
     const match = readMatch(pathSpec, spec.visibility, field, problems);
     if (!match) continue;
-    const path = { spec: pathSpec, match, field, probeHash: kingress.hash };
+    const path = { spec: pathSpec, match, field, probeHash: kingress.hash, isOnPublicHost };
     const present = context.resolve(path);
     problems.push(...present.problems);
 
@@ -99,11 +108,12 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
     // To save memory, the hosts of a rule share its Rule objects. A shared host, or one with a stand-in, gets its own.
     let common: readonly Rule[] | undefined;
     for (const [host, rules] of rulesByHost) {
-      const drafts = history.standIn(host, path, present) ?? present.rules;
+      const drafts = onHost(host, history.standIn(host, path, present) ?? present.rules, context);
       for (const draft of drafts) {
         budget.spend(draft);
         // A Dispatcher reports its own paths, so that one of them does not hold up the whole domain.
-        if (draft.service.closed && !draft.dispatched) problems.push(draft.service.closed);
+        const closure = closureOf(draft);
+        if (closure && (!draft.dispatched || closure.owner === draft.owner)) problems.push(closure);
       }
       const shared = inputs.sharedHost(host);
       const isCommon = drafts === present.rules && !shared;
@@ -113,6 +123,17 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
     }
   }
   return rulesByHost;
+}
+
+/**
+ * To a pod, the domain cart.shop means the Service `cart` of the namespace `shop`, if that exists. Another namespace may
+ * serve that domain in public, but must not get the pods' requests that `cart` has no rule for.
+ */
+function onHost(host: string, drafts: readonly DraftRule[], { owner, inputs }: ClaimsContext): readonly DraftRule[] {
+  const [name, namespace, ...more] = host.split('.');
+  const isAnothers = namespace && more.length === 0 && namespace !== owner.namespace && owner.trust === 'tenant';
+  if (!isAnothers || !inputs.services.get(`${namespace}/${name}`)) return drafts;
+  return drafts.map((draft) => (isPublic(draft) ? { ...draft, match: { ...draft.match, notForPods: true } } : draft));
 }
 
 function readRuleHosts(spec: RuleSpec, field: string, { owner, inputs, problems }: ClaimsContext): string[] {

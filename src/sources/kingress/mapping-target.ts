@@ -8,6 +8,7 @@ import type { PathSpec } from '../../objects/kingress-spec.ts';
 import { byText } from '../../objects/order.ts';
 import type { PolicyChoice } from '../policies.ts';
 import { isExempt, servedService } from '../served-service.ts';
+import { labelSetsOf } from './route-metadata.ts';
 
 /** Finds the KIngresses of Routes. */
 export interface RouteFinder {
@@ -33,7 +34,7 @@ export function mappedService(
     {
       namespace,
       name: target ? serviceNameOf(target) : mapping.name,
-      ownLabels: undefined,
+      ownLabels: [],
       reportedLabels: { ...mapping.labels, ...target?.labels },
       policy,
     },
@@ -41,7 +42,7 @@ export function mappedService(
   );
   // Several Routes may lead to one revision. Any of them could be the target, so all of them have to be exempt.
   const allExempt = (found: readonly KIngress[]) =>
-    found.length > 0 && found.every(({ labels }) => isExempt(namespace, labels, inputs));
+    found.length > 0 && found.every((route) => isExempt(namespace, labelSetsOf(route, inputs), inputs));
   return target && candidates.every(allExempt) ? { ...service, skipAuthorization: true } : service;
 }
 

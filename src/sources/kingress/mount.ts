@@ -13,6 +13,7 @@ import { isPrivateHost } from '../../settings/private-hosts.ts';
 import { describeSelector, selects } from '../../settings/selector.ts';
 import type { SharedHost } from '../../settings/shared-hosts.ts';
 import { describeField, type Field, parseTemplate, renderTemplate, type Template } from '../../settings/template.ts';
+import { mountAnnotationsOf } from './route-metadata.ts';
 
 /** A Route's default target, or one of its tags, with a public host. */
 export interface Target {
@@ -42,7 +43,8 @@ const SAFE_SEGMENT = /^[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,252}$/;
 export function targetsOf(kingress: KIngress, inputs: Inputs): Map<number, Target> {
   const targets = new Map<number, Target>();
   if (kingress.origin !== 'route') return targets;
-  const { namespace, labels, annotations } = kingress;
+  const { namespace, labels } = kingress;
+  const annotations = mountAnnotationsOf(kingress, inputs);
   const route = labels[ROUTE_LABEL] || kingress.name;
   let name = route;
   for (const [index, { visibility, hosts }] of kingress.spec.rules.entries()) {

@@ -9,12 +9,14 @@ import { invalid, type Problem } from '../../objects/problem.ts';
 import { parseBoolean } from '../../settings/boolean.ts';
 import { delegate, delegatedSplitCount, delegationTargets } from '../../table/delegation.ts';
 import { type Resolution, resolveBackend } from '../backend.ts';
+import { withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
 import { servedService } from '../served-service.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
 import { withBudgetHolder } from './budget-holder.ts';
 import type { PlanningContext } from './context.ts';
 import { mappedService } from './mapping-target.ts';
-import { choosePolicy, leadsToSolver } from './policy-choice.ts';
+import { choosePolicy, leadsToSolver, misplacedLabels } from './policy-choice.ts';
+import { labelSetsOf } from './route-metadata.ts';
 
 const DISABLE_HTTP2 = [DISABLE_HTTP2_ANNOTATION, 'kourier.knative.dev/disable-http2'];
 
@@ -24,6 +26,8 @@ export interface Path {
   readonly match: Match;
   readonly field: string;
   readonly probeHash: string;
+  /** Whether the path is on a host that is neither cluster-local nor private. */
+  readonly isOnPublicHost: boolean;
 }
 
 export interface ResolvedPath {
@@ -60,6 +64,20 @@ export function unavailable(path: Path, context: PlanningContext): DraftRule {
 }
 
 export function resolvePath(path: Path, context: PlanningContext): ResolvedPath {
+  const { owner, inputs } = context;
+  const { rules, problems } = resolveAction(path, context);
+  if (leadsToSolver(path.spec, context) && !rules.some(({ delegated }) => delegated)) return { rules, problems };
+  // Only now is it known which Services the path leads to, and so whether they have the policies that are expected.
+  const labels = misplacedLabels(path.spec, context);
+  const checked = rules.map((rule) => {
+    const answered = withLabelsAnswered(rule.service, labels, owner.id);
+    const service = path.isOnPublicHost ? withRequiredPolicy(answered, owner.id, inputs) : answered;
+    return service === rule.service ? rule : { ...rule, service };
+  });
+  return { rules: checked, problems };
+}
+
+function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
   const { spec, field } = path;
   const { kingress, inputs } = context;
   const { namespace } = kingress;
@@ -131,7 +149,8 @@ function serviceOf({ spec, match, field }: Path, context: PlanningContext): Serv
   const { kingress, inputs } = context;
   const { namespace, labels, origin } = kingress;
   const policy = choosePolicy(spec, field, context);
-  const identity = { namespace, name: serviceNameOf(kingress), ownLabels: labels, reportedLabels: labels, policy };
+  const ownLabels = labelSetsOf(kingress, inputs);
+  const identity = { namespace, name: serviceNameOf(kingress), ownLabels, reportedLabels: labels, policy };
   const service = origin === 'mapping' ? mappedService(spec, policy, context) : servedService(identity, inputs);
   if (!isChallenge(match)) return withBudgetHolder(service, spec, context);
   return { ...service, skipAuthorization: true, ...(leadsToSolver(spec, context) && UNPROTECTED) };
@@ -148,7 +167,8 @@ function unlessAroundPolicy(
   { owner, rulesOf }: PlanningContext,
 ): Resolution {
   if (!('backend' in resolution && 'hostname' in resolution.backend.target)) return resolution;
-  if (!rulesOf(host).some((rule) => rule.owner !== owner.id && rule.service.policies)) return resolution;
+  if (!rulesOf(host).some((rule) => rule.owner !== owner.id && (rule.service.policies || rule.service.closed)))
+    return resolution;
   const problem: Problem = {
     reason: 'BackendNotAllowed',
     field: `${field}.serviceName`,

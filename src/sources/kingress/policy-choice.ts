@@ -1,48 +1,108 @@
 // Which ServicePolicy a path of a KIngress has. A policy binds to the Service, so a path has the policy that its KIngress
 // names, and also that of each Knative Service whose revisions it leads to.
-import { distance } from 'fastest-levenshtein';
+import type { Inputs } from '../../inputs/inputs.ts';
 import { differentPolicies, policyProblem } from '../../model/policy.ts';
 import { isChallenge } from '../../model/rules.ts';
 import type { KIngress } from '../../objects/kingress.ts';
 import type { PathSpec, Spec } from '../../objects/kingress-spec.ts';
 import { POLICY_LABEL } from '../../objects/names.ts';
+import { type PolicyLabel, policyLabelOf } from '../../objects/policy-label.ts';
 import { type Problem, quote } from '../../objects/problem.ts';
-import type { PolicyChoice } from '../policies.ts';
+import { placeForLabel, type ServingKind, servingKey } from '../../objects/serving-object.ts';
+import type { MisplacedLabel, PolicyChoice } from '../policies.ts';
 import type { PlanningContext } from './context.ts';
 import { backendIdsOf, routesOf } from './mapping-target.ts';
+import { isClusterLocal, originsOf, policyLabelOfKIngress } from './route-metadata.ts';
 
-const NONE: PolicyChoice = { name: undefined };
-const MAX_TYPING_MISTAKES = 3;
-/** This matches such keys as `portico.knative.dev/service-policy` and `net-portico.knative.dev/policy`. */
-const MISREMEMBERED_LABEL = /^(net-)?portico\.knative\.dev\/.*polic/i;
+export type ChoiceContext = Pick<PlanningContext, 'kingress' | 'routes' | 'inputs'>;
+type SplitSpec = PathSpec['splits'][number];
 
-export function choosePolicy(path: PathSpec, field: string, context: PlanningContext): PolicyChoice {
-  const { kingress } = context;
-  // A DomainMapping's own labels neither add nor remove a policy.
-  const own = kingress.origin === 'mapping' ? NONE : namedBy(kingress);
+export function choosePolicy(path: PathSpec, field: string, context: ChoiceContext): PolicyChoice {
+  const choices = policiesNamedFor(path, field, context);
+  const named = [];
+  for (const choice of choices) {
+    if ('problem' in choice) return choice;
+    named.push(choice);
+  }
+  const [name, other] = new Set(named.map((choice) => choice.name));
+  if (name === undefined) return undefined;
+  if (other !== undefined) return { problem: differentPolicies(field, [name, other].map(quote)) };
+  return { name, ofClusterLocalService: named.some((choice) => choice.ofClusterLocalService) };
+}
+
+/** What the KIngress and each Service behind the path name. */
+export function policiesNamedFor(path: PathSpec, field: string, context: ChoiceContext) {
+  const { kingress, inputs } = context;
+  // A DomainMapping has the policy of its target.
+  const own = kingress.origin === 'mapping' ? undefined : namedBy(kingress, inputs);
   const ofBackends = path.splits.flatMap((split, index) =>
     split.percent === 0 ? [] : policiesBehind(split, `${field}.splits[${index}].serviceName`, context),
   );
+  return [own, ...ofBackends].filter((choice) => choice !== undefined);
+}
 
-  const names = new Set<string>();
-  for (const choice of [own, ...ofBackends]) {
-    if ('problem' in choice) return choice;
-    if (choice.name !== undefined) names.add(choice.name);
+/** The policy labels on the other objects that a path is made from, or leads to. */
+export function misplacedLabels(path: PathSpec, { kingress, inputs }: ChoiceContext): MisplacedLabel[] {
+  const { id, namespace, origin } = kingress;
+  const found: MisplacedLabel[] = [];
+  const add = (label: PolicyLabel | undefined, place: string, more?: Partial<MisplacedLabel>) => {
+    if (label) found.push({ name: label.name, place, ...more });
+  };
+  const labelOn = (kind: ServingKind, objectId: string) =>
+    inputs.servingObjects.get(servingKey(kind, objectId))?.policy;
+  const addTemplateOf = (serviceId: string) => {
+    const service = inputs.servingObjects.get(servingKey('Service', serviceId));
+    const place = `in spec.template of Service "${serviceId}"`;
+    add(service?.templatePolicy, place, { belongsOn: service && placeForLabel(service) });
+    return service;
+  };
+
+  if (origin === 'mapping') add(labelOn('DomainMapping', id) ?? kingress.policy, `on DomainMapping "${id}"`);
+  if (origin === 'route') addTemplateOf(id);
+  for (const backend of backendIdsOf(namespace, [{ ...path, splits: path.splits.filter((each) => each.percent) }])) {
+    const service = inputs.services.get(backend);
+    // A placeholder has copies of its Route's labels.
+    if (!service || service.placeholder) continue;
+    const { knativeService, configuration } = service;
+    const owner = knativeService === undefined ? undefined : addTemplateOf(`${namespace}/${knativeService}`);
+    // A revision keeps the labels that it was made with, and a Configuration's follow its Service's after a moment.
+    const more = { mayBeOutdated: owner !== undefined, belongsOn: owner && placeForLabel(owner) };
+    const isRevision = configuration !== undefined || knativeService !== undefined;
+    const kind = isRevision ? 'the revision' : 'the Kubernetes Service';
+    add(labelOn('Revision', backend) ?? service.policy, `on ${kind} "${backend}"`, more);
+    if (configuration === undefined) continue;
+    const configurationId = `${namespace}/${configuration}`;
+    add(labelOn('Configuration', configurationId), `on Configuration "${configurationId}"`, more);
   }
-  const [name, other] = names;
-  return other === undefined ? { name } : { problem: differentPolicies(field, [...names].map(quote)) };
+  add(labelOnNamespace(namespace, inputs), `on Namespace "${namespace}"`, { mayBeOutdated: true });
+  return found;
+}
+
+/** An operator may well use such a label to select namespaces, and then it is not misplaced. */
+function labelOnNamespace(namespace: string, { namespaces, settings }: Inputs): PolicyLabel | undefined {
+  const labels = namespaces.get(namespace);
+  if (!policyLabelOf({ labels })) return undefined;
+  const selectors = [
+    settings['require-policy'],
+    ...settings['enforced-policies'].map((each) => each.namespaceSelector),
+  ];
+  const selectedBy = new Set(selectors.flatMap((selector) => selector?.requirements ?? []).map(({ key }) => key));
+  return policyLabelOf({
+    labels: Object.fromEntries(Object.entries(labels ?? {}).filter(([key]) => !selectedBy.has(key))),
+  });
 }
 
 /**
  * Whether a path leads to the solver of an ACME challenge, which needs no login. A path that only looks like a challenge,
  * and leads to an application, has that application's policies.
  */
-export function leadsToSolver(path: PathSpec, { kingress, routes, inputs }: PlanningContext): boolean {
+export function leadsToSolver(path: PathSpec, { kingress, routes, inputs }: ChoiceContext): boolean {
   const isApplication = (backend: string) =>
     applicationBackendsOf(kingress).has(backend) ||
     inputs.services.get(backend)?.knativeService !== undefined ||
+    inputs.services.get(backend)?.configuration !== undefined ||
     routes.byBackend(backend).length > 0;
-  return !backendIdsOf(kingress.namespace, [path]).some(isApplication);
+  return isChallenge(path) && !backendIdsOf(kingress.namespace, [path]).some(isApplication);
 }
 
 const applicationBackends = new WeakMap<Spec, ReadonlySet<string>>();
@@ -57,23 +117,16 @@ export function applicationBackendsOf({ namespace, spec }: KIngress): ReadonlySe
   return backends;
 }
 
-/** An author who has mistyped or misplaced the label believes the Service to be protected, so that closes it. */
-function namedBy({ labels, annotations }: KIngress): PolicyChoice {
-  const name = labels[POLICY_LABEL];
-  if (name !== undefined) return { name };
-  if (POLICY_LABEL in annotations) {
-    return { problem: policyProblem('the policy is named by an annotation', 'make that a label') };
-  }
-  const mistyped = Object.keys(labels).find(resemblesPolicyLabel);
-  if (!mistyped) return NONE;
-  return { problem: policyProblem(`the label is spelt ${quote(mistyped)}`, 'correct or remove that label') };
+function namedBy(kingress: KIngress, inputs: Inputs): PolicyChoice {
+  const label = policyLabelOfKIngress(kingress, inputs);
+  return label && choiceOf(label, isClusterLocal(kingress, inputs));
 }
 
-function resemblesPolicyLabel(key: string): boolean {
-  return MISREMEMBERED_LABEL.test(key) || distance(key.toLowerCase(), POLICY_LABEL) <= MAX_TYPING_MISTAKES;
+function choiceOf({ name, mistake }: PolicyLabel, ofClusterLocalService: boolean): PolicyChoice {
+  return mistake ? { name, problem: policyProblem(mistake.detail, mistake.fix) } : { name, ofClusterLocalService };
 }
 
-function policiesBehind(split: PathSpec['splits'][number], field: string, context: PlanningContext): PolicyChoice[] {
+function policiesBehind(split: SplitSpec, field: string, context: ChoiceContext): PolicyChoice[] {
   const { kingress, routes, inputs } = context;
   const { namespace, origin } = kingress;
   const backend = `${namespace}/${split.serviceName.trim()}`;
@@ -81,28 +134,35 @@ function policiesBehind(split: PathSpec['splits'][number], field: string, contex
   // A placeholder's target brings its policies along when its rules are delegated to.
   if (!service || service.externalName !== undefined) return [];
   const { knativeService } = service;
-  const ofOwner = knativeService === undefined ? undefined : routes.byId(`${namespace}/${knativeService}`);
-  const senders = origin === 'route' ? [] : routesOf(backend, namespace, routes, inputs);
+  if (origin === 'route' && (knativeService ?? kingress.name) === kingress.name) return [];
 
+  const owner = knativeService === undefined ? undefined : ownerOf(`${namespace}/${knativeService}`, context);
+  const senders = origin === 'route' ? [] : routesOf(backend, namespace, routes, inputs);
   const isRevision = knativeService !== undefined || (origin === 'mapping' && namesRevision(split));
-  const isUnknown = knativeService === undefined ? senders.length === 0 : !ofOwner;
-  if (isRevision && isUnknown && !(origin === 'route' && knativeService === kingress.name)) {
-    // Where no policy exists, none can be got around.
-    if (inputs.policiesByNamespace.get(namespace).length > 0) return [{ problem: unknownTarget(field, backend) }];
+  const isUnknown = knativeService === undefined ? senders.length === 0 : !owner;
+  // Where no policy exists, none can be got around.
+  if (isRevision && isUnknown && inputs.policiesByNamespace.get(namespace).length > 0) {
+    return [{ problem: unknownTarget(field, backend) }];
   }
 
-  const owners = ofOwner ? namedBy(ofOwner) : NONE;
-  const choices = senders.map(namedBy);
+  const choices = senders.map((sender) => namedBy(sender, inputs));
   // Several Routes may lead to one revision, and a DomainMapping does not say which of them it maps.
-  const isAmbiguous = origin === 'mapping' && isNone(owners) && choices.some(isNone) && !choices.every(isNone);
-  return isAmbiguous ? [{ problem: ambiguousTarget(field, backend) }] : [owners, ...choices];
+  const isAmbiguous = origin === 'mapping' && !owner?.choice && choices.includes(undefined) && choices.some(Boolean);
+  return isAmbiguous ? [{ problem: ambiguousTarget(field, backend) }] : [owner?.choice, ...choices];
 }
 
-function isNone(choice: PolicyChoice): boolean {
-  return 'name' in choice && choice.name === undefined;
+/** What the Knative Service of a revision names. It is undefined while nothing is known of that Service. */
+function ownerOf(id: string, { routes, inputs }: ChoiceContext): { choice: PolicyChoice } | undefined {
+  const kingress = routes.byId(id);
+  if (kingress) return { choice: namedBy(kingress, inputs) };
+  const origins = originsOf(id, inputs);
+  if (origins.length === 0) return undefined;
+  // Without its KIngress, nothing shows that the Service is public.
+  const label = origins.find(({ policy }) => policy)?.policy;
+  return { choice: label && choiceOf(label, true) };
 }
 
-function namesRevision({ appendHeaders }: PathSpec['splits'][number]): boolean {
+function namesRevision({ appendHeaders }: SplitSpec): boolean {
   return Object.keys(appendHeaders).some((name) => name.toLowerCase() === 'knative-serving-revision');
 }
 

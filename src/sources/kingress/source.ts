@@ -14,6 +14,7 @@ import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
 import { exceededLimit } from './limits.ts';
 import type { RouteFinder } from './mapping-target.ts';
+import { Bypasses, type OtherIngress } from './other-classes.ts';
 import { type Planning, planKIngress } from './plan.ts';
 import { applicationBackendsOf } from './policy-choice.ts';
 import { isCurrent, isReady } from './status.ts';
@@ -36,6 +37,9 @@ export class KIngressSource implements Source {
   readonly observed = new Collection<Observed>();
   readonly mistakes = new Collection<readonly AnnotationMistake[]>();
   readonly routes: RouteFinder;
+  /** The KIngresses that another plugin serves, whether or not we shadow it. */
+  readonly #others = new Collection<OtherIngress>();
+  readonly bypasses = new Bypasses(this.#others);
   readonly #inputs: Inputs;
   /** The KIngresses that ask for routes. They are kept apart from their statuses, so that a status replans nothing. */
   readonly #served = new Collection<KIngress>();
@@ -147,6 +151,8 @@ export class KIngressSource implements Source {
     const isShadowed = observed?.ingressClass !== undefined && observed.ingressClass === this.#shadowedClass;
     const kingress = observed && !observed.deleting && (isOurs || isShadowed) ? observed.kingress : undefined;
     const previous = this.#served.peek(id);
+    const other = observed && { kingress: observed.kingress, ingressClass: observed.ingressClass };
+    this.#others.set(id, isOurs || observed?.deleting ? undefined : other);
 
     if (!kingress || previous?.uid !== kingress.uid) {
       this.#generations.forget(id);

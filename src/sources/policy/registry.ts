@@ -1,12 +1,15 @@
 import { Collection, Index } from '../../inputs/collection.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
-import type { Policy } from '../../model/policy.ts';
+import type { Closure, Policy } from '../../model/policy.ts';
 import type { Manifest } from '../../objects/manifest.ts';
 import { PORTICO_API } from '../../objects/names.ts';
+import { byText } from '../../objects/order.ts';
 import { type PolicyStatus, parsePolicyStatus } from '../../objects/policy-status.ts';
+import type { Problem } from '../../objects/problem.ts';
 import { parseServicePolicy } from '../../settings/policy/service-policy.ts';
 import type { Versioned } from '../../status/api.ts';
 import type { Entry, TableView } from '../../table/table.ts';
+import { type Bypasses, describeBypasses } from '../kingress/other-classes.ts';
 import { originOfPolicy } from '../policies.ts';
 
 /** A ServicePolicy as it was last seen. Its spec is in the inputs, so that writing its status recomputes no route. */
@@ -27,16 +30,26 @@ export interface PolicyUse {
   readonly services: readonly string[];
 }
 
+/** Why a ServicePolicy that can be enforced does not hold everywhere that it was asked for. */
+export interface Lapse extends Pick<Problem, 'detail' | 'fix'> {
+  readonly reason: 'OtherIngressClass' | 'MisplacedLabel';
+}
+
 /** The ServicePolicies, and the owners whose rules have each of them. */
 export class PolicyRegistry {
   /** The keys are `namespace/policy:name`. No object's name has a colon, so no other status has such an id. */
   readonly observed = new Collection<ObservedPolicy>();
   readonly #usesByOwner = new Collection<readonly PolicyUse[]>();
   readonly #byOrigin = new Index(this.#usesByOwner, (uses) => uses.map(({ policy }) => policy.origin));
+  /** For each owner, its rules' closures that come from misplaced labels. */
+  readonly #misplaced = new Collection<readonly Closure[]>();
+  readonly #misplacedByOrigin = new Index(this.#misplaced, (all) => all.flatMap(({ unanswered }) => unanswered ?? []));
   readonly #inputs: Inputs;
+  readonly #bypasses: Bypasses;
 
-  constructor(inputs: Inputs) {
+  constructor(inputs: Inputs, bypasses: Bypasses) {
     this.#inputs = inputs;
+    this.#bypasses = bypasses;
   }
 
   /** Parses a ServicePolicy, which is gone if there is no manifest. Returns the function that files it. */
@@ -55,6 +68,8 @@ export class PolicyRegistry {
       const entry = table.entries().get(id);
       const uses = entry ? usesIn(entry) : [];
       this.#usesByOwner.set(id, uses.length > 0 ? uses : undefined);
+      const misplaced = entry ? misplacedIn(entry) : [];
+      this.#misplaced.set(id, misplaced.length > 0 ? misplaced : undefined);
     }
   }
 
@@ -63,12 +78,28 @@ export class PolicyRegistry {
     const origin = originOfPolicy(id);
     return this.#byOrigin.get(origin).flatMap((uses) => uses.filter(({ policy }) => policy.origin === origin));
   }
+
+  lapseOf(id: string): Lapse | undefined {
+    const origin = originOfPolicy(id);
+    const bypasses = this.#bypasses.ofPolicy(origin);
+    if (bypasses.length > 0) return { reason: 'OtherIngressClass', ...describeBypasses(bypasses) };
+    const [first] = this.#misplacedByOrigin
+      .get(origin)
+      .flatMap((closures) => closures.filter(({ unanswered }) => unanswered === origin))
+      .sort(byText(({ detail, fix }) => detail + fix));
+    return first && { reason: 'MisplacedLabel', detail: first.detail, fix: first.fix };
+  }
 }
 
 function observe(id: string, { metadata, status }: Manifest): ObservedPolicy {
   const { namespace = 'default', name, uid = '', resourceVersion = '', generation = 1 } = metadata;
   const subject = { apiVersion: PORTICO_API, kind: 'ServicePolicy', namespace, name, uid, resourceVersion };
   return { id, subject, generation, status: parsePolicyStatus(status) };
+}
+
+function misplacedIn({ plan }: Entry): Closure[] {
+  const closures = plan.claims.flatMap(({ rules }) => rules.flatMap(({ service }) => service.closed ?? []));
+  return [...new Set(closures.filter(({ unanswered }) => unanswered))];
 }
 
 function usesIn({ owner, plan }: Entry): PolicyUse[] {

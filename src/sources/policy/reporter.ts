@@ -51,6 +51,11 @@ export class PolicyReporter implements Reporter {
 
     const uses = policies.usesOf(observed.id).sort(byText(({ owner }) => owner));
     const services = new Set(uses.flatMap((use) => use.services)).size;
+    const lapse = policies.lapseOf(observed.id);
+    if (lapse) {
+      const lapsed = { status: 'False', reason: lapse.reason, message: `${lapse.detail}; ${lapse.fix}` };
+      return { proofs: undefined, report: () => this.#report(observed, lapsed, { services }) };
+    }
     const provenFor = digestOf(uses);
     const ready = () => {
       for (const use of uses) this.#proven.add(use);
@@ -92,7 +97,7 @@ export class PolicyReporter implements Reporter {
 
     const [before, now] = [readyCondition(observed.status), readyCondition(status)];
     if (now?.status === 'False' && now.message !== before?.message) {
-      api.event(observed.subject, 'Warning', 'InvalidPolicy', now.message ?? '');
+      api.event(observed.subject, 'Warning', now.reason ?? '', now.message ?? '');
     }
     if (now?.status === 'True' && before?.status === 'False') {
       api.event(observed.subject, 'Normal', 'Ready', 'every gateway enforces this policy');
