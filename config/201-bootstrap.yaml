@@ -119,6 +119,10 @@ data:
                         - name: status
                           domains: ["*"]
                           routes:
+                            - match:
+                                path: /serving
+                                headers: [{name: ":method", string_match: {exact: GET}}]
+                              direct_response: {status: 200}
                             # The stop hook turns this route on.
                             - match:
                                 path: /ready

@@ -22,7 +22,7 @@ spec:
         sidecar.istio.io/inject: "false"
       annotations:
         # `npm run manifests` writes this digest, so that a change of portico-bootstrap replaces the pods.
-        portico.knative.dev/bootstrap-checksum: sha256-63ca2432df0ebfe8
+        portico.knative.dev/bootstrap-checksum: sha256-1b44fb543cd38936
         prometheus.io/scrape: "true"
         prometheus.io/port: "9000"
         prometheus.io/path: /stats/prometheus
@@ -85,9 +85,10 @@ spec:
             httpGet: {path: /ready, port: 9000}
             periodSeconds: 1
             failureThreshold: 86400
-          # Once configured, Envoy stays ready with or without the controller.
+          # Once configured, Envoy stays ready with or without the controller. It stays so while it stops, unlike
+          # /ready, or a node with no other gateway would drop what the load balancer still sends to it.
           readinessProbe:
-            httpGet: {path: /ready, port: 9000}
+            httpGet: {path: /serving, port: 9000}
             periodSeconds: 2
             timeoutSeconds: 5
           livenessProbe:
@@ -133,6 +134,8 @@ metadata:
     networking.knative.dev/ingress-provider: portico
 spec:
   type: LoadBalancer
+  # With Cluster, a node puts its own address in place of the client's.
+  externalTrafficPolicy: Local
   ipFamilyPolicy: PreferDualStack
   selector: {app: portico-gateway}
   ports:

@@ -2,6 +2,7 @@
 import { hash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { z } from 'zod';
+import { NEAR_MISSES, PRIVATE_MARK } from '../src/settings/protections.ts';
 import { readManifestFile } from './cluster/manifests.ts';
 import { inRepository } from './programs/repository.ts';
 import { VERSION } from './release-files.ts';
@@ -12,10 +13,12 @@ const CHART = 'charts/net-portico/Chart.yaml';
 /** The text that each file should have, by its path in the repository. */
 export function derivedManifests(): Record<string, string> {
   const read = (file: string) => readFileSync(inRepository(file), 'utf8');
+  const protections = { nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
   return {
     [CHART]: read(CHART).replace(/(?<=^(version|appVersion): ).*/gm, VERSION),
     [GATEWAY]: read(GATEWAY).replace(/(?<=bootstrap-checksum: ).*/, `sha256-${bootstrapChecksum()}`),
     'config/Kustomization': kustomization(),
+    'charts/net-portico/files/protections.json': `${JSON.stringify(protections, null, 2)}\n`,
   };
 }
 

@@ -251,11 +251,12 @@ test('settings that are invalid or gone make no private host public', (t) => {
   t.deepEqual(inPublic(routingTable(objects, settings(broken), saved({}))), hidden);
   t.deepEqual(inPublic(routingTable(objects, settings(broken), saved({ 'shared-hosts': 'staff.test' }))), hidden);
   t.deepEqual(inPublic(routingTable(objects, saved(PRIVATE))), hidden);
+  t.deepEqual(inPublic(routingTable(objects, saved({ privateDomains: 'corp.example.com staff.test' }))), hidden);
   t.deepEqual(inPublic(routingTable(objects, settings(PRIVATE)).apply(settings({ 'private-domains': '!' }))), hidden);
 
   const unreadable = [
     { 'private-domains': 'corp.example.com/' },
-    { privateDomains: 'corp.example.com' },
+    { privateDomains: 'corp.example.com/' },
     { 'shared-hosts': '- {host: staff.test, private: maybe}' },
   ];
   for (const data of unreadable) {

@@ -6,10 +6,10 @@ import { REFERENCE, renderConfigMap, renderPage } from '../src/settings/referenc
 import { DEFAULT_SETTINGS, parseSettings } from '../src/settings/settings.ts';
 
 const shipped = (path: string) => readFileSync(inRepository(path), 'utf8');
-const configMap = parse(shipped('config/200-config.yaml'));
+const configMap = parse(shipped('docs/examples/config-portico.yaml'));
 
 test('the shipped ConfigMap and the reference page say what the parser does', (t) => {
-  t.is(shipped('config/200-config.yaml'), renderConfigMap(), 'run npm run settings-docs');
+  t.is(shipped('docs/examples/config-portico.yaml'), renderConfigMap(), 'run npm run settings-docs');
   t.is(shipped('docs/settings.md'), renderPage(), 'run npm run settings-docs');
 });
 

@@ -7,6 +7,7 @@ imagePullPolicy: ""
 imagePullSecrets: []
 
 # The keys of config-portico: see docs/settings.md. Lists, maps, numbers and booleans need no quotes.
+# To turn off a setting that protects, set it to "". An upgrade that merely lacks it is refused.
 settings: {}
 
 # The controller runs in the release's namespace, which must be Knative Serving's. The gateways run in this one.
@@ -54,7 +55,8 @@ gateway:
   podAnnotations: {}
 
 # Each Service takes type, annotations, labels, externalTrafficPolicy, loadBalancerClass, loadBalancerIP,
-# loadBalancerSourceRanges, and nodePorts: {http, https}.
+# loadBalancerSourceRanges, and nodePorts: {http, https}. externalTrafficPolicy is Local, where the type allows it.
+# A Service with source ranges gets addresses only in the IP families that those name.
 services:
   # The Service "portico".
   public:
@@ -63,7 +65,7 @@ services:
   internal:
     type: ClusterIP
   # The Service "portico-private": see docs/access.md#private-hosts. As a LoadBalancer, it asks the common clouds
-  # for an internal address and admits only private address ranges.
+  # for an internal address and admits only the private IPv4 ranges.
   private:
     enabled: false
     type: LoadBalancer

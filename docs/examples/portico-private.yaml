@@ -15,7 +15,12 @@ metadata:
     service.beta.kubernetes.io/azure-load-balancer-internal: "true"
 spec:
   type: LoadBalancer
-  ipFamilyPolicy: PreferDualStack
+  # With Cluster, a node puts its own address in place of the client's.
+  externalTrafficPolicy: Local
+  # An IP family that has no range below would admit everybody. For IPv6 clients too, add a range for them and write
+  # PreferDualStack. No such range is shipped, as some clouds refuse one on a load balancer that has only IPv4.
+  ipFamilyPolicy: SingleStack
+  ipFamilies: [IPv4]
   # These keep the internet out where a provider knows none of the annotations. Write your own networks here.
   loadBalancerSourceRanges: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]
   selector: {app: portico-gateway}

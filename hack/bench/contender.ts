@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import type { V1Container, V1Deployment, V1Service } from '@kubernetes/client-node';
 import type { Manifest } from '../../src/objects/manifest.ts';
-import { INGRESS_CLASS, SETTINGS_NAME } from '../../src/objects/names.ts';
-import { readManifests, withSettings } from '../cluster/manifests.ts';
+import { INGRESS_CLASS } from '../../src/objects/names.ts';
+import { porticoManifests, readManifests, withSettings } from '../cluster/manifests.ts';
 import { imageName } from '../cluster/pods/images.ts';
 import type { Argv } from '../programs/command.ts';
 import { buildReleased } from '../programs/released.ts';
@@ -64,7 +64,7 @@ export async function portico(layout: Layout, variant?: Variant): Promise<Conten
   return {
     name: variantName(layout, variant),
     ingressClass: INGRESS_CLASS,
-    manifests: withSettings(readManifests(join(released ?? inRepository(), 'config')), SETTINGS_NAME, settings),
+    manifests: porticoManifests(join(released ?? inRepository(), 'config'), settings),
     hasMounts: true,
     ...(variant && { variant }),
     ...(released && { controller: [process.execPath, join(released, 'dist/cli/main.js')] }),

@@ -11,7 +11,7 @@ import { ControlPlane, type Site } from './control-plane.ts';
 import { resolverConfig } from './dns.ts';
 import { currentIsolation } from './isolation.ts';
 import { networkingManifests, type ServingSettings, servingManifests } from './knative.ts';
-import { readManifests, withSettings } from './manifests.ts';
+import { porticoManifests } from './manifests.ts';
 import { ADDRESS_PLANS, createBridge, enableForwarding, type IpFamily, removeNetwork } from './network.ts';
 import { LocalNode } from './node.ts';
 import { builtInImages, type Images } from './pods/images.ts';
@@ -118,10 +118,9 @@ export class Cluster {
     await awaitAdmission(this.client);
   }
 
-  /** Applies `config/`, after `installNetworking` or `installServing`. */
+  /** Applies `config/` and the settings, after `installNetworking` or `installServing`. */
   async installPortico({ settings, edit = (objects) => objects }: PorticoOptions = {}): Promise<void> {
-    const shipped = readManifests(inRepository('config'));
-    await this.install(edit(settings ? withSettings(shipped, SETTINGS_NAME, settings) : shipped));
+    await this.install(edit(porticoManifests(inRepository('config'), settings)));
     if (this.#node) await this.gatewayAddress();
   }
 

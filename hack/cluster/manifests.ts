@@ -2,6 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { type Manifest, manifestSchema } from '../../src/objects/manifest.ts';
+import { DEFAULT_INSTALLATION, SETTINGS_NAME } from '../../src/objects/names.ts';
+import { exampleSettings, settingsConfigMap } from '../../src/settings/reference.ts';
 
 export function readManifestFile(file: string): Manifest[] {
   return parseAllDocuments(readFileSync(file, 'utf8')).flatMap((document) => {
@@ -17,6 +19,15 @@ export function readManifests(folder: string, { recursive = false } = {}): Manif
     .filter((name) => /\.ya?ml$/.test(name))
     .sort()
     .flatMap((name) => readManifestFile(join(folder, name)));
+}
+
+/** A release's `config/`, after a `config-portico` of the operator's own. */
+export function porticoManifests(folder: string, settings: Record<string, string> = {}): Manifest[] {
+  const release = readManifests(folder).filter(({ metadata }) => metadata.name !== SETTINGS_NAME);
+  return [
+    settingsConfigMap(DEFAULT_INSTALLATION.systemNamespace, { _example: exampleSettings(), ...settings }),
+    ...release,
+  ];
 }
 
 /** Adds keys to one ConfigMap of a set, as an operator's patch would. */

@@ -26,6 +26,7 @@ import { Handover, type Stance } from './handover.ts';
 import { healthServer } from './health.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
+import { createMissingSettings } from './missing-settings.ts';
 import { askReplicas, PROGRESS_PATH } from './peers.ts';
 import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
@@ -157,6 +158,7 @@ export class Controller {
 
     await Promise.all([this.#fillCaches(onLargeCluster), identities.start(), this.#election.observe()]);
     reconciler.start();
+    createMissingSettings(this.#context);
     requestCertificates(this.#context);
     publishUrls(this.#context);
     this.#election.start();

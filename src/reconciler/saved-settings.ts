@@ -6,7 +6,7 @@ import type { Inputs } from '../inputs/inputs.ts';
 import { parseJson } from '../kube/json.ts';
 import { SAVED_SETTINGS_NAME, SERVING_SECRETS_ANNOTATION } from '../objects/names.ts';
 import { BY_KEY } from '../objects/order.ts';
-import { parseSettings } from '../settings/settings.ts';
+import { readSavedSettings } from '../settings/stand-in.ts';
 import type { Api } from '../status/api.ts';
 import type { JobOptions } from '../status/job.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from './gateway-config.ts';
@@ -39,8 +39,9 @@ export function savingSettings(view: View, api: Api): JobOptions {
 
     const server = saved?.data['extauthz-host']?.trim();
     const turnsAuthorizationOff = server && !inputs.settings['extauthz-host'];
-    const hadPolicies = saved && parseSettings(saved.data).settings?.['enforced-policies'].length;
-    const turnsPoliciesOff = hadPolicies && inputs.settings['enforced-policies'].length === 0;
+    const before = saved && readSavedSettings(saved.data);
+    const turnsPoliciesOff = before?.['enforced-policies'].length && inputs.settings['enforced-policies'].length === 0;
+    const turnsRequirementOff = before?.['require-policy'] && !inputs.settings['require-policy'];
     const record = JSON.stringify(Object.fromEntries([...secrets].sort(BY_KEY)));
     const metadata = {
       namespace: inputs.installation.systemNamespace,
@@ -55,6 +56,10 @@ export function savingSettings(view: View, api: Api): JobOptions {
       }
       if (turnsPoliciesOff) {
         const message = 'enforced-policies is no longer set, so Services have only their own policies';
+        api.event(settingsSubject(inputs), 'Warning', 'PoliciesOff', message);
+      }
+      if (turnsRequirementOff) {
+        const message = 'require-policy is no longer set, so Services without a policy are open';
         api.event(settingsSubject(inputs), 'Warning', 'PoliciesOff', message);
       }
       return api.save({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });

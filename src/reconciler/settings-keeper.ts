@@ -4,15 +4,10 @@ import { Fields } from '../inputs/collection.ts';
 import type { ConfigMap, Inputs } from '../inputs/inputs.ts';
 import { Reader } from '../inputs/reader.ts';
 import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
-import { cleanValue } from '../settings/clean-value.ts';
 import { parseNetwork } from '../settings/network.ts';
-import { hidesMore, mentionsPrivacy, withPrivacyOf } from '../settings/privacy-fallback.ts';
+import type { Data } from '../settings/protections.ts';
 import { DEFAULT_SETTINGS, parseSettings, type Settings } from '../settings/settings.ts';
-
-type Data = ConfigMap['data'];
-
-/** The settings without which Services would be open to more clients than the operator wants. */
-const GUARDING_KEYS = ['extauthz-host', 'enforced-policies', 'identity-providers'];
+import { asksForProtection, protectsMore, readSavedSettings, withProtectionsOf } from '../settings/stand-in.ts';
 
 interface ValidSettings {
   /** The keys as they were written, less the example. */
@@ -29,11 +24,13 @@ export interface SettingsState {
    * apply.
    */
   readonly data: Data | undefined;
+  /** Since when `config-portico` has been missing or bad, as a `Date.now()`. */
+  readonly unusableSince: number | undefined;
 }
 
 /** Decides which settings are in force: `config-portico` if it exists and is good, and otherwise the last good ones. */
 export class SettingsKeeper {
-  readonly #state = new Fields<SettingsState>({ errors: [], warnings: [], data: undefined });
+  readonly #state = new Fields<SettingsState>({ errors: [], warnings: [], data: undefined, unusableSince: undefined });
   readonly state = this.#state.live;
   readonly #inputs: Inputs;
   readonly #adjust: (settings: Settings) => Settings;
@@ -43,7 +40,6 @@ export class SettingsKeeper {
   #earlier: ValidSettings | undefined;
   /** The version of `config-portico` that no gateway has accepted yet, and when it came, as a `performance.now()`. */
   #unproven: { version: string; since: number } | undefined;
-  /** Since when `config-portico` has been missing or bad, as a `Date.now()`. */
   #unusableSince: number | undefined;
 
   constructor(inputs: Inputs, adjust: (settings: Settings) => Settings) {
@@ -87,15 +83,22 @@ export class SettingsKeeper {
     }
 
     // The defaults have no authorization, so they must not stand in for settings that ask for it.
-    const asksForAuthorization = [written?.data, savedData].some(
-      (data) => mentionsPrivacy(data) || GUARDING_KEYS.some((key) => isSet(data, key)),
-    );
-    settingsHealth.set({ authorizationUnknown: !this.#inForce && asksForAuthorization });
-    const settings = this.#inForce?.settings ?? DEFAULT_SETTINGS;
-    settingsInForce.set(this.#adjust(written && errors.length > 0 ? withPrivacyOf(written.data, settings) : settings));
+    settingsHealth.set({ authorizationUnknown: !this.#inForce && [written?.data, savedData].some(asksForProtection) });
+    let settings = this.#inForce?.settings ?? DEFAULT_SETTINGS;
+    if (written && errors.length > 0) {
+      // A gateway may have refused that very filter. And while nothing is served, no request needs to be authorized.
+      const skipsAuthorization = rejected || !this.#inForce;
+      settings = withProtectionsOf({ ...written.data, ...(skipsAuthorization && { 'extauthz-host': '' }) }, settings);
+    }
+    settingsInForce.set(this.#adjust(settings));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
     networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
-    this.#state.set({ errors, warnings: parsed?.warnings ?? [], data: this.#inForce?.data });
+    this.#state.set({
+      errors,
+      warnings: parsed?.warnings ?? [],
+      data: this.#inForce?.data,
+      unusableSince: this.#unusableSince,
+    });
   }
 
   #adopt(next: ValidSettings, { resourceVersion = '' }: ConfigMap, saved: ValidSettings | undefined): void {
@@ -123,7 +126,7 @@ export class SettingsKeeper {
     const recorded = unlessRejected(saved);
     this.#unusableSince ??= clock.now;
     this.#unproven = undefined;
-    const wouldOpen = remembered && guardsMore(remembered, recorded);
+    const wouldOpen = remembered && protectsMore(remembered.settings, recorded?.settings);
     const memoryCounts = wouldOpen || !clock.hasPassed(this.#unusableSince + MEMORY_MS);
     // The last resort is the saved copy even if a gateway has rejected it, because the defaults would differ more from
     // what the operator wants.
@@ -131,20 +134,8 @@ export class SettingsKeeper {
   }
 }
 
-function isSet(data: Data | undefined, key: string): boolean {
-  return !['', '[]'].includes(cleanValue(data?.[key] ?? ''));
-}
-
-/** Of two lists of enforced policies neither is known to be the stricter, so any difference counts. */
-function guardsMore(these: ValidSettings, those: ValidSettings | undefined): boolean {
-  if (hidesMore(these.settings, those?.settings)) return true;
-  const enforced = these.settings['enforced-policies'];
-  if (enforced.length > 0 && !isDeepStrictEqual(enforced, those?.settings['enforced-policies'])) return true;
-  return GUARDING_KEYS.some((key) => isSet(these.data, key) && !isSet(those?.data, key));
-}
-
 function validSettings(data: Data): ValidSettings | undefined {
-  const { settings } = parseSettings(data);
+  const settings = readSavedSettings(data);
   return settings && { settings, data };
 }
 

@@ -1,5 +1,6 @@
 import { Document, Scalar } from 'yaml';
 import { DEFAULT_INSTALLATION, SETTINGS_NAME } from '../objects/names.ts';
+import { NEAR_MISSES } from './protections.ts';
 import { SECTIONS, SETTINGS_LIMITS } from './settings.ts';
 import { SHARED_HOST_FIELDS } from './shared-hosts.ts';
 
@@ -38,8 +39,8 @@ function comment(text: string): string[] {
   return wrap(text.replaceAll('`', ''), 76).map((line) => `# ${line}`);
 }
 
-/** The shipped ConfigMap. As everywhere in Knative, it holds only an `_example`. */
-export function renderConfigMap(): string {
+/** The text of the key `_example`, which every ConfigMap of Knative has. */
+export function exampleSettings(): string {
   const lines = [
     ...comment(`Nothing in this block takes effect: it shows every setting at its default. To change one, copy it out of
       _example and into data. No restart is needed.`),
@@ -55,20 +56,30 @@ export function renderConfigMap(): string {
       ]),
     ]),
   ];
-  const document = new Document({
+  return `${lines.join('\n')}\n`;
+}
+
+export function settingsConfigMap(namespace: string, data: object) {
+  return {
     apiVersion: 'v1',
     kind: 'ConfigMap',
     metadata: {
       name: SETTINGS_NAME,
-      namespace: DEFAULT_INSTALLATION.systemNamespace,
+      namespace,
       labels: {
         'app.kubernetes.io/name': 'knative-serving',
         'app.kubernetes.io/component': 'net-portico',
         'networking.knative.dev/ingress-provider': 'portico',
       },
     },
-    data: { _example: Object.assign(new Scalar(`${lines.join('\n')}\n`), { type: Scalar.BLOCK_LITERAL }) },
-  });
+    data,
+  };
+}
+
+/** The file docs/examples/config-portico.yaml, which the chart reads too. */
+export function renderConfigMap(): string {
+  const _example = Object.assign(new Scalar(exampleSettings()), { type: Scalar.BLOCK_LITERAL });
+  const document = new Document(settingsConfigMap(DEFAULT_INSTALLATION.systemNamespace, { _example }));
   return `# ${ORIGIN}\n${document.toString()}`;
 }
 
@@ -84,6 +95,10 @@ function codeBlock(language: string, lines: readonly string[]): string {
   return [`\`\`\`${language}`, ...lines, '```'].join('\n');
 }
 
+const PROTECTING = Object.keys(NEAR_MISSES)
+  .map((key) => `\`${key}\``)
+  .join(', ');
+
 const INTRODUCTION = [
   paragraph(`Settings live in the ConfigMap \`${SETTINGS_NAME}\` in \`${DEFAULT_INSTALLATION.systemNamespace}\`, and apply
     without a restart. Kourier's keys keep their names.`),
@@ -94,6 +109,9 @@ const INTRODUCTION = [
   paragraph(`One bad value refuses the whole ConfigMap, and the last good settings stay in force. An unknown key draws a
     warning, as do Kourier's \`enable-cryptomb: "true"\` and a setting that the others leave without effect. Keys that
     start with \`_\` are ignored.`),
+  paragraph(`A setting that protects is never ignored: a near miss of its key, such as \`enforcedPolicies\`, is refused, and
+    so is the setting itself if it is indented into \`_example\`. These are ${PROTECTING}. Of them, \`shared-hosts\` counts
+    only with a private host.`),
 ];
 
 const FORMS = [

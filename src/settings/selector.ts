@@ -28,6 +28,17 @@ export function selects(selector: Selector, labels: Readonly<Record<string, stri
   });
 }
 
+/** A selector that matches all that either one does. A selector cannot say "or", so it may match more. */
+export function widerSelector(one: Selector, other: Selector): Selector {
+  const requirements = one.requirements.flatMap(({ key, operator, values }) => {
+    const twin = other.requirements.find((each) => each.key === key && each.operator === operator);
+    if (!twin) return [];
+    const both = values.filter((value) => twin.values.includes(value));
+    return { key, operator, values: operator === 'In' ? [...new Set([...values, ...twin.values])].sort() : both };
+  });
+  return { requirements };
+}
+
 /** Writes the selector in kubectl's form, which `readSelector` reads back. */
 export function describeSelector(selector: Selector): string {
   return selector.requirements.map(describeRequirement).join(',') || '{}';

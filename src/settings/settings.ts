@@ -11,6 +11,7 @@ import { ROUTING } from './catalog/routing.ts';
 import { cleanValue } from './clean-value.ts';
 import { SETTINGS_LIMITS } from './limits.ts';
 import { hasPrivateHosts, isPrivateHost } from './private-hosts.ts';
+import { type Data, strayProtections } from './protections.ts';
 import { describeAt, nearest, quote } from './refusal.ts';
 import type { Entry } from './setting.ts';
 
@@ -35,7 +36,7 @@ const SCHEMA = z.object({
   ...AUTHORIZATION,
   ...OBSERVABILITY,
 });
-const KEYS = Object.keys(SCHEMA.shape);
+export const KEYS = Object.keys(SCHEMA.shape);
 
 /** Plain data, keyed as in the ConfigMap. Durations are in milliseconds. */
 export type Settings = Readonly<z.output<typeof SCHEMA>>;
@@ -49,22 +50,24 @@ export interface ParsedSettings {
 
 export const DEFAULT_SETTINGS: Settings = readEntries({}, [], []);
 
-export function parseSettings(data: Record<string, string>): ParsedSettings {
+export function parseSettings(data: Data): ParsedSettings {
   const keys = Object.keys(data).filter((key) => !key.startsWith('_'));
   if (keys.length > SETTINGS_LIMITS.keys) {
     const error = `there are ${keys.length} keys, and the limit is ${SETTINGS_LIMITS.keys}; remove the unknown ones`;
     return { settings: undefined, errors: [error], warnings: [] };
   }
 
-  const errors: string[] = [];
-  const warnings = keys.filter((key) => !KEYS.includes(key)).flatMap((key) => unknownKeyWarnings(key, data[key] ?? ''));
+  const strays = strayProtections(data, KEYS);
+  const errors = strays.map(({ key, writtenAs, isNested }) =>
+    isNested
+      ? `${key} has no effect inside ${quote(writtenAs)}; make it a key of data, with less indentation`
+      : `${quote(writtenAs)} is not a setting; write ${key}`,
+  );
+  const ignored = keys.filter((key) => !KEYS.includes(key) && !strays.some(({ writtenAs }) => writtenAs === key));
+  const warnings = ignored.flatMap((key) => unknownKeyWarnings(key, data[key] ?? ''));
   const settings = readEntries(data, errors, warnings);
   if (settings['access-log-format'] === 'json' && settings['service-access-log-template'] !== undefined) {
     errors.push('access-log-format: "json" cannot be combined with service-access-log-template; remove one of them');
-  }
-  // Ignoring this key would publish the hosts that it was meant to hide.
-  for (const key of keys.filter((each) => isMisspeltPrivateDomains(each) && cleanValue(data[each] ?? '') !== '')) {
-    errors.push(`${quote(key)} is not a setting; write private-domains`);
   }
   if (errors.length > 0) return { settings: undefined, errors, warnings };
   return {
@@ -75,17 +78,13 @@ export function parseSettings(data: Record<string, string>): ParsedSettings {
 }
 
 /** A refused value is replaced by its default, so that reading goes on and every faulty key is reported at once. */
-function readEntries(data: Record<string, string>, errors: string[], warnings: string[]): Settings {
+function readEntries(data: Data, errors: string[], warnings: string[]): Settings {
   const entryOf = (key: string): Entry => ({
     text: data[key] ?? '',
     warn: (message, place) => warnings.push(describeAt(key, message, place)),
     refuse: (message, place) => errors.push(describeAt(key, message, place)),
   });
   return SCHEMA.parse(Object.fromEntries(KEYS.map((key) => [key, entryOf(key)])));
-}
-
-export function isMisspeltPrivateDomains(key: string): boolean {
-  return key !== 'private-domains' && /^private[-_.]?(domain|host)s?$/i.test(key);
 }
 
 function unknownKeyWarnings(key: string, value: string): string[] {

@@ -4,8 +4,10 @@ import test from 'ava';
 import { parse } from 'yaml';
 import { startCluster } from '../../hack/cluster/cluster.ts';
 import { readManifests } from '../../hack/cluster/manifests.ts';
+import { DEFAULT_SETTINGS } from '../../src/settings/settings.ts';
 import { netPortico, yamlOf } from '../support/command.ts';
 import { helm, objectsIn, RELEASE } from '../support/helm.ts';
+import { NEAR_MISSES } from '../support/near-misses.ts';
 import { namespace, route, service, servicePolicy, settings } from '../support/objects.ts';
 
 const IMAGE = '--set=image=net-portico:latest';
@@ -110,7 +112,7 @@ test('the network policies name every port of each pod', async (t) => {
 });
 
 test('other namespaces leave no trace of the shipped ones, and change the checksum of the bootstrap', async (t) => {
-  const objects = await render({ gatewayNamespace: 'edge' }, '--namespace=serving');
+  const objects = await render({ gatewayNamespace: 'edge', settings: { 'route-shards': 8 } }, '--namespace=serving');
   const config = objects['ConfigMap/serving/config-portico'];
   delete config.data._example;
   delete config.metadata.labels['app.kubernetes.io/name'];
@@ -146,10 +148,34 @@ test('settings may be written as numbers, booleans, lists and maps', async (t) =
   t.true(stdout.includes('/cart.shop'));
 });
 
+test('no setting is taken for a near miss of another, and an empty map is a selector', async (t) => {
+  const written = {
+    ...Object.fromEntries(Object.keys(DEFAULT_SETTINGS).map((key) => [key, 'x'])),
+    sharedHosts: 'a.test',
+  };
+  const objects = await render({ settings: { ...written, 'require-policy': {} } });
+  t.like(objects['ConfigMap/knative-serving/config-portico'].data, { ...written, 'require-policy': '{}' });
+});
+
+test("each type of Service that can keep the client's address does so", async (t) => {
+  for (const [type, policy] of Object.entries({ LoadBalancer: 'Local', NodePort: 'Local', ClusterIP: undefined })) {
+    const objects = await render({ services: { public: { type }, private: { type, enabled: true } } });
+    for (const name of ['portico', 'portico-private']) {
+      t.is(objects[`Service/portico-system/${name}`].spec.externalTrafficPolicy, policy, `${type} ${name}`);
+    }
+  }
+});
+
 test('values that cannot work are refused by name', async (t) => {
   const refusals = [
     [{}, /The value image is empty/, '--set=image='],
     [{ gatewayNamespce: 'edge' }, /gatewayNamespce/],
+    [{ setting: { 'require-policy': {} } }, /'setting'/],
+    [{ 'require-policy': {} }, /'require-policy'/],
+    [{ settings: { 'require-policy': ['shop', 'bank'] } }, /require-policy is a list/],
+    [{}, /--set-json 'settings.require-policy={}'/, '--set=settings.require-policy={}'],
+    [{ settings: { sharedHosts: [{ host: 'a.test', private: true }] } }, /Write settings.shared-hosts/],
+    ...NEAR_MISSES.map(([written, meant]) => [{ settings: { [written]: 'x' } }, new RegExp(`Write settings.${meant}`)]),
     [{ gatewayNamespace: 'Edge' }, /gatewayNamespace/],
     [{ services: { public: { type: 'loadbalancer' } } }, /services.public.type/],
     [{ gateway: { podLabels: { app: 'mine' } } }, /podLabels.app/],

@@ -7,12 +7,16 @@ import { run } from '../../hack/programs/command.ts';
 import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
 import { serve, startBackend } from '../support/backend.ts';
 import { send } from '../support/client.ts';
-import { netPortico } from '../support/command.ts';
+import { netPortico, yamlOf } from '../support/command.ts';
 import { helm, RELEASE } from '../support/helm.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
+import { kingress, path, rule, service, settings } from '../support/objects.ts';
 
 const IMAGE = 'registry.example.com/knative/net-portico:1.2.3';
 let cluster;
+
+const inSystem = (...args) => cluster.kubectl(['--namespace=knative-serving', ...args]);
+const dataOf = async (name) =>
+  (await cluster.client.get(`/api/v1/namespaces/knative-serving/configmaps/${name}`))?.data;
 
 test.before(async () => {
   cluster = await startCluster();
@@ -41,24 +45,46 @@ test.serial(
 
     await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
     await waitFor('the controllers to go', () => cluster.pods('knative-serving').length === 0);
+    await inSystem('delete', 'configmap/config-portico', 'configmap/portico-last-good-settings');
   },
 );
 
-test.serial('the release file installs with one kubectl apply, serves, and uninstalls', async (t) => {
-  const release = await run([...typescriptCommand(inRepository('hack/release.ts')), IMAGE]);
-  await cluster.kubectl(['apply', '--filename=-'], release);
-  const backend = await startBackend(t, 'home', { address: cluster.nodeAddress });
-  await cluster.apply([...service('default/home', backend), kingress('default/home', rule('home.test', path('home')))]);
-  await cluster.kubectl(['wait', '--for=condition=Ready', '--timeout=2m', 'kingress/home']);
+test.serial(
+  'the release file installs with one kubectl apply, serves, keeps its settings, and uninstalls',
+  async (t) => {
+    const release = await run([...typescriptCommand(inRepository('hack/release.ts')), IMAGE]);
+    await cluster.kubectl(['apply', '--filename=-'], release);
+    const backend = await startBackend(t, 'home', { address: cluster.nodeAddress });
+    await cluster.apply([
+      ...service('default/home', backend),
+      kingress('default/home', rule('home.test', path('home'))),
+    ]);
+    await cluster.kubectl(['wait', '--for=condition=Ready', '--timeout=2m', 'kingress/home']);
 
-  const [controller] = cluster.pods('knative-serving', 'net-portico-controller');
-  t.is(controller.object.spec.containers[0].image, IMAGE);
-  const gateway = { address: await cluster.gatewayAddress(), http: 80 };
-  t.is((await send(gateway, 'http://home.test/')).json.backend, 'home');
+    const [controller] = cluster.pods('knative-serving', 'net-portico-controller');
+    t.is(controller.object.spec.containers[0].image, IMAGE);
+    const gateway = { address: await cluster.gatewayAddress(), http: 80 };
+    t.is((await send(gateway, 'http://home.test/')).json.backend, 'home');
 
-  await cluster.kubectl(['delete', '--wait=false', '--filename=-'], release);
-  await t.notThrowsAsync(cluster.kubectl(['delete', '--timeout=30s', 'kingress/home']));
-});
+    await inSystem('wait', '--for=create', '--timeout=2m', 'configmap/config-portico');
+    t.deepEqual(Object.keys(await dataOf('config-portico')), ['_example']);
+    await t.throwsAsync(cluster.configure({ privateDomain: 'home.test' }), { message: /write private-domains/ });
+    const own = { 'private-domains': 'home.test' };
+    await cluster.kubectl(['replace', '--force', '--filename=-'], yamlOf(settings(own)));
+    await waitFor(
+      'the settings to be saved',
+      async () => (await dataOf('portico-last-good-settings'))?.['private-domains'],
+    );
+
+    // A tool that prunes deletes the ConfigMap once the release no longer has it.
+    await inSystem('delete', 'configmap/config-portico');
+    t.deepEqual(await waitFor('the settings to be restored', () => dataOf('config-portico')), own);
+    t.is((await send(gateway, 'http://home.test/')).status, 404);
+
+    await cluster.kubectl(['delete', '--wait=false', '--filename=-'], release);
+    await t.notThrowsAsync(cluster.kubectl(['delete', '--timeout=30s', 'kingress/home']));
+  },
+);
 
 test.serial('a stop hook runs inside its container, and SIGTERM waits for it', async (t) => {
   const listener = createServer();

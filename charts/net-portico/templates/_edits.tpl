@@ -1,25 +1,5 @@
 {{- /* Each template here takes a list of arguments, changes the objects among them in place, and writes nothing. */}}
 
-{{- define "portico.editSettings" }}
-  {{- $data := (index . 1).data }}
-  {{- range $key, $value := (index . 0).Values.settings }}
-    {{- if not (kindIs "invalid" $value) }}
-      {{- $_ := set $data $key (include "portico.settingText" $value) }}
-    {{- end }}
-  {{- end }}
-{{- end }}
-
-{{- /* A ConfigMap holds only text. Settings take lists of words with commas, and anything nested as YAML. */}}
-{{- define "portico.settingText" }}
-  {{- if kindIs "string" . }}
-    {{- . }}
-  {{- else if and (kindIs "slice" .) (not (contains `{"` (toJson .))) }}
-    {{- join "," . }}
-  {{- else }}
-    {{- toYaml . }}
-  {{- end }}
-{{- end }}
-
 {{- define "portico.editController" }}
   {{- $root := index . 0 }}
   {{- $deployment := index . 1 }}
@@ -107,9 +87,23 @@
   {{- range $port := $service.spec.ports }}
     {{- with get ($values.nodePorts | default dict) $port.name }}{{ $_ := set $port "nodePort" . }}{{ end }}
   {{- end }}
-  {{- /* The API server refuses source ranges on other types, and the private Service is shipped with some. */}}
-  {{- if and (ne $service.spec.type "LoadBalancer") (not $values.loadBalancerSourceRanges) }}
+  {{- /* The API server refuses these shipped fields on other types of Service. */}}
+  {{- if or (not $service.spec.loadBalancerSourceRanges) (and (ne $service.spec.type "LoadBalancer") (not $values.loadBalancerSourceRanges)) }}
     {{- $_ := unset $service.spec "loadBalancerSourceRanges" }}
+  {{- end }}
+  {{- if and (eq $service.spec.type "ClusterIP") (not $values.externalTrafficPolicy) }}
+    {{- $_ := unset $service.spec "externalTrafficPolicy" }}
+  {{- end }}
+
+  {{- /* kube-proxy admits everybody in an IP family that has no range, so the Service gets no address in such a family. */}}
+  {{- $families := dict }}
+  {{- range $service.spec.loadBalancerSourceRanges }}
+    {{- $_ := set $families (contains ":" . | ternary "IPv6" "IPv4") true }}
+  {{- end }}
+  {{- if eq (len $families) 1 }}
+    {{- $_ := mergeOverwrite $service.spec (dict "ipFamilyPolicy" "SingleStack" "ipFamilies" (keys $families)) }}
+  {{- else }}
+    {{- $_ := unset (set $service.spec "ipFamilyPolicy" "PreferDualStack") "ipFamilies" }}
   {{- end }}
 {{- end }}
 

@@ -17,7 +17,7 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
   {{- end }}
 {{- end }}
 
-{{- include "portico.editSettings" (list . (get $objects "ConfigMap/config-portico")) }}
+{{- include "portico.addSettings" (list . $objects) }}
 {{- include "portico.editController" (list . (get $objects "Deployment/net-portico-controller")) }}
 {{- include "portico.editGateway" (list . $objects) }}
 {{- include "portico.editService" (list .Values.services.public (get $objects "Service/portico")) }}
@@ -34,8 +34,8 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
 {{- end }}
 
 {{- range $object := $objects }}
-  {{- /* Deleting a CRD deletes every tenant's objects of that kind, and deleting a namespace all that others put there. */}}
-  {{- if has $object.kind (list "CustomResourceDefinition" "Namespace") }}
+  {{- /* Deleting one of these would delete what others have written: tenants' objects, a namespace's, or settings. */}}
+  {{- if or (has $object.kind (list "CustomResourceDefinition" "Namespace")) (eq $object.metadata.name "config-portico") }}
     {{- $_ := merge $object.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
   {{- end }}
 ---

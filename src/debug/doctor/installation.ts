@@ -101,9 +101,9 @@ async function checkConfiguration(client: KubeClient, installation: names.Instal
 
 function missingSettings(saved: Record<string, string>, namespace: string): Finding {
   const missing = `there is no ${names.SETTINGS_NAME}`;
-  if (Object.keys(saved).length === 0) return warning('settings', `${missing}, so the defaults apply`, INSTALL);
-  // The shipped config-portico is empty, so installing it again would put the defaults in force.
-  const fix = `create it again with your settings, which kubectl -n ${namespace} get configmap ${names.SAVED_SETTINGS_NAME} -o yaml shows`;
+  const create = `kubectl -n ${namespace} create configmap ${names.SETTINGS_NAME}`;
+  if (Object.keys(saved).length === 0) return warning('settings', `${missing}, so the defaults apply`, create);
+  const fix = `a running controller restores it within a minute; or create it with the keys of ${names.SAVED_SETTINGS_NAME}`;
   return error('settings', `${missing}, so the settings saved in ${names.SAVED_SETTINGS_NAME} stay in force`, fix);
 }
 

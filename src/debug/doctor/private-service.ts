@@ -23,6 +23,7 @@ const serviceSchema = z.object({
   spec: z.object({
     type: z.string(),
     ports: z.array(z.object({ targetPort: z.union([z.number(), z.string()]) })).default([]),
+    ipFamilies: z.array(z.string()).default([]),
     loadBalancerSourceRanges: z.array(z.string()).default([]),
   }),
   status: z.object({ loadBalancer: z.object({ ingress: z.array(addressSchema).default([]) }) }),
@@ -45,6 +46,10 @@ export async function checkPrivateService(client: KubeClient, installation: Inst
   return [error(CHECK, `${subject} does not exist, so only pods can reach the private hosts`, fix)];
 }
 
+function familyOf(addressOrRange: string): string {
+  return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
+}
+
 function judgeService(subject: string, { spec, status }: z.infer<typeof serviceSchema>): Finding {
   if (!spec.ports.some(({ targetPort }) => PRIVATE_PORTS.includes(targetPort))) {
     const fix = `give it the target ports ${GATEWAY_PORTS.privateHttp} and ${GATEWAY_PORTS.privateHttps}`;
@@ -55,8 +60,17 @@ function judgeService(subject: string, { spec, status }: z.infer<typeof serviceS
   if (ingress.length === 0) {
     return error(CHECK, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
   }
-  const exposed = ingress.find(({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4'));
-  if (exposed && spec.loadBalancerSourceRanges.length === 0) {
+  // kube-proxy applies a range only to its own IP family, and admits everybody in a family that has none.
+  const limited = spec.loadBalancerSourceRanges.map(familyOf);
+  const open = spec.ipFamilies.find((family) => !limited.includes(family));
+  if (open && limited.length > 0) {
+    const fix = `add an ${open} range to its loadBalancerSourceRanges, or give it no ${open} address`;
+    return error(CHECK, `${subject} has no source range for ${open}, so it admits everybody over ${open}`, fix);
+  }
+  const exposed = ingress.find(
+    ({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4') && !limited.includes(familyOf(ip)),
+  );
+  if (exposed) {
     const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
     return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
   }

@@ -1,0 +1,1 @@
+../../../docs/examples/config-portico.yaml

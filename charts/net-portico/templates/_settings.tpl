@@ -1,0 +1,92 @@
+{{- /*
+Takes (list $ objects), and adds config-portico to the objects.
+
+Helm itself changes only the keys that its values have named, so it can always own that ConfigMap. But the output of
+`helm template` goes to `kubectl apply`, which would remove the keys of the operator's own file. So that output has the
+ConfigMap only if the values have settings. Without it, the controller creates one.
+*/}}
+{{- define "portico.addSettings" }}
+  {{- $root := index . 0 }}
+  {{- $configMap := include "portico.read" (list $root ($root.Files.Get "files/config-portico.yaml")) | fromJson }}
+  {{- $protections := $root.Files.Get "files/protections.json" | fromJson }}
+  {{- range $key, $value := $root.Values.settings }}
+    {{- if and (eq $key "require-policy") (kindIs "slice" $value) }}
+      {{- fail "settings.require-policy is a list. Write one label selector, or for every namespace: --set-json 'settings.require-policy={}'" }}
+    {{- end }}
+    {{- if not (kindIs "invalid" $value) }}
+      {{- $text := include "portico.settingText" $value }}
+      {{- include "portico.refuseNearMiss" (list $protections $key $text) }}
+      {{- $_ := set $configMap.data $key $text }}
+    {{- end }}
+  {{- end }}
+  {{- include "portico.refuseDroppedSettings" (list $root $protections $configMap.data) }}
+
+  {{- $seesCluster := lookup "v1" "Namespace" "" "kube-system" }}
+  {{- if or $seesCluster (omit $configMap.data "_example") }}
+    {{- $_ := set (index . 1) "ConfigMap/config-portico" $configMap }}
+  {{- end }}
+{{- end }}
+
+{{- /* A ConfigMap holds only text. Settings take lists of words with commas, and anything nested as YAML. */}}
+{{- define "portico.settingText" }}
+  {{- if kindIs "string" . }}
+    {{- . }}
+  {{- else if and (kindIs "slice" .) (not (contains `{"` (toJson .))) }}
+    {{- join "," . }}
+  {{- else }}
+    {{- toYaml . }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes (list protections key text), and writes something if that text of a protecting key asks for anything. */}}
+{{- define "portico.protects" }}
+  {{- if eq (index . 1) "shared-hosts" }}
+    {{- regexFind (print "(?i)" (index . 0).privateMark) (index . 2) }}
+  {{- else }}
+    {{- index . 2 | trim | trimPrefix "[]" }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes (list protections key text). No webhook runs yet during a first installation. */}}
+{{- define "portico.refuseNearMiss" }}
+  {{- $protections := index . 0 }}
+  {{- $written := index . 1 }}
+  {{- $text := index . 2 }}
+  {{- $letters := regexReplaceAll "[^a-z]" (lower $written) "" }}
+  {{- range $key, $pattern := $protections.nearMisses }}
+    {{- if and (ne $written $key) (not (hasPrefix "_" $written)) (regexMatch $pattern $letters) }}
+      {{- if include "portico.protects" (list $protections $key $text) }}
+        {{- fail (printf "settings.%s is not a setting. Write settings.%s." $written $key) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- /*
+Takes (list $ protections data). An upgrade that is given any value forgets the earlier ones, and Helm then removes the
+keys that it wrote. If config-portico is missing, the new one would take the place of all the saved keys.
+*/}}
+{{- define "portico.refuseDroppedSettings" }}
+  {{- $namespace := (index . 0).Release.Namespace }}
+  {{- $protections := index . 1 }}
+  {{- $data := index . 2 }}
+  {{- $live := lookup "v1" "ConfigMap" $namespace "config-portico" }}
+  {{- $inForce := $live | default (lookup "v1" "ConfigMap" $namespace "portico-last-good-settings") }}
+  {{- range $key, $text := $inForce.data }}
+    {{- if and (hasKey $protections.nearMisses $key) (not (hasKey $data $key)) }}
+      {{- $wouldGo := or (not $live) (include "portico.helmWrote" (list $live "data" $key)) }}
+      {{- if and $wouldGo (include "portico.protects" (list $protections $key $text)) }}
+        {{- fail (printf "settings.%s protects Services now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To turn it off on purpose, add: --set settings.%s=" $key $key) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- /* Takes (list liveObject section field), and writes something if Helm, or a tool built on it, has set that field. */}}
+{{- define "portico.helmWrote" }}
+  {{- $section := print "f:" (index . 1) }}
+  {{- $field := print "f:" (index . 2) }}
+  {{- range dig "metadata" "managedFields" list (index . 0) }}
+    {{- if and (contains "helm" .manager) (hasKey (dig "fieldsV1" $section dict .) $field) }}true{{ end }}
+  {{- end }}
+{{- end }}

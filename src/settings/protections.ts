@@ -1,0 +1,83 @@
+// An unknown key only draws a warning. But ignoring one that was meant to protect would leave Services open.
+import { cleanValue } from './clean-value.ts';
+
+export type Data = Readonly<Record<string, string>>;
+
+/** The settings without which Services are open to more clients than the operator wants. */
+const PROTECTING_KEYS = [
+  'enforced-policies',
+  'require-policy',
+  'identity-providers',
+  'private-domains',
+  'private-proxy-protocol',
+  'private-trusted-hops-count',
+  'shared-hosts',
+  'extauthz-host',
+  'extauthz-exempt-namespace-selector',
+  'extauthz-upstream-headers',
+  'extauthz-hidden-cookies',
+];
+
+/** `shared-hosts` protects only if it marks a host as private. */
+export const PRIVATE_MARK = String.raw`\bprivat\w*["']?\s*:`;
+
+/**
+ * For each protecting key, a pattern for its near misses, once those are reduced to lower-case letters. It allows one
+ * slip of the fingers, in the singular or the plural. The chart reads these patterns too.
+ */
+export const NEAR_MISSES = Object.fromEntries(
+  PROTECTING_KEYS.map((key) => {
+    const stem = key.replace(/-|(ies|y|s)$/g, '');
+    const slips = [...stem.slice(1)].map((_, index) => `${stem.slice(0, index)}.{1,3}${stem.slice(index + 2)}`);
+    if (key === 'private-domains') slips.push('privatehost');
+    return [key, `^(${slips.join('|')})(ies|y|s)?$`];
+  }),
+);
+
+/** Whether this text of a protecting key, which need not be valid, seems to ask for something. */
+export function protects(key: string, text = ''): boolean {
+  if (key === 'shared-hosts') return new RegExp(PRIVATE_MARK, 'i').test(text);
+  return !['', '[]'].includes(cleanValue(text));
+}
+
+/** A protecting setting that is written where it has no effect. */
+export interface StrayProtection {
+  readonly key: string;
+  readonly text: string;
+  /** The key of the ConfigMap that resembles it, or whose value holds it. */
+  readonly writtenAs: string;
+  readonly isNested: boolean;
+}
+
+/** Finds near misses, and settings that are indented into `_example` or into an unknown key. */
+export function strayProtections(data: Data, knownKeys: readonly string[]): StrayProtection[] {
+  return Object.entries(data).flatMap(([writtenAs, text]) => {
+    if (knownKeys.includes(writtenAs) || (writtenAs.startsWith('_') && writtenAs !== '_example')) return [];
+    const key = resembledKey(writtenAs);
+    const found = key
+      ? [{ key, text }]
+      : [...nestedIn(text)].filter((nested) => !protects(nested.key, data[nested.key]));
+    return found
+      .filter((each) => protects(each.key, each.text))
+      .map((each) => ({ ...each, writtenAs, isNested: !key }));
+  });
+}
+
+function resembledKey(name: string): string | undefined {
+  const letters = name.toLowerCase().replace(/[^a-z]/g, '');
+  return Object.entries(NEAR_MISSES).find(([, pattern]) => new RegExp(pattern).test(letters))?.[0];
+}
+
+/** This reads by lines, because a slip of indentation seldom leaves valid YAML. */
+function* nestedIn(yaml: string): Iterable<{ key: string; text: string }> {
+  const lines = yaml.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ''));
+  for (let next = 0; next < lines.length; ) {
+    const [, indent = '', name = '', rest = ''] = /^( *)([\w.-]+):(.*)/.exec(lines[next++] ?? '') ?? [];
+    const key = resembledKey(name);
+    if (!key) continue;
+    const value = /^\s*[|>]/.test(rest) ? [] : [rest];
+    const continuation = new RegExp(`^( {${indent.length}}[ -]| *$)`);
+    while (next < lines.length && continuation.test(lines[next] ?? '')) value.push(lines[next++] ?? '');
+    yield { key, text: value.join('\n') };
+  }
+}

@@ -1,0 +1,20 @@
+/** Keys as operators mistype them, each with the setting that is meant. */
+export const NEAR_MISSES = Object.entries({
+  enforcedPolicies: 'enforced-policies',
+  'enforced-policy': 'enforced-policies',
+  Enforced_Policies: 'enforced-policies',
+  'enforced-polices': 'enforced-policies',
+  'enfroced-policies': 'enforced-policies',
+  'enforce-policy': 'enforced-policies',
+  extauthz_host: 'extauthz-host',
+  'ext-auth-host': 'extauthz-host',
+  EXTAUTHZ_HOSTS: 'extauthz-host',
+  identityProviders: 'identity-providers',
+  'identity-provider': 'identity-providers',
+  'require-policies': 'require-policy',
+  requiredPolicy: 'require-policy',
+  'private-domain': 'private-domains',
+  'private.hosts': 'private-domains',
+  'private-trusted-hop-count': 'private-trusted-hops-count',
+  'extauthz-exempt-namespaces-selector': 'extauthz-exempt-namespace-selector',
+});
