@@ -45,6 +45,10 @@ test('a protecting setting that is indented into the example or into an unknown 
   t.deepEqual(parseSettings({ _example: example + block, 'enforced-policies': officeOnly('bank') }).errors, []);
 });
 
+test('require-policy is refused as a switch, which would be a selector that matches no namespace', (t) => {
+  for (const text of ['true', 'Yes', 'all']) t.regex(parseSettings({ 'require-policy': text }).errors[0], /write \{\}/);
+});
+
 test('render refuses a near miss', async (t) => {
   const stdin = yamlOf(settings({ enforcedPolicies: officeOnly('bank') }));
   const { code, stderr } = await netPortico(['render', '-'], { stdin });
@@ -69,6 +73,13 @@ test('settings that stand in keep their own protections, and gain those that can
   t.is(required('tier=a', 'tier=b'), 'tier in (a,b)');
   t.is(required('tier notin (a,b),team', 'tier!=b'), 'tier!=b');
   t.is(required('tier=a', 'team=b'), '{}');
+
+  const open = { 'identity-providers': '- {name: corp, issuer: "https://login.test"}' };
+  const narrow = {
+    'identity-providers': '- {name: corp, issuer: "https://login.test", allow: [{emailDomain: a.test}]}',
+  };
+  t.deepEqual(standIn(open, narrow), parseSettings(narrow).settings);
+  t.deepEqual(standIn(narrow, open), parseSettings(narrow).settings);
 
   const [first, second] = [{ 'extauthz-host': 'first.test:80' }, { 'extauthz-host': 'second.test:80' }];
   t.deepEqual(standIn(first, second), parseSettings(first).settings);

@@ -198,14 +198,16 @@ data:
 
     # The OpenID Connect providers that a policy's authentication can name. With a
     # client-secret, browsers sign in; without one, only bearer tokens are taken.
-    # The issuer kubernetes takes service-account tokens.
-    # Takes a YAML list of name, issuer, client-id, client-secret, ca-secret and
-    # scopes. For example:
+    # The issuer kubernetes takes service-account tokens. A request must pass the
+    # provider's allow as well as the policy's.
+    # Takes a YAML list of name, issuer, client-id, client-secret, ca-secret,
+    # scopes, allow and trust-email. For example:
     #   identity-providers: |
     #     - name: corp
     #       issuer: https://login.example.com
     #       client-id: portico
     #       client-secret: {secret: corp-oidc}
+    #       allow: [{emailDomain: example.com}]
     identity-providers: ""
 
     # Policies that hold for every Service of the selected namespaces, besides the

@@ -69,6 +69,12 @@ export function parseSettings(data: Data): ParsedSettings {
   if (settings['access-log-format'] === 'json' && settings['service-access-log-template'] !== undefined) {
     errors.push('access-log-format: "json" cannot be combined with service-access-log-template; remove one of them');
   }
+  const required = cleanValue(data['require-policy'] ?? '');
+  if (parseBoolean(required) !== undefined || required.toLowerCase() === 'all') {
+    errors.push(
+      `require-policy: ${quote(required)} would be a label's name; write {} for every namespace, or leave it empty`,
+    );
+  }
   if (errors.length > 0) return { settings: undefined, errors, warnings };
   return {
     settings,

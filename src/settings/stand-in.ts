@@ -76,7 +76,10 @@ function eitherOf(one: Selector | undefined, other: Selector | undefined): Selec
 
 function withProviders(asked: Settings['identity-providers'], standIn: Settings): Settings['identity-providers'] {
   const providers = new Map(standIn['identity-providers'].map((provider) => [provider.name, provider]));
-  for (const provider of asked) providers.set(provider.name, provider);
+  for (const provider of asked) {
+    const allow = provider.allow.length > 0 ? provider.allow : (providers.get(provider.name)?.allow ?? []);
+    providers.set(provider.name, { ...provider, allow });
+  }
   return [...providers.values()];
 }
 
