@@ -63,7 +63,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.deepEqual(await sentFor({ 'extauthz-timeout': '19s' }), ['filters']);
       t.deepEqual(await sentFor({ 'extauthz-failure-mode-allow': 'true' }), ['filters']);
       const lists = { 'extauthz-upstream-headers': 'x-user', 'extauthz-hidden-cookies': 'session' };
-      t.deepEqual(await sentFor(lists), ['filters']);
+      // The tables hold the names of the trailers to drop.
+      t.deepEqual(await sentFor(lists), ['filters', 'routes']);
       // Routes carry labels only for a gRPC server.
       t.deepEqual(await sentFor(http.settings), ['clusters', 'filters', 'routes']);
       await eventually('the new server', () => http.checks.length > 0);

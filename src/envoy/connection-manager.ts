@@ -11,19 +11,15 @@ import { clientProtocols } from './client-connections.ts';
 import { type Side, trustsProxy } from './config.ts';
 import type { HttpFilter, Manager } from './features/feature.ts';
 import { featureFilters, featureManager } from './features/features.ts';
-import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
+import { formatted, LISTENER_HEADER, mutation, removal, SCHEME_HEADER, SHARD_HEADER } from './headers.ts';
 import { PROBE_HASH_FILTER, PROBE_LIMITS, STAMP_FILTER, TRIM_FILTER } from './probe-filters.ts';
 import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';
-import { extension, FROM_ADS_OR_WAIT, matching, plugin } from './wire.ts';
+import { extension, FROM_ADS_OR_WAIT, plugin } from './wire.ts';
 
 type EarlyMutations = NonNullable<Exclude<MessageInitShape<typeof EarlyMutationSchema>, Message>['mutations']>;
 
 /** The bootstrap drops backends' statistics, and Envoy would still work out their names for every response. */
 const ROUTER = plugin('envoy.filters.http.router', RouterSchema, { dynamicStats: false });
-
-const DROP_FORGED_HEADERS = FORGED_HEADER_PATTERNS.map(
-  (pattern) => ({ action: { case: 'removeOnMatch', value: { keyMatcher: matching(pattern) } } }) as const,
-);
 
 function networkFilter(manager: Manager) {
   return plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, manager);
@@ -66,7 +62,7 @@ function routing(settings: Settings, early: EarlyMutations, filters: HttpFilter[
 
 export function trafficManager(listener: Side, scheme: 'http' | 'https', settings: Settings) {
   const early = [
-    ...DROP_FORGED_HEADERS,
+    ...FORGED_HEADER_PATTERNS.map(removal),
     mutation(formatted(LISTENER_HEADER, listener)),
     mutation(formatted(SCHEME_HEADER, scheme)),
     ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),

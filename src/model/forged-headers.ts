@@ -14,6 +14,18 @@ export const FORGED_HEADER_PATTERNS = [
   '^knative([_.]serving[-_.]|-serving[_.]|-serving-default[_.]).*',
 ];
 
+/**
+ * Nothing checks or replaces a trailer. So the names that the gateway or Knative would check or replace in a header are
+ * dropped as well.
+ */
+export const FORGED_TRAILER_PATTERNS = [
+  ...FORGED_HEADER_PATTERNS,
+  '^x-forwarded-(for|host|port|prefix|proto|client-cert)',
+  '^(x-request-id|k-(network|original)-(hash|probe|host))',
+  '^knative-serving-.*',
+  '^(authorization|cookie|forwarded|host)',
+];
+
 const FORGED = new RegExp(`(?:${FORGED_HEADER_PATTERNS.join('|')})$`);
 
 /** Whether the gateway drops a client's header of this name, which is in lower case. */

@@ -29,6 +29,7 @@ import type {
   SharedHostContext,
 } from './feature.ts';
 import { TURNED_ON } from './feature.ts';
+import { FORGED_TRAILERS } from './forged-trailers.ts';
 import { GRPC_WEB } from './grpc-web.ts';
 import { HTTPS_REDIRECT } from './https-redirect.ts';
 import { nameForPods, settingsForPods } from './pod-filters.ts';
@@ -61,6 +62,7 @@ const FEATURES: readonly Feature[] = [
   GRPC_WEB,
   RESPONSE_HEADERS,
   STICKY_REVISION,
+  FORGED_TRAILERS,
   HTTPS_REDIRECT,
   ERROR_BODIES,
 ];
