@@ -47,6 +47,14 @@ groups:
         annotations:
           summary: Envoy refused part of its configuration.
           description: "`net-portico status` shows its message."
+      - alert: PorticoScriptFailing
+        expr: >-
+          sum by (instance)
+          (increase(envoy_http_lua_errors{envoy_http_conn_manager_prefix=~"(external|private|local)_https?|probe"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A Lua script of the gateway at {{ $labels.instance }} raises errors, and those requests get 503.
+          description: This is a fault of net-portico. The gateway's log names the file and the line.
       - alert: PorticoKIngressesNotReady
         expr: max by (state) (min_over_time(portico_kingresses{state!="ready"}[15m])) > 0
         for: 5m

@@ -79,11 +79,9 @@ test.serial('every Lua script of a TLS chain shares its VM with the other chains
     if (value?.['@type']?.endsWith('.Lua') && (value.source_codes || value.default_source_code)) filters.push(value);
     return value;
   });
-  // The probe listener, which has one chain, is the only one that trims.
-  const inChains = filters.filter((lua) => !JSON.stringify(lua).includes('function keep('));
-  t.not(inChains.length, 0);
+  t.not(filters.length, 0);
   t.deepEqual(
-    inChains.filter((lua) => !lua.shared_vm_id),
+    filters.filter((lua) => !lua.shared_vm_id),
     [],
   );
 });

@@ -54,7 +54,7 @@ test('the alerts and the manual name exactly the metrics that exist', async (t) 
   const existing = reconciler.metrics.registry.getMetricsAsArray().map(({ name }) => name);
   const read = (file) => readFileSync(inRepository('docs', file), 'utf8');
   for (const { alert, expr } of parse(read('alerts.yaml')).groups[0].rules) {
-    for (const name of expr.match(/portico_\w+/g)) t.true(existing.includes(name), `${alert}: ${name}`);
+    for (const name of expr.match(/portico_\w+/g) ?? []) t.true(existing.includes(name), `${alert}: ${name}`);
   }
   t.deepEqual([...new Set(read('observability.md').match(/portico_\w+/g))].sort(), existing.sort());
 });

@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { createInterface } from 'node:readline';
 
 export const LOCAL_GATEWAY = 'local-gateway';
 
@@ -13,6 +14,8 @@ export interface EnvoyOptions {
   readonly statsEvictionSeconds?: number | undefined;
   /** Receives the access log. */
   onOutput(text: string): void;
+  /** Receives each line of Envoy's own log, which has only errors. */
+  onLog?(line: string): void;
   /** Called if Envoy ends without having been asked to. */
   onCrash(error: Error): void;
 }
@@ -78,13 +81,15 @@ export class EnvoyProcess {
       '100',
     ];
     const args = ['--config-yaml', JSON.stringify(bootstrap(options)), ...fixed, ...options.args];
-    this.#child = spawn(options.binary, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(options.binary, args, { stdio: ['ignore', 'pipe', 'pipe'] });
+    this.#child = child;
     let complaints = '';
-    this.#child.stdout?.setEncoding('utf8').on('data', options.onOutput);
-    this.#child.stderr?.setEncoding('utf8').on('data', (text: string) => {
-      complaints = (complaints + text).slice(-2000);
+    child.stdout.setEncoding('utf8').on('data', options.onOutput);
+    createInterface(child.stderr).on('line', (line) => {
+      complaints = `${complaints}${line}\n`.slice(-2000);
+      options.onLog?.(line);
     });
-    this.#child.on('error', options.onCrash).on('close', (code, signal) => {
+    child.on('error', options.onCrash).on('close', (code, signal) => {
       process.off('exit', this.#kill);
       if (!this.#stopping) options.onCrash(new Error(`${options.binary} ended with ${signal ?? code}\n${complaints}`));
     });

@@ -1,11 +1,11 @@
 // The gateway's part in probes: Knative's own, on every listener, and the controller's, on the probe listener.
+
 import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
 import {
   CompositeSchema,
   ExecuteFilterActionSchema,
 } from '../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import { LuaSchema } from '../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import { MAX_HEADER_COUNT } from './flow-control.ts';
 import {
   CONNECTION_HEADER,
@@ -16,25 +16,14 @@ import {
   PROBE_HASH_HEADER,
   RULE_STAMP_HEADER,
 } from './headers.ts';
-import { LUA_PROBE_HASH } from './route-name.ts';
-import { extension, inlineText, plugin } from './wire.ts';
+import { HELPERS, luaFilter, luaModule } from './lua/builder.ts';
+import { asPlugin, extension, plugin } from './wire.ts';
 
 const HASH_FILTER = 'portico.probe_hash';
 
-const SCRIPT = `
-function envoy_on_request(handle)
-  local hash = ${LUA_PROBE_HASH}
-  if hash then handle:headers():replace("${PROBE_HASH_HEADER}", hash) end
-end
-`;
+const SCRIPT = luaModule(new URL('probe-hash.lua', import.meta.url), { PROBE_HASH_HEADER });
 
-const SET_HASH = extension('run', ExecuteFilterActionSchema, {
-  typedConfig: extension('hash', LuaSchema, {
-    defaultSourceCode: inlineText(SCRIPT),
-    clearRouteCache: false,
-    sharedVmId: HASH_FILTER,
-  }),
-});
+const SET_HASH = extension('run', ExecuteFilterActionSchema, { typedConfig: luaFilter('hash', SCRIPT) });
 
 /** Replaces `K-Network-Hash: override` by the route's hash, so that no route needs a twin for probes. */
 export const PROBE_HASH_FILTER = plugin(HASH_FILTER, ExtensionWithMatcherSchema, {
@@ -63,37 +52,13 @@ export const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
   },
 });
 
-const TRIM_SCRIPT = `
-local function keep(headers, wanted)
-  local others = {}
-  for name, value in pairs(headers) do
-    if not wanted(name, value) then table.insert(others, name) end
-  end
-  for _, name in ipairs(others) do headers:remove(name) end
-end
-
-function envoy_on_request(handle)
-  keep(handle:headers(), function(name, value) return name:find("^:") or #name + #value <= 256 end)
-end
-
-function envoy_on_response(handle)
-  local headers = handle:headers()
-  local hash = headers:get("${PROBE_HASH_HEADER}")
-  keep(headers, function(name) return name == ":status" end)
-  if hash then headers:add("${PROBE_HASH_HEADER}", hash:sub(1, 256)) end
-  local trailers = handle:trailers()
-  if trailers then keep(trailers, function() return false end) end
-end
-`;
+const TRIM_SCRIPT = luaModule(new URL('probe-trim.lua', import.meta.url), { PROBE_HASH_HEADER }, [HELPERS]);
 
 /**
  * All probes share a connection, which one oversized header would break. So of a backend's answer only the status and
  * the hash come back. Long request headers have done their work once the route is chosen, and a backend is spared them.
  */
-export const TRIM_FILTER = plugin('portico.trim', LuaSchema, {
-  defaultSourceCode: inlineText(TRIM_SCRIPT),
-  clearRouteCache: false,
-});
+export const TRIM_FILTER = asPlugin(luaFilter('portico.trim', TRIM_SCRIPT));
 
 /** A probe has room for all the headers that a rule within its limits can match, and for those that it appends. */
 export const PROBE_HEADERS_KB = 2048;

@@ -35,7 +35,11 @@ export function extension<Schema extends DescMessage>(name: string, schema: Sche
 
 /** A filter, transport socket or access log: they all hold their configuration in the same oneof. */
 export function plugin<Schema extends DescMessage>(name: string, schema: Schema, init: MessageInitShape<Schema>) {
-  return { name, configType: { case: 'typedConfig', value: pack(schema, init) } } as const;
+  return asPlugin(extension(name, schema, init));
+}
+
+export function asPlugin({ name, typedConfig }: ReturnType<typeof extension>) {
+  return { name, configType: { case: 'typedConfig', value: typedConfig } } as const;
 }
 
 export function inlineText(text: string) {

@@ -2,7 +2,7 @@
 import { quote, Refusal } from './refusal.ts';
 import { readList } from './scalars.ts';
 
-/** The name is in lower case. Its characters need no escaping in a Lua string or an Envoy format string. */
+/** The name is in lower case. Its characters need no escaping in an Envoy format string. */
 export interface NamePattern {
   readonly name: string;
   readonly isPrefix: boolean;

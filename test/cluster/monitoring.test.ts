@@ -1,16 +1,20 @@
 // What an operator sees of the traffic: the dashboard's queries and the alerts on a real Prometheus, and `top`.
+import '../support/failing-scripts.ts';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { waitFor } from '../../hack/cluster/wait.ts';
 import { inRepository } from '../../hack/programs/repository.ts';
+import { serve } from '../support/backend.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
 import { send, steadyLoad } from '../support/client.ts';
 import { porticoCluster } from '../support/cluster.ts';
 import { DIST, netPortico } from '../support/command.ts';
+import { startGateway } from '../support/gateway.ts';
 import { route, service } from '../support/objects.ts';
 import { allReady, controllers, gateways, listenerOf } from '../support/pods.ts';
 import { startPrometheus } from '../support/prometheus.ts';
@@ -21,6 +25,9 @@ const SLOW_MS = 120;
 let portico;
 let prometheus;
 let loads = [];
+/** A gateway beside the cluster, whose scripts fail on request. */
+let faulty;
+let faultyStats;
 
 const top = (...args) => netPortico(['top', ...args, '--kubeconfig', portico.cluster.kubeconfig]);
 
@@ -63,12 +70,18 @@ test.before(async () => {
   await portico.ready('shop/cart', 'shop/search', 'blog/posts');
   await allReady('gateways', () => gateways(cluster));
   await allReady('controllers', () => controllers(cluster));
-  prometheus = await startPrometheus(cluster, inRepository('docs/alerts.yaml'));
+  faulty = await startGateway(undefined, { base: { 'route-shards': '8' } });
+  const relayStats = async (_request, response) =>
+    response.setHeader('content-type', 'text/plain').end(await faulty.admin('/stats/prometheus?filter=lua'));
+  faultyStats = await serve(undefined, createServer(relayStats));
+  prometheus = await startPrometheus(cluster, inRepository('docs/alerts.yaml'), [`127.0.0.1:${faultyStats.port}`]);
 });
 test.after.always(async () => {
   await Promise.all(loads.map((load) => load.stop()));
   await prometheus?.stop();
   await portico?.stop();
+  faultyStats?.stop();
+  await faulty?.stop();
 });
 
 test.serial('top says how to turn the figures on, and then shows each Service across all gateways', async (t) => {
@@ -151,7 +164,8 @@ test.serial('every alert has its series, none is active on a sound cluster, and 
   await Promise.all(loads.map((load) => load.stop()));
   await untilAlerts();
   for (const { name, query } of (await prometheus.ask('rules')).groups[0].rules) {
-    for (const metric of query.match(/portico_\w+/g)) t.notDeepEqual(await prometheus.query(metric), [], name);
+    for (const metric of query.match(/portico_\w+|envoy_\w+\{.*?\}/g))
+      t.notDeepEqual(await prometheus.query(metric), [], name);
   }
 
   await applyCertificate(3);
@@ -165,4 +179,11 @@ test.serial('every alert has its series, none is active on a sound cluster, and 
 
   await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);
   await untilAlerts('PorticoNoLeader');
+
+  for (const { name } of gateways(cluster)) {
+    t.notDeepEqual(await prometheus.query(`envoy_http_lua_errors{pod="${name}"} == 0`), [], name);
+  }
+  t.is((await faulty.send('http://any.test/', { headers: { 'x-fail': 'shards onRequest' } })).status, 503);
+  await untilAlerts('PorticoNoLeader', 'PorticoScriptFailing');
+  t.is(faulty.scriptErrors.splice(0).length, 1);
 });

@@ -34,7 +34,14 @@ export async function send(gateway, url, { headers, body, ...options } = {}) {
   const content = await text(response);
   const isJson = response.headers['content-type'] === 'application/json' && options.method !== 'HEAD';
   const json = isJson ? JSON.parse(content) : undefined;
-  return { status: response.statusCode, headers: response.headers, body: content, json, certificate };
+  return {
+    status: response.statusCode,
+    headers: response.headers,
+    trailers: response.trailers,
+    body: content,
+    json,
+    certificate,
+  };
 }
 
 /** Opens a WebSocket to a test backend. `echo(text)` resolves to what that backend saw. */

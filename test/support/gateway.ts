@@ -63,6 +63,8 @@ export async function startGateway(t, options = {}) {
     events: [],
     logs: [],
     accessLog: '',
+    /** The errors that Lua scripts have raised. Any that a test leaves here fails it when the gateway stops. */
+    scriptErrors: [],
 
     send: (url, options) => send(external, url, options),
     sendLocal: (url, options) => send(local, url, options),
@@ -180,6 +182,9 @@ export async function startGateway(t, options = {}) {
         onOutput: (output) => {
           gateway.accessLog += output;
         },
+        onLog: (line) => {
+          if (line.includes('[lua]')) gateway.scriptErrors.push(line);
+        },
         onCrash: (error) => {
           crash = error;
         },
@@ -191,6 +196,7 @@ export async function startGateway(t, options = {}) {
       gateway.reconciler.stop();
       server.close();
       await rm(folder, { recursive: true, force: true });
+      if (gateway.scriptErrors.length > 0) throw new Error(`a script failed:\n${gateway.scriptErrors.join('\n')}`);
     },
   };
 

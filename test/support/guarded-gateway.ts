@@ -42,7 +42,7 @@ export async function startGuardedGateway({ shards, providers, enforced = [], ob
     app,
     settings,
     async stop() {
-      for (const cleanup of cleanups) await cleanup();
+      await Promise.all(cleanups.map((cleanup) => cleanup()));
     },
     /** Has the controller ask the providers now, as it would within seconds. */
     async poll() {

@@ -23,11 +23,15 @@ function job(pod) {
   };
 }
 
-export async function startPrometheus(cluster, ruleFile) {
+/** `others` are the `host:port` of more targets. */
+export async function startPrometheus(cluster, ruleFile, others = []) {
   const folder = await mkdtemp(join(tmpdir(), 'portico-prometheus-'));
   const [config, log] = [join(folder, 'config.yaml'), join(folder, 'log')];
   const global = { scrape_interval: '1s', evaluation_interval: '1s' };
-  const jobs = [...controllers(cluster), ...gateways(cluster)].map(job);
+  const jobs = [
+    ...[...controllers(cluster), ...gateways(cluster)].map(job),
+    { job_name: 'others', static_configs: [{ targets: others }] },
+  ];
   await writeFile(config, stringify({ global, rule_files: [ruleFile], scrape_configs: jobs }));
   const flags = [`--config.file=${config}`, `--storage.tsdb.path=${folder}/data`, `--web.listen-address=${ADDRESS}`];
   const daemon = startDaemon([await fetchTool('prometheus'), ...flags], log);

@@ -1,7 +1,6 @@
 import type { JsonObject } from '@bufbuild/protobuf';
-import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import type { Rule } from '../../model/rule.ts';
-import { extension, inlineText, pack } from '../wire.ts';
+import { type LuaModule, luaFilter, runScript } from '../lua/builder.ts';
 import type { Feature } from './feature.ts';
 
 const SCRIPT_NAME = 'policy';
@@ -12,17 +11,15 @@ const SCRIPT_NAME = 'policy';
  */
 export function policyScript(
   filter: string,
-  script: string,
+  script: LuaModule,
   contextOf: (rule: Rule, kind: 'forward' | 'redirect') => JsonObject | undefined,
 ): Feature {
-  const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(script) }, clearRouteCache: false, sharedVmId: filter };
-  const override = { case: 'name', value: SCRIPT_NAME } as const;
   return {
-    discoveredFilters: () => [{ ...extension(filter, LuaSchema, lua), disabled: true }],
+    discoveredFilters: () => [{ ...luaFilter(filter, script, { scriptName: SCRIPT_NAME }), disabled: true }],
     policyFilters: [filter],
     route(rule, kind) {
       const filterContext = contextOf(rule, kind);
-      return filterContext && { [filter]: pack(LuaPerRouteSchema, { override, filterContext }) };
+      return filterContext && { [filter]: runScript(SCRIPT_NAME, filterContext) };
     },
   };
 }

@@ -9,8 +9,9 @@
 //
 // A Dispatcher's stripped prefixes differ in depth, and are few. So their host lists its rules in its metadata, and the
 // script looks the page and the new path up in that list.
+
 import { isDeepStrictEqual } from 'node:util';
-import { LuaPerRouteSchema, LuaSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
+import { LuaPerRouteSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
 import type { Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
 import { redirectsStrays } from '../../model/stripped-prefixes.ts';
@@ -21,11 +22,12 @@ import {
   WELL_KNOWN_DOCUMENTS,
 } from '../../model/well-known.ts';
 import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../headers.ts';
+import { luaFilter, luaModule, runScript } from '../lua/builder.ts';
 import { type HeaderMatcher, headerAbsent, headerBegins, headerIs, headerPresent, routeMatch } from '../match.ts';
-import { LUA_MOUNT_PREFIX } from '../route-name.ts';
-import { LUA_SHARD_OF } from '../shards.ts';
-import { inlineText, pack, plugin } from '../wire.ts';
+import { SHARD_OF } from '../shards.ts';
+import { asPlugin, pack } from '../wire.ts';
 import type { Feature, Route, SharedHostContext } from './feature.ts';
+import { MOUNTS } from './mount-urls.ts';
 
 /** The filter's name is also the namespace of the route metadata that its script can read. */
 const FILTER = 'portico.mounts';
@@ -34,141 +36,17 @@ const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-bef
 /** The access log reads this, to show the mount that a stray was sent to. */
 export const STRAY_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:stray)%`;
 
-// No user's text is part of this script. What it takes from a Referer is used only if it is the prefix of a mount.
-const SCRIPT = `
-${LUA_SHARD_OF}
+const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, SHARD_HEADER, STUB_NAMES, STUBS_HEADER };
+const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, SHARD_OF]);
 
--- Gives the request another path, and has Envoy forget the route that it chose.
-local function set_path(handle, host, path)
-  local headers = handle:headers()
-  headers:replace(":path", path)
-  local shard = host.shards > 0 and headers:get("${SHARD_HEADER}")
-  if shard then
-    headers:replace("${SHARD_HEADER}", (shard:gsub("%d+$", shard_of(path, 2, 47, host.depth, host.shards))))
-  end
-  handle:clearRouteCache()
-end
-
--- Returns what is known of the mount, if a rule of that mount has the path below it. The route stays chosen. This works
--- once for a request: only the first call of metadata() makes Envoy choose a route, and later ones repeat its answer.
-local function mount_for(handle, host, prefix, path)
-  set_path(handle, host, prefix .. path)
-  local metadata = handle:metadata()
-  if (metadata:get("prefix") or ${LUA_MOUNT_PREFIX}) ~= prefix then return nil end
-  return { keeps_prefix = metadata:get("keep"), strays = metadata:get("strays") or "unrouted" }
-end
-
--- Splits a path after as many segments as a mount has.
-local function split_prefix(path, depth)
-  return path:match("^(" .. string.rep("/[%w_~-][%w._~-]*", depth) .. ")(.*)$")
-end
-
-local function serve_document(handle, host, target)
-  local document, path, query = target:match("^(/[^/]+/[^/]+)([^?]*)(.*)$")
-  local prefix, rest = split_prefix(path, host.depth)
-  if not prefix or not (rest == "" or rest:find("^/")) then return false end
-  local issuer_path = rest:gsub("/$", "")
-  local inside = issuer_path .. document
-  if document == "${PROTECTED_RESOURCE}" then inside = document .. path end
-  if document == "${AUTHORIZATION_SERVER}" then inside = document .. issuer_path end
-  local mount = mount_for(handle, host, prefix, inside .. query)
-  -- An application that knows its base path has a resource's metadata at the very path that the client asked for.
-  if mount and mount.keeps_prefix and document == "${PROTECTED_RESOURCE}" then
-    handle:headers():replace(":path", target)
-  end
-  return mount ~= nil
-end
-
-local function canonical(authority)
-  return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
-end
-
-local function referring_path(headers)
-  local scheme, authority, path = (headers:get("referer") or ""):match("^(%a+)://([^/?#]*)([^?#]*)")
-  if not scheme or not scheme:lower():find("^https?$") then return nil end
-  if canonical(authority) ~= canonical(headers:get(":authority")) then return nil end
-  return path
-end
-
-local function referring_prefix(headers, host)
-  local prefix, rest = split_prefix(referring_path(headers) or "", host.depth)
-  return prefix and (rest == "" or rest:find("^/")) and prefix
-end
-
-local function redirect(handle, prefix, target)
-  handle:streamInfo():dynamicMetadata():set("${METADATA}", "stray", prefix)
-  handle:stats():counter("strays"):inc()
-  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
-end
-
-local function redirect_stray(handle, host, target, stub)
-  local prefix = referring_prefix(handle:headers(), host)
-  local mount = prefix and mount_for(handle, host, prefix, target)
-  if not mount or mount.strays == "off" then return false end
-  if stub == "${STUB_NAMES.root}" and mount.strays ~= "always" then return false end
-  -- The mount's route stays chosen, so that the log names its Service. The path is the client's again.
-  handle:headers():replace(":path", target)
-  redirect(handle, prefix, target)
-end
-
-local function listed_rule_for(rules, headers, path)
-  for _, rule in ipairs(rules) do
-    local after = path:sub(#rule.path + 1, #rule.path + 1)
-    local matches = path:sub(1, #rule.path) == rule.path and (not rule.segment or after == "" or after == "/")
-    for name, value in pairs(rule.headers) do matches = matches and headers:get(name) == value end
-    if matches then return rule end
-  end
-  return {}
-end
-
-local function redirect_listed_stray(handle, target, is_unrouted)
-  local headers = handle:headers()
-  local page = referring_path(headers)
-  if not page then return end
-  local rules = handle:virtualHost():metadata():get("rules")
-  local path = target:match("^[^?]*")
-  -- A redirect leads to a path of the list, and such a path is never redirected, so there can be no loop.
-  if listed_rule_for(rules, headers, path).path then return end
-  local prefix = listed_rule_for(rules, headers, page).prefix
-  local rule = prefix and listed_rule_for(rules, headers, prefix .. path)
-  if not rule or rule.prefix ~= prefix then return end
-  if rule.strays == "always" or (is_unrouted and rule.strays == "unrouted") then redirect(handle, prefix, target) end
-end
-
-function envoy_on_request(handle)
-  local headers, metadata = handle:headers(), handle:route():metadata()
-  local host = { depth = metadata:get("depth"), shards = metadata:get("shards") }
-  local target, stub = headers:get(":path"), handle:streamInfo():routeName()
-  if not host.depth then
-    local is_unrouted = stub == "${STUB_NAMES.unrouted}"
-    redirect_listed_stray(handle, target, is_unrouted)
-    if is_unrouted then
-      headers:replace("${STUBS_HEADER}", "passed")
-      handle:clearRouteCache()
-    end
-    return
-  end
-  headers:replace("${STUBS_HEADER}", "passed")
-  if stub ~= "${STUB_NAMES.document}" then
-    redirect_stray(handle, host, target, stub)
-  elseif serve_document(handle, host, target) then
-    return
-  end
-  set_path(handle, host, target)
-end
-`;
-
-const RUN_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'name', value: SCRIPT_NAME } }) };
+const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
 /** This puts the filter into a request's chain, and leaves it to a later route to run the script. */
 const WITHOUT_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) };
 
 const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
 
 export const STRAYS: Feature = {
-  filters() {
-    const lua = { sourceCodes: { [SCRIPT_NAME]: inlineText(SCRIPT) }, clearRouteCache: false, sharedVmId: FILTER };
-    return [{ ...plugin(FILTER, LuaSchema, lua), disabled: true }];
-  },
+  filters: () => [{ ...asPlugin(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME })), disabled: true }],
   beforeShards: (hasMounts) => (hasMounts ? WITHOUT_SCRIPT : undefined),
 
   /** The name of a route tells the script of an ordinary mount. Only the others need metadata. */

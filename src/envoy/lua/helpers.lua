@@ -49,6 +49,17 @@ function helpers.wasForwarded(request)
   return not request:get(SCHEME_HEADER)
 end
 
+-- This function keeps an application from setting the cookies for which `isUnwanted(line)` holds.
+function helpers.dropSetCookies(handle, isUnwanted)
+  local headers = handle:headers()
+  local lines = helpers.valuesOf(headers, "set-cookie")
+  if #lines == 0 or not helpers.wasForwarded(handle:requestHeaders()) then return end
+  headers:remove("set-cookie")
+  for _, line in ipairs(lines) do
+    if not isUnwanted(line) then headers:add("set-cookie", line) end
+  end
+end
+
 -- The reason goes to the access log.
 function helpers.noteRefusal(handle, reason)
   handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", reason)

@@ -8,13 +8,7 @@ local function onRequest(handle)
 end
 
 local function onResponse(handle)
-  if not helpers.wasForwarded(handle:requestHeaders()) then return end
-  local headers = handle:headers()
-  local lines = helpers.valuesOf(headers, "set-cookie")
-  headers:remove("set-cookie")
-  for _, line in ipairs(lines) do
-    if not line:find(COOKIE_MARK, 1, true) then headers:add("set-cookie", line) end
-  end
+  helpers.dropSetCookies(handle, function(line) return line:find(COOKIE_MARK, 1, true) end)
 end
 
 return { onRequest = onRequest, onResponse = onResponse }

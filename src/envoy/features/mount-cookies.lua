@@ -1,31 +1,18 @@
-// The Lua that keeps a mounted application's cookies to its mount. An ordinary cookie gets the mount as its path. A
-// `__Host-` cookie must keep `Path=/`, so a browser sends it to the whole host. If it is `HttpOnly`, the browser stores
-// it under a name that says whose it is, and the gateway hands it to that mount alone.
+-- This module keeps a mounted application's cookies to its mount. An ordinary cookie gets the mount as its path. A
+-- `__Host-` cookie must keep `Path=/`, so a browser sends it to the whole host. If it is `HttpOnly`, the browser stores
+-- it under a name that says whose it is, and the gateway hands it to that mount alone.
+-- luacheck: read globals MARK
+local helpers = require("helpers")
+local mountUrls = require("mount-urls")
 
-/**
- * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
- * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
- */
-export const STORED_COOKIE_MARK = '__Host-Http-!';
-
-/** Defines `restoreCookies` and `rewrittenCookies`. It needs `mounted`. */
-export const LUA_COOKIES = `
-local MARK = "${STORED_COOKIE_MARK}"
 local NOTES = "portico.cookies"
 
 local function trimmed(text)
-  return text:match("^.*[^ \\t]", text:match("^[ \\t]*()")) or ""
+  return text:match("^.*[^ \t]", text:match("^[ \t]*()")) or ""
 end
 
 local function storedName(prefix, name)
   return MARK .. prefix:sub(2):gsub("/", "!") .. "|" .. name
-end
-
--- An HTTP/1 client may send several Cookie headers, which Envoy would join with commas.
-local function cookieHeader(headers)
-  local values = {}
-  for index = 1, headers:getNumValues("cookie") do values[index] = headers:getAtIndex("cookie", index - 1) end
-  return table.concat(values, ";")
 end
 
 -- This function gives a mount's stored cookies their names back, and drops all other stored cookies. Outside a mount
@@ -33,7 +20,7 @@ end
 local function restoreCookies(handle, prefix)
   local headers, ownMark = handle:headers(), prefix and storedName(prefix, "")
   local cookies, held = {}, {}
-  for piece in cookieHeader(headers):gmatch("[^;]+") do
+  for piece in helpers.cookiesOf(headers):gmatch("[^;]+") do
     local pair = trimmed(piece)
     local isOwn = ownMark and pair:sub(1, #ownMark) == ownMark
     if isOwn then pair = pair:sub(#ownMark + 1) end
@@ -47,18 +34,18 @@ local function restoreCookies(handle, prefix)
   for _, cookie in ipairs(cookies) do
     if cookie.isOwn or not held[cookie.name] then table.insert(kept, cookie.pair) end
   end
-  headers:remove("cookie")
-  if #kept > 0 then headers:add("cookie", table.concat(kept, "; ")) end
+  helpers.setCookies(headers, kept)
   if next(held) then handle:streamInfo():dynamicMetadata():set(NOTES, "held", held) end
 end
 
--- The keys of a cookie's attributes are in lower case. Of two attributes with one name the last counts, as in a browser.
+-- The keys of the attributes are in lower case. Of two attributes with one name the last counts, as in a browser.
 local function parseCookie(line)
   local pair, rest = line:match("^([^;]*)(.*)")
   local name, value = pair:match("^([^=]*)=?(.*)")
   local attributes = {}
   for key, text in rest:gmatch(";([^;=]*)=?([^;]*)") do attributes[trimmed(key):lower()] = trimmed(text) end
-  return { line = line, pair = pair, rest = rest, name = trimmed(name), value = trimmed(value), attributes = attributes }
+  name, value = trimmed(name), trimmed(value)
+  return { line = line, pair = pair, rest = rest, name = name, value = value, attributes = attributes }
 end
 
 local function isDeletion(cookie)
@@ -88,7 +75,7 @@ local function withMountedPath(mount, cookie)
   local root = mount.servesBarePrefix and mount.prefix or mount.prefix .. "/"
   if (cookie.attributes.path or ""):find("^/") then
     return cookie.pair .. cookie.rest:gsub("(;%s*[Pp][Aa][Tt][Hh]%s*=%s*)(/[^;%s]*)", function(attribute, path)
-      return attribute .. (path == "/" and root or mounted(mount.prefix, path))
+      return attribute .. (path == "/" and root or mountUrls.mounted(mount.prefix, path))
     end)
   end
   -- A browser gives a cookie without a path the folder of the request. At the mount's root that must be the same as
@@ -102,7 +89,8 @@ end
 local function rewrittenCookies(handle, mount, lines)
   local rewritten = {}
   for _, line in ipairs(lines) do
-    local cookie, replacements = parseCookie(line), nil
+    local cookie = parseCookie(line)
+    local replacements
     if cookie.pair:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
       -- No application may write a stored name itself, or it could plant a cookie for a neighbour.
       replacements = {}
@@ -117,4 +105,5 @@ local function rewrittenCookies(handle, mount, lines)
   end
   return rewritten
 end
-`;
+
+return { restoreCookies = restoreCookies, rewrittenCookies = rewrittenCookies }

@@ -1,0 +1,207 @@
+-- The patterns take linear time, since a tenant chooses the text and all tenants share the worker that reads it.
+-- luacheck: read globals URL_HEADERS
+local mounts = require("mounts")
+
+local WELL_KNOWN = {
+  ["oauth-protected-resource"] = true,
+  ["oauth-authorization-server"] = true,
+  ["openid-configuration"] = true,
+}
+
+local function isUnder(prefix, path)
+  local next = path:sub(#prefix + 1, #prefix + 1)
+  return path:sub(1, #prefix) == prefix and (next == "" or next == "/" or next == "?" or next == "#")
+end
+
+-- A mount also serves the well-known paths into which its prefix is inserted.
+local function mounted(prefix, path)
+  local document, rest = path:match("^/%.well%-known/([^/]*)(.*)")
+  if isUnder(prefix, WELL_KNOWN[document] and rest or path) then return path end
+  return prefix .. path
+end
+
+-- This function splits a URL of the mount's host into its origin, as written, and the rest. A relative URL gives nil.
+local function onSameHost(mount, url)
+  if url:find("^/") and not url:find("^/[/\\]") then return "", url end
+  local scheme, host, rest = url:match("^(%a*:?)//([^/?#]*)(.*)$")
+  if not host or not mounts.isSameHost(host, mount.authority) then return nil end
+  local web = scheme:lower()
+  if web ~= "" and web ~= "http:" and web ~= "https:" then return nil end
+  return scheme .. "//" .. host, rest:find("^/") and rest or "/" .. rest
+end
+
+local function relocate(mount, url)
+  local origin, path = onSameHost(mount, url)
+  return origin and origin .. mounted(mount.prefix, path) or url
+end
+
+-- This function resolves a URL as a browser would. It returns the path, or nil if the URL leads to another host.
+local function resolve(mount, url)
+  local origin, path = onSameHost(mount, url)
+  if not origin then
+    if url:find("^%a[%w+.-]*:") or url:find("^[/\\][/\\]") then return nil end
+    if url:find("^[?#]") or url == "" then return mount.clientPath end
+    path = url:find("^\\") and url or mount.clientPath:match("^.*/") .. url
+  end
+  local segments, last = {}, nil
+  for segment in path:match("^[^?#]*"):gmatch("[/\\]([^/\\]*)") do
+    last = segment:gsub("%%2[eE]", ".")
+    if last == ".." then table.remove(segments) elseif last ~= "." then table.insert(segments, segment) end
+  end
+  if last == "." or last == ".." then table.insert(segments, "") end
+  return "/" .. table.concat(segments, "/")
+end
+
+local function leavesMount(mount, url)
+  local path = resolve(mount, url)
+  return path ~= nil and mounted(mount.prefix, path) ~= path
+end
+
+local function closingQuote(text, opening)
+  local at = text:find('["\\]', opening + 1)
+  while at and text:sub(at, at) ~= '"' do at = text:find('["\\]', at + 2) end
+  return at or #text + 1
+end
+
+-- This function replaces each value in a list of parameters by change(name, value). A value in angle brackets has the
+-- name "<", and a quoted string on its own has the name "".
+local function mapParameters(text, change)
+  local pieces, copied, at = {}, 0, text:find('[<"=]')
+  while at do
+    local name, first, after = "", at + 1, nil
+    if text:sub(at, at) == "=" then
+      name = text:sub(math.max(1, at - 32), at - 1):reverse():match("^%s*([%w_-]*)"):reverse():lower()
+      first = text:match("^%s*()", first)
+      if text:sub(first, first) == '"' then
+        at, first = first, first + 1
+      else
+        after = text:match("^[^;,%s]*()", first)
+      end
+    elseif text:sub(at, at) == "<" then
+      name, after = "<", text:match("^[^>]*()", first)
+    end
+    after = after or closingQuote(text, at)
+    table.insert(pieces, text:sub(copied + 1, first - 1) .. change(name, text:sub(first, after - 1)))
+    copied, at = after - 1, text:find('[<"=]', after + 1)
+  end
+  return table.concat(pieces) .. text:sub(copied + 1)
+end
+
+-- This function relocates the strings of a JSON text that have this key and lie this many brackets deep.
+local function relocateJson(mount, text, key, depth)
+  local pieces, copied, level, at = {}, 0, 0, text:find('[][{}"]')
+  while at do
+    local mark = text:sub(at, at)
+    if mark ~= '"' then
+      level = level + ((mark == "{" or mark == "[") and 1 or -1)
+    else
+      local closing = closingQuote(text, at)
+      local first = level == depth and text:sub(at + 1, closing - 1) == key and text:match('^%s*:%s*"()', closing + 1)
+      if first then
+        closing = closingQuote(text, first - 1)
+        -- PHP escapes every slash.
+        local url = text:sub(first, closing - 1):gsub("\\(.)", { ["/"] = "/" })
+        table.insert(pieces, text:sub(copied + 1, first - 1) .. relocate(mount, url))
+        copied = closing - 1
+      end
+      at = closing
+    end
+    at = text:find('[][{}"]', at + 1)
+  end
+  return table.concat(pieces) .. text:sub(copied + 1)
+end
+
+-- The routers of Next.js and React Router add their base path in the browser, if they have one.
+local function relocateRouterPath(mount, value)
+  if mount.keepsPrefix and value:find("^/") then return value end
+  local url, mode = value:match("^([^;]*)(.*)")
+  return relocate(mount, url) .. mode
+end
+
+local function relocateHtmx(mount, value)
+  return value:find("^{") and relocateJson(mount, value, "path", 1) or relocate(mount, value)
+end
+
+-- A candidate's URL may hold commas. It ends at a space, and its descriptors end at the next comma.
+local function relocateCandidates(mount, list)
+  local pieces, at = {}, 1
+  while at <= #list do
+    local gap, url, after = list:match("^([%s,]*)(%S*)()", at)
+    local descriptors = url:sub(-1) == "," and "" or list:match("^[^,]*", after)
+    table.insert(pieces, gap .. relocate(mount, url) .. descriptors)
+    at = after + #descriptors
+  end
+  return table.concat(pieces)
+end
+
+local function relocateLinks(mount, value)
+  return mapParameters(value, function(name, text)
+    if name == "imagesrcset" then return relocateCandidates(mount, text) end
+    return (name == "<" or name == "anchor") and relocate(mount, text) or text
+  end)
+end
+
+local function relocateRefresh(mount, value)
+  local at = value:match("^[%d.]*[%s;,]*()")
+  at = value:match("^[Uu][Rr][Ll]%s*=%s*()", at) or at
+  local quote = value:match("^['\"]?", at)
+  local first = at + #quote
+  local after = quote ~= "" and value:find(quote, first, true) or #value + 1
+  return value:sub(1, first - 1) .. relocate(mount, value:sub(first, after - 1)) .. value:sub(after)
+end
+
+local CHALLENGE_URLS = { resource_metadata = true, authorization_uri = true, as_uri = true, error_uri = true }
+
+local function relocateChallenges(mount, value)
+  return mapParameters(value, function(name, text) return CHALLENGE_URLS[name] and relocate(mount, text) or text end)
+end
+
+local function relocateStrings(mount, value)
+  return mapParameters(value, function(_, text) return relocate(mount, text) end)
+end
+
+local function relocateReportGroups(mount, value)
+  return relocateJson(mount, value, "url", 3)
+end
+
+local function relocateReportUri(mount, value)
+  return (value:gsub("[^;,]+", function(directive)
+    if not directive:find("^%s*report%-uri%s") then return directive end
+    return (directive:gsub("%S+", function(url) return relocate(mount, url) end))
+  end))
+end
+
+local function relocateDictionary(mount, value)
+  return mapParameters(value, function(name, text) return name == "match" and relocate(mount, text) or text end)
+end
+
+-- A browser compares a service worker's scope as text, so the bare prefix would cover a neighbour that begins alike.
+local function confineScope(mount, value)
+  local scope, root = resolve(mount, relocate(mount, value)), mount.prefix .. "/"
+  return scope and scope:sub(1, #root) == root and scope or root
+end
+
+local function drop() return nil end
+
+local REWRITERS = {
+  relocate = relocate,
+  relocateRouterPath = relocateRouterPath,
+  relocateHtmx = relocateHtmx,
+  relocateLinks = relocateLinks,
+  relocateRefresh = relocateRefresh,
+  relocateChallenges = relocateChallenges,
+  relocateStrings = relocateStrings,
+  relocateReportGroups = relocateReportGroups,
+  relocateReportUri = relocateReportUri,
+  relocateDictionary = relocateDictionary,
+  confineScope = confineScope,
+  drop = drop,
+}
+
+local function rewrittenUrls(mount, name, values)
+  local rewritten = {}
+  for _, value in ipairs(values) do rewritten[#rewritten + 1] = REWRITERS[URL_HEADERS[name]](mount, value) end
+  return rewritten
+end
+
+return { URL_HEADERS = URL_HEADERS, rewrittenUrls = rewrittenUrls, leavesMount = leavesMount, mounted = mounted }

@@ -1,0 +1,121 @@
+-- What this script takes from a Referer is used only if it is the prefix of a mount.
+-- luacheck: read globals AUTHORIZATION_SERVER METADATA PROTECTED_RESOURCE SHARD_HEADER STUBS_HEADER STUB_NAMES
+local mounts = require("mounts")
+local shardOf = require("shard-of")
+
+-- Gives the request another path, and has Envoy forget the route that it chose.
+local function setPath(handle, host, path)
+  local headers = handle:headers()
+  headers:replace(":path", path)
+  local shard = host.shards > 0 and headers:get(SHARD_HEADER)
+  if shard then
+    headers:replace(SHARD_HEADER, (shard:gsub("%d+$", shardOf(path, 2, 47, host.depth, host.shards))))
+  end
+  handle:clearRouteCache()
+end
+
+-- Returns what is known of the mount, if a rule of that mount has the path below it. The route stays chosen. This works
+-- once for a request: only the first call of metadata() makes Envoy choose a route, and later ones repeat its answer.
+local function mountFor(handle, host, prefix, path)
+  setPath(handle, host, prefix .. path)
+  local metadata = handle:metadata()
+  if (metadata:get("prefix") or mounts.prefixOfRoute(handle)) ~= prefix then return nil end
+  return { keeps_prefix = metadata:get("keep"), strays = metadata:get("strays") or "unrouted" }
+end
+
+-- Splits a path after as many segments as a mount has.
+local function splitPrefix(path, depth)
+  return path:match("^(" .. string.rep("/[%w_~-][%w._~-]*", depth) .. ")(.*)$")
+end
+
+local function serveDocument(handle, host, target)
+  local document, path, query = target:match("^(/[^/]+/[^/]+)([^?]*)(.*)$")
+  local prefix, rest = splitPrefix(path, host.depth)
+  if not prefix or not (rest == "" or rest:find("^/")) then return false end
+  local issuer_path = rest:gsub("/$", "")
+  local inside = issuer_path .. document
+  if document == PROTECTED_RESOURCE then inside = document .. path end
+  if document == AUTHORIZATION_SERVER then inside = document .. issuer_path end
+  local mount = mountFor(handle, host, prefix, inside .. query)
+  -- An application that knows its base path has a resource's metadata at the very path that the client asked for.
+  if mount and mount.keeps_prefix and document == PROTECTED_RESOURCE then
+    handle:headers():replace(":path", target)
+  end
+  return mount ~= nil
+end
+
+local function referringPath(headers)
+  local scheme, authority, path = (headers:get("referer") or ""):match("^(%a+)://([^/?#]*)([^?#]*)")
+  if not scheme or not scheme:lower():find("^https?$") then return nil end
+  if not mounts.isSameHost(authority, headers:get(":authority")) then return nil end
+  return path
+end
+
+local function referringPrefix(headers, host)
+  local prefix, rest = splitPrefix(referringPath(headers) or "", host.depth)
+  return prefix and (rest == "" or rest:find("^/")) and prefix
+end
+
+local function redirect(handle, prefix, target)
+  handle:streamInfo():dynamicMetadata():set(METADATA, "stray", prefix)
+  handle:stats():counter("strays"):inc()
+  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
+end
+
+local function redirectStray(handle, host, target, stub)
+  local prefix = referringPrefix(handle:headers(), host)
+  local mount = prefix and mountFor(handle, host, prefix, target)
+  if not mount or mount.strays == "off" then return false end
+  if stub == STUB_NAMES.root and mount.strays ~= "always" then return false end
+  -- The mount's route stays chosen, so that the log names its Service. The path is the client's again.
+  handle:headers():replace(":path", target)
+  redirect(handle, prefix, target)
+end
+
+local function listedRuleFor(rules, headers, path)
+  for _, rule in ipairs(rules) do
+    local after = path:sub(#rule.path + 1, #rule.path + 1)
+    local matches = path:sub(1, #rule.path) == rule.path and (not rule.segment or after == "" or after == "/")
+    for name, value in pairs(rule.headers) do matches = matches and headers:get(name) == value end
+    if matches then return rule end
+  end
+  return {}
+end
+
+local function redirectListedStray(handle, target, is_unrouted)
+  local headers = handle:headers()
+  local page = referringPath(headers)
+  if not page then return end
+  local rules = handle:virtualHost():metadata():get("rules")
+  local path = target:match("^[^?]*")
+  -- A redirect leads to a path of the list, and such a path is never redirected, so there can be no loop.
+  if listedRuleFor(rules, headers, path).path then return end
+  local prefix = listedRuleFor(rules, headers, page).prefix
+  local rule = prefix and listedRuleFor(rules, headers, prefix .. path)
+  if not rule or rule.prefix ~= prefix then return end
+  if rule.strays == "always" or (is_unrouted and rule.strays == "unrouted") then redirect(handle, prefix, target) end
+end
+
+local function onRequest(handle)
+  local headers, metadata = handle:headers(), handle:route():metadata()
+  local host = { depth = metadata:get("depth"), shards = metadata:get("shards") }
+  local target, stub = headers:get(":path"), handle:streamInfo():routeName()
+  if not host.depth then
+    local is_unrouted = stub == STUB_NAMES.unrouted
+    redirectListedStray(handle, target, is_unrouted)
+    if is_unrouted then
+      headers:replace(STUBS_HEADER, "passed")
+      handle:clearRouteCache()
+    end
+    return
+  end
+  headers:replace(STUBS_HEADER, "passed")
+  if stub ~= STUB_NAMES.document then
+    redirectStray(handle, host, target, stub)
+  elseif serveDocument(handle, host, target) then
+    return
+  end
+  setPath(handle, host, target)
+end
+
+return { onRequest = onRequest }
