@@ -5,8 +5,9 @@ import test from 'ava';
 import { inRepository } from '../hack/programs/repository.ts';
 import { serve } from './support/backend.ts';
 import { send } from './support/client.ts';
-import { netPortico, scratchFolder, startDevCommand } from './support/command.ts';
+import { netPortico, scratchFolder, startDevCommand, yamlOf } from './support/command.ts';
 import { eventually } from './support/gateway.ts';
+import { configMap } from './support/objects.ts';
 
 const EXAMPLES = inRepository('examples');
 const CART = /http:\/\/localhost:(\d+)\/shop\/cart\//;
@@ -81,6 +82,14 @@ test('routes follow the files, and a broken file loses nothing', async (t) => {
   );
   await dev.printed(/shop\/till: not Ready \(BackendNotFound\)/);
   t.like(await dev.ask('status', '-o', 'json'), { code: 1, json: { notReady: [{ kingress: 'shop/till' }] } });
+
+  await writeFile(
+    join(folder, 'kourier.yaml'),
+    yamlOf(configMap('config-kourier', { 'extauthz-host': 'auth.test:1' })),
+  );
+  await dev.printed(/WARN.*kourier\.yaml:1: .* is not read, so it sets extauthz-host to no effect/);
+  const { notices } = (await open(`${dev.page}status`)).json;
+  t.regex(notices.find(({ reason }) => reason === 'IgnoredSetting').message, /config-kourier" is not read/);
 
   await rm(file);
   await dev.printed(/shop\/cart: removed/);

@@ -10,7 +10,7 @@ import { readManifests } from '../src/files/manifests.ts';
 import { testAuthority, tlsSecret } from './support/certificates.ts';
 import { netPortico, scratchFolder, yamlOf } from './support/command.ts';
 import { LAYOUTS } from './support/gateway.ts';
-import { externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
+import { configMap, externalName, kingress, path, route, rule, service, settings } from './support/objects.ts';
 
 const render = (content, options) => renderOffline(readManifests(content, 'in.yaml'), options);
 const cart = [route('shop/cart', 'cart-1'), ...service('shop/cart-1', { address: '10.0.0.1', port: 8012 })];
@@ -109,4 +109,27 @@ test('what a cluster would ignore or refuse is a problem', (t) => {
   const loopback = [kingress('shop/out', rule('out.test', path('out'))), externalName('shop/out', 'localhost')];
   t.regex(problemsOf(...loopback, settings({ 'allow-external-names': 'true' })), /loopback/);
   t.is(problemsOf(settings({ 'shared-hosts': 'apps.example.com' })), '');
+});
+
+test('settings that stand in another ConfigMap than config-portico get a warning', (t) => {
+  const AUTHORIZER = { 'extauthz-host': 'auth.test:9000' };
+  const warningsFor = (name, data, ...others) => {
+    const { problems, warnings } = render(yamlOf(configMap(name, data), cart, ...others));
+    t.deepEqual(problems, []);
+    return warnings.join('\n');
+  };
+  t.is(
+    warningsFor('config-kourier', { ...AUTHORIZER, 'trusted-hops-count': 1, _example: 'a', 'cipher-suites': '' }),
+    'in.yaml:1: ConfigMap "knative-serving/config-kourier" is not read, so it sets extauthz-host, trusted-hops-count ' +
+      'to no effect; put its settings into config-portico',
+  );
+  t.regex(warningsFor('config-kourier', AUTHORIZER, settings({ 'extauthz-host': '' })), /sets extauthz-host/);
+  t.regex(warningsFor('portico-config', { 'shared-hosts': 'apps.test' }), /sets shared-hosts/);
+  t.regex(warningsFor('config-protico', undefined), /config-protico" is not read; name it config-portico/);
+  for (const key of ['extauthz-host', 'enforced-policies', 'identity-providers', 'private-domains', 'require-policy']) {
+    t.regex(warningsFor('gateway', { [key]: 'a', 'log-level': 'info' }), new RegExp(`sets ${key} to no effect`));
+  }
+  t.is(warningsFor('config-kourier', AUTHORIZER, settings(AUTHORIZER)), '');
+  t.is(warningsFor('config-kourier', { _example: 'extauthz-host: a' }), '');
+  t.is(warningsFor('an-application', { 'log-level': 'info' }), '');
 });

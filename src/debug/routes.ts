@@ -36,7 +36,7 @@ export interface RoutesOptions extends MeterOptions {
   /** `dev` has no watches, and leaves this out. */
   health?(): ReplicaHealth;
   /** What is wrong with the files that `dev` reads. */
-  fileFaults?(): readonly string[];
+  fileNotices?(): readonly ProblemReport[];
 }
 
 export class DebugRoutes {
@@ -87,9 +87,9 @@ export class DebugRoutes {
       case '/debug/gateways':
         return json({ gateways: gatewayReports(reconciler) });
       case '/debug/status': {
-        const { replica, health, fileFaults } = this.#options;
+        const { replica, health, fileNotices } = this.#options;
         const report = statusReport(inspection, replica, namespace, health?.());
-        return json({ ...report, notices: [...(fileFaults?.() ?? []).map(fileNotice), ...report.notices] });
+        return json({ ...report, notices: [...(fileNotices?.() ?? []), ...report.notices] });
       }
       case '/debug/routes':
         this.#etag ??= `"${randomUUID()}"`;
@@ -145,10 +145,6 @@ export class DebugRoutes {
     }
     return response.end('}\n');
   }
-}
-
-function fileNotice(fault: string): ProblemReport {
-  return { reason: 'InvalidFile', message: fault, detail: fault, fix: 'correct the file, and save it' };
 }
 
 function typeNamed(typed: string): ResourceType {

@@ -73,6 +73,10 @@ function onThisMachine(settings: Settings, ports: GatewayPorts): Settings {
   };
 }
 
+function noticeOf(reason: string) {
+  return (message: string) => ({ reason, message, detail: message, fix: 'correct the file, and save it' });
+}
+
 /** The reconciler on a watched folder, with a real Envoy. */
 export async function startDev(options: DevOptions): Promise<Dev> {
   const { path, log, print, onCrash } = options;
@@ -84,7 +88,10 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     else if (!['Ingress', 'Dispatcher'].includes(subject.kind)) log.warn(`${idOf(subject)}: ${message}`);
   });
   const folder = new Folder(path, api);
-  await folder.watch((fault) => log.error(fault));
+  await folder.watch(
+    (fault) => log.error(fault),
+    (warning) => log.warn(warning),
+  );
 
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
   const onOutput = (text: string) => print(text.trimEnd());
@@ -96,7 +103,10 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     replica: 'dev',
     log,
     isReady: () => true,
-    fileFaults: () => folder.faults,
+    fileNotices: () => [
+      ...folder.faults.map(noticeOf('InvalidFile')),
+      ...folder.warnings.map(noticeOf('IgnoredSetting')),
+    ],
     statsEndpoint: () => ({ socketPath: stack.adminSocket }),
   });
   const debugPort = await listenOn(debug, options.debugPort, CONTROLLER_PORTS.debug, '--debug-port').catch(

@@ -6,6 +6,7 @@ import { ExampleBackends } from './example-backends.ts';
 import { watchTree } from './folder-watch.ts';
 import { type MemoryApi, objectKey } from './memory-api.ts';
 import { overlooked } from './overlooked.ts';
+import { unreadSettings } from './unread-settings.ts';
 
 /** Keeps a MemoryApi equal to a folder of manifests. */
 export class Folder {
@@ -18,6 +19,8 @@ export class Folder {
   #loadFaults = new Set<string>();
   #unreadable: { key: string; manifest: Manifest | undefined; error: string }[] = [];
   #unwatch = () => {};
+  /** What the files hold now that is probably a mistake. */
+  warnings: readonly string[] = [];
 
   constructor(path: string, api: MemoryApi) {
     this.#path = normalize(path);
@@ -61,14 +64,17 @@ export class Folder {
       else this.#api.delete(key);
     }
     this.#sources = sources;
+    this.warnings = unreadSettings(manifests);
     return faults;
   }
 
-  /** Resolves after the first load. A fault is reported when it appears, and not at each later save. */
-  async watch(onFault: (fault: string) => void): Promise<void> {
+  /** Resolves after the first load. A fault or a warning is reported when it appears, and not at each later save. */
+  async watch(onFault: (fault: string) => void, onWarning: (warning: string) => void): Promise<void> {
     const reload = () =>
       this.#loads.add(async () => {
+        const warned = this.warnings;
         const faults = await this.#load();
+        for (const warning of this.warnings) if (!warned.includes(warning)) onWarning(warning);
         for (const fault of faults) if (!this.#loadFaults.has(fault)) onFault(fault);
         this.#loadFaults = new Set(faults);
       });

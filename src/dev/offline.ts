@@ -17,6 +17,7 @@ import { faultOf, originOfPolicy } from '../sources/policies.ts';
 import { assumedTargets } from './assumed-targets.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
 import { isDispatcher, isKIngress, isServicePolicy, isSettings, overlooked } from './overlooked.ts';
+import { unreadSettings } from './unread-settings.ts';
 
 export interface Rendering {
   readonly inspection: Inspection;
@@ -60,7 +61,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
 
   const settingsAt = manifests.find(({ manifest }) => isSettings(manifest))?.source;
   const problems = [...errors, ...overlooked(manifests)];
-  const warnings: string[] = [];
+  const warnings = unreadSettings(manifests);
   for (const { manifest, source } of manifests) {
     const error = unreadable.get(objectKey(manifest));
     const id = idOf(manifest.metadata);
