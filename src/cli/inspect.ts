@@ -70,12 +70,14 @@ export function routesCommand(): Command {
     {
       'Everything that is served': 'net-portico routes',
       'The public URLs of one namespace': 'net-portico routes -n shop --external',
+      'What outsiders reach without any check': 'net-portico routes --unprotected',
       'The URLs that are not Ready': `net-portico routes -o json | jq -r '.routes[] | select(.state != "ready").url'`,
     },
     '0 if a controller answered',
   );
   return inspecting('routes', 'list each URL with its KIngress, backends and readiness')
     .option('--external', 'leave out cluster-local routes')
+    .option('--unprotected', 'only the public routes that no policy or authorization server guards')
     .addHelpText('after', help)
     .action(async (options) => (await work()).routes(options));
 }

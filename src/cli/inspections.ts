@@ -5,7 +5,7 @@ import { checkService } from '../debug/doctor/service.ts';
 import { isHealthy, mergeStatuses } from '../debug/fleet.ts';
 import { type Answers, askAll } from '../debug/replicas.ts';
 import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../debug/reports.ts';
-import { complaintAboutLength } from '../debug/wording.ts';
+import { complaintAboutLength, isUnprotected } from '../debug/wording.ts';
 import { DEFAULT_INSTALLATION } from '../objects/names.ts';
 import { findCluster, findReplicas, inquire, pathOf } from './inquiry.ts';
 import type { InspectOptions } from './inspect.ts';
@@ -43,12 +43,19 @@ export async function explain(url: string, options: ExplainOptions) {
   process.exitCode = explanation.served ? 0 : 1;
 }
 
-export async function routes(options: InspectOptions & { external?: true }) {
+export async function routes(options: InspectOptions & { external?: true; unprotected?: true }) {
   const answers = await inquire(options, pathOf('routes', options), routesSchema);
   const table = worstOf(answers, (report) => report.routes.filter(({ state }) => state === 'failed').length);
-  const shown = table.routes.filter(({ visibility }) => !options.external || visibility === 'ExternalIP');
-  if (shown.length === 0) warn(`no route is served${options.namespace ? ` for namespace "${options.namespace}"` : ''}`);
-  print(options.output, { routes: shown }, routesText);
+  if (options.unprotected && table.routes.some(({ exposure }) => !exposure)) {
+    const fix = 'upgrade it, or read the policies in "net-portico routes --external"';
+    throw new Error(`a controller of 0.2.0 answered, which cannot tell what is unprotected; ${fix}`);
+  }
+  const shown = table.routes
+    .filter(({ visibility }) => !options.external || visibility === 'ExternalIP')
+    .filter((route) => !options.unprotected || isUnprotected(route));
+  const scope = options.namespace ? ` for namespace "${options.namespace}"` : '';
+  if (shown.length === 0) warn(`no ${options.unprotected ? 'unprotected ' : ''}route is served${scope}`);
+  print(options.output, { routes: shown }, (report) => routesText(report, options.unprotected));
 }
 
 /**

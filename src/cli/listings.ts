@@ -4,6 +4,7 @@ import { describeFailingReplica, type FleetStatus } from '../debug/fleet.ts';
 import type { Explanation, RouteReport } from '../debug/reports.ts';
 import {
   counted,
+  describeExposure,
   describeHeaders,
   describePolicy,
   describeSplit,
@@ -28,18 +29,27 @@ function describeOwners({ owner, dispatcher }: RouteReport): string {
   return dispatcher && dispatcher.owner !== owner ? `${owner} via ${dispatcher.owner}` : owner;
 }
 
-export function routesText({ routes }: { routes: readonly RouteReport[] }): string {
+export function routesText({ routes }: { routes: readonly RouteReport[] }, showsExposure = false): string {
   const showsPolicies = routes.some((route) => policyNames(route) !== '');
   const rows = routes.map((route) => [
     route.url + describeHeaders(route),
     listenerOf(route),
     describeOwners(route),
     route.state,
+    ...(showsExposure ? [describeExposure(route)] : []),
     ...(showsPolicies ? [policyNames(route) || '-'] : []),
     route.closed ? 'none: 503' : route.splits.map(describeSplit).join(', '),
   ]);
   if (rows.length === 0) return '';
-  const head = ['URL', 'LISTENER', 'KINGRESS', 'STATE', ...(showsPolicies ? ['POLICIES'] : []), 'BACKENDS'];
+  const head = [
+    'URL',
+    'LISTENER',
+    'KINGRESS',
+    'STATE',
+    ...(showsExposure ? ['OPEN TO'] : []),
+    ...(showsPolicies ? ['POLICIES'] : []),
+    'BACKENDS',
+  ];
   return [columns([head, ...rows]), demandsText(routes)].filter(Boolean).join('\n\n');
 }
 

@@ -11,6 +11,7 @@ import { currentReady } from '../sources/dispatcher/source.ts';
 import { isCurrent } from '../sources/kingress/status.ts';
 import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
+import { exposureOf } from './exposure.ts';
 import { policyReports } from './policies/demands.ts';
 import type { RouteReport, SplitReport, Trouble } from './reports.ts';
 import { firstFew } from './wording.ts';
@@ -57,13 +58,14 @@ export class Inspection {
     const { settings } = this.view.inputs;
     const policies = policyReports(visibility === 'ClusterLocal' ? onLocalListener(rule) : rule, settings, firstFew);
     const closed = closureOf(rule);
+    const isPrivate = sideOf(host, visibility, settings) === 'private';
     return {
       url: this.#origin(host, rule) + path,
       host,
       path,
       headers: Object.fromEntries(rule.match.headers),
       visibility,
-      ...(sideOf(host, visibility, settings) === 'private' && { private: true }),
+      ...(isPrivate && { private: true }),
       mount: rule.mount?.prefix,
       owner,
       service: `${rule.service.namespace}/${rule.service.name}`,
@@ -74,6 +76,7 @@ export class Inspection {
       splits: splits.map((split) => this.#split(split, total)),
       ...(policies && { policies }),
       ...(closed && { closed: closed.detail }),
+      ...exposureOf(rule, isPrivate, settings),
     };
   }
 

@@ -44,6 +44,10 @@ const routeSchema = z.object({
   policies: z.array(policySchema).optional(),
   /** Why a policy cannot be enforced, so that the route answers 503. */
   closed: z.string().optional(),
+  /** In which way the route serves outsiders whom nothing checks. A replica of 0.2.0 does not say. */
+  exposure: z.enum(['none', 'open', 'declared-public', 'private-host', 'public-paths']).optional(),
+  /** With `public-paths`, the paths that no policy guards. */
+  publicPaths: z.array(z.string()).optional(),
 });
 
 export const routesSchema = z.object({ routes: z.array(routeSchema) });

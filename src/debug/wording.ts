@@ -91,6 +91,22 @@ export function policyNames({ policies = [], closed }: RouteReport): string {
   return policies.map(({ origin }) => origin.replace(/^ServicePolicy "(.*)"$/, '$1')).join(', ');
 }
 
+export function isUnprotected({ exposure }: RouteReport): boolean {
+  return exposure !== 'none';
+}
+
+/** Whom a route serves without any check. */
+export function describeExposure({ exposure, publicPaths = [] }: RouteReport): string {
+  const texts = {
+    none: 'nobody',
+    open: 'everybody',
+    'declared-public': 'everybody, by public: true',
+    'private-host': 'the private network',
+    'public-paths': `only on ${firstFew(publicPaths)}`,
+  };
+  return exposure ? texts[exposure] : 'unknown';
+}
+
 export function describeSync({ types }: GatewayReport): string {
   const having = (wanted: string) => Object.keys(types).filter((type) => types[type]?.state === wanted);
   const behind = ['rejected', 'pending'].filter((state) => having(state).length > 0);

@@ -18,6 +18,8 @@ export interface Address {
   readonly search: string;
   /** Whether cluster-local routes are listed. */
   readonly local: boolean;
+  /** Whether only the routes that serve outsiders without any check are listed. */
+  readonly unprotected: boolean;
 }
 
 /** Addresses get shared, and browsers keep a history of them. */
@@ -34,6 +36,7 @@ export function readAddress(): Address {
     },
     search: fields.get('search') ?? '',
     local: fields.has('local'),
+    unprotected: fields.has('unprotected'),
   };
 }
 
@@ -43,11 +46,12 @@ export function queryOf({ url, headers, listener, from }: Question): URLSearchPa
   return new URLSearchParams(fields.filter(([, value]) => value));
 }
 
-export function linkTo({ question, search, local }: Address): string {
+export function linkTo({ question, search, local, unprotected }: Address): string {
   const headers = question.headers.filter((line) => !CREDENTIAL.test(line));
   const fields = complaintAboutLength(question) ? new URLSearchParams() : queryOf({ ...question, headers });
   if (search) fields.set('search', search);
   if (local) fields.set('local', 'true');
+  if (unprotected) fields.set('unprotected', 'true');
   return `#${fields}`;
 }
 

@@ -35,6 +35,7 @@ export const HTML = `<!doctype html>
     <div class="bar">
       <input id="search" type="search" aria-label="Search" placeholder="Search, or paste a URL" autocomplete="off">
       <label><input id="local" type="checkbox" autocomplete="off"> cluster-local too</label>
+      <label><input id="unprotected" type="checkbox" autocomplete="off"> unprotected only</label>
       <span id="count" class="quiet"></span>
     </div>
     <div id="hidden"></div>
@@ -116,7 +117,7 @@ td:first-child { padding-left: calc(var(--depth, 0) * 1rem); }
 @media (width > 68rem) {
   [data-heading=Path] { min-width: 13rem; }
   [data-heading=Owner] { min-width: 10rem; }
-  [data-heading=Policies] { min-width: 8.5rem; }
+  [data-heading=Policies], [data-heading="Open to"] { min-width: 8.5rem; }
 }
 @media (width <= 68rem) {
   table, tbody, tr, td { display: block; }

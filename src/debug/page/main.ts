@@ -1,6 +1,6 @@
 // Joins the address, the form and the replica's answers, and draws the page from them.
 import type { RouteReport } from '../reports.ts';
-import { counted } from '../wording.ts';
+import { counted, isUnprotected } from '../wording.ts';
 import { type Address, linkTo, type Question, questionFor, readAddress } from './address.ts';
 import { drawCertificates } from './certificates.ts';
 import { button, element, find } from './elements.ts';
@@ -13,7 +13,7 @@ import { type Answer, explain, type Snapshot, takeSnapshot } from './replica.ts'
 import { routesMatching } from './search.ts';
 import { show } from './show.ts';
 import { Traffic } from './traffic.ts';
-import { drawTree, MATCHES } from './tree.ts';
+import { drawTree, EXPOSURE, MATCHES } from './tree.ts';
 
 const form = find('#explain', HTMLFormElement);
 const fields = {
@@ -23,6 +23,7 @@ const fields = {
   listener: find('#listener', HTMLSelectElement),
   search: find('#search', HTMLInputElement),
   local: find('#local', HTMLInputElement),
+  unprotected: find('#unprotected', HTMLInputElement),
 };
 const reader = new Reader(draw);
 const traffic = new Traffic(draw);
@@ -57,7 +58,7 @@ function showAnswer(): void {
 
 function showRoutes({ routes }: Snapshot): void {
   const search = address.search.trim();
-  const matching = routesMatching(search, routes);
+  const matching = routesMatching(search, routes).filter((route) => !address.unprotected || isUnprotected(route));
   const shown = matching.filter(({ visibility }) => address.local || visibility === 'ExternalIP');
   const hidden = matching.length - shown.length;
   show('count', `${shown.length.toLocaleString('en')} of ${counted(routes.length, 'route')}`);
@@ -74,8 +75,10 @@ function showRoutes({ routes }: Snapshot): void {
     fillForm();
     form.scrollIntoView({ block: 'nearest' });
   };
-  if (shown.length > 0) show('routes', drawTree(shown, { reader, search, moreColumns: traffic.columns(), onPick }));
-  else show('routes', hidden > 0 ? '' : element('p', 'quiet', search ? 'No route matches.' : 'No route is served.'));
+  const moreColumns = [...(address.unprotected ? [EXPOSURE] : []), ...traffic.columns()];
+  const none = `No ${address.unprotected ? 'unprotected ' : ''}route ${search ? 'matches' : 'is served'}.`;
+  if (shown.length > 0) show('routes', drawTree(shown, { reader, search, moreColumns, onPick }));
+  else show('routes', hidden > 0 ? '' : element('p', 'quiet', none));
 }
 
 async function updateAnswer(): Promise<void> {
@@ -115,18 +118,24 @@ function ask(question: Question): void {
 }
 
 function filter(): void {
-  setAddress({ ...address, search: fields.search.value, local: fields.local.checked });
+  setAddress({
+    ...address,
+    search: fields.search.value,
+    local: fields.local.checked,
+    unprotected: fields.unprotected.checked,
+  });
   history.replaceState(null, '', linkTo(address));
 }
 
 function fillForm(): void {
-  const { question, search, local } = address;
+  const { question, search, local, unprotected } = address;
   fields.url.value = question.url;
   fields.headers.value = question.headers.join('\n');
   fields.from.value = question.from;
   fields.listener.value = question.listener;
   fields.search.value = search;
   fields.local.checked = local;
+  fields.unprotected.checked = unprotected;
   fitHeaders();
 }
 
@@ -142,6 +151,7 @@ form.addEventListener('submit', (event) => {
 fields.headers.addEventListener('input', fitHeaders);
 fields.search.addEventListener('input', filter);
 fields.local.addEventListener('change', filter);
+fields.unprotected.addEventListener('change', filter);
 addEventListener('hashchange', () => {
   goTo(readAddress());
   fillForm();

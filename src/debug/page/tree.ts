@@ -1,6 +1,7 @@
 import type { RouteReport } from '../reports.ts';
 import {
   counted,
+  describeExposure,
   describeHeaders,
   describeSplit,
   dispatcherName,
@@ -41,6 +42,11 @@ export interface TreeOptions {
 }
 
 const POLICIES: Column = { heading: 'Policies', cell: (route) => (route.closed ? '' : policyNames(route)) };
+
+export const EXPOSURE: Column = {
+  heading: 'Open to',
+  cell: (route) => element('span', route.exposure === 'open' ? 'waiting' : '', describeExposure(route)),
+};
 
 function healthOf({ state, splits, closed }: RouteReport): [text: string, tone: Tone] {
   if (closed) return ['closed', 'bad'];
