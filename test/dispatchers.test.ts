@@ -229,13 +229,13 @@ scenario('each path has the policy of its target, and is closed with it', [ROOT]
 
   const { reason } = await untilDispatcher(gateway, 'shop/site', 'False', /"shop\/office" does not exist/);
   t.is(reason, 'InvalidPolicy');
-  await gateway.ready('shop/labelled.test');
   t.deepEqual(await answers(SITE), [503, 503, 503, 'shop/front-1']);
 
   await gateway.apply(policy);
   await untilDispatcher(gateway, 'shop/site', 'True');
-  for (const origin of [SITE, 'http://labelled.test'])
-    t.deepEqual(await answers(origin), [403, 403, 403, 'shop/front-1']);
+  t.deepEqual(await answers(SITE), [403, 403, 403, 'shop/front-1']);
+  t.deepEqual(await answers('http://labelled.test'), [403, 403, 403, 503], 'only the last target lacks its policy');
+  await gateway.until('shop/labelled.test', 'False', /put it into the metadata of the Service "shop\/front"/);
   t.deepEqual(await answers(LOCAL, gateway.local), [200, 200, 200, 'shop/front-1']);
 
   await gateway.apply(servicePolicy('shop/office', { ...policy.spec, clusterLocal: true }));

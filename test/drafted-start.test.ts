@@ -73,7 +73,7 @@ test('an earlier generation serves on, although a draft had no need of it', asyn
   const guarded = route('blue/vault', 'a', { labels: withPolicy('office') });
   const { api, reconciler: leader } = startedOn(
     t,
-    settings({ 'allow-external-names': 'true' }),
+    settings({ 'allow-external-names': 'true', 'use-remote-address': 'true' }),
     servicePolicy('blue/office', { sourceRanges: ['192.0.2.0/24'] }),
     guarded,
     externalName('red/elsewhere', 'elsewhere.test'),

@@ -19,7 +19,9 @@ import {
   NAMESPACES,
   objects,
   policies,
+  requiredPolicies,
   routingSettings,
+  servingObjects,
   sites,
 } from '../support/arbitraries.ts';
 import { testAuthority, tlsSecret } from '../support/certificates.ts';
@@ -54,6 +56,7 @@ const subjects = fc.oneof(
   { weight: 9, arbitrary: objects },
   { weight: 5, arbitrary: labelled(fc.oneof({ weight: 4, arbitrary: objects }, sites)) },
   { weight: 4, arbitrary: policies },
+  { weight: 2, arbitrary: servingObjects },
   { weight: 4, arbitrary: secured },
   malformed,
   shadowed,
@@ -77,9 +80,15 @@ const subjects = fc.oneof(
   {
     weight: 2,
     arbitrary: fc
-      .tuple(routingSettings, fc.constantFrom('0', '3', '3', 'not a number'), enforcedPolicies)
-      .map(([data, shards, enforced]) => [
-        settings({ ...data, 'route-shards': shards, 'enforced-policies': enforced, 'shadow-ingress-class': SHADOWED }),
+      .tuple(routingSettings, fc.constantFrom('0', '3', '3', 'not a number'), enforcedPolicies, requiredPolicies)
+      .map(([data, shards, enforced, required]) => [
+        settings({
+          ...data,
+          'route-shards': shards,
+          'enforced-policies': enforced,
+          'require-policy': required,
+          'shadow-ingress-class': SHADOWED,
+        }),
       ]),
   },
 );
@@ -100,7 +109,8 @@ function stateOf({ table, inputs, policies: registry, translator: { resources } 
   const uses = [...inputs.policies.all().keys()].flatMap((id) =>
     registry.usesOf(id).map(({ owner, services }) => `${id} protects ${services} of ${owner}`),
   );
-  return [...versions, ...verdicts, ...uses, ...table.hosts().keys(), ...inputs.secrets.all().keys()].sort();
+  const lapses = [...inputs.policies.all().keys()].map((id) => JSON.stringify([id, registry.lapseOf(id)]));
+  return [...versions, ...verdicts, ...uses, ...lapses, ...table.hosts().keys(), ...inputs.secrets.all().keys()].sort();
 }
 
 async function settle(reconciler) {

@@ -14,6 +14,7 @@ import {
   objects,
   requests,
   requestsToSites,
+  requiredPolicies,
   routingSettings,
   sites,
 } from '../support/arbitraries.ts';
@@ -109,8 +110,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       .tuple(fc.oneof({ weight: 2, arbitrary: requests }, requestsToSites), clientAddresses, credentials)
       .map(([request, from, token]) => ({ ...request, from, headers: { ...request.headers, ...token } }));
     const enforcing = fc
-      .tuple(routingSettings, enforcedPolicies)
-      .map(([data, enforced]) => ({ ...data, ...providers, 'enforced-policies': enforced }));
+      .tuple(routingSettings, enforcedPolicies, requiredPolicies)
+      .map(([data, enforced, required]) => ({
+        ...data,
+        ...providers,
+        'enforced-policies': enforced,
+        'require-policy': required,
+      }));
     await check(underPolicies, fromSomewhere, RUNS.numRuns, enforcing);
     for (const outcome of ['200 external', '401 external', '403 external', '200 local', '403 local']) {
       t.true(outcomes.has(`${outcome} under a policy`), outcome);

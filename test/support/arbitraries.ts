@@ -1,7 +1,7 @@
 // Small vocabularies, so that generated objects collide and generated requests hit.
 import fc from 'fast-check';
 import { dispatcher, dispatcherMapping, dispatcherService } from './dispatchers.ts';
-import { domainMapping, kingress, path, route, rule, servicePolicy, withPolicy } from './objects.ts';
+import { domainMapping, kingress, path, route, rule, servicePolicy, servingObject, withPolicy } from './objects.ts';
 import { FROM_OFFICE, OFFICE_ONLY } from './policies.ts';
 
 export const NAMESPACES = ['red', 'blue'];
@@ -131,6 +131,22 @@ export function labelled(generated) {
     }),
   );
 }
+
+const servingMetadata = fc.constantFrom(
+  {},
+  { labels: withPolicy('p') },
+  { template: { labels: withPolicy('p') } },
+  { labels: { 'networking.knative.dev/visibility': 'cluster-local' } },
+  { annotations: { 'portico.knative.dev/mount': 'false' } },
+);
+
+/** A Knative Service or a Route, which need not agree with its KIngress. */
+export const servingObjects = fc
+  .tuple(fc.constantFrom('Service', 'Route'), id('a', 'ab'), servingMetadata)
+  .map((args) => [servingObject(...args)]);
+
+/** A value of `require-policy`. */
+export const requiredPolicies = fc.constantFrom('', '', '{}', 'open=yes');
 
 /** A value of `enforced-policies`. */
 export const enforcedPolicies = fc.constantFrom(
