@@ -127,7 +127,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       const { headers } = (await gateway.get(`${CART}/`, await corp.bearer({ aud: 'cart', ...claims }))).json;
       return ['user', 'email', 'groups'].map((name) => headers[`x-portico-${name}`]);
     };
-    t.deepEqual(await told({ email: 'a@b.c', groups: ['x', 'y z'] }), ['ada', 'a@b.c', 'x,y z']);
+    t.deepEqual(await told({ email: 'a@b.c', email_verified: true, groups: ['x', 'y z'] }), ['ada', 'a@b.c', 'x,y z']);
     t.deepEqual(await told({ email: 'a@b.c', email_verified: false, groups: 'x' }), ['ada', undefined, 'x']);
     t.deepEqual(await told({ sub: 'a\r\nb: c\0d', groups: ['x,admins', ' Zoë 100%', 7, { a: 1 }] }), [
       'a%0D%0Ab: c%00d',
@@ -286,7 +286,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       ['plain/', ada, 200],
       ['plain/status', {}, 200],
       ['lax/', {}, 401],
-      ['lax/', await corp.bearer({ aud: 'lax' }), 401],
+      ['lax/', await corp.bearer({ aud: 'lax' }), 200],
+      ['plain/', await corp.bearer({ aud: 'lax' }), 401],
       ['strict/', ada, 403],
       ['strict/', bob, 200],
       ['strict/status', {}, 401],

@@ -14,6 +14,7 @@ const MOUNT = 'http://apps.example.com/shop/cart/';
 const TOKEN = ['Authorization: Bearer abc'];
 const OPERATOR = settings({
   'shared-hosts': 'apps.example.com',
+  'use-remote-address': 'true',
   'identity-providers':
     '- {name: corp, issuer: "https://login.test", client-id: portico, client-secret: {secret: corp}, allow: [{anyone: true}]}',
   'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8, "::/0"], compress: false}',
@@ -39,7 +40,7 @@ test('explain names each policy, where it is written, and what each field demand
     'Policy  ServicePolicy "shop/staff"',
     '  sourceRanges  an address in 10.1.0.0/16',
     '  cors  pages of https://shop.example may call, with cookies',
-    '  authentication  a bearer token of "corp" for the audience cart, or a sign-in there, with groups in [shop-staff], except on /healthz',
+    '  authentication  a bearer token of "corp" for the audience cart, or a sign-in there, with any account (by the provider) and with groups in [shop-staff], except on /healthz; the application receives only tokens for cart',
     '  rateLimit  at most 100 requests in 1m from each client, on each gateway pod',
     '  responseHeaders  removes x-powered-by; has no effect on strict-transport-security, being overruled or reaching beyond the mount',
     '  compress  no effect, as an enforced policy sets it first',
@@ -54,6 +55,35 @@ test('explain names each policy, where it is written, and what each field demand
     explanationText(ask('http://cart.shop.example.com/')),
     /sets strict-transport-security; removes x-powered-by/,
   );
+});
+
+test('explain says what a policy takes from its provider and from the other policies', (t) => {
+  const allow = [
+    {
+      all: [
+        { claim: 'groups', values: ['staff'] },
+        { claim: 'email', values: ['a@b.test'] },
+      ],
+    },
+  ];
+  const operator = settings({
+    'identity-providers':
+      '- {name: corp, issuer: "https://login.test", client-id: portico, allow: [{emailDomain: b.test}]}',
+    'enforced-policies': JSON.stringify([{ spec: { authentication: { provider: 'corp', allow } } }]),
+  });
+  const textsWith = (audiences) => {
+    const policy = servicePolicy('shop/staff', { authentication: { provider: 'corp', audiences } });
+    const { route } = ask('http://cart.shop.example.com/', {}, render(operator, backend, cart, policy).inspection);
+    return route.policies.map(({ demands }) => demands[0].text);
+  };
+  const who =
+    'with a verified email at b.test (by the provider) and with (groups in [staff] and a verified email in [a@b.test])';
+  const receipt = 'the application receives only tokens for cart';
+  t.deepEqual(textsWith(['cart']), [
+    `a bearer token of "corp" for the audience portico, cart, ${who}; ${receipt}`,
+    `a bearer token of "corp" for the audience cart, ${who} (by enforced-policies[0]); ${receipt}`,
+  ]);
+  for (const text of textsWith(['portico'])) t.regex(text, /the application does not receive the token$/);
 });
 
 test('explain says who is refused, and calls nothing served that depends on a check', (t) => {

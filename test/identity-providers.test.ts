@@ -87,6 +87,36 @@ test('an authentication that could admit more than was meant is refused', (t) =>
   }
 });
 
+test('no entry of allow that is empty or ambiguous is read, in a policy or in a provider', (t) => {
+  const staff = { claim: 'groups', values: ['staff'] };
+  const faults = [
+    [[], /allow.*is empty/],
+    [null, /allow.*is empty/],
+    [[{}], /allow\[0\].*is empty/],
+    [[null], /allow\[0\].*write a map/],
+    [[{ all: [] }], /all.*is empty/],
+    [[{ all: null }], /all.*is empty/],
+    [[{ all: [staff, { emailDomain: '' }] }], /all\[1\].*is empty/],
+    [[{ all: [{ all: [staff] }] }], /"all" within "all"/],
+    [[{ all: Array(9).fill(staff) }], /limit is 8/],
+    [[{ anyone: false }], /anyone.*can only be true/],
+    [[{ anyone: null }], /is empty/],
+    [[{ ...staff, emailDomain: 'example.com' }], /mixes claim and emailDomain/],
+    [[{ emailDomain: null, anyone: true }], /mixes emailDomain and anyone/],
+    [[{ emaildomain: 'example.com' }], /did you mean "emailDomain"/],
+    ...['*.example.com', 'a@example.com', 'a.test, b.test', '\u212Aiosk.test'].map((emailDomain) => [
+      [{ emailDomain }],
+      /is not a domain/,
+    ]),
+  ];
+  for (const [allow, message] of faults) {
+    t.regex(parseServicePolicy(servicePolicy('a/b', { authentication: { provider: 'a', allow } })).fault, message);
+    t.regex(read(JSON.stringify([{ name: 'a', issuer: 'kubernetes', allow }])).errors.join(), message);
+  }
+  const { settings } = read('[{name: a, issuer: kubernetes, allow: [{emailDomain: "@Example.COM"}]}]');
+  t.like(settings['identity-providers'][0], { allow: [{ emailDomain: 'example.com' }], trustEmail: false });
+});
+
 test('Envoy loads every key that is kept, and the others are left out', async (t) => {
   const rsa = publicJwk(rsaKey());
   const good = [rsa, { ...rsa, alg: 'PS512' }, KEY, jwkOf('ec', { namedCurve: 'P-521' }), jwkOf('ed25519')];
@@ -109,7 +139,11 @@ test('Envoy loads every key that is kept, and the others are left out', async (t
   const record = (key) =>
     `{"issuer":"kubernetes","discovery":{"tokenIssuer":"https://a.test","keys":[${JSON.stringify(key)}]}}`;
   const gateway = await startGateway(t, {
-    base: { 'identity-providers': JSON.stringify(names.map((name) => ({ name, issuer: 'kubernetes' }))) },
+    base: {
+      'identity-providers': JSON.stringify(
+        names.map((name) => ({ name, issuer: 'kubernetes', allow: [{ anyone: true }] })),
+      ),
+    },
     objects: [
       ...(await testServices(t, ['shop/a'])),
       configMap('portico-identity-providers', Object.fromEntries(names.map((name, n) => [name, record(keys[n])]))),
@@ -166,6 +200,7 @@ test('a provider over HTTPS is checked with its CA, and may not send its keys in
 test('render needs no provider, and prints no secret', (t) => {
   const secret = (name, key, value) => ({ ...configMap(name, { [key]: btoa(value) }), kind: 'Secret' });
   const provider = {
+    allow: [{ anyone: true }],
     name: 'corp',
     issuer: 'https://login.invalid',
     'client-id': 'x',

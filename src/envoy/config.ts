@@ -33,7 +33,7 @@ export interface RouteOptions {
   readonly authorizesMisses: boolean;
   readonly privacy: Privacy;
   /** Every identity provider of the settings, and whether it is meant to sign browsers in. */
-  readonly providers: readonly { name: string; clientId: string | undefined; signIn: boolean }[];
+  readonly providers: readonly { name: string; signIn: boolean }[];
 }
 
 /** Whether a proxy in front of this side is believed about the client's address and scheme. */

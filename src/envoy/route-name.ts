@@ -1,6 +1,7 @@
 // A route's name leads back to its YAML, and is also the stamp by which a probe learns what a gateway serves. Lua reads
 // the probe hash and the mount from it too: as route metadata, they would make a table larger and slower to rebuild.
 import { hash } from 'node:crypto';
+import { providerDemandsOf } from '../model/admission.ts';
 import type { Policy } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
@@ -81,6 +82,7 @@ function hashedFieldsOf(policy: Policy) {
     clusterLocal: policy.clusterLocal,
     enforced: policy.enforced,
     origin: policy.origin,
+    provider: providerDemandsOf(policy),
   };
 }
 

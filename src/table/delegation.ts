@@ -58,13 +58,17 @@ export function delegate(outer: DraftRule<Delegate>, target: Rule): DraftRule | 
   const targetHost = target.action.type === 'forward' ? target.action.rewriteHost : undefined;
   // The outer rule's rewriteHost only names a Dispatcher. Responses are put right for the Host that the request keeps.
   const outerHost = target.dispatched ? undefined : rewriteHost;
+  // An enforced policy holds as the target has it, because there it also takes the audiences of the target's own policy.
+  const policies = service.policies?.filter(
+    ({ enforced, origin }) => !enforced || !target.service.policies?.some((policy) => policy.origin === origin),
+  );
   return {
     ...target,
     ...placement,
     action: { type: 'forward', splits, rewriteHost: targetHost ?? outerHost },
     service: {
       ...target.service,
-      ...bothProtections(target.service, service, field),
+      ...bothProtections(target.service, { ...service, policies }, field),
       // The direct splits are not the target's, so the target's exemption alone does not cover them.
       skipAuthorization: target.service.skipAuthorization && (direct.length === 0 || service.skipAuthorization),
       labels: target.service.labels && { ...service.labels, ...target.service.labels },

@@ -13,8 +13,8 @@ export const CLIENT_SECRET = 'the-client-secret-of-the-tests';
 export const ANYONE = [{ anyone: true }];
 
 export const USERS = {
-  ada: { email: 'ada@example.com', groups: ['staff', 'admins'] },
-  bob: { email: 'bob@example.com', groups: ['guests'] },
+  ada: { email: 'ada@example.com', email_verified: true, groups: ['staff', 'admins'] },
+  bob: { email: 'bob@example.com', email_verified: true, groups: ['guests'] },
   // Her ID token does not fit into one cookie.
   eve: { groups: ['staff', ...Array.from({ length: 200 }, (_, index) => `department-number-${index}`)] },
 };
@@ -80,7 +80,7 @@ function application({ issuer, key, grants }, redirectUris) {
       },
     ],
     pkce: { required: () => true },
-    claims: { openid: ['sub'], email: ['email'], groups: ['groups'] },
+    claims: { openid: ['sub'], email: ['email', 'email_verified'], groups: ['groups'] },
     conformIdTokenClaims: false,
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...USERS[sub] }) }),
     issueRefreshToken: () => true,

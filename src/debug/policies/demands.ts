@@ -1,8 +1,9 @@
 // A rule's policies in words: what each field demands of a request, or does to it.
+import { sharedAudiencesOf } from '../../model/admission.ts';
 import { firstOf, type Policy } from '../../model/policy.ts';
 import { responseHeadersOf } from '../../model/response-headers.ts';
 import type { Rule } from '../../model/rule.ts';
-import type { AllowEntry, Authentication } from '../../settings/policy/authentication.ts';
+import type { AllowEntry } from '../../settings/policy/authentication.ts';
 import type { Cors } from '../../settings/policy/cors.ts';
 import type { RateLimit } from '../../settings/policy/rate-limit.ts';
 import type { ResponseHeaders } from '../../settings/policy/response-headers.ts';
@@ -33,7 +34,7 @@ export function policyReports(rule: Rule, settings: Settings, list: Listing): Po
 }
 
 function demandsOf(policy: Policy, rule: Rule, settings: Settings, list: Listing): PolicyReport['demands'] {
-  const { sourceRanges, cors, authentication, rateLimit, responseHeaders } = policy;
+  const { sourceRanges, cors, rateLimit, responseHeaders } = policy;
   const describeSwitch = (field: keyof typeof SWITCHES) => {
     if (policy[field] === undefined) return undefined;
     if (policy[field] !== firstOf(rule, field)) return OVERRULED;
@@ -42,7 +43,7 @@ function demandsOf(policy: Policy, rule: Rule, settings: Settings, list: Listing
   const texts = {
     sourceRanges: sourceRanges && `an address in ${list(sourceRanges.map(describeRange))}`,
     cors: cors && (cors === firstOf(rule, 'cors') ? describeCors(cors, list) : OVERRULED),
-    authentication: authentication && describeAuthentication(authentication, settings, list),
+    authentication: describeAuthentication(policy, settings, list),
     rateLimit: rateLimit && describeRateLimit(rateLimit),
     responseHeaders: responseHeaders && describeResponseHeaders(responseHeaders, responseHeadersOf(rule), list),
     compress: describeSwitch('compress'),
@@ -52,24 +53,37 @@ function demandsOf(policy: Policy, rule: Rule, settings: Settings, list: Listing
   return Object.entries(texts).flatMap(([field, text]) => (text ? { field, text } : []));
 }
 
-function describeAuthentication(authentication: Authentication, settings: Settings, list: Listing): string {
-  const { provider, audiences, allow, publicPaths } = authentication;
-  const { clientId = '', clientSecret } = settings['identity-providers'].find(({ name }) => name === provider) ?? {};
-  const token = `a bearer token of "${provider}" for the audience ${list(audiences.length > 0 ? audiences : [clientId])}`;
-  const claims = allow.map((entry) => describeEntry(entry, list));
-  return [
-    clientSecret ? `${token}, or a sign-in there` : token,
-    claims.length > 0 ? `with ${claims.join(' or ')}` : '',
+function describeAuthentication({ authentication, admission }: Policy, settings: Settings, list: Listing) {
+  if (!authentication || !admission) return undefined;
+  const { provider, allow, publicPaths } = authentication;
+  const signsIn = settings['identity-providers'].some(({ name, clientSecret }) => name === provider && clientSecret);
+  const token = `a bearer token of "${provider}" for the audience ${list(admission.audiences)}`;
+  const describeAllow = (entries: readonly AllowEntry[], origin?: string) => {
+    const admitted = entries.map((entry) => describeEntry(entry, admission.trustEmail, list)).join(' or ');
+    return admitted && `with ${admitted}${origin ? ` (by ${origin})` : ''}`;
+  };
+  const allows = [
+    describeAllow(admission.providerAllow, 'the provider'),
+    ...admission.enforcedAllows.map((enforced) => describeAllow(enforced.allow, enforced.origin)),
+    describeAllow(allow),
+  ];
+  const demand = [
+    signsIn ? `${token}, or a sign-in there` : token,
+    allows.filter(Boolean).join(' and '),
     publicPaths.length > 0 ? `except on ${list(publicPaths)}` : '',
-  ]
-    .filter(Boolean)
-    .join(', ');
+  ];
+  const shared = sharedAudiencesOf(provider, settings);
+  const received = admission.ownAudiences.filter((audience) => !shared.includes(audience));
+  const receipt = received.length > 0 ? `receives only tokens for ${list(received)}` : 'does not receive the token';
+  return `${demand.filter(Boolean).join(', ')}; the application ${receipt}`;
 }
 
-function describeEntry(entry: AllowEntry, list: Listing): string {
-  if ('all' in entry) return `(${entry.all.map((each) => describeEntry(each, list)).join(' and ')})`;
-  if ('emailDomain' in entry) return `an address at ${entry.emailDomain}`;
-  return 'claim' in entry ? `${entry.claim} in [${list(entry.values)}]` : 'any account';
+function describeEntry(entry: AllowEntry, trustEmail: boolean, list: Listing): string {
+  const email = trustEmail ? 'email' : 'a verified email';
+  if ('all' in entry) return `(${entry.all.map((each) => describeEntry(each, trustEmail, list)).join(' and ')})`;
+  if ('emailDomain' in entry) return `${email} at ${entry.emailDomain}`;
+  if ('anyone' in entry) return 'any account';
+  return `${entry.claim === 'email' ? email : entry.claim} in [${list(entry.values)}]`;
 }
 
 function describeCors({ allowOrigins, allowCredentials }: Cors, list: Listing): string {

@@ -13,6 +13,7 @@ import { SIDES } from '../sides.ts';
 import { FROM_ADS_OR_WAIT } from '../wire.ts';
 import { ACCESS_LOG } from './access-log.ts';
 import { AUTHENTICATION } from './authentication/authentication.ts';
+import { TOKEN_GUARD } from './authentication/token-guard.ts';
 import { AUTHORIZATION } from './authorization.ts';
 import { CLIENT_ADDRESS } from './client-address.ts';
 import { COMPRESS } from './compress.ts';
@@ -56,6 +57,7 @@ const FEATURES: readonly Feature[] = [
   CORS,
   AUTHENTICATION,
   AUTHORIZATION,
+  TOKEN_GUARD,
   RATE_LIMIT,
   RESPONSE_REWRITE,
   COMPRESS,
@@ -112,9 +114,8 @@ export function routeOptions(settings: Settings): RouteOptions {
     attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
     authorizesMisses: settings['extauthz-host'] !== undefined,
     privacy: privacyOf(settings),
-    providers: settings['identity-providers'].map(({ name, clientId, clientSecret }) => ({
+    providers: settings['identity-providers'].map(({ name, clientSecret }) => ({
       name,
-      clientId,
       signIn: clientSecret !== undefined,
     })),
   };

@@ -6,6 +6,8 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** Without any one of these, a policy admits other clients than its author meant. */
 const GUARDING_FIELDS = [
+  'spec',
+  'spec.clusterLocal',
   'spec.sourceRanges',
   'spec.authentication',
   'spec.authentication.allow',

@@ -5,9 +5,11 @@
 //   3. tokens.ts         verifies the bearer token, and the session's ID token
 //   4. verdict.ts        admits or refuses, and sets the identity headers
 //   5. session-guard.ts  keeps sessions from applications, on every route
+//   6. token-guard.ts    after any authorization server, removes a bearer token that opens other Services too
 //
 // They stand in every listener whatever the settings say. A listener that lacked them would go on serving its open
 // connections for a while, and would admit everybody to the routes that came after it.
+import type { Admission } from '../../../model/admission.ts';
 import { allOf } from '../../../model/policy.ts';
 import { CALLBACK_PATH, LOGOUT_PATH } from '../../../model/provider.ts';
 import type { Rule } from '../../../model/rule.ts';
@@ -28,14 +30,29 @@ import {
   trustName,
 } from './sign-in.ts';
 import { TOKENS, tokensFilter, verifyTokensOf } from './tokens.ts';
-import { VERDICT } from './verdict.ts';
+import { VERDICT, verdictFilter, verdictSettings } from './verdict.ts';
+
+/** A policy whose admission has not been worked out admits nobody. */
+const NOBODY: Admission = {
+  audiences: [],
+  ownAudiences: [],
+  providerAllow: [{ claim: 'iss', values: [] }],
+  enforcedAllows: [],
+  trustEmail: false,
+};
 
 export const AUTHENTICATION: Feature = {
-  discoveredFilters(_settings, providers) {
-    const filters = [ENTRANCE, ...STAGES.map(stageFilter), tokensFilter(providers), VERDICT, SESSION_GUARD];
+  discoveredFilters(settings, providers) {
+    const filters = [
+      ENTRANCE,
+      ...STAGES.map(stageFilter),
+      tokensFilter(providers),
+      verdictFilter(settings),
+      SESSION_GUARD,
+    ];
     return filters.map((filter) => ({ ...filter, disabled: true }));
   },
-  policyFilters: [ENTRANCE.name, TOKENS, VERDICT.name],
+  policyFilters: [ENTRANCE.name, TOKENS, VERDICT],
   signInFilters: [...STAGES.map(stageName), SESSION_GUARD.name],
   needsProvider: true,
   // A redirect shows nothing, and its target is checked in turn.
@@ -66,17 +83,15 @@ function signInProviders({ providers }: RouteOptions): string[] {
 
 /** Each policy with `authentication` makes one demand, and a request must meet all of them. */
 function settingsOf(rule: Rule, options: RouteOptions): FilterSettings | undefined {
-  const demands = allOf(rule, 'authentication');
-  if (demands.length === 0) return undefined;
+  const policies = (rule.service.policies ?? []).flatMap(({ authentication, admission = NOBODY }) =>
+    authentication ? { authentication, admission } : [],
+  );
+  if (policies.length === 0) return undefined;
+  const demands = policies.map(({ authentication }) => authentication);
   const forEntrance = demands.map(({ provider, publicPaths }) => ({
     provider,
     signIn: signInProviders(options).includes(provider),
     publicPaths,
-  }));
-  const forVerdict = demands.map(({ provider, audiences, allow }) => ({
-    provider,
-    audiences: audiences.length > 0 ? audiences : defaultAudiences(provider, options),
-    allow,
   }));
   const needsEntrance = forEntrance.some(({ signIn, publicPaths }) => signIn || publicPaths.length > 0);
   return {
@@ -87,12 +102,8 @@ function settingsOf(rule: Rule, options: RouteOptions): FilterSettings | undefin
       }),
     }),
     [TOKENS]: verifyTokensOf([...new Set(demands.map(({ provider }) => provider))]),
-    [VERDICT.name]: runScript({ demands: demandsText(forVerdict) }),
+    [VERDICT]: verdictSettings(policies),
   };
-}
-
-function defaultAudiences(provider: string, { providers }: RouteOptions): string[] {
-  return providers.flatMap(({ name, clientId }) => (name === provider && clientId ? clientId : []));
 }
 
 function endpointRoutes(providers: string[]): Route[] {

@@ -1,78 +1,61 @@
-// A route tells the scripts of authentication its demands in one text, with a key and a value on each line:
+// A route tells the scripts of authentication its demands in a text, with a key and a value on each line:
 //
-//   provider corp
+//   provider corp          begins a demand
 //   audience cart
+//   email-domain corp.test begins an entry of `allow`, as `claim` and `anyone` do
+//   join allow             begins a further `allow`, which a user must pass too
 //   claim groups
 //   value staff
+//   join all               adds the next condition to the entry before it
+//   claim level
+//   value 3
 //
-// `provider` begins a demand, and `claim` an entry of its `allow`. As nested fields, the same would be slower for Envoy to
-// load with every change of the table, and would be copied into Lua for every request.
-import type { Authentication } from '../../../settings/policy/authentication.ts';
+// As nested fields, the same would be slower for Envoy to load with every change of the table, and would be copied into
+// Lua for every request. During an upgrade one release reads another's text, so no key may change its meaning.
+import type { AllowEntry } from '../../../settings/policy/authentication.ts';
+import { luaModule } from '../../lua/builder.ts';
 
 /** Each script is told only the fields that it reads. */
-export type Demand = Pick<Authentication, 'provider'> & Partial<Authentication> & { readonly signIn?: boolean };
+export interface Demand {
+  readonly provider: string;
+  readonly signIn?: boolean;
+  readonly publicPaths?: readonly string[];
+  readonly audiences?: readonly string[];
+  /** A user must pass each of these that has entries. */
+  readonly allows?: readonly (readonly AllowEntry[])[];
+  readonly needsVerifiedEmail?: boolean;
+}
 
 /** Each of Envoy's workers remembers the demands of this many bytes of text, and then starts afresh. */
 const REMEMBERED_BYTES = 1024 * 1024;
 
+export const DEMANDS = luaModule(new URL('demands.lua', import.meta.url), { REMEMBERED_BYTES });
+
 export function demandsText(demands: readonly Demand[]): string {
-  const lines = demands.flatMap(({ provider, signIn, publicPaths = [], audiences = [], allow = [] }) => [
-    line('provider', provider),
-    ...(signIn ? [line('sign-in', 'true')] : []),
-    ...publicPaths.map((path) => line('public-path', path)),
-    ...audiences.map((audience) => line('audience', audience)),
-    ...allow.flatMap((entry) =>
-      'claim' in entry
-        ? [line('claim', entry.claim), ...entry.values.map((value) => line('value', value))]
-        : [line('claim', '')],
-    ),
-  ]);
+  const lines = demands.flatMap(
+    ({ provider, signIn, publicPaths = [], audiences = [], allows = [], needsVerifiedEmail }) => [
+      line('provider', provider),
+      signIn ? line('sign-in', 'true') : '',
+      needsVerifiedEmail ? line('verified-email', 'true') : '',
+      ...publicPaths.map((path) => line('public-path', path)),
+      ...audiences.map((audience) => line('audience', audience)),
+      allows
+        .filter((allow) => allow.length > 0)
+        .map((allow) => allow.map(entryText).join(''))
+        .join(line('join', 'allow')),
+    ],
+  );
   return lines.join('');
+}
+
+function entryText(entry: AllowEntry): string {
+  if ('all' in entry) return entry.all.map(entryText).join(line('join', 'all'));
+  if ('emailDomain' in entry) return line('email-domain', entry.emailDomain);
+  if ('anyone' in entry) return line('anyone', 'true');
+  return line('claim', entry.claim) + entry.values.map((value) => line('value', value)).join('');
 }
 
 /** A line break is encoded, so that no value can begin a line of its own. */
 function line(key: string, value: string): string {
   return `${key} ${value.replace(/[%\n]/g, encodeURIComponent)}\n`;
 }
-
-/** `demandsOf` returns the demands of the request's route. Their `audiences` and `values` are sets. */
-export const LUA_DEMANDS = `
-local DECODED = { ["%25"] = "%", ["%0A"] = "\\n" }
-
-local function parseDemands(text)
-  local demands, demand, entry = {}, nil, nil
-  for key, encoded in text:gmatch("([^ ]+) ([^\\n]*)\\n") do
-    local value = encoded:gsub("%%%x%x", DECODED)
-    if key == "provider" then
-      demand = { provider = value, signIn = false, publicPaths = {}, audiences = {}, allow = {} }
-      table.insert(demands, demand)
-    elseif key == "sign-in" then
-      demand.signIn = true
-    elseif key == "public-path" then
-      table.insert(demand.publicPaths, value)
-    elseif key == "audience" then
-      demand.audiences[value] = true
-    elseif key == "claim" then
-      entry = { claim = value, values = {} }
-      table.insert(demand.allow, entry)
-    elseif key == "value" then
-      entry.values[value] = true
-    else
-      error("a demand has the unknown key " .. key)
-    end
-  end
-  assert(#demands > 0, "the route has no demand")
-  return demands
-end
-
-local demandsByText, rememberedBytes = {}, 0
-
-local function demandsOf(context)
-  local text = context:get("demands")
-  if not demandsByText[text] then
-    if rememberedBytes > ${REMEMBERED_BYTES} then demandsByText, rememberedBytes = {}, 0 end
-    demandsByText[text], rememberedBytes = parseDemands(text), rememberedBytes + #text
-  end
-  return demandsByText[text]
-end
-`;

@@ -3,7 +3,7 @@
 import { CALLBACK_PATH } from '../../../model/provider.ts';
 import { LISTENER_HEADER, SCHEME_HEADER } from '../../headers.ts';
 import { HELPERS, luaModule } from '../../lua/builder.ts';
-import { LUA_DEMANDS } from './demands.ts';
+import { DEMANDS } from './demands.ts';
 import {
   authenticationFilter,
   COOKIE_MARK,
@@ -14,8 +14,6 @@ import {
   STAGES,
   WAIVED_HEADER,
 } from './notes.ts';
-
-const DEMANDS = { name: 'demands', source: `${LUA_DEMANDS} return { demandsOf = demandsOf }` };
 
 const CONSTANTS = {
   CALLBACK_PATH,

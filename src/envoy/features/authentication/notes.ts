@@ -3,13 +3,7 @@
 
 import type { JsonObject } from '@bufbuild/protobuf';
 import { METADATA } from '../../headers.ts';
-import {
-  luaFilter as buildFilter,
-  HELPERS,
-  type LuaModule,
-  luaModule,
-  runScript as runNamedScript,
-} from '../../lua/builder.ts';
+import { type LuaModule, luaFilter, luaModule, runScript as runNamedScript } from '../../lua/builder.ts';
 
 /** A provider's name follows this. The value is the ID token of a session whose signature holds. */
 export const ID_TOKEN_HEADER = 'x-portico-id-token-';
@@ -39,18 +33,7 @@ const SCRIPT_NAME = 'script';
 
 /** The filter does nothing on a route without `runScript`. */
 export function authenticationFilter(name: string, script: LuaModule) {
-  return buildFilter(name, script, { scriptName: SCRIPT_NAME });
-}
-
-/** Takes a script as text, in which the helpers have plain names. A script in a file uses `authenticationFilter`. */
-export function luaFilter(name: string, script: string) {
-  const source = `local helpers, notes = require("helpers"), require("notes")
-local MARK, answer, originOf, isPreflight = "${COOKIE_MARK}", helpers.answer, helpers.originOf, helpers.isPreflight
-local valuesOf, cookiesOf, setCookies = helpers.valuesOf, helpers.cookiesOf, helpers.setCookies
-local sortCookies, cookieLine, findBearerToken = notes.sortCookies, notes.cookieLine, notes.findBearerToken
-${script}
-return { onRequest = envoy_on_request, onResponse = envoy_on_response }`;
-  return authenticationFilter(name, { name, source, requires: [HELPERS, NOTES] });
+  return luaFilter(name, script, { scriptName: SCRIPT_NAME });
 }
 
 export function runScript(filterContext?: JsonObject) {
