@@ -49,10 +49,11 @@ test('require-policy is refused as a switch, which would be a selector that matc
   for (const text of ['true', 'Yes', 'all']) t.regex(parseSettings({ 'require-policy': text }).errors[0], /write \{\}/);
 });
 
-test('render refuses a near miss', async (t) => {
-  const stdin = yamlOf(settings({ enforcedPolicies: officeOnly('bank') }));
+test('render refuses a near miss, and a setting beside data', async (t) => {
+  const stdin = yamlOf({ ...settings({ enforcedPolicies: officeOnly('bank') }), 'require-policy': '{}' });
   const { code, stderr } = await netPortico(['render', '-'], { stdin });
   t.is(code, 1);
+  t.regex(stderr, /has the field require-policy, which is not read; put settings under data/);
   t.regex(stderr, /"enforcedPolicies" is not a setting; write enforced-policies/);
 });
 

@@ -8,6 +8,7 @@ import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from 
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 
 const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
+const CONFIG_MAP_FIELDS = ['apiVersion', 'kind', 'metadata', 'data', 'immutable'];
 const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 /** Older versions of Serving wrote these, and no plugin acts on them. */
 const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;
@@ -55,6 +56,9 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   }
   if (isSettings(manifest) && metadata.namespace !== systemNamespace) {
     yield `is not read there; set metadata.namespace to ${systemNamespace}`;
+  }
+  for (const field of isSettings(manifest) ? Object.keys(manifest) : []) {
+    if (!CONFIG_MAP_FIELDS.includes(field)) yield `has the field ${field}, which is not read; put settings under data`;
   }
   if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
   if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
