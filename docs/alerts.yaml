@@ -47,10 +47,11 @@ groups:
         annotations:
           summary: Envoy refused part of its configuration.
           description: "`net-portico status` shows its message."
+      # The series begins with its first error, which `increase` alone would miss.
       - alert: PorticoScriptFailing
         expr: >-
-          sum by (instance)
-          (increase(envoy_http_lua_errors{envoy_http_conn_manager_prefix=~"(external|private|local)_https?|probe"}[15m])) > 0
+          sum by (instance) (increase(envoy_http_lua_script_errors[15m]) > 0
+          or (envoy_http_lua_script_errors unless envoy_http_lua_script_errors offset 15m))
         labels: {severity: critical}
         annotations:
           summary: A Lua script of the gateway at {{ $labels.instance }} raises errors, and those requests get 503.

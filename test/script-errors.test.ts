@@ -8,7 +8,15 @@ import { service } from './support/objects.ts';
 import { clientSecret, startProvider } from './support/provider.ts';
 
 const IN_BOTH_DIRECTIONS = ['cors', 'entrance', 'session-guard', 'hidden-cookies', 'response-rewrite'];
-const IN_REQUESTS = ['client-address', 'upstream-headers', 'rate-limit', 'strays', 'probe-hash'];
+const IN_REQUESTS = [
+  'client-address',
+  'verdict',
+  'token-guard',
+  'upstream-headers',
+  'rate-limit',
+  'strays',
+  'probe-hash',
+];
 
 const POLICY = {
   cors: { allowOrigins: ['*'] },
@@ -24,9 +32,10 @@ function answerWithSecrets(_request, response) {
   response.end('secret');
 }
 
+/** The value of each series. */
 async function errorsCounted(gateway) {
-  const counts = (await gateway.admin('/stats/prometheus')).matchAll(/^envoy_http_lua_errors\{.*\} (\d+)$/gm);
-  return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
+  const series = (await gateway.admin('/stats/prometheus')).matchAll(/^envoy_http_lua_script_errors\{.*\} (\d+)$/gm);
+  return [...series].map(([, count]) => Number(count));
 }
 
 for (const [layout, shards] of Object.entries(LAYOUTS)) {
@@ -65,7 +74,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.is(status, 503, fault);
       t.notRegex(JSON.stringify({ headers, body, trailers }), /secret/, fault);
       t.is(app.requests.length - forwarded, fault.endsWith('onResponse') ? 1 : 0, fault);
-      t.is(await errorsCounted(gateway), index + 1, fault);
+      t.deepEqual(await errorsCounted(gateway), [index + 1], fault);
     }
     for (const fault of faults) t.like(await gateway.logged(fault), { status: 503, refusal: 'internal_error' }, fault);
     await eventually("Envoy's log", () => gateway.scriptErrors.length === faults.length);

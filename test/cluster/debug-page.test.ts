@@ -337,6 +337,39 @@ test.serial('the search takes words, and a pasted URL with a sub-path', async (t
   await shows('routes', 'No route matches.');
 });
 
+test.serial('a filter keeps the unprotected routes, and says to whom each is open', async (t) => {
+  const labelled = (name, spec) => [
+    servicePolicy(`zoo/${name}`, spec),
+    route(`zoo/${name}`, 'app', { labels: withPolicy(name) }),
+  ];
+  await save(
+    t,
+    'zoo.yaml',
+    service('zoo/app', backend),
+    route('zoo/forgotten', 'app'),
+    labelled('office', { sourceRanges: ['10.0.0.0/8'] }),
+    labelled('tickets', { public: true }),
+    configMap('config-kourier', { 'extauthz-host': 'auth.test:9000' }),
+  );
+  const { page, seen, shows, rowOf, cellsOf } = await open(t);
+  await shows('problems', /IgnoredSetting .*config-kourier" is not read, so it sets extauthz-host/);
+  await page.getByLabel('Search').fill('zoo');
+  await rowOf('/zoo/office/').waitFor();
+  await page.getByLabel('unprotected only').check();
+  await page.reload();
+  await shows('routes', 'Open to');
+  t.true(await page.getByLabel('unprotected only').isChecked());
+  t.is(await rowOf('/zoo/office/').count(), 0);
+  t.true((await cellsOf('/zoo/forgotten/')).includes('everybody'));
+  t.true((await cellsOf('/zoo/tickets/')).includes('everybody, by public: true'));
+  const kept = process.env.PORTICO_SCREENSHOTS;
+  if (kept) await page.screenshot({ path: join(kept, 'debug-page-unprotected.png'), fullPage: true });
+
+  await page.getByLabel('Search').fill('zoo/office');
+  await shows('routes', 'No unprotected route matches.');
+  t.deepEqual(seen.errors, []);
+});
+
 test.serial('branches, the scroll position and the focus survive a change of the table, and a reload', async (t) => {
   const { page, shows, rowOf } = await open(t, { width: 1280, height: 300 });
   await shows('problems', 'None.');
@@ -434,38 +467,5 @@ test.serial('at 10,000 routes the page draws only a few, finds any, and says how
     request.fulfill({ response: await request.fetch(), headers: { 'server-timing': 'work;dur=60000' } }),
   );
   await shows('notice', 'Out of date: answers take the controller long');
-  t.deepEqual(seen.errors, []);
-});
-
-test.serial('a filter keeps the unprotected routes, and says to whom each is open', async (t) => {
-  const labelled = (name, spec) => [
-    servicePolicy(`zoo/${name}`, spec),
-    route(`zoo/${name}`, 'app', { labels: withPolicy(name) }),
-  ];
-  await save(
-    t,
-    'zoo.yaml',
-    service('zoo/app', backend),
-    route('zoo/forgotten', 'app'),
-    labelled('office', { sourceRanges: ['10.0.0.0/8'] }),
-    labelled('tickets', { public: true }),
-    configMap('config-kourier', { 'extauthz-host': 'auth.test:9000' }),
-  );
-  const { page, seen, shows, rowOf, cellsOf } = await open(t);
-  await shows('problems', /IgnoredSetting .*config-kourier" is not read, so it sets extauthz-host/);
-  await page.getByLabel('Search').fill('zoo');
-  await rowOf('/zoo/office/').waitFor();
-  await page.getByLabel('unprotected only').check();
-  await page.reload();
-  await shows('routes', 'Open to');
-  t.true(await page.getByLabel('unprotected only').isChecked());
-  t.is(await rowOf('/zoo/office/').count(), 0);
-  t.true((await cellsOf('/zoo/forgotten/')).includes('everybody'));
-  t.true((await cellsOf('/zoo/tickets/')).includes('everybody, by public: true'));
-  const kept = process.env.PORTICO_SCREENSHOTS;
-  if (kept) await page.screenshot({ path: join(kept, 'debug-page-unprotected.png'), fullPage: true });
-
-  await page.getByLabel('Search').fill('zoo/office');
-  await shows('routes', 'No unprotected route matches.');
   t.deepEqual(seen.errors, []);
 });

@@ -164,8 +164,7 @@ test.serial('every alert has its series, none is active on a sound cluster, and 
   await Promise.all(loads.map((load) => load.stop()));
   await untilAlerts();
   for (const { name, query } of (await prometheus.ask('rules')).groups[0].rules) {
-    for (const metric of query.match(/portico_\w+|envoy_\w+\{.*?\}/g))
-      t.notDeepEqual(await prometheus.query(metric), [], name);
+    for (const metric of query.match(/portico_\w+/g) ?? []) t.notDeepEqual(await prometheus.query(metric), [], name);
   }
 
   await applyCertificate(3);
@@ -180,6 +179,7 @@ test.serial('every alert has its series, none is active on a sound cluster, and 
   await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);
   await untilAlerts('PorticoNoLeader');
 
+  // The bootstrap lets the statistics of scripts through.
   for (const { name } of gateways(cluster)) {
     t.notDeepEqual(await prometheus.query(`envoy_http_lua_errors{pod="${name}"} == 0`), [], name);
   }

@@ -25,7 +25,8 @@ local function guarded(run, refuse)
   return run and function(handle)
     local succeeded, message = pcall(run, handle)
     if succeeded then return end
-    handle:stats():counter("errors"):inc()
+    -- Under the name of Envoy's own counter, "errors", this would be a duplicate series, which Prometheus drops.
+    handle:stats():counter("script_errors"):inc()
     handle:logErr(tostring(message))
     handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", "internal_error")
     refuse(handle)
