@@ -21,7 +21,9 @@ function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => nu
   if (!worst) throw new Error('no replica answered');
   for (const failure of failures) warn(failure);
   for (const { replica } of others.filter(({ report }) => !isDeepStrictEqual(report, worst.report))) {
-    warn(`this is the answer of ${worst.replica}, and ${replica} gives another; if that lasts, run net-portico status`);
+    warn(
+      `this is the answer of ${worst.replica.name}, and ${replica.name} gives another; if that lasts, run net-portico status`,
+    );
   }
   return worst.report;
 }
@@ -92,6 +94,12 @@ export async function doctor(options: InspectOptions) {
     const installation = { systemNamespace, gatewayNamespace, clusterDomain };
     const found = cluster ? await checkInstallation(cluster.client, installation) : [];
     const findings = [...found, ...checkService(await settledFleet(answers, ask), installation, found)];
+    if (cluster) {
+      // This check loads the whole reconciler, which the other commands need not wait for.
+      const { checkTransitions } = await import('./transitions.ts');
+      const replicas = answers.answers.map(({ replica, report }) => ({ ...replica, release: report.release }));
+      findings.push(...(await checkTransitions({ ...cluster, installation, replicas, namespace: options.namespace })));
+    }
     print(options.output, { findings }, findingsText);
     process.exitCode = findings.some(({ level }) => level === 'error') ? 1 : 0;
   } finally {

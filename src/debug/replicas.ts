@@ -23,7 +23,7 @@ export interface Replica {
 }
 
 export interface Answers<T> {
-  readonly answers: { readonly replica: string; readonly report: T }[];
+  readonly answers: { readonly replica: Replica; readonly report: T }[];
   /** For each replica that did not answer, the reason. */
   readonly failures: string[];
 }
@@ -65,7 +65,7 @@ export async function askAll<T>(replicas: readonly Replica[], path: string, sche
   const outcomes = await Promise.all(
     replicas.map((replica) =>
       ask(replica, path, schema).then(
-        (report) => ({ replica: replica.name, report }),
+        (report) => ({ replica, report }),
         (error: Error) => {
           if (error instanceof Refused) throw error;
           return `${replica.name} did not answer: ${error.message}`;

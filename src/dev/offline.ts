@@ -27,10 +27,10 @@ export interface Rendering {
 }
 
 /** Unlike `dev`, this judges as a cluster's controller would: no loopback backends, and the settings as written. */
-export function offlineReconciler(api: MemoryApi): Reconciler {
+export function offlineReconciler(api: MemoryApi, installation = DEFAULT_INSTALLATION): Reconciler {
   return new Reconciler({
     api,
-    installation: DEFAULT_INSTALLATION,
+    installation,
     ports: GATEWAY_PORTS,
     authenticate: async () => undefined,
     log: pino({ level: 'silent' }),

@@ -16,3 +16,7 @@ export class DeadlineError extends ApiError {
     super(0, `${request}: the API server did not finish answering within ${timeoutMs / 1000} s`);
   }
 }
+
+export function isNotFound(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 404;
+}

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Manifest, manifestSchema } from '../objects/manifest.ts';
-import { ApiError } from './api-error.ts';
+import { ApiError, isNotFound } from './api-error.ts';
 import { type ClusterChoice, findCredentials } from './credentials.ts';
 import { parseJson } from './json.ts';
 import type { Credentials } from './kubeconfig.ts';
@@ -47,7 +47,7 @@ export class KubeClient {
     try {
       return manifestSchema.parse(await this.request('GET', path, deadline));
     } catch (error) {
-      if (error instanceof ApiError && error.status === 404) return undefined;
+      if (isNotFound(error)) return undefined;
       throw error;
     }
   }
@@ -70,7 +70,7 @@ export class KubeClient {
     try {
       await this.request('DELETE', path, { body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions } });
     } catch (error) {
-      if (!(error instanceof ApiError && error.status === 404)) throw error;
+      if (!isNotFound(error)) throw error;
     }
   }
 
@@ -78,6 +78,11 @@ export class KubeClient {
     const items: Manifest[] = [];
     for await (const page of this.pages(resource, selection)) items.push(...page.items);
     return items;
+  }
+
+  /** A kind that the cluster does not have counts as empty. */
+  listIfKnown(resource: Resource, selection: Selection = {}): Promise<Manifest[]> {
+    return this.list(resource, selection).catch((error) => (isNotFound(error) ? [] : Promise.reject(error)));
   }
 
   /**

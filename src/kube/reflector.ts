@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema } from '../objects/manifest.ts';
-import { ApiError, DeadlineError } from './api-error.ts';
+import { ApiError, DeadlineError, isNotFound } from './api-error.ts';
 import { collectionPath, type KubeClient, type Selection } from './client.ts';
 import { parseJson } from './json.ts';
 import type { Resource } from './resources.ts';
@@ -226,10 +226,6 @@ export class Reflector {
     if (reason === 'stalled') return 0;
     return Math.max(backoffMs, Math.min(failure.retryAfterMs ?? 0, MAX_RETRY_AFTER_MS));
   }
-}
-
-function isNotFound(error: unknown): boolean {
-  return error instanceof ApiError && error.status === 404;
 }
 
 /** Kubernetes orders the resource versions of one kind as integers. Any other version counts as the oldest. */

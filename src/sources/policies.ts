@@ -99,7 +99,7 @@ interface Found {
   readonly closed?: Closure;
 }
 
-function enforcedSpecs(namespace: string, inputs: Inputs): PolicySpec[] {
+export function enforcedSpecs(namespace: string, inputs: Inputs): PolicySpec[] {
   return inputs.settings['enforced-policies']
     .filter(({ namespaceSelector }) => selectsNamespace(namespaceSelector, namespace, inputs))
     .map(({ spec }) => spec);
