@@ -1,55 +1,199 @@
-// Release 0.1.0 is installed as its manual says, and given state. The chart then adopts and upgrades it under load.
+// Release 0.2.0 is installed as its manual says, and given policies, a provider and a Dispatcher. It is upgraded under
+// load: once by Helm after the steps that doctor prints, and once by kubectl without them.
 import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { pino } from 'pino';
-import { readManifests } from '../../hack/cluster/manifests.ts';
+import { parse } from 'yaml';
 import { Mirror } from '../../hack/cluster/mirror.ts';
 import { waitFor } from '../../hack/cluster/wait.ts';
+import { run } from '../../hack/programs/command.ts';
 import { buildReleased } from '../../hack/programs/released.ts';
-import { KINGRESSES } from '../../src/kube/resources.ts';
-import { PASS, startAuthorizer } from '../support/authorizer.ts';
+import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
+import { findingsText } from '../../src/cli/listings.ts';
+import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../../src/kube/resources.ts';
+import { POLICY_LABEL } from '../../src/objects/names.ts';
+import { startAuthorizer } from '../support/authorizer.ts';
 import { porticoCluster } from '../support/cluster.ts';
+import { netPortico, yamlOf } from '../support/command.ts';
+import { dispatcher } from '../support/dispatchers.ts';
 import { helm, RELEASE } from '../support/helm.ts';
 import { startIssuer } from '../support/issuer.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
-import { controllerPod, controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../support/pods.ts';
-import { ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady, showsUrl } from '../support/serving.ts';
+import { configMap, kingress, path, rule, service, servicePolicy } from '../support/objects.ts';
+import { controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../support/pods.ts';
+import { clientSecret, startProvider } from '../support/provider.ts';
+import {
+  DOMAIN_MAPPINGS,
+  ECHO_IMAGE,
+  KNATIVE_SERVICES,
+  knativeService,
+  serviceReady,
+  showsUrl,
+} from '../support/serving.ts';
 
 const CONTROLLER = ['--namespace=knative-serving', 'deployment/net-portico-controller'];
 const GATEWAY = ['--namespace=portico-system', 'deployment/portico-gateway'];
 const CART = 'https://apps.example.com/shop/cart/';
-const OWN_URL = 'https://cart.shop.example.com';
-/** Only the pods of the new release have this label. */
-const NEW_LABEL = 'sidecar.istio.io/inject';
+/** The upgrade by Helm gives the new pods this label. */
+const NEW_LABEL = 'upgraded';
 const isNew = (pod) => NEW_LABEL in pod.object.metadata.labels;
+const STAFF = [{ claim: 'groups', values: ['staff'] }];
+const SERVICES = [
+  'shop/cart',
+  'shop/team',
+  'shop/admin',
+  'shop/office',
+  'shop/inner',
+  'shop/slip',
+  'bank/vault',
+  'lab/tool',
+];
+/** What doctor must list, and what each one's status must then say. */
+const CLOSING = {
+  'bank/vault': /sourceRanges/,
+  'shop/office': /sourceRanges/,
+  'shop/slip': /template/,
+  'shop/team': /allow/,
+};
+/** The first begins to refuse pods, and the second leads to a Service that closes. */
+const ALSO_LISTED = ['shop/inner', 'shop/site.test'];
 
 const released = await buildReleased();
 let portico;
 let cluster;
+let corp;
 
-test.before(async () => {
-  const objects = readManifests(join(released, 'config'));
-  controllerPod(objects).containers[0].image = 'released';
-  portico = await porticoCluster({
-    serving: { 'config-network': { 'default-external-scheme': 'https' } },
-    images: { ...ECHO_IMAGE, released: [process.execPath, join(released, 'dist/cli/main.js')] },
-    async prepare(started) {
-      await started.kubectl(
-        ['apply', '--filename=-'],
-        JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects }),
-      );
-      // The shipped manifests are left out. The two Deployments are what the installation waits for.
-      return () => objects.filter(({ kind }) => ['Deployment', 'HorizontalPodAutoscaler'].includes(kind));
-    },
-  });
-  cluster = portico.cluster;
-});
-test.after.always(() => portico?.stop());
-
+const manifestsOf = (root, image) => run([...typescriptCommand(join(root, 'hack/release.ts')), image], { cwd: root });
+const applyAsUser = (yaml) => cluster.kubectl(['apply', '--filename=-'], yaml);
 const patch = (target, change) =>
   cluster.kubectl(['patch', ...target, '--type=merge', `--patch=${JSON.stringify(change)}`]);
+const rolledOut = (deployment) => cluster.kubectl(['rollout', 'status', ...deployment, '--timeout=120s']);
+
+/** `install` is given the settings, and installs 0.2.0 with them. */
+async function startReleased(t, install) {
+  portico = await porticoCluster({
+    serving: { 'config-network': { 'default-external-scheme': 'https', 'autocreate-cluster-domain-claims': 'true' } },
+    images: { ...ECHO_IMAGE, released: [process.execPath, join(released, 'dist/cli/main.js')] },
+    async prepare(started) {
+      cluster = started;
+      t.teardown(() => cluster.stop());
+      corp = await startProvider(t, { address: cluster.nodeAddress });
+      const enforced = (name, spec) => ({ 'namespace-selector': `kubernetes.io/metadata.name=${name}`, spec });
+      await cluster.apply([clientSecret('oidc')]);
+      await install({
+        'identity-providers': JSON.stringify([
+          corp.entry('corp', { allow: undefined, 'client-secret': { secret: 'oidc' } }),
+        ]),
+        'enforced-policies': JSON.stringify([
+          enforced('bank', { sourceRanges: ['192.0.2.0/24'] }),
+          enforced('lab', { authentication: { provider: 'corp', allow: STAFF } }),
+        ]),
+      });
+      for (const deployment of [CONTROLLER, GATEWAY]) await rolledOut(deployment);
+      // This release's manifests are left out, and an object that exists anyway stands in for them.
+      return () => [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'default' } }];
+    },
+  });
+}
+
+async function deployServices() {
+  const under = (policy, more = {}) => ({ labels: { [POLICY_LABEL]: policy, ...more } });
+  const slip = knativeService('shop/slip');
+  Object.assign(slip.spec.template.metadata, under('staff'));
+  const { apiVersion, kind } = DOMAIN_MAPPINGS;
+  const ref = { apiVersion: 'portico.knative.dev/v1alpha1', kind: 'Dispatcher', name: 'site' };
+  const byEmail = [{ claim: 'email', values: ['ada@example.com'] }];
+  await portico.apply(
+    servicePolicy('shop/anyone', { authentication: { provider: 'corp' } }),
+    servicePolicy('shop/staff', { authentication: { provider: 'corp', allow: [...STAFF, ...byEmail] } }),
+    servicePolicy('shop/inner', { authentication: { provider: 'corp', audiences: ['inner'], allow: STAFF } }),
+    servicePolicy('shop/office', { sourceRanges: [cluster.nodeAddress] }),
+    ['shop/cart', 'bank/vault', 'lab/tool'].map((id) => knativeService(id)),
+    knativeService('shop/team', under('anyone')),
+    knativeService('shop/admin', under('staff')),
+    knativeService('shop/office', under('office')),
+    knativeService('shop/inner', under('inner', { 'networking.knative.dev/visibility': 'cluster-local' })),
+    slip,
+    dispatcher(
+      'shop/site',
+      ['cart', 'admin', 'team'].map((name) => ({ path: `/${name}`, service: name })),
+    ),
+    { apiVersion, kind, metadata: { namespace: 'shop', name: 'site.test' }, spec: { ref } },
+  );
+  for (const id of SERVICES) await serviceReady(portico, id);
+  await portico.until('shop/site.test', 'True', undefined, DOMAIN_MAPPINGS);
+}
+
+/** Each is `[expected, url, options, listener]`. Those in `kept` need no step. */
+async function requestsOfClients() {
+  const staff = { headers: await corp.bearer({ groups: ['staff'] }) };
+  const stranger = { headers: await corp.bearer({ sub: 'mallory' }) };
+  return {
+    kept: [
+      ['cart-v1', 'http://cart.shop.example.com/'],
+      ['cart-v1', 'http://cart.shop.svc.cluster.local/', {}, portico.local],
+      ['cart-v1', 'http://site.test/cart'],
+      ['admin-v1', 'http://site.test/admin', staff],
+      ['admin-v1', 'http://admin.shop.example.com/', staff],
+      ['tool-v1', 'http://tool.lab.example.com/', staff],
+      [401, 'http://site.test/admin'],
+      [403, 'http://admin.shop.example.com/', stranger],
+      [401, 'http://tool.lab.example.com/'],
+      [403, 'http://tool.lab.example.com/', stranger],
+    ],
+    closing: [
+      ['team-v1', 'http://team.shop.example.com/', stranger],
+      ['team-v1', 'http://site.test/team', stranger],
+      ['office-v1', 'http://office.shop.example.com/'],
+      ['slip-v1', 'http://slip.shop.example.com/', staff],
+    ],
+    outsiders: [
+      [401, 'http://team.shop.example.com/'],
+      [401, 'http://site.test/team'],
+      [403, 'http://vault.bank.example.com/'],
+    ],
+    pod: ['inner-v1', 'http://inner.shop.svc.cluster.local/', {}, portico.local],
+  };
+}
+
+/** Sends all the requests, and answers as one request of a load does. `expected` may be a list of answers. */
+async function sendAll(requests) {
+  const found = await Promise.all(requests.map(([, ...request]) => portico.reach(...request)));
+  const wrong = requests.flatMap(([expected, url], index) =>
+    [expected].flat().includes(found[index]) ? [] : `${url} gave ${found[index]}`,
+  );
+  return { status: wrong.length === 0 ? 200 : 'unexpected:', body: wrong.join(', ') };
+}
+
+const untilAnswered = (requests) =>
+  waitFor('the expected answers', async () => {
+    const { status, body } = await sendAll(requests);
+    if (status !== 200) throw new Error(body);
+    return true;
+  });
+
+async function diagnose() {
+  const { code, json, stderr } = await netPortico(['doctor', '-o', 'json', '--kubeconfig', cluster.kubeconfig]);
+  if (!json) throw new Error(stderr);
+  const findings = json.findings.filter(({ check }) => check === 'upgrade');
+  const errors = findings.filter(({ level }) => level === 'error');
+  const warned = (text) => findings.find(({ level, message }) => level === 'warning' && message.includes(text))?.owners;
+  return { code, findings, errors, warned, listed: [...new Set(errors.flatMap(({ owners }) => owners))].sort() };
+}
+
+/** Does what the fixes say, with the commands and the values that they print. */
+async function takeSteps(errors) {
+  const fixFor = (id) => errors.find(({ owners }) => owners.includes(id)).fix;
+  const patchPolicy = (name, spec) => patch(['--namespace=shop', `servicepolicy/${name}`], { spec });
+  for (const [, words, change] of fixFor('bank/vault').matchAll(/^kubectl (.*) '(.*)'$/gm)) {
+    await cluster.kubectl([...words.split(' '), change]);
+  }
+  await patchPolicy('anyone', { authentication: { allow: parse(/\[\{claim.*\]/.exec(fixFor('shop/team'))[0]) } });
+  await patchPolicy('inner', parse(/clusterLocal: \w+/.exec(fixFor('shop/inner'))[0]));
+  await cluster.kubectl(['--namespace=shop', 'label', 'ksvc', 'slip', `${POLICY_LABEL}=staff`]);
+}
+
 /** A rollout removes no old pod until the new ones have been ready for this long. */
 const holdRollout = (deployment) => patch(deployment, { spec: { minReadySeconds: 500 } });
 
@@ -84,6 +228,8 @@ async function storedState(issuer) {
     settings: await read('knative-serving/configmaps/config-portico'),
     lastGoodSettings: await read('knative-serving/configmaps/portico-last-good-settings'),
     identity: await read('knative-serving/secrets/net-portico-identity'),
+    sessionKey: await read('knative-serving/secrets/portico-session-key'),
+    providers: await read('knative-serving/configmaps/portico-identity-providers'),
     authority: await read('portico-system/configmaps/portico-xds-ca'),
     held: [await held('shop/cart'), await held('shop/younger')],
     certificates: (await issuer.list()).map(({ metadata, spec }) => [metadata.uid, spec]),
@@ -92,14 +238,14 @@ async function storedState(issuer) {
   };
 }
 
-/** Collects every Ready status and URL that these objects show from now on. */
-async function recordStatuses(t, ids) {
+/** Collects each object of these kinds that is seen not to be Ready from now on. */
+async function recordUnready(t, resources) {
   const seen = new Set();
-  for (const resource of [KINGRESSES, KNATIVE_SERVICES]) {
+  for (const resource of resources) {
     const mirror = new Mirror({ client: cluster.client, log: pino({ enabled: false }) }, resource);
     mirror.onChange((id, object) => {
       const ready = object?.status?.conditions?.find(({ type }) => type === 'Ready');
-      if (ids.includes(id)) seen.add([resource.kind, id, ready?.status, object?.status?.url].join(' ').trim());
+      if (ready?.status !== 'True' && !id.startsWith('new/')) seen.add(`${resource.kind} ${id} ${ready?.status}`);
     });
     await mirror.start();
     t.teardown(() => mirror.stop());
@@ -107,89 +253,143 @@ async function recordStatuses(t, ids) {
   return seen;
 }
 
-test('an upgrade from 0.1.0 fails no request, never changes Ready, and keeps all that was stored', async (t) => {
-  // Each check takes a while, so that some are always under way when a gateway gets the new release's configuration.
-  const decide = ({ headers }) => sleep(50, { status: headers.authorization ? 200 : 401 });
-  const authorizer = await startAuthorizer(t, 'grpc', { address: cluster.nodeAddress, decide });
-  const issuer = await startIssuer(portico);
-  t.teardown(issuer.stop);
-  const trusting = { ...PASS, ca: issuer.authority.certificate };
-  await cluster.configure({ 'shared-hosts': '- {host: apps.example.com, tls: {issue: true}}', ...authorizer.settings });
+test.serial(
+  'after the steps, an upgrade fails no request, never changes Ready, and keeps all that was stored',
+  async (t) => {
+    await startReleased(t, async (settings) => {
+      const values = { image: 'released', settings: { ...settings, 'route-shards': 16 } };
+      const [name, , ...flags] = RELEASE;
+      await helm(
+        cluster,
+        ['install', name, join(released, 'charts/net-portico'), ...flags, '--values=-'],
+        yamlOf(values),
+      );
+    });
+    // Each check takes a while, so that some are always under way when a gateway gets the new release's configuration.
+    const decide = ({ headers }) => sleep(50, { status: headers['x-unwanted'] ? 418 : 200 });
+    const authorizer = await startAuthorizer(t, 'grpc', { address: cluster.nodeAddress, decide });
+    const issuer = await startIssuer(portico);
+    t.teardown(issuer.stop);
+    const trusting = { ca: issuer.authority.certificate };
+    await cluster.configure({
+      'shared-hosts': '- {host: apps.example.com, tls: {issue: true}}',
+      ...authorizer.settings,
+    });
+    await deployServices();
+    await showsUrl(portico, 'shop/cart', CART);
+    await contestHost(t);
 
-  async function deploy(name) {
-    await portico.apply(knativeService(`shop/${name}`));
-    await serviceReady(portico, `shop/${name}`);
-    const url = `https://apps.example.com/shop/${name}/`;
-    await showsUrl(portico, `shop/${name}`, url);
-    t.is(await portico.reach(url, trusting), `${name}-v1`);
-  }
+    await takeSteps((await diagnose()).errors);
+    await waitFor('doctor to list nothing', async () => (await diagnose()).errors.length === 0);
 
-  await waitFor('the certificate', () => portico.send(CART, trusting));
-  await deploy('cart');
-  await contestHost(t);
-  const before = await storedState(issuer);
-  const statuses = await recordStatuses(t, ['shop/cart', 'shop/elder', 'shop/younger']);
+    const agent = new Agent({ keepAlive: true });
+    t.teardown(() => agent.destroy());
+    const { kept, closing, outsiders, pod } = await requestsOfClients();
+    const requests = [
+      ...kept,
+      ...closing,
+      ...outsiders,
+      pod,
+      [401, 'http://slip.shop.example.com/'],
+      ['cart-v1', CART, trusting],
+      ['cart-v1', CART, { ...trusting, agent }],
+      ['younger', 'http://held.test/'],
+      [418, 'http://held.test/', { headers: { 'x-unwanted': 'yes' } }],
+    ];
+    await untilAnswered(requests);
+    for (const id of SERVICES) await serviceReady(portico, id);
+    for (const name of ['anyone', 'staff', 'inner', 'office'])
+      await portico.until(`shop/${name}`, 'True', undefined, SERVICE_POLICIES);
+    const before = await storedState(issuer);
+    const unready = await recordUnready(t, [KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES, DISPATCHERS]);
 
-  const agent = new Agent({ keepAlive: true });
-  t.teardown(() => agent.destroy());
-  async function requests() {
-    const expected = ['cart-v1', 'cart-v1', 'cart-v1', 'younger', 401];
-    const found = await Promise.all([
-      portico.reach(CART, trusting),
-      portico.reach(CART, { ...trusting, agent }),
-      portico.reach('http://cart.shop.svc.cluster.local/', PASS, portico.local),
-      portico.reach('http://held.test/', PASS),
-      portico.reach('http://held.test/'),
-    ]);
-    return { status: `${found}` === `${expected}` ? 200 : 'unexpected answers:', body: found };
-  }
+    async function deploy(name) {
+      await portico.apply(knativeService(`new/${name}`));
+      await serviceReady(portico, `new/${name}`);
+      const url = `https://apps.example.com/new/${name}/`;
+      await showsUrl(portico, `new/${name}`, url);
+      t.is(await portico.reach(url, trusting), `${name}-v1`);
+    }
 
-  await underLoad(t, requests, async () => {
-    await holdRollout(CONTROLLER);
-    await holdRollout(GATEWAY);
-    await helm(cluster, ['install', ...RELEASE, '--set=image=net-portico', '--take-ownership', '--force-conflicts']);
-    const newController = await waitFor('a new controller', () =>
-      controllers(cluster).find((pod) => isNew(pod) && pod.ready),
-    );
-    const newGateways = () => gateways(cluster).filter((pod) => isNew(pod) && pod.ready);
-    await waitFor('two new gateways', () => newGateways().length === 2);
-
-    // A gateway that starts now can only reach the new controller, while the old leader goes on probing it.
-    const controllerService = ['--namespace=knative-serving', 'service/net-portico-controller'];
-    await patch(controllerService, { spec: { selector: { [NEW_LABEL]: 'false' } } });
-    await waitFor(
-      'a gateway of the new controller',
+    await underLoad(
+      t,
+      () => sendAll(requests),
       async () => {
-        if ((await metric(newController, /^portico_connected_gateways/)) > 0) return true;
-        if (newGateways().length === 2) await deletePod(cluster, newGateways()[0]);
+        await holdRollout(CONTROLLER);
+        await holdRollout(GATEWAY);
+        const values = `image=net-portico,controller.podLabels.${NEW_LABEL}=yes,gateway.podLabels.${NEW_LABEL}=yes`;
+        await helm(cluster, ['upgrade', ...RELEASE, '--reset-then-reuse-values', `--set=${values}`]);
+        const newController = await waitFor('a new controller', () =>
+          controllers(cluster).find((pod) => isNew(pod) && pod.ready),
+        );
+        const newGateways = () => gateways(cluster).filter((pod) => isNew(pod) && pod.ready);
+        await waitFor('two new gateways', () => newGateways().length === 2);
+
+        // A gateway that starts now can only reach the new controller, while the old leader goes on probing it.
+        const controllerService = ['--namespace=knative-serving', 'service/net-portico-controller'];
+        await patch(controllerService, { spec: { selector: { [NEW_LABEL]: 'yes' } } });
+        await waitFor(
+          'a gateway of the new controller',
+          async () => {
+            if ((await metric(newController, /^portico_connected_gateways/)) > 0) return true;
+            if (newGateways().length === 2) await deletePod(cluster, newGateways()[0]);
+          },
+          { intervalMs: 1000 },
+        );
+        await waitFor('two new gateways', () => newGateways().length === 2);
+        await deploy('under-old-leader');
+        t.not(await leaseHolder(cluster), newController.name);
+        await patch(controllerService, { spec: { selector: { [NEW_LABEL]: null } } });
+
+        // The old gateways still carry traffic when the new controllers take them over.
+        await finishRollout(CONTROLLER, 'knative-serving', 'net-portico-controller');
+        await deploy('under-new-leader');
+        t.is(gateways(cluster).filter((pod) => !isNew(pod)).length, 2);
+        await finishRollout(GATEWAY, 'portico-system', 'portico-gateway');
       },
-      { intervalMs: 1000 },
     );
-    await waitFor('two new gateways', () => newGateways().length === 2);
-    await deploy('under-old-leader');
-    t.not(await leaseHolder(cluster), newController.name);
-    await patch(controllerService, { spec: { selector: { [NEW_LABEL]: null } } });
 
-    // The old gateways still carry traffic when the new controllers take them over.
-    await finishRollout(CONTROLLER, 'knative-serving', 'net-portico-controller');
-    await deploy('under-new-leader');
-    t.is(gateways(cluster).filter((pod) => !isNew(pod)).length, 2);
-    await finishRollout(GATEWAY, 'portico-system', 'portico-gateway');
-  });
+    t.deepEqual([...unready], ['Ingress shop/elder False']);
+    t.deepEqual(await storedState(issuer), before);
+    t.deepEqual((await diagnose()).findings, []);
 
-  // The first new leader adds MountsReady just as an old pod stops, which makes Serving write the Route. If that write
-  // still goes to the old pod's webhook, the Route shows Serving's own URL until the leader has put it right.
-  await showsUrl(portico, 'shop/cart', CART);
-  statuses.delete(`Service shop/cart True ${OWN_URL}`);
-  t.deepEqual([...statuses].sort(), [
-    'Ingress shop/cart True',
-    'Ingress shop/elder False',
-    'Ingress shop/younger True',
-    `Service shop/cart True ${CART}`,
-  ]);
-  t.deepEqual(await storedState(issuer), before);
+    // The URL that 0.2.0 replaced is still known.
+    await cluster.configure({ 'publish-url': 'false' });
+    await showsUrl(portico, 'shop/cart', 'https://cart.shop.example.com');
+  },
+);
 
-  // The URL that 0.1.0 replaced is still known.
-  await cluster.configure({ 'publish-url': 'false' });
-  await showsUrl(portico, 'shop/cart', OWN_URL);
-});
+test.serial(
+  'without the steps, only the Services that doctor lists close, each with its reason, and nothing opens',
+  async (t) => {
+    await startReleased(t, async (settings) => {
+      await applyAsUser(await manifestsOf(released, 'released'));
+      await applyAsUser(yamlOf(configMap('config-portico', settings)));
+    });
+    await deployServices();
+    const { kept, closing, outsiders, pod } = await requestsOfClients();
+    await untilAnswered([...kept, ...closing, ...outsiders, pod]);
+
+    const { code, findings, listed, warned } = await diagnose();
+    t.log(findingsText({ findings }));
+    t.deepEqual([code, listed], [1, [...Object.keys(CLOSING), ...ALSO_LISTED].sort()]);
+    t.deepEqual(warned('email_verified'), ['shop/admin', 'shop/site.test']);
+    t.deepEqual(warned('bearer token'), ['lab/tool', 'shop/admin', 'shop/site.test']);
+
+    const unready = await recordUnready(t, [KNATIVE_SERVICES]);
+    const refusedOrClosed = outsiders.map(([status, ...request]) => [[status, 503], ...request]);
+    const closed = [...closing, ...outsiders].map(([, ...request]) => [503, ...request]);
+    await underLoad(
+      t,
+      () => sendAll([...kept, ...refusedOrClosed]),
+      async () => {
+        await applyAsUser(await manifestsOf(inRepository(), 'net-portico'));
+        for (const deployment of [CONTROLLER, GATEWAY]) await rolledOut(deployment);
+        for (const [id, reason] of Object.entries(CLOSING)) await portico.until(id, 'False', reason, KNATIVE_SERVICES);
+        await portico.until('shop/site', 'False', /allow/, DISPATCHERS);
+        await untilAnswered([...closed, [401, ...pod.slice(1)]]);
+      },
+    );
+    t.deepEqual([...new Set([...unready].map((line) => line.split(' ')[1]))].sort(), Object.keys(CLOSING));
+  },
+);
