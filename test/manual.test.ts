@@ -26,7 +26,7 @@ function linksOf(page) {
 }
 
 test('every link leads to a file and a heading that exist', (t) => {
-  const broken = ['README.md', 'CONTRIBUTING.md', ...inDocs].flatMap((page) =>
+  const broken = ['README.md', 'CHANGELOG.md', 'CONTRIBUTING.md', ...inDocs].flatMap((page) =>
     linksOf(page)
       .filter(({ file, anchor }) => !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor)))
       .map(({ file, anchor }) => `${page} links to ${file}${anchor ? `#${anchor}` : ''}`),
