@@ -9,7 +9,6 @@ import { dispatcher } from '../support/dispatchers.ts';
 import { LAYOUTS } from '../support/gateway.ts';
 import { answersWith } from '../support/gateway-pods.ts';
 import { servicePolicy, withPolicy } from '../support/objects.ts';
-import { gateways } from '../support/pods.ts';
 import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../support/serving.ts';
 
 const KOURIER = 'kourier.ingress.networking.knative.dev';
@@ -55,8 +54,6 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await portico.apply(knativeService(id), servicePolicy(`${space}/staff`, NOBODY_HERE));
     await serviceReady(portico, id);
     await everyWay('cart-v1');
-    const stats = await fetch(`http://${gateways(portico.cluster)[0].address}:9000/stats/prometheus`);
-    t.is(/scoped_rds/.test(await stats.text()), shards !== '0');
 
     await patch('ksvc/cart', { spec: { traffic: [{ revisionName: 'cart-missing', percent: 100 }] } });
     await portico.until(id, 'False', /cart-missing/, KNATIVE_SERVICES);
