@@ -136,11 +136,13 @@ spec:
                           claim:
                             description: The name of a claim in the token, such as groups, email or sub.
                             type: string
+                            nullable: true
                             minLength: 1
                             maxLength: 256
                           values:
                             description: The claim must be one of these, or a list that holds one.
                             type: array
+                            nullable: true
                             minItems: 1
                             maxItems: 64
                             items:
@@ -150,15 +152,18 @@ spec:
                           emailDomain:
                             description: Admits a verified address of exactly this domain, in any letter case.
                             type: string
+                            nullable: true
                             maxLength: 254
                             pattern: ^@?[A-Za-z0-9][-.A-Za-z0-9]*$
                           anyone:
                             description: Admits whomever the provider vouches for, which may be any stranger.
                             type: boolean
+                            nullable: true
                             enum: [true]
                           all:
                             description: Admits a user whom every one of these entries admits.
                             type: array
+                            nullable: true
                             minItems: 1
                             maxItems: 8
                             items:
@@ -175,11 +180,13 @@ spec:
                                 claim:
                                   description: The name of a claim in the token, such as groups, email or sub.
                                   type: string
+                                  nullable: true
                                   minLength: 1
                                   maxLength: 256
                                 values:
                                   description: The claim must be one of these, or a list that holds one.
                                   type: array
+                                  nullable: true
                                   minItems: 1
                                   maxItems: 64
                                   items:
@@ -189,11 +196,13 @@ spec:
                                 emailDomain:
                                   description: Admits a verified address of exactly this domain, in any letter case.
                                   type: string
+                                  nullable: true
                                   maxLength: 254
                                   pattern: ^@?[A-Za-z0-9][-.A-Za-z0-9]*$
                                 anyone:
                                   description: Admits whomever the provider vouches for, which may be any stranger.
                                   type: boolean
+                                  nullable: true
                                   enum: [true]
                     publicPaths:
                       description: >-
