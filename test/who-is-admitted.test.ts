@@ -230,6 +230,22 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.is(await received('shop/cart/open', { authorization: own }), own);
   });
 
+  scenario("a change of a provider's allow holds at once, and renames only that provider's routes", async (t) => {
+    const names = async () => {
+      const dump = await gateway.admin('/config_dump?resource=dynamic_route_configs');
+      return ['wiki', 'till'].map((name) => new RegExp(`shop/${name}/spec[^"]*`).exec(dump)[0]);
+    };
+    const [wiki, till] = await names();
+    const [corp, ...others] = JSON.parse(gateway.settings['identity-providers']);
+    const providers = JSON.stringify([{ ...corp, allow: [STAFF] }, ...others]);
+    await gateway.configure({ ...gateway.settings, 'identity-providers': providers });
+    t.is(await status('shop/wiki/', verified('bob@example.com')), 403);
+    const after = await names();
+    t.not(after[0], wiki);
+    t.is(after[1], till);
+    await gateway.configure(gateway.settings);
+  });
+
   scenario('a route of release 0.2.0 is judged as it was, until its successor arrives', async (t) => {
     const demands = 'provider open\naudience portico\nclaim email\nvalue ada@example.com\n';
     t.is(demandsText([{ provider: 'open', audiences: [CLIENT_ID], allows: [[], [ADAS_ADDRESS]] }]), demands);
