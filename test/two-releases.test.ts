@@ -1,9 +1,13 @@
 // During an upgrade, the leader of one release probes gateways that a replica of another release has configured. It
 // knows a route by its name, so these names, which release 0.1.0 gives, do not change.
 import test from 'ava';
+import { checkUpgrade } from '../src/debug/doctor/upgrade.ts';
+import { renderOffline } from '../src/dev/offline.ts';
 import { routeName } from '../src/envoy/route-name.ts';
 import { finishRule } from '../src/model/rules.ts';
-import { domainMapping, kingress, path, route, rule, service, settings } from './support/objects.ts';
+import { startGateway } from './support/gateway.ts';
+import { domainMapping, kingress, path, route, rule, service, servicePolicy, settings } from './support/objects.ts';
+import { knativeService } from './support/serving.ts';
 import { routingTable } from './support/table.ts';
 
 const tableWith = (data) =>
@@ -50,4 +54,46 @@ test("a field that a rule gains changes the rule's fingerprint, and not its rout
   });
   t.not(later.fingerprint, mounted.fingerprint);
   t.is(routeName(later, false), routeName(mounted, false));
+});
+
+/** 0.2.0 reads no Knative Service, so it serves what this release makes of the other objects. */
+function preview(...unread) {
+  const objects = [
+    settings({ 'shared-hosts': 'apps.test', 'trusted-hops-count': '1' }),
+    service('shop/a', []),
+    route('shop/cart', 'a'),
+    servicePolicy('shop/office', { sourceRanges: ['192.0.2.0/24'] }),
+  ].flat();
+  const inspect = (all) =>
+    renderOffline({ manifests: all.map((manifest) => ({ manifest, source: '' })), errors: [] }).inspection;
+  const findings = checkUpgrade(inspect(objects).routes(), inspect([...objects, ...unread]));
+  return findings.map(({ level, message }) => `${level}: ${message}`).join('\n');
+}
+
+test('doctor names a Service whose label Serving has not passed on, and settings that would be refused', (t) => {
+  const cart = (metadata) => knativeService('shop/cart', metadata);
+  t.regex(preview(cart({})), /^ok: .* would close no Service$/);
+  t.regex(
+    preview(cart({ labels: { 'portico.knative.dev/policy': 'office' } })),
+    /^error: .* shop\/cart would come under ServicePolicy "shop\/office".*$/,
+  );
+  t.regex(
+    preview(cart({ annotations: { 'portico.knative.dev/mount': 'false' } })),
+    /^error: .* shop\/cart would lose a mount.*$/,
+  );
+  t.regex(
+    preview(cart({ labels: { 'networking.knative.dev/visibility': 'cluster-local' } })),
+    /^error: .* shop\/cart would lose a host/m,
+  );
+  t.regex(
+    preview(settings({ enforcedPolicies: '- spec: {sourceRanges: [192.0.2.0/24]}' })),
+    /^error: .* would not take config-portico.*enforcedPolicies/,
+  );
+});
+
+test('a gateway holds its listeners under versions that tell a replica of 0.2.0 to leave their sockets alone', async (t) => {
+  const gateway = await startGateway(t, {});
+  const { configs } = JSON.parse(await gateway.admin('/config_dump?resource=dynamic_listeners'));
+  t.true(configs.length > 0);
+  for (const { active_state } of configs) t.regex(active_state.version_info, /\+$/);
 });

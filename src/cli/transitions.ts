@@ -24,14 +24,14 @@ export interface Surroundings {
 
 export async function checkTransitions({ client, installation, replicas, namespace }: Surroundings) {
   const earlier = replicas.filter(({ release }) => release.localeCompare(RELEASE, 'en', { numeric: true }) < 0);
-  const path = `/debug/routes?${new URLSearchParams({ namespace: namespace ?? '' })}`;
-  const { answers, failures } = await askAll([...earlier, ...replicas].slice(0, 1), path, routesSchema);
+  const { answers, failures } = await askAll([...earlier, ...replicas].slice(0, 1), '/debug/routes', routesSchema);
   const routes = answers[0]?.report.routes;
+  const asked = routes?.filter(({ owner }) => !namespace || owner.startsWith(`${namespace}/`));
   const findings = await Promise.all([
     failures.map((failure) => warning('routes', `not checked: ${failure}`, 'run doctor again')),
     checkOtherPlugins(client, installation, routes ?? []).catch((failure) => notChecked('other plugins', failure)),
-    routes && earlier.length > 0
-      ? previewUpgrade(client, installation, routes).catch((failure) => notChecked('upgrade', failure))
+    asked && earlier.length > 0
+      ? previewUpgrade(client, installation, asked).catch((failure) => notChecked('upgrade', failure))
       : [],
   ]);
   return findings.flat();

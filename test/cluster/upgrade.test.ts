@@ -1,5 +1,6 @@
 // Release 0.2.0 is installed as its manual says, and given policies, a provider and a Dispatcher. It is upgraded under
 // load: once by Helm after the steps that doctor prints, and once by kubectl without them.
+import { readFile } from 'node:fs/promises';
 import { Agent } from 'node:https';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -16,7 +17,7 @@ import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../../src/kube/resour
 import { POLICY_LABEL } from '../../src/objects/names.ts';
 import { startAuthorizer } from '../support/authorizer.ts';
 import { porticoCluster } from '../support/cluster.ts';
-import { netPortico, yamlOf } from '../support/command.ts';
+import { netPortico, scratchFolder, yamlOf } from '../support/command.ts';
 import { dispatcher } from '../support/dispatchers.ts';
 import { helm, RELEASE } from '../support/helm.ts';
 import { startIssuer } from '../support/issuer.ts';
@@ -173,8 +174,19 @@ const untilAnswered = (requests) =>
     return true;
   });
 
-async function diagnose() {
-  const { code, json, stderr } = await netPortico(['doctor', '-o', 'json', '--kubeconfig', cluster.kubeconfig]);
+/** Makes the kubeconfig of a user who may ask the controllers, and read nothing else. */
+async function restrictedUser(t) {
+  const kubectl = (line) => cluster.kubectl(`--namespace=knative-serving ${line}`.split(' '));
+  await kubectl('create serviceaccount reader');
+  await kubectl('create role reader --verb=list,get,create --resource=pods,pods/portforward');
+  await kubectl('create rolebinding reader --role=reader --serviceaccount=knative-serving:reader');
+  const config = parse(await readFile(cluster.kubeconfig, 'utf8'));
+  config.users[0].user.token = (await kubectl('create token reader')).trim();
+  return join(await scratchFolder(t, { config: yamlOf(config) }), 'config');
+}
+
+async function diagnose(kubeconfig = cluster.kubeconfig) {
+  const { code, json, stderr } = await netPortico(['doctor', '-o', 'json', '--kubeconfig', kubeconfig]);
   if (!json) throw new Error(stderr);
   const findings = json.findings.filter(({ check }) => check === 'upgrade');
   const errors = findings.filter(({ level }) => level === 'error');
@@ -375,6 +387,9 @@ test.serial(
     t.deepEqual([code, listed], [1, [...Object.keys(CLOSING), ...ALSO_LISTED].sort()]);
     t.deepEqual(warned('email_verified'), ['shop/admin', 'shop/site.test']);
     t.deepEqual(warned('bearer token'), ['lab/tool', 'shop/admin', 'shop/site.test']);
+
+    const [unchecked] = (await diagnose(await restrictedUser(t))).findings;
+    t.regex(`${unchecked.level} ${unchecked.message}`, /^warning not checked: .*403/);
 
     const unready = await recordUnready(t, [KNATIVE_SERVICES]);
     const refusedOrClosed = outsiders.map(([status, ...request]) => [[status, 503], ...request]);

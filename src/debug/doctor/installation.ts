@@ -8,7 +8,7 @@ import * as names from '../../objects/names.ts';
 import { parseNetwork } from '../../settings/network.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { REAPPLY } from '../causes.ts';
-import { error, type Finding, ok, warning } from './finding.ts';
+import { error, type Finding, notChecked, ok, warning } from './finding.ts';
 import { checkPrivateService } from './private-service.ts';
 
 const { pathOf } = resources;
@@ -45,10 +45,7 @@ export async function checkInstallation(client: KubeClient, installation: names.
     webhooks: checkWebhooks,
   };
   const findings = Object.entries(checks).map(([name, check]) =>
-    check(client, installation).catch((failure: Error) => {
-      if (!(failure instanceof ApiError && failure.status === 403)) throw failure;
-      return warning(name, `not checked: ${failure.message}`, 'run doctor as a user who may do that');
-    }),
+    check(client, installation).catch((failure) => notChecked(name, failure)),
   );
   return (await Promise.all(findings)).flat();
 }

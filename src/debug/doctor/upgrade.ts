@@ -87,7 +87,9 @@ function stepsFor(origin: string, spec: PolicySpec, namespace: string, inputs: I
   if (provider && spec.authentication?.allow.length === 0 && isBlocked({ sourceRanges: undefined })) {
     const issuer = inputs.providerRecord(provider)?.discovery?.tokenIssuer ?? provider.issuer;
     const anyone = `[{claim: iss, values: [${JSON.stringify(issuer)}]}]`;
-    steps.push(`give ${origin} an allow, of claim and values only until you have upgraded; for anyone, as now: ${anyone}`);
+    steps.push(
+      `give ${origin} an allow, of claim and values only until you have upgraded; for anyone, as now: ${anyone}`,
+    );
   }
   if (isBlocked({ authentication: undefined })) {
     const balancers = [...exposingServices('external', inputs), ...exposingServices('private', inputs)];
