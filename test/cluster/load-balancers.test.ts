@@ -35,6 +35,7 @@ test.before(async () => {
   await portico.ready('shop/web');
   await ip(OUTSIDE.map((plan) => assignAddress(plan.node, plan, BRIDGE)));
   outsider = await createSandbox('outsider', OUTSIDE, join(cluster.logFolder, 'outsider.log'));
+  await provide('portico');
 });
 test.after.always(async () => {
   await outsider?.remove();
@@ -62,7 +63,6 @@ function fromOutside(address, host) {
 }
 
 test.serial("the public load balancer shows the gateway the client's own address, in each family", async (t) => {
-  await provide('portico');
   for (const address of Object.values(BALANCERS.portico)) {
     const answer = await waitFor('an answer', () => fromOutside(address, 'shop.test'));
     t.regex(answer, new RegExp(`"x-forwarded-for":"${outsider.addresses[isIPv6(address) ? 1 : 0]}"`));
@@ -124,6 +124,7 @@ test.serial(
 );
 
 test.serial('a node whose last gateways are stopping serves on while the load balancer drops it', async (t) => {
+  await waitFor('an answer', () => fromOutside(BALANCERS.portico.IPv4, 'shop.test'));
   await cluster.kubectl(['scale', '--namespace=portico-system', 'deployment/portico-gateway', '--replicas=0']);
   // The stop hook asks clients to leave once load balancers have had their time.
   await waitFor('the gateways to ask clients to leave', async () => {
