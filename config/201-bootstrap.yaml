@@ -240,10 +240,8 @@ data:
         grep -Ev '^http\.(admin|status)\.' | grep -Eq '^http\..*: [1-9]'
     }
 
-    # From here on /ready fails. A pod that was started by an earlier release refuses the key, and drains at once.
-    if [[ $(admin POST '/runtime_modify?portico.stopping=100') != 'HTTP/1.1 200'* ]]; then
-      admin POST /healthcheck/fail >/dev/null
-    fi
+    # From here on /ready fails.
+    admin POST '/runtime_modify?portico.stopping=100' >/dev/null
     # New connections arrive until every kube-proxy and load balancer has dropped this pod. No client is asked to leave
     # before that. It could come straight back, and Chromium loses requests when each new connection gets a GOAWAY.
     sleep "$propagation_seconds"

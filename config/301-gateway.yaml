@@ -22,7 +22,7 @@ spec:
         sidecar.istio.io/inject: "false"
       annotations:
         # `npm run manifests` writes this digest, so that a change of portico-bootstrap replaces the pods.
-        portico.knative.dev/bootstrap-checksum: sha256-1b44fb543cd38936
+        portico.knative.dev/bootstrap-checksum: sha256-269d78c08f968601
         prometheus.io/scrape: "true"
         prometheus.io/port: "9000"
         prometheus.io/path: /stats/prometheus

@@ -1,5 +1,6 @@
 // Which policies a rule gets, and when it is closed instead. test/slow/policy-ways-in.test.ts shows what Envoy makes of that.
 import test from 'ava';
+import { renderOffline } from '../src/dev/offline.ts';
 import { describeProblem } from '../src/objects/problem.ts';
 import {
   configMap,
@@ -349,4 +350,19 @@ test('a large policy on a Service with many tags is over the limit, and closes t
   table.apply(route('shop/wide', 'cart-1', { tags, labels: withPolicy('office') }));
   t.deepEqual([table.reasons('shop/wide'), table.reasons('shop/open')], [['LimitExceeded'], []]);
   t.is(table.rule('wide.shop.example.com'), undefined);
+});
+
+test('render finds a misplaced or mistyped label on a Knative Service that is given alone', (t) => {
+  const problemsWith = (metadata) => {
+    const manifests = [policies[0], servingObject('Service', 'shop/cart', metadata)];
+    return renderOffline({ errors: [], manifests: manifests.map((manifest) => ({ manifest, source: 'a:1' })) })
+      .problems;
+  };
+  const labels = withPolicy('office');
+  t.regex(
+    problemsWith({ template: { labels } }).join(),
+    /^a:1: Service "shop\/cart" would be closed, .* spec.template/,
+  );
+  t.regex(problemsWith({ annotations: labels }).join(), /would be closed, .*; make that a label$/);
+  t.deepEqual([problemsWith({ labels }), problemsWith({ labels, template: { labels } })], [[], []]);
 });

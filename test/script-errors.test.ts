@@ -9,6 +9,8 @@ import { clientSecret, startProvider } from './support/provider.ts';
 
 const IN_BOTH_DIRECTIONS = ['cors', 'entrance', 'session-guard', 'hidden-cookies', 'response-rewrite'];
 const IN_REQUESTS = [
+  'verdict',
+  'token-guard',
   'client-address',
   'verdict',
   'token-guard',

@@ -88,12 +88,3 @@ test('the hook ends at its deadline, although a request is in flight', async (t)
   response.end('late');
   t.is(await (await answer).text(), 'late');
 });
-
-test('a pod that started with the bootstrap of 0.1.0 also fails readiness at once', async (t) => {
-  const withoutRuntime = (bootstrap) => bootstrap.replace(/^layered_runtime:\n( .*\n)+/m, '');
-  const gateway = await readyGateway(t, { edit: withoutRuntime });
-  answerAll(gateway.backend);
-  gateway.stop(600, 600);
-  await gateway.untilUnready();
-  t.deepEqual(await gateway.asksToLeave(), { http1: true, http2: true });
-});

@@ -82,7 +82,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
       if (fault) problems.push(`${source}: ${originOfPolicy(id)}: ${fault}`);
     } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
       const isAssumed = targets.some(({ metadata }) => idOf(metadata) === id);
-      const fate = isAssumed ? 'is checked only for its name and tags' : 'is left out';
+      const fate = isAssumed ? 'is checked only for its name and tags' : 'is left out, but for its labels';
       warnings.push(`${source}: ${manifest.kind} "${id}" ${fate}; give the KIngress that Serving makes of it`);
     }
   }

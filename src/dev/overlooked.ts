@@ -1,10 +1,11 @@
 import type { SourcedManifest } from '../files/manifests.ts';
-import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../kube/resources.ts';
+import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../kube/resources.ts';
 import { dispatcherSpec } from '../objects/dispatcher.ts';
 import { ingressClassOf } from '../objects/kingress.ts';
 import { parseSpec } from '../objects/kingress-spec.ts';
 import { idOf, type Manifest } from '../objects/manifest.ts';
 import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from '../objects/names.ts';
+import { parseServingObject } from '../objects/serving-object.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
 
 const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
@@ -62,6 +63,8 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   }
   if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
   if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
+  if (kind === KNATIVE_SERVICES.kind && manifest.apiVersion === KNATIVE_SERVICES.apiVersion)
+    yield* mistakesInLabel(manifest);
   if (!isKIngress(manifest)) return;
   if (!ingressClassOf(manifest)) {
     yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
@@ -70,6 +73,15 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   // A misspelt `visibility` would otherwise make a private rule public.
   for (const field of malformed.length === 0 ? unreadFields(manifest.spec, spec, 'spec') : []) {
     if (!RETIRED_FIELD.test(field)) yield `has the unknown field ${field}; correct or remove it`;
+  }
+}
+
+/** A team checks its Knative Services without the KIngresses that would be closed for these mistakes. */
+function* mistakesInLabel(manifest: Manifest): Iterable<string> {
+  const { policy, templatePolicy } = parseServingObject(manifest);
+  if (policy?.mistake) yield `would be closed, as ${policy.mistake.detail}; ${policy.mistake.fix}`;
+  if (templatePolicy && templatePolicy.name !== policy?.name) {
+    yield "would be closed, as its policy is named in spec.template; put that label into the Service's own metadata";
   }
 }
 

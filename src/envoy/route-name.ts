@@ -85,7 +85,3 @@ function hashedFieldsOf(policy: Policy) {
     provider: providerDemandsOf(policy),
   };
 }
-
-/** Lua expressions for a filter's `handle`. Each is nil where the route has none. */
-export const LUA_PROBE_HASH = 'handle:streamInfo():routeName():match("#[^@]*@(%x+)")';
-export const LUA_MOUNT_PREFIX = 'handle:streamInfo():routeName():match("#[^@]*@%x+(/[^!]*)")';

@@ -23,7 +23,9 @@ export interface ServingObject {
 
 const templateMetadata = manifestSchema.shape.metadata.pick({ labels: true, annotations: true });
 const templateSchema = z.object({ template: z.object({ metadata: templateMetadata }) });
-const ownersSchema = z.array(z.object({ kind: z.string(), name: z.string(), controller: z.boolean().optional() }));
+const ownersSchema = z
+  .array(z.object({ kind: z.string(), name: z.string(), controller: z.boolean().optional() }))
+  .catch([]);
 
 export function servingKey(kind: ServingKind, id: string): string {
   return `${kind} ${id}`;
@@ -31,7 +33,7 @@ export function servingKey(kind: ServingKind, id: string): string {
 
 export function parseServingObject({ apiVersion, kind, metadata, spec }: Manifest): ServingObject {
   const { namespace = 'default', name, uid = '', labels, annotations } = metadata;
-  const manager = ownersSchema.parse(metadata.ownerReferences ?? []).find(({ controller }) => controller);
+  const manager = ownersSchema.parse(metadata.ownerReferences).find(({ controller }) => controller);
   return {
     apiVersion,
     kind,
