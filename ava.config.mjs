@@ -8,5 +8,5 @@ export default {
   workerThreads: false,
   timeout: '3m',
   concurrency: 3,
-  files: ['test/*.test.ts'],
+  files: ['test/{unit,gateway}/**/*.test.ts', '!**/*.slow.test.ts'],
 };

@@ -1,14 +1,14 @@
 // What Knative's suite does not ask. These tests use only the API server and the gateways' public ports.
 import { createServer } from 'node:http';
 import test from 'ava';
-import { DISPATCHERS, SERVICE_POLICIES } from '../src/kube/resources.ts';
-import { serve } from '../test/support/backend.ts';
-import { openWebSocket } from '../test/support/client.ts';
-import { porticoCluster } from '../test/support/cluster.ts';
-import { dispatcher, dispatcherMapping } from '../test/support/dispatchers.ts';
-import { LAYOUTS } from '../test/support/gateway.ts';
-import { answersWith, everyGateway } from '../test/support/gateway-pods.ts';
-import { framed, GREET, startGreeter } from '../test/support/grpc-web.ts';
+import { DISPATCHERS, SERVICE_POLICIES } from '../src/api/resources.ts';
+import { serve } from '../test/harness/backend.ts';
+import { openWebSocket } from '../test/harness/client.ts';
+import { porticoCluster } from '../test/harness/cluster.ts';
+import { dispatcher, dispatcherMapping } from '../test/harness/dispatchers.ts';
+import { LAYOUTS } from '../test/harness/gateway.ts';
+import { answersWith, everyGateway } from '../test/harness/gateway-pods.ts';
+import { framed, GREET, startGreeter } from '../test/harness/grpc-web.ts';
 import {
   domainMapping,
   kingress,
@@ -18,7 +18,7 @@ import {
   service,
   servicePolicy,
   withPolicy,
-} from '../test/support/objects.ts';
+} from '../test/harness/objects.ts';
 
 const APPS = 'apps.example.com';
 let portico;

@@ -1,14 +1,14 @@
 import { resolve } from 'node:path';
 import { Command, Option } from 'commander';
+import { INGRESS_CLASS } from '../src/api/names.ts';
+import { NAMESPACES, pathOf } from '../src/api/resources.ts';
 import { KubeClient } from '../src/kube/client.ts';
-import { NAMESPACES, pathOf } from '../src/kube/resources.ts';
-import { INGRESS_CLASS } from '../src/objects/names.ts';
-import { startCluster } from './cluster/cluster.ts';
-import { namespace } from './cluster/knative.ts';
-import { exitWith, runScript } from './cluster/script.ts';
-import { runUpstreamSuite, SUITE_NAMESPACE } from './cluster/upstream-suite.ts';
-import { waitFor } from './cluster/wait.ts';
-import { buildKnative } from './programs/knative.ts';
+import { startCluster } from '../test/harness/cluster/cluster.ts';
+import { namespace } from '../test/harness/cluster/knative.ts';
+import { exitWith, runScript } from '../test/harness/cluster/script.ts';
+import { runUpstreamSuite, SUITE_NAMESPACE } from '../test/harness/cluster/upstream-suite.ts';
+import { waitFor } from '../test/harness/cluster/wait.ts';
+import { buildKnative } from '../test/harness/programs/knative.ts';
 
 const program = new Command('npm run conformance --')
   .description("Runs Knative's ingress conformance suite, with its beta and alpha tests, against net-portico.")

@@ -3,8 +3,8 @@ import { hash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 import { z } from 'zod';
 import { NEAR_MISSES, PRIVATE_MARK } from '../src/settings/protections.ts';
-import { readManifestFile } from './cluster/manifests.ts';
-import { inRepository } from './programs/repository.ts';
+import { readManifestFile } from '../test/harness/cluster/manifests.ts';
+import { inRepository } from '../test/harness/programs/repository.ts';
 import { VERSION } from './release-files.ts';
 
 const GATEWAY = 'config/301-gateway.yaml';

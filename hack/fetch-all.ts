@@ -1,9 +1,9 @@
 // Fills the cache with all that the suites would fetch or build on their first run.
-import { exitWith } from './cluster/script.ts';
-import { fetchPrograms } from './programs/programs.ts';
-import { buildReleased } from './programs/released.ts';
-import { fetchNodePackages, fetchPythonPackages } from './programs/sample-packages.ts';
-import { fetchTool } from './programs/tools.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
+import { fetchPrograms } from '../test/harness/programs/programs.ts';
+import { buildReleased } from '../test/harness/programs/released.ts';
+import { fetchNodePackages, fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
+import { fetchTool } from '../test/harness/programs/tools.ts';
 
 await exitWith(async () => {
   // Downloads come first, because they need little CPU time, and in CI the tests leave little.

@@ -1,5 +1,5 @@
 import { writeFile } from 'node:fs/promises';
+import { inRepository } from '../test/harness/programs/repository.ts';
 import { derivedManifests } from './derived-manifests.ts';
-import { inRepository } from './programs/repository.ts';
 
 for (const [file, text] of Object.entries(derivedManifests())) await writeFile(inRepository(file), text);

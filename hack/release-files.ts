@@ -4,9 +4,9 @@ import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/pr
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { run } from './programs/command.ts';
-import { inRepository } from './programs/repository.ts';
-import { fetchTool } from './programs/tools.ts';
+import { run } from '../test/harness/programs/command.ts';
+import { inRepository } from '../test/harness/programs/repository.ts';
+import { fetchTool } from '../test/harness/programs/tools.ts';
 
 const PLACEHOLDER = /^(?: *#.*\n)*( *image: )net-portico:latest$/m;
 

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { exitWith } from './cluster/script.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
 import { singleYaml, VERSION, writeReleaseFiles } from './release-files.ts';
 
 const IMAGE = /^[a-z0-9][\w.:/-]*(@sha256:[0-9a-f]{64})?$/i;

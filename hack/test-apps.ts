@@ -1,9 +1,9 @@
 import { Command } from 'commander';
-import { exitWith } from './cluster/script.ts';
-import { chooseTestFiles, runTestFiles } from './cluster/test-files.ts';
-import { requireInstalled } from './programs/installed.ts';
-import { fetchPrograms } from './programs/programs.ts';
-import { fetchNodePackages, fetchPythonPackages } from './programs/sample-packages.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
+import { chooseTestFiles, runTestFiles } from '../test/harness/cluster/test-files.ts';
+import { requireInstalled } from '../test/harness/programs/installed.ts';
+import { fetchPrograms } from '../test/harness/programs/programs.ts';
+import { fetchNodePackages, fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
 
 const FOLDER = 'test/apps';
 

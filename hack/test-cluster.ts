@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { exitWith } from './cluster/script.ts';
-import { chooseTestFiles, runTestFiles } from './cluster/test-files.ts';
-import { fetchPrograms } from './programs/programs.ts';
-import { buildReleased } from './programs/released.ts';
-import { fetchPythonPackages } from './programs/sample-packages.ts';
-import { fetchTool } from './programs/tools.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
+import { chooseTestFiles, runTestFiles } from '../test/harness/cluster/test-files.ts';
+import { fetchPrograms } from '../test/harness/programs/programs.ts';
+import { buildReleased } from '../test/harness/programs/released.ts';
+import { fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
+import { fetchTool } from '../test/harness/programs/tools.ts';
 
 const FOLDERS = ['test/cluster', 'conformance'];
 

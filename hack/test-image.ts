@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Command } from 'commander';
-import { runIsolated } from './cluster/isolation.ts';
-import { exitWith } from './cluster/script.ts';
-import { withCgroups } from './image/cgroups.ts';
-import { buildImages } from './image/images.ts';
-import { readKernelSettings } from './image/kubelet.ts';
-import { requireInstalled } from './programs/installed.ts';
-import { fetchPrograms } from './programs/programs.ts';
-import { inRepository } from './programs/repository.ts';
-import { fetchTool } from './programs/tools.ts';
+import { runIsolated } from '../test/harness/cluster/isolation.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
+import { withCgroups } from '../test/harness/image/cgroups.ts';
+import { buildImages } from '../test/harness/image/images.ts';
+import { readKernelSettings } from '../test/harness/image/kubelet.ts';
+import { requireInstalled } from '../test/harness/programs/installed.ts';
+import { fetchPrograms } from '../test/harness/programs/programs.ts';
+import { inRepository } from '../test/harness/programs/repository.ts';
+import { fetchTool } from '../test/harness/programs/tools.ts';
 
 const TEST_FILE = 'test/image/real-node.test.ts';
 
@@ -34,7 +34,7 @@ await exitWith(async () => {
   if (buildOnly) return 0;
 
   const variables = [`PORTICO_ARCHIVES=${JSON.stringify(archives)}`, `PORTICO_TEST_FILE=${TEST_FILE}`];
-  const ava = ['env', ...variables, 'node_modules/.bin/ava', '--config=hack/cluster/ava.config.mjs'];
+  const ava = ['env', ...variables, 'node_modules/.bin/ava', '--config=test/harness/cluster/ava.config.mjs'];
   const before = await readKernelSettings();
   const code = await withCgroups((enter) => runIsolated([...enter, 'unshare', '--uts', '--ipc', ...ava], programs));
   const after = await readKernelSettings();

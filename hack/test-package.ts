@@ -4,8 +4,8 @@ import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { exitWith } from './cluster/script.ts';
-import { inRepository } from './programs/repository.ts';
+import { exitWith } from '../test/harness/cluster/script.ts';
+import { inRepository } from '../test/harness/programs/repository.ts';
 
 function run(cwd: string, command: string, ...args: string[]): void {
   execFileSync(command, args, { cwd, stdio: ['ignore', 'inherit', 'inherit'] });

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import type { V1Container, V1Deployment, V1Service } from '@kubernetes/client-node';
-import type { Manifest } from '../../src/objects/manifest.ts';
-import { INGRESS_CLASS } from '../../src/objects/names.ts';
-import { porticoManifests, readManifests, withSettings } from '../cluster/manifests.ts';
-import { imageName } from '../cluster/pods/images.ts';
-import type { Argv } from '../programs/command.ts';
-import { buildReleased } from '../programs/released.ts';
-import { inRepository } from '../programs/repository.ts';
+import type { Manifest } from '../../src/api/manifest.ts';
+import { INGRESS_CLASS } from '../../src/api/names.ts';
+import { porticoManifests, readManifests, withSettings } from '../../test/harness/cluster/manifests.ts';
+import { imageName } from '../../test/harness/cluster/pods/images.ts';
+import type { Argv } from '../../test/harness/programs/command.ts';
+import { buildReleased } from '../../test/harness/programs/released.ts';
+import { inRepository } from '../../test/harness/programs/repository.ts';
 import { PROVIDER, SHARED_HOST } from './workload.ts';
 
 export const LAYOUTS = { default: {}, shards: { 'route-shards': '256' } };

@@ -1,8 +1,8 @@
 import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { runIsolated } from '../cluster/isolation.ts';
-import type { Programs } from '../programs/programs.ts';
-import { inRepository, typescriptCommand } from '../programs/repository.ts';
+import { runIsolated } from '../../test/harness/cluster/isolation.ts';
+import type { Programs } from '../../test/harness/programs/programs.ts';
+import { inRepository, typescriptCommand } from '../../test/harness/programs/repository.ts';
 import type { Contender } from './contender.ts';
 import type { Samples } from './figures.ts';
 import type { Order, Reply } from './worker.ts';

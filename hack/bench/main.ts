@@ -1,9 +1,9 @@
 // Each contender has a cluster of its own. They take turns while the others idle, except under load, which all get at
 // the same moment because the cost of a request drifts over time.
 import { writeFileSync } from 'node:fs';
-import { exitWith } from '../cluster/script.ts';
-import { requireInstalled } from '../programs/installed.ts';
-import { fetchPrograms } from '../programs/programs.ts';
+import { exitWith } from '../../test/harness/cluster/script.ts';
+import { requireInstalled } from '../../test/harness/programs/installed.ts';
+import { fetchPrograms } from '../../test/harness/programs/programs.ts';
 import { chart } from './chart.ts';
 import { PEER, peer, portico, variantName } from './contender.ts';
 import { type Comparison, median, quotients, Results, type Samples } from './figures.ts';

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import PQueue from 'p-queue';
 import { pino } from 'pino';
-import type { KubeClient } from '../../src/kube/client.ts';
+import { idOf } from '../../src/api/manifest.ts';
 import {
   ENDPOINT_SLICES,
   KINGRESSES,
@@ -10,11 +10,11 @@ import {
   SECRETS,
   SERVICE_POLICIES,
   SERVICES,
-} from '../../src/kube/resources.ts';
-import { idOf } from '../../src/objects/manifest.ts';
+} from '../../src/api/resources.ts';
+import type { KubeClient } from '../../src/kube/client.ts';
 import { type Issued, issueCertificate } from '../../src/pki/issue.ts';
-import { Mirror } from '../cluster/mirror.ts';
-import { waitFor } from '../cluster/wait.ts';
+import { Mirror } from '../../test/harness/cluster/mirror.ts';
+import { waitFor } from '../../test/harness/cluster/wait.ts';
 import {
   type App,
   backendAddress,

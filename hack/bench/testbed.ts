@@ -1,11 +1,11 @@
 import { join } from 'node:path';
 import type { V1Deployment } from '@kubernetes/client-node';
 import { createAuthority } from '../../src/pki/issue.ts';
-import { type Cluster, startCluster } from '../cluster/cluster.ts';
-import { type Daemon, startDaemon } from '../cluster/daemon.ts';
-import { ip } from '../cluster/network.ts';
-import type { Pod } from '../cluster/pods/pod.ts';
-import { inRepository, typescriptCommand } from '../programs/repository.ts';
+import { type Cluster, startCluster } from '../../test/harness/cluster/cluster.ts';
+import { type Daemon, startDaemon } from '../../test/harness/cluster/daemon.ts';
+import { ip } from '../../test/harness/cluster/network.ts';
+import type { Pod } from '../../test/harness/cluster/pods/pod.ts';
+import { inRepository, typescriptCommand } from '../../test/harness/programs/repository.ts';
 import { type Contender, imageOf, onEqualTerms, partsOf, type Terms } from './contender.ts';
 import { type Cores, divideCores } from './cores.ts';
 import { Population } from './population.ts';

@@ -1,5 +1,5 @@
 // Objects in the shape that Serving writes for a Knative Service with one revision.
-import { POLICY_LABEL, PORTICO_API } from '../../src/objects/names.ts';
+import { POLICY_LABEL, PORTICO_API } from '../../src/api/names.ts';
 import type { Issued } from '../../src/pki/issue.ts';
 
 export const SHARED_HOST = 'apps.example.com';

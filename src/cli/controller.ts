@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
-import { CONTROLLER_PORTS } from '../objects/names.ts';
+import { CONTROLLER_PORTS } from '../api/names.ts';
 import { examples, portOption, wholeNumber } from './options.ts';
-import { stopOnSignal } from './signals.ts';
+import { stopOnSignal } from './terminal.ts';
 
 interface Options {
   readonly kubeconfig?: string;

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { Command } from 'commander';
-import { CONTROLLER_PORTS, GATEWAY_PORTS } from '../objects/names.ts';
+import { CONTROLLER_PORTS, GATEWAY_PORTS } from '../api/names.ts';
 import { examples, portOption, wholeNumber } from './options.ts';
-import { stopOnSignal } from './signals.ts';
+import { stopOnSignal } from './terminal.ts';
 
 interface Options {
   readonly port: number;
@@ -36,7 +36,7 @@ async function run(path: string, options: Options): Promise<void> {
   const [{ pino }, { default: pretty }, { startDev }] = await Promise.all([
     import('pino'),
     import('pino-pretty'),
-    import('../dev/dev.ts'),
+    import('./dev/dev.ts'),
   ]);
   const log = pino({ base: null }, pretty({ sync: true, singleLine: true, translateTime: 'SYS:HH:MM:ss' }));
   let interrupted = false;

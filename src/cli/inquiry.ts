@@ -1,9 +1,15 @@
 // How a command finds the controller's replicas, or `dev`, and asks them.
 import type { z } from 'zod';
-import { type Answers, askAll, type Replica, replicaOnThisMachine, replicasInCluster } from '../debug/replicas.ts';
+import { CONTROLLER_NAME } from '../api/names.ts';
+import {
+  type Answers,
+  askAll,
+  type Replica,
+  replicaOnThisMachine,
+  replicasInCluster,
+} from '../diagnostics/replicas.ts';
 import { KubeClient } from '../kube/client.ts';
 import { findCredentials } from '../kube/credentials.ts';
-import { CONTROLLER_NAME } from '../objects/names.ts';
 import type { InspectOptions } from './inspect.ts';
 
 export async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {

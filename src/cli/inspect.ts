@@ -1,6 +1,6 @@
 // The commands that ask a running net-portico.
 import { Command, Option } from 'commander';
-import { CONTROLLER_PORTS, DEFAULT_INSTALLATION } from '../objects/names.ts';
+import { CONTROLLER_PORTS, DEFAULT_INSTALLATION } from '../api/names.ts';
 import { examples, outputOption, portOption } from './options.ts';
 
 export interface InspectOptions {

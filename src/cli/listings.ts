@@ -1,7 +1,8 @@
-import { describeDifference } from '../debug/differences.ts';
-import type { Finding } from '../debug/doctor/finding.ts';
-import { describeFailingReplica, type FleetStatus } from '../debug/fleet.ts';
-import type { Explanation, RouteReport } from '../debug/reports.ts';
+import { byText } from '../api/manifest.ts';
+import { INTERNAL_SERVICE } from '../api/names.ts';
+import type { Finding } from '../diagnostics/doctor/finding.ts';
+import { describeDifference, describeFailingReplica, type FleetStatus } from '../diagnostics/fleet.ts';
+import type { Explanation, RouteReport } from '../diagnostics/reports.ts';
 import {
   counted,
   describeExposure,
@@ -15,9 +16,7 @@ import {
   policyNames,
   rejectionsOf,
   stepsOf,
-} from '../debug/wording.ts';
-import { INTERNAL_SERVICE } from '../objects/names.ts';
-import { byText } from '../objects/order.ts';
+} from '../diagnostics/wording.ts';
 import { columns } from './terminal.ts';
 
 export function explanationText(explanation: Explanation): string {

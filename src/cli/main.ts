@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { RELEASE } from '../objects/release.ts';
+import { RELEASE } from '../api/names.ts';
 import { controllerCommand } from './controller.ts';
 import { devCommand } from './dev.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';

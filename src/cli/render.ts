@@ -42,14 +42,14 @@ async function run(paths: string[], options: Options): Promise<void> {
   // By default V8 lets garbage grow to several times the live heap, which is gigabytes for a large cluster's objects.
   setFlagsFromString('--heap-growing-percent=25');
   const [{ readManifestPaths }, { renderOffline }, { routesText }] = await Promise.all([
-    import('../files/manifests.ts'),
-    import('../dev/offline.ts'),
+    import('./files/manifests.ts'),
+    import('./dev/offline.ts'),
     import('./listings.ts'),
   ]);
   const { inspection, problems, warnings } = renderOffline(await readManifestPaths(paths, options.namespace), options);
 
   if (options.output === 'envoy') {
-    const { staticConfig } = await import('../debug/static-config.ts');
+    const { staticConfig } = await import('../diagnostics/static-config.ts');
     const { resources } = inspection.view.translator;
     const replacesKeys = !options.withKeys && resources.names('secrets').length > 0;
     if (replacesKeys) warnings.push('every certificate is replaced by a stand-in; --with-keys prints the real keys');

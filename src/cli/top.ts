@@ -1,12 +1,11 @@
 // The command `top`: the traffic of each Service, live in a terminal, and otherwise once.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { askAll, type Replica } from '../debug/replicas.ts';
-import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../debug/traffic/report.ts';
-import { counted, describeShare } from '../debug/wording.ts';
+import { askAll, type Replica } from '../diagnostics/replicas.ts';
+import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../diagnostics/reports.ts';
+import { counted, describeShare } from '../diagnostics/wording.ts';
 import { noReplicaAnswered, pathOf, replicasOf } from './inquiry.ts';
 import type { InspectOptions } from './inspect.ts';
-import { stopOnSignal } from './signals.ts';
-import { columns, print, printable, warn } from './terminal.ts';
+import { columns, print, printable, stopOnSignal, warn } from './terminal.ts';
 
 const REFRESH_MS = 2000;
 const ALTERNATE_SCREEN = { enter: '\x1b[?1049h', leave: '\x1b[?1049l', clear: '\x1b[H\x1b[J' };

@@ -1,18 +1,18 @@
 // The checks of `doctor` that compare what is served with what another plugin serves, or this release would.
-import { type Finding, notChecked, warning } from '../debug/doctor/finding.ts';
-import { checkOtherPlugins } from '../debug/doctor/other-plugins.ts';
-import { checkUpgrade } from '../debug/doctor/upgrade.ts';
-import { Inspection } from '../debug/inspection.ts';
-import { askAll, type Replica } from '../debug/replicas.ts';
-import { type RouteReport, routesSchema } from '../debug/reports.ts';
-import { MemoryApi } from '../dev/memory-api.ts';
-import { offlineReconciler } from '../dev/offline.ts';
+
+import { idOf } from '../api/manifest.ts';
+import { type Installation, RELEASE } from '../api/names.ts';
+import { SECRETS } from '../api/resources.ts';
+import { type Finding, notChecked, warning } from '../diagnostics/doctor/finding.ts';
+import { checkOtherPlugins } from '../diagnostics/doctor/other-plugins.ts';
+import { checkUpgrade } from '../diagnostics/doctor/upgrade.ts';
+import { Inspection } from '../diagnostics/inspection.ts';
+import { askAll, type Replica } from '../diagnostics/replicas.ts';
+import { type RouteReport, routesSchema } from '../diagnostics/reports.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { SECRETS } from '../kube/resources.ts';
-import { idOf } from '../objects/manifest.ts';
-import type { Installation } from '../objects/names.ts';
-import { RELEASE } from '../objects/release.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
+import { MemoryApi } from './dev/memory-api.ts';
+import { offlineReconciler } from './dev/offline.ts';
 
 export interface Surroundings {
   readonly client: KubeClient;

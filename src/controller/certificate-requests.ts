@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
-import { certificateName } from '../certificates/candidates.ts';
-import { wantedCertificates } from '../certificates/wanted.ts';
-import type { Inputs } from '../inputs/inputs.ts';
-import { ApiError } from '../kube/api-error.ts';
-import { CERTIFICATES, pathOf } from '../kube/resources.ts';
 import {
   CERTIFICATE_CLASS_ANNOTATION,
   CERTIFICATE_TYPE_LABEL,
   type Certificate,
   EXTERNAL_TYPE,
   MANAGED_LABEL,
-} from '../objects/certificate.ts';
-import { SETTINGS_NAME } from '../objects/names.ts';
+} from '../api/certificate.ts';
+import { SETTINGS_NAME } from '../api/names.ts';
+import { CERTIFICATES, pathOf } from '../api/resources.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { ApiError } from '../kube/transport.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Write } from '../status/job.ts';
-import type { Context } from './context.ts';
+import { certificateName } from '../table/certificates/candidates.ts';
+import { wantedCertificates } from '../table/certificates/wanted.ts';
+import type { Context } from './controller.ts';
 
 const DELAY_MS = 200;
 

@@ -2,32 +2,28 @@ import { createServer as createHttpsServer } from 'node:https';
 import type { Server } from 'node:net';
 import { createServer as createTlsServer } from 'node:tls';
 import type { Logger } from 'pino';
-import { debugServer } from '../debug/server.ts';
-import type { KubeClient } from '../kube/client.ts';
-import { EventRecorder } from '../kube/events.ts';
-import { Election } from '../kube/lease.ts';
-import { Reflector } from '../kube/reflector.ts';
-import { gatewayAuthenticator } from '../kube/token-review.ts';
-import type { WatchState } from '../kube/watch-state.ts';
-import { listen } from '../net/listen.ts';
 import {
   CONTROLLER_NAME,
   type CONTROLLER_PORTS,
   GATEWAY_NAME,
   GATEWAY_PORTS,
   type Installation,
-} from '../objects/names.ts';
+} from '../api/names.ts';
+import { debugServer } from '../diagnostics/server.ts';
+import type { KubeClient } from '../kube/client.ts';
+import { EventRecorder } from '../kube/events.ts';
+import { Election } from '../kube/lease.ts';
+import { Reflector, type ReflectorOptions, type WatchState } from '../kube/reflector.ts';
+import { gatewayAuthenticator } from '../kube/token-review.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
 import { requestCertificates } from './certificate-requests.ts';
-import type { Context } from './context.ts';
 import { listAllButSecrets, listSecrets } from './first-lists.ts';
-import { registerFleetMetrics } from './fleet-metrics.ts';
-import { Handover, type Stance } from './handover.ts';
-import { healthServer } from './health.ts';
+import { askReplicas, Handover, PROGRESS_PATH, type Stance } from './handover.ts';
+import { healthServer, registerFleetMetrics } from './health.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
+import { listen } from './listen.ts';
 import { createMissingSettings } from './missing-settings.ts';
-import { askReplicas, PROGRESS_PATH } from './peers.ts';
 import { publishUrls } from './url-publisher.ts';
 import { admit } from './webhook.ts';
 
@@ -224,4 +220,13 @@ export class Controller {
     this.#secretWatch = this.#reflectors.at(-1);
     await listed;
   }
+}
+
+/** What the parts of the controller share. */
+export interface Context {
+  readonly client: KubeClient;
+  readonly reconciler: Reconciler;
+  readonly log: Logger;
+  /** Resolves once the first list is complete. */
+  watch(options: Omit<ReflectorOptions, 'client' | 'log'>): Promise<void>;
 }

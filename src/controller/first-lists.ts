@@ -1,10 +1,11 @@
 // Starts the watches that feed the reconciler. Each function resolves once its first lists are complete.
+
+import { idOf, type Manifest } from '../api/manifest.ts';
+import { KINGRESSES, type Resource, SECRETS } from '../api/resources.ts';
 import type { ReflectorOptions } from '../kube/reflector.ts';
-import { KINGRESSES, type Resource, SECRETS } from '../kube/resources.ts';
-import { idOf, type Manifest } from '../objects/manifest.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
-import type { Context } from './context.ts';
+import type { Context } from './controller.ts';
 
 /** A cluster counts as large from this many KIngresses on. Its table is drafted in batches of the same size. */
 const LARGE_CLUSTER = 500;

@@ -1,9 +1,15 @@
 // A replica whose watches fail serves a table that grows older, and its gateways cannot tell. This file decides when
 // they are better off with another replica. Without such a replica nothing changes: an old table is better than none.
+
+import type { IncomingMessage } from 'node:http';
+import { get } from 'node:https';
+import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../kube/resources.ts';
-import type { WatchState } from '../kube/watch-state.ts';
-import { isAhead, type Progress } from './progress.ts';
+import { z } from 'zod';
+import { CONTROLLER_NAME } from '../api/names.ts';
+import { MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../api/resources.ts';
+import type { Endpoints } from '../inputs/endpoints.ts';
+import type { WatchState } from '../kube/reflector.ts';
 
 const REVIEW_INTERVAL_MS = 1000;
 /** After an outage the replicas recover a few seconds apart, and that must move no gateway. */
@@ -108,4 +114,77 @@ export class Handover {
     if (now - this.#outdoneSince < PATIENCE_MS) return { name: 'behind' };
     return { name: 'handed over', to: able.progress.replica };
   }
+}
+
+// What replicas tell each other about their watches, and how two of them are compared.
+
+const watchSchema = z.object({ id: z.string(), seenUpTo: z.number(), newestChange: z.number(), failing: z.boolean() });
+
+/** Replicas of different releases exchange this, so a field may be added only as an optional one. */
+export const progressSchema = z.object({
+  replica: z.string(),
+  reachesApiServer: z.boolean(),
+  /** The watches that the table is built from. */
+  watches: z.array(watchSchema),
+});
+
+export type Progress = z.infer<typeof progressSchema>;
+type Watch = z.infer<typeof watchSchema>;
+
+/**
+ * Whether a gateway loses nothing, and may gain something, by moving from the second replica to the first. This never
+ * holds in both directions, so two replicas cannot send a gateway back and forth. If each knows more about another
+ * kind, neither is ahead.
+ */
+export function isAhead(first: Progress, second: Progress): boolean {
+  return knowsMoreOfSomeKind(first, second) && !knowsMoreOfSomeKind(second, first);
+}
+
+function knowsMoreOfSomeKind(first: Progress, second: Progress): boolean {
+  return first.watches.some((watch) => {
+    const counterpart = second.watches.find(({ id }) => id === watch.id);
+    return counterpart !== undefined && knowsMore(watch, counterpart);
+  });
+}
+
+function knowsMore(first: Watch, second: Watch): boolean {
+  // Two working watches differ only by the events that are on their way.
+  if (!first.failing && !second.failing) return false;
+  // Versions count before failures, because a watch that seems to work may have stalled and not know it yet.
+  if (first.newestChange > second.seenUpTo) return true;
+  if (second.newestChange > first.seenUpTo) return false;
+  return !first.failing;
+}
+
+// A replica that has lost the API server can learn about the others only from them. They answer on their webhook port,
+// where the controller's certificate proves that a replica is speaking, and not a pod that has inherited its address.
+
+export const PROGRESS_PATH = '/progress';
+const SERVICE_PORT = { name: 'webhook', number: 443 };
+const ANSWER_TIMEOUT_MS = 2000;
+
+export interface PeerSearch {
+  readonly endpoints: Endpoints;
+  readonly systemNamespace: string;
+  /** The controller's authorities, as PEM. */
+  readonly trust: string;
+}
+
+/** Resolves to the answers of all replicas that give one, which may include the replica that asks. */
+export async function askReplicas({ endpoints, systemNamespace, trust }: PeerSearch): Promise<Progress[]> {
+  const servername = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
+  const known = endpoints.of(`${systemNamespace}/${CONTROLLER_NAME}`, SERVICE_PORT.name, false);
+  // The known endpoints may be out of date. The Service also leads to replicas that have started since.
+  const targets = [...known, { address: servername, port: SERVICE_PORT.number }];
+  const answers = await Promise.allSettled(
+    targets.map(async ({ address: host, port }) => {
+      const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
+      const options = { host, port, path: PROGRESS_PATH, servername, ca: trust, agent: false, signal };
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        get(options, resolve).on('error', reject);
+      });
+      return progressSchema.parse(await json(response));
+    }),
+  );
+  return answers.filter((answer) => answer.status === 'fulfilled').map(({ value }) => value);
 }

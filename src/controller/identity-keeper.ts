@@ -2,6 +2,8 @@
 // it needs no further step.
 
 import { z } from 'zod';
+import { configMapData, type Manifest, secretData } from '../api/manifest.ts';
+import { CONTROLLER_NAME, IDENTITY_NAME } from '../api/names.ts';
 import {
   CONFIG_MAPS,
   MUTATING_WEBHOOKS,
@@ -9,14 +11,10 @@ import {
   type Resource,
   SECRETS,
   VALIDATING_WEBHOOKS,
-} from '../kube/resources.ts';
-import { configMapData, secretData } from '../objects/data.ts';
-import type { Manifest } from '../objects/manifest.ts';
-import { CONTROLLER_NAME, IDENTITY_NAME } from '../objects/names.ts';
-import { type Identity, readIdentity, renewIdentity } from '../pki/identity.ts';
-import { WORKER_ISSUER } from '../pki/worker-issuer.ts';
+} from '../api/resources.ts';
+import { type Identity, readIdentity, renewIdentity, WORKER_ISSUER } from '../pki/identity.ts';
 import type { Job } from '../status/job.ts';
-import type { Context } from './context.ts';
+import type { Context } from './controller.ts';
 
 const TRUST_NAME = 'portico-xds-ca';
 const RENEWAL_CHECK_MS = 3_600_000;

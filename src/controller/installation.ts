@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
-import { DEFAULT_INSTALLATION, type Installation } from '../objects/names.ts';
-import { normalizeHost } from '../settings/hostname.ts';
+import { DEFAULT_INSTALLATION, type Installation } from '../api/names.ts';
+import { normalizeHost } from '../config/scalars.ts';
 
 export async function findInstallation(env: NodeJS.ProcessEnv, resolvConf = '/etc/resolv.conf'): Promise<Installation> {
   const searched = searchedClusterDomain(await readFile(resolvConf, 'utf8').catch(() => ''));

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import { ApiError } from '../kube/api-error.ts';
+import { idOf } from '../api/manifest.ts';
+import { pathOf, type Resource, SECRETS } from '../api/resources.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { EventRecorder } from '../kube/events.ts';
-import { pathOf, type Resource, SECRETS } from '../kube/resources.ts';
-import { idOf } from '../objects/manifest.ts';
+import { ApiError } from '../kube/transport.ts';
 import { watchedKind } from '../reconciler/watched-kinds.ts';
-import type { Api } from '../status/api.ts';
+import type { Api } from '../status/job.ts';
 
 const FIELD_MANAGER = 'net-portico';
 

@@ -1,10 +1,11 @@
 // The manifests hold no config-portico, because `kubectl apply` of an empty one would remove the keys of the operator's
 // own. So the controller creates it, and brings it back after a tool has pruned it.
+
+import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
+import { CONFIG_MAPS, pathOf } from '../api/resources.ts';
 import { MEMORY_MS } from '../inputs/clock.ts';
-import { CONFIG_MAPS, pathOf } from '../kube/resources.ts';
-import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
 import { exampleSettings, settingsConfigMap } from '../settings/reference.ts';
-import type { Context } from './context.ts';
+import type { Context } from './controller.ts';
 
 export function createMissingSettings({ client, reconciler }: Context): void {
   const { inputs, settings } = reconciler;

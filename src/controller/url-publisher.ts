@@ -1,14 +1,14 @@
 // The webhook shows a mount's URL as Serving writes a Route's status. Serving writes only when it reconciles that Route,
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
-import { Readers } from '../inputs/reader.ts';
+import { manifestSchema } from '../api/manifest.ts';
+import { pathOf, ROUTES } from '../api/resources.ts';
+import { parseRoute, type Route, type RouteStatus } from '../api/serving.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { pathOf, ROUTES } from '../kube/resources.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import { manifestSchema } from '../objects/manifest.ts';
-import { parseRoute, type Route, type RouteStatus } from '../objects/route.ts';
-import { publish, REPLACED_URLS_ANNOTATION, unpublish } from '../sources/kingress/published-urls.ts';
-import type { Context } from './context.ts';
+import { Readers } from '../model/reader.ts';
+import { publish, REPLACED_URLS_ANNOTATION, unpublish } from '../status/published-urls.ts';
+import type { Context } from './controller.ts';
 import { patchVersion } from './kube-api.ts';
 
 const DELAY_MS = 50;

@@ -1,13 +1,12 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { z } from 'zod';
-import { configMapData } from '../objects/data.ts';
-import { manifestSchema } from '../objects/manifest.ts';
-import { SETTINGS_NAME } from '../objects/names.ts';
-import { parseRoute } from '../objects/route.ts';
+import { configMapData, manifestSchema } from '../api/manifest.ts';
+import { SETTINGS_NAME } from '../api/names.ts';
+import { parseRoute } from '../api/serving.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 import type { View } from '../reconciler/view.ts';
 import { parseSettings } from '../settings/settings.ts';
-import { publish } from '../sources/kingress/published-urls.ts';
+import { publish } from '../status/published-urls.ts';
 
 /** An object and its predecessor, each at the API server's own limit. */
 const MAX_REVIEW_BYTES = 7 * 1024 * 1024;

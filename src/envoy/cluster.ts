@@ -6,15 +6,22 @@ import {
   ClusterSchema,
 } from '../generated/envoy/config/cluster/v3/cluster_pb.js';
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
+import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import type { Endpoint } from '../inputs/endpoints.ts';
 import type { Backend } from '../model/rule.ts';
 import type { GatewayConfig } from './config.ts';
-import { SERVER_BUFFER_BYTES } from './flow-control.ts';
+import {
+  http2Windows,
+  MAX_HEADER_COUNT,
+  SERVER_BUFFER_BYTES,
+  SERVER_WINDOW_BYTES,
+  singleHeaderKb,
+} from './flow-control.ts';
 import { METADATA } from './headers.ts';
+import { headerIs } from './match.ts';
 import { encode } from './resources.ts';
-import { protocolOptions } from './server-protocols.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
-import { FROM_ADS, socketAddress } from './wire.ts';
+import { FROM_ADS, pack, socketAddress } from './wire.ts';
 
 /** Envoy allows 1,024 of each by default, and 3 retries. Queueing and shedding are Knative's own business. */
 const UNLIMITED = 1_000_000_000;
@@ -138,4 +145,46 @@ export function grpcService(server: OperatorServer, timeout: Duration) {
 export function httpUri(server: OperatorServer, path: string, timeout: Duration) {
   const uri = `${server.tls ? 'https' : 'http'}://${authorityOf(server)}${path}`;
   return { uri, httpUpstreamType: { case: 'cluster', value: server.cluster }, timeout } as const;
+}
+
+// Which HTTP a gateway speaks with backends and with the operator's servers, and within which limits.
+
+/**
+ * A backend may close a kept connection just as a request goes out on it. `reset` covers only attempts that got no
+ * answer at all, and these methods have no effect.
+ */
+const RETRY_SAFE_METHODS_ONCE = {
+  retryOn: 'reset',
+  numRetries: 1,
+  retriableRequestHeaders: ['GET', 'HEAD', 'OPTIONS'].map((method) => headerIs(':method', method)),
+};
+
+/** An application that relays another's response often sends a length beside its chunks. Clients ignore the length. */
+const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
+
+const encodedOptions = new Map<string, ReturnType<typeof encodeOptions>>();
+
+/** The value of a cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
+export function protocolOptions(http2: boolean, responseHeadersKb: number) {
+  const key = `${http2} ${responseHeadersKb}`;
+  const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb);
+  encodedOptions.set(key, options);
+  return options;
+}
+
+function encodeOptions(http2: boolean, responseHeadersKb: number) {
+  const overHttp2 = {
+    ...http2Windows(SERVER_WINDOW_BYTES),
+    maxHeaderFieldSizeKb: singleHeaderKb(responseHeadersKb),
+  };
+  const protocolConfig = http2
+    ? ({ case: 'http2ProtocolOptions', value: overHttp2 } as const)
+    : ({ case: 'httpProtocolOptions', value: OVER_HTTP1 } as const);
+  return {
+    [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
+      commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: responseHeadersKb },
+      upstreamProtocolOptions: { case: 'explicitHttpConfig', value: { protocolConfig } },
+      retryPolicy: RETRY_SAFE_METHODS_ONCE,
+    }),
+  };
 }

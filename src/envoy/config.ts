@@ -1,11 +1,11 @@
-import type { Provider } from '../model/provider.ts';
-import type { GatewayPorts } from '../objects/names.ts';
+import type { GatewayPorts } from '../api/names.ts';
+import type { Provider } from '../features/authentication/providers/provider.ts';
+import type { Privacy } from '../features/private-hosts/private-hosts.ts';
 import type { Identity } from '../pki/identity.ts';
-import type { Privacy } from '../settings/private-hosts.ts';
 import type { Settings } from '../settings/settings.ts';
 
-/** See sides.ts. Whatever holds for clients of the `external` side holds for those of the `private` one too. */
-export type Side = 'external' | 'private' | 'local';
+/** See listener-groups.ts. Whatever holds for clients of the `external` listener group holds for those of the `private` one too. */
+export type ListenerGroup = 'external' | 'private' | 'local';
 
 /** All that a gateway needs besides the routing table. */
 export interface GatewayConfig {
@@ -36,7 +36,7 @@ export interface RouteOptions {
   readonly providers: readonly { name: string; signIn: boolean }[];
 }
 
-/** Whether a proxy in front of this side is believed about the client's address and scheme. */
-export function trustsProxy(settings: Settings, side: Side): boolean {
-  return side !== 'local' && settings['trusted-hops-count'] > 0;
+/** Whether a proxy in front of this listener group is believed about the client's address and scheme. */
+export function trustsProxy(settings: Settings, group: ListenerGroup): boolean {
+  return group !== 'local' && settings['trusted-hops-count'] > 0;
 }

@@ -1,8 +1,9 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { HeaderMatcherSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
+import { ExpressionFilterSchema } from '../generated/envoy/extensions/access_loggers/filters/cel/v3/cel_pb.js';
 import type { Match } from '../model/rule.ts';
 import { LISTENER_HEADER } from './headers.ts';
-import { exactly } from './wire.ts';
+import { exactly, plugin } from './wire.ts';
 
 export type HeaderMatcher = MessageInitShape<typeof HeaderMatcherSchema>;
 
@@ -41,4 +42,15 @@ export function headerPresent(name: string): HeaderMatcher {
 
 export function headerAbsent(name: string): HeaderMatcher {
   return { name, headerMatchSpecifier: { case: 'presentMatch', value: false } };
+}
+
+export function headerContains(name: string, text: string): HeaderMatcher {
+  const value = { matchPattern: { case: 'contains', value: text } } as const;
+  return { name, headerMatchSpecifier: { case: 'stringMatch', value } };
+}
+
+/** Selects those of the gateway's own answers for which a CEL expression is true. */
+export function replyIs(expression: string) {
+  const value = plugin('cel', ExpressionFilterSchema, { expression });
+  return { filterSpecifier: { case: 'extensionFilter', value } } as const;
 }

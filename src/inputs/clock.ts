@@ -1,4 +1,4 @@
-import { Topic } from './reader.ts';
+import { Topic } from '../model/reader.ts';
 
 /**
  * How long a process may act on something that only it remembers. By then the cluster must have a record of it, or

@@ -1,8 +1,8 @@
 import { isIPv6 } from 'node:net';
+import { BY_KEY } from '../api/manifest.ts';
+import type { EndpointSlice, SliceEndpoint } from '../api/service.ts';
+import { Collection, Index } from '../model/collection.ts';
 import type { Backend } from '../model/rule.ts';
-import type { EndpointSlice, SliceEndpoint } from '../objects/endpoint-slice.ts';
-import { BY_KEY } from '../objects/order.ts';
-import { Collection, Index } from './collection.ts';
 
 export interface Endpoint {
   readonly address: string;

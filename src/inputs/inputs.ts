@@ -1,18 +1,17 @@
-import type { ProviderRecord } from '../model/provider.ts';
-import type { Certificate } from '../objects/certificate.ts';
-import type { Labels } from '../objects/manifest.ts';
-import type { Installation } from '../objects/names.ts';
-import type { Route } from '../objects/route.ts';
-import type { ExposedService, Service } from '../objects/service.ts';
-import type { ServingObject } from '../objects/serving-object.ts';
+import type { Certificate } from '../api/certificate.ts';
+import type { Labels } from '../api/manifest.ts';
+import type { Installation } from '../api/names.ts';
+import type { ExposedService, Service } from '../api/service.ts';
+import type { Route, ServingObject } from '../api/serving.ts';
+import { type Network, parseNetwork } from '../config/network.ts';
+import type { IdentityProvider } from '../features/authentication/identity-providers.ts';
+import type { ProviderRecord } from '../features/authentication/providers/provider.ts';
+import type { SharedHost } from '../features/mounts/shared-hosts.ts';
+import { Collection, Fields, Index } from '../model/collection.ts';
 import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
-import type { IdentityProvider } from '../settings/identity-providers.ts';
-import { type Network, parseNetwork } from '../settings/network.ts';
-import type { ServicePolicy } from '../settings/policy/service-policy.ts';
+import type { ServicePolicy } from '../settings/service-policy.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../settings/settings.ts';
-import type { SharedHost } from '../settings/shared-hosts.ts';
 import { Clock } from './clock.ts';
-import { Collection, Fields, Index } from './collection.ts';
 import { Endpoints } from './endpoints.ts';
 
 /** What a Secret holds for sign-in. */

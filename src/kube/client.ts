@@ -1,11 +1,9 @@
 import { z } from 'zod';
-import { type Manifest, manifestSchema } from '../objects/manifest.ts';
-import { ApiError, isNotFound } from './api-error.ts';
+import { type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
+import { pathOf, type Resource } from '../api/resources.ts';
 import { type ClusterChoice, findCredentials } from './credentials.ts';
-import { parseJson } from './json.ts';
 import type { Credentials } from './kubeconfig.ts';
-import { pathOf, type Resource } from './resources.ts';
-import { type Deadline, type RequestOptions, Transport } from './transport.ts';
+import { ApiError, type Deadline, isNotFound, type RequestOptions, Transport } from './transport.ts';
 
 const MAX_PAGE_SIZE = 500;
 /** A page is held in memory whole, and one object may have a megabyte. Pages aim at half of this limit. */

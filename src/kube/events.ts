@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { ApiError } from './api-error.ts';
+import { EVENTS, pathOf } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
-import { EVENTS, pathOf } from './resources.ts';
+import { ApiError } from './transport.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const MAX_SERIES = 2000;

@@ -1,12 +1,15 @@
 // Importing @kubernetes/client-node takes 0.7 s and 70 MiB, so this file is loaded only when a kubeconfig is used.
+
+import { type SpawnOptions, spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
 import { dirname, resolve } from 'node:path';
-import { KubeConfig } from '@kubernetes/client-node';
+import { PassThrough } from 'node:stream';
+import { KubeConfig, type User } from '@kubernetes/client-node';
+import { ExecAuth } from '@kubernetes/client-node/dist/exec_auth.js';
 import { LineCounter, parseDocument } from 'yaml';
 import { z } from 'zod';
-import { credentialPlugin } from './credential-plugin.ts';
-import { proxyFor } from './proxy.ts';
+import { proxyFor } from './transport.ts';
 
 /** Where the API server is, and how to be let in. */
 export interface Credentials {
@@ -87,4 +90,22 @@ async function readOne(path: string) {
     return { ...user, tokenFile: tokenFile && resolve(dirname(path), tokenFile) };
   });
   return { currentContext: config.currentContext, contexts: config.contexts, clusters: config.clusters, users };
+}
+
+/** Returns a function that adds to a request the token or certificate from the user's `exec` plugin. */
+export function credentialPlugin(user: User): (options: RequestOptions) => Promise<void> {
+  const plugin = new ExecAuth();
+  // The library would capture the plugin's prompt and give it no input. It has no option for that, so we replace the
+  // function with which it starts the plugin. It still listens on `stderr`, and gets an empty stream there.
+  Reflect.set(plugin, 'execFn', (command: string, args: string[] | undefined, options: SpawnOptions) => {
+    const stdin = user.exec.interactiveMode === 'Never' ? 'ignore' : 'inherit';
+    const child = spawn(command, args ?? [], { ...options, stdio: [stdin, 'pipe', 'inherit'] });
+    return Object.assign(child, { stderr: new PassThrough() });
+  });
+  return (options) =>
+    plugin.applyAuthentication(user, options).catch((error: NodeJS.ErrnoException) => {
+      // A parser's message would quote the plugin's output, which may hold a token.
+      const fault = error.code ? `cannot be started (${error.code}); install it` : 'gave no credential; run it by hand';
+      throw new Error(`the credential plugin "${user.exec.command}" of the kubeconfig's user "${user.name}" ${fault}`);
+    });
 }

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
-import type { Manifest } from '../objects/manifest.ts';
-import { ApiError } from './api-error.ts';
+import type { Manifest } from '../api/manifest.ts';
+import { LEASES, pathOf } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
-import { LEASES, pathOf } from './resources.ts';
+import { ApiError } from './transport.ts';
 
 export interface ElectionTiming {
   /** How long the others wait for a holder that has gone quiet. */

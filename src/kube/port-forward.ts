@@ -3,9 +3,9 @@ import { Duplex, PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
 import { z } from 'zod';
-import { ApiError } from './api-error.ts';
-import { parseJson } from './json.ts';
+import { parseJson } from '../api/manifest.ts';
 import type { Credentials } from './kubeconfig.ts';
+import { ApiError } from './transport.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
 const failureSchema = z.object({ message: z.string() });

@@ -1,12 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
-import { idOf, type Manifest, manifestSchema } from '../objects/manifest.ts';
-import { ApiError, DeadlineError, isNotFound } from './api-error.ts';
+import { idOf, type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
+import type { Resource } from '../api/resources.ts';
 import { collectionPath, type KubeClient, type Selection } from './client.ts';
-import { parseJson } from './json.ts';
-import type { Resource } from './resources.ts';
-import type { WatchFailure, WatchState } from './watch-state.ts';
+import { ApiError, DeadlineError, isNotFound } from './transport.ts';
 
 const WATCH_TIMEOUT_SECONDS = 30;
 /** A watch without events is known to work only when it ends on time. So the watch after a failure is a short one. */
@@ -231,4 +229,30 @@ export class Reflector {
 /** Kubernetes orders the resource versions of one kind as integers. Any other version counts as the oldest. */
 function versionNumber(resourceVersion: string | undefined): number {
   return Number(resourceVersion) || 0;
+}
+
+/** A watch that is retried after an ordinary error works again well within this time. */
+const LASTING_FAILURE_MS = 15_000;
+
+export interface WatchFailure {
+  /** When the first of an unbroken series of failures was noticed. */
+  readonly since: Date;
+  /** The message of the latest failure. */
+  readonly error: string;
+}
+
+/** Says how far one watch has got, so that replicas can tell which of them has fallen behind. */
+export interface WatchState {
+  /** The watched path with its selectors, which is the same on every replica. */
+  readonly id: string;
+  readonly kind: string;
+  /** The watch has seen every change up to this resource version. */
+  readonly seenUpTo: number;
+  /** The resource version of the newest change that it has seen. Unlike `seenUpTo`, a bookmark does not move it. */
+  readonly newestChange: number;
+  readonly failure: WatchFailure | undefined;
+}
+
+export function keepsFailing(watch: WatchState): watch is WatchState & { failure: WatchFailure } {
+  return watch.failure !== undefined && Date.now() - watch.failure.since.getTime() >= LASTING_FAILURE_MS;
 }

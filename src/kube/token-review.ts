@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
+import { parseJson } from '../api/manifest.ts';
+import { pathOf, TOKEN_REVIEWS } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
-import { parseJson } from './json.ts';
-import { pathOf, TOKEN_REVIEWS } from './resources.ts';
 
 const VERDICT_LIFETIME_MS = 60_000;
 const UNKNOWN_EXPIRY_MS = 3_600_000;

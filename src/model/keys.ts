@@ -1,6 +1,8 @@
 // A key is what owners compete for. Its text appears in messages, and its digest is stored in users' clusters, so the
 // formats in this file must not change.
 import { hash } from 'node:crypto';
+import { byText } from '../api/manifest.ts';
+import type { Owner } from './claim.ts';
 import type { Match, Visibility } from './rule.ts';
 
 export function ruleKey(host: string, { visibility, path, headers }: Omit<Match, 'pathType'>): string {
@@ -22,3 +24,29 @@ export function keyDigest(key: string): string {
 
 /** Whether the status of an owner records that it holds a key. */
 export type IsRecorded = (owner: string, key: string) => boolean;
+
+/** An owner that wants a contested key. */
+export interface Claimant {
+  readonly owner: Owner;
+  /** Whether its status records that it holds the key. */
+  readonly recorded: boolean;
+  /** Whether this process gave it the key in the previous pass. This protects a holder until its status is written. */
+  readonly holding: boolean;
+}
+
+const BY_AGE = byText(({ owner }: Claimant) => owner.createdAt);
+const BY_NAMESPACE = byText(({ owner }: Claimant) => owner.namespace);
+const BY_NAME = byText(({ owner }: Claimant) => owner.name);
+
+/** Sorts the winner first. A status counts for more than this process's memory, because every replica sees it. */
+export function byRank(a: Claimant, b: Claimant): number {
+  const prefer = (has: (claimant: Claimant) => boolean) => Number(has(b)) - Number(has(a));
+  return (
+    prefer(({ owner }) => owner.trust === 'controller') ||
+    prefer(({ recorded }) => recorded) ||
+    prefer(({ holding, owner }) => holding && owner.recordsKeys) ||
+    BY_AGE(a, b) ||
+    BY_NAMESPACE(a, b) ||
+    BY_NAME(a, b)
+  );
+}

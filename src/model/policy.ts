@@ -1,7 +1,7 @@
-import { POLICY_LABEL } from '../objects/names.ts';
-import type { Problem } from '../objects/problem.ts';
-import type { PolicySpec } from '../settings/policy/spec.ts';
-import type { Admission } from './admission.ts';
+import { POLICY_LABEL } from '../api/names.ts';
+import type { Problem } from '../api/problem.ts';
+import type { Admission } from '../features/authentication/admission.ts';
+import type { PolicySpec } from '../settings/policy.ts';
 import type { Rule } from './rule.ts';
 
 /** A policy as it holds for one Service. */

@@ -1,5 +1,5 @@
 // The vocabulary of the routing table. Everything here is plain data, and prints as JSON.
-import type { Labels } from '../objects/manifest.ts';
+import type { Labels } from '../api/manifest.ts';
 import type { Protection } from './policy.ts';
 
 /** Lower-case names with their values, sorted by name. */

@@ -1,6 +1,6 @@
 // Small operations on rules, which the sources, the table and the gateway's configuration all use.
 import { hash } from 'node:crypto';
-import { BY_KEY } from '../objects/order.ts';
+import { BY_KEY } from '../api/manifest.ts';
 import { closureOf } from './policy.ts';
 import type { Action, Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts';
 

@@ -2,8 +2,11 @@
 // before it signs, and the authority that it replaces stays trusted until it expires.
 
 import { X509Certificate } from 'node:crypto';
+import { once } from 'node:events';
 import { isIP } from 'node:net';
+import { Worker } from 'node:worker_threads';
 import type { AuthorityRequest, CertificateRequest, Issued } from './issue.ts';
+import type { Order } from './issue-worker.ts';
 import { checkKeyPair, type KeyPair, readCertificates } from './key-pair.ts';
 
 export const PROBE_SERVER_NAME = 'probe.portico.invalid';
@@ -118,3 +121,15 @@ function namesExactly(pem: string, names: string[]): boolean {
     names.every((name) => (isIP(name) ? certificate.checkIP(name) : certificate.checkHost(name)))
   );
 }
+
+// Node never unloads a module. The X.509 library is large and is needed once in months, so it gets a thread that ends.
+
+async function inWorker(workerData: Order): Promise<Issued> {
+  const [issued] = await once(new Worker(new URL('./issue-worker.js', import.meta.url), { workerData }), 'message');
+  return issued;
+}
+
+export const WORKER_ISSUER: Issuer = {
+  createAuthority: (authority) => inWorker({ authority }),
+  issueCertificate: (signer, leaf) => inWorker({ signer, leaf }),
+};

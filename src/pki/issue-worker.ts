@@ -1,4 +1,4 @@
-// The thread that worker-issuer.ts starts. It issues one certificate, and ends.
+// The thread that identity.ts starts. It issues one certificate, and ends.
 import { parentPort, workerData } from 'node:worker_threads';
 import {
   type AuthorityRequest,

@@ -1,4 +1,4 @@
-// The X.509 library is large, so the controller reaches this file only through worker-issuer.ts.
+// The X.509 library is large, so the controller reaches this file only through identity.ts.
 
 // The X.509 library requires this polyfill to be loaded before it.
 import 'reflect-metadata';

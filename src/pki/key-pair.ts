@@ -4,7 +4,6 @@
 import { createPrivateKey, type JsonWebKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { inspect } from 'node:util';
 import { type CertificateFields, fieldsOf } from './certificate-fields.ts';
-import { type PemBlock, pemBlocks } from './pem.ts';
 
 const REDACTED = '[redacted private key]';
 const CURVES = new Set(['prime256v1', 'secp384r1', 'secp521r1']);
@@ -200,4 +199,26 @@ function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefine
   };
   if (trials.every(signs)) return undefined;
   return 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
+}
+
+export interface PemBlock {
+  readonly label: string;
+  /** This is empty if the block's END line is missing. */
+  readonly der: Buffer;
+  readonly encrypted: boolean;
+}
+
+/** Finds the PEM blocks in a text. It tolerates other text around them, indentation and any line ending. */
+export function pemBlocks(text: string): PemBlock[] {
+  return text
+    .split('-----BEGIN ')
+    .slice(1)
+    .flatMap((part) => {
+      const label = /^([A-Z0-9 ]{1,40})-----/.exec(part)?.[1];
+      if (!label) return [];
+      const end = part.indexOf(`-----END ${label}-----`);
+      const body = end < 0 ? '' : part.slice(`${label}-----`.length, end);
+      const encrypted = label.startsWith('ENCRYPTED') || body.includes('Proc-Type:');
+      return [{ label, der: Buffer.from(body, 'base64'), encrypted }];
+    });
 }

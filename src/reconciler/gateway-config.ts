@@ -1,13 +1,13 @@
-import { defaultSecret } from '../certificates/candidates.ts';
+import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
-import { featureAuthorities } from '../envoy/features/features.ts';
 import { SECRETS } from '../envoy/tls.ts';
+import { usableProviders } from '../features/authentication/providers/provider.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../objects/names.ts';
 import type { Identity } from '../pki/identity.ts';
-import { usableProviders } from './providers/usable.ts';
+import { defaultSecret } from '../table/certificates/candidates.ts';
+import { featureAuthorities } from '../translator/features.ts';
 
-/** The setting that names the default certificate of each side of the gateway. */
+/** The setting that names the default certificate of each listener group of the gateway. */
 export const DEFAULT_CERTIFICATE_KEYS = { external: 'certs-secret-name', local: 'cluster-cert-secret' } as const;
 
 /** The Secrets that the settings name, as `namespace/name`. */
@@ -36,10 +36,10 @@ export function gatewayConfig(
   const everyAddress = families.includes('IPv6') ? ['::'] : ['0.0.0.0'];
 
   // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
-  const servedDefault = (side: 'external' | 'local') => {
-    const named = secrets[side];
+  const servedDefault = (group: 'external' | 'local') => {
+    const named = secrets[group];
     if (!named) return undefined;
-    const earlier = inputs.lastServingSecrets.get(DEFAULT_CERTIFICATE_KEYS[side]) ?? previous?.defaultSecrets[side];
+    const earlier = inputs.lastServingSecrets.get(DEFAULT_CERTIFICATE_KEYS[group]) ?? previous?.defaultSecrets[group];
     // Both are read, so that a controller that starts learns of both before it lists the Secrets.
     return [named, earlier].filter((id) => id && inputs.secret(id).pair)[0];
   };

@@ -1,8 +1,8 @@
+import { byText } from '../api/manifest.ts';
+import { INTERNAL_SERVICE } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { Reader } from '../inputs/reader.ts';
-import { INTERNAL_SERVICE } from '../objects/names.ts';
-import { byText } from '../objects/order.ts';
+import { Reader } from '../model/reader.ts';
 import type { Gateway } from '../status/probe.ts';
 import { Prober } from '../status/prober.ts';
 import { Readiness, type ReadinessOptions } from '../status/readiness.ts';

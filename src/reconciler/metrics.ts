@@ -1,7 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { readyCondition } from '../api/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
-import { readyCondition } from '../objects/kingress-status.ts';
-import { isCurrent } from '../sources/kingress/status.ts';
+import type { Rejections } from '../recovery/nacks.ts';
+import { isCurrent } from '../status/kingress-status.ts';
+import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
 import type { View } from './view.ts';
 
@@ -97,4 +99,30 @@ function firstExpiries({ inputs, table }: View): Record<string, number> {
     first[owner] = Math.min(first[owner] ?? Number.POSITIVE_INFINITY, pair.notAfter.getTime() / 1000);
   }
   return first;
+}
+
+export interface StreamListeners {
+  readonly metrics: Metrics;
+  readonly rejections: Rejections;
+  /** Called when a gateway has been through a round, which holds every change until `roundBegan`. */
+  onConfigured(gateway: GatewayStream, roundBegan: number): void;
+}
+
+/** What follows from a push, an ACK and a NACK. */
+export function streamEvents({ metrics, rejections, onConfigured }: StreamListeners): StreamEvents {
+  return {
+    pushed(type, { resources }) {
+      const size = resources.reduce((sum, { bytes }) => sum + bytes.length, 0);
+      metrics.pushes.inc({ type });
+      metrics.pushedBytes.inc({ type }, size);
+    },
+    acknowledged(gateway, { since, began }) {
+      metrics.ackSeconds.observe((performance.now() - since) / 1000);
+      onConfigured(gateway, began);
+    },
+    rejected(gateway, type, resource, message) {
+      metrics.nacks.inc({ type });
+      rejections.handle(gateway, type, resource, message);
+    },
+  };
 }

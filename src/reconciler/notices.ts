@@ -1,19 +1,18 @@
 // What the operator should know, and no KIngress's status can say.
-import { sharedHostSecret } from '../certificates/candidates.ts';
-import { hasFailed } from '../certificates/wanted.ts';
-import { wildcardShape } from '../certificates/wildcards.ts';
+
+import { type Certificate, ISSUING_MINUTES } from '../api/certificate.ts';
+import { BY_KEY } from '../api/manifest.ts';
+import { SETTINGS_NAME } from '../api/names.ts';
+import { providerNotices } from '../features/authentication/providers/diagnostics.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { type Certificate, ISSUING_MINUTES } from '../objects/certificate.ts';
-import { SETTINGS_NAME } from '../objects/names.ts';
-import { BY_KEY } from '../objects/order.ts';
 import { covers } from '../pki/key-pair.ts';
-import { type Bypass, describeBypasses } from '../sources/kingress/other-classes.ts';
-import { versionOf } from '../sources/kingress/reporter.ts';
 import { exposingServices } from '../sources/policy-obstacles.ts';
-import type { Api, Subject } from '../status/api.ts';
-import type { JobOptions } from '../status/job.ts';
+import type { Api, JobOptions, Subject } from '../status/job.ts';
+import { versionOf } from '../status/kingress.ts';
+import { type Bypass, describeBypasses } from '../status/other-classes.ts';
+import { sharedHostSecret } from '../table/certificates/candidates.ts';
+import { hasFailed, wildcardShape } from '../table/certificates/wanted.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
-import { providerNotices } from './providers/notices.ts';
 import type { View } from './view.ts';
 
 /** Changes that come within this time are looked at together. */
@@ -133,10 +132,10 @@ function* secretNotices(inputs: Inputs): Iterable<SettingsNotice> {
   const reason = 'InvalidCertificate';
   const loaded = inputs.secrets.all();
   const named = operatorSecrets(inputs);
-  for (const side of ['external', 'local'] as const) {
-    const { pair, problem } = loaded.get(named[side] ?? '') ?? {};
+  for (const group of ['external', 'local'] as const) {
+    const { pair, problem } = loaded.get(named[group] ?? '') ?? {};
     if (problem && !pair)
-      yield { reason, detail: `${DEFAULT_CERTIFICATE_KEYS[side]}: Secret "${named[side]}" ${problem}` };
+      yield { reason, detail: `${DEFAULT_CERTIFICATE_KEYS[group]}: Secret "${named[group]}" ${problem}` };
   }
   const trust = loaded.get(named.authorization ?? '');
   if (trust && !trust.authorities?.length) {

@@ -1,7 +1,7 @@
 import type { GatewayConfig } from '../envoy/config.ts';
-import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Changes } from '../table/table.ts';
+import type { Translator } from '../translator/translator.ts';
 import type { XdsServer } from '../xds/server.ts';
 
 /**

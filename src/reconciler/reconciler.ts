@@ -1,45 +1,42 @@
 import { EventEmitter } from 'node:events';
 import type { Logger } from 'pino';
+import type { Manifest } from '../api/manifest.ts';
+import type { GatewayPorts, Installation } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
-import { Translator } from '../envoy/translator.ts';
+import { makingSessionKey } from '../features/authentication/providers/provider.ts';
+import { ProviderWatch } from '../features/authentication/providers/watch.ts';
 import { Inputs } from '../inputs/inputs.ts';
-import { Reader, Topic } from '../inputs/reader.ts';
-import type { Manifest } from '../objects/manifest.ts';
-import type { GatewayPorts, Installation } from '../objects/names.ts';
+import { Reader, Topic } from '../model/reader.ts';
 import type { Identity } from '../pki/identity.ts';
+import { Rejections } from '../recovery/nacks.ts';
+import { RejectionRecord } from '../recovery/rejection-record.ts';
+import { savingCertificates } from '../recovery/saved-certificates.ts';
+import { recordedServingSecrets, savingSettings } from '../recovery/saved-settings.ts';
+import { SecretStore } from '../recovery/secret-store.ts';
+import { SettingsKeeper } from '../recovery/settings-keeper.ts';
 import type { Settings } from '../settings/settings.ts';
-import { AcmeSource } from '../sources/acme/source.ts';
-import { DispatcherReporter } from '../sources/dispatcher/reporter.ts';
+import { AcmeSource } from '../sources/acme.ts';
 import { DispatcherSource } from '../sources/dispatcher/source.ts';
-import { KIngressReporter } from '../sources/kingress/reporter.ts';
 import { KIngressSource } from '../sources/kingress/source.ts';
-import { watchForLostPolicies } from '../sources/policy/losses.ts';
-import { PolicyRegistry } from '../sources/policy/registry.ts';
-import { PolicyReporter } from '../sources/policy/reporter.ts';
-import type { Api } from '../status/api.ts';
-import { Job, type JobOptions } from '../status/job.ts';
-import { Leadership } from '../status/leadership.ts';
+import { DispatcherReporter } from '../status/dispatcher.ts';
+import { type Api, Job, type JobOptions, Leadership } from '../status/job.ts';
+import { KIngressReporter } from '../status/kingress.ts';
+import { watchForLostPolicies } from '../status/lost-policies.ts';
+import { PolicyReporter } from '../status/policy.ts';
+import { PolicyRegistry } from '../status/policy-registry.ts';
 import type { Gateway } from '../status/probe.ts';
-import { StatusWriter } from '../status/status-writer.ts';
+import { StatusUpdater } from '../status/updater.ts';
 import { type Changes, noChanges, Table } from '../table/table.ts';
+import { Translator } from '../translator/translator.ts';
 import { type Authenticator, XdsServer } from '../xds/server.ts';
 import { gatewayConfig } from './gateway-config.ts';
 import { GatewayProbes } from './gateway-probes.ts';
-import { createMetrics, type Metrics } from './metrics.ts';
+import { createMetrics, type Metrics, streamEvents } from './metrics.ts';
 import { announcingNotices } from './notices.ts';
 import { PassRunner } from './pass-runner.ts';
-import { makingSessionKey } from './providers/credentials.ts';
-import { ProviderWatch } from './providers/watch.ts';
 import { Publisher } from './publisher.ts';
-import { RejectionRecord } from './rejection-record.ts';
-import { Rejections } from './rejections.ts';
-import { savingCertificates } from './saved-certificates.ts';
-import { recordedServingSecrets, savingSettings } from './saved-settings.ts';
-import { SecretStore } from './secret-store.ts';
-import { SettingsKeeper } from './settings-keeper.ts';
-import { streamEvents } from './stream-events.ts';
 import type { View } from './view.ts';
-import { type Filing, watchedKind } from './watched-kinds.ts';
+import { type PendingUpdate, watchedKind } from './watched-kinds.ts';
 
 export const DEFAULT_LINGER_MS = 30_000;
 /** A deadline that is far off must not overflow the timer. */
@@ -81,13 +78,13 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly #rejections: Rejections;
   readonly #publisher: Publisher;
   readonly #probes: GatewayProbes;
-  readonly #statuses: StatusWriter;
+  readonly #statuses: StatusUpdater;
   readonly #jobs: Job[] = [];
   readonly #servingSecretsReader = new Reader();
   readonly #configReader = new Reader();
   readonly #configTopic = new Topic();
   /** The objects that have arrived since the last pass began. */
-  readonly #filings: Filing[] = [];
+  readonly #filings: PendingUpdate[] = [];
   /** What has changed in the table and has not been published yet. */
   #changes = noChanges();
   #config: GatewayConfig | undefined;
@@ -163,7 +160,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
       new DispatcherReporter({ source: this.dispatchers, routes, table: this.table, inputs, api, config }),
       new PolicyReporter({ policies: this.policies, table: this.table, inputs, api, config }),
     ];
-    this.#statuses = new StatusWriter({ reporters, readiness, endpoints, log, leadership: this.#leadership });
+    this.#statuses = new StatusUpdater({ reporters, readiness, endpoints, log, leadership: this.#leadership });
   }
 
   get config(): GatewayConfig {
@@ -274,7 +271,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#alarm = setTimeout(ring, Math.min(this.inputs.clock.nextDeadline - this.#now(), MAX_SLEEP_MS)).unref();
   }
 
-  #file(filing: Filing): void {
+  #file(filing: PendingUpdate): void {
     this.#filings.push(filing);
     this.#passes.request();
   }

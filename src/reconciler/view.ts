@@ -1,14 +1,14 @@
 import type { GatewayConfig } from '../envoy/config.ts';
-import type { Translator } from '../envoy/translator.ts';
 import type { Inputs } from '../inputs/inputs.ts';
+import type { SecretStore } from '../recovery/secret-store.ts';
+import type { SettingsKeeper } from '../recovery/settings-keeper.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
-import type { PolicyRegistry } from '../sources/policy/registry.ts';
+import type { PolicyRegistry } from '../status/policy-registry.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { TableView } from '../table/table.ts';
+import type { Translator } from '../translator/translator.ts';
 import type { XdsServer } from '../xds/server.ts';
-import type { SecretStore } from './secret-store.ts';
-import type { SettingsKeeper } from './settings-keeper.ts';
 
 /**
  * The read-only outcome of a finished pass, for the code that reports on it. `Reconciler.view` returns one, and it does

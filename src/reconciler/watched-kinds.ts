@@ -1,20 +1,18 @@
 // Every kind of object that the reconciler takes in. To watch another kind, add it here, and to config/101-rbac.yaml.
+
+import { type Certificate, parseCertificate } from '../api/certificate.ts';
+import { configMapData, type Manifest } from '../api/manifest.ts';
+import { POLICY_LABEL, PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
+import * as resources from '../api/resources.ts';
+import { parseEndpointSlice, parseExposedService, parseService } from '../api/service.ts';
+import { parseRoute, parseServingObject, type ServingKind, servingKey } from '../api/serving.ts';
+import { readProviderRecords } from '../features/authentication/providers/watch.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import * as resources from '../kube/resources.ts';
-import { type Certificate, parseCertificate } from '../objects/certificate.ts';
-import { configMapData } from '../objects/data.ts';
-import { parseEndpointSlice } from '../objects/endpoint-slice.ts';
-import type { Manifest } from '../objects/manifest.ts';
-import { POLICY_LABEL, PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../objects/names.ts';
-import { parseRoute } from '../objects/route.ts';
-import { parseExposedService, parseService } from '../objects/service.ts';
-import { parseServingObject, type ServingKind, servingKey } from '../objects/serving-object.ts';
 import { readCertificates } from '../pki/key-pair.ts';
+import type { SecretStore } from '../recovery/secret-store.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
-import type { PolicyRegistry } from '../sources/policy/registry.ts';
-import { readProviderRecords } from './providers/watch.ts';
-import type { SecretStore } from './secret-store.ts';
+import type { PolicyRegistry } from '../status/policy-registry.ts';
 
 const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
 const CONFIG_MAPS_READ = [
@@ -35,10 +33,10 @@ export interface Stores {
 }
 
 /**
- * A Filing puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a
+ * A PendingUpdate puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a
  * pass.
  */
-export type Filing = () => void;
+export type PendingUpdate = () => void;
 
 export interface WatchedKind {
   readonly resource: resources.Resource;
@@ -48,7 +46,7 @@ export interface WatchedKind {
   /** Only the objects that this selects are needed. */
   readonly labelSelector?: string;
   /** Parses an object, which is gone if there is no manifest. It throws on a shape that no API server would accept. */
-  take(id: string, manifest: Manifest | undefined, stores: Stores): Filing | undefined;
+  take(id: string, manifest: Manifest | undefined, stores: Stores): PendingUpdate | undefined;
 }
 
 /** The label does not belong on these kinds, so such a watch is almost always empty. */
@@ -154,7 +152,7 @@ export function watchedKind({ apiVersion, kind }: Pick<Manifest, 'apiVersion' | 
 }
 
 function takeServingObject(kind: ServingKind) {
-  return (id: string, manifest: Manifest | undefined, { inputs }: Stores): Filing => {
+  return (id: string, manifest: Manifest | undefined, { inputs }: Stores): PendingUpdate => {
     const object = manifest && parseServingObject(manifest);
     return () => inputs.servingObjects.set(servingKey(kind, id), object);
   };

@@ -1,5 +1,5 @@
 // An unknown key only draws a warning. But ignoring one that was meant to protect would leave Services open.
-import { cleanValue } from './clean-value.ts';
+import { cleanValue } from '../config/scalars.ts';
 
 export type Data = Readonly<Record<string, string>>;
 

@@ -1,19 +1,15 @@
 import { z } from 'zod';
-import { authorizationWarnings } from './authorization-warnings.ts';
-import { parseBoolean } from './boolean.ts';
-import { AUTHORIZATION } from './catalog/authorization.ts';
-import { CERTIFICATES } from './catalog/certificates.ts';
-import { CONNECTIONS } from './catalog/connections.ts';
-import { OBSERVABILITY } from './catalog/observability.ts';
-import { POLICIES } from './catalog/policies.ts';
-import { PRIVATE_HOSTS } from './catalog/private-hosts.ts';
-import { ROUTING } from './catalog/routing.ts';
-import { cleanValue } from './clean-value.ts';
-import { SETTINGS_LIMITS } from './limits.ts';
-import { hasPrivateHosts, isPrivateHost } from './private-hosts.ts';
+import { describeAt, nearest, quote, SETTINGS_LIMITS } from '../config/refusal.ts';
+import { cleanValue, parseBoolean } from '../config/scalars.ts';
+import type { Entry } from '../config/setting.ts';
+import { AUTHORIZATION, authorizationWarnings } from '../features/ext-authz/settings.ts';
+import { hasPrivateHosts, isPrivateHost, PRIVATE_HOSTS } from '../features/private-hosts/private-hosts.ts';
+import { CERTIFICATES } from './certificates.ts';
+import { CONNECTIONS } from './connections.ts';
+import { OBSERVABILITY } from './observability.ts';
+import { POLICIES } from './policy.ts';
 import { type Data, strayProtections } from './protections.ts';
-import { describeAt, nearest, quote } from './refusal.ts';
-import type { Entry } from './setting.ts';
+import { ROUTING } from './routing.ts';
 
 export { SETTINGS_LIMITS };
 

@@ -1,9 +1,9 @@
 // When `config-portico` cannot be used, other settings stand in for it. They keep all their own protections, and gain
 // those of its that can be read.
 import { isDeepStrictEqual } from 'node:util';
-import { isPrivateHost, type Privacy } from './private-hosts.ts';
+import { type Selector, widerSelector } from '../config/selector.ts';
+import { isPrivateHost, type Privacy } from '../features/private-hosts/private-hosts.ts';
 import { type Data, protects, strayProtections } from './protections.ts';
-import { type Selector, widerSelector } from './selector.ts';
 import { KEYS, parseSettings, type Settings } from './settings.ts';
 
 /** Each of these protects by itself. The other protecting keys only refine one of them. */

@@ -1,14 +1,16 @@
 // Which policies hold for a Service, or why it is closed. Whatever is missing, invalid or not known yet closes it.
+
+import type { Labels } from '../api/manifest.ts';
+import { SETTINGS_NAME } from '../api/names.ts';
+import { type Problem, quote } from '../api/problem.ts';
+import { describeSelector, type Selector, selects } from '../config/selector.ts';
+import { resolveAuthentication } from '../features/authentication/admission.ts';
+import { KUBERNETES_ISSUER } from '../features/authentication/identity-providers.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { resolveAuthentication } from '../model/admission.ts';
 import { type Closure, closedBy, type Policy, type Protection, policyProblem, UNPROTECTED } from '../model/policy.ts';
 import type { ServedService } from '../model/rule.ts';
-import { SETTINGS_NAME } from '../objects/names.ts';
-import { type Problem, quote } from '../objects/problem.ts';
-import { KUBERNETES_ISSUER } from '../settings/identity-providers.ts';
-import type { ServicePolicy } from '../settings/policy/service-policy.ts';
-import { type PolicySpec, restrictsAccess } from '../settings/policy/spec.ts';
-import { describeSelector, type Selector, selects } from '../settings/selector.ts';
+import { type PolicySpec, restrictsAccess } from '../settings/policy.ts';
+import type { ServicePolicy } from '../settings/service-policy.ts';
 import { obstacleTo } from './policy-obstacles.ts';
 
 /** The ServicePolicy that a rule is to have, if any, or why that cannot be told. */
@@ -160,4 +162,37 @@ function unknownNamespace(origin: string, selector: Selector, namespace: string)
   const detail = `${origin} selects by ${describeSelector(selector)}, and Namespace "${namespace}" is not known`;
   const problem = policyProblem(detail, 'create the Namespace, or wait until the controller has seen it');
   return { ...problem, field: 'metadata.namespace' };
+}
+
+export interface ServiceIdentity {
+  readonly namespace: string;
+  readonly name: string;
+  /** Each version of its labels that is known. All of them have to exempt it from authorization. */
+  readonly ownLabels: readonly Labels[];
+  /** The labels that an authorization server is told of. */
+  readonly reportedLabels: Labels;
+  readonly policy?: PolicyChoice;
+}
+
+export function servedService(identity: ServiceIdentity, inputs: Inputs): ServedService {
+  const { settings } = inputs;
+  const reportsLabels = settings['extauthz-host'] !== undefined && settings['extauthz-protocol'] === 'grpc';
+  return {
+    namespace: identity.namespace,
+    name: identity.name,
+    skipAuthorization: isExempt(identity.namespace, identity.ownLabels, inputs),
+    labels: reportsLabels ? identity.reportedLabels : undefined,
+    ...protectionOf(identity.namespace, identity.policy, inputs),
+  };
+}
+
+/** Labels that are not known satisfy no selector, not even one such as `tier!=secure`. */
+export function isExempt(namespace: string, labelSets: readonly Labels[], { settings, namespaces }: Inputs): boolean {
+  const byNamespace = settings['extauthz-exempt-namespace-selector'];
+  const byService = settings['extauthz-exempt-service-selector'];
+  if (!byNamespace && !byService) return false;
+  if (byService && !(labelSets.length > 0 && labelSets.every((labels) => selects(byService, labels)))) return false;
+  if (!byNamespace) return true;
+  const namespaceLabels = namespaces.get(namespace);
+  return namespaceLabels !== undefined && selects(byNamespace, namespaceLabels);
 }

@@ -1,11 +1,12 @@
 // A valid policy can still be impossible to enforce, as when it names an identity provider that is not configured.
-import { settingsOn } from '../envoy/sides.ts';
+
+import { byText } from '../api/manifest.ts';
+import { GATEWAY_PORTS } from '../api/names.ts';
+import { settingsOn } from '../envoy/listener-groups.ts';
+import type { Authentication } from '../features/authentication/schema.ts';
+import { hasPrivateHosts } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { GATEWAY_PORTS } from '../objects/names.ts';
-import { byText } from '../objects/order.ts';
-import type { Authentication } from '../settings/policy/authentication.ts';
-import type { PolicySpec } from '../settings/policy/spec.ts';
-import { hasPrivateHosts } from '../settings/private-hosts.ts';
+import type { PolicySpec } from '../settings/policy.ts';
 
 export interface Obstacle {
   /** This is `FIELD: what is wrong; what to do`, and shows in the statuses of the policy and of its Services. */
@@ -14,7 +15,7 @@ export interface Obstacle {
   readonly sparesPods: boolean;
 }
 
-/** The target ports, by number and by name, with which a Kubernetes Service leads to each side of the gateway. */
+/** The target ports, by number and by name, with which a Kubernetes Service leads to each listener group of the gateway. */
 const TARGET_PORTS = {
   external: [GATEWAY_PORTS.http, GATEWAY_PORTS.https, 'http', 'https'],
   private: [GATEWAY_PORTS.privateHttp, GATEWAY_PORTS.privateHttps, 'private-http', 'private-https'],
@@ -60,15 +61,15 @@ function authenticationObstacle(
 /** Why the gateway might take the address of a node or a load balancer for the client's. */
 function addressObstacle(inputs: Inputs): string | undefined {
   if (inputs.loopbackBackends) return undefined;
-  const sides = hasPrivateHosts(inputs.settings) ? (['external', 'private'] as const) : (['external'] as const);
-  for (const side of sides) {
-    const settings = settingsOn(side, inputs.settingsInForce.snapshot());
+  const groups = hasPrivateHosts(inputs.settings) ? (['external', 'private'] as const) : (['external'] as const);
+  for (const group of groups) {
+    const settings = settingsOn(group, inputs.settingsInForce.snapshot());
     if (settings['enable-proxy-protocol'] || settings['trusted-hops-count'] > 0) continue;
     if (!settings['use-remote-address']) {
       const fix = 'have the operator set use-remote-address, enable-proxy-protocol or trusted-hops-count';
       return `nothing says how the gateway learns a client's true address; ${fix}`;
     }
-    const hiding = exposingServices(side, inputs).find(({ hidesClients }) => hidesClients);
+    const hiding = exposingServices(group, inputs).find(({ hidesClients }) => hidesClients);
     if (hiding) {
       const fix = 'have the operator set its externalTrafficPolicy to Local';
       return `the Service "${hiding.id}" replaces a client's address with a node's; ${fix}`;
@@ -77,9 +78,9 @@ function addressObstacle(inputs: Inputs): string | undefined {
   return undefined;
 }
 
-/** The Kubernetes Services that lead from outside the cluster to one side of the gateway. */
-export function exposingServices(side: keyof typeof TARGET_PORTS, { gatewayServices }: Inputs) {
+/** The Kubernetes Services that lead from outside the cluster to one listener group of the gateway. */
+export function exposingServices(group: keyof typeof TARGET_PORTS, { gatewayServices }: Inputs) {
   return [...gatewayServices.all().values()]
-    .filter(({ targetPorts }) => targetPorts.some((port) => TARGET_PORTS[side].includes(port)))
+    .filter(({ targetPorts }) => targetPorts.some((port) => TARGET_PORTS[group].includes(port)))
     .sort(byText(({ id }) => id));
 }

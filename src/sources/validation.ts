@@ -1,9 +1,10 @@
 // Nothing validates a hand-written KIngress, and one value that Envoy refuses makes it refuse the whole table.
-import { isForged } from '../model/forged-headers.ts';
+
+import { invalid, type Problem, quote } from '../api/problem.ts';
+import { isHostname, normalizeHost } from '../config/scalars.ts';
+import { isForged } from '../features/forged-headers/forged-headers.ts';
 import type { Headers } from '../model/rule.ts';
 import { mergeHeaders } from '../model/rules.ts';
-import { invalid, type Problem, quote } from '../objects/problem.ts';
-import { isHostname, normalizeHost } from '../settings/hostname.ts';
 
 export const PATH_LIMITS = { pathBytes: 1024, splits: 1000, headers: 64, headerBytes: 8000 };
 

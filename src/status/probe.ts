@@ -1,6 +1,6 @@
 // What is asked of a gateway, and what counts as proof.
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
-import type { Side } from '../envoy/config.ts';
+import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
 import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
@@ -8,8 +8,13 @@ import {
   PROBE_HASH_HEADER,
   RULE_STAMP_HEADER,
 } from '../envoy/headers.ts';
+import { defaultSecretOf, listenerGroupOf, portsOf, settingsOn } from '../envoy/listener-groups.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import type { Rule } from '../model/rule.ts';
 import { ANY_HOST, backendsOf, isChallenge, lacksBackend } from '../model/rules.ts';
+import type { ServedRule } from '../table/verdict.ts';
+import { routeOptions } from '../translator/features.ts';
+import { routeName } from '../translator/route-name.ts';
 
 export interface Gateway {
   readonly pod: string;
@@ -19,7 +24,7 @@ export interface Gateway {
 export interface RouteProof {
   readonly host: string;
   readonly rule: Rule;
-  readonly side: Side;
+  readonly group: ListenerGroup;
   /** The name of the rule's route, which the gateway stamps on its answer. */
   readonly stamp: string;
   /** Whether the stamp alone is proof, whatever the backend answers. */
@@ -48,7 +53,7 @@ const UNCLAIMED_HOST = 'any_host.portico.invalid';
 
 export function proofKey(proof: Proof): string {
   const what =
-    'rule' in proof ? `${proof.side} ${proof.stamp}` : `${proof.port} ${proof.proxyProtocol} ${proof.fingerprint256}`;
+    'rule' in proof ? `${proof.group} ${proof.stamp}` : `${proof.port} ${proof.proxyProtocol} ${proof.fingerprint256}`;
   return `${proof.host} ${what}`;
 }
 
@@ -56,7 +61,7 @@ export function describeProof(proof: Proof): string {
   return 'rule' in proof ? proof.host + proof.rule.match.path : `the certificate of ${proof.host}`;
 }
 
-export function probeRequest({ host, rule, side }: RouteProof, last: boolean): OutgoingHttpHeaders {
+export function probeRequest({ host, rule, group }: RouteProof, last: boolean): OutgoingHttpHeaders {
   // Without hanging up, a gateway would hold an idle connection to every revision for an hour.
   const hangUp = last && !backendsOf([rule]).some(({ http2 }) => http2);
   return {
@@ -68,7 +73,7 @@ export function probeRequest({ host, rule, side }: RouteProof, last: boolean): O
     // Node writes a header's characters as single bytes.
     ...Object.fromEntries(rule.match.headers.map(([name, value]) => [name, Buffer.from(value).toString('latin1')])),
     ...(hangUp && { [CONNECTION_HEADER]: 'close' }),
-    [LISTENER_HEADER]: side,
+    [LISTENER_HEADER]: group,
   };
 }
 
@@ -94,4 +99,31 @@ export function judge(
 function describeStamp(stamp: string, expected: Rule): string {
   if (!stamp.includes('#')) return 'no rule';
   return stamp.startsWith(`${expected.owner}/`) ? 'an older rule' : 'another rule';
+}
+
+export function routeProofs(served: readonly ServedRule[], { settings }: GatewayConfig): RouteProof[] {
+  const { attributed } = routeOptions(settings);
+  return served.map(({ host, rule }) => ({
+    host,
+    rule,
+    group: listenerGroupOf(host, rule.match.visibility, settings),
+    stamp: routeName(rule, attributed),
+  }));
+}
+
+/** One proof for each host and listener that has a certificate. */
+export function certificateProofs(served: readonly ServedRule[], config: GatewayConfig, inputs: Inputs) {
+  const { ports, settings } = config;
+  const proofs = new Map<string, CertificateProof>();
+  for (const { host, rule, secret: chosen } of served) {
+    const group = listenerGroupOf(host, rule.match.visibility, settings);
+    const secret = chosen ?? defaultSecretOf(group, config);
+    const fingerprint256 = secret && inputs.secret(secret).pair?.fingerprint256;
+    // An address, or no host at all, cannot be asked for by SNI.
+    if (!secret || !fingerprint256 || !/[a-z]/.test(host)) continue;
+    const port = portsOf(group, ports).https;
+    const proxyProtocol = settingsOn(group, settings)['enable-proxy-protocol'];
+    proofs.set(`${host}:${port}`, { host, port, proxyProtocol, secret, fingerprint256 });
+  }
+  return [...proofs.values()];
 }

@@ -1,8 +1,8 @@
 import http2 from 'node:http2';
 import net from 'node:net';
 import tls from 'node:tls';
-import { PROBE_HEADERS_KB } from '../envoy/probe-filters.ts';
 import { type Identity, PROBE_SERVER_NAME } from '../pki/identity.ts';
+import { PROBE_HEADERS_KB } from '../translator/probe-filters.ts';
 import {
   type CertificateProof,
   type Failure,

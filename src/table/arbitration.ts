@@ -1,10 +1,9 @@
 // Decides who gets each key of one host, outside its mounts.
-import type { Claim, Loss } from '../model/claim.ts';
-import { type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
-import type { Owner } from '../model/owner.ts';
-import { byRank, type Claimant } from '../model/rank.ts';
+
+import type { Problem } from '../api/problem.ts';
+import type { Claim, Loss, Owner } from '../model/claim.ts';
+import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
 import type { Rule, Visibility } from '../model/rule.ts';
-import type { Problem } from '../objects/problem.ts';
 
 export interface HostClaims {
   readonly host: string;

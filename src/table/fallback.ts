@@ -1,7 +1,7 @@
-import { Topic } from '../inputs/reader.ts';
+import type { Problem } from '../api/problem.ts';
+import { Topic } from '../model/reader.ts';
 import type { Rule } from '../model/rule.ts';
 import { ANY_HOST, sameRules } from '../model/rules.ts';
-import type { Problem } from '../objects/problem.ts';
 
 const MAX_COPIES = 10_000;
 

@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { HostTls } from '../certificates/choice.ts';
+import type { Problem } from '../api/problem.ts';
+import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Claim, Loss } from '../model/claim.ts';
 import type { IsRecorded } from '../model/keys.ts';
+import { COPIES_PER_RULE, inPrecedence } from '../model/precedence.ts';
 import type { MountsSummary, Rule, Section } from '../model/rule.ts';
 import { isPublic, overlap, sameRules } from '../model/rules.ts';
-import type { Problem } from '../objects/problem.ts';
-import type { SharedHost } from '../settings/shared-hosts.ts';
 import { arbitrate } from './arbitration.ts';
+import type { HostTls } from './certificates/choice.ts';
 import { catchesAll, Mount } from './mount.ts';
-import { COPIES_PER_RULE, inPrecedence } from './precedence.ts';
 
 export interface HostContext {
   readonly shared: SharedHost | undefined;

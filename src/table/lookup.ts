@@ -1,11 +1,10 @@
 // Follows one request through the table, as the gateway would.
 
+import { normalizeHost } from '../config/scalars.ts';
+import { documentPath, insertedDocument, PROTECTED_RESOURCE, spelledOut } from '../features/mounts/paths.ts';
 import { onLocalListener } from '../model/policy.ts';
 import type { Match, MountsSummary, Rule } from '../model/rule.ts';
 import { ANY_HOST, matchesPath } from '../model/rules.ts';
-import { spelledOut } from '../model/stripped-prefixes.ts';
-import { documentPath, insertedDocument, PROTECTED_RESOURCE } from '../model/well-known.ts';
-import { normalizeHost } from '../settings/hostname.ts';
 import type { HostView } from './host.ts';
 import type { TableView } from './table.ts';
 

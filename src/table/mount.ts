@@ -1,11 +1,10 @@
+import type { Problem } from '../api/problem.ts';
 import type { Claim } from '../model/claim.ts';
-import { type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
-import { byRank, type Claimant } from '../model/rank.ts';
+import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
+import { inPrecedence } from '../model/precedence.ts';
 import type { Rule } from '../model/rule.ts';
 import { isPublic, overlap } from '../model/rules.ts';
-import type { Problem } from '../objects/problem.ts';
 import { conflict } from './arbitration.ts';
-import { inPrecedence } from './precedence.ts';
 
 /** The rest of the host, as far as a mount has to know of it. */
 export interface Surroundings {

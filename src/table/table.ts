@@ -1,18 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import { chooseTls, type HostTls } from '../certificates/choice.ts';
+import { internalError } from '../api/problem.ts';
+import { isPrivateHost } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { Readers, Topic } from '../inputs/reader.ts';
-import type { Claim, Plan } from '../model/claim.ts';
+import { withinBorders } from '../model/borders.ts';
+import type { Claim, Owner, Plan } from '../model/claim.ts';
 import { keyDigest } from '../model/keys.ts';
-import type { Owner } from '../model/owner.ts';
+import { Readers, Topic } from '../model/reader.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import { internalError } from '../objects/problem.ts';
-import { isPrivateHost } from '../settings/private-hosts.ts';
-import { withinBorders } from './borders.ts';
+import type { RulesOf, Source } from '../model/source.ts';
+import { chooseTls, type HostTls } from './certificates/choice.ts';
 import { Fallback } from './fallback.ts';
 import { Host, type HostView } from './host.ts';
-import type { RulesOf, Source } from './source.ts';
 
 export interface Entry {
   readonly owner: Owner;

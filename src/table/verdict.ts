@@ -1,9 +1,9 @@
+import { distinct, type Problem } from '../api/problem.ts';
+import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { certificateKey, mountKey, ruleKey } from '../model/keys.ts';
 import type { Rule } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import { distinct, type Problem } from '../objects/problem.ts';
-import type { SharedHost } from '../settings/shared-hosts.ts';
 import type { TableView } from './table.ts';
 
 export interface ServedRule {

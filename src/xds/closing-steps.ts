@@ -4,8 +4,8 @@
 // 2. The removal of the former layout's scopes, once the root table no longer leads to them.
 // 3. The startup secret, which lets a new gateway turn ready, once it has a whole configuration.
 import type { Resources, ResourceType } from '../envoy/resources.ts';
-import { ROOT_TABLE } from '../envoy/shards.ts';
 import { SECRETS } from '../envoy/tls.ts';
+import { ROOT_TABLE } from '../translator/shards.ts';
 import type { Response, Subscription } from './subscription.ts';
 
 export class ClosingSteps {

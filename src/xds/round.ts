@@ -1,8 +1,7 @@
-import { listenerName } from '../envoy/listener.ts';
 import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
-import { ROOT_TABLE } from '../envoy/shards.ts';
-import { STARTUP_LISTENER } from '../envoy/startup-listener.ts';
-import { sideManagedBy } from '../envoy/tls-manager.ts';
+import { groupManagedBy } from '../translator/connection-manager.ts';
+import { listenerName, STARTUP_LISTENER } from '../translator/listener.ts';
+import { ROOT_TABLE } from '../translator/shards.ts';
 import type { Response, Subscription } from './subscription.ts';
 
 /**
@@ -20,7 +19,7 @@ export class Round {
   readonly #filters: readonly Resource[];
   /** The updates that have not been sent yet, in the order in which they go out. */
   readonly #unsent: Response[] = [];
-  /** For each TLS listener whose connection manager is new to the gateway, the name of its side's plain listener. */
+  /** For each TLS listener whose connection manager is new to the gateway, the name of its listener group's plain listener. */
   readonly #plainTwins = new Map<string, string>();
 
   constructor(resources: Resources, subscriptions: ReadonlyMap<ResourceType, Subscription>, since: number | undefined) {
@@ -36,8 +35,8 @@ export class Round {
     filters?.stale.clear();
 
     for (const { name } of this.#filters) {
-      const side = filters?.wants(name) ? undefined : sideManagedBy(name);
-      if (side) this.#plainTwins.set(listenerName(side, 'https'), listenerName(side, 'http'));
+      const group = filters?.wants(name) ? undefined : groupManagedBy(name);
+      if (group) this.#plainTwins.set(listenerName(group, 'https'), listenerName(group, 'http'));
     }
 
     // Only a closing step sends the root table.

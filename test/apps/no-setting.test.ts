@@ -1,6 +1,6 @@
 // Applications that are told nothing about their path.
 import test from 'ava';
-import { openPage } from '../support/browser.ts';
+import { openPage } from '../harness/browser.ts';
 import * as browser from './support/browser-tasks.ts';
 import * as client from './support/client-tasks.ts';
 import { mount } from './support/mount.ts';

@@ -1,9 +1,9 @@
 // The web application in examples/. PORTICO_SCREENSHOTS=DIR keeps a picture of it.
 import { join } from 'node:path';
 import test from 'ava';
-import { inRepository } from '../../hack/programs/repository.ts';
-import { openPage } from '../support/browser.ts';
-import { startDevCommand } from '../support/command.ts';
+import { openPage } from '../harness/browser.ts';
+import { startDevCommand } from '../harness/command.ts';
+import { inRepository } from '../harness/programs/repository.ts';
 
 test('the example with root-relative links has its style, follows a link and posts a form', async (t) => {
   const dev = await startDevCommand(t, inRepository('examples'));

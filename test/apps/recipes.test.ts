@@ -1,6 +1,6 @@
 // Applications that are told their path, by the recipes in docs/applications.md.
 import test from 'ava';
-import { openPage } from '../support/browser.ts';
+import { openPage } from '../harness/browser.ts';
 import * as browser from './support/browser-tasks.ts';
 import { callToolOverSse } from './support/client-tasks.ts';
 import { mount } from './support/mount.ts';

@@ -1,11 +1,11 @@
 // Applications with no setting, as Knative Services under unmodified Serving, over HTTPS.
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { openPage } from '../support/browser.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { LAYOUTS } from '../support/gateway.ts';
-import { knativeService, serviceReady, showsUrl } from '../support/serving.ts';
+import { openPage } from '../harness/browser.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { LAYOUTS } from '../harness/gateway.ts';
+import { knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
 import { saveInDjangoAdmin, submitInGradio } from './support/browser-tasks.ts';
 import { buildImage } from './support/image.ts';
 import { DJANGO, GRADIO } from './support/samples.ts';

@@ -1,10 +1,10 @@
 // Chromium keeps the cookies of mounted applications apart, over HTTPS.
 import test from 'ava';
-import { startBackend } from '../support/backend.ts';
-import { launchChromium } from '../support/browser.ts';
-import { LAYOUTS } from '../support/gateway.ts';
-import { kingress, path, route, rule, service } from '../support/objects.ts';
-import { startTlsGateway } from '../support/tls-gateway.ts';
+import { startBackend } from '../harness/backend.ts';
+import { launchChromium } from '../harness/browser.ts';
+import { LAYOUTS } from '../harness/gateway.ts';
+import { kingress, path, route, rule, service } from '../harness/objects.ts';
+import { startTlsGateway } from '../harness/tls-gateway.ts';
 
 const HOST = 'apps.localhost';
 let browser;

@@ -1,11 +1,11 @@
 // Chromium calls Services from another origin, and stays on one revision.
 import test from 'ava';
-import { startBackend } from '../support/backend.ts';
-import { launchChromium } from '../support/browser.ts';
-import { LAYOUTS, startGateway } from '../support/gateway.ts';
-import { framed, GREET, startGreeter } from '../support/grpc-web.ts';
-import { route, service } from '../support/objects.ts';
-import { shaped } from '../support/shaped-traffic.ts';
+import { startBackend } from '../harness/backend.ts';
+import { launchChromium } from '../harness/browser.ts';
+import { LAYOUTS, startGateway } from '../harness/gateway.ts';
+import { framed, GREET, startGreeter } from '../harness/grpc-web.ts';
+import { route, service } from '../harness/objects.ts';
+import { shaped } from '../harness/shaped-traffic.ts';
 
 let browser;
 test.before(async () => {

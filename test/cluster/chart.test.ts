@@ -2,13 +2,13 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { parse } from 'yaml';
-import { startCluster } from '../../hack/cluster/cluster.ts';
-import { readManifests } from '../../hack/cluster/manifests.ts';
 import { DEFAULT_SETTINGS } from '../../src/settings/settings.ts';
-import { netPortico, yamlOf } from '../support/command.ts';
-import { helm, objectsIn, RELEASE } from '../support/helm.ts';
-import { NEAR_MISSES } from '../support/near-misses.ts';
-import { namespace, route, service, servicePolicy, settings } from '../support/objects.ts';
+import { startCluster } from '../harness/cluster/cluster.ts';
+import { readManifests } from '../harness/cluster/manifests.ts';
+import { netPortico, yamlOf } from '../harness/command.ts';
+import { helm, objectsIn, RELEASE } from '../harness/helm.ts';
+import { NEAR_MISSES } from '../harness/near-misses.ts';
+import { namespace, route, service, servicePolicy, settings } from '../harness/objects.ts';
 
 const IMAGE = '--set=image=net-portico:latest';
 const CHECKSUM = 'portico.knative.dev/bootstrap-checksum';

@@ -2,14 +2,14 @@ import { X509Certificate } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { connect } from 'node:tls';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { KINGRESSES } from '../../src/kube/resources.ts';
-import { configMapData, secretData } from '../../src/objects/data.ts';
+import { configMapData, secretData } from '../../src/api/manifest.ts';
+import { KINGRESSES } from '../../src/api/resources.ts';
 import { issueCertificate } from '../../src/pki/issue.ts';
-import { startApiProxy } from '../support/api-proxy.ts';
-import { openWebSocket } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { route, service } from '../support/objects.ts';
+import { startApiProxy } from '../harness/api-proxy.ts';
+import { openWebSocket } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { route, service } from '../harness/objects.ts';
 import {
   askPod,
   controllerPod,
@@ -23,9 +23,9 @@ import {
   roles,
   site,
   underLoad,
-} from '../support/pods.ts';
-import { fullConfiguration, gatewayToken } from '../support/xds-client.ts';
-import { XDS_NAME, XdsRelay } from '../support/xds-relay.ts';
+} from '../harness/pods.ts';
+import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
+import { XDS_NAME, XdsRelay } from '../harness/xds-relay.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
 const relay = new XdsRelay();

@@ -4,15 +4,14 @@ import { cp, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import test from 'ava';
 import { pino } from 'pino';
-import { inRepository } from '../../hack/programs/repository.ts';
-import { serve, startBackend } from '../support/backend.ts';
-import { launchChromium } from '../support/browser.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { DIST, scratchFolder, startDevCommand, yamlOf } from '../support/command.ts';
-import { openDebugPage } from '../support/debug-page.ts';
-import { dispatcher, dispatcherMapping } from '../support/dispatchers.ts';
-import { eventually, startGateway } from '../support/gateway.ts';
+import { serve, startBackend } from '../harness/backend.ts';
+import { launchChromium } from '../harness/browser.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { DIST, scratchFolder, startDevCommand, yamlOf } from '../harness/command.ts';
+import { openDebugPage } from '../harness/debug-page.ts';
+import { dispatcher, dispatcherMapping } from '../harness/dispatchers.ts';
+import { eventually, startGateway } from '../harness/gateway.ts';
 import {
   configMap,
   kingress,
@@ -23,7 +22,8 @@ import {
   servicePolicy,
   settings,
   withPolicy,
-} from '../support/objects.ts';
+} from '../harness/objects.ts';
+import { inRepository } from '../harness/programs/repository.ts';
 
 const MARKUP = '<img src=x onerror=document.title=1>';
 const DESKTOP = { width: 1280, height: 1114 };

@@ -2,18 +2,18 @@
 import { once } from 'node:events';
 import { Client, credentials } from '@grpc/grpc-js';
 import test from 'ava';
-import { readManifestFile } from '../../hack/cluster/manifests.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
-import { CERTIFICATES, DISPATCHERS, EVENTS, pathOf, ROUTES, SERVICES } from '../../src/kube/resources.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { openWebSocket } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { dispatcher } from '../support/dispatchers.ts';
-import { answersWith } from '../support/gateway-pods.ts';
-import { service } from '../support/objects.ts';
-import { underLoad } from '../support/pods.ts';
-import { DOMAIN_MAPPINGS, ECHO_IMAGE, knativeService, serviceReady } from '../support/serving.ts';
+import { CERTIFICATES, DISPATCHERS, EVENTS, pathOf, ROUTES, SERVICES } from '../../src/api/resources.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { openWebSocket } from '../harness/client.ts';
+import { readManifestFile } from '../harness/cluster/manifests.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { dispatcher } from '../harness/dispatchers.ts';
+import { answersWith } from '../harness/gateway-pods.ts';
+import { service } from '../harness/objects.ts';
+import { underLoad } from '../harness/pods.ts';
+import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
+import { DOMAIN_MAPPINGS, ECHO_IMAGE, knativeService, serviceReady } from '../harness/serving.ts';
 
 const OPTIONAL = readManifestFile(inRepository('config/111-dispatcher.yaml'));
 const SITE = 'https://shop.test';
@@ -34,7 +34,7 @@ test.before(async () => {
   const optionalNames = OPTIONAL.map(({ metadata }) => metadata.name);
   portico = await porticoCluster({
     serving: { 'config-network': { 'autocreate-cluster-domain-claims': 'true' } },
-    images: { ...ECHO_IMAGE, grpc: typescriptCommand(inRepository('test/support/grpc-image.ts')) },
+    images: { ...ECHO_IMAGE, grpc: typescriptCommand(inRepository('test/harness/grpc-image.ts')) },
     edit: (objects) => objects.filter(({ metadata }) => !optionalNames.includes(metadata.name)),
   });
   // Serving would not start with this setting, as the cluster has no cert-manager. The test is the issuer.

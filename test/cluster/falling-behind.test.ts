@@ -1,9 +1,9 @@
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { startApiProxy } from '../support/api-proxy.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico } from '../support/command.ts';
-import { service } from '../support/objects.ts';
+import { startApiProxy } from '../harness/api-proxy.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico } from '../harness/command.ts';
+import { service } from '../harness/objects.ts';
 import {
   askPod,
   controllerPod,
@@ -16,9 +16,9 @@ import {
   roles,
   site,
   underLoad,
-} from '../support/pods.ts';
-import { fullConfiguration, gatewayToken } from '../support/xds-client.ts';
-import { XdsRelay } from '../support/xds-relay.ts';
+} from '../harness/pods.ts';
+import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
+import { XdsRelay } from '../harness/xds-relay.ts';
 
 const CART = 'http://cart.example.com/';
 const relay = new XdsRelay();

@@ -3,17 +3,17 @@ import { connect } from 'node:http2';
 import { createConnection } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { secretData } from '../../src/objects/data.ts';
+import { secretData } from '../../src/api/manifest.ts';
 import { PROBE_SERVER_NAME } from '../../src/pki/identity.ts';
-import { openPage } from '../support/browser.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
-import { dropInto, inPod } from '../support/pod-network.ts';
-import { allReady, askPod, controllers, gateways, listenerOf, quickApi, site, underLoad } from '../support/pods.ts';
-import { fullConfiguration, gatewayToken } from '../support/xds-client.ts';
+import { openPage } from '../harness/browser.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { kingress, path, rule, service } from '../harness/objects.ts';
+import { dropInto, inPod } from '../harness/pod-network.ts';
+import { allReady, askPod, controllers, gateways, listenerOf, quickApi, site, underLoad } from '../harness/pods.ts';
+import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
 
 const CART = 'http://cart.example.com/';
 /** The stop hook waits 15 s for every pod, and longer only for one with requests in flight. */

@@ -1,15 +1,15 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import test from 'ava';
-import { startCluster } from '../../hack/cluster/cluster.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { run } from '../../hack/programs/command.ts';
-import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
-import { serve, startBackend } from '../support/backend.ts';
-import { send } from '../support/client.ts';
-import { netPortico, yamlOf } from '../support/command.ts';
-import { helm, RELEASE } from '../support/helm.ts';
-import { kingress, path, rule, service, settings } from '../support/objects.ts';
+import { serve, startBackend } from '../harness/backend.ts';
+import { send } from '../harness/client.ts';
+import { startCluster } from '../harness/cluster/cluster.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { netPortico, yamlOf } from '../harness/command.ts';
+import { helm, RELEASE } from '../harness/helm.ts';
+import { kingress, path, rule, service, settings } from '../harness/objects.ts';
+import { run } from '../harness/programs/command.ts';
+import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
 
 const IMAGE = 'registry.example.com/knative/net-portico:1.2.3';
 let cluster;

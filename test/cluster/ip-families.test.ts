@@ -1,12 +1,12 @@
 import { isIP } from 'node:net';
 import test from 'ava';
-import { ADDRESS_PLANS } from '../../hack/cluster/network.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { PASS, startAuthorizer } from '../support/authorizer.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { domainMapping, kingress, path, route, rule, service } from '../support/objects.ts';
+import { PASS, startAuthorizer } from '../harness/authorizer.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { ADDRESS_PLANS } from '../harness/cluster/network.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { domainMapping, kingress, path, route, rule, service } from '../harness/objects.ts';
 
 const SHARED = { 'shared-hosts': 'apps.example.com' };
 const MOUNT = 'http://apps.example.com/shop/cart/';

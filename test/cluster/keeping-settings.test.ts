@@ -2,12 +2,12 @@
 // none could help: during an upgrade it is the old one.
 import { join } from 'node:path';
 import test from 'ava';
-import { startCluster } from '../../hack/cluster/cluster.ts';
-import { buildReleased } from '../../hack/programs/released.ts';
 import { singleYaml } from '../../hack/release-files.ts';
-import { yamlOf } from '../support/command.ts';
-import { helm, RELEASE } from '../support/helm.ts';
-import { configMap, settings } from '../support/objects.ts';
+import { startCluster } from '../harness/cluster/cluster.ts';
+import { yamlOf } from '../harness/command.ts';
+import { helm, RELEASE } from '../harness/helm.ts';
+import { configMap, settings } from '../harness/objects.ts';
+import { buildReleased } from '../harness/programs/released.ts';
 
 const IMAGE = '--set=image=net-portico:latest';
 const OWN = { 'enforced-policies': '- spec: {sourceRanges: [10.0.0.0/8]}', 'private-domains': 'corp.test' };

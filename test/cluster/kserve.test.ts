@@ -1,8 +1,8 @@
 // The set-up of docs/examples/kserve, on Knative Services that are named and labelled as KServe's are.
 import test from 'ava';
-import { inRepository } from '../../hack/programs/repository.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../support/serving.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { inRepository } from '../harness/programs/repository.ts';
+import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
 
 const BASE = 'http://models.example.com/research/iris';
 const PREDICTION = { method: 'POST', body: '{"instances": [[1, 2]]}' };

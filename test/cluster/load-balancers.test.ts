@@ -3,14 +3,14 @@ import { readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { join } from 'node:path';
 import test from 'ava';
-import { assignAddress, BRIDGE, hostAndPort, ip } from '../../hack/cluster/network.ts';
-import { createSandbox } from '../../hack/cluster/pods/sandbox.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { run } from '../../hack/programs/command.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico } from '../support/command.ts';
-import { helm, objectsIn, RELEASE } from '../support/helm.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
+import { assignAddress, BRIDGE, hostAndPort, ip } from '../harness/cluster/network.ts';
+import { createSandbox } from '../harness/cluster/pods/sandbox.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico } from '../harness/command.ts';
+import { helm, objectsIn, RELEASE } from '../harness/helm.ts';
+import { kingress, path, rule, service } from '../harness/objects.ts';
+import { run } from '../harness/programs/command.ts';
 
 // These addresses are set aside for documentation, and exist only in the cluster's network namespace.
 const OUTSIDE = [

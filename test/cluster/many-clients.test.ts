@@ -1,8 +1,8 @@
 // This needs no cluster, but takes too long for `npm test`.
 import test from 'ava';
-import { startGateway, testServices } from '../support/gateway.ts';
-import { http2Connection, http2Get } from '../support/raw-http.ts';
-import { shaped } from '../support/shaped-traffic.ts';
+import { startGateway, testServices } from '../harness/gateway.ts';
+import { http2Connection, http2Get } from '../harness/raw-http.ts';
+import { shaped } from '../harness/shaped-traffic.ts';
 
 test("beyond 10,000 clients a rate limit forgets the quietest, and never a Service's budget", async (t) => {
   const once = { requests: 1, per: '24h' };

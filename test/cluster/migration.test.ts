@@ -1,8 +1,8 @@
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { INGRESS_CLASS } from '../../src/objects/names.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
+import { INGRESS_CLASS } from '../../src/api/names.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { kingress, path, rule, service } from '../harness/objects.ts';
 
 const KOURIER = 'kourier.ingress.networking.knative.dev';
 const KOURIER_GATEWAY = { ingress: [{ domainInternal: 'kourier-internal.kourier-system.svc.cluster.local' }] };

@@ -1,5 +1,5 @@
 // What an operator sees of the traffic: the dashboard's queries and the alerts on a real Prometheus, and `top`.
-import '../support/failing-scripts.ts';
+import '../harness/failing-scripts.ts';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
@@ -7,17 +7,17 @@ import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { inRepository } from '../../hack/programs/repository.ts';
-import { serve } from '../support/backend.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send, steadyLoad } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { DIST, netPortico } from '../support/command.ts';
-import { startGateway } from '../support/gateway.ts';
-import { route, service } from '../support/objects.ts';
-import { allReady, controllers, gateways, listenerOf } from '../support/pods.ts';
-import { startPrometheus } from '../support/prometheus.ts';
+import { serve } from '../harness/backend.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send, steadyLoad } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { DIST, netPortico } from '../harness/command.ts';
+import { startGateway } from '../harness/gateway.ts';
+import { route, service } from '../harness/objects.ts';
+import { allReady, controllers, gateways, listenerOf } from '../harness/pods.ts';
+import { inRepository } from '../harness/programs/repository.ts';
+import { startPrometheus } from '../harness/prometheus.ts';
 
 const DASHBOARD = JSON.parse(readFileSync(inRepository('charts/net-portico/files/dashboard.json'), 'utf8'));
 const SLOW_MS = 120;

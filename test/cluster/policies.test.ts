@@ -1,15 +1,15 @@
 // The kind ServicePolicy on a real API server, which gets its CRD while the controller runs.
 import test from 'ava';
-import { readManifestFile } from '../../hack/cluster/manifests.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { inRepository } from '../../hack/programs/repository.ts';
-import { EVENTS, pathOf, SERVICE_POLICIES } from '../../src/kube/resources.ts';
-import { parseServicePolicy } from '../../src/settings/policy/service-policy.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico } from '../support/command.ts';
-import { answersWith, everyGateway } from '../support/gateway-pods.ts';
-import { route, service, servicePolicy, withPolicy } from '../support/objects.ts';
-import { EVERY_FIELD } from '../support/policies.ts';
+import { EVENTS, pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { parseServicePolicy } from '../../src/settings/service-policy.ts';
+import { readManifestFile } from '../harness/cluster/manifests.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico } from '../harness/command.ts';
+import { answersWith, everyGateway } from '../harness/gateway-pods.ts';
+import { route, service, servicePolicy, withPolicy } from '../harness/objects.ts';
+import { EVERY_FIELD } from '../harness/policies.ts';
+import { inRepository } from '../harness/programs/repository.ts';
 
 const OPTIONAL = readManifestFile(inRepository('config/110-service-policy.yaml'));
 const DEFINITION = OPTIONAL.find(({ kind }) => kind === 'CustomResourceDefinition');

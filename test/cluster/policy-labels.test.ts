@@ -1,15 +1,15 @@
 // The places where people put the policy label, under unmodified Knative Serving. Each check is made on both layouts.
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { DISPATCHERS, EVENTS, SERVICE_POLICIES } from '../../src/kube/resources.ts';
-import { INGRESS_CLASS, POLICY_LABEL } from '../../src/objects/names.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico } from '../support/command.ts';
-import { dispatcher } from '../support/dispatchers.ts';
-import { LAYOUTS } from '../support/gateway.ts';
-import { answersWith } from '../support/gateway-pods.ts';
-import { servicePolicy, withPolicy } from '../support/objects.ts';
-import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../support/serving.ts';
+import { INGRESS_CLASS, POLICY_LABEL } from '../../src/api/names.ts';
+import { DISPATCHERS, EVENTS, SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico } from '../harness/command.ts';
+import { dispatcher } from '../harness/dispatchers.ts';
+import { LAYOUTS } from '../harness/gateway.ts';
+import { answersWith } from '../harness/gateway-pods.ts';
+import { servicePolicy, withPolicy } from '../harness/objects.ts';
+import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../harness/serving.ts';
 
 const KOURIER = 'kourier.ingress.networking.knative.dev';
 const CLASS = 'networking.knative.dev/ingress.class';

@@ -1,9 +1,9 @@
 // What the API server takes of a ServicePolicy's `allow` and `public`, and what kubectl makes of an empty field.
 import test from 'ava';
-import { pathOf, SERVICE_POLICIES } from '../../src/kube/resources.ts';
-import { parseServicePolicy } from '../../src/settings/policy/service-policy.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { namespace, servicePolicy } from '../support/objects.ts';
+import { pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { parseServicePolicy } from '../../src/settings/service-policy.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { namespace, servicePolicy } from '../harness/objects.ts';
 
 const STAFF = { claim: 'groups', values: ['staff'] };
 const allowing = (...allow) => ({ authentication: { provider: 'corp', allow } });

@@ -1,14 +1,14 @@
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/kube/resources.ts';
-import { IDENTITY_NAME } from '../../src/objects/names.ts';
+import { IDENTITY_NAME } from '../../src/api/names.ts';
+import { MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/api/resources.ts';
 import { renewIdentity } from '../../src/pki/identity.ts';
 import * as x509 from '../../src/pki/issue.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { settings } from '../support/objects.ts';
-import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../support/serving.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { settings } from '../harness/objects.ts';
+import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
 
 const ROUTE_WEBHOOK = pathOf(MUTATING_WEBHOOKS, { name: 'routes.webhook.portico.knative.dev' });
 const APPS = 'apps.example.com';

@@ -1,10 +1,10 @@
 // The objects that a real Knative Serving wrote, on a real API server.
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { readManifestPath } from '../../src/files/manifests.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { route, service } from '../support/objects.ts';
+import { readManifestPath } from '../../src/cli/files/manifests.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { route, service } from '../harness/objects.ts';
 
 const portico = await porticoCluster({ settings: { 'shared-hosts': 'apps.example.com' } });
 test.after.always(portico.stop);

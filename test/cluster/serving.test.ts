@@ -1,13 +1,13 @@
 // Unmodified Knative Serving. The tests follow one Service through its life.
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { SERVICE_POLICIES } from '../../src/kube/resources.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { openWebSocket, steadyLoad } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { answersWith } from '../support/gateway-pods.ts';
-import { servicePolicy, withPolicy } from '../support/objects.ts';
-import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../support/serving.ts';
+import { SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { openWebSocket, steadyLoad } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { answersWith } from '../harness/gateway-pods.ts';
+import { servicePolicy, withPolicy } from '../harness/objects.ts';
+import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../harness/serving.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
 const OWN_HOST = 'http://cart.shop.example.com/';

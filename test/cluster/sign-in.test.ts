@@ -1,15 +1,15 @@
 // Chromium signs in at a real OpenID provider, through two gateway pods of the shipped manifests.
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { openPage } from '../support/browser.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico } from '../support/command.ts';
-import { guarded, SHARED } from '../support/guarded-gateway.ts';
-import { route, service, settings } from '../support/objects.ts';
-import { allReady, controllers, deletePod, gateways, listenerOf } from '../support/pods.ts';
-import { CLIENT_SECRET, clientSecret, startProvider } from '../support/provider.ts';
+import { openPage } from '../harness/browser.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico } from '../harness/command.ts';
+import { guarded, SHARED } from '../harness/guarded-gateway.ts';
+import { route, service, settings } from '../harness/objects.ts';
+import { allReady, controllers, deletePod, gateways, listenerOf } from '../harness/pods.ts';
+import { CLIENT_SECRET, clientSecret, startProvider } from '../harness/provider.ts';
 
 const CART = `${SHARED}/shop/cart/`;
 const COOKIE = '__Host-Http-portico.corp.';

@@ -2,16 +2,16 @@
 import { X509Certificate } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { EVENTS } from '../../src/kube/resources.ts';
-import { PASS, startAuthorizer } from '../support/authorizer.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { send } from '../support/client.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { route, service, settings } from '../support/objects.ts';
-import { controllers, deletePod, gateways, listenerOf, quickApi, roles, site } from '../support/pods.ts';
-import { site as tlsSite } from '../support/tls-gateway.ts';
-import { XdsRelay } from '../support/xds-relay.ts';
+import { EVENTS } from '../../src/api/resources.ts';
+import { PASS, startAuthorizer } from '../harness/authorizer.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { send } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { route, service, settings } from '../harness/objects.ts';
+import { controllers, deletePod, gateways, listenerOf, quickApi, roles, site } from '../harness/pods.ts';
+import { site as tlsSite } from '../harness/tls-gateway.ts';
+import { XdsRelay } from '../harness/xds-relay.ts';
 
 const SHARED = { 'shared-hosts': 'apps.example.com' };
 const relay = new XdsRelay();

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { testAuthority, tlsSecret } from '../support/certificates.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { kingress, path, rule, service } from '../support/objects.ts';
-import { controllers, metric } from '../support/pods.ts';
+import { testAuthority, tlsSecret } from '../harness/certificates.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { kingress, path, rule, service } from '../harness/objects.ts';
+import { controllers, metric } from '../harness/pods.ts';
 
 const MEMORY_REQUEST_MIB = 160;
 

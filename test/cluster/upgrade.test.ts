@@ -7,23 +7,23 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { pino } from 'pino';
 import { parse } from 'yaml';
-import { Mirror } from '../../hack/cluster/mirror.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { run } from '../../hack/programs/command.ts';
-import { buildReleased } from '../../hack/programs/released.ts';
-import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
+import { POLICY_LABEL } from '../../src/api/names.ts';
+import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../../src/api/resources.ts';
 import { findingsText } from '../../src/cli/listings.ts';
-import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../../src/kube/resources.ts';
-import { POLICY_LABEL } from '../../src/objects/names.ts';
-import { startAuthorizer } from '../support/authorizer.ts';
-import { porticoCluster } from '../support/cluster.ts';
-import { netPortico, scratchFolder, yamlOf } from '../support/command.ts';
-import { dispatcher } from '../support/dispatchers.ts';
-import { helm, RELEASE } from '../support/helm.ts';
-import { startIssuer } from '../support/issuer.ts';
-import { configMap, kingress, path, rule, service, servicePolicy } from '../support/objects.ts';
-import { controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../support/pods.ts';
-import { clientSecret, startProvider } from '../support/provider.ts';
+import { startAuthorizer } from '../harness/authorizer.ts';
+import { Mirror } from '../harness/cluster/mirror.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { porticoCluster } from '../harness/cluster.ts';
+import { netPortico, scratchFolder, yamlOf } from '../harness/command.ts';
+import { dispatcher } from '../harness/dispatchers.ts';
+import { helm, RELEASE } from '../harness/helm.ts';
+import { startIssuer } from '../harness/issuer.ts';
+import { configMap, kingress, path, rule, service, servicePolicy } from '../harness/objects.ts';
+import { controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../harness/pods.ts';
+import { run } from '../harness/programs/command.ts';
+import { buildReleased } from '../harness/programs/released.ts';
+import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
+import { clientSecret, startProvider } from '../harness/provider.ts';
 import {
   DOMAIN_MAPPINGS,
   ECHO_IMAGE,
@@ -31,7 +31,7 @@ import {
   knativeService,
   serviceReady,
   showsUrl,
-} from '../support/serving.ts';
+} from '../harness/serving.ts';
 
 const CONTROLLER = ['--namespace=knative-serving', 'deployment/net-portico-controller'];
 const GATEWAY = ['--namespace=portico-system', 'deployment/portico-gateway'];

@@ -3,19 +3,19 @@ import { spawn } from 'node:child_process';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import test from 'ava';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { IMAGES } from '../../hack/image/images.ts';
-import { SECCOMP_PROFILES } from '../../hack/image/kubelet.ts';
-import { startRealCluster } from '../../hack/image/real-node.ts';
-import { run } from '../../hack/programs/command.ts';
-import { inRepository, typescriptCommand } from '../../hack/programs/repository.ts';
 import { VERSION } from '../../hack/release-files.ts';
-import { send } from '../support/client.ts';
-import { netPortico, scratchFolder } from '../support/command.ts';
-import { helm, RELEASE } from '../support/helm.ts';
-import { namespace } from '../support/objects.ts';
-import { underLoad } from '../support/pods.ts';
-import { knativeService } from '../support/serving.ts';
+import { send } from '../harness/client.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { netPortico, scratchFolder } from '../harness/command.ts';
+import { helm, RELEASE } from '../harness/helm.ts';
+import { IMAGES } from '../harness/image/images.ts';
+import { SECCOMP_PROFILES } from '../harness/image/kubelet.ts';
+import { startRealCluster } from '../harness/image/real-node.ts';
+import { namespace } from '../harness/objects.ts';
+import { underLoad } from '../harness/pods.ts';
+import { run } from '../harness/programs/command.ts';
+import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
+import { knativeService } from '../harness/serving.ts';
 
 const CONTROLLER = ['--namespace=knative-serving', 'deployment/net-portico-controller'];
 const GATEWAY = ['--namespace=portico-system', 'deployment/portico-gateway'];
@@ -59,7 +59,7 @@ test.afterEach.always(async (t) => {
 test.serial('one helm install serves a Knative Service, under Pod Security "restricted"', async (t) => {
   await helm(cluster, ['install', ...RELEASE, ...VALUES, '--wait']);
   const cart = knativeService('shop/cart');
-  const source = await readFile(inRepository('hack/cluster/hello.ts'), 'utf8');
+  const source = await readFile(inRepository('test/harness/cluster/hello.ts'), 'utf8');
   cart.spec.template.spec.containers = [{ image: IMAGES.portico, command: ['node', '--eval', source] }];
   // This keeps the activator out of the requests' way, so that a failed request is the gateway's.
   cart.spec.template.metadata.annotations['autoscaling.knative.dev/target-burst-capacity'] = '0';

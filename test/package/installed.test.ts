@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { startCluster } from '../../hack/cluster/cluster.ts';
-import { waitFor } from '../../hack/cluster/wait.ts';
-import { KINGRESSES, pathOf } from '../../src/kube/resources.ts';
-import { kingress, path, rule } from '../support/objects.ts';
+import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
+import { startCluster } from '../harness/cluster/cluster.ts';
+import { waitFor } from '../harness/cluster/wait.ts';
+import { kingress, path, rule } from '../harness/objects.ts';
 
 const installs = process.env.PORTICO_INSTALLS;
 if (!installs) throw new Error('Nothing is installed: run `npm run test:package`');

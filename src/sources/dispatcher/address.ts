@@ -1,19 +1,20 @@
 // A Dispatcher's cluster-local name. As for a Route, an ExternalName Service makes that name lead to the gateway. The API
 // server admits one Service for each name, which decides between a Dispatcher and whatever else wants it.
-import type { Inputs } from '../../inputs/inputs.ts';
-import type { Dispatcher } from '../../objects/dispatcher.ts';
-import type { Manifest } from '../../objects/manifest.ts';
+
+import type { Dispatcher } from '../../api/dispatcher.ts';
+import type { Manifest } from '../../api/manifest.ts';
 import {
   DISPATCHER_LABEL,
   gatewayHostname,
   INTERNAL_SERVICE,
   type Installation,
   PORTICO_API,
-} from '../../objects/names.ts';
-import { invalid, type Problem, quote } from '../../objects/problem.ts';
-import { normalizeHost } from '../../settings/hostname.ts';
-import { namesOurGateway } from '../external-name.ts';
-import type { RouteFinder } from '../kingress/mapping-target.ts';
+} from '../../api/names.ts';
+import { invalid, type Problem, quote } from '../../api/problem.ts';
+import { normalizeHost } from '../../config/scalars.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
+import { namesOurGateway } from '../backend.ts';
+import type { RouteFinder } from '../kingress/backend-owners.ts';
 
 const SERVICE_NAME = /^[a-z](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
 

@@ -1,9 +1,10 @@
 // Reads what the rules of a Dispatcher match, and says in which order they are tried.
+
+import type { DispatcherRule } from '../../api/dispatcher.ts';
+import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { ruleKey } from '../../model/keys.ts';
 import type { Headers, Match } from '../../model/rule.ts';
 import { CHALLENGE_PREFIX } from '../../model/rules.ts';
-import type { DispatcherRule } from '../../objects/dispatcher.ts';
-import { invalid, type Problem, quote } from '../../objects/problem.ts';
 import { readHeaderMatches, readPath, tooMany } from '../validation.ts';
 
 /** config/111-dispatcher.yaml has the same limits. */

@@ -6,16 +6,15 @@
 //   the result:         /api with Knative-Serving-Tag: beta -> cart-2
 //                       /api -> 90% cart-1, 10% cart-2
 //                       / -> storefront-1
-import type { Claim, Plan } from '../../model/claim.ts';
-import type { Owner } from '../../model/owner.ts';
+
+import type { Dispatcher } from '../../api/dispatcher.ts';
+import { distinct, type Problem } from '../../api/problem.ts';
+import type { Claim, Owner, Plan } from '../../model/claim.ts';
+import { withoutHidden } from '../../model/precedence.ts';
 import type { DraftRule } from '../../model/rule.ts';
 import { finishRule, intersect, lacksBackend } from '../../model/rules.ts';
-import type { Dispatcher } from '../../objects/dispatcher.ts';
-import { distinct, type Problem } from '../../objects/problem.ts';
-import { withoutHidden } from '../../table/precedence.ts';
-import { Budget, OverLimit } from '../kingress/limits.ts';
-import { withLabelsAnswered } from '../policies.ts';
-import { servedService } from '../served-service.ts';
+import { OverLimit, Quota } from '../limits.ts';
+import { servedService, withLabelsAnswered } from '../policies.ts';
 import { hostsOf, nameProblem, serviceProblem } from './address.ts';
 import { byPrecedence, type Path, readPaths } from './paths.ts';
 import { findTarget, mountOf, stripProblem, type TargetContext } from './target.ts';
@@ -32,10 +31,10 @@ export function planDispatcher(planning: Planning, objection?: Problem): Plan {
   if (nameless) return { claims: [], problems: [nameless] };
 
   const problems = [objection, serviceProblem(dispatcher, inputs)].filter((problem) => problem !== undefined);
-  const budget = new Budget();
+  const quota = new Quota();
   const paths = readPaths(dispatcher.rules, problems).map((path) => ({
     ...path,
-    ofTarget: objection ? [] : targetRules(path, planning, budget, problems),
+    ofTarget: objection ? [] : targetRules(path, planning, quota, problems),
   }));
   // What a target does not take must not fall through to a shorter path. Usually the target's last rule hides the 503.
   const drafts = paths.sort(byPrecedence).flatMap((path) => [...path.ofTarget, unavailable(path, planning)]);
@@ -63,7 +62,7 @@ function unavailable(path: Path, planning: Planning): DraftRule {
 }
 
 /** Every field that is not the placement comes from the target, so what holds for a Service holds on this way into it. */
-function targetRules(path: Path, planning: Planning, budget: Budget, problems: Problem[]): DraftRule[] {
+function targetRules(path: Path, planning: Planning, quota: Quota, problems: Problem[]): DraftRule[] {
   const unstrippable = stripProblem(path);
   const target = unstrippable ? { problem: unstrippable } : findTarget(path, planning);
   if ('problem' in target) {
@@ -80,7 +79,7 @@ function targetRules(path: Path, planning: Planning, budget: Budget, problems: P
     return match ? { ...rule, ...placementOf(path, planning), match, mount, service } : [];
   });
   try {
-    for (const rule of rules) budget.spend(rule);
+    for (const rule of rules) quota.spend(rule);
   } catch (error) {
     if (!(error instanceof OverLimit)) throw error;
     problems.push({ ...error.problem, field: path.field });

@@ -1,20 +1,17 @@
-import { Collection } from '../../inputs/collection.ts';
-import type { Inputs } from '../../inputs/inputs.ts';
-import type { Plan } from '../../model/claim.ts';
-import type { Owner } from '../../model/owner.ts';
 import {
   type Dispatcher,
   type DispatcherStatus,
   parseDispatcher,
   parseDispatcherStatus,
-} from '../../objects/dispatcher.ts';
-import type { Condition } from '../../objects/kingress-status.ts';
-import { readyCondition } from '../../objects/kingress-status.ts';
-import type { Manifest } from '../../objects/manifest.ts';
-import { gatewayRejected } from '../../objects/problem.ts';
-import type { RulesOf, Source } from '../../table/source.ts';
-import type { RouteFinder } from '../kingress/mapping-target.ts';
-import { versionOfClaims } from '../version.ts';
+} from '../../api/dispatcher.ts';
+import type { Manifest } from '../../api/manifest.ts';
+import { gatewayRejected } from '../../api/problem.ts';
+import { type Condition, readyCondition } from '../../api/status.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
+import type { Owner, Plan } from '../../model/claim.ts';
+import { Collection } from '../../model/collection.ts';
+import { type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
+import type { RouteFinder } from '../kingress/backend-owners.ts';
 import { type Planning, planDispatcher } from './plan.ts';
 
 /** A Dispatcher as it was last seen. */

@@ -1,12 +1,13 @@
 // Finds the Route that a rule of a Dispatcher names, and the rules by which that Route serves pods.
+
+import type { KIngress } from '../../api/kingress.ts';
+import { REWRITE_ANNOTATION, STRAYS_ANNOTATION } from '../../api/names.ts';
+import { invalid, type Problem, quote } from '../../api/problem.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { MountOptions, Rule } from '../../model/rule.ts';
-import type { KIngress } from '../../objects/kingress.ts';
-import { REWRITE_ANNOTATION, STRAYS_ANNOTATION } from '../../objects/names.ts';
-import { invalid, type Problem, quote } from '../../objects/problem.ts';
-import type { RulesOf } from '../../table/source.ts';
-import type { RouteFinder } from '../kingress/mapping-target.ts';
-import { readMountOptions, taggedName } from '../kingress/mount.ts';
+import type { RulesOf } from '../../model/source.ts';
+import type { RouteFinder } from '../kingress/backend-owners.ts';
+import { readMountOptions, taggedName } from '../mount.ts';
 import { fullHostOf } from './address.ts';
 import type { Path } from './paths.ts';
 

@@ -1,14 +1,14 @@
-import type { KIngress } from '../../objects/kingress.ts';
+import type { KIngress } from '../../api/kingress.ts';
 import {
   DISABLE_HTTP2_ANNOTATION,
   MOUNT_ANNOTATION,
   PREFIX_ANNOTATION,
   REWRITE_ANNOTATION,
   STRAYS_ANNOTATION,
-} from '../../objects/names.ts';
-import { quote } from '../../objects/problem.ts';
-import { parseBoolean } from '../../settings/boolean.ts';
-import { nearest } from '../../settings/refusal.ts';
+} from '../../api/names.ts';
+import { quote } from '../../api/problem.ts';
+import { nearest } from '../../config/refusal.ts';
+import { parseBoolean } from '../../config/scalars.ts';
 
 const KNOWN = [PREFIX_ANNOTATION, REWRITE_ANNOTATION, MOUNT_ANNOTATION, STRAYS_ANNOTATION, DISABLE_HTTP2_ANNOTATION];
 /** This also matches a key with a mistyped domain, such as portico.knative.io. */

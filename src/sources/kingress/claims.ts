@@ -1,23 +1,24 @@
 // Turns one generation of a KIngress into claims.
-import type { Claim } from '../../model/claim.ts';
+
+import { isTenant, type KIngress } from '../../api/kingress.ts';
+import type { RuleSpec } from '../../api/kingress-spec.ts';
+import { invalid, type Problem, quote } from '../../api/problem.ts';
+import { parseBoolean } from '../../config/scalars.ts';
+import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
+import { isPrivateHost } from '../../features/private-hosts/private-hosts.ts';
+import { borderProblem } from '../../model/borders.ts';
+import type { Claim, ClaimedCertificate } from '../../model/claim.ts';
 import { closureOf } from '../../model/policy.ts';
+import { withoutHidden } from '../../model/precedence.ts';
 import type { DraftRule, Rule } from '../../model/rule.ts';
 import { ANY_HOST, finishRule, isChallenge, isPublic } from '../../model/rules.ts';
-import { isTenant } from '../../objects/kingress.ts';
-import type { RuleSpec } from '../../objects/kingress-spec.ts';
-import { invalid, type Problem } from '../../objects/problem.ts';
-import { parseBoolean } from '../../settings/boolean.ts';
-import { isPrivateHost } from '../../settings/private-hosts.ts';
-import type { SharedHost } from '../../settings/shared-hosts.ts';
-import { borderProblem } from '../../table/borders.ts';
-import { withoutHidden } from '../../table/precedence.ts';
+import { wildcardOver } from '../../table/certificates/candidates.ts';
+import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from '../mount.ts';
+import { isLabelledClusterLocal } from '../route-metadata.ts';
 import { readHost } from '../validation.ts';
-import type { PlanningContext } from './context.ts';
 import type { History } from './history.ts';
-import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from './mount.ts';
 import { type Path, type ResolvedPath, readMatch } from './path.ts';
-import { isLabelledClusterLocal } from './route-metadata.ts';
-import { readTlsEntries } from './tls-entries.ts';
+import type { PlanningContext } from './plan.ts';
 
 /** Serving's annotation for a Service that wants no certificate, in its three spellings. */
 const DECLINES_CERTIFICATE = ['disable-external-domain-tls', 'disable-auto-tls', 'disableAutoTLS'].map(
@@ -84,7 +85,7 @@ function challengesFirst(rules: readonly Rule[]): readonly Rule[] {
 }
 
 function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Map<string, readonly Rule[]> {
-  const { kingress, inputs, history, budget, problems } = context;
+  const { kingress, inputs, history, quota, problems } = context;
   const rulesByHost = new Map<string, readonly Rule[]>(
     readRuleHosts(spec, ruleField, context).map((host) => [host, []]),
   );
@@ -110,7 +111,7 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
     for (const [host, rules] of rulesByHost) {
       const drafts = onHost(host, history.standIn(host, path, present) ?? present.rules, context);
       for (const draft of drafts) {
-        budget.spend(draft);
+        quota.spend(draft);
         // A Dispatcher reports its own paths, so that one of them does not hold up the whole domain.
         const closure = closureOf(draft);
         if (closure && (!draft.dispatched || closure.owner === draft.owner)) problems.push(closure);
@@ -150,7 +151,7 @@ function readRuleHosts(spec: RuleSpec, field: string, { owner, inputs, problems 
 
 /** `undecided` says why some shared host cannot tell yet whether it mounts the target. */
 function planMounts(target: Target, rules: readonly Rule[], context: ClaimsContext) {
-  const { kingress, owner, inputs, budget, problems } = context;
+  const { kingress, owner, inputs, quota, problems } = context;
   const mountable = withoutHidden(rules.filter(({ match }) => !isChallenge(match)));
   const claims: Claim[] = [];
   let undecided: string | undefined;
@@ -163,7 +164,7 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
     const mount = readMountOptions(shared, placement.prefix, kingress.annotations, problems);
     const redirectToHttps = redirects(shared, context);
     const mounted = mountable.map((rule) => {
-      budget.spend(rule);
+      quota.spend(rule);
       return finishRule({
         ...rule,
         match: { ...rule.match, path: mount.prefix + rule.match.path },
@@ -180,4 +181,39 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
 function redirects(shared: SharedHost | undefined, { kingress, inputs }: PlanningContext): boolean {
   const wanted = shared?.redirectHttp ?? kingress.spec.httpOption === 'Redirected';
   return wanted && inputs.settings['https-redirects'] === 'gateway';
+}
+
+const SECRET_NAME = /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/;
+
+/** Returns the lookup of a host's `tls` entry. An exact name beats a wildcard, and an earlier entry a later one. */
+export function readTlsEntries({ spec, namespace }: KIngress, history: History, problems: Problem[]) {
+  const entries = new Map<string, { field: string; name: string }>();
+  for (const [index, tls] of spec.tls.entries()) {
+    const field = `spec.tls[${index}]`;
+    const name = tls.secretName.trim();
+    if ((tls.secretNamespace.trim() || namespace) !== namespace) {
+      const detail = `${quote(tls.secretNamespace)} is not this KIngress's namespace`;
+      problems.push(invalid(`${field}.secretNamespace`, detail, `use a Secret in "${namespace}"`));
+    } else if (!SECRET_NAME.test(name)) {
+      problems.push(invalid(`${field}.secretName`, `${quote(name)} is not a Secret's name`, 'name a TLS Secret'));
+    } else {
+      for (const [position, typed] of tls.hosts.entries()) {
+        const wildcard = typed.trim().startsWith('*.') ? '*.' : '';
+        const host = readHost(typed.trim().slice(wildcard.length), `${field}.hosts[${position}]`, problems);
+        if (host && !entries.has(wildcard + host)) entries.set(wildcard + host, { field, name });
+      }
+    }
+  }
+
+  return (host: string): ClaimedCertificate | undefined => {
+    const entry = entries.get(host) ?? (entries.size > 0 ? entries.get(wildcardOver(host)) : undefined);
+    if (!entry) return undefined;
+    const earlier = history
+      .standInSecrets([host, wildcardOver(host)], entry.name)
+      .filter((name) => SECRET_NAME.test(name));
+    return {
+      field: entry.field,
+      secrets: [`${namespace}/${entry.name}`, ...earlier.map((name) => `${namespace}/${name}`)],
+    };
+  };
 }

@@ -4,13 +4,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
+import type { KIngress } from '../../api/kingress.ts';
+import { parseSpec } from '../../api/kingress-spec.ts';
 import { type Clock, MEMORY_MS } from '../../inputs/clock.ts';
-import { Collection } from '../../inputs/collection.ts';
-import { Topic } from '../../inputs/reader.ts';
-import type { KIngress } from '../../objects/kingress.ts';
-import { parseSpec } from '../../objects/kingress-spec.ts';
+import { Collection } from '../../model/collection.ts';
+import { Topic } from '../../model/reader.ts';
+import { exceededLimit } from '../limits.ts';
 import type { Generation } from './history.ts';
-import { exceededLimit } from './limits.ts';
 
 const MAX_GENERATIONS = 8;
 /** The record shares the KIngress's room in etcd. */

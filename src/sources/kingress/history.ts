@@ -8,13 +8,15 @@
 // /cart goes to cart-2 at once, and generation 1's /cart is forgotten: if cart-2 loses its endpoints later, /cart
 // answers 503. /pay stays with pay-1 until pay-2 has endpoints, and the rule that serves it meanwhile is called a
 // stand-in. So all that is still needed of generation 1 is its /pay.
+
+import type { PathSpec, Spec } from '../../api/kingress-spec.ts';
+import { normalizeHost } from '../../config/scalars.ts';
 import { ruleKey } from '../../model/keys.ts';
-import type { DraftRule } from '../../model/rule.ts';
-import { backendsOf } from '../../model/rules.ts';
-import type { Spec } from '../../objects/kingress-spec.ts';
-import type { PlanningContext } from './context.ts';
-import { type Path, type ResolvedPath, resolvePath } from './path.ts';
-import { hostsOf, type KeyedPath, keyedPaths, restrict } from './spec-keys.ts';
+import type { DraftRule, Match } from '../../model/rule.ts';
+import { ANY_HOST, backendsOf } from '../../model/rules.ts';
+import { MAX_PAIRS } from '../limits.ts';
+import { type Path, type ResolvedPath, readMatch, resolvePath } from './path.ts';
+import type { PlanningContext } from './plan.ts';
 
 export interface Generation {
   /** Knative's probe hash of the whole spec, although only a part of that spec may be left here. */
@@ -101,4 +103,64 @@ export class History {
     }
     return answers;
   }
+}
+
+// Lists the keys of a KIngress's spec, and cuts a spec down to some of its keys.
+
+/** A spec that is over its limits may have millions of keys. Only this many are looked at. */
+const MAX_KEYS = 5 * MAX_PAIRS;
+
+export interface KeyedPath {
+  readonly key: string;
+  readonly host: string;
+  readonly spec: PathSpec;
+  readonly match: Match;
+  /** The position of its rule in the spec. */
+  readonly ruleIndex: number;
+}
+
+export function hostsOf({ hosts }: { hosts: readonly string[] }): string[] {
+  return hosts.length === 0 ? [ANY_HOST] : hosts.map(normalizeHost);
+}
+
+export function* keyedPaths({ rules }: Spec): Iterable<KeyedPath> {
+  let count = 0;
+  for (const [ruleIndex, rule] of rules.entries()) {
+    const hosts = hostsOf(rule);
+    for (const spec of rule.http?.paths ?? []) {
+      const match = readMatch(spec, rule.visibility, '', []);
+      if (!match) continue;
+      for (const host of hosts) {
+        if (++count > MAX_KEYS) return;
+        yield { key: ruleKey(host, match), host, spec, match, ruleIndex };
+      }
+    }
+  }
+}
+
+/** Returns the spec with only the keys that `keep` accepts. Hosts that are left with the same paths stay in one rule. */
+export function restrict(spec: Spec, keep: (path: KeyedPath) => boolean): Spec {
+  const kept = spec.rules.map(() => new Map<string, PathSpec[]>());
+  for (const path of keyedPaths(spec)) {
+    const byHost = kept[path.ruleIndex];
+    if (!byHost || !keep(path)) continue;
+    const paths = byHost.get(path.host);
+    if (paths) paths.push(path.spec);
+    else byHost.set(path.host, [path.spec]);
+  }
+
+  const rules: Spec['rules'] = [];
+  for (const [index, { visibility }] of spec.rules.entries()) {
+    let last: Spec['rules'][number] | undefined;
+    for (const [host, paths] of kept[index] ?? []) {
+      const lastPaths = last?.http?.paths;
+      if (last && lastPaths?.length === paths.length && lastPaths.every((each, at) => each === paths[at])) {
+        last.hosts.push(host);
+      } else {
+        last = { hosts: host === ANY_HOST ? [] : [host], visibility, http: { paths } };
+        rules.push(last);
+      }
+    }
+  }
+  return { ...spec, rules };
 }

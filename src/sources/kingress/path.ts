@@ -1,22 +1,21 @@
 // What one path of a KIngress does with a request.
+
+import { serviceNameOf } from '../../api/kingress.ts';
+import type { PathSpec } from '../../api/kingress-spec.ts';
+import { DISABLE_HTTP2_ANNOTATION, INTERNAL_SERVICE } from '../../api/names.ts';
+import { invalid, type Problem } from '../../api/problem.ts';
+import { parseBoolean } from '../../config/scalars.ts';
+import { delegate, delegatedSplitCount, delegationTargets } from '../../model/delegation.ts';
 import { UNPROTECTED } from '../../model/policy.ts';
 import type { Delegate, DraftRule, Match, Rule, ServedService, Split } from '../../model/rule.ts';
 import { isChallenge, mergeHeaders } from '../../model/rules.ts';
-import { serviceNameOf } from '../../objects/kingress.ts';
-import type { PathSpec } from '../../objects/kingress-spec.ts';
-import { DISABLE_HTTP2_ANNOTATION, INTERNAL_SERVICE } from '../../objects/names.ts';
-import { invalid, type Problem } from '../../objects/problem.ts';
-import { parseBoolean } from '../../settings/boolean.ts';
-import { delegate, delegatedSplitCount, delegationTargets } from '../../table/delegation.ts';
 import { type Resolution, resolveBackend } from '../backend.ts';
-import { withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
-import { servedService } from '../served-service.ts';
+import { servedService, withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
+import { labelSetsOf } from '../route-metadata.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
-import { withBudgetHolder } from './budget-holder.ts';
-import type { PlanningContext } from './context.ts';
-import { mappedService } from './mapping-target.ts';
+import { mappedService, withBudgetHolder } from './backend-owners.ts';
+import type { PlanningContext } from './plan.ts';
 import { choosePolicy, leadsToSolver, misplacedLabels } from './policy-choice.ts';
-import { labelSetsOf } from './route-metadata.ts';
 
 const DISABLE_HTTP2 = [DISABLE_HTTP2_ANNOTATION, 'kourier.knative.dev/disable-http2'];
 
@@ -134,11 +133,11 @@ function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
   return { rules: [{ ...base, action: { type: 'forward', splits: all, rewriteHost }, delegated }], problems };
 }
 
-function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[], { budget }: PlanningContext) {
+function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[], { quota }: PlanningContext) {
   let splits = 0;
   return targets.flatMap((target) => {
     const count = delegatedSplitCount(outer.action, target);
-    budget.allowSplits(splits + count);
+    quota.allowSplits(splits + count);
     const rule = delegate(outer, target);
     if (rule) splits += count;
     return rule ?? [];

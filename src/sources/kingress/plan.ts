@@ -1,18 +1,20 @@
 // Plans a KIngress. When its present generation cannot be served at all, this decides what serves in its place.
-import type { Rejection } from '../../inputs/inputs.ts';
-import type { Claim, Plan } from '../../model/claim.ts';
+
+import type { KIngress } from '../../api/kingress.ts';
+import { SETTINGS_NAME } from '../../api/names.ts';
+import { distinct, gatewayRejected, internalError, invalid, type Problem } from '../../api/problem.ts';
+import type { Inputs, Rejection } from '../../inputs/inputs.ts';
+import type { Claim, Owner, Plan } from '../../model/claim.ts';
 import { keyDigest, ruleKey } from '../../model/keys.ts';
 import type { DraftRule } from '../../model/rule.ts';
-import { SETTINGS_NAME } from '../../objects/names.ts';
-import { distinct, gatewayRejected, internalError, invalid, type Problem } from '../../objects/problem.ts';
+import type { RulesOf } from '../../model/source.ts';
+import { exceededLimit, MAX_PAIRS, OverLimit, Quota } from '../limits.ts';
+import type { RouteFinder } from './backend-owners.ts';
 import { planClaims } from './claims.ts';
-import type { PlanningContext } from './context.ts';
-import { type Generation, History } from './history.ts';
-import { Budget, exceededLimit, MAX_PAIRS, OverLimit } from './limits.ts';
+import { type Generation, History, hostsOf, restrict } from './history.ts';
 import { type Path, resolvePath, unavailable } from './path.ts';
-import { hostsOf, restrict } from './spec-keys.ts';
 
-export type Planning = Omit<PlanningContext, 'budget'>;
+export type Planning = Omit<PlanningContext, 'quota'>;
 
 export interface KIngressPlan extends Plan {
   /** What has to be kept of the earlier generations. */
@@ -50,7 +52,7 @@ export function planKIngress(planning: Planning, earlier: readonly Generation[],
 
 /** With an `objection`, no path of the generation may serve. */
 function planGeneration(planning: Planning, earlier: readonly Generation[], objection?: Problem): KIngressPlan {
-  const context = { ...planning, budget: new Budget() };
+  const context = { ...planning, quota: new Quota() };
   const history = new History(earlier, context);
   const problems = objection ? [objection] : [];
   if (planning.kingress.spec.rules.length === 0) problems.push(invalid('spec.rules', 'there is no rule', 'add one'));
@@ -121,7 +123,7 @@ function heldClaims(planning: Planning): Claim[] {
 
 /** The claims of a generation, with every rule answering 503. */
 function closedClaims(planning: Planning): Claim[] {
-  const context = { ...planning, budget: new Budget() };
+  const context = { ...planning, quota: new Quota() };
   const resolve = (path: Path) => {
     const rule = unavailable(path, context);
     // The labels or the policies may be what a gateway refuses, and a rule that serves nobody needs neither.
@@ -129,4 +131,14 @@ function closedClaims(planning: Planning): Claim[] {
     return { rules: [bare], problems: [] };
   };
   return planClaims({ ...context, history: new History([], context), problems: [], resolve }).claims;
+}
+
+/** What every step of planning one KIngress may read. */
+export interface PlanningContext {
+  readonly kingress: KIngress;
+  readonly owner: Owner;
+  readonly inputs: Inputs;
+  readonly routes: RouteFinder;
+  readonly rulesOf: RulesOf;
+  readonly quota: Quota;
 }

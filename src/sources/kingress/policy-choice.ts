@@ -1,18 +1,19 @@
 // Which ServicePolicy a path of a KIngress has. A policy binds to the Service, so a path has the policy that its KIngress
 // names, and also that of each Knative Service whose revisions it leads to.
+
+import type { KIngress } from '../../api/kingress.ts';
+import type { PathSpec, Spec } from '../../api/kingress-spec.ts';
+import { POLICY_LABEL } from '../../api/names.ts';
+import { type PolicyLabel, policyLabelOf } from '../../api/policy-label.ts';
+import { type Problem, quote } from '../../api/problem.ts';
+import { placeForLabel, type ServingKind, servingKey } from '../../api/serving.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { differentPolicies, policyProblem } from '../../model/policy.ts';
 import { isChallenge } from '../../model/rules.ts';
-import type { KIngress } from '../../objects/kingress.ts';
-import type { PathSpec, Spec } from '../../objects/kingress-spec.ts';
-import { POLICY_LABEL } from '../../objects/names.ts';
-import { type PolicyLabel, policyLabelOf } from '../../objects/policy-label.ts';
-import { type Problem, quote } from '../../objects/problem.ts';
-import { placeForLabel, type ServingKind, servingKey } from '../../objects/serving-object.ts';
 import type { MisplacedLabel, PolicyChoice } from '../policies.ts';
-import type { PlanningContext } from './context.ts';
-import { backendIdsOf, routesOf } from './mapping-target.ts';
-import { isClusterLocal, originsOf, policyLabelOfKIngress } from './route-metadata.ts';
+import { isClusterLocal, originsOf, policyLabelOfKIngress } from '../route-metadata.ts';
+import { backendIdsOf, routesOf } from './backend-owners.ts';
+import type { PlanningContext } from './plan.ts';
 
 export type ChoiceContext = Pick<PlanningContext, 'kingress' | 'routes' | 'inputs'>;
 type SplitSpec = PathSpec['splits'][number];

@@ -1,23 +1,21 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Collection, Index } from '../../inputs/collection.ts';
+import { annotationsOf, ingressClassOf, isTenant, type KIngress, parseKIngress } from '../../api/kingress.ts';
+import type { Manifest } from '../../api/manifest.ts';
+import { EARLIER_ANNOTATION, HELD_ANNOTATION, INGRESS_CLASS } from '../../api/names.ts';
+import { type KIngressStatus, parseStatus } from '../../api/status.ts';
 import type { Inputs, Rejection } from '../../inputs/inputs.ts';
-import type { Plan } from '../../model/claim.ts';
-import type { Owner } from '../../model/owner.ts';
-import { annotationsOf, ingressClassOf, isTenant, type KIngress, parseKIngress } from '../../objects/kingress.ts';
-import { type KIngressStatus, parseStatus } from '../../objects/kingress-status.ts';
-import type { Manifest } from '../../objects/manifest.ts';
-import { EARLIER_ANNOTATION, HELD_ANNOTATION, INGRESS_CLASS } from '../../objects/names.ts';
-import type { RulesOf, Source } from '../../table/source.ts';
-import { versionOfClaims } from '../version.ts';
+import type { Owner, Plan } from '../../model/claim.ts';
+import { Collection, Index } from '../../model/collection.ts';
+import { type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
+import { isCurrent, isReady } from '../../status/kingress-status.ts';
+import { Bypasses, type OtherIngress } from '../../status/other-classes.ts';
+import { exceededLimit } from '../limits.ts';
 import { type AnnotationMistake, annotationMistakes } from './annotations.ts';
+import type { RouteFinder } from './backend-owners.ts';
 import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
-import { exceededLimit } from './limits.ts';
-import type { RouteFinder } from './mapping-target.ts';
-import { Bypasses, type OtherIngress } from './other-classes.ts';
 import { type Planning, planKIngress } from './plan.ts';
 import { applicationBackendsOf } from './policy-choice.ts';
-import { isCurrent, isReady } from './status.ts';
 
 /** A KIngress as it was last seen. */
 export interface Observed {

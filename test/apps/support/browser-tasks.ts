@@ -1,6 +1,6 @@
 // What a user does with each application in a browser. Each task takes the test, a page and the URL of the mount.
 import { join } from 'node:path';
-import { fetchNodePackages } from '../../../hack/programs/sample-packages.ts';
+import { fetchNodePackages } from '../../harness/programs/sample-packages.ts';
 import { JUPYTER_TOKEN } from './mount.ts';
 
 const button = (page, name) => page.getByRole('button', { name, exact: true });

@@ -1,7 +1,7 @@
 // What a program does with each API through its official client. Each task takes the test and the URL of the mount.
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
-import { fetchNodePackages } from '../../../hack/programs/sample-packages.ts';
+import { fetchNodePackages } from '../../harness/programs/sample-packages.ts';
 
 const requireClient = createRequire(join(await fetchNodePackages(), 'package.json'));
 const { OpenAI } = requireClient('openai');

@@ -1,9 +1,9 @@
 // A sample's stand-in for a container image: its build in the cache, and the command line that starts it.
 import { cp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join, relative } from 'node:path';
-import { cached, digestOf } from '../../../hack/programs/cache.ts';
-import { type Argv, run } from '../../../hack/programs/command.ts';
-import { fetchNodePackages, fetchPythonPackages, SAMPLES } from '../../../hack/programs/sample-packages.ts';
+import { cached, digestOf } from '../../harness/programs/cache.ts';
+import { type Argv, run } from '../../harness/programs/command.ts';
+import { fetchNodePackages, fetchPythonPackages, SAMPLES } from '../../harness/programs/sample-packages.ts';
 import { NO_RECIPE, type Recipe } from './recipes.ts';
 import type { Sample } from './samples.ts';
 

@@ -2,11 +2,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { currentIsolation } from '../../../hack/cluster/isolation.ts';
-import { waitFor } from '../../../hack/cluster/wait.ts';
-import { scratchFolder } from '../../support/command.ts';
-import { startGateway } from '../../support/gateway.ts';
-import { route, service } from '../../support/objects.ts';
+import { currentIsolation } from '../../harness/cluster/isolation.ts';
+import { waitFor } from '../../harness/cluster/wait.ts';
+import { scratchFolder } from '../../harness/command.ts';
+import { startGateway } from '../../harness/gateway.ts';
+import { route, service } from '../../harness/objects.ts';
 import { buildImage } from './image.ts';
 import { NO_RECIPE, type Recipe } from './recipes.ts';
 import type { Sample } from './samples.ts';

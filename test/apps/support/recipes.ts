@@ -1,7 +1,7 @@
 // The tests take each framework's recipe from the manual, so that the two cannot differ.
 import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
-import { inRepository } from '../../../hack/programs/repository.ts';
+import { inRepository } from '../../harness/programs/repository.ts';
 
 const MANUAL = 'docs/applications.md';
 

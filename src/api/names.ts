@@ -1,0 +1,70 @@
+import { createRequire } from 'node:module';
+
+// The product's public names, and Knative's. Released ones never change.
+
+export const NETWORKING_GROUP = 'networking.internal.knative.dev';
+export const NETWORKING_API = `${NETWORKING_GROUP}/v1alpha1`;
+export const PORTICO_API = 'portico.knative.dev/v1alpha1';
+
+export const INGRESS_CLASS = 'portico.ingress.networking.knative.dev';
+export const CONTROLLER_NAME = 'net-portico-controller';
+export const SETTINGS_NAME = 'config-portico';
+export const SAVED_SETTINGS_NAME = 'portico-last-good-settings';
+export const SAVED_CERTIFICATES_NAME = 'portico-last-good-certificates';
+export const REJECTIONS_NAME = 'portico-rejections';
+export const PROVIDERS_NAME = 'portico-identity-providers';
+export const SESSION_KEY_NAME = 'portico-session-key';
+export const IDENTITY_NAME = 'net-portico-identity';
+export const GATEWAY_NAME = 'portico-gateway';
+export const PUBLIC_SERVICE = 'portico';
+export const PRIVATE_SERVICE = 'portico-private';
+export const INTERNAL_SERVICE = 'portico-internal';
+
+export const URL_ANNOTATION = 'portico.knative.dev/url';
+export const HELD_ANNOTATION = 'portico.knative.dev/held';
+export const EARLIER_ANNOTATION = 'portico.knative.dev/earlier-generations';
+export const PROVEN_MOUNTS_ANNOTATION = 'portico.knative.dev/proven-mounts';
+export const SERVING_SECRETS_ANNOTATION = 'portico.knative.dev/serving-secrets';
+export const PREFIX_ANNOTATION = 'portico.knative.dev/prefix';
+export const REWRITE_ANNOTATION = 'portico.knative.dev/rewrite-responses';
+export const MOUNT_ANNOTATION = 'portico.knative.dev/mount';
+export const STRAYS_ANNOTATION = 'portico.knative.dev/strays';
+export const DISABLE_HTTP2_ANNOTATION = 'portico.knative.dev/disable-http2';
+export const DISPATCHER_LABEL = 'portico.knative.dev/dispatcher';
+export const POLICY_LABEL = 'portico.knative.dev/policy';
+
+export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
+export const GATEWAY_PORTS = {
+  http: 8080,
+  https: 8443,
+  localHttp: 8081,
+  localHttps: 8444,
+  privateHttp: 8082,
+  privateHttps: 8445,
+  probe: 8090,
+};
+export type GatewayPorts = typeof GATEWAY_PORTS;
+
+/** Where the product is installed. */
+export interface Installation {
+  readonly systemNamespace: string;
+  readonly gatewayNamespace: string;
+  readonly clusterDomain: string;
+}
+
+export const DEFAULT_INSTALLATION: Installation = {
+  systemNamespace: 'knative-serving',
+  gatewayNamespace: 'portico-system',
+  clusterDomain: 'cluster.local',
+};
+
+export function gatewayHostname(service: string, { gatewayNamespace, clusterDomain }: Installation): string {
+  return `${service}.${gatewayNamespace}.svc.${clusterDomain}`;
+}
+
+export function isClusterLocalName(host: string, { clusterDomain }: Installation): boolean {
+  return host.endsWith('.svc') || host.endsWith(`.svc.${clusterDomain}`);
+}
+
+/** The version in package.json. */
+export const RELEASE: string = createRequire(import.meta.url)('#package').version;

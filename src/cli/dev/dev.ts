@@ -1,0 +1,145 @@
+import { createServer, type Server } from 'node:net';
+import type { Logger } from 'pino';
+import { idOf } from '../../api/manifest.ts';
+import { CONTROLLER_PORTS, GATEWAY_PORTS, type GatewayPorts } from '../../api/names.ts';
+import { listen } from '../../controller/listen.ts';
+import { debugServer } from '../../diagnostics/server.ts';
+import { listenerGroupOf, portsOf } from '../../envoy/listener-groups.ts';
+import type { Reconciler } from '../../reconciler/reconciler.ts';
+import { parseSettings, type Settings } from '../../settings/settings.ts';
+import { Folder } from './folder.ts';
+import { LOOPBACK, startLocalStack } from './local-stack.ts';
+import { MemoryApi } from './memory-api.ts';
+import { PATIENCE_MS, summarize } from './summary.ts';
+
+export interface DevOptions {
+  readonly path: string;
+  /** 0 picks a free one. */
+  readonly port: number;
+  /** Without one, the usual port, or a free one if that is taken. */
+  readonly httpsPort?: number;
+  readonly debugPort?: number;
+  readonly log: Logger;
+  print(text: string): void;
+  onCrash(error: Error): void;
+}
+
+export interface Dev {
+  readonly reconciler: Reconciler;
+  stop(): Promise<void>;
+}
+
+const LOCALHOST = parseSettings({ 'shared-hosts': 'localhost' }).settings?.['shared-hosts'] ?? [];
+const PRINT_DELAY_MS = 30;
+
+function listenOn(server: Server, port: number | undefined, usual: number, flag: string): Promise<number> {
+  const attempt = listen(server, { port: port ?? usual, host: LOOPBACK, flag });
+  return port === undefined ? attempt.catch(() => listen(server, { port: 0, host: LOOPBACK })) : attempt;
+}
+
+/** Envoy shares a port with another Envoy without complaint, so each is tried here first. */
+async function reservePorts({ port, httpsPort }: DevOptions): Promise<GatewayPorts> {
+  const servers: Server[] = [];
+  const reserve = (wanted: number | undefined, usual = 0, flag = '') => {
+    const server = createServer();
+    servers.push(server);
+    return listenOn(server, wanted, usual, flag);
+  };
+  try {
+    const http = await reserve(port, GATEWAY_PORTS.http, '--port');
+    const https = await reserve(httpsPort, GATEWAY_PORTS.https, '--https-port');
+    return {
+      http,
+      https,
+      localHttp: await reserve(0),
+      localHttps: await reserve(0),
+      privateHttp: await reserve(0),
+      privateHttps: await reserve(0),
+      probe: await reserve(0),
+    };
+  } finally {
+    for (const server of servers) server.close();
+  }
+}
+
+function onThisMachine(settings: Settings, ports: GatewayPorts): Settings {
+  const sharedHosts = settings['shared-hosts'].length > 0 ? settings['shared-hosts'] : LOCALHOST;
+  return {
+    ...settings,
+    'shared-hosts': sharedHosts.map((shared) => {
+      const { http, https } = portsOf(listenerGroupOf(shared.host, 'ExternalIP', settings), ports);
+      return { ...shared, url: shared.tls ? `https://${shared.host}:${https}` : `http://${shared.host}:${http}` };
+    }),
+  };
+}
+
+function noticeOf(reason: string) {
+  return (message: string) => ({ reason, message, detail: message, fix: 'correct the file, and save it' });
+}
+
+/** The reconciler on a watched folder, with a real Envoy. */
+export async function startDev(options: DevOptions): Promise<Dev> {
+  const { path, log, print, onCrash } = options;
+  const ports = await reservePorts(options);
+  const api = new MemoryApi();
+  api.on('event', ({ subject, reason, message }) => {
+    // The summary shows all else that concerns a KIngress or a Dispatcher.
+    if (reason === 'IgnoredAnnotation') log.warn(message);
+    else if (!['Ingress', 'Dispatcher'].includes(subject.kind)) log.warn(`${idOf(subject)}: ${message}`);
+  });
+  const folder = new Folder(path, api);
+  await folder.watch(
+    (fault) => log.error(fault),
+    (warning) => log.warn(warning),
+  );
+
+  const adjust = (settings: Settings) => onThisMachine(settings, ports);
+  const onOutput = (text: string) => print(text.trimEnd());
+  const stack = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
+  const { reconciler, errors, stop } = stack;
+  const unreadable = folder.noteUnreadable(errors);
+  const debug = debugServer({
+    reconciler,
+    replica: 'dev',
+    log,
+    isReady: () => true,
+    fileNotices: () => [
+      ...folder.faults.map(noticeOf('InvalidFile')),
+      ...folder.warnings.map(noticeOf('IgnoredSetting')),
+    ],
+    statsEndpoint: () => ({ socketPath: stack.adminSocket }),
+  });
+  const debugPort = await listenOn(debug, options.debugPort, CONTROLLER_PORTS.debug, '--debug-port').catch(
+    async (error) => {
+      await stop();
+      throw error;
+    },
+  );
+  print(`Debug page: http://localhost:${debugPort}/debug/`);
+  for (const fault of unreadable) log.error(fault);
+  const { kingresses, dispatchers } = reconciler;
+  if (kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
+
+  let printed = new Map<string, string>();
+  const printChanges = async () => {
+    const blocks = summarize(await reconciler.view());
+    for (const [id, block] of blocks) if (printed.get(id) !== block) print(block);
+    const exists = (id: string) => [kingresses, dispatchers].some(({ observed }) => observed.all().has(id));
+    for (const id of printed.keys()) if (!exists(id)) print(`${id}: removed`);
+    printed = blocks;
+  };
+  const timers = [PRINT_DELAY_MS, PATIENCE_MS + PRINT_DELAY_MS].map((delayMs) => setTimeout(printChanges, delayMs));
+  reconciler.on('pass', () => {
+    for (const timer of timers) timer.refresh();
+  });
+
+  return {
+    reconciler,
+    async stop() {
+      folder.stop();
+      debug.close().closeAllConnections();
+      await stop();
+      for (const timer of timers) clearTimeout(timer);
+    },
+  };
+}

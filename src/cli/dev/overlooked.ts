@@ -1,0 +1,110 @@
+import { dispatcherSpec } from '../../api/dispatcher.ts';
+import { ingressClassOf } from '../../api/kingress.ts';
+import { parseSpec } from '../../api/kingress-spec.ts';
+import { idOf, type Manifest } from '../../api/manifest.ts';
+import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from '../../api/names.ts';
+import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../../api/resources.ts';
+import { parseServingObject } from '../../api/serving.ts';
+import { WATCHED_KINDS } from '../../reconciler/watched-kinds.ts';
+import type { SourcedManifest } from '../files/manifests.ts';
+
+const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
+const CONFIG_MAP_FIELDS = ['apiVersion', 'kind', 'metadata', 'data', 'immutable'];
+const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
+/** Older versions of Serving wrote these, and no plugin acts on them. */
+const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;
+
+export function isKIngress({ apiVersion, kind }: Manifest): boolean {
+  return kind === KINGRESSES.kind && apiVersion === KINGRESSES.apiVersion;
+}
+
+export function isDispatcher({ apiVersion, kind }: Manifest): boolean {
+  return kind === DISPATCHERS.kind && apiVersion === DISPATCHERS.apiVersion;
+}
+
+export function isServicePolicy({ apiVersion, kind }: Manifest): boolean {
+  return kind === SERVICE_POLICIES.kind && apiVersion === SERVICE_POLICIES.apiVersion;
+}
+
+export function isSettings({ kind, metadata }: Manifest): boolean {
+  return kind === 'ConfigMap' && metadata.name === SETTINGS_NAME;
+}
+
+/** What an API server would have refused, or what is plainly meant for net-portico and would be passed over. */
+export function overlooked(manifests: readonly SourcedManifest[]): string[] {
+  return manifests.flatMap(({ manifest, source }) =>
+    [...mistakesIn(manifest)].map((mistake) => `${source}: ${manifest.kind} "${idOf(manifest.metadata)}" ${mistake}`),
+  );
+}
+
+function* mistakesIn(manifest: Manifest): Iterable<string> {
+  const { kind, metadata } = manifest;
+  const { systemNamespace } = DEFAULT_INSTALLATION;
+  const letters = kind
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/^k(?=ingress)|[^a-z]/g, '');
+  const meant = KINDS.find((each) => each.toLowerCase() === letters);
+  if (!meant) return;
+  if (meant === KINGRESSES.kind && ingressClassOf(manifest) === INGRESS_CLASS && !isKIngress(manifest)) {
+    yield `is no KIngress; write apiVersion: ${KINGRESSES.apiVersion} and kind: ${KINGRESSES.kind}`;
+  } else if (kind !== meant) yield `has a kind that does not exist; write kind: ${meant}`;
+
+  for (const field of ['name', 'namespace'] as const) {
+    if (!OBJECT_NAME.test(metadata[field] ?? 'default')) {
+      yield `has an invalid metadata.${field}; use lower-case letters, digits, "-" and "."`;
+    }
+  }
+  if (isSettings(manifest) && metadata.namespace !== systemNamespace) {
+    yield `is not read there; set metadata.namespace to ${systemNamespace}`;
+  }
+  for (const field of isSettings(manifest) ? Object.keys(manifest) : []) {
+    if (!CONFIG_MAP_FIELDS.includes(field)) yield `has the field ${field}, which is not read; put settings under data`;
+  }
+  if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
+  if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
+  if (kind === KNATIVE_SERVICES.kind && manifest.apiVersion === KNATIVE_SERVICES.apiVersion)
+    yield* mistakesInLabel(manifest);
+  if (!isKIngress(manifest)) return;
+  if (!ingressClassOf(manifest)) {
+    yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
+  }
+  const { spec, malformed } = parseSpec(manifest.spec);
+  // A misspelt `visibility` would otherwise make a private rule public.
+  for (const field of malformed.length === 0 ? unreadFields(manifest.spec, spec, 'spec') : []) {
+    if (!RETIRED_FIELD.test(field)) yield `has the unknown field ${field}; correct or remove it`;
+  }
+}
+
+/** A team checks its Knative Services without the KIngresses that would be closed for these mistakes. */
+function* mistakesInLabel(manifest: Manifest): Iterable<string> {
+  const { policy, templatePolicy } = parseServingObject(manifest);
+  if (policy?.mistake) yield `would be closed, as ${policy.mistake.detail}; ${policy.mistake.fix}`;
+  if (templatePolicy && templatePolicy.name !== policy?.name) {
+    yield "would be closed, as its policy is named in spec.template; put that label into the Service's own metadata";
+  }
+}
+
+/** Other projects have kinds with the same names as ours. */
+function* mistakeInApiVersion({ apiVersion }: Manifest): Iterable<string> {
+  const isMeantForUs = /portico|knative/i.test(apiVersion);
+  if (isMeantForUs && apiVersion !== PORTICO_API) yield `has another apiVersion; write ${PORTICO_API}`;
+}
+
+function* mistakesInDispatcher(manifest: Manifest): Iterable<string> {
+  const { apiVersion, spec } = manifest;
+  if (apiVersion !== DISPATCHERS.apiVersion) return yield* mistakeInApiVersion(manifest);
+  for (const field of unreadFields(spec, dispatcherSpec.safeParse(spec).data, 'spec')) {
+    yield `has the unknown field ${field}; correct or remove it`;
+  }
+}
+
+/** The paths of the fields that parsing has dropped. */
+function unreadFields(typed: unknown, parsed: unknown, path: string): string[] {
+  if (typeof typed !== 'object' || typeof parsed !== 'object' || !typed || !parsed) return [];
+  const read = new Map(Object.entries(parsed));
+  return Object.entries(typed).flatMap(([key, value]) => {
+    const field = Array.isArray(typed) ? `${path}[${key}]` : `${path}.${key}`;
+    return read.has(key) ? unreadFields(value, read.get(key), field) : field;
+  });
+}

@@ -1,0 +1,168 @@
+import { BY_KEY, byText } from '../api/manifest.ts';
+import { POLICY_LABEL } from '../api/names.ts';
+import { placeForLabel } from '../api/serving.ts';
+import { readyCondition } from '../api/status.ts';
+import { describeSelector, selects } from '../config/selector.ts';
+import { hasPrivateHosts } from '../features/private-hosts/private-hosts.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { isPublic } from '../model/rules.ts';
+import type { View } from '../reconciler/view.ts';
+import { targetsOf } from '../sources/mount.ts';
+import { faultOf, originOfEnforced, originOfPolicy } from '../sources/policies.ts';
+import type { ObservedPolicy } from '../status/policy-registry.ts';
+import type { Inspection } from './inspection.ts';
+import type { MountWait, ProblemReport } from './reports.ts';
+import { firstFew } from './wording.ts';
+
+/**
+ * The Ready KIngresses whose condition MountsReady is not True. One certificate can hold back the mounts of every
+ * Service, so they are grouped by the condition's reason and the shared hosts that its message names.
+ */
+export function mountWaits(inspection: Inspection, namespace?: string): MountWait[] {
+  const { kingresses, inputs } = inspection.view;
+  const sharedHosts = inputs.settings['shared-hosts'].map(({ host }) => host);
+  const byCause = new Map<string, MountWait>();
+  for (const { kingress, status } of [...kingresses.observed.all().values()].sort(byText((each) => each.kingress.id))) {
+    const condition = status.conditions?.find(({ type }) => type === 'MountsReady');
+    if (!condition || condition.status === 'True' || (namespace && kingress.namespace !== namespace)) continue;
+    if (inspection.standing(kingress.id).state !== 'ready') continue;
+
+    const { reason = '', message = '' } = condition;
+    const cause = [reason, ...sharedHosts.filter((host) => message.includes(host))].join(' ');
+    const wait = byCause.get(cause) ?? { reason, message, kingresses: [] };
+    wait.kingresses.push(kingress.id);
+    byCause.set(cause, wait);
+  }
+  return [...byCause.values()];
+}
+
+/** The first segments that pages commonly ask for at the root of their host. */
+const COMMON_STRAY_SEGMENTS = new Set(
+  `_app _next _nuxt accounts admin api assets auth css dist docs fonts gradio_api graphql images img js login logout
+  media oauth public scripts socket.io static styles uploads v1 v2 ws`.split(/\s+/),
+);
+
+/**
+ * Finds the mounts under a first segment that pages commonly ask for, such as `/static`. A request that matches a mount
+ * is never treated as a stray, so such a mount can get requests that another application's page meant for itself.
+ */
+export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): ProblemReport[] {
+  return inputs.settings['shared-hosts'].flatMap(({ host, strays }) => {
+    const prefixesBySegment = new Map<string, string[]>();
+    for (const { mount, owner } of strays === 'off' ? [] : (table.host(host)?.mountClaims() ?? [])) {
+      const segment = mount?.prefix.split('/')[1] ?? '';
+      if (!mount || !COMMON_STRAY_SEGMENTS.has(segment) || (namespace && owner.namespace !== namespace)) continue;
+      prefixesBySegment.set(segment, [...(prefixesBySegment.get(segment) ?? []), `${mount.prefix}/`]);
+    }
+    return [...prefixesBySegment].sort(BY_KEY).map(([segment, prefixes]) => {
+      const mounts = `${host} has ${prefixes.length === 1 ? 'the mount' : 'the mounts'} ${firstFew(prefixes.sort())}`;
+      const detail = `${mounts}, and other applications' pages commonly ask for /${segment}/ as their own`;
+      const fix = `move what is mounted there, and add /${segment} to the host's reserved-paths`;
+      return { reason: 'MountTakesStrays', message: `${detail}; ${fix}`, detail, fix };
+    });
+  });
+}
+
+/**
+ * Finds the Services of private domains that their teams have given a public name, as with a DomainMapping. That is
+ * allowed, but an operator wants to know of it.
+ */
+export function privateServicesInPublic({ view }: Inspection, namespace?: string): ProblemReport[] {
+  const { inputs, table, kingresses } = view;
+  if (!hasPrivateHosts(inputs.settings)) return [];
+  const hasPrivateHost = (id: string) => {
+    const kingress = kingresses.observed.all().get(id)?.kingress;
+    return kingress && [...targetsOf(kingress, inputs).values()].some(({ host }) => table.isPrivate(host));
+  };
+
+  const hostsByService = new Map<string, Set<string>>();
+  for (const host of table.hosts().values()) {
+    if (table.isPrivate(host.name)) continue;
+    for (const { service } of host.won.filter(isPublic)) {
+      const id = `${service.namespace}/${service.name}`;
+      if ((namespace && service.namespace !== namespace) || !hasPrivateHost(id)) continue;
+      hostsByService.set(id, (hostsByService.get(id) ?? new Set<string>()).add(host.name));
+    }
+  }
+  return [...hostsByService].sort(BY_KEY).map(([id, hosts]) => {
+    const detail = `Service "${id}" has a private host, and is also served in public, on ${firstFew([...hosts].sort())}`;
+    const fix = 'if that is not meant, remove the DomainMapping, or give the Service a policy with sourceRanges';
+    return { reason: 'PrivateServiceInPublic', message: `${detail}; ${fix}`, detail, fix };
+  });
+}
+
+// The policies that do not do what their authors expect.
+
+/** A fault comes from the inputs, so it shows even while no replica can write a status. */
+export function policyNotices({ policies, inputs }: View, namespace?: string): ProblemReport[] {
+  const notices: ProblemReport[] = [];
+  const unused: string[] = [];
+  const waiting: ObservedPolicy[] = [];
+  for (const observed of [...policies.observed.all().values()].sort(byText(({ id }) => id))) {
+    const { id, subject } = observed;
+    const policy = inputs.policies.get(id);
+    if (!policy || (namespace && subject.namespace !== namespace)) continue;
+    const fault = faultOf(policy, inputs);
+    const lapse = policies.lapseOf(id);
+    if (fault !== undefined) {
+      const fix = 'correct that; until then, the Services that name it answer 503';
+      notices.push(notice('InvalidPolicy', `${originOfPolicy(id)}: ${fault}`, fix));
+    } else if (lapse) notices.push(notice(lapse.reason, `${originOfPolicy(id)}: ${lapse.detail}`, lapse.fix));
+    else if (policies.usesOf(id).length === 0) unused.push(id);
+    else if (currentReady(observed)?.status !== 'True') waiting.push(observed);
+  }
+
+  const [first] = waiting;
+  if (first) {
+    const why = currentReady(first)?.message ?? 'this generation has no status yet';
+    const detail = `not every gateway is known to enforce ${named(waiting.map(({ id }) => id))}: ${why}`;
+    notices.push(
+      notice('NotEnforced', detail, 'if it stays so, see whether a replica leads and the gateways are in sync'),
+    );
+  }
+  if (unused.length > 0) {
+    const fix = `put the label ${POLICY_LABEL} into a Service's own metadata${adviceOnManaged(unused, inputs)}`;
+    notices.push(notice('UnusedPolicy', `no Service is protected by ${named(unused)}`, fix));
+  }
+  return namespace ? notices : [...notices, ...idleSelectors(inputs)];
+}
+
+/** The controller of such a Service, as KServe's is, takes off a label that is put on the Service itself. */
+function adviceOnManaged(policyIds: readonly string[], { servingObjects }: Inputs): string {
+  const namespaces = new Set(policyIds.map((id) => id.split('/')[0]));
+  const managed = [...servingObjects.all().values()]
+    .filter(
+      ({ kind, namespace, managedBy, policy }) =>
+        kind === 'Service' && managedBy && !policy && namespaces.has(namespace),
+    )
+    .map(placeForLabel);
+  return managed.length > 0 ? `, or else into that of its owner: ${firstFew(managed.sort())}` : '';
+}
+
+/** A mistake in a selector leaves open the namespaces that it was meant for. */
+function idleSelectors({ settings, namespaces }: Inputs): ProblemReport[] {
+  const known = [...namespaces.all().values()];
+  const enforced = settings['enforced-policies'].map((each, index) => ({
+    origin: originOfEnforced(index),
+    selector: each.namespaceSelector,
+  }));
+  return [...enforced, { origin: 'require-policy', selector: settings['require-policy'] }].flatMap(
+    ({ origin, selector }) => {
+      if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
+      const detail = `${origin} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
+      return [notice('UnusedPolicy', detail, 'label the namespaces, or correct the selector')];
+    },
+  );
+}
+
+function currentReady({ status, generation }: ObservedPolicy) {
+  return status.observedGeneration === generation ? readyCondition(status) : undefined;
+}
+
+function named(ids: readonly string[]): string {
+  return `${ids.length === 1 ? 'ServicePolicy' : 'the ServicePolicies'} ${firstFew(ids.map((id) => `"${id}"`))}`;
+}
+
+function notice(reason: string, detail: string, fix: string): ProblemReport {
+  return { reason, message: `${detail}; ${fix}`, detail, fix };
+}

@@ -1,0 +1,204 @@
+// The checks of `doctor` that read the status reports of the controller's replicas.
+import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../api/names.ts';
+import { REAPPLY } from '../causes.ts';
+import { describeDifference, describeFailingReplica, type FleetStatus } from '../fleet.ts';
+import type { MountWait, ProblemReport, ProviderReport, Trouble } from '../reports.ts';
+import { certificateFaults, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
+import { error, type Finding, ok, warning } from './finding.ts';
+
+/** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
+const SHARDS_FROM = 1000;
+
+/** `known` holds the findings about the installation. They come with a command for their fix, and are not repeated. */
+export function checkService(
+  fleet: FleetStatus,
+  installation: Installation,
+  known: readonly Finding[] = [],
+): Finding[] {
+  const logs = `kubectl -n ${installation.systemNamespace} logs -l app=${CONTROLLER_NAME}`;
+  const silent = fleet.unreachable.map((message) =>
+    error('controller', message, `if it is not your access, see ${logs}`),
+  );
+  if (fleet.replicas.length === 0) return silent;
+  const leader = fleet.replicas.find((replica) => replica.leader);
+  return [
+    ...silent,
+    leader
+      ? ok('leader', `${leader.name} writes the statuses`)
+      : error('leader', 'no replica that answered holds the Lease, so nothing becomes Ready', `see ${logs}`),
+    ...checkWatches(fleet),
+    ...checkSync(fleet, installation, logs),
+    ...checkGatewayEndpoints(fleet, installation).filter(({ check }) => !known.some((each) => each.check === check)),
+    ...fleet.notices.filter((notice) => !known.some((finding) => repeats(notice, finding))).map(noticed),
+    ...checkCertificates(fleet),
+    ...checkProviders(fleet.identityProviders),
+    ...checkKIngresses(fleet),
+    ...checkDispatchers(fleet),
+    ...checkSize(fleet),
+  ];
+}
+
+function checkWatches({ replicas }: FleetStatus): Finding[] {
+  const fix = `let that pod reach the API server; if the error is a 403, restore its rights: ${REAPPLY}`;
+  return replicas.flatMap((replica) => {
+    const message = describeFailingReplica(replica);
+    return message ? [error('watches', message, fix)] : [];
+  });
+}
+
+function checkGatewayEndpoints({ gateways, readyGatewayPods }: FleetStatus, { gatewayNamespace }: Installation) {
+  if (gateways.length === 0 || readyGatewayPods.length > 0) return [];
+  const message = `Service "${gatewayNamespace}/${INTERNAL_SERVICE}" leads to no ready gateway, so nothing becomes Ready`;
+  const fix = `if the gateway pods are ready, see kubectl -n ${gatewayNamespace} describe service ${INTERNAL_SERVICE}`;
+  return [error('internal Service', message, fix)];
+}
+
+function checkSync(
+  { gateways, disconnected, differences }: FleetStatus,
+  { gatewayNamespace }: Installation,
+  logs: string,
+) {
+  const faults = [
+    ...disconnected.map((pod) =>
+      error(
+        'xDS',
+        `gateway ${pod} takes traffic but is connected to no controller that answered, so its routes may be old`,
+        `allow it port 18000 of the controller, and see kubectl -n ${gatewayNamespace} logs ${pod}`,
+      ),
+    ),
+    ...gateways.flatMap(rejectionsOf).map((message) => error('xDS', message, `correct what it names; see ${logs}`)),
+    ...differences.map((difference) =>
+      error(
+        'xDS',
+        describeDifference(difference),
+        'mend any failing watch or refusal, and let an upgrade finish; otherwise restart the controller, and report it',
+      ),
+    ),
+  ];
+  if (faults.length > 0) return faults;
+  return gateways.length > 0
+    ? [ok('xDS', `${counted(gateways.length, 'gateway')} connected, nothing refused`)]
+    : [error('xDS', 'no gateway is connected', `see kubectl -n ${gatewayNamespace} get pods`)];
+}
+
+function repeats({ reason, message }: ProblemReport, finding: Finding): boolean {
+  return reason === 'NoExternalDomain' ? finding.check === 'config-domain' : message.startsWith(finding.message);
+}
+
+function noticed({ reason, message, detail = message, fix }: ProblemReport): Finding {
+  const report = isAdvice({ reason }) ? warning : error;
+  return report(checkOf(reason), detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
+}
+
+function checkOf(reason: string): string {
+  if (reason === 'MountTakesStrays') return 'mounts';
+  if (/Policy|NotEnforced|MisplacedLabel|OtherIngressClass|ClusterLocalExposed/.test(reason)) return 'policies';
+  if (reason === 'PrivateServiceInPublic') return 'private hosts';
+  return /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
+}
+
+function checkCertificates({ certificates }: FleetStatus): Finding[] {
+  const faults = certificates
+    .flatMap(certificateFaults)
+    .map(({ fatal, message, fix }) => (fatal ? error : warning)('certificates', message, fix));
+  if (faults.length > 0) return faults;
+  const expiry = certificates.map(({ notAfter }) => notAfter.slice(0, 10)).sort()[0];
+  return [
+    ok(
+      'certificates',
+      expiry ? `${certificates.length} in service; the first expires on ${expiry}` : 'none in service',
+    ),
+  ];
+}
+
+function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {
+  if (kingresses < SHARDS_FROM || routeShards > 0) return [];
+  const message = `${counted(kingresses, 'KIngress', 'KIngresses')} share one route table, which every change rebuilds`;
+  const fix = `set route-shards: "256" in ${SETTINGS_NAME}, which makes changes quick and requests a little dearer`;
+  return [warning('route-shards', message, fix)];
+}
+
+// Checks on the KIngresses and Dispatchers that are not Ready, and on the KIngresses whose mounts are not.
+
+const CAUSES_SHOWN = 10;
+
+export function checkKIngresses({ notReady, mountsNotReady, kingresses }: FleetStatus): Finding[] {
+  const findings = findingsOn(
+    'KIngresses',
+    notReady.filter(({ kingress }) => !dispatcherName(kingress)),
+  );
+  if (findings.length === 0) findings.push(ok('KIngresses', `${kingresses} served, with no conflict`));
+  return [...findings, ...mountsNotReady.map(mountFinding)];
+}
+
+export function checkDispatchers({ notReady }: Pick<FleetStatus, 'notReady'>): Finding[] {
+  const troubles = notReady.flatMap((trouble) => {
+    const name = dispatcherName(trouble.kingress);
+    return name ? { ...trouble, kingress: name } : [];
+  });
+  return findingsOn('Dispatchers', troubles);
+}
+
+function findingsOn(kinds: string, troubles: readonly Trouble[]): Finding[] {
+  const groups = byCause(troubles);
+  const findings = groups.slice(0, CAUSES_SHOWN).map((group) => troubleFinding(kinds, group));
+  const rest = groups.slice(CAUSES_SHOWN).flatMap(({ ids }) => ids);
+  if (rest.length > 0) findings.push(warning(kinds, `also not Ready: ${firstFew(rest)}`, 'run net-portico status'));
+  return findings;
+}
+
+interface Group {
+  readonly trouble: Trouble;
+  readonly ids: string[];
+}
+
+/** Groups objects by their message and fix, so that one cause, such as a missing gateway, gives one finding. */
+function byCause(troubles: readonly Trouble[]): Group[] {
+  const groups = new Map<string, Group>();
+  for (const trouble of troubles) {
+    const cause = `${trouble.message} ${trouble.fix}`;
+    const group = groups.get(cause) ?? { trouble, ids: [] };
+    group.ids.push(trouble.kingress);
+    groups.set(cause, group);
+  }
+  return [...groups.values()];
+}
+
+/** A trouble that comes from a condition has only a message, which then includes the fix. */
+function troubleFinding(kinds: string, { trouble, ids }: Group): Finding {
+  const { state, reason, message, detail = message, fix } = trouble;
+  if (state === 'pending') {
+    const subject = `${firstFew(ids)} ${ids.length === 1 ? 'is' : 'are'}`;
+    return warning(kinds, `${subject} not Ready yet: ${detail}`, fix ?? 'if it stays so, run net-portico status');
+  }
+  const check = kinds === 'KIngresses' && reason.endsWith('Conflict') ? 'conflicts' : kinds;
+  return error(check, `${firstFew(ids)}: ${detail}`, fix ?? 'correct what this names');
+}
+
+function mountFinding({ kingresses, reason, message }: MountWait): Finding {
+  const subject = `${counted(kingresses.length, 'KIngress', 'KIngresses')} (${firstFew(kingresses)})`;
+  const fix = 'if it stays so, see the findings on certificates and xDS';
+  return warning('mounts', `MountsReady is not True for ${subject}: ${reason}: ${message}`, fix);
+}
+
+// Checks on the identity providers. What is wrong with one comes as a notice, like any fault of the settings.
+
+const CHECK = 'identity providers';
+const URIS_SHOWN = 20;
+
+export function checkProviders(providers: readonly ProviderReport[]): Finding[] {
+  return providers.flatMap((provider) => [...keyFindings(provider), ...redirectFindings(provider)]);
+}
+
+function keyFindings({ name, issuer, keys, failing }: ProviderReport): Finding[] {
+  if (failing) return [];
+  if (keys > 0) return [ok(CHECK, `${name}: ${issuer} answers, with ${counted(keys, 'key', 'keys')}`)];
+  return [warning(CHECK, `${name}: ${issuer} has not answered yet`, 'run doctor again in a moment')];
+}
+
+function redirectFindings({ name, redirectUris }: ProviderReport): Finding[] {
+  if (!redirectUris) return [];
+  const rest = redirectUris.length - URIS_SHOWN;
+  const more = rest > 0 ? `, and ${rest} more, which net-portico status -o json lists` : '';
+  return [ok(CHECK, `${name}: register as redirect URIs: ${redirectUris.slice(0, URIS_SHOWN).join(', ')}${more}`)];
+}

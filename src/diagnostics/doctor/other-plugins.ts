@@ -1,0 +1,89 @@
+// Another plugin's gateway enforces none of our protection, and ours enforces none of that plugin's. So a migration in
+// either direction can leave a Service open on one of the two.
+import { z } from 'zod';
+import { ingressClassOf, type KIngress, parseKIngress } from '../../api/kingress.ts';
+import { configMapData, idOf } from '../../api/manifest.ts';
+import { INGRESS_CLASS, type Installation, NETWORKING_API, SETTINGS_NAME } from '../../api/names.ts';
+import { CONFIG_MAPS, KINGRESSES, pathOf, type Resource } from '../../api/resources.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { parseSettings, type Settings } from '../../settings/settings.ts';
+import type { RouteReport } from '../reports.ts';
+import { firstFew } from '../wording.ts';
+import { error, type Finding, notChecked, warning } from './finding.ts';
+import { checkKourier } from './kourier.ts';
+
+const CHECK = 'other plugins';
+
+/** These plugins make such objects for a KIngress, as its dependents, and ignore the KIngress once its class changes. */
+const LEFT_BEHIND: readonly (Resource & { plugin: string })[] = [
+  { plugin: 'net-istio', apiVersion: 'networking.istio.io/v1beta1', kind: 'VirtualService', plural: 'virtualservices' },
+  { plugin: 'net-istio', apiVersion: 'networking.istio.io/v1beta1', kind: 'Gateway', plural: 'gateways' },
+  { plugin: 'net-contour', apiVersion: 'projectcontour.io/v1', kind: 'HTTPProxy', plural: 'httpproxies' },
+  { plugin: 'net-gateway-api', apiVersion: 'gateway.networking.k8s.io/v1', kind: 'HTTPRoute', plural: 'httproutes' },
+];
+
+const ownersSchema = z.array(z.object({ apiVersion: z.string(), kind: z.string(), name: z.string() })).catch([]);
+
+export interface Migration {
+  readonly client: KubeClient;
+  readonly installation: Installation;
+  readonly settings: Settings;
+  /** Every KIngress of the cluster, by id. */
+  readonly kingresses: ReadonlyMap<string, KIngress & { ingressClass: string | undefined }>;
+  /** The ids of the KIngresses whose requests our gateway does not admit from just anybody. */
+  readonly guarded: ReadonlySet<string>;
+}
+
+export async function checkOtherPlugins(
+  client: KubeClient,
+  installation: Installation,
+  routes: readonly RouteReport[],
+) {
+  const configMap = await client.get(
+    pathOf(CONFIG_MAPS, { namespace: installation.systemNamespace, name: SETTINGS_NAME }),
+  );
+  const { settings } = parseSettings(configMap ? configMapData(configMap) : {});
+  // Invalid settings are an error of their own.
+  if (!settings) return [];
+  const listed = await client.listIfKnown(KINGRESSES);
+  const kingresses = new Map(
+    listed.map((each) => [idOf(each.metadata), { ...parseKIngress(each), ingressClass: ingressClassOf(each) }]),
+  );
+  const authorizes = settings['extauthz-host'] !== undefined;
+  const guarded = new Set(routes.filter((route) => authorizes || isGuarded(route)).map(({ owner }) => owner));
+  const migration = { client, installation, settings, kingresses, guarded };
+  const checks = [...LEFT_BEHIND.map((resource) => leftovers(resource, migration)), checkKourier(migration)];
+  const found = await Promise.all(checks.map((check) => check.catch((failure) => notChecked(CHECK, failure))));
+  return found.flat();
+}
+
+function isGuarded(route: RouteReport): boolean {
+  const fields = (route.policies ?? []).flatMap(({ demands }) => demands.map(({ field }) => field));
+  return Boolean(route.closed || route.private) || fields.includes('authentication') || fields.includes('sourceRanges');
+}
+
+/** Gives one finding for the protected Services of a namespace, and one for its others. */
+async function leftovers(resource: (typeof LEFT_BEHIND)[number], migration: Migration): Promise<Finding[]> {
+  const { client, kingresses, guarded } = migration;
+  const groups = new Map<string, { namespace: string; isOpen: boolean; owners: Set<string>; names: string[] }>();
+  for (const { metadata } of await client.listIfKnown(resource)) {
+    const { namespace = '', name, ownerReferences } = metadata;
+    const owner = ownersSchema
+      .parse(ownerReferences)
+      .find(({ apiVersion, kind }) => apiVersion === NETWORKING_API && kind === KINGRESSES.kind);
+    const id = owner && idOf({ namespace, name: owner.name });
+    if (!id || kingresses.get(id)?.ingressClass !== INGRESS_CLASS) continue;
+    const isOpen = guarded.has(id);
+    const group = groups.get(`${namespace} ${isOpen}`) ?? { namespace, isOpen, owners: new Set(), names: [] };
+    group.owners.add(id);
+    group.names.push(name);
+    groups.set(`${namespace} ${isOpen}`, group);
+  }
+  const { plugin, apiVersion, kind, plural } = resource;
+  return [...groups.values()].map(({ namespace, isOpen, owners, names }) => {
+    const effect = isOpen ? 'without their protection' : 'by routes that are no longer updated';
+    const message = `${plugin} has left objects of the kind ${kind} for ${firstFew([...owners])}, so its gateway serves them ${effect}`;
+    const fix = `kubectl -n ${namespace} delete ${plural}.${apiVersion.split('/')[0]} ${names.join(' ')}`;
+    return (isOpen ? error : warning)(CHECK, message, fix);
+  });
+}

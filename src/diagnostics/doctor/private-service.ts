@@ -1,0 +1,78 @@
+import { BlockList, isIPv6 } from 'node:net';
+import { z } from 'zod';
+import { configMapData } from '../../api/manifest.ts';
+import { GATEWAY_PORTS, type Installation, PRIVATE_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
+import { CONFIG_MAPS, pathOf, SERVICES } from '../../api/resources.ts';
+import { hasPrivateHosts } from '../../features/private-hosts/private-hosts.ts';
+import type { KubeClient } from '../../kube/client.ts';
+import { parseSettings } from '../../settings/settings.ts';
+import { error, type Finding, ok, warning } from './finding.ts';
+
+const CHECK = 'private hosts';
+const PRIVATE_PORTS = [GATEWAY_PORTS.privateHttp, GATEWAY_PORTS.privateHttps, 'private-http', 'private-https'];
+
+const unroutable = new BlockList();
+unroutable.addSubnet('10.0.0.0', 8);
+unroutable.addSubnet('100.64.0.0', 10);
+unroutable.addSubnet('172.16.0.0', 12);
+unroutable.addSubnet('192.168.0.0', 16);
+unroutable.addSubnet('fc00::', 7, 'ipv6');
+
+const addressSchema = z.object({ ip: z.string().optional(), hostname: z.string().optional() });
+const serviceSchema = z.object({
+  spec: z.object({
+    type: z.string(),
+    ports: z.array(z.object({ targetPort: z.union([z.number(), z.string()]) })).default([]),
+    ipFamilies: z.array(z.string()).default([]),
+    loadBalancerSourceRanges: z.array(z.string()).default([]),
+  }),
+  status: z.object({ loadBalancer: z.object({ ingress: z.array(addressSchema).default([]) }) }),
+});
+
+/** Checks that private hosts have their Service, and that it does not face the internet. */
+export async function checkPrivateService(client: KubeClient, installation: Installation): Promise<Finding[]> {
+  const { systemNamespace, gatewayNamespace: namespace } = installation;
+  const configMap = await client.get(pathOf(CONFIG_MAPS, { namespace: systemNamespace, name: SETTINGS_NAME }));
+  const settings = configMap && parseSettings(configMapData(configMap)).settings;
+  if (!settings) return [];
+  const subject = `Service "${namespace}/${PRIVATE_SERVICE}"`;
+  const manifest = await client.get(pathOf(SERVICES, { namespace, name: PRIVATE_SERVICE }));
+  if (!hasPrivateHosts(settings)) {
+    const fix = `set private-domains in ${SETTINGS_NAME}, or delete that Service`;
+    return manifest ? [warning(CHECK, `${subject} leads nowhere, as no host is private`, fix)] : [];
+  }
+  if (manifest) return [judgeService(subject, serviceSchema.parse(manifest))];
+  const fix = 'adapt and apply docs/examples/portico-private.yaml';
+  return [error(CHECK, `${subject} does not exist, so only pods can reach the private hosts`, fix)];
+}
+
+function familyOf(addressOrRange: string): string {
+  return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
+}
+
+function judgeService(subject: string, { spec, status }: z.infer<typeof serviceSchema>): Finding {
+  if (!spec.ports.some(({ targetPort }) => PRIVATE_PORTS.includes(targetPort))) {
+    const fix = `give it the target ports ${GATEWAY_PORTS.privateHttp} and ${GATEWAY_PORTS.privateHttps}`;
+    return error(CHECK, `${subject} does not lead to the private listeners`, fix);
+  }
+  if (spec.type !== 'LoadBalancer') return ok(CHECK, `${subject} is a ${spec.type}, which needs no address`);
+  const { ingress } = status.loadBalancer;
+  if (ingress.length === 0) {
+    return error(CHECK, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
+  }
+  // kube-proxy applies a range only to its own IP family, and admits everybody in a family that has none.
+  const limited = spec.loadBalancerSourceRanges.map(familyOf);
+  const open = spec.ipFamilies.find((family) => !limited.includes(family));
+  if (open && limited.length > 0) {
+    const fix = `add an ${open} range to its loadBalancerSourceRanges, or give it no ${open} address`;
+    return error(CHECK, `${subject} has no source range for ${open}, so it admits everybody over ${open}`, fix);
+  }
+  const exposed = ingress.find(
+    ({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4') && !limited.includes(familyOf(ip)),
+  );
+  if (exposed) {
+    const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
+    return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
+  }
+  return ok(CHECK, ingress.map(({ ip, hostname }) => ip ?? hostname).join(', '));
+}

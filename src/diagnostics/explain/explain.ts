@@ -1,0 +1,189 @@
+import { PRIVATE_SERVICE } from '../../api/names.ts';
+import { defaultSecretOf, servedOn, settingsOn } from '../../envoy/listener-groups.ts';
+import { ANY_HOST } from '../../model/rules.ts';
+import { covers } from '../../pki/key-pair.ts';
+import type { View } from '../../reconciler/view.ts';
+import type { Settings } from '../../settings/settings.ts';
+import { wildcardOver } from '../../table/certificates/candidates.ts';
+import type { HostView } from '../../table/host.ts';
+import { type Answer, lookup, type Request } from '../../table/lookup.ts';
+import { listenerName } from '../../translator/listener.ts';
+import type { Inspection } from '../inspection.ts';
+import type { Explanation, RouteReport } from '../reports.ts';
+import { certificateFaults, describeOwner, isDead } from '../wording.ts';
+import { faultsBehind, missedDispatchers, missedEveryMount, nearestRoute, reasonsForMiss } from './miss.ts';
+import { underPolicies } from './policies.ts';
+import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
+
+type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
+
+const NO_ROUTE = '404 from the gateway: no route';
+
+/** Follows a request from the handshake to the endpoints. `namespace` narrows the search for what was meant. */
+export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
+  const request = readQuestion(question, inspection.view);
+  const explanation = explainRequest(inspection, request, namespace);
+  const note = wrongPortNote(request, inspection.view);
+  return note ? { ...explanation, wrongPort: true, reasons: [...explanation.reasons, note] } : explanation;
+}
+
+function explainRequest(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Explanation {
+  const { view } = inspection;
+  const { scheme, host, target, serverName } = request;
+  const asked = { url: `${scheme}://${host}${target}`, listener: listenerName(request.listener, scheme) };
+  const routed = follow(inspection, request, namespace);
+  if (scheme === 'http') return { ...asked, ...routed };
+
+  const certificate = certificateFor(request, view);
+  if (!certificate) {
+    const fix =
+      request.listener === 'local'
+        ? "turn on Serving's cluster-local-domain-tls, set cluster-cert-secret in config-portico, or use http://"
+        : 'give it one in config-portico (tls of a shared host, wildcard-certificates or certs-secret-name), or use http://';
+    const { reasons, nearest } = routed;
+    const summary = 'the TLS handshake fails';
+    const why = isHidden(request, serverName, view)
+      ? [hiddenReason(serverName)]
+      : [`no certificate is served for ${serverName}; ${fix}`, ...reasons];
+    return { ...asked, outcome: 'no certificate', served: false, summary, reasons: why, nearest };
+  }
+  const uncovered = covers(certificate.dnsNames, serverName) ? [] : [serverName];
+  const faults = certificateFaults({ ...certificate, uncovered });
+  const reasons = [...faults.map(({ message, fix }) => `${message}; ${fix}`), ...routed.reasons];
+  const refused = faults.some(({ fatal }) => fatal) && {
+    served: false,
+    servedIfAdmitted: undefined,
+    summary: `clients refuse the certificate; past that, ${routed.summary}`,
+  };
+  return { ...asked, certificate, ...routed, reasons, ...refused };
+}
+
+function isHidden({ listener }: Request, host: string, { table }: View): boolean {
+  return listener === 'external' && table.isPrivate(host);
+}
+
+function hiddenReason(host: string): string {
+  return `${host} is a private host, so the external listener does not serve it; reach it through the Service ${PRIVATE_SERVICE}`;
+}
+
+function certificateFor({ serverName, listener }: AskedRequest, { inputs, table, config }: View) {
+  const servedFor = (host: HostView | undefined) => host && servedOn(listener, host.name, host.tls, inputs.settings);
+  // If a listener has the operator's wildcard, it also presents that for names under it that have no route.
+  const wildcard = wildcardOver(serverName);
+  const chosen =
+    servedFor(table.hosts().get(serverName)) ??
+    [...table.hosts().values()].map(servedFor).find((served) => served && served.wildcard === wildcard);
+  const secret = chosen?.secret ?? defaultSecretOf(listener, config);
+  const pair = secret && inputs.secrets.get(secret)?.pair;
+  if (!secret || !pair) return undefined;
+  return {
+    secret,
+    source: chosen?.source ?? 'default',
+    dnsNames: pair.dnsNames,
+    notAfter: pair.notAfter.toISOString(),
+  };
+}
+
+function follow(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Routed {
+  const { table, inputs } = inspection.view;
+  const answer = lookup(table, asBelieved(request, settingsOn(request.listener, inputs.settings)));
+  if (answer.outcome === 'bad request') {
+    const reasons = ['the gateway refuses a path that holds %00; remove it'];
+    return { outcome: answer.outcome, served: false, summary: '400 from the gateway', reasons };
+  }
+  const host = hostnameOf(request.host);
+  if (isHidden(request, host, inspection.view)) {
+    return { outcome: 'no route', served: false, summary: NO_ROUTE, reasons: [hiddenReason(host)] };
+  }
+  const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
+  if (answer.outcome === 'no route') {
+    const found = [...reasonsForMiss(inspection, miss), ...missedDispatchers(inspection, miss)];
+    const known = table.host(host)?.isEmpty === false;
+    const plain = known ? `no rule of ${host} matches the path ${answer.path}` : `no KIngress is served on ${host}`;
+    return {
+      outcome: answer.outcome,
+      served: false,
+      summary: NO_ROUTE,
+      authorization: authorizer(inspection, request),
+      reasons: found.length > 0 ? found : [plain],
+      nearest: nearestRoute(inspection, miss),
+    };
+  }
+
+  const { rule } = answer;
+  const route = inspection.route(table.host(ANY_HOST)?.won.includes(rule) ? ANY_HOST : host, rule);
+  const { message } = inspection.standing(rule.owner);
+  const reasons = [
+    ...(message ? message.split('\n').map((line) => `${describeOwner(rule.owner)} is not Ready: ${line}`) : []),
+    ...faultsBehind(inspection, rule),
+    ...reasonsForMiss(inspection, miss),
+    ...missedDispatchers(inspection, miss),
+  ];
+  if (answer.outcome === 'forward') {
+    const routed = {
+      ...underPolicies(forwarded(inspection, request, answer, route, reasons), request, answer, inputs.settings),
+      nearest: nearestRoute(inspection, miss),
+    };
+    if (!missedEveryMount(inspection, miss)) return routed;
+    const summary = `missed every mount, and fell to the rule for /: ${routed.summary}`;
+    return { ...routed, summary, missedMounts: true };
+  }
+  const { outcome, status } = answer;
+  const isStray = status === 307;
+  const location = isStray ? `${request.scheme}://${request.host}${answer.location}` : answer.location;
+  if (isStray) {
+    const costs = 'a base path would spare the application this round trip';
+    reasons.unshift(`this is a stray of the page under ${rule.mount?.prefix}/ that its Referer names; ${costs}`);
+  }
+  if (status === 301) reasons.push('a request other than GET or HEAD gets 308 instead, so that it keeps its method');
+  return { outcome, served: true, summary: `${status} redirect to ${location}`, route, location, reasons };
+}
+
+/** What the gateway makes of a client's `X-Forwarded-Proto`. */
+function asBelieved(request: AskedRequest, settings: Settings): Request {
+  const claim = request.headers['x-forwarded-proto'];
+  if (claim !== 'http' && claim !== 'https') return request;
+  const trustsProxy = settings['trusted-hops-count'] > 0;
+  const overwritten = !trustsProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
+  return {
+    ...request,
+    scheme: trustsProxy && request.listener !== 'local' ? claim : request.scheme,
+    claimedScheme: overwritten ? undefined : claim,
+  };
+}
+
+function forwarded(
+  inspection: Inspection,
+  request: AskedRequest,
+  { rule, target }: Extract<Answer, { outcome: 'forward' }>,
+  route: RouteReport,
+  reasons: readonly string[],
+): Routed {
+  const dead = route.splits.filter(isDead);
+  const failing = dead.reduce((sum, { percent }) => sum + percent, 0);
+  const idle = dead.flatMap(({ backend }) =>
+    backend ? `Service "${backend}" has no ready endpoint; check its pods, and Serving's activator` : [],
+  );
+  return {
+    outcome: 'forward',
+    served: dead.length === 0,
+    summary:
+      dead.length === 0
+        ? `forwarded by ${describeOwner(rule.owner)}`
+        : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
+    route,
+    authorization: rule.service.skipAuthorization ? undefined : authorizer(inspection, request),
+    application: {
+      host: (rule.action.type === 'forward' && rule.action.rewriteHost) || request.host,
+      path: target,
+      prefix: rule.mount?.prefix,
+    },
+    reasons: [...idle, ...reasons],
+  };
+}
+
+function authorizer({ view }: Inspection, { listener }: Request): string | undefined {
+  const { 'extauthz-host': server, 'extauthz-listeners': listeners } = view.inputs.settings;
+  const isAsked = server && (listener !== 'local' || listeners === 'all');
+  return isAsked ? `${server.host}:${server.port}` : undefined;
+}

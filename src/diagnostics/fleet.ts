@@ -1,0 +1,175 @@
+// Each replica knows the whole table, but only the gateways that are connected to it, and what those refused.
+
+import { setTimeout as sleep } from 'node:timers/promises';
+import { byText } from '../api/manifest.ts';
+import type { Answers } from './replicas.ts';
+import type {
+  CertificateReport,
+  FailingWatch,
+  GatewayReport,
+  MountWait,
+  ProviderReport,
+  StatusReport,
+  Trouble,
+} from './reports.ts';
+import { describeSync, describeWatch, firstFew } from './wording.ts';
+
+export interface ReplicaStatus {
+  readonly name: string;
+  readonly leader: boolean;
+  readonly failingWatches: FailingWatch[];
+  readonly handedOverTo: string | undefined;
+}
+
+export interface FleetStatus {
+  readonly replicas: ReplicaStatus[];
+  readonly unreachable: string[];
+  readonly gateways: (GatewayReport & { readonly replica: string })[];
+  /** Gateway pods that take traffic and have a stream to none of the replicas that answered. */
+  readonly disconnected: string[];
+  /** The pods that the internal Service leads to. Only these are probed, so without one nothing becomes Ready. */
+  readonly readyGatewayPods: string[];
+  readonly differences: Difference[];
+  readonly kingresses: number;
+  readonly routeShards: number;
+  readonly notReady: Trouble[];
+  readonly mountsNotReady: MountWait[];
+  readonly notices: StatusReport['notices'];
+  readonly certificates: CertificateReport[];
+  readonly identityProviders: ProviderReport[];
+}
+
+function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
+  const byKey = new Map<string, T>();
+  for (const item of items) if (!byKey.has(keyOf(item))) byKey.set(keyOf(item), item);
+  return [...byKey.values()];
+}
+
+/**
+ * Merges the replicas' reports. Where they differ, a replica whose watches work is preferred, and among those the
+ * leader.
+ */
+export function mergeStatuses({ answers, failures }: Answers<StatusReport>): FleetStatus {
+  const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
+  const gateways = reports
+    .flatMap(({ gateways, replica }) => gateways.map((gateway) => ({ ...gateway, replica })))
+    .sort(byText(({ pod }) => pod));
+  const following = reports.filter(({ failingWatches = [] }) => failingWatches.length === 0);
+  const trusted = following.length > 0 ? following : reports;
+  const readyPods = [...new Set(trusted.flatMap(({ readyGatewayPods }) => readyGatewayPods))];
+  const troubles = trusted.flatMap(({ notReady }) => notReady);
+  const failedFirst = troubles.sort((a, b) => Number(b.state === 'failed') - Number(a.state === 'failed'));
+  return {
+    replicas: reports.map(({ replica, leader, failingWatches = [], handedOverTo }) => ({
+      name: replica,
+      leader,
+      failingWatches,
+      handedOverTo,
+    })),
+    unreachable: failures,
+    gateways,
+    disconnected: readyPods.filter((pod) => !gateways.some((gateway) => gateway.pod === pod)),
+    readyGatewayPods: readyPods,
+    differences: differencesAmong(gateways),
+    kingresses: trusted[0]?.kingresses ?? 0,
+    routeShards: trusted[0]?.routeShards ?? 0,
+    notReady: unique(failedFirst, ({ kingress }) => kingress),
+    mountsNotReady: trusted[0]?.mountsNotReady ?? [],
+    identityProviders: trusted[0]?.identityProviders ?? [],
+    notices: unique(
+      trusted.flatMap(({ notices }) => notices),
+      ({ message }) => message,
+    ),
+    certificates: unique(
+      trusted.flatMap(({ certificates }) => certificates),
+      ({ secret }) => secret,
+    ),
+  };
+}
+
+/** A push in flight is no fault. Neither is MountsReady, which does not affect Ready. */
+export function isHealthy(fleet: FleetStatus): boolean {
+  const { replicas, unreachable, gateways, readyGatewayPods, disconnected, differences, notReady } = fleet;
+  return (
+    replicas.some(({ leader }) => leader) &&
+    replicas.every(({ failingWatches }) => failingWatches.length === 0) &&
+    gateways.length > 0 &&
+    readyGatewayPods.length > 0 &&
+    !gateways.some((gateway) => describeSync(gateway).startsWith('rejected')) &&
+    unreachable.length + disconnected.length + differences.length + notReady.length === 0
+  );
+}
+
+/**
+ * A replica that cannot reach the API server has the same error for every kind, so only the first is described in full.
+ */
+export function describeFailingReplica({ name, failingWatches, handedOverTo }: ReplicaStatus): string | undefined {
+  const [first] = failingWatches;
+  if (!first) return undefined;
+  const others = [...new Set(failingWatches.map(({ kind }) => kind))].filter((kind) => kind !== first.kind);
+  const lines = [`${name}: its ${describeWatch(first)}`];
+  if (others.length > 0) lines.push(`its watches of ${others.join(', ')} fail too`);
+  if (handedOverTo) lines.push(`it has handed its gateways to ${handedOverTo}`);
+  return lines.join('\n');
+}
+
+// "In sync" compares a gateway with its own replica only. This file compares the gateways with each other.
+
+/** How many more times the replicas are asked, a second apart. A change should reach every gateway within that time. */
+const FURTHER_LOOKS = 5;
+
+export interface Difference {
+  /** A type of resource, such as `routes`. */
+  readonly type: string;
+  /** The gateway pods, grouped by the digest of the resources that they hold. */
+  readonly groups: { readonly digest: string; readonly pods: string[] }[];
+}
+
+/** The differences at one moment. A gateway that is taking in a change is not compared. */
+export function differencesAmong(gateways: readonly GatewayReport[]): Difference[] {
+  // A replica may not have noticed yet that a gateway has left it, so the newest stream of a pod counts.
+  const byAge = gateways.toSorted((a, b) => Date.parse(a.connectedAt) - Date.parse(b.connectedAt));
+  const current = [...new Map(byAge.map((gateway) => [gateway.pod, gateway])).values()];
+  const allTypes = new Set(current.flatMap(({ digests }) => Object.keys(digests)));
+
+  const differences: Difference[] = [];
+  for (const type of allTypes) {
+    const podsByDigest = new Map<string, string[]>();
+    for (const { pod, types, digests } of current) {
+      const digest = digests[type];
+      if (!digest || types[type]?.state === 'pending') continue;
+      podsByDigest.set(digest, [...(podsByDigest.get(digest) ?? []), pod].sort());
+    }
+    const groups = [...podsByDigest].map(([digest, pods]) => ({ digest, pods }));
+    if (groups.length > 1) differences.push({ type, groups });
+  }
+  return differences;
+}
+
+/**
+ * Returns those of the given differences that are not just a change being pushed. A difference lasts if it shows in
+ * every answer, and one of its digests stays the same throughout. On a busy cluster, healthy gateways may differ in
+ * every answer too, but all their digests keep changing.
+ */
+export async function lastingDifferences(
+  first: readonly Difference[],
+  lookAgain: () => Promise<readonly Difference[]>,
+  pauseMs = 1000,
+): Promise<Difference[]> {
+  let suspects = first.map((difference) => ({ difference, unmoved: difference.groups.map(({ digest }) => digest) }));
+  for (let look = 0; look < FURTHER_LOOKS && suspects.length > 0; look++) {
+    await sleep(pauseMs);
+    const present = await lookAgain();
+    suspects = suspects.flatMap((suspect) => {
+      const difference = present.find(({ type }) => type === suspect.difference.type);
+      const unmoved = suspect.unmoved.filter((digest) => difference?.groups.some((group) => group.digest === digest));
+      return difference && unmoved.length > 0 ? [{ difference, unmoved }] : [];
+    });
+  }
+  return suspects.map(({ difference }) => difference);
+}
+
+export function describeDifference({ type, groups }: Difference): string {
+  const holdings = groups.map(({ digest, pods }) => `${digest} on ${firstFew(pods)}`);
+  return `the gateways hold different ${type}: ${holdings.join(', but ')}`;
+}

@@ -1,0 +1,159 @@
+import { isIPv6 } from 'node:net';
+import { byText } from '../api/manifest.ts';
+import { describeProblem } from '../api/problem.ts';
+import { type Condition, readyCondition } from '../api/status.ts';
+import { listenerGroupOf, portsOf } from '../envoy/listener-groups.ts';
+import { closureOf, onLocalListener } from '../model/policy.ts';
+import type { Rule, Split } from '../model/rule.ts';
+import { lacksBackend, splitsOf } from '../model/rules.ts';
+import type { View } from '../reconciler/view.ts';
+import { currentReady } from '../sources/dispatcher/source.ts';
+import { isCurrent } from '../status/kingress-status.ts';
+import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
+import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
+import { exposureOf } from './exposure.ts';
+import { policyReports } from './policy-reports.ts';
+import type { RouteReport, SplitReport, Trouble } from './reports.ts';
+import { firstFew } from './wording.ts';
+
+export type Standing = Omit<Trouble, 'kingress'>;
+
+/** One reading of the table that programs the gateways. It is out of date after any `await`. */
+export class Inspection {
+  readonly view: View;
+  readonly #probed: boolean;
+  readonly #standings = new Map<string, Standing>();
+
+  /** `render` passes `probed: false`, because it has no gateway for which a KIngress could wait. */
+  constructor(view: View, { probed = true } = {}) {
+    this.view = view;
+    this.#probed = probed;
+  }
+
+  /** Each rule that holds its key, once: external hosts first, then by host and path. */
+  *rules(): Iterable<[host: string, rule: Rule]> {
+    const hosts = [...this.view.table.hosts().values()].sort(byText(({ name }) => name));
+    for (const visibility of ['ExternalIP', 'ClusterLocal']) {
+      for (const host of hosts) {
+        const mounted = [...host.mountClaims()].flatMap((claim) => host.outcomeOf(claim).rules);
+        const rules = [...host.ordered, ...mounted].filter((rule) => rule.match.visibility === visibility);
+        rules.sort(byText(({ match }) => match.path));
+        for (const rule of rules) yield [host.name, rule];
+      }
+    }
+  }
+
+  routes(namespace?: string): RouteReport[] {
+    return [...this.rules()]
+      .filter(([, rule]) => !namespace || rule.service.namespace === namespace)
+      .map(([host, rule]) => this.route(host, rule));
+  }
+
+  route(host: string, rule: Rule): RouteReport {
+    const { owner, field } = rule;
+    const { path, visibility } = rule.match;
+    // A rule that is unavailable is shown as one whose only backend is missing.
+    const splits = rule.action.type === 'unavailable' ? [{ backend: undefined, weight: 100 }] : splitsOf(rule);
+    const total = splits.reduce((sum, { weight }) => sum + weight, 0);
+    const { settings } = this.view.inputs;
+    const policies = policyReports(visibility === 'ClusterLocal' ? onLocalListener(rule) : rule, settings, firstFew);
+    const closed = closureOf(rule);
+    const isPrivate = listenerGroupOf(host, visibility, settings) === 'private';
+    return {
+      url: this.#origin(host, rule) + path,
+      host,
+      path,
+      headers: Object.fromEntries(rule.match.headers),
+      visibility,
+      ...(isPrivate && { private: true }),
+      mount: rule.mount?.prefix,
+      owner,
+      service: `${rule.service.namespace}/${rule.service.name}`,
+      ...(rule.dispatched && { dispatcher: rule.dispatched }),
+      field,
+      // A DomainMapping stays Ready when a path of its Dispatcher fails.
+      state: rule.dispatched && lacksBackend(rule) ? 'failed' : this.standing(owner).state,
+      splits: splits.map((split) => this.#split(split, total)),
+      ...(policies && { policies }),
+      ...(closed && { closed: closed.detail }),
+      ...exposureOf(rule, isPrivate, settings),
+    };
+  }
+
+  /** A problem comes from the table, so it shows even while no replica can write a status. */
+  standing(id: string): Standing {
+    const standing = this.#standings.get(id) ?? this.#judge(id);
+    this.#standings.set(id, standing);
+    return standing;
+  }
+
+  troubles(namespace?: string): Trouble[] {
+    return [...this.view.table.entries().values()]
+      .filter(({ owner }) => !namespace || owner.namespace === namespace)
+      .map(({ owner }) => ({ kingress: owner.id, ...this.standing(owner.id) }))
+      .filter(({ state }) => state === 'failed' || state === 'pending')
+      .sort(byText(({ state, kingress }) => state + kingress));
+  }
+
+  #judge(id: string): Standing {
+    const { table, inputs, kingresses, dispatchers } = this.view;
+    const verdict = verdictOn(id, table, inputs);
+    const problems = verdict.problems.map((problem) => withFixForOperator(problem, verdict));
+    const [first] = problems;
+    if (first) {
+      return {
+        state: 'failed',
+        reason: first.reason,
+        message: problems.map(describeProblem).join('\n'),
+        detail: `${first.field}: ${first.detail}`,
+        fix: first.fix,
+      };
+    }
+    if (table.entry(id)?.owner.kind === 'Certificate' && verdict.waiting) {
+      return { state: 'pending', reason: 'BackendNotFound', message: verdict.waiting, fix: SOLVER_FIX };
+    }
+    const dispatcher = dispatchers.observed.all().get(id);
+    if (this.#probed && dispatcher) return this.#byCondition(currentReady(dispatcher), verdict);
+    if (!this.#probed || !kingresses.observed.all().has(id)) return { state: 'configured', reason: '', message: '' };
+    const observed = kingresses.ours(id);
+    if (!observed) return { state: 'shadow', reason: '', message: '' };
+
+    const { status, kingress } = observed;
+    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
+    return this.#byCondition(ready, verdict);
+  }
+
+  #byCondition(ready: Condition | undefined, verdict: Verdict): Standing {
+    if (!ready) {
+      const fix = "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
+      return { state: 'pending', reason: 'Uninitialized', message: 'this generation has no status yet', fix };
+    }
+    const { reason = '', message = '' } = ready;
+    if (ready.status === 'True') return { state: 'ready', reason, message };
+    if (ready.status === 'False') return { state: 'failed', reason, message };
+    return { state: 'pending', reason, message, fix: fixForWait(verdict, this.view) };
+  }
+
+  #origin(host: string, { match: { visibility } }: Rule): string {
+    const { table, inputs } = this.view;
+    if (visibility === 'ClusterLocal') return `http://${host}`;
+    const shared = inputs.sharedHost(host);
+    if (shared) return originOf(shared, table, inputs);
+    // In `dev` no Service stands in front of the gateway's own ports.
+    const scheme = usesHttps(host, table, inputs) ? 'https' : 'http';
+    const ports = portsOf(listenerGroupOf(host, visibility, inputs.settings), this.view.config.ports);
+    return `${scheme}://${host}${inputs.loopbackBackends ? `:${ports[scheme]}` : ''}`;
+  }
+
+  #split({ backend, weight }: Pick<Split, 'backend' | 'weight'>, total: number): SplitReport {
+    const percent = Math.round((weight / (total || 1)) * 10_000) / 100;
+    if (!backend) return { percent };
+    const { target } = backend;
+    if ('hostname' in target) return { backend: `${target.hostname}:${target.port}`, percent };
+    const { inputs, config } = this.view;
+    const endpoints = inputs.endpoints
+      .of(target.service, target.portName, config.preferIpv6)
+      .map(({ address, port }) => `${isIPv6(address) ? `[${address}]` : address}:${port}`);
+    return { backend: target.service, percent, endpoints };
+  }
+}

@@ -1,0 +1,164 @@
+import { randomUUID } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RESOURCE_TYPES, type ResourceType } from '../envoy/resources.ts';
+import type { Reconciler } from '../reconciler/reconciler.ts';
+import { explain } from './explain/explain.ts';
+import { BadQuestion } from './explain/question.ts';
+import { Inspection } from './inspection.ts';
+import { HTML, POLICY, STYLES } from './page/document.ts';
+import type { ProblemReport, TrafficReport } from './reports.ts';
+import { gatewayReports, type ReplicaHealth, statusReport } from './status.ts';
+import { type MeterOptions, NO_TRAFFIC, TrafficMeter } from './traffic/meter.ts';
+
+const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
+const ALIASES: Readonly<Record<string, ResourceType>> = {
+  cds: 'clusters',
+  eds: 'endpoints',
+  sds: 'secrets',
+  ecds: 'filters',
+  lds: 'listeners',
+  srds: 'scopes',
+  rds: 'routes',
+};
+
+export interface Refusal {
+  readonly status: number;
+  readonly error: string;
+}
+
+export interface RoutesOptions extends MeterOptions {
+  readonly reconciler: Reconciler;
+  readonly replica: string;
+  /** `dev` has no watches, and leaves this out. */
+  health?(): ReplicaHealth;
+  /** What is wrong with the files that `dev` reads. */
+  fileNotices?(): readonly ProblemReport[];
+}
+
+export class DebugRoutes {
+  readonly #options: RoutesOptions;
+  readonly #reconciler: Reconciler;
+  readonly #meter: TrafficMeter;
+  /** Names the present table, so that an open page costs little while nothing changes. */
+  #etag: string | undefined;
+
+  constructor(options: RoutesOptions) {
+    this.#options = options;
+    this.#reconciler = options.reconciler;
+    this.#meter = new TrafficMeter(options);
+    options.reconciler.on('pass', () => {
+      this.#etag = undefined;
+    });
+  }
+
+  async answer(request: IncomingMessage, response: ServerResponse): Promise<Refusal | undefined> {
+    const { pathname, searchParams } = URL.parse(`http://localhost${request.url}`) ?? new URL('http://localhost/?');
+    response.setHeader('cache-control', 'no-store');
+    try {
+      const answered =
+        (await this.#report(pathname, searchParams, request, response)) ?? (await page(pathname, response));
+      if (answered) return undefined;
+      return {
+        status: 404,
+        error: 'try /debug/, or below it xds, gateways, routes, status, traffic, metrics or explain?url=',
+      };
+    } catch (error) {
+      if (error instanceof BadQuestion) return { status: 400, error: error.message };
+      throw error;
+    }
+  }
+
+  async #report(path: string, query: URLSearchParams, request: IncomingMessage, response: ServerResponse) {
+    const reconciler = this.#reconciler;
+    const inspection = new Inspection(await reconciler.view());
+    const namespace = query.get('namespace')?.trim() || undefined;
+    const started = performance.now();
+    const json = (body: object) => {
+      const text = `${JSON.stringify(body)}\n`;
+      // The page paces itself by this figure, which leaves out the time that a request spent travelling or waiting.
+      response.setHeader('server-timing', `work;dur=${Math.round(performance.now() - started)}`);
+      return response.setHeader('content-type', 'application/json').end(text);
+    };
+    switch (path) {
+      case '/debug/gateways':
+        return json({ gateways: gatewayReports(reconciler) });
+      case '/debug/status': {
+        const { replica, health, fileNotices } = this.#options;
+        const report = statusReport(inspection, replica, namespace, health?.());
+        return json({ ...report, notices: [...(fileNotices?.() ?? []), ...report.notices] });
+      }
+      case '/debug/routes':
+        this.#etag ??= `"${randomUUID()}"`;
+        response.setHeader('etag', this.#etag);
+        if (request.headers['if-none-match'] === this.#etag) return response.writeHead(304).end();
+        return json({ routes: inspection.routes(namespace) });
+      case '/debug/explain': {
+        const listener = query.get('listener') || undefined;
+        const from = query.get('from') || undefined;
+        const question = { url: query.get('url') ?? '', headers: query.getAll('header'), listener, from };
+        return json(explain(inspection, question, namespace));
+      }
+      case '/debug/traffic':
+        return json(await this.#traffic(namespace));
+      case '/debug/xds':
+        return this.#xds(query, response);
+      case '/debug/metrics': {
+        const { registry } = reconciler.metrics;
+        return response.setHeader('content-type', registry.contentType).end(await registry.metrics());
+      }
+      default:
+        return undefined;
+    }
+  }
+
+  async #traffic(namespace: string | undefined): Promise<TrafficReport> {
+    const { config, gateways } = this.#reconciler;
+    if (!config.settings['service-metrics']) return { state: 'off', ...NO_TRAFFIC };
+    const report = await this.#meter.report(gateways);
+    return { ...report, services: report.services.filter((each) => !namespace || each.namespace === namespace) };
+  }
+
+  async #xds(query: URLSearchParams, response: ServerResponse) {
+    const types = query.getAll('type').flatMap((list) => list.split(',').filter(Boolean).map(typeNamed));
+    const { redactedJson } = await import('./envoy-json.ts');
+    const { resources } = (await this.#reconciler.view()).translator;
+    const snapshot = RESOURCE_TYPES.filter((type) => types.length === 0 || types.includes(type)).map((type) => {
+      const names = resources.names(type).filter((name) => name.includes(query.get('name') ?? ''));
+      return { type, found: names.sort().flatMap((name) => resources.get(type, name) ?? []) };
+    });
+
+    response.setHeader('content-type', 'application/json');
+    for (const [index, { type, found }] of snapshot.entries()) {
+      response.write(`${index === 0 ? '{' : ','}"${type}":[`);
+      for (const [position, resource] of found.entries()) {
+        if (response.destroyed) return response;
+        const entry = { name: resource.name, version: resource.version, resource: redactedJson(type, resource) };
+        response.write(`${position === 0 ? '' : ','}\n${JSON.stringify(entry)}`);
+        // Decoding a large cluster's resources takes seconds, and gateways must not wait for that.
+        await nextTurn();
+      }
+      response.write(']');
+    }
+    return response.end('}\n');
+  }
+}
+
+function typeNamed(typed: string): ResourceType {
+  const name = typed.trim().toLowerCase();
+  const type = RESOURCE_TYPES.find((each) => [name, `${name}s`, ALIASES[name]].includes(each));
+  if (!type) throw new BadQuestion(`there is no type ${JSON.stringify(typed)}; name ${RESOURCE_TYPES.join(', ')}`);
+  return type;
+}
+
+async function page(path: string, response: ServerResponse): Promise<ServerResponse | undefined> {
+  const send = (type: string, body: string) =>
+    response.writeHead(200, { 'content-type': `${type}; charset=utf-8`, 'content-security-policy': POLICY }).end(body);
+  if (path === '/' || path === '/debug') return response.writeHead(302, { location: '/debug/' }).end();
+  if (path === '/debug/') return send('text/html', HTML);
+  if (path === '/debug/page.css') return send('text/css', STYLES);
+  const name = SCRIPT.exec(path)?.[1];
+  const script = name && (await readFile(new URL(`${name}.js`, import.meta.url), 'utf8').catch(() => undefined));
+  return script ? send('text/javascript', script) : undefined;
+}

@@ -1,0 +1,157 @@
+import { createHash } from 'node:crypto';
+import { byText } from '../api/manifest.ts';
+import { RELEASE } from '../api/names.ts';
+import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
+import { CALLBACK_PATH } from '../features/authentication/providers/provider.ts';
+import { keepsFailing, type WatchState } from '../kube/reflector.ts';
+import { allOf } from '../model/policy.ts';
+import { ANY_HOST, isPublic } from '../model/rules.ts';
+import { covers } from '../pki/key-pair.ts';
+import { describeNotice, type Notice, notices } from '../reconciler/notices.ts';
+import type { View } from '../reconciler/view.ts';
+import type { GatewayStream } from '../xds/gateway-stream.ts';
+import { mountsInStraysWay, mountWaits, policyNotices, privateServicesInPublic } from './advice.ts';
+import type { Inspection } from './inspection.ts';
+import type {
+  CertificateReport,
+  FailingWatch,
+  GatewayReport,
+  ProblemReport,
+  ProviderReport,
+  StatusReport,
+} from './reports.ts';
+
+export function gatewayReports({ xds, translator }: View): GatewayReport[] {
+  return xds.gateways
+    .map((gateway) => ({
+      pod: gateway.pod,
+      version: gateway.envoyVersion,
+      connectedAt: gateway.connectedAt.toISOString(),
+      types: gateway.syncStates(),
+      digests: digestsOf(gateway, translator.resources),
+    }))
+    .sort(byText(({ pod }) => pod));
+}
+
+export function statusReport(
+  inspection: Inspection,
+  replica: string,
+  namespace?: string,
+  health?: ReplicaHealth,
+): StatusReport {
+  const { view } = inspection;
+  const { inputs, table } = view;
+  const served = [...table.entries().values()].filter(
+    ({ owner }) => owner.kind === 'KIngress' && (!namespace || owner.namespace === namespace),
+  );
+  return {
+    replica,
+    release: RELEASE,
+    leader: view.leading,
+    gateways: gatewayReports(view),
+    readyGatewayPods: view.gateways.map(({ pod }) => pod),
+    kingresses: served.length,
+    routeShards: inputs.settings['route-shards'],
+    notReady: inspection.troubles(namespace),
+    mountsNotReady: mountWaits(inspection, namespace),
+    notices: [
+      ...notices(view).map(noticeReport),
+      ...mountsInStraysWay(inspection, namespace),
+      ...privateServicesInPublic(inspection, namespace),
+      ...policyNotices(view, namespace),
+    ],
+    certificates: certificateReports(view),
+    identityProviders: providerReports(view),
+    clusterDomain: inputs.installation.clusterDomain,
+    failingWatches: failingWatches(health),
+    handedOverTo: health?.handedOverTo,
+  };
+}
+
+function noticeReport(notice: Notice): ProblemReport {
+  const { reason, detail, fix } = notice;
+  return { reason, message: describeNotice(notice), detail, fix };
+}
+
+function certificateReports({ inputs, table, config }: View): CertificateReport[] {
+  const { external, local } = config.defaultSecrets;
+  const hostsBySecret = new Map([external, local].flatMap((id) => (id ? [[id, new Set<string>()]] : [])));
+  for (const host of table.hosts().values()) {
+    if (host.name === ANY_HOST) continue;
+    const isPublic = [...host.sections()].some(({ rules }) =>
+      rules.some((rule) => rule.match.visibility === 'ExternalIP'),
+    );
+    // The cluster-local default is left out: it cannot name all three forms of every Service's host.
+    for (const id of [host.tls?.ExternalIP?.secret ?? (isPublic && external), host.tls?.ClusterLocal?.secret]) {
+      if (id) hostsBySecret.set(id, (hostsBySecret.get(id) ?? new Set()).add(host.name));
+    }
+  }
+  return [...hostsBySecret]
+    .flatMap(([secret, names]) => {
+      const pair = inputs.secrets.peek(secret)?.pair;
+      if (!pair) return [];
+      const hosts = [...names].sort();
+      const uncovered = hosts.filter((host) => !covers(pair.dnsNames, host));
+      return { secret, dnsNames: pair.dnsNames, notAfter: pair.notAfter.toISOString(), hosts, uncovered };
+    })
+    .sort(byText(({ notAfter, secret }) => notAfter + secret));
+}
+
+/** Twelve hexadecimal digits fit into a metric's value without loss. */
+const DIGITS = 12;
+
+/**
+ * For each type, a digest of the resource versions that a gateway has acknowledged. Gateways that hold the same have
+ * the same digests, whichever replica configures them. Resources that are out of use are left out, because a gateway
+ * keeps them for a while and a gateway that started later never had them.
+ */
+export function digestsOf(gateway: GatewayStream, resources: Resources): Partial<Record<ResourceType, string>> {
+  const digests: Partial<Record<ResourceType, string>> = {};
+  for (const type of RESOURCE_TYPES) {
+    const held = gateway.held(type);
+    const hash = createHash('sha256');
+    for (const name of resources.names(type).sort()) if (held.has(name)) hash.update(`${name} ${held.get(name)}\n`);
+    digests[type] = hash.digest('hex').slice(0, DIGITS);
+  }
+  return digests;
+}
+
+/** How well a replica follows the cluster. */
+export interface ReplicaHealth {
+  readonly watches: readonly WatchState[];
+  readonly handedOverTo: string | undefined;
+}
+
+/** The watches that keep failing, the longest failing first. */
+export function failingWatches(health: ReplicaHealth | undefined): FailingWatch[] {
+  return (health?.watches ?? [])
+    .filter(keepsFailing)
+    .sort((a, b) => a.failure.since.getTime() - b.failure.since.getTime())
+    .map(({ kind, failure }) => ({ kind, since: failure.since.toISOString(), error: failure.error }));
+}
+
+/** This stands for the hosts that no policy has named yet. */
+const SOME_HOST = 'HOST';
+
+export function providerReports(view: View): ProviderReport[] {
+  return view.inputs.settings['identity-providers'].map((provider) => {
+    const { name, issuer, clientSecret } = provider;
+    const { discovery, problem } = view.inputs.providerRecord(provider) ?? {};
+    const redirectUris = clientSecret
+      ? signInHosts(name, view).map((host) => `https://${host}${CALLBACK_PATH}`)
+      : undefined;
+    return { name, issuer, keys: discovery?.keys.length ?? 0, failing: problem !== undefined, redirectUris };
+  });
+}
+
+/** The shared hosts come first, as any of their mounts may come to name the provider. */
+function signInHosts(name: string, { inputs, table }: View): string[] {
+  const shared = inputs.settings['shared-hosts'].map(({ host }) => host);
+  const others = [...table.hosts().values()].filter((host) =>
+    [...host.sections()]
+      .flatMap(({ rules }) => rules.filter(isPublic))
+      .some((rule) => allOf(rule, 'authentication').some(({ provider }) => provider === name)),
+  );
+  const hosts = new Set([...shared, ...others.map((host) => (host.name === ANY_HOST ? SOME_HOST : host.name)).sort()]);
+  return hosts.size > 0 ? [...hosts] : [SOME_HOST];
+}

@@ -1,0 +1,102 @@
+// The response headers that carry a URL, and how each of them is put right under a mount.
+
+import type { JsonObject } from '@bufbuild/protobuf';
+import { requestHolds, responseHolds, withHeaderMatcher } from '../../envoy/header-matcher.ts';
+import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import { type Feature, type FilterSettings, TURNED_OFF } from '../feature.ts';
+
+interface UrlHeader {
+  readonly name: string;
+  /** The function of mount-urls.lua that takes the mount and a value. It returns the new value, or nil to drop the header. */
+  readonly rewrite: string;
+  /** A value without this text needs no rewriting. If it is empty, any value may. */
+  readonly clue: string;
+}
+
+function urlHeaders(rewrite: string, names: readonly string[], clue = '/'): UrlHeader[] {
+  return names.map((name) => ({ name, rewrite, clue }));
+}
+
+/** Each name costs every response of a shared host one look-up. docs/requests.md lists them. */
+export const URL_HEADERS: readonly UrlHeader[] = [
+  ...urlHeaders('relocate', [
+    'location',
+    'content-location',
+    'operation-location',
+    'azure-asyncoperation',
+    'sourcemap',
+    'x-sourcemap',
+    'hx-redirect',
+    'hx-push-url',
+    'hx-replace-url',
+    'x-inertia-location',
+    'x-nextjs-redirect',
+    'turbolinks-location',
+    'x-up-location',
+    'x-pjax-url',
+  ]),
+  ...urlHeaders('relocateRouterPath', ['x-action-redirect', 'x-remix-redirect']),
+  ...urlHeaders('relocateHtmx', ['hx-location']),
+  ...urlHeaders('relocateLinks', ['link']),
+  ...urlHeaders('relocateRefresh', ['refresh']),
+  ...urlHeaders('relocateChallenges', ['www-authenticate']),
+  ...urlHeaders('relocateStrings', ['reporting-endpoints', 'speculation-rules']),
+  ...urlHeaders('relocateReportGroups', ['report-to']),
+  ...urlHeaders('relocateReportUri', ['content-security-policy', 'content-security-policy-report-only'], 'report-uri'),
+  ...urlHeaders('relocateDictionary', ['use-as-dictionary']),
+  ...urlHeaders('confineScope', ['service-worker-allowed'], ''),
+  // These two would redirect, or report on, the requests for every other mount.
+  ...urlHeaders('drop', ['alt-svc', 'nel'], ''),
+];
+
+export const MOUNTS = luaModule(new URL('mounts.lua', import.meta.url));
+
+const CONSTANTS = { URL_HEADERS: Object.fromEntries(URL_HEADERS.map(({ name, rewrite }) => [name, rewrite])) };
+export const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTANTS, [MOUNTS]);
+
+// An application that does not know its mount points URLs and cookie paths at the root of the shared host. One Lua
+// script puts them right. It is started only for the few requests and responses that may need it.
+
+/**
+ * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
+ * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
+ */
+const STORED_COOKIE_MARK = '__Host-Http-!';
+
+const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK: STORED_COOKIE_MARK }, [
+  HELPERS,
+  MOUNT_URLS,
+]);
+const SCRIPT = luaModule(new URL('response-rewrite.lua', import.meta.url), {}, [HELPERS, COOKIES, MOUNT_URLS, MOUNTS]);
+
+const FILTER = 'portico.rewrite';
+const SCRIPT_NAME = 'mount';
+
+const REWRITE_FILTER = withHeaderMatcher(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), [
+  requestHolds('cookie', STORED_COOKIE_MARK),
+  responseHolds('set-cookie', '='),
+  ...URL_HEADERS.map(({ name, clue }) => responseHolds(name, clue)),
+]);
+
+/** Turns the script on. `mount` tells it what a route's name does not. */
+function scriptWith(mount?: JsonObject): FilterSettings {
+  return { [FILTER]: runScript(SCRIPT_NAME, mount && { mount }) };
+}
+
+const KEEPS_PREFIX = scriptWith({ keepsPrefix: true, servesBarePrefix: true });
+const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
+
+export const RESPONSE_REWRITE: Feature = {
+  // Within a listener, the script would be repeated for every certificate.
+  // A disabled filter costs other hosts nothing. With shards it is on until the stub turns it off, because during an
+  // upgrade a gateway has this listener before it gives up a stub that says nothing of the filter.
+  discoveredFilters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
+  beforeShards: (hasMounts) => (hasMounts ? undefined : { [FILTER]: TURNED_OFF }),
+  sharedHost: scriptWith(),
+  route({ mount }, kind) {
+    if (!mount || kind === 'redirect') return undefined;
+    if (!mount.rewriteResponses) return scriptWith({ prefix: mount.prefix, untouched: true });
+    if (!mount.strip) return KEEPS_PREFIX;
+    return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
+  },
+};

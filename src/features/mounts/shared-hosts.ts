@@ -1,0 +1,207 @@
+import { readHostname, readOrigin } from '../../config/addresses.ts';
+import { checkLimit, quote, Refusal, readAt, SETTINGS_LIMITS } from '../../config/refusal.ts';
+import {
+  parseBoolean,
+  readBoolean,
+  readChoice,
+  readList,
+  readNamespace,
+  readSecretName,
+} from '../../config/scalars.ts';
+import { checkLabelKey, readYamlSelector, type Selector } from '../../config/selector.ts';
+import type { Warn } from '../../config/setting.ts';
+import { parseTemplate, renderTemplate, type Template } from '../../config/template.ts';
+import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
+
+export const DEFAULT_PATH_TEMPLATE = '/{{.Namespace}}/{{.Name}}';
+
+/** A value such as {{.Name}} never holds a slash, so the template's literal text alone decides a mount's depth. */
+export function readPathTemplate(text: string): { pathTemplate: Template; depth: number } {
+  const pathTemplate = parseTemplate(`/${text.replace(/^\//, '').replace(/\/$/, '')}`);
+  if ('problem' in pathTemplate) throw new Refusal(pathTemplate.problem);
+  const refuse = (reason: string) => new Refusal(`${quote(text)} ${reason}`);
+
+  const fields = pathTemplate.parts.filter((part) => typeof part !== 'string');
+  if (fields.length === 0) throw refuse('gives every Service the same path; add a value such as {{.Name}}');
+  for (const field of fields) {
+    if (field.field === 'Domain') throw refuse('uses .Domain, which a path cannot; choose domains with "domains"');
+    if ('key' in field) checkLabelKey(field.key);
+  }
+
+  const segments = renderTemplate(pathTemplate, () => 'x')
+    .split('/')
+    .slice(1);
+  checkLimit(segments.length, SETTINGS_LIMITS.pathSegments, 'segments');
+  for (const segment of segments) {
+    if (segment === '') throw refuse('has an empty segment; remove the doubled "/"');
+    if (segment.startsWith('.')) throw refuse('has a segment that starts with a dot; remove the dot');
+    const [reserved] = /[^\w.~-]/u.exec(segment) ?? [];
+    if (reserved) throw refuse(`holds ${quote(reserved)}; use only letters, digits, "-", ".", "_" and "~"`);
+  }
+  return { pathTemplate, depth: segments.length };
+}
+
+export interface SharedHost {
+  /** Lower case, without port or final dot. */
+  readonly host: string;
+  /** As it is written. A host under `private-domains` is private whatever this says, so ask `isPrivateHost`. */
+  readonly private: boolean | undefined;
+  /** Starts with `/` and does not end with one. */
+  readonly pathTemplate: Template;
+  /** The number of segments in a rendered path. */
+  readonly depth: number;
+  readonly namespaceSelector: Selector | undefined;
+  readonly domains: readonly string[] | undefined;
+  readonly rootNamespace: string | undefined;
+  readonly tls: { readonly secret: string } | { readonly issue: true } | undefined;
+  readonly redirectHttp: boolean | undefined;
+  /** An origin, without a final slash. */
+  readonly url: string | undefined;
+  readonly strays: 'redirect' | 'off';
+  /** Each of these starts with `/` and does not end with one. */
+  readonly reservedPaths: readonly string[];
+  readonly finalSlash: 'required' | 'optional';
+}
+
+/** The fields of the long form, each with its text for the reference. */
+export const SHARED_HOST_FIELDS = new Map([
+  ['host', 'The hostname. Required.'],
+  [
+    'private',
+    'Whether it is a [private host](access.md#private-hosts). Default: only if it is under `private-domains`.',
+  ],
+  ['path-template', `Where a Service is mounted. Default: \`${DEFAULT_PATH_TEMPLATE}\`.`],
+  ['namespace-selector', 'The namespaces whose Services are mounted. Default: all.'],
+  ['domains', 'Mount only Services of these domains from `config-domain`. Default: every external domain.'],
+  ['root-namespace', 'The one namespace whose DomainMapping may name this host. Default: none.'],
+  ['tls', "`{secret: NAME}` for a Secret in the controller's namespace, or `{issue: true}` to ask for a certificate."],
+  ['redirect-http', "Whether plain HTTP is redirected to HTTPS. Default: each KIngress's `httpOption`."],
+  ['url', 'The scheme, host and port by which clients reach the host, if not the host itself.'],
+  [
+    'strays',
+    'With `redirect`, the default, a request that a mounted page sends outside its mount is redirected into it. `off` ends that.',
+  ],
+  ['reserved-paths', 'Paths that no mount may take, such as `[/api, /static]`. Default: none.'],
+  [
+    'final-slash',
+    "`required`, the default, or `optional`: the published URL then has no final slash, and stands for the application's `/`.",
+  ],
+] as const);
+
+export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
+  const checkNotRepeated = repeatChecker();
+  const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
+  const isYaml = /^[-[{&]|:(\s|$)/.test(bare);
+  if (!isYaml) {
+    const names = readList(bare);
+    checkLimit(names.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
+    return names.map((name) => plainHost(name, warn)).map(checkNotRepeated);
+  }
+  const items = itemsOf(readYaml(text));
+  checkLimit(items.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
+  return items.map((item) => readAt(item, () => checkNotRepeated(readEntry(item, warn))));
+}
+
+/** Returns a function that passes each entry on, and refuses one whose host it has seen before. */
+function repeatChecker(): (entry: SharedHost) => SharedHost {
+  const seen = new Set<string>();
+  return (entry) => {
+    if (seen.has(entry.host)) throw new Refusal(`${quote(entry.host)} is listed twice; keep one entry for each host`);
+    seen.add(entry.host);
+    return entry;
+  };
+}
+
+function plainHost(text: string, warn?: Warn): SharedHost {
+  const host = readHostname(text);
+  if (/:\d+$/.test(text)) {
+    warn?.(`the port of ${quote(text)} is ignored; to publish it in URLs, use the long form and set "url"`);
+  }
+  return {
+    host,
+    private: undefined,
+    ...readPathTemplate(DEFAULT_PATH_TEMPLATE),
+    namespaceSelector: undefined,
+    domains: undefined,
+    rootNamespace: undefined,
+    tls: undefined,
+    redirectHttp: undefined,
+    url: undefined,
+    strays: 'redirect',
+    reservedPaths: [],
+    finalSlash: 'required',
+  };
+}
+
+function readEntry(item: YamlValue, warn: Warn): SharedHost {
+  const warnHere: Warn = (message) => warn(message, item);
+  if (typeof item.content === 'string') return readText(item, (text) => plainHost(text, warnHere));
+
+  const fields = fieldsOf(item, [...SHARED_HOST_FIELDS.keys()]);
+  const read = <T>(name: Parameters<typeof fields.get>[0], reader: (value: YamlValue) => T) => {
+    const value = fields.get(name);
+    return value && readAt(value, () => reader(value));
+  };
+  const plain = read('host', (value) =>
+    readText(value, (text) => plainHost(text, fields.has('url') ? undefined : warnHere)),
+  );
+  if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
+  return {
+    ...plain,
+    private: read('private', (value) => readText(value, readBoolean)),
+    ...read('path-template', (value) => readText(value, readPathTemplate)),
+    namespaceSelector: read('namespace-selector', readYamlSelector),
+    domains: read('domains', readDomains),
+    rootNamespace: read('root-namespace', (value) => readText(value, readNamespace)),
+    tls: read('tls', readTls),
+    redirectHttp: read('redirect-http', (value) => readText(value, readBoolean)),
+    url: read('url', (value) => readText(value, readOrigin)),
+    strays: read('strays', (value) => readText(value, readStrays)) ?? plain.strays,
+    reservedPaths:
+      read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths')) ?? plain.reservedPaths,
+    finalSlash: read('final-slash', (value) => readText(value, readFinalSlash)) ?? plain.finalSlash,
+  };
+}
+
+/** Reads a YAML list, or one text that lists the items. An item that is repeated is returned once. */
+function readDistinct(value: YamlValue, readItem: (text: string) => string, what: string): string[] {
+  const items =
+    typeof value.content === 'string'
+      ? readList(value.content).map(readItem)
+      : itemsOf(value).map((item) => readText(item, readItem));
+  checkLimit(items.length, SETTINGS_LIMITS.listItems, what);
+  return [...new Set(items)];
+}
+
+function readDomains(value: YamlValue): readonly string[] {
+  const domains = readDistinct(value, readHostname, 'domains');
+  if (domains.length === 0) {
+    throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
+  }
+  return domains;
+}
+
+/** YAML 1.1 tools write `off` back as `false`. */
+function readStrays(text: string): SharedHost['strays'] {
+  return parseBoolean(text) === false ? 'off' : readChoice(text, ['redirect', 'off']);
+}
+
+function readFinalSlash(text: string): SharedHost['finalSlash'] {
+  return readChoice(text, ['required', 'optional']);
+}
+
+function readReservedPath(text: string): string {
+  const path = `/${text.replace(/^\//, '').replace(/\/\*?$/, '')}`;
+  if (/^(\/[\w.~-]+)+$/.test(path)) return path;
+  throw new Refusal(`${quote(text)} is not a path below the root; write whole segments, such as /api`);
+}
+
+function readTls(value: YamlValue): SharedHost['tls'] {
+  const fields = fieldsOf(value, ['secret', 'issue']);
+  const secret = fields.get('secret');
+  const issueField = fields.get('issue');
+  const issue = issueField !== undefined && readText(issueField, readBoolean);
+  if (secret && issue) throw new Refusal('has both "secret" and "issue"; keep one');
+  if (secret) return { secret: readText(secret, readSecretName) };
+  return issue ? { issue } : undefined;
+}

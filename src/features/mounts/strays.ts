@@ -1,0 +1,141 @@
+// Some requests belong to a mount although their path lies outside it:
+//
+// - A stray, such as /static/app.js from a page under /shop/cart/, is redirected to /shop/cart/static/app.js.
+// - An inserted well-known path, such as /.well-known/openid-configuration/shop/cart, is served by the mount.
+//
+// A few stub routes on each shared host catch the candidates, and only those run the script. The script finds out
+// whether a mount exists by having Envoy look up a path in it. If none does, it marks the request so that the stubs no
+// longer match, and the request goes on to whatever would have had it. table/lookup.ts does the same in TypeScript.
+//
+// A Dispatcher's stripped prefixes differ in depth, and are few. So their host lists its rules in its metadata, and the
+// script looks the page and the new path up in that list.
+
+import { isDeepStrictEqual } from 'node:util';
+import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../../envoy/headers.ts';
+import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import {
+  type HeaderMatcher,
+  headerAbsent,
+  headerBegins,
+  headerIs,
+  headerPresent,
+  routeMatch,
+} from '../../envoy/match.ts';
+import { asPlugin, pack } from '../../envoy/wire.ts';
+import { LuaPerRouteSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
+import type { Rule } from '../../model/rule.ts';
+import { isPublic } from '../../model/rules.ts';
+import { SHARD_OF } from '../../translator/shards.ts';
+import type { Feature, Route, SharedHostContext } from '../feature.ts';
+import {
+  AUTHORIZATION_SERVER,
+  insertedDocument,
+  PROTECTED_RESOURCE,
+  redirectsStrays,
+  WELL_KNOWN_DOCUMENTS,
+} from './paths.ts';
+import { MOUNTS } from './response-rewrite.ts';
+
+/** The filter's name is also the namespace of the route metadata that its script can read. */
+const FILTER = 'portico.mounts';
+const SCRIPT_NAME = 'stubs';
+const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
+/** The access log reads this, to show the mount that a stray was sent to. */
+export const STRAY_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:stray)%`;
+
+const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, SHARD_HEADER, STUB_NAMES, STUBS_HEADER };
+const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, SHARD_OF]);
+
+const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
+/** This puts the filter into a request's chain, and leaves it to a later route to run the script. */
+const WITHOUT_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) };
+
+const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
+
+export const STRAYS: Feature = {
+  filters: () => [{ ...asPlugin(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME })), disabled: true }],
+  beforeShards: (hasMounts) => (hasMounts ? WITHOUT_SCRIPT : undefined),
+
+  /** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
+  metadata({ mount }) {
+    if (!mount || (mount.strip && mount.rewriteResponses && mount.strays === 'unrouted')) return undefined;
+    return { [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays } };
+  },
+
+  sharedHostRoutes(rules, host) {
+    const inFront = new Map<Rule | undefined, Route[]>();
+    // A rule that is written for one of the inserted paths keeps it.
+    const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
+    inFront.set(
+      firstOther,
+      WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
+    );
+    const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
+    const mayBeStray = [...MAY_BE_STRAY, ...(host.authorizesMisses ? host.reservedPaths.flatMap(pathOutside) : [])];
+    if (host.strays === 'always') {
+      const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
+      for (const root of roots)
+        add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...mayBeStray], host));
+    }
+    if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
+    return inFront;
+  },
+};
+
+/** What a host that is not shared needs, so that the strays of its stripped prefixes are redirected. */
+export function listedStrays(rules: readonly Rule[]) {
+  if (!redirectsStrays(rules, 'unrouted')) return undefined;
+  const beforeRoot = redirectsStrays(rules, 'always');
+  const listed: ListEntry[] = [];
+  for (const entry of rules
+    .filter(({ match }) => match.path !== '/')
+    .map(listEntry)
+    .reverse()) {
+    if (!isRepeatedBy(entry, listed[0])) listed.unshift(entry);
+  }
+  return {
+    metadata: { filterMetadata: { [FILTER]: { rules: listed } } },
+    /** A `/` rule runs the script itself. Its requests are then served even while a gateway lacks the filter. */
+    filterSettingsOf: ({ match }: Rule) => (beforeRoot && match.path === '/' ? RUN_SCRIPT : undefined),
+    lastRoute: stub(STUB_NAMES.unrouted, '/', MAY_BE_STRAY),
+  };
+}
+
+type ListEntry = ReturnType<typeof listEntry>;
+
+function listEntry({ match, mount }: Rule) {
+  return {
+    path: match.path,
+    segment: match.pathType === 'segment',
+    headers: Object.fromEntries(isPublic({ match }) ? match.headers : [...match.headers, [LISTENER_HEADER, 'local']]),
+    prefix: mount?.prefix ?? false,
+    strays: mount?.strays ?? 'off',
+  };
+}
+
+/** A target has a rule for each of its tags, and the script need not tell those apart. */
+function isRepeatedBy({ headers, ...entry }: ListEntry, next: ListEntry | undefined): boolean {
+  if (!next || !isDeepStrictEqual({ ...entry, headers: next.headers }, next)) return false;
+  return Object.entries(next.headers).every(([name, value]) => headers[name] === value);
+}
+
+/** Envoy's `:path` includes the query. */
+function pathOutside(prefix: string): HeaderMatcher[] {
+  const inside = [headerIs(':path', prefix), ...['/', '?'].map((next) => headerBegins(':path', prefix + next))];
+  return inside.map((matcher) => ({ ...matcher, invertMatch: true }));
+}
+
+function documentStub(document: string, host: SharedHostContext): Route {
+  return stub(STUB_NAMES.document, `${document}/`, [headerAbsent(STUBS_HEADER)], host);
+}
+
+function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host?: SharedHostContext): Route {
+  return {
+    name,
+    match: { pathSpecifier: { case: 'prefix', value: prefix }, headers: [...headers] },
+    // Only a listener without the filter gets this far.
+    action: { case: 'directResponse', value: { status: 404 } },
+    ...(host && { metadata: { filterMetadata: { [FILTER]: { depth: host.depth, shards: host.shards } } } }),
+    typedPerFilterConfig: RUN_SCRIPT,
+  };
+}

@@ -1,0 +1,140 @@
+import { BY_KEY } from '../../api/manifest.ts';
+import { readHeaderName } from '../../config/http-names.ts';
+import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
+import { entriesOf, fieldsOf, readTexts, type YamlValue } from '../../config/yaml-value.ts';
+import { literal } from '../../envoy/headers.ts';
+import type { Rule } from '../../model/rule.ts';
+import type { Feature } from '../feature.ts';
+
+/** The names are in lower case, and none is in both lists. */
+export interface ResponseHeaders {
+  readonly set: readonly (readonly [name: string, value: string])[];
+  readonly remove: readonly string[];
+}
+
+const MAX_HEADERS = 32;
+/** Envoy takes values of up to 16 KiB, and is sent each "%" twice. */
+const MAX_VALUE_CHARACTERS = 8192;
+const MAX_TOTAL_CHARACTERS = 16_384;
+
+/** Changing one of these would break the response, a redirect, a WebSocket, a gRPC call or a probe. */
+const PROTOCOL_HEADERS = new Set([
+  'connection',
+  'content-encoding',
+  'content-length',
+  'content-range',
+  'grpc-encoding',
+  'grpc-message',
+  'grpc-status',
+  'host',
+  'k-network-hash',
+  'keep-alive',
+  'location',
+  'proxy-connection',
+  'te',
+  'trailer',
+  'transfer-encoding',
+  'upgrade',
+]);
+
+export function readResponseHeaders(value: YamlValue): ResponseHeaders {
+  const fields = fieldsOf(value, ['set', 'remove']);
+  const setField = fields.get('set');
+  const removeField = fields.get('remove');
+  const set = setField ? readAt(setField, () => readSet(setField)) : new Map<string, string>();
+  const remove = readTexts(removeField, (text) => {
+    const name = readChangeableName(text);
+    if (set.has(name)) throw new Refusal(`${quote(text)} is in set too, which replaces a header; keep only one`);
+    return name;
+  });
+  if (removeField) readAt(removeField, () => checkLimit(remove.length, MAX_HEADERS, 'headers'));
+  return { set: [...set].sort(BY_KEY), remove: [...new Set(remove)] };
+}
+
+function readSet(field: YamlValue): Map<string, string> {
+  const entries = entriesOf(field, 'a map of "Name: value" pairs');
+  checkLimit(entries.size, MAX_HEADERS, 'headers');
+  const set = new Map<string, string>();
+  for (const [written, entry] of entries) {
+    readAt(entry, () => {
+      const name = readChangeableName(written.trim());
+      if (set.has(name)) throw new Refusal(`${quote(written)} is given twice; join the values with a comma`);
+      set.set(name, readValue(name, entry));
+    });
+  }
+  checkLimit([...set.values()].join('').length, MAX_TOTAL_CHARACTERS, 'characters in its values');
+  return set;
+}
+
+function readChangeableName(text: string): string {
+  const name = readHeaderName(text);
+  if (PROTOCOL_HEADERS.has(name) || name.startsWith('sec-websocket-') || name.startsWith('x-portico-')) {
+    throw new Refusal(`${quote(text)} belongs to the protocol or to the gateway, and cannot be changed; leave it out`);
+  }
+  return name;
+}
+
+/** Quotes stay, unlike in other settings, because they are part of values such as `"cache"` and `'none'`. */
+function readValue(name: string, { content }: YamlValue): string {
+  if (typeof content !== 'string') throw new Refusal('is not text; write the value on one line, in quotes');
+  const text = content.trim();
+  checkLimit(text.length, MAX_VALUE_CHARACTERS, 'characters');
+  const [stranger] = /[^\t -~]/u.exec(text) ?? [];
+  if (stranger) throw new Refusal(`has the character ${quote(stranger)}; write the value on one line, in ASCII`);
+  if (name === 'set-cookie' && /^[^;]*portico/i.test(text)) {
+    throw new Refusal('has "portico" in a cookie, which marks the gateway\'s own; choose another name');
+  }
+  return text;
+}
+
+/** A browser applies these to the whole host, or to more than the page that they came with. */
+const HOST_WIDE_HEADERS = new Set([
+  'accept-ch',
+  'alt-svc',
+  'clear-site-data',
+  'critical-ch',
+  'expect-ct',
+  'nel',
+  'origin-agent-cluster',
+  'public-key-pins',
+  'public-key-pins-report-only',
+  'report-to',
+  'secure-session-registration',
+  'service-worker-allowed',
+  'set-cookie',
+  'set-cookie2',
+  'set-login',
+  'strict-transport-security',
+  'use-as-dictionary',
+]);
+
+/**
+ * What a rule's policies do to response headers. The first policy that names a header decides, and the operator's come
+ * first. On a mount of a shared host, a tenant's policy sets no header that would reach the neighbours. A Dispatcher's
+ * stripped prefix has no neighbours but the team's own.
+ */
+export function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeaders {
+  const set = new Map<string, string>();
+  const remove = new Set<string>();
+  const isOpen = (name: string) => !set.has(name) && !remove.has(name);
+  for (const { responseHeaders, enforced } of service.policies ?? []) {
+    const isConfined = mount !== undefined && !dispatched && !enforced;
+    for (const [name, value] of responseHeaders?.set ?? []) {
+      if (isOpen(name) && !(isConfined && HOST_WIDE_HEADERS.has(name))) set.set(name, value);
+    }
+    for (const name of responseHeaders?.remove ?? []) if (isOpen(name)) remove.add(name);
+  }
+  return { set: [...set], remove: [...remove] };
+}
+
+/** Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response. */
+export const RESPONSE_HEADERS: Feature = {
+  reshaping: {
+    field: 'responseHeaders',
+    routes(route, rule) {
+      const { set, remove } = responseHeadersOf(rule);
+      const responseHeadersToAdd = set.map(([name, value]) => literal(name, value));
+      return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
+    },
+  },
+};

@@ -1,0 +1,104 @@
+// The order in which the rules of one host are tried. Between owners the longest path wins, and within one owner its
+// own order holds. One sorted list cannot say both, so some rules are repeated. For example:
+//
+//   shop, in its own order:  1. / with the header tier: gold    2. /cart
+//   bank:                    3. /pay
+//
+// Sorted by length, a gold request for /cart would reach rule 2, although shop put rule 1 first. So a copy of rule 1,
+// narrowed to /cart, goes in front of rule 2:
+//
+//   /cart with tier: gold (1, narrowed)    /cart (2)    /pay (3)    / with tier: gold (1)
+//
+// A gold request for /pay goes to bank, because between owners only the longer path counts.
+
+import { byText } from '../api/manifest.ts';
+import type { Rule } from './rule.ts';
+import { coversPath, intersect, isPublic, overlap } from './rules.ts';
+
+/** The number of copies could grow with the square of an owner's rules. This limit keeps it linear. */
+export const COPIES_PER_RULE = 8;
+
+const BY_OWNER = byText(({ owner }: Rule) => owner);
+
+/** Drops the rules of one owner that an earlier one wholly hides. */
+export function withoutHidden(rules: readonly Rule[]): readonly Rule[] {
+  if (rules.length < 2) return rules;
+  const keptByPath = new Map<string, Rule[]>();
+  const pathLengths = new Set<number>();
+  const hides = ({ match: earlier }: Rule, { match }: Rule) =>
+    earlier.visibility === match.visibility &&
+    coversPath(earlier, match) &&
+    earlier.headers.every(([name, value]) => match.headers.some(([other, must]) => other === name && must === value));
+
+  return rules.filter((rule) => {
+    const { path } = rule.match;
+    for (const length of pathLengths) {
+      if (keptByPath.get(path.slice(0, length))?.some((earlier) => hides(earlier, rule))) return false;
+    }
+    const siblings = keptByPath.get(path);
+    if (siblings) siblings.push(rule);
+    else keptByPath.set(path, [rule]);
+    pathLengths.add(path.length);
+    return true;
+  });
+}
+
+/**
+ * Returns the rules in the order in which they are tried. `rules` must have each owner's rules in that owner's order.
+ * An owner that would need too many copies is added to `overLimit`, and its rules are tried after everybody else's.
+ */
+export function inPrecedence(rules: readonly Rule[], overLimit?: Set<string>): readonly Rule[] {
+  if (rules.length < 2) return rules;
+  const clusterLocal = rules.filter((rule) => !isPublic(rule));
+  return [...interleave(clusterLocal, overLimit), ...interleave(rules.filter(isPublic), overLimit)];
+}
+
+function interleave(rules: readonly Rule[], overLimit: Set<string> | undefined): readonly Rule[] {
+  const byOwner = new Map<string, Rule[]>();
+  for (const rule of rules) {
+    const own = byOwner.get(rule.owner);
+    if (own) own.push(rule);
+    else byOwner.set(rule.owner, [rule]);
+  }
+  if (byOwner.size < 2) return rules;
+
+  const copiesBefore = new Map<Rule, readonly Rule[]>();
+  const last: Rule[] = [];
+  for (const [owner, own] of byOwner) {
+    const copies = narrowedCopies(own);
+    if (!copies) overLimit?.add(owner);
+    for (const [index, rule] of own.entries()) {
+      if (copies) copiesBefore.set(rule, copies[index] ?? []);
+      else last.push(rule);
+    }
+  }
+  const sorted = [...copiesBefore].sort(([a], [b]) => bySpecificity(a, b) || BY_OWNER(a, b));
+  return [...sorted.flatMap(([rule, copies]) => [...copies, rule]), ...last.sort(BY_OWNER)];
+}
+
+/** For each of one owner's rules, the copies that must precede it. It returns undefined if there would be too many. */
+function narrowedCopies(own: readonly Rule[]): Rule[][] | undefined {
+  let allowance = COPIES_PER_RULE * own.length;
+  // An earlier and shorter rule without header matches would have hidden the later one, so it needs no copy.
+  const conditional: Rule[] = [];
+  const all: Rule[][] = [];
+  for (const rule of own) {
+    const overtaken = conditional.filter(
+      (earlier) => overlap(earlier.match.path, rule.match.path) && bySpecificity(rule, earlier) < 0,
+    );
+    allowance -= overtaken.length;
+    if (allowance < 0) return undefined;
+    all.push(overtaken.flatMap((earlier) => narrowed(earlier, rule) ?? []));
+    if (rule.match.headers.length > 0) conditional.push(rule);
+  }
+  return all;
+}
+
+function narrowed(earlier: Rule, later: Rule): Rule | undefined {
+  const match = intersect(earlier.match, later.match);
+  return match && { ...earlier, match, fingerprint: `${earlier.fingerprint}+${later.fingerprint}` };
+}
+
+function bySpecificity({ match: a }: Rule, { match: b }: Rule): number {
+  return b.path.length - a.path.length || b.headers.length - a.headers.length;
+}

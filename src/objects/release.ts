@@ -1,4 +1,0 @@
-import { createRequire } from 'node:module';
-
-/** The version in package.json. */
-export const RELEASE: string = createRequire(import.meta.url)('#package').version;

@@ -1,0 +1,144 @@
+import { isDeepStrictEqual } from 'node:util';
+import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
+import { parseNetwork } from '../config/network.ts';
+import { MEMORY_MS } from '../inputs/clock.ts';
+import type { ConfigMap, Inputs } from '../inputs/inputs.ts';
+import { Fields } from '../model/collection.ts';
+import { Reader } from '../model/reader.ts';
+import type { Data } from '../settings/protections.ts';
+import { DEFAULT_SETTINGS, parseSettings, type Settings } from '../settings/settings.ts';
+import { asksForProtection, protectsMore, readSavedSettings, withProtectionsOf } from '../settings/stand-in.ts';
+
+interface ValidSettings {
+  /** The keys as they were written, less the example. */
+  readonly data: Data;
+  readonly settings: Settings;
+}
+
+export interface SettingsState {
+  /** Why `config-portico` is not in force. */
+  readonly errors: readonly string[];
+  readonly warnings: readonly string[];
+  /**
+   * The text of the settings in force, to be saved. It is undefined while there are no good settings and the defaults
+   * apply.
+   */
+  readonly data: Data | undefined;
+  /** Since when `config-portico` has been missing or bad, as a `Date.now()`. */
+  readonly unusableSince: number | undefined;
+}
+
+/** Decides which settings are in force: `config-portico` if it exists and is good, and otherwise the last good ones. */
+export class SettingsKeeper {
+  readonly #state = new Fields<SettingsState>({ errors: [], warnings: [], data: undefined, unusableSince: undefined });
+  readonly state = this.#state.live;
+  readonly #inputs: Inputs;
+  readonly #adjust: (settings: Settings) => Settings;
+  readonly #reader = new Reader();
+  #inForce: ValidSettings | undefined;
+  /** The settings before those in force, which return if a gateway rejects those. */
+  #earlier: ValidSettings | undefined;
+  /** The version of `config-portico` that no gateway has accepted yet, and when it came, as a `performance.now()`. */
+  #unproven: { version: string; since: number } | undefined;
+  #unusableSince: number | undefined;
+
+  constructor(inputs: Inputs, adjust: (settings: Settings) => Settings) {
+    this.#inputs = inputs;
+    this.#adjust = adjust;
+  }
+
+  /** The version of `config-portico` that is to blame if a gateway rejects a listener now. */
+  get suspectVersion(): string | undefined {
+    const unproven = this.#unproven;
+    return unproven && performance.now() - unproven.since < MEMORY_MS ? unproven.version : undefined;
+  }
+
+  /** A gateway has accepted what was built at this `performance.now()`, so a later rejection has another cause. */
+  confirm(acceptedUpTo: number): void {
+    if (this.#unproven && acceptedUpTo > this.#unproven.since) this.#unproven = undefined;
+  }
+
+  update(): void {
+    if (this.#reader.stale) this.#reader.run(() => this.#decide());
+  }
+
+  #decide(): void {
+    const { configMaps, installation, settingsInForce, settingsHealth, networkInForce } = this.#inputs;
+    const written = configMaps.get(SETTINGS_NAME);
+    const savedData = configMaps.get(SAVED_SETTINGS_NAME)?.data;
+    const saved = savedData && validSettings(savedData);
+    const parsed = written && parseSettings(written.data);
+    const rejection = this.#inputs.rejection('settings');
+    const rejected = written && rejection && rejection.version === written.resourceVersion ? rejection : undefined;
+
+    let errors = parsed?.errors ?? [];
+    if (written && parsed?.settings && !rejected) {
+      this.#adopt({ settings: parsed.settings, data: withoutExample(written.data) }, written, saved);
+    } else {
+      this.#fallBack(saved, rejected && parsed?.settings);
+      if (rejected) errors = [`a gateway refused these settings: ${rejected.message}`];
+      if (!written && Object.keys(this.#inForce?.data ?? savedData ?? {}).length > 0) {
+        errors = [`${SETTINGS_NAME} does not exist; create it again, with the keys of ${SAVED_SETTINGS_NAME}`];
+      }
+    }
+
+    // The defaults have no authorization, so they must not stand in for settings that ask for it.
+    settingsHealth.set({ authorizationUnknown: !this.#inForce && [written?.data, savedData].some(asksForProtection) });
+    let settings = this.#inForce?.settings ?? DEFAULT_SETTINGS;
+    if (written && errors.length > 0) {
+      // A gateway may have refused that very filter. And while nothing is served, no request needs to be authorized.
+      const skipsAuthorization = rejected || !this.#inForce;
+      settings = withProtectionsOf({ ...written.data, ...(skipsAuthorization && { 'extauthz-host': '' }) }, settings);
+    }
+    settingsInForce.set(this.#adjust(settings));
+    const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
+    networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
+    this.#state.set({
+      errors,
+      warnings: parsed?.warnings ?? [],
+      data: this.#inForce?.data,
+      unusableSince: this.#unusableSince,
+    });
+  }
+
+  #adopt(next: ValidSettings, { resourceVersion = '' }: ConfigMap, saved: ValidSettings | undefined): void {
+    // A process that has just started has no previous settings, so it compares with the saved copy.
+    const before = this.#inForce ?? saved;
+    if (before && !isDeepStrictEqual(before.settings, next.settings)) {
+      this.#earlier = before;
+      this.#unproven = { version: resourceVersion, since: performance.now() };
+    } else if (this.#unproven) {
+      this.#unproven.version = resourceVersion;
+    }
+    this.#inForce = next;
+    this.#unusableSince = undefined;
+  }
+
+  /**
+   * What this process remembers may be newer than the saved copy, and the leader is about to save it. After a minute the
+   * saved copy counts, so that all replicas agree, unless that could open a Service.
+   */
+  #fallBack(saved: ValidSettings | undefined, rejected: Settings | undefined): void {
+    const { clock } = this.#inputs;
+    const unlessRejected = (candidate: ValidSettings | undefined) =>
+      candidate && isDeepStrictEqual(candidate.settings, rejected) ? undefined : candidate;
+    const remembered = unlessRejected(this.#inForce) ?? unlessRejected(this.#earlier);
+    const recorded = unlessRejected(saved);
+    this.#unusableSince ??= clock.now;
+    this.#unproven = undefined;
+    const wouldOpen = remembered && protectsMore(remembered.settings, recorded?.settings);
+    const memoryCounts = wouldOpen || !clock.hasPassed(this.#unusableSince + MEMORY_MS);
+    // The last resort is the saved copy even if a gateway has rejected it, because the defaults would differ more from
+    // what the operator wants.
+    this.#inForce = (memoryCounts ? remembered : undefined) ?? recorded ?? remembered ?? saved;
+  }
+}
+
+function validSettings(data: Data): ValidSettings | undefined {
+  const settings = readSavedSettings(data);
+  return settings && { settings, data };
+}
+
+function withoutExample(data: Data): Data {
+  return Object.fromEntries(Object.entries(data).filter(([key]) => !key.startsWith('_')));
+}

@@ -1,0 +1,106 @@
+import type { Spec } from '../api/kingress-spec.ts';
+import type { Labels } from '../api/manifest.ts';
+import type { Problem } from '../api/problem.ts';
+import type { Policy } from '../model/policy.ts';
+import type { DraftRule } from '../model/rule.ts';
+import { splitsOf } from '../model/rules.ts';
+
+/** These limits are checked before a KIngress is planned. A Route with 300 tags stays below all of them. */
+const WRITTEN_LIMITS = {
+  hosts: 2000,
+  paths: 2000,
+  'host and path pairs': 10_000,
+  splits: 10_000,
+  'header bytes': 1024 * 1024,
+};
+
+/**
+ * These limits are checked during planning, because mounts, placeholders, policies and the labels for an authorization
+ * server multiply what is written in a KIngress.
+ */
+const BUILT_LIMITS = { splits: 20_000, bytes: 8 * 1024 * 1024 };
+
+export const MAX_PAIRS = WRITTEN_LIMITS['host and path pairs'];
+
+/** Ends the planning of a KIngress that builds too much. */
+export class OverLimit extends Error {
+  readonly problem: Problem;
+
+  constructor(limit: number, what: string, fix: string) {
+    super(`more than the limit of ${limit} ${what}`);
+    this.problem = { reason: 'LimitExceeded', field: 'spec.rules', detail: this.message, fix };
+  }
+}
+
+export function exceededLimit(spec: Spec): Problem | undefined {
+  const used = { hosts: 0, paths: 0, 'host and path pairs': 0, splits: 0, 'header bytes': 0 };
+  for (const { hosts, http } of spec.rules) {
+    const paths = http?.paths ?? [];
+    // A gateway may hold a rule once for each of its hosts, and a path's headers once for each of its splits.
+    const copies = Math.max(hosts.length, 1);
+    used.hosts += hosts.length;
+    used.paths += paths.length;
+    used['host and path pairs'] += copies * paths.length;
+    for (const { headers, appendHeaders, splits } of paths) {
+      const matched = bytesOf(Object.entries(headers).map(([name, { exact }]) => [name, exact]));
+      const common = bytesOf(Object.entries(appendHeaders)) * splits.length;
+      const own = bytesOf(splits.flatMap((split) => Object.entries(split.appendHeaders)));
+      used.splits += copies * splits.length;
+      used['header bytes'] += copies * (matched + common + own);
+    }
+  }
+  const tlsHosts = spec.tls.reduce((sum, { hosts }) => sum + hosts.length, 0);
+  const amounts = new Map(Object.entries({ ...used, hosts: Math.max(used.hosts, tlsHosts) }));
+  const [what, limit] = Object.entries(WRITTEN_LIMITS).find(([name, most]) => (amounts.get(name) ?? 0) > most) ?? [];
+  if (!limit) return undefined;
+  return new OverLimit(limit, `${what} in one KIngress`, 'spread them over several KIngresses').problem;
+}
+
+/** Counts what is built of one KIngress, and throws `OverLimit` as soon as that is too much. */
+export class Quota {
+  #splits = 0;
+  #bytes = 0;
+  /** Many rules share one object of labels, which may be large. */
+  readonly #labelBytes = new Map<Labels, number>();
+  readonly #bytesByPolicy = new Map<string, number>();
+
+  /** Throws if that many more splits would be too many. */
+  allowSplits(count: number): void {
+    if (this.#splits + count <= BUILT_LIMITS.splits) return;
+    const what = 'splits, once its mounts and the rules behind its placeholders are counted';
+    throw new OverLimit(BUILT_LIMITS.splits, what, 'use fewer paths, tags or splits');
+  }
+
+  /** Counts a rule once for each host or mount that it is put on. */
+  spend(rule: DraftRule, copies = 1): void {
+    const splits = splitsOf(rule);
+    const count = copies * Math.max(splits.length, 1);
+    this.allowSplits(count);
+    this.#splits += count;
+
+    const appended = splits.reduce((sum, { appendHeaders }) => sum + bytesOf(appendHeaders), 0);
+    const policies = (rule.service.policies ?? []).reduce((sum, policy) => sum + this.#sizeOfPolicy(policy), 0);
+    this.#bytes += copies * (appended + policies + bytesOf(rule.match.headers) + this.#sizeOf(rule.service.labels));
+    if (this.#bytes <= BUILT_LIMITS.bytes) return;
+    const what =
+      'bytes of headers and of labels for the authorization server, and of policies, counted once for each rule';
+    throw new OverLimit(BUILT_LIMITS.bytes, what, 'use fewer labels, headers or tags, or a smaller policy');
+  }
+
+  #sizeOfPolicy(policy: Policy): number {
+    const size = this.#bytesByPolicy.get(policy.origin) ?? Buffer.byteLength(JSON.stringify(policy));
+    this.#bytesByPolicy.set(policy.origin, size);
+    return size;
+  }
+
+  #sizeOf(labels: Labels | undefined): number {
+    if (!labels) return 0;
+    const size = this.#labelBytes.get(labels) ?? bytesOf(Object.entries(labels));
+    this.#labelBytes.set(labels, size);
+    return size;
+  }
+}
+
+function bytesOf(headers: readonly (readonly [name: string, value: string])[]): number {
+  return headers.reduce((sum, [name, value]) => sum + Buffer.byteLength(name) + Buffer.byteLength(value), 0);
+}

@@ -1,0 +1,54 @@
+// Serving copies a Knative Service's labels and annotations to its Route, and from there to the KIngress. It stops doing
+// so while a revision is missing or broken, for as long as that lasts. So whatever keeps clients out is read from all
+// three objects.
+
+import type { KIngress } from '../api/kingress.ts';
+import type { Labels } from '../api/manifest.ts';
+import { MOUNT_ANNOTATION } from '../api/names.ts';
+import type { PolicyLabel } from '../api/policy-label.ts';
+import { type ServingObject, servingKey } from '../api/serving.ts';
+import { parseBoolean } from '../config/scalars.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+
+const VISIBILITY_LABEL = 'networking.knative.dev/visibility';
+const SERVING_PREFIX = 'serving.knative.dev/';
+
+/** The Knative Service and the Route of this id, in that order, as far as they exist. */
+export function originsOf(id: string, { servingObjects }: Inputs): ServingObject[] {
+  return (['Service', 'Route'] as const).flatMap((kind) => servingObjects.get(servingKey(kind, id)) ?? []);
+}
+
+function originsOfKIngress({ id, origin }: KIngress, inputs: Inputs): ServingObject[] {
+  return origin === 'route' ? originsOf(id, inputs) : [];
+}
+
+/** The three objects arrive in any order, so a label counts until it has left all of them. */
+export function policyLabelOfKIngress(kingress: KIngress, inputs: Inputs): PolicyLabel | undefined {
+  return originsOfKIngress(kingress, inputs).find(({ policy }) => policy)?.policy ?? kingress.policy;
+}
+
+/** Whether the team has made the Route cluster-local, whatever rules its KIngress still has. */
+export function isLabelledClusterLocal(kingress: KIngress, inputs: Inputs): boolean {
+  return originsOfKIngress(kingress, inputs).some(({ labels }) => labels[VISIBILITY_LABEL] === 'cluster-local');
+}
+
+export function isClusterLocal(kingress: KIngress, inputs: Inputs): boolean {
+  const isLocalRule = ({ visibility }: { visibility: string }) => visibility === 'ClusterLocal';
+  return kingress.spec.rules.every(isLocalRule) || isLabelledClusterLocal(kingress, inputs);
+}
+
+/** The KIngress's annotations, with a `mount` that withholds its mounts if the Service or the Route has one. */
+export function mountAnnotationsOf(kingress: KIngress, inputs: Inputs): Labels {
+  const withholding = originsOfKIngress(kingress, inputs)
+    .map(({ mountAnnotation }) => mountAnnotation)
+    .find((typed) => typed?.trim() && parseBoolean(typed) !== true);
+  return withholding ? { ...kingress.annotations, [MOUNT_ANNOTATION]: withholding } : kingress.annotations;
+}
+
+/** The KIngress's labels as they are, and as Serving would write them now. */
+export function labelSetsOf(kingress: KIngress, inputs: Inputs): Labels[] {
+  const [origin] = originsOfKIngress(kingress, inputs);
+  if (!origin) return [kingress.labels];
+  const servings = Object.entries(kingress.labels).filter(([key]) => key.startsWith(SERVING_PREFIX));
+  return [kingress.labels, { ...origin.labels, ...Object.fromEntries(servings) }];
+}

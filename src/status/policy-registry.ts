@@ -1,0 +1,121 @@
+import { byText, type Manifest } from '../api/manifest.ts';
+import { PORTICO_API } from '../api/names.ts';
+import type { Problem } from '../api/problem.ts';
+import { type PolicyStatus, parsePolicyStatus } from '../api/status.ts';
+import type { Inputs } from '../inputs/inputs.ts';
+import { Collection, Index } from '../model/collection.ts';
+import type { Closure, Policy } from '../model/policy.ts';
+import { parseServicePolicy } from '../settings/service-policy.ts';
+import { originOfPolicy } from '../sources/policies.ts';
+import type { Entry, TableView } from '../table/table.ts';
+import type { Versioned } from './job.ts';
+import { type Bypasses, describeBypasses } from './other-classes.ts';
+
+/** A ServicePolicy as it was last seen. Its spec is in the inputs, so that writing its status recomputes no route. */
+export interface ObservedPolicy {
+  /** This is `namespace/name`. */
+  readonly id: string;
+  readonly subject: Versioned;
+  readonly generation: number;
+  readonly status: PolicyStatus;
+}
+
+/** An owner that has a ServicePolicy on some of its rules. A rollout leaves this as it is. */
+export interface PolicyUse {
+  readonly owner: string;
+  /** An owner that is deleted and created again has other routes to prove. */
+  readonly createdAt: string;
+  readonly policy: Policy;
+  readonly services: readonly string[];
+}
+
+/** Why a ServicePolicy that can be enforced does not hold everywhere that it was asked for. */
+export interface Lapse extends Pick<Problem, 'detail' | 'fix'> {
+  readonly reason: 'OtherIngressClass' | 'MisplacedLabel';
+}
+
+/** The ServicePolicies, and the owners whose rules have each of them. */
+export class PolicyRegistry {
+  /** The keys are `namespace/policy:name`. No object's name has a colon, so no other status has such an id. */
+  readonly observed = new Collection<ObservedPolicy>();
+  readonly #usesByOwner = new Collection<readonly PolicyUse[]>();
+  readonly #byOrigin = new Index(this.#usesByOwner, (uses) => uses.map(({ policy }) => policy.origin));
+  /** For each owner, its rules' closures that come from misplaced labels. */
+  readonly #misplaced = new Collection<readonly Closure[]>();
+  readonly #misplacedByOrigin = new Index(this.#misplaced, (all) => all.flatMap(({ unanswered }) => unanswered ?? []));
+  readonly #inputs: Inputs;
+  readonly #bypasses: Bypasses;
+
+  constructor(inputs: Inputs, bypasses: Bypasses) {
+    this.#inputs = inputs;
+    this.#bypasses = bypasses;
+  }
+
+  /** Parses a ServicePolicy, which is gone if there is no manifest. Returns the function that files it. */
+  take(id: string, manifest: Manifest | undefined): () => void {
+    const policy = manifest && parseServicePolicy(manifest);
+    const observed = manifest && observe(id, manifest);
+    return () => {
+      this.#inputs.policies.set(id, policy);
+      this.observed.set(id.replace('/', '/policy:'), observed);
+    };
+  }
+
+  /** Takes note of the policies that these owners now have. */
+  follow(owners: Iterable<string>, table: TableView): void {
+    for (const id of owners) {
+      const entry = table.entries().get(id);
+      const uses = entry ? usesIn(entry) : [];
+      this.#usesByOwner.set(id, uses.length > 0 ? uses : undefined);
+      const misplaced = entry ? misplacedIn(entry) : [];
+      this.#misplaced.set(id, misplaced.length > 0 ? misplaced : undefined);
+    }
+  }
+
+  /** Each use stays the very same object until it changes. They come in no particular order. */
+  usesOf(id: string): PolicyUse[] {
+    const origin = originOfPolicy(id);
+    return this.#byOrigin.get(origin).flatMap((uses) => uses.filter(({ policy }) => policy.origin === origin));
+  }
+
+  lapseOf(id: string): Lapse | undefined {
+    const origin = originOfPolicy(id);
+    const bypasses = this.#bypasses.ofPolicy(origin);
+    if (bypasses.length > 0) return { reason: 'OtherIngressClass', ...describeBypasses(bypasses) };
+    const [first] = this.#misplacedByOrigin
+      .get(origin)
+      .flatMap((closures) => closures.filter(({ unanswered }) => unanswered === origin))
+      .sort(byText(({ detail, fix }) => detail + fix));
+    return first && { reason: 'MisplacedLabel', detail: first.detail, fix: first.fix };
+  }
+}
+
+function observe(id: string, { metadata, status }: Manifest): ObservedPolicy {
+  const { namespace = 'default', name, uid = '', resourceVersion = '', generation = 1 } = metadata;
+  const subject = { apiVersion: PORTICO_API, kind: 'ServicePolicy', namespace, name, uid, resourceVersion };
+  return { id, subject, generation, status: parsePolicyStatus(status) };
+}
+
+function misplacedIn({ plan }: Entry): Closure[] {
+  const closures = plan.claims.flatMap(({ rules }) => rules.flatMap(({ service }) => service.closed ?? []));
+  return [...new Set(closures.filter(({ unanswered }) => unanswered))];
+}
+
+function usesIn({ owner, plan }: Entry): PolicyUse[] {
+  const byOrigin = new Map<string, { policy: Policy; services: Set<string> }>();
+  for (const { rules } of plan.claims) {
+    for (const { service } of rules) {
+      const policy = service.policies?.find(({ enforced }) => !enforced);
+      if (!policy) continue;
+      const use = byOrigin.get(policy.origin) ?? { policy, services: new Set() };
+      use.services.add(service.name);
+      byOrigin.set(policy.origin, use);
+    }
+  }
+  return [...byOrigin.values()].map(({ policy, services }) => ({
+    owner: owner.id,
+    createdAt: owner.createdAt,
+    policy,
+    services: [...services],
+  }));
+}

@@ -1,0 +1,179 @@
+// Chooses the certificate of one host.
+
+import type { Certificate } from '../../api/certificate.ts';
+import { gatewayRejected } from '../../api/problem.ts';
+import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
+import type { Loss } from '../../model/claim.ts';
+import { byRank, certificateKey, type IsRecorded } from '../../model/keys.ts';
+import type { Visibility } from '../../model/rule.ts';
+import { covers } from '../../pki/key-pair.ts';
+import {
+  type ArbitratedHost,
+  certificatesFor,
+  certificatesNamed,
+  coveringDefault,
+  isValidFor,
+  needsCertificate,
+  sharedHostSecret,
+  wildcardOver,
+} from './candidates.ts';
+
+/** Where a listener has no certificate here, its default certificate serves. */
+export interface HostTls {
+  readonly ExternalIP: Served | undefined;
+  readonly ClusterLocal: Served | undefined;
+  readonly losses: readonly Loss[];
+  /** Why the host's routes cannot be called served yet. */
+  readonly waiting: string | undefined;
+}
+
+/** The version under which the rejection of a server name is recorded. A new certificate is worth another try. */
+export function serverNameVersion(secret: string, inputs: Inputs): string {
+  return `${secret} ${inputs.secret(secret).pair?.fingerprint256}`;
+}
+
+export function chooseTls(host: HostToServe, inputs: Inputs): HostTls | undefined {
+  const shared = inputs.sharedHost(host.name);
+  const losses: Loss[] = [];
+  let waiting: string | undefined;
+
+  const isLoadable = (served: Served): boolean => {
+    const rejection = inputs.rejection(`server-name ${served.wildcard ?? host.name}`);
+    if (!rejection || rejection.version !== serverNameVersion(served.secret, inputs)) return true;
+    const what = `Secret "${served.secret}" for ${host.name}`;
+    if (!served.owner) waiting = `a gateway refused ${what}: ${rejection.message}`;
+    else losses.push({ owner: served.owner, problem: gatewayRejected('spec.tls', what, rejection.message) });
+    return false;
+  };
+  const choose = (visibility: Visibility, all: readonly Served[]): Served | undefined => {
+    const candidates = all.filter(isLoadable);
+    // Every candidate is read, so that all the Secrets that may be needed are fetched at once.
+    const states = candidates.map(({ secret }) => inputs.secret(secret));
+    const first = states.findIndex(({ pair, pending }) => pair || pending);
+    if (!states[first]?.pending) return candidates[first];
+    waiting = `Secret "${candidates[first]?.secret}" is being read`;
+    const present = host.previous?.[visibility];
+    return present && inputs.secret(present.secret).pair ? present : undefined;
+  };
+
+  // The entries are ranked even where the operator's certificate may win, because a controller that starts must learn
+  // of every Secret before it lists them.
+  const entryLosses: Loss[] = [];
+  const entries = shared?.tls ? [] : rankEntries(host, 'ExternalIP', inputs, entryLosses);
+  const candidates = shared
+    ? [...operatorsOwn(shared, host, inputs), ...entries]
+    : [...entries, ...issued(host, inputs)];
+  const ExternalIP = choose('ExternalIP', candidates);
+  const entriesMatter = !shared || !ExternalIP || ExternalIP.source === 'tls entry';
+  if (entriesMatter) losses.push(...entryLosses);
+  const ClusterLocal = choose('ClusterLocal', rankEntries(host, 'ClusterLocal', inputs, losses));
+  if (!ExternalIP) waiting ??= awaitedCertificate(host, shared, inputs);
+  if (!ExternalIP && !ClusterLocal && !waiting && losses.length === 0) return undefined;
+  return { ExternalIP, ClusterLocal, losses, waiting };
+}
+
+/** The operator's certificates for a shared host, best first. All of them come before any tenant's `tls` entry. */
+function operatorsOwn(shared: SharedHost, host: HostToServe, inputs: Inputs): Served[] {
+  const served = (...secrets: (string | undefined)[]) =>
+    secrets.flatMap((secret): Served[] => (secret ? [{ secret, source: 'shared host' }] : []));
+  if (!shared.tls) return [...issued(host, inputs), ...served(coveringDefault(shared.host, inputs))];
+  // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
+  const earlier = inputs.lastServingSecrets.get(shared.host) ?? host.previous?.ExternalIP?.secret;
+  return [...served(sharedHostSecret(shared, inputs)), ...issued(host, inputs), ...served(earlier)];
+}
+
+/** The Secrets of Certificates. Wildcards come first, and certificates that have expired come last. */
+function issued(host: HostToServe, inputs: Inputs): Served[] {
+  const current: Served[] = [];
+  const expired: Served[] = [];
+  const wildcard = wildcardOver(host.name);
+  for (const { secret, namespace, dnsNames } of certificatesFor(host, inputs)) {
+    const { pair } = inputs.secret(secret);
+    if (pair && !covers(pair.dnsNames, host.name)) continue;
+    const isOperators = namespace === inputs.installation.systemNamespace && dnsNames.includes(wildcard);
+    const group = pair && !isValidFor(pair, host.name, inputs) ? expired : current;
+    group.push({ secret, source: 'certificate', ...(isOperators && { wildcard }) });
+  }
+  return [...current, ...expired];
+}
+
+/**
+ * Says which certificate a host is waiting for, if it cannot be Ready without one. That is so for a shared host with
+ * `tls` in its settings, and for a host that redirects HTTP to HTTPS and gets its certificate from net-portico.
+ */
+function awaitedCertificate(host: HostToServe, shared: SharedHost | undefined, inputs: Inputs): string | undefined {
+  const { name, won } = host;
+  if (shared?.tls) {
+    const secret = sharedHostSecret(shared, inputs) ?? '';
+    const asked = certificatesNamed(name, inputs).filter((each) => each.secret === secret && each.state !== 'ready');
+    const why = asked.length > 0 ? describeProgress(asked) : `Secret "${secret}" ${inputs.secret(secret).problem}`;
+    return `shared host ${name} has no certificate yet: ${why}`;
+  }
+  const redirects = won.some(({ redirectToHttps }) => redirectToHttps);
+  if (!redirects || !needsCertificate(host, inputs) || coveringDefault(name, inputs)) return undefined;
+  return `${name} redirects to HTTPS, and has no certificate yet: ${describeProgress(certificatesFor(host, inputs))}`;
+}
+
+function describeProgress(certificates: readonly Certificate[]): string {
+  if (certificates.length === 0) return 'a Certificate is being asked for';
+  return certificates
+    .map(({ id, message }) => `Certificate "${id}" is not issued${message && `: ${message}`}`)
+    .join('; ');
+}
+
+// Decides between the certificates that several owners name for one host.
+
+/** A certificate that a host is, or could be, served with. */
+export interface Served {
+  /** The Secret, as `namespace/name`. */
+  readonly secret: string;
+  readonly source: 'tls entry' | 'shared host' | 'certificate';
+  /** The owner whose `tls` entry names it. */
+  readonly owner?: string;
+  /**
+   * The operator's wildcard name that the certificate comes from. It may serve any namespace, so a listener names the
+   * wildcard once, and not each host under it.
+   */
+  readonly wildcard?: string;
+}
+
+export interface HostToServe extends ArbitratedHost {
+  /** What this process chose the last time. */
+  readonly previous: Readonly<Record<Visibility, Served | undefined>> | undefined;
+  readonly isRecorded: IsRecorded;
+}
+
+/** The Secrets that owners name for a host, best first. Only an owner that holds a rule on the host has a say. */
+export function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, losses: Loss[]): Served[] {
+  const { name, claims, won, previous, isRecorded } = host;
+  const entries = claims.flatMap(({ owner, tls }) => {
+    if (!tls || !won.some((rule) => rule.owner === owner.id && rule.match.visibility === visibility)) return [];
+    const [secret] = tls.secrets;
+    const { pair, pending, problem } = inputs.secret(secret);
+    if (!pair && !pending) {
+      const detail = `Secret "${secret}" ${problem}`;
+      const fix = 'store a certificate and its key in tls.crt and tls.key';
+      const field = `${tls.field}.secretName`;
+      losses.push({ owner: owner.id, problem: { reason: 'InvalidCertificate', field, detail, fix } });
+    }
+    const recorded = claims.length > 1 && isRecorded(owner.id, certificateKey(name, visibility));
+    return { owner, tls, secret, pair, recorded, holding: previous?.[visibility]?.owner === owner.id };
+  });
+  entries.sort(byRank);
+
+  const [winner, ...rivals] = entries.filter(({ pair }) => pair);
+  for (const { owner, tls, secret, pair } of rivals) {
+    // Namespaces that share a host can only name copies of its Secret, so copies are no conflict.
+    if (!winner || pair?.fingerprint256 === winner.pair?.fingerprint256) continue;
+    const holder = `${winner.owner.kind} "${winner.owner.id}"`;
+    const detail = `${name} is served with the certificate of ${holder}, not Secret "${secret}"`;
+    const fix = 'remove one of the two tls entries, or give both the same certificate';
+    losses.push({ owner: owner.id, problem: { reason: 'CertificateConflict', field: tls.field, detail, fix } });
+  }
+  const served = (owner: string, secret: string): Served => ({ secret, source: 'tls entry', owner });
+  return [
+    ...entries.map(({ owner, secret }) => served(owner.id, secret)),
+    ...entries.flatMap(({ owner, tls }) => tls.secrets.slice(1).map((secret) => served(owner.id, secret))),
+  ];
+}

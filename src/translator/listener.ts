@@ -1,0 +1,155 @@
+// An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
+// only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
+import type { MessageInitShape } from '@bufbuild/protobuf';
+import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
+import { portsOf, settingsOn } from '../envoy/listener-groups.ts';
+import { encode, type Resource, resourceOf } from '../envoy/resources.ts';
+import { probeTls, serverTls, startupTls } from '../envoy/tls.ts';
+import { plugin, socketAddress } from '../envoy/wire.ts';
+import type { HttpFilter } from '../features/feature.ts';
+import type { FilterSchema } from '../generated/envoy/config/listener/v3/listener_components_pb.js';
+import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
+import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
+import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
+import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
+import { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
+import type { Settings } from '../settings/settings.ts';
+import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from './client-connections.ts';
+import { probeManager, scopesManager, tlsManager, trafficManager, trialManager } from './connection-manager.ts';
+import { chainMatcher, type ServerName, useChain } from './server-names.ts';
+import { TRIAL_TABLE } from './trial-table.ts';
+
+export const PROBE_LISTENER = 'probe';
+export const TRIAL_LISTENER = 'trial';
+
+export function listenerName(group: ListenerGroup, scheme: 'http' | 'https'): string {
+  return `${group}-${scheme}`;
+}
+
+function bound(name: string, port: number, addresses: readonly string[]) {
+  // "::" takes IPv4 too, unless an IPv4 address has a socket of its own.
+  const dualStack = addresses.length === 1 && addresses[0] === '::';
+  const [address, ...others] = addresses.map((each) => socketAddress(each, port, dualStack));
+  return {
+    name,
+    ...SOCKET_LIMITS,
+    ...(address && { address }),
+    additionalAddresses: others.map((each) => ({ address: each })),
+  } satisfies MessageInitShape<typeof ListenerSchema>;
+}
+
+/** A listener that opens no socket. Envoy still wants an address that no other listener has. */
+export function unbound(name: string, port: number) {
+  return { name, address: socketAddress('192.0.2.1', port), bindToPort: false };
+}
+
+function proxyProtocol(group: ListenerGroup, settings: Settings) {
+  // Pods reach the cluster-local listener group directly. On the others, a header that is optional would be any client's to write.
+  const config = { allowRequestsWithoutProxyProtocol: group === 'local' };
+  return settings['enable-proxy-protocol']
+    ? [plugin('envoy.filters.listener.proxy_protocol', ProxyProtocolSchema, config)]
+    : [];
+}
+
+export function plainListener(group: ListenerGroup, config: GatewayConfig): Uint8Array {
+  const settings = settingsOn(group, config.settings);
+  return encode(ListenerSchema, {
+    ...bound(listenerName(group, 'http'), portsOf(group, config.ports).http, config.addresses),
+    listenerFilters: proxyProtocol(group, settings),
+    filterChains: [{ filters: [trafficManager(group, 'http', settings)] }],
+  });
+}
+
+/** What a TLS listener is made from. */
+export interface TlsListenerParts {
+  readonly group: ListenerGroup;
+  readonly entries: readonly ServerName[];
+  readonly defaultSecret: string | undefined;
+  readonly config: GatewayConfig;
+}
+
+export function tlsListener(parts: TlsListenerParts): Uint8Array {
+  const { group, config } = parts;
+  return encode(ListenerSchema, {
+    ...bound(listenerName(group, 'https'), portsOf(group, config.ports).https, config.addresses),
+    ...tlsFields(parts, tlsManager(group, config.settings).reference),
+  });
+}
+
+/**
+ * A TLS listener that serves nobody, to learn whether a gateway would refuse these parts. Its default chain names a
+ * secret that does not exist. That tries the settings even without entries, and it keeps the listener warming, so
+ * that Envoy drops it at once and does not drain it. Its chains contain their manager, so that one answer covers both.
+ */
+export function trialListener(parts: TlsListenerParts): Resource {
+  const manager = trafficManager(parts.group, 'https', settingsOn(parts.group, parts.config.settings));
+  const fields = tlsFields({ ...parts, defaultSecret: 'no-such-secret' }, manager);
+  return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
+}
+
+function tlsFields(
+  { group, entries, defaultSecret, config }: TlsListenerParts,
+  manager: MessageInitShape<typeof FilterSchema>,
+) {
+  const settings = settingsOn(group, config.settings);
+  const secrets = new Set(entries.map(([, secret]) => secret));
+  if (defaultSecret) secrets.add(defaultSecret);
+  return {
+    listenerFilters: [
+      ...proxyProtocol(group, settings),
+      plugin('envoy.filters.listener.tls_inspector', TlsInspectorSchema, {}),
+    ],
+    filterChains: [...secrets].sort().map((name) => ({
+      name,
+      filters: [manager],
+      transportSocket: serverTls(name, settings['cipher-suites']),
+      transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
+    })),
+    filterChainMatcher: chainMatcher(entries, defaultSecret),
+  };
+}
+
+export function probeListener({ settings, ports, addresses }: GatewayConfig): Uint8Array {
+  return encode(ListenerSchema, {
+    ...bound(PROBE_LISTENER, ports.probe, addresses),
+    filterChains: [
+      {
+        name: PROBE_LISTENER,
+        filters: [probeManager(settings)],
+        transportSocket: probeTls(),
+        transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
+      },
+      { name: TRIAL_TABLE, filters: [trialManager(TRIAL_TABLE)] },
+    ],
+    filterChainMatcher: { onNoMatch: useChain(PROBE_LISTENER) },
+  });
+}
+
+// A route table does not wait for the secrets that its filters name, but a listener does, and all users of a secret share
+// one copy. This listener serves nobody, and has the same filters. So a new gateway is not ready before it has their
+// secrets, and keeps them while its tables are replaced.
+
+export const SECRETS_LISTENER = 'secrets';
+
+export function secretsListener(filters: readonly HttpFilter[]): Uint8Array {
+  const manager = plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, {
+    statPrefix: SECRETS_LISTENER,
+    routeSpecifier: { case: 'routeConfig', value: {} },
+    httpFilters: [...filters, plugin('envoy.filters.http.router', RouterSchema, {})],
+  });
+  return encode(ListenerSchema, { ...unbound(SECRETS_LISTENER, 3), filterChains: [{ filters: [manager] }] });
+}
+
+// Envoy turns ready when it has an answer for everything that it waits for, and one refused route table ends its wait
+// for all tables. This listener serves nobody. It waits for a secret, which a gateway gets only after it has accepted
+// all the rest. No setting and no tenant has a part in its bytes, so Envoy has no reason to refuse it.
+
+export const STARTUP_LISTENER = 'startup';
+
+export function startupListener(): Uint8Array {
+  return encode(ListenerSchema, {
+    ...unbound(STARTUP_LISTENER, 1),
+    // With the scopes always loaded, a listener that begins to use shards never goes live ahead of them.
+    filterChains: [{ filters: [scopesManager()], transportSocket: startupTls() }],
+  });
+}

@@ -1,0 +1,217 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { RouteOptions } from '../envoy/config.ts';
+import type { Resources } from '../envoy/resources.ts';
+import type { FilterSettings } from '../features/feature.ts';
+import { isPrivateHost } from '../features/private-hosts/private-hosts.ts';
+import type { Rule, Section } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
+import { rootTable } from './root-table.ts';
+import { type Layout, ONE_TABLE, ROOT_TABLE, scope, shardOfHost, shardOfMount, tableNames } from './shards.ts';
+import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
+
+/** Hosts with the same rules and privacy share a virtual host: a Service's three cluster-local names cost Envoy one. */
+interface Group {
+  readonly key: string;
+  readonly rules: readonly Rule[];
+  hosts: readonly string[];
+  bytes: Uint8Array | undefined;
+}
+
+interface Table {
+  name: string;
+  readonly groups: Map<string, Group>;
+  /** Encoded branches by shared host, then by prefix. */
+  readonly mounts: Map<string, Map<string, Uint8Array>>;
+}
+
+/** The route tables of one layout: a single table, or that many shards. */
+export class RouteTables {
+  readonly shards: number;
+  readonly options: RouteOptions;
+  policiesInUse = false;
+  readonly #resources: Resources;
+  readonly #tables: readonly Table[];
+  readonly #groupOf = new Map<string, Group>();
+  readonly #unencoded = new Set<Group>();
+  /** Rules that can match in any shard: those without a host, and those of a shared host outside its mounts. */
+  readonly #everywhere = new Map<string, Section>();
+  /** The hosts that are not shared, and yet have mounts. They need the filters that a shared host does. */
+  readonly #strippingHosts = new Set<string>();
+  #layout: Layout;
+  #filterSettings: FilterSettings = {};
+
+  constructor(resources: Resources, shards: number, options: RouteOptions) {
+    this.shards = shards;
+    this.options = options;
+    this.#resources = resources;
+    const layout: Layout = { shards, sharedHosts: [], policiesInUse: false, providerUse: 'none' };
+    this.#layout = layout;
+    this.#tables = tableNames(layout).map((name) => ({
+      name,
+      groups: new Map(),
+      mounts: new Map(),
+    }));
+    resources.set('scopes', ROOT_TABLE, scope(ROOT_TABLE));
+    this.#publishLayout(layout);
+  }
+
+  /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
+  setLayout(parts: Omit<Layout, 'shards'>): void {
+    const layout = { shards: this.shards, ...parts };
+    this.#layout = layout;
+    const names = tableNames(layout);
+    if (names[0] === this.#tables[0]?.name && layout.policiesInUse === this.policiesInUse) {
+      this.#publishRoot(layout);
+      return;
+    }
+    this.policiesInUse = layout.policiesInUse;
+    this.withdraw();
+    for (const [index, name] of names.entries()) this.#table(() => index).name = name;
+    this.#publishLayout(layout);
+  }
+
+  /** These settings stand at the head of every table, so no route has to be encoded again for them. */
+  setFilterSettings(settings: FilterSettings): void {
+    if (isDeepStrictEqual(settings, this.#filterSettings)) return;
+    this.#filterSettings = settings;
+    for (const table of this.#tables) this.#publish(table);
+  }
+
+  withdraw(): void {
+    for (const { name } of this.#tables) {
+      this.#resources.delete('routes', name);
+      this.#resources.delete('scopes', name);
+    }
+  }
+
+  apply(section: Section): void {
+    const { host, shared, mount, rules } = section;
+    if (mount !== undefined) {
+      this.#setMount(mount, section);
+      return;
+    }
+    this.#noteStrippedPrefixes(section);
+    const everywhere = shared || host === ANY_HOST;
+    this.#setHost(host, everywhere ? [] : rules);
+    if (everywhere && (rules.length > 0 || section.mounts)) this.#everywhere.set(host, section);
+    else if (!this.#everywhere.delete(host)) return;
+    for (const table of this.#tables) this.#publish(table);
+  }
+
+  /** Encodes the virtual hosts that have changed. It yields after each, so that assembling a table is quick. */
+  *encodeHosts(): Generator<void> {
+    for (const group of this.#unencoded) {
+      if (group.hosts.length > 0) this.#bytesOf(group);
+      yield;
+    }
+    this.#unencoded.clear();
+  }
+
+  #noteStrippedPrefixes({ host, shared, rules }: Section): void {
+    const wasNeeded = this.#strippingHosts.size > 0;
+    if (!shared && rules.some(({ mount }) => mount)) this.#strippingHosts.add(host);
+    else this.#strippingHosts.delete(host);
+    if (wasNeeded !== this.#strippingHosts.size > 0) this.#publishRoot(this.#layout);
+  }
+
+  #bytesOf(group: Group): Uint8Array {
+    group.bytes ??= plainVirtualHost(group.hosts, group.rules, this.options);
+    return group.bytes;
+  }
+
+  #setMount(prefix: string, section: Section): void {
+    const { host, rules } = section;
+    const table = this.#table((count) => shardOfMount(prefix, count));
+    const branches = table.mounts.get(host) ?? new Map<string, Uint8Array>();
+    if (rules.length > 0) branches.set(prefix, mountBranches(prefix, rules, this.options));
+    else branches.delete(prefix);
+    if (branches.size > 0) table.mounts.set(host, branches);
+    else table.mounts.delete(host);
+    this.#publish(table);
+  }
+
+  #setHost(host: string, rules: readonly Rule[]): void {
+    const table = this.#table((count) => shardOfHost(host, count));
+    const left = this.#groupOf.get(host);
+    if (left) {
+      left.hosts = left.hosts.filter((other) => other !== host);
+      left.bytes = undefined;
+      this.#unencoded.add(left);
+      if (left.hosts.length === 0) table.groups.delete(left.key);
+      this.#groupOf.delete(host);
+    }
+    if (rules.length > 0) {
+      const fingerprints = rules.map(({ fingerprint }) => fingerprint).join();
+      const key = isPrivateHost(host, this.options.privacy) ? `${fingerprints} private` : fingerprints;
+      const group = table.groups.get(key) ?? { key, rules, hosts: [], bytes: undefined };
+      group.hosts = group.hosts.concat(host).sort();
+      group.bytes = undefined;
+      this.#unencoded.add(group);
+      table.groups.set(key, group);
+      this.#groupOf.set(host, group);
+    }
+    if (left || rules.length > 0) this.#publish(table);
+  }
+
+  #table(shardAmong: (count: number) => number): Table {
+    const table = this.#tables[this.shards === 0 ? 0 : shardAmong(this.shards)];
+    if (!table) throw new RangeError('a shard lies outside the layout');
+    return table;
+  }
+
+  #publishRoot(layout: Layout): void {
+    this.#resources.set('routes', ROOT_TABLE, rootTable(layout, this.#strippingHosts.size > 0));
+  }
+
+  #publishLayout(layout: Layout): void {
+    this.#publishRoot(layout);
+    for (const table of this.#tables) {
+      this.#resources.set('scopes', table.name, scope(table.name));
+      this.#publish(table);
+    }
+  }
+
+  #publish(table: Table): void {
+    this.#resources.set('routes', table.name, () => this.#assemble(table.name, [table]));
+    if (this.shards === 0) return;
+    // A listener from before the shards serves its open connections for a while, and needs current routes for them.
+    this.#resources.setUnlisted('routes', ONE_TABLE, () => this.#assemble(ONE_TABLE, this.#tables));
+  }
+
+  /** Everything is sorted, so that every replica builds the same bytes whatever order its events came in. */
+  #assemble(name: string, tables: readonly Table[]): Uint8Array {
+    const groups = tables.flatMap((table) => inKeyOrder(table.groups));
+    const plain = groups.map((group) => this.#bytesOf(group));
+    const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);
+    const named = new Set([...this.#everywhere.keys(), ...mounted]);
+    if (this.options.authorizesMisses) named.add(ANY_HOST);
+    const special = [...named].sort().map((host) => {
+      const rest = this.#everywhere.get(host) ?? { rules: [] };
+      if (host === ANY_HOST) return this.#otherHosts(rest.rules, groups, named);
+      const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
+      return sharedVirtualHost(host, branches, rest, this);
+    });
+    // A listener that was made for shards may use any table, the single one too.
+    return routeTable(name, [plain, ...special], true, this.#filterSettings);
+  }
+
+  /**
+   * The virtual hosts for all names that have none of their own in a table. Private names get a second one, or the
+   * rules without a host would answer for them on the external listener group.
+   */
+  #otherHosts(rules: readonly Rule[], groups: readonly Group[], named: ReadonlySet<string>): Uint8Array[] {
+    const { 'private-domains': domains, 'shared-hosts': sharedHosts } = this.options.privacy;
+    const isUnclaimed = (host: string) => {
+      const group = this.#groupOf.get(host);
+      return !named.has(host) && !(group && groups.includes(group));
+    };
+    const exact = [...new Set([...domains, ...sharedHosts.map(({ host }) => host)])].filter(isUnclaimed);
+    const privateNames = [...domains.map((domain) => `*.${domain}`), ...exact];
+    const lists = privateNames.length > 0 ? [[ANY_HOST], privateNames] : [[ANY_HOST]];
+    return lists.map((hosts) => plainVirtualHost(hosts, rules, this.options));
+  }
+}
+
+function inKeyOrder<T>(map: ReadonlyMap<string, T>): T[] {
+  return [...map.keys()].sort().flatMap((key) => map.get(key) ?? []);
+}

@@ -1,0 +1,203 @@
+import type { RouteOptions } from '../envoy/config.ts';
+import {
+  CLIENT_ADDRESS_HEADER,
+  FORWARDED_ORIGIN,
+  headerInput,
+  LISTENER_HEADER,
+  SCHEME_HEADER,
+  SHARD_HEADER,
+  STUBS_HEADER,
+} from '../envoy/headers.ts';
+import { encode } from '../envoy/resources.ts';
+import { embed, exactly, extension, join } from '../envoy/wire.ts';
+import type { FilterSettings, Route } from '../features/feature.ts';
+import { listedStrays } from '../features/mounts/strays.ts';
+import { isPrivateHost, privateMatcher } from '../features/private-hosts/private-hosts.ts';
+import { RouteListSchema, VirtualHostSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
+import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
+import {
+  Matcher_MatcherTree_MatchMapSchema,
+  Matcher_MatcherTreeSchema,
+  MatcherSchema,
+} from '../generated/xds/type/matcher/v3/matcher_pb.js';
+import type { Rule, Section } from '../model/rule.ts';
+import { ANY_HOST } from '../model/rules.ts';
+import { catchesAll } from '../table/mount.ts';
+import { featureRoutes, hostRoutes, SHARED_HOST_FILTER_SETTINGS } from './features.ts';
+import { routesFor } from './route.ts';
+
+const PATH = headerInput(':path');
+
+/** A route table, from encoded virtual hosts. */
+export function routeTable(
+  name: string,
+  virtualHosts: readonly (readonly Uint8Array[])[],
+  sharded: boolean,
+  typedPerFilterConfig: FilterSettings = {},
+): Uint8Array {
+  const head = encode(RouteConfigurationSchema, {
+    name,
+    ignorePortInHostMatching: true,
+    validateClusters: false,
+    typedPerFilterConfig,
+    requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
+  });
+  return join([head, ...virtualHosts.flat()]);
+}
+
+/** Both spellings are listed, so that Host reaches the application as it was sent. */
+export function hostIdentity(hosts: readonly string[]) {
+  return { name: hosts[0] ?? '', domains: hosts.flatMap((host) => (host === ANY_HOST ? host : [host, `${host}.`])) };
+}
+
+function inTable(pieces: readonly Uint8Array[]): Uint8Array[] {
+  return embed(RouteConfigurationSchema.field.virtualHosts, pieces);
+}
+
+/** `head` has all fields but the routes. `branches` are those of a shared host's mounts, and `others` the other routes. */
+function virtualHost(
+  head: ReturnType<typeof hostIdentity>,
+  branches: readonly Uint8Array[],
+  others: Route[],
+  { privacy }: RouteOptions,
+): Uint8Array[] {
+  const isPrivate = isPrivateHost(head.name, privacy);
+  if (branches.length === 0 && !isPrivate) return inTable([encode(VirtualHostSchema, { ...head, routes: others })]);
+
+  const matcher = [
+    ...(branches.length > 0 ? prefixTree(branches) : []),
+    encode(MatcherSchema, others.length > 0 ? { onNoMatch: routeList(others) } : {}),
+  ];
+  const whole = isPrivate ? privateMatcher(matcher) : matcher;
+  return inTable([encode(VirtualHostSchema, head), ...embed(VirtualHostSchema.field.matcher, whole)]);
+}
+
+/** With a tree, the last mount costs a request no more than the first. */
+function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
+  return embed(MatcherSchema.field.matcherTree, [
+    encode(Matcher_MatcherTreeSchema, { input: PATH }),
+    ...embed(Matcher_MatcherTreeSchema.field.prefixMatchMap, branches),
+  ]);
+}
+
+/** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
+export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
+  const stripping = withStrippedPrefixes(rules, options);
+  const head = { ...hostIdentity(hosts), ...stripping?.head };
+  const routes = [...hostRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
+  return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
+}
+
+function routesOf(rules: readonly Rule[], options: RouteOptions) {
+  return rules.flatMap((rule) => routesFor(rule, options));
+}
+
+function routeList(routes: Route[]) {
+  return { onMatch: { case: 'action', value: extension('routes', RouteListSchema, { routes }) } } as const;
+}
+
+/**
+ * A mount's two branches of a shared host's prefix tree: one for the paths below it, and one for the bare prefix. Once
+ * Envoy has reached a list of routes it looks no further. So the second has a predicate in front, which lets a path that
+ * merely begins like the prefix, such as /shop/cart2, go on to the rest of the host.
+ */
+export function mountBranches(prefix: string, rules: readonly Rule[], options: RouteOptions): Uint8Array {
+  const below = rules.filter(({ match }) => match.pathType === 'prefix');
+  const bare = rules.filter(({ match }) => match.path.length <= prefix.length);
+  const withQuery = { matchPattern: { case: 'prefix', value: `${prefix}?` } } as const;
+  const predicate = [exactly(prefix), withQuery].map((value) => {
+    const single = { input: PATH, matcher: { case: 'valueMatch', value } } as const;
+    return { matchType: { case: 'singlePredicate', value: single } } as const;
+  });
+  const isBare = { matchType: { case: 'orMatcher', value: { predicate } } } as const;
+  const matchers = [{ predicate: isBare, onMatch: routeList(routesOf(bare, options)) }];
+  const guarded = { matcherType: { case: 'matcherList', value: { matchers } } } as const;
+  return encode(Matcher_MatcherTree_MatchMapSchema, {
+    map: {
+      [`${prefix}/`]: routeList([...routesOf(below, options), ...missRoutes(below, `${prefix}/`, options)]),
+      [prefix]: { onMatch: { case: 'matcher', value: guarded } },
+    },
+  });
+}
+
+/** What a shared host has to know of the route tables that it is in. */
+interface TablesContext {
+  readonly shards: number;
+  readonly policiesInUse: boolean;
+  readonly options: RouteOptions;
+}
+
+/** The routes of a shared host outside its mounts. */
+function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, tables: TablesContext): Route[] {
+  const { shards, policiesInUse, options } = tables;
+  if (!mounts) return routesOf(rules, options);
+  const inFrontOf = featureRoutes(rules, {
+    ...mounts,
+    shards,
+    policiesInUse,
+    authorizesMisses: options.authorizesMisses,
+  });
+  return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
+}
+
+export function sharedVirtualHost(
+  host: string,
+  branches: readonly Uint8Array[],
+  rest: Pick<Section, 'rules' | 'mounts'>,
+  tables: TablesContext,
+): Uint8Array[] {
+  const head = {
+    ...hostIdentity([host]),
+    typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
+    requestHeadersToRemove: ['forwarded', STUBS_HEADER],
+    requestHeadersToAdd: FORWARDED_ORIGIN,
+  };
+  const routes = [
+    ...hostRoutes(rest.rules, true, tables.options),
+    ...otherRoutes(rest, tables),
+    ...missRoutes(rest.rules, '/', tables.options),
+  ];
+  return virtualHost(head, branches, routes, tables.options);
+}
+
+// A host that is not shared has mounts too, where a Dispatcher strips prefixes. This gives it what those need.
+
+/** Returns the fields of the virtual host, or undefined if no rule strips a prefix. */
+export function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptions) {
+  if (!rules.some(({ mount }) => mount)) return undefined;
+  const strays = listedStrays(rules);
+  const routes = rules.flatMap((rule) =>
+    routesFor(rule, options).map((route) => ({
+      ...(rule.mount ? withForwardedOrigin(route) : route),
+      typedPerFilterConfig: { ...route.typedPerFilterConfig, ...strays?.filterSettingsOf(rule) },
+    })),
+  );
+  return {
+    // These settings hold for every path, so that a cookie that is stored for one prefix reaches no other.
+    head: { typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS, ...(strays && { metadata: strays.metadata }) },
+    routes: strays ? [...routes, strays.lastRoute] : routes,
+  };
+}
+
+/** An application that believes X-Forwarded-Prefix believes these headers too. The other paths stay as on any host. */
+function withForwardedOrigin(route: Route): Route {
+  return {
+    ...route,
+    requestHeadersToRemove: [...(route.requestHeadersToRemove ?? []), 'forwarded'],
+    requestHeadersToAdd: [...(route.requestHeadersToAdd ?? []), ...FORWARDED_ORIGIN],
+  };
+}
+
+// Envoy's authorization filter lets a request without a route pass, but a login's callback has no rule. So while a
+// server is set, every list of routes that leaves some requests unanswered ends with one that answers 404.
+
+const MISS: Route = {
+  name: 'no-route',
+  match: { pathSpecifier: { case: 'prefix', value: '/' } },
+  action: { case: 'directResponse', value: { status: 404 } },
+};
+
+/** The routes that go after those of `rules`, in a list that gets the requests for `path`. */
+export function missRoutes(rules: readonly Rule[], path: string, { authorizesMisses }: RouteOptions): Route[] {
+  return authorizesMisses && !rules.some((rule) => catchesAll(rule, path)) ? [MISS] : [];
+}

@@ -1,0 +1,316 @@
+// Sign-in, seen request by request. test/cluster/sign-in.test.ts has it in Chromium.
+import test from 'ava';
+import { redactedJson } from '../../../src/diagnostics/envoy-json.ts';
+import { RESOURCE_TYPES } from '../../../src/envoy/resources.ts';
+import { startBackend } from '../../harness/backend.ts';
+import { openWebSocket } from '../../harness/client.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
+import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
+import { domainMapping, kingress, path, route, rule, service, withPolicy } from '../../harness/objects.ts';
+import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from '../../harness/provider.ts';
+import { site } from '../../harness/tls-gateway.ts';
+
+const HOST = 'apps.example.com';
+const CART = `${SHARED}/shop/cart/`;
+const SITE = 'https://site.example.org';
+const ORIGINS = [SHARED, SITE, 'https://cart.shop.example.com', 'https://cart.example.org'];
+const COOKIE = '__Host-Http-portico.corp.';
+const WITH_SECRET = { 'client-secret': { secret: 'oidc' } };
+
+const userIn = (answer) => answer.json?.headers?.['x-portico-user'] ?? answer.status;
+const leaks = ({ json }) => Object.entries(json.headers).filter((header) => /portico\.|eyJ|oauth/.test(header.join()));
+
+for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  let gateway;
+  let corp;
+  let other;
+  const scenario = (title, body) => test.serial(`${layout}: ${title}`, body);
+  const signedIn = async (user) => {
+    const browser = visitor(gateway, user);
+    await browser.navigate(CART);
+    return browser;
+  };
+
+  test.serial.before(`${layout}: start`, async () => {
+    [corp, other] = await Promise.all([1, 2].map(() => startProvider(undefined, { origins: ORIGINS })));
+    gateway = await startGuardedGateway({
+      shards,
+      providers: [corp.entry('corp', WITH_SECRET), other.entry('other', WITH_SECRET)],
+      enforced: [{ authentication: { provider: 'corp' } }],
+      objects: [
+        // A Secret that was made from a file ends in a newline.
+        clientSecret('oidc', `${CLIENT_SECRET}\n`),
+        guarded('shop/cart', { provider: 'corp', audiences: ['cart'], publicPaths: ['/healthz'] }),
+        guarded('shop/admin', { provider: 'corp', allow: [{ claim: 'groups', values: ['staff'] }] }),
+        guarded('shop/partner', { provider: 'other' }),
+        guarded('bank/both', { provider: 'other' }),
+        domainMapping('shop/cart.example.org', 'cart'),
+        route('shop/open', 'app'),
+        dispatcherService('shop/site'),
+        dispatcherMapping('shop/site.example.org', 'site'),
+        dispatcher('shop/site', [
+          { path: '/cart', service: 'cart', stripPrefix: true },
+          { path: '/admin', service: 'admin' },
+          { path: '/open', service: 'open' },
+        ]),
+        kingress('shop/root', rule(HOST, path('web'))),
+      ],
+    });
+    await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
+    await gateway.settled();
+  });
+  test.after.always(`${layout}: stop`, async () => {
+    for (const server of [corp, other, gateway]) await server?.stop();
+  });
+
+  scenario('a navigation is sent to sign in with PKCE and state, and anything else gets 401', async (t) => {
+    const { status, headers } = await gateway.get(CART, NAVIGATION);
+    t.is(status, 302);
+    const asked = Object.fromEntries(new URL(headers.location).searchParams);
+    t.like(asked, {
+      response_type: 'code',
+      code_challenge_method: 'S256',
+      redirect_uri: `${SHARED}/.portico/callback`,
+    });
+    t.is(asked.scope, 'openid email groups offline_access');
+    t.truthy(asked.state);
+    for (const line of headers['set-cookie']) t.regex(line, /^__Host-Http-.*secure;HttpOnly;SameSite=Lax/);
+
+    t.deepEqual(await gateway.statuses(t, CART), [401]);
+    t.is(await gateway.status(CART, { ...NAVIGATION, 'sec-fetch-mode': 'cors' }), 401);
+    t.is(await gateway.status(CART, { ...NAVIGATION, authorization: 'Bearer bad' }), 401);
+    t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
+    const plain = { accept: 'text/html', 'upgrade-insecure-requests': '1' };
+    t.is((await gateway.get(`http://${HOST}/shop/cart/`, plain)).headers.location, CART);
+  });
+
+  scenario('a user comes back to the address asked for, on a mount, an own host and a mapped domain', async (t) => {
+    for (const base of [CART, 'https://cart.shop.example.com/', 'https://cart.example.org/']) {
+      const answer = await visitor(gateway, 'ada').navigate(`${base}items?q=a%20b`);
+      t.is(answer.url, `${base}items?q=a%20b`);
+      t.like(answer.json.headers, {
+        'x-portico-user': 'ada',
+        'x-portico-email': 'ada@example.com',
+        'x-portico-groups': 'staff,admins',
+      });
+      t.deepEqual(leaks(answer), []);
+    }
+  });
+
+  scenario("one sign-in serves a Dispatcher's paths, each by its own policy, and reaches no application", async (t) => {
+    const bob = visitor(gateway, 'bob');
+    const cart = await bob.navigate(`${SITE}/cart/items?q=1`);
+    t.is(cart.url, `${SITE}/cart/items?q=1`);
+    t.is(userIn(cart), 'bob');
+    t.deepEqual(leaks(cart), []);
+    t.is(userIn(await bob.send(`${SITE}/admin`)), 403);
+    const open = await bob.send(`${SITE}/open`);
+    t.is(userIn(open), 200);
+    t.deepEqual(leaks(open), []);
+    await bob.send(`${SITE}/.portico/logout`);
+    t.is(userIn(await bob.send(`${SITE}/cart/items`)), 401);
+  });
+
+  scenario('one sign-in serves every mount of its host and provider, and no other', async (t) => {
+    const [ada, bob, eve] = [await signedIn('ada'), await signedIn('bob'), await signedIn('eve')];
+    const admin = `${SHARED}/shop/admin/`;
+    t.deepEqual(await gateway.statuses(t, admin, { cookie: ada.cookie(HOST) }), [200]);
+    t.deepEqual(await gateway.statuses(t, admin, { cookie: bob.cookie(HOST) }), [403]);
+    t.is(userIn(await eve.send(admin)), 'eve');
+    for (const pair of eve.cookies(HOST)) t.true(pair.join('=').length < 4096);
+
+    const cookie = bob.cookie(HOST).replace(/[^ ]*refresh=[^;]*/, '');
+    t.is(await gateway.status('https://cart.shop.example.com/', { cookie }), 401);
+    t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: bob.cookie(HOST) }), 401);
+    const renamed = bob.cookie(HOST).replaceAll('.corp.', '.other.');
+    t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: renamed }), 401);
+  });
+
+  scenario('a session cannot be made up from a token, or from parts of others', async (t) => {
+    const [ada, bob] = [await signedIn('ada'), await signedIn('bob')];
+    const token = await corp.token();
+    const forged = { cookie: `${COOKIE}id=${token}; ${COOKIE}expires=4000000000`, 'x-portico-id-token-corp': token };
+    t.is(await gateway.status(CART, forged), 401);
+    bob.cookies(HOST).set(`${COOKIE}id`, ada.cookies(HOST).get(`${COOKIE}id`));
+    bob.cookies(HOST).delete(`${COOKIE}refresh`);
+    t.is(userIn(await bob.send(CART)), 401);
+  });
+
+  scenario('no application receives the session, and each gets its own cookies as they were', async (t) => {
+    const ada = await signedIn('ada');
+    const own = 'b="x y"; a=1; a=2';
+    const headers = { cookie: `${own}; ${ada.cookie(HOST)}`, authorization: 'token of-the-app' };
+    const urls = [
+      CART,
+      `${CART}healthz`,
+      `${SHARED}/shop/open/`,
+      `${SHARED}/elsewhere`,
+      'https://open.shop.example.com/',
+    ];
+    const answers = [
+      ...(await Promise.all(urls.map((url) => gateway.get(url, headers)))),
+      await gateway.get(`${SHARED}/.well-known/openid-configuration/shop/open`, headers),
+      await gateway.get(`${SHARED}/elsewhere`, { ...headers, referer: `${SHARED}/shop/open/` }),
+      await gateway.sendLocal(`http://${HOST}/shop/cart/`, { headers }),
+      await gateway.sendLocal('http://cart.shop.svc/', { headers }),
+    ];
+    for (const url of [CART, `${SHARED}/shop/open/`]) {
+      const socket = await openWebSocket(t, gateway.external, url.replace('https', 'ws'), { headers });
+      answers.push({ json: await socket.echo('') });
+    }
+    for (const [index, answer] of answers.entries()) {
+      t.truthy(answer.json?.headers, `request ${index} got ${answer.status}`);
+      t.deepEqual(leaks(answer), []);
+      t.like(answer.json.headers, { cookie: own, authorization: 'token of-the-app' });
+    }
+  });
+
+  scenario('no application can plant a session, or end one', async (t) => {
+    const lines = [`${COOKIE}hmac=x; Path=/; Secure; HttpOnly`, `=${COOKIE}id=x`, 'own=1; Path=/'];
+    const handle = (_, response) => response.setHeader('set-cookie', lines).end();
+    await gateway.apply(
+      service('shop/planter', await startBackend(t, 'planter', { handle })),
+      route('shop/planter', 'planter'),
+      route('shop/insider', 'planter', { labels: withPolicy('cart') }),
+    );
+    const headers = await corp.bearer({ aud: 'cart' });
+    for (const url of [`${SHARED}/shop/planter/`, `${SHARED}/shop/insider/`, 'https://insider.shop.example.com/']) {
+      const names = (await gateway.get(url, headers)).headers['set-cookie'].map((line) => line.split('=')[0]);
+      t.deepEqual(names, ['own'], url);
+    }
+  });
+
+  scenario("another host's page cannot open a WebSocket with the session", async (t) => {
+    const cookie = (await signedIn('ada')).cookie(HOST);
+    const open = (origin) =>
+      openWebSocket(t, gateway.external, `ws://${HOST}/shop/cart/`, { headers: { cookie, origin } });
+    await t.notThrowsAsync(open(SHARED));
+    await t.throwsAsync(open('https://open.shop.example.com'), { message: /401/ });
+  });
+
+  scenario("the callback takes only this browser's sign-in, and leads to no other host", async (t) => {
+    const ada = visitor(gateway, 'ada');
+    const callback = new URL((await ada.navigate(CART, /example\.com\/\.portico\/callback/)).url);
+    const victim = visitor(gateway, 'bob');
+    await victim.send(CART, { headers: NAVIGATION });
+    t.is((await victim.send(callback.href)).status, 401);
+    t.is((await ada.send(`${SHARED}/.portico/callback?code=x&state=%25`)).status, 401);
+
+    const state = JSON.parse(Buffer.from(callback.searchParams.get('state'), 'base64url').toString());
+    const url = `${SHARED}.evil.test/`;
+    callback.searchParams.set('state', Buffer.from(JSON.stringify({ ...state, url })).toString('base64url'));
+    t.like(await ada.send(callback.href), { status: 302, headers: { location: `${SHARED}/` } });
+    t.is((await gateway.sendLocal(`http://${HOST}/.portico/logout`)).status, 404);
+    t.is((await gateway.get('https://open.shop.example.com/.portico/logout')).json.url, '/.portico/logout');
+  });
+
+  scenario('a session is renewed without a redirect, once its cookies have expired', async (t) => {
+    const ada = await signedIn('ada');
+    for (const word of ['hmac', 'expires', 'id']) ada.cookies(HOST).delete(COOKIE + word);
+    const answer = await ada.send(CART, { method: 'POST', body: 'an order' });
+    t.like(answer.json, { body: 'an order', headers: { 'x-portico-user': 'ada' } });
+    t.deepEqual(leaks(answer), []);
+    t.is(answer.headers['cache-control'], 'no-store');
+    t.is(corp.grants.at(-1), 'refresh_token');
+    const grants = corp.grants.length;
+    t.is(userIn(await ada.send(`${SHARED}/shop/admin/`)), 'ada');
+    t.is(corp.grants.length, grants);
+  });
+
+  scenario('with two providers a user signs in at both, and logging out ends both sessions', async (t) => {
+    const ada = visitor(gateway, 'ada');
+    const answer = await ada.navigate(`${SHARED}/bank/both/`);
+    t.is(userIn(answer), 'ada');
+    t.deepEqual(leaks(answer), []);
+    t.is(userIn(await ada.send(`${SHARED}/shop/partner/`)), 'ada');
+
+    const { headers } = await ada.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION });
+    t.true(headers.location.startsWith(`${corp.issuer}/session/end?`));
+    t.is(ada.cookie(HOST), '');
+    t.like(await ada.navigate(`${SHARED}/.portico/logout`), { status: 200, body: 'You are signed out.\n' });
+  });
+
+  scenario('logging out deletes every chunk of a long token', async (t) => {
+    const eve = await signedIn('eve');
+    t.true(eve.cookies(HOST).has(`${COOKIE}id_1`));
+    t.is((await eve.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION })).status, 302);
+    t.is(eve.cookie(HOST), '');
+  });
+
+  scenario('a script that logs out is not led to an address with the ID token in it', async (t) => {
+    const ada = await signedIn('ada');
+    const answer = await ada.send(`${SHARED}/.portico/logout`, { headers: { 'sec-fetch-mode': 'cors' } });
+    t.like(answer, { status: 200, headers: { location: undefined } });
+    t.is(ada.cookie(HOST), '');
+  });
+
+  scenario('a session outlasts the key that signed its ID token', async (t) => {
+    const ada = await signedIn('ada');
+    corp.rotate();
+    await gateway.poll();
+    t.is(userIn(await ada.navigate(CART)), 'ada');
+    t.is(corp.grants.at(-1), 'refresh_token');
+  });
+
+  scenario('a session holds through restarts while the provider is down', async (t) => {
+    const ada = await signedIn('ada');
+    corp.down = true;
+    await gateway.restartController();
+    await gateway.restartEnvoy();
+    t.is(userIn(await ada.send(CART)), 'ada');
+    ada.cookies(HOST).delete(`${COOKIE}hmac`);
+    t.is(userIn(await ada.send(CART)), 401);
+    corp.down = false;
+    t.is(userIn(await ada.send(CART)), 'ada');
+  });
+
+  scenario('neither the client secret nor a session key is shown anywhere', async (t) => {
+    const { resources } = gateway.reconciler.translator;
+    const all = RESOURCE_TYPES.flatMap((type) =>
+      resources.names(type).map((name) => [type, resources.get(type, name)]),
+    );
+    const shown = [
+      JSON.stringify([all.map(([type, resource]) => redactedJson(type, resource)), gateway.reconciler.config]),
+      JSON.stringify([gateway.events, gateway.logs, gateway.stored('ConfigMap', 'portico-identity-providers')]),
+      await gateway.admin('/config_dump'),
+      gateway.accessLog,
+    ].join();
+    const keys = gateway.reconciler.config.providers.map(({ credentials }) => credentials.sessionKey.reveal());
+    const stored = atob(gateway.stored('Secret', 'portico-session-key').data['session-key']);
+    t.true(shown.includes('session-key-corp'));
+    for (const secret of [CLIENT_SECRET, stored, ...keys]) t.false(shown.includes(secret));
+  });
+
+  scenario('a provider can be changed after a certificate has been added, and no WebSocket closes', async (t) => {
+    const headers = { cookie: (await signedIn('ada')).cookie(HOST) };
+    const socket = await openWebSocket(t, gateway.external, CART.replace('https', 'wss'), { headers, ca: gateway.ca });
+    await gateway.apply(await gateway.secret('shop/late', 'late.test'), site('shop/late', 'late.test', 'late'));
+    const providers = [corp.entry('corp', { ...WITH_SECRET, scopes: ['email'] }), other.entry('other', WITH_SECRET)];
+    await gateway.configure({ ...gateway.settings, 'identity-providers': JSON.stringify(providers) });
+    const { location } = (await gateway.get(CART, NAVIGATION)).headers;
+    t.is(new URL(location).searchParams.get('scope'), 'openid email');
+    corp.rotate();
+    await gateway.poll();
+    t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
+    t.like(await socket.echo('still here'), { text: 'still here' });
+  });
+
+  scenario('deleting the session key ends every session', async (t) => {
+    const ada = await signedIn('ada');
+    await gateway.remove(gateway.stored('Secret', 'portico-session-key'));
+    await eventually('a new key', () => gateway.stored('Secret', 'portico-session-key'));
+    await gateway.settled();
+    t.is(userIn(await ada.send(CART)), 401);
+    t.is(userIn(await ada.navigate(CART)), 'ada');
+  });
+
+  scenario('without its client secret a provider still takes bearer tokens, and the operator is told', async (t) => {
+    await gateway.remove(clientSecret('oidc'));
+    await eventually('the Event', () =>
+      gateway.events.find(({ message }) => /oidc" has no client-secret/.test(message)),
+    );
+    t.is(await gateway.status(CART, NAVIGATION), 401);
+    t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
+  });
+}

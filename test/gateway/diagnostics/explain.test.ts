@@ -1,0 +1,176 @@
+import test from 'ava';
+import fc from 'fast-check';
+import { startBackend } from '../../harness/backend.ts';
+import { knativeCertificate, testAuthority, tlsSecret } from '../../harness/certificates.ts';
+import { openDebugPort } from '../../harness/debug-port.ts';
+import { startGateway } from '../../harness/gateway.ts';
+import { configMap, kingress, namespace, path, route, rule, service } from '../../harness/objects.ts';
+
+const APPS = 'http://apps.example.com';
+
+async function setUp(t, base, objects) {
+  const ids = ['shop/cart-1', 'shop/cart-2', 'portal/home', 'lab/app'];
+  const services = await Promise.all(ids.map(async (id) => service(id, await startBackend(t, id))));
+  const gateway = await startGateway(t, { base, objects: [...services, ...objects] });
+  return { gateway, debug: await openDebugPort(t, gateway) };
+}
+
+test('explain says of any request what Envoy then does with it', async (t) => {
+  const { gateway, debug } = await setUp(t, { 'shared-hosts': 'apps.example.com' }, [
+    route('shop/cart', 'cart-1', { tags: { canary: 'cart-2' } }),
+    route('shop/kept', 'cart-2', { annotations: { 'portico.knative.dev/prefix': 'keep' } }),
+    route('shop/secure', 'cart-1', { httpOption: 'Redirected' }),
+    route('shop/private', 'cart-1', { clusterLocal: true }),
+    kingress('portal/docs', rule('apps.example.com', path('home', { path: '/x', rewriteHost: 'docs.internal' }))),
+    kingress('lab/any', rule([], path('app', { path: '/shop/x' }))),
+  ]);
+  const word = fc.constantFrom(
+    'shop',
+    'cart',
+    'cart2',
+    'x',
+    '',
+    '..',
+    '.',
+    '%2e%2E',
+    '..;',
+    '%2F',
+    '%41',
+    'a\\b',
+    '%00',
+  );
+  const requests = fc.record({
+    host: fc.constantFrom(
+      'apps.example.com',
+      'APPS.example.com.:81',
+      'cart.shop.example.com',
+      'private.shop',
+      'a.test',
+    ),
+    start: fc.constantFrom('', '/shop/cart', '/shop/cart', '/shop/kept', '/shop/secure', '/shop/private'),
+    words: fc.array(word, { maxLength: 3 }),
+    query: fc.constantFrom('', '?q=/..'),
+    headers: fc.constantFrom({}, { 'Knative-Serving-Tag': 'canary' }, { 'X-Forwarded-Proto': 'https' }),
+    listener: fc.constantFrom('external', 'local'),
+  });
+  const outcomes = new Set();
+  const agrees = async ({ host, start, words, query, headers, listener }) => {
+    const url = `http://${host}${[start, ...words].join('/') || '/'}${query}`;
+    const said = await debug.explain(url, { headers: { ...headers, host }, listener });
+    const seen = await (listener === 'local' ? gateway.sendLocal : gateway.send)(url, { headers });
+    outcomes.add(said.outcome);
+    const expected = {
+      forward: () => [200, said.route.splits[0].backend, said.application.host, said.application.path],
+      redirect: () => [Number.parseInt(said.summary, 10), said.location],
+      'no route': () => [404],
+      'bad request': () => [400],
+    }[said.outcome]();
+    const echo = seen.status === 200 ? seen.json : undefined;
+    const actual = [seen.status, seen.headers.location, echo?.backend, echo?.headers.host, echo?.url];
+    if (`${actual.filter(Boolean)}` !== `${expected}`) throw new Error(`${url}: said ${expected}, saw ${actual}`);
+  };
+  // Each of these treats a client's X-Forwarded-Proto differently.
+  for (const proxies of [{}, { 'trusted-hops-count': '1' }, { 'use-remote-address': 'true' }]) {
+    await gateway.configure(proxies);
+    await fc.assert(fc.asyncProperty(requests, agrees), { numRuns: 150, includeErrorInReport: true });
+  }
+  t.deepEqual([...outcomes].sort(), ['bad request', 'forward', 'no route', 'redirect']);
+});
+
+test('a miss says why, and names the nearest route', async (t) => {
+  const hosts = `
+    - host: apps.example.com
+      namespace-selector: {matchLabels: {team: web}}
+    - host: teams.example.com
+      path-template: '/{{index .Labels "team"}}/{{.Name}}'`;
+  const { gateway, debug } = await setUp(t, { 'shared-hosts': hosts }, [
+    namespace('shop', { team: 'web' }),
+    route('shop/cart', 'cart-1'),
+    route('shop/private', 'cart-1', { clusterLocal: true }),
+    route('shop/shy', 'cart-1', { annotations: { 'portico.knative.dev/mount': 'false' } }),
+    route('shop/old', 'cart-1', { ingressClass: 'kourier.ingress.networking.knative.dev' }),
+    namespace('lab'),
+    route('lab/app', 'app'),
+    kingress('portal/first', rule('docs.test', path('home', { path: '/v1' }))),
+    kingress('lab/second', rule('docs.test', path('app', { path: '/v1' }))),
+    kingress('lab/beta', rule('docs.test', path('app', { path: '/beta', headers: { 'X-Beta': 'on' } }))),
+  ]);
+  const why = async (url, options) => (await debug.explain(url, options)).reasons.join('\n');
+
+  t.regex(await why(`${APPS}/lab/app/x`), /"lab\/app" is not mounted.*namespace "lab" is not selected by .*team/);
+  t.regex(await why('http://teams.example.com/web/cart/'), /"shop\/cart" is not mounted.*lacks label "team"/);
+  t.regex(await why(`${APPS}/shop/private/`), /"shop\/private" is not mounted.*it is cluster-local/);
+  t.regex(await why('http://private.shop.example.com'), /"shop\/private" has no public host/);
+  t.regex(await why('http://private.shop.svc', { listener: 'external' }), /cluster-locally only/);
+  t.regex(await why(`${APPS}/shop/shy/`), /annotation portico.knative.dev\/mount: "false"/);
+  t.regex(await why(`${APPS}/shop/old/`), /its ingress class is kourier/);
+  t.regex(await why('http://old.shop.example.com/'), /its ingress class is kourier/);
+  t.regex(await why('http://docs.test/beta'), /only with the header "X-Beta: on"/);
+  t.regex(await why('http://docs.test/v1/a'), /"lab\/second" asks for docs.test\/v1, but .*portal\/first/);
+  t.like(await debug.explain(`${APPS}/shop/crat/x`), { served: false, nearest: { path: '/shop/cart/' } });
+  t.like(await debug.explain('cart.shop.exmaple.com'), { nearest: { host: 'cart.shop.example.com' } });
+  t.like(await debug.explain('private.shop'), { served: true, listener: 'local-http', reasons: [] });
+
+  await gateway.apply(kingress('portal/home', rule('apps.example.com', path('home'))), configMap('config-domain', {}));
+  t.like(await debug.explain(`${APPS}/shop/crat/`), { route: { path: '/' }, nearest: { path: '/shop/cart/' } });
+  t.like(await debug.explain(`${APPS}/about`), { route: { path: '/' }, nearest: undefined });
+  t.like(await debug.explain(`${APPS}/shop/basket/`), { missedMounts: true, nearest: { path: '/shop/cart/' } });
+  for (const hit of [`${APPS}/`, `${APPS}/shop/cart`, `${APPS}/shop/cart/x`, 'http://cart.shop.example.com/x']) {
+    t.like(await debug.explain(hit), { served: true, missedMounts: undefined }, hit);
+  }
+  const swallowed = await debug.explain(`${APPS}/shop/private/`);
+  t.like(swallowed, { served: true, route: { owner: 'portal/home' } });
+  t.regex(swallowed.reasons.join(), /until config-domain names a domain/);
+
+  await gateway.configure({ 'per-service-hosts': 'drop' });
+  t.regex(await why('http://cart.shop.example.com/'), /lost its own host; use http:\/\/apps.example.com\/shop\/cart\//);
+});
+
+test('explain names the certificate, and the share of requests that finds no endpoint', async (t) => {
+  const authority = await testAuthority();
+  const { gateway, debug } = await setUp(t, {}, [
+    service('shop/idle', []),
+    tlsSecret('shop', 'cert', await authority.issue(['cart.test'])),
+    tlsSecret('knative-serving', 'other', await authority.issue(['other.test'])),
+    kingress('shop/cart', rule('cart.test', path({ 'cart-1': 70, idle: 30 })), { tls: { 'cart.test': 'cert' } }),
+    kingress('shop/plain', rule('plain.test', path('cart-1'))),
+  ]);
+  const partly = await debug.explain('HTTPS://Cart.test/a b#top');
+  t.like(partly, {
+    listener: 'external-https',
+    served: false,
+    summary: '503 from the gateway for 30% of requests: no endpoint',
+    certificate: { secret: 'shop/cert', source: 'tls entry', dnsNames: ['cart.test'] },
+    application: { path: '/a%20b' },
+  });
+  t.deepEqual(
+    partly.route.splits.map(({ percent, endpoints }) => [percent, endpoints.length]),
+    [
+      [70, 1],
+      [30, 0],
+    ],
+  );
+
+  t.like(await debug.explain('https://plain.test/'), { outcome: 'no certificate', served: false });
+  await t.throwsAsync(gateway.send('https://plain.test/', { rejectUnauthorized: false }));
+  await gateway.configure({ 'certs-secret-name': 'other' });
+  const mismatch = await debug.explain('https://plain.test/');
+  t.like(mismatch, { served: false, certificate: { source: 'default' } });
+  t.regex(mismatch.reasons[0], /does not cover plain.test/);
+
+  t.like(await debug.explain('localhost:9', { headers: { Host: 'plain.test' } }), { route: { owner: 'shop/plain' } });
+  t.regex((await debug.explain('/shop/cart')).error, /is not a URL/);
+  t.regex((await debug.explain('ftp://cart.test')).error, /is not a URL/);
+});
+
+test('a name without a route gets the wildcard certificate and 404, as explain says', async (t) => {
+  const certificate = knativeCertificate('knative-serving/wild', '*.shop.example.com');
+  const { gateway, debug } = await setUp(t, {}, [
+    certificate,
+    tlsSecret('knative-serving', 'wild', await (await testAuthority()).issue(['*.shop.example.com'])),
+    route('shop/cart', 'cart-1'),
+  ]);
+  const url = 'https://crat.shop.example.com/';
+  t.is((await gateway.send(url, { rejectUnauthorized: false })).status, 404);
+  t.like(await debug.explain(url), { outcome: 'no route', certificate: { secret: 'knative-serving/wild' } });
+});

@@ -1,0 +1,104 @@
+// A mounted application's cookies. test/cluster/browser-cookies.test.ts shows that a browser agrees.
+import test from 'ava';
+import { APPS, BARE, mountScenarios } from '../../harness/mounts.ts';
+import { http2Connection, http2Get, rawConnection } from '../../harness/raw-http.ts';
+
+const HOST_ONLY = 'Secure; Path=/';
+const stored = (mount, rest) => `__Host-Http-!shop!${mount}|${rest}`;
+
+const scenario = mountScenarios(test);
+
+/** The lines that the client gets for one that the application sets. */
+async function baked({ through }, url, line, cookie) {
+  return (await through(url, { 'set-cookie': line }, { sent: cookie && { cookie } }))['set-cookie'];
+}
+
+async function received({ through, lastSeen }, url, cookie) {
+  await through(url, {}, { sent: { cookie } });
+  return lastSeen().cookie;
+}
+
+scenario('a __Host- cookie keeps its path, and an HttpOnly one is stored under its mount’s name', async (t, mounts) => {
+  const set = (line, mount = 'app') => baked(mounts, `${APPS}/shop/${mount}/a/b`, line);
+  for (const name of ['__Host-s', '__HOST-s', '__Host-Http-s']) {
+    const line = `${name}=1; ${HOST_ONLY}; httponly`;
+    t.deepEqual(await set(line), [stored('app', line)]);
+    t.deepEqual(await set(line, 'kept'), [stored('kept', line)]);
+    t.deepEqual(await set(line, 'raw'), [line]);
+  }
+  for (const line of [`__Host-csrf=HttpOnly; ${HOST_ONLY}`, `__Host-csrf=1; ${HOST_ONLY}; Max-Age=60`]) {
+    t.deepEqual(await set(line), [line]);
+  }
+  for (const name of ['__Secure-s', '__Http-s', 'x__Host-s']) {
+    t.deepEqual(await set(`${name}=1; HttpOnly; ${HOST_ONLY}`), [`${name}=1; HttpOnly; Secure; Path=/shop/app/`]);
+  }
+});
+
+scenario('a stored cookie comes back to its own application alone', async (t, mounts) => {
+  const jar = ['__Host-s=planted', 'a=1', stored('app', '__Host-s=a=b'), stored('app2', '__Host-s=2')];
+  const seenAt = (path, cookie = jar.join('; ')) => received(mounts, APPS + path, cookie);
+  t.is(await seenAt('/shop/app/'), 'a=1; __Host-s=a=b');
+  t.is(await seenAt('/.well-known/openid-configuration/shop/app'), 'a=1; __Host-s=a=b');
+  t.is(await seenAt('/shop/app2/'), 'a=1; __Host-s=2');
+  for (const other of ['/shop/kept/', '/shop/raw/', '/shop/app3/', '/']) {
+    t.is(await seenAt(other), '__Host-s=planted; a=1', other);
+  }
+  t.is(await seenAt('/', jar[2]), undefined);
+  t.is(await seenAt('/shop/app/', 'a=1;b ;  c=2'), 'a=1;b ;  c=2', 'other requests are not touched');
+
+  const { gateway, lastSeen } = mounts;
+  await http2Get(http2Connection(t, gateway), {
+    ':authority': 'apps.example.com',
+    ':path': '/shop/app2/',
+    cookie: jar,
+  });
+  t.is(lastSeen().cookie, 'a=1; __Host-s=2');
+  const connection = rawConnection(t, gateway);
+  const lines = jar.map((each) => `cookie: ${each}\r\n`).join('');
+  connection.write(`GET /shop/app/ HTTP/1.1\r\nhost: apps.example.com\r\n${lines}\r\n`);
+  await connection.until(/\r\n\r\n/);
+  t.is(lastSeen().cookie, 'a=1; __Host-s=a=b');
+
+  const answered = await mounts.through(`${APPS}/shop/app/`, { location: '/x' }, { sent: { cookie: jar[2] } });
+  t.is(answered.location, '/shop/app/x');
+});
+
+scenario('a stored cookie is deleted or replaced even by a line that does not say HttpOnly', async (t, mounts) => {
+  const held = stored('app', '__Host-s=1');
+  const set = (line, cookie) => baked(mounts, `${APPS}/shop/app/`, line, cookie);
+  const deletion = (attributes) => stored('app', `__Host-s=; ${attributes}; HttpOnly; Max-Age=0`);
+  for (const expiry of ['Max-Age=0', 'expires=Thu, 01 Jan 1970 00:00:00 GMT']) {
+    const attributes = `${HOST_ONLY}; ${expiry}`;
+    t.deepEqual(await set(`__Host-s=x; ${attributes}`, held), [deletion(attributes)]);
+    t.deepEqual(await set(`__Host-s=x; ${attributes}`), [`__Host-s=x; ${attributes}`, deletion(attributes)]);
+  }
+  t.deepEqual(await set(`__Host-s=2; ${HOST_ONLY}`, held), [`__Host-s=2; ${HOST_ONLY}`, deletion(HOST_ONLY)]);
+});
+
+scenario('no application can write the stored name of a neighbour’s cookie', async (t, mounts) => {
+  const planted = stored('app', `__Host-s=evil; ${HOST_ONLY}`);
+  const lines = [planted, `${planted}; HttpOnly`, `= ${planted}`, 'a=1; Path=/shop/app2/'];
+  for (const path of ['/shop/app2/', '/shop/raw/', '/']) {
+    t.deepEqual(await baked(mounts, APPS + path, lines), ['a=1; Path=/shop/app2/'], path);
+  }
+});
+
+scenario(
+  'a cookie for the application’s root covers the mount and no more, with or without a path',
+  async (t, mounts) => {
+    const roots = {
+      [`${APPS}/shop/app/`]: '/shop/app/',
+      [`${APPS}/shop/app/login?next=/a/b`]: '/shop/app/',
+      [`${APPS}/shop/kept`]: '/shop/kept',
+      [`${BARE}/shop/app`]: '/shop/app',
+    };
+    for (const [url, root] of Object.entries(roots)) {
+      const lines = ['a=1', 'b=2; Path=/', 'c=3; Path=relative'];
+      const expected = [`a=1; Path=${root}`, `b=2; Path=${root}`, `c=3; Path=relative; Path=${root}`];
+      t.deepEqual(await baked(mounts, url, lines), expected, url);
+    }
+    for (const path of ['/shop/app/a/b', '/shop/kept/login', '/shop/raw/', '/']) {
+      t.deepEqual(await baked(mounts, APPS + path, 'a=1'), ['a=1'], path);
+    }
+  },
+);

@@ -1,0 +1,103 @@
+// The URLs in a mounted application's response headers.
+import test from 'ava';
+import { APPS, mountScenarios } from '../../harness/mounts.ts';
+
+const RESOURCE = '/.well-known/oauth-protected-resource';
+
+/** Each value is written once: `§` stands where the gateway adds the prefix. */
+const REWRITTEN = {
+  link: [
+    '<§/items?page=2>; rel=next',
+    `<§/a,b>; rel="next last"; title="</no>, \\"x\\"; anchor=/no", <${APPS}§/c>;ANCHOR = "§/d#e", <//other.test/f>`,
+    '<g>; anchor=§/h, </shop/app/i>; title="/no"',
+    '<§/a.png>; imagesrcset="§/a,/1.png 1x,§/b.png 2x, §/c.png, data:image/png;base64,/9j 3x, https://other.test/d 4x"',
+    '<§/unclosed',
+    '<§/%1%s>; anchor="§/unclosed\\',
+  ],
+  refresh: ['0; url=§/next', "5;URL = '§/a?b'", '1,§/x', `0.5 ${APPS}§/`, '0; url="/shop/app"', '3', '0;url=a/b'],
+  'hx-location': ['§/x', '{"values":{"path":"/no"},"target":"path","path" : "§/x?\\"}"}', '{"path":"x/y"}'],
+  'hx-push-url': ['§/x', 'false'],
+  'x-action-redirect': ['§/done;push', '/shop/app;replace'],
+  'www-authenticate': [
+    `Basic realm="/no", Bearer error="resource_metadata=/no", resource_metadata="${APPS}§${RESOURCE}/mcp"`,
+    `Bearer resource_metadata=${APPS}§${RESOURCE}`,
+    `Bearer resource_metadata="${APPS}${RESOURCE}/shop/app/mcp"`,
+    `Bearer resource_metadata="${APPS}§${RESOURCE}/shop/app2"`,
+    'Negotiate /9j+a/==, Bearer authorization_uri="§/authorize"',
+  ],
+  location: [
+    '/.well-known/openid-configuration/shop/app',
+    '/.well-known/oauth-authorization-server/shop/app/tenant',
+    '§/.well-known/other/shop/app',
+  ],
+  'reporting-endpoints': ['a="§/reports", b="https://other.test/r"'],
+  'speculation-rules': ['"§/a.json", "§/b.json"'],
+  'report-to': [`{"group":"url","endpoints":[{"url":"${APPS}§/r"},{"url":"§/s"}]}, {"endpoints":[{"url":"§/t"}]}`],
+  'content-security-policy': [`script-src ${APPS}/js/; report-uri §/a ${APPS}§/b, img-src *;report-uri §/c`],
+  'content-security-policy-report-only': ["default-src 'self'; report-uri §/a"],
+  'use-as-dictionary': ['match="§/*", id="/no"'],
+  'x-unknown': ['/no'],
+};
+const PLAIN = `content-location operation-location azure-asyncoperation sourcemap x-sourcemap hx-redirect hx-replace-url
+  x-inertia-location x-nextjs-redirect x-remix-redirect turbolinks-location x-up-location x-pjax-url`.split(/\s+/);
+for (const name of PLAIN) REWRITTEN[name] = ['§/x?y', `${APPS}§/x`, 'https://other.test/x'];
+
+const scenario = mountScenarios(test);
+
+scenario('every URL that leaves the mount gets its prefix, and no other text does', async (t, { through }) => {
+  for (const [name, values] of Object.entries(REWRITTEN)) {
+    for (const value of values) {
+      const sent = { [name]: value.replaceAll('§', '') };
+      t.is((await through(`${APPS}/shop/app/`, sent))[name], value.replaceAll('§', '/shop/app'), name);
+    }
+    const sent = { [name]: values[0].replaceAll('§', '') };
+    t.like(await through(`${APPS}/shop/raw/`, sent), sent);
+    t.like(await through('http://app.shop.example.com/', sent), sent);
+  }
+  t.like(await through(`${APPS}/shop/app/`, { link: ['<a>', '</b>'], 'hx-location': '{"path":"\\/c\\/d"}' }), {
+    link: '<a>, </shop/app/b>',
+    'hx-location': '{"path":"/shop/app/c/d"}',
+  });
+});
+
+scenario('a router that knows its base path adds it by itself', async (t, { through }) => {
+  const sent = { 'x-action-redirect': '/done;push', 'x-remix-redirect': '/done' };
+  t.like(await through(`${APPS}/shop/kept/`, { ...sent, location: '/x' }), { ...sent, location: '/shop/kept/x' });
+});
+
+scenario('no header extends a service worker or a report to the neighbours', async (t, { through }) => {
+  const scope = async (value) =>
+    (await through(`${APPS}/shop/app/js/v1/sw.js`, { 'service-worker-allowed': value }))['service-worker-allowed'];
+  for (const wide of ['/', APPS, '/shop/app', '../../..', '/shop/app/../', '/%2E%2e/', '\\', '/shop/app/..\\']) {
+    t.is(await scope(wide), '/shop/app/', wide);
+  }
+  for (const narrow of ['/js/', '..', '/shop/app/js/']) t.is(await scope(narrow), '/shop/app/js/', narrow);
+  for (const [name, value] of Object.entries({ 'alt-svc': 'h3=":443"', nel: '{"report_to":"a"}' })) {
+    t.false(name in (await through(`${APPS}/shop/app/`, { [name]: value })), name);
+  }
+});
+
+scenario('a redirect that may leave its mount takes no Referer along', async (t, { through }) => {
+  const policy = async (mount, location, status = 302) =>
+    (await through(`${APPS}/shop/${mount}/a/b`, { location, 'referrer-policy': 'same-origin' }, { status }))[
+      'referrer-policy'
+    ];
+  for (const outside of ['/login', `${APPS}/`, '/shop/raw2', '../../x', '/shop/raw/../x']) {
+    t.is(await policy('raw', outside), 'no-referrer', outside);
+  }
+  for (const other of ['/shop/raw', '/shop/raw/x', '../x', '?a=/', 'https://other.test/']) {
+    t.is(await policy('raw', other), 'same-origin', other);
+  }
+  t.is(await policy('raw', '/login', 201), 'same-origin');
+  t.is(await policy('app', '/login'), 'same-origin');
+});
+
+scenario('headers as large as a backend may send are still rewritten', async (t, { through }) => {
+  const names = ['link', 'refresh', 'report-to', 'www-authenticate', 'service-worker-allowed', 'set-cookie'];
+  for (const name of names) {
+    for (const filler of [' ', 'a', '=', '"', '<', '\\', ';', '/']) {
+      const sent = { [name]: `a=/${filler.repeat(100_000)}.`, location: '/x' };
+      t.is((await through(`${APPS}/shop/app/`, sent)).location, '/shop/app/x', `${name} of ${filler}`);
+    }
+  }
+});
