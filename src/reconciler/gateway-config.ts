@@ -4,11 +4,11 @@ import { SECRETS } from '../envoy/tls.ts';
 import { usableProviders } from '../features/authentication/providers/provider.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Identity } from '../pki/identity.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import { defaultSecret } from '../table/certificates/candidates.ts';
 import { featureAuthorities } from '../translator/features.ts';
 
-/** The setting that names the default certificate of each listener group of the gateway. */
-export const DEFAULT_CERTIFICATE_KEYS = { external: 'certs-secret-name', local: 'cluster-cert-secret' } as const;
+export { DEFAULT_CERTIFICATE_KEYS };
 
 /** The Secrets that the settings name, as `namespace/name`. */
 export function operatorSecrets(inputs: Inputs) {

@@ -58,6 +58,9 @@ const WILDCARD_MODE: Kind<'off' | 'auto'> = {
   read: (text, warn) => (parseBoolean(text) === false ? 'off' : MODES.read(text, warn)),
 };
 
+/** The setting that names the default certificate of each listener group. */
+export const DEFAULT_CERTIFICATE_KEYS = { external: 'certs-secret-name', local: 'cluster-cert-secret' } as const;
+
 export const CERTIFICATES = {
   'wildcard-certificates': setting(WILDCARD_MODE, {
     about: `With \`auto\`, ask for the widest wildcard certificates that Serving's \`domain-template\` allows, and for a
