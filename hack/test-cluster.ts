@@ -24,8 +24,8 @@ await exitWith(async () => {
   const extras = {
     fetchPythonPackages,
     buildReleased,
-    'support/helm.ts': () => fetchTool('helm'),
-    'support/prometheus.ts': () => fetchTool('prometheus'),
+    'harness/helm.ts': () => fetchTool('helm'),
+    'harness/prometheus.ts': () => fetchTool('prometheus'),
     "fetchTool('oauth2-proxy')": () => fetchTool('oauth2-proxy'),
   };
   for (const [name, fetchExtra] of Object.entries(extras)) {

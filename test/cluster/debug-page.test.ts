@@ -11,7 +11,7 @@ import { send } from '../harness/client.ts';
 import { DIST, scratchFolder, startDevCommand, yamlOf } from '../harness/command.ts';
 import { openDebugPage } from '../harness/debug-page.ts';
 import { dispatcher, dispatcherMapping } from '../harness/dispatchers.ts';
-import { eventually, startGateway } from '../harness/gateway.ts';
+import { eventually, fileLifetime, startGateway } from '../harness/gateway.ts';
 import {
   configMap,
   kingress,
@@ -30,8 +30,7 @@ const DESKTOP = { width: 1280, height: 1114 };
 const PHONE = { width: 360, height: 640 };
 
 // The tests share one browser, and one `dev` on a copy of the examples.
-const teardowns = [];
-const wholeFile = { teardown: (each) => teardowns.unshift(each) };
+const wholeFile = fileLifetime(test);
 let browser;
 let dev;
 let folder;
@@ -45,10 +44,7 @@ test.before(async () => {
   [browser, dev] = await Promise.all([launchChromium(), startDevCommand(wholeFile, folder)]);
   [, origin] = await dev.printed(/(http:\/\/localhost:\d+)\/shop\/cart\//);
 });
-test.after.always(async () => {
-  await browser?.close();
-  for (const teardown of teardowns) await teardown();
-});
+test.after.always(() => browser?.close());
 
 const open = (t, viewport) => openDebugPage(t, browser, dev.page, viewport);
 const statusOf = async (url) => (await send({ address: '127.0.0.1', http: new URL(origin).port }, url)).status;

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import WebSocket from 'ws';
+import { hostAndPort } from './cluster/network.ts';
 
 /** Splits a URL without normalising it, so that its host and path go out exactly as written. */
 function parts(url) {
@@ -44,11 +45,16 @@ export async function send(gateway, url, { headers, body, ...options } = {}) {
   };
 }
 
+/** Like `send`, but resolves to the name of the backend that answers, or else to the status. */
+export async function reach(gateway, url, options) {
+  const { json, status } = await send(gateway, url, options);
+  return json?.backend ?? status;
+}
+
 /** Opens a WebSocket to a test backend. `echo(text)` resolves to what that backend saw. */
 export async function openWebSocket(t, gateway, url, options = {}) {
   const { secure, host, servername, path } = parts(url);
-  const address = gateway.address.includes(':') ? `[${gateway.address}]` : gateway.address;
-  const target = secure ? `wss://${address}:${gateway.https}` : `ws://${address}:${gateway.http}`;
+  const target = `${secure ? 'wss' : 'ws'}://${hostAndPort(gateway.address, secure ? gateway.https : gateway.http)}`;
   const socket = new WebSocket(target + path, { servername, ...options, headers: { host, ...options.headers } });
   t.teardown(() => socket.terminate());
   await once(socket, 'open');

@@ -2,9 +2,10 @@
 
 import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
 import { startBackend } from './backend.ts';
-import { send } from './client.ts';
+import { reach, send } from './client.ts';
 import { startCluster } from './cluster/cluster.ts';
 import { waitFor } from './cluster/wait.ts';
+import { conditionOf, expectCondition } from './conditions.ts';
 import { namespace } from './objects.ts';
 
 /**
@@ -43,34 +44,18 @@ export async function porticoCluster({ serving = false, settings, edit, prepare,
     backend: (t, name, more) => startBackend(t, name, { address: cluster.nodeAddress, ...more }),
 
     send: (url, more) => send(external, url, more),
-    /** The name of the backend that answers, or else the status. */
-    async reach(url, more, listener = external) {
-      const { json, status } = await send(listener, url, more);
-      return json?.backend ?? status;
-    },
+    reach: (url, more, listener = external) => reach(listener, url, more),
 
     object(id, resource = KINGRESSES) {
       const [space, name] = id.split('/');
       return cluster.client.get(pathOf(resource, { namespace: space, name }));
     },
-    /** The Ready condition of the present generation, if there is one. */
-    async condition(id, resource) {
-      const { metadata, status } = await portico.object(id, resource);
-      return status?.observedGeneration === metadata.generation
-        ? status.conditions?.find(({ type }) => type === 'Ready')
-        : undefined;
-    },
+    condition: async (id, resource) => conditionOf(await portico.object(id, resource)),
     /** Waits for Ready to have this status, and a message that matches. */
-    until: (id, status, message = /(?:)/, resource = KINGRESSES) =>
-      waitFor(
-        `${id} to be Ready=${status}`,
-        async () => {
-          const condition = await portico.condition(id, resource);
-          if (condition?.status === status && message.test(condition.message ?? '')) return condition;
-          throw new Error(JSON.stringify(condition));
-        },
-        { intervalMs: 25 },
-      ),
+    until: (id, status, message?, resource?) => {
+      const check = async () => expectCondition(await portico.object(id, resource), status, message);
+      return waitFor(`${id} to be Ready=${status}`, check, { intervalMs: 25 });
+    },
     ready: (...ids) => Promise.all(ids.map((id) => portico.until(id, 'True'))),
   };
   return portico;

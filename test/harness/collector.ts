@@ -2,9 +2,8 @@ import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { serve } from './backend.ts';
-import { hostPort, serveGrpc } from './grpc-peer.ts';
+import { asIs, hostPort, serveGrpc } from './grpc-peer.ts';
 
-const asIs = (bytes) => bytes;
 const EXPORT = {
   path: '/opentelemetry.proto.collector.trace.v1.TraceService/Export',
   requestDeserialize: asIs,

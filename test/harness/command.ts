@@ -6,7 +6,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
-import { eventually } from './gateway.ts';
+import { eventually } from './cluster/wait.ts';
 import { inRepository } from './programs/repository.ts';
 
 export const DIST = resolve(process.env.PORTICO_DIST || inRepository('dist'));

@@ -1,7 +1,8 @@
 // Builders for Dispatchers. An id is `namespace/name`.
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { serviceFor } from '../../src/sources/dispatcher/address.ts';
-import { eventually } from './gateway.ts';
+import { eventually } from './cluster/wait.ts';
+import { expectCondition } from './conditions.ts';
 import { domainMapping } from './objects.ts';
 
 /** `rules` are as in the spec, except that a header's value may be given as plain text. */
@@ -30,11 +31,8 @@ export function dispatcherService(id) {
 export const ownerId = (id) => id.replace('/', '/dispatcher:');
 
 /** Waits for a Dispatcher of a `startGateway` to have this Ready status, and a message that matches. */
-export function untilDispatcher({ api }, id, wanted, message = /(?:)/) {
-  return eventually(`Dispatcher ${id} to be Ready=${wanted}`, () => {
-    const { metadata, status } = api.get(`Dispatcher.portico.knative.dev ${id}`);
-    const [ready] = status?.observedGeneration === metadata.generation ? status.conditions : [];
-    if (ready?.status === wanted && message.test(ready.message ?? '')) return ready;
-    throw new Error(JSON.stringify(status));
-  });
+export function untilDispatcher({ api }, id, wanted, message?) {
+  return eventually(`Dispatcher ${id} to be Ready=${wanted}`, () =>
+    expectCondition(api.get(`Dispatcher.portico.knative.dev ${id}`), wanted, message),
+  );
 }

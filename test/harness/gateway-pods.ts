@@ -1,10 +1,11 @@
 // Each gateway pod takes a change in its own time, so one answer through the Service says little.
 import { waitFor } from './cluster/wait.ts';
+import { listenerOf } from './pods.ts';
 
 /** The backend or status that every ready gateway pod answers with; a list, if they differ. */
 export async function everyGateway(portico, url, options) {
   const pods = portico.cluster.pods('portico-system', 'portico-gateway').filter(({ ready }) => ready);
-  const answers = await Promise.all(pods.map(({ address }) => portico.reach(url, options, { address, http: 8080 })));
+  const answers = await Promise.all(pods.map((pod) => portico.reach(url, options, listenerOf(pod))));
   return new Set(answers).size === 1 ? answers[0] : answers;
 }
 

@@ -12,15 +12,16 @@ import { EnvoyProcess } from '../../src/cli/dev/envoy-process.ts';
 import { LOOPBACK, localIdentity, localReconciler } from '../../src/cli/dev/local-stack.ts';
 import { MemoryApi, objectKey } from '../../src/cli/dev/memory-api.ts';
 import { startBackend } from './backend.ts';
-import { send } from './client.ts';
-import { waitFor } from './cluster/wait.ts';
+import { reach, send } from './client.ts';
+import { eventually } from './cluster/wait.ts';
+import { conditionOf, expectCondition } from './conditions.ts';
 import { service, settings } from './objects.ts';
 import { reservePorts } from './ports.ts';
 
 /** The values of `route-shards` on which routing is tested. */
 export const LAYOUTS = { 'one table': '0', shards: '8' };
 
-export const eventually = (what, check) => waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
+export { eventually };
 
 let identityOfAll;
 // Each Envoy listens for the end of this process, and a file may run dozens at once.
@@ -68,11 +69,7 @@ export async function startGateway(t, options = {}) {
 
     send: (url, options) => send(external, url, options),
     sendLocal: (url, options) => send(local, url, options),
-    /** The name of the backend that answers, or else the status. */
-    async reach(url, options, listener = external) {
-      const { json, status } = await send(listener, url, options);
-      return json?.backend ?? status;
-    },
+    reach: (url, options, listener = external) => reach(listener, url, options),
     async admin(path, method = 'GET') {
       const [response] = await once(get({ socketPath: adminSocket, path, method, agent: false }), 'response');
       return text(response);
@@ -112,20 +109,10 @@ export async function startGateway(t, options = {}) {
     },
 
     object: (id) => api.get(`Ingress.networking.internal.knative.dev ${id}`),
-    /** A condition of the present generation, if there is one. */
-    condition(id, wanted = 'Ready') {
-      const { metadata, status } = gateway.object(id);
-      return status?.observedGeneration === metadata.generation
-        ? status.conditions.find(({ type }) => type === wanted)
-        : undefined;
-    },
+    condition: (id, type) => conditionOf(gateway.object(id), type),
     /** Waits for a condition to have this status, and a message that matches. */
-    until: (id, status, message = /(?:)/, type = 'Ready') =>
-      eventually(`${id} to be ${type}=${status}`, () => {
-        const condition = gateway.condition(id, type);
-        if (condition?.status === status && message.test(condition.message ?? '')) return condition;
-        throw new Error(JSON.stringify(condition));
-      }),
+    until: (id, status, message?, type = 'Ready') =>
+      eventually(`${id} to be ${type}=${status}`, () => expectCondition(gateway.object(id), status, message, type)),
     ready: (...ids) => Promise.all(ids.map((id) => gateway.until(id, 'True'))),
 
     event: (reason) => eventually(`the Event ${reason}`, () => gateway.events.find((each) => each.reason === reason)),
@@ -213,14 +200,59 @@ export function testServices(t, ids) {
   return Promise.all(ids.map(async (id) => service(id, await startBackend(t, id))));
 }
 
-/** Returns a way to declare a test once for each layout, with a fresh gateway and these backends. */
-export function scenarios(test, { backends, base }) {
+/** Stands in for `t` where a server is to outlast one test. `stop` runs every teardown, the newest first. */
+export function lifetime() {
+  const teardowns = [];
+  return {
+    teardown: (each) => teardowns.unshift(each),
+    async stop() {
+      const failures = [];
+      for (const each of teardowns.splice(0)) {
+        try {
+          await each();
+        } catch (error) {
+          failures.push(error);
+        }
+      }
+      if (failures.length > 0) throw failures[0];
+    },
+  };
+}
+
+/** A `lifetime` that ends after the last test of the file. */
+export function fileLifetime(test) {
+  const file = lifetime();
+  test.after.always(file.stop);
+  return file;
+}
+
+/** Returns a way to declare a test once for each layout. Its body gets `t`, and what `setUp(t, shards)` resolves to. */
+function onEachLayout(test, setUp) {
   return (title, body) => {
     for (const [layout, shards] of Object.entries(LAYOUTS)) {
-      test.serial(`${layout}: ${title}`, async (t) => {
-        const objects = await testServices(t, backends);
-        await body(t, await startGateway(t, { base: { ...base, 'route-shards': shards }, objects }));
-      });
+      test.serial(`${layout}: ${title}`, async (t) => body(t, await setUp(t, shards)));
     }
   };
+}
+
+/** Declares tests for each layout. Each test gets a fresh gateway with these backends. */
+export function scenarios(test, { backends, base }) {
+  return onEachLayout(test, async (t, shards) =>
+    startGateway(t, { base: { ...base, 'route-shards': shards }, objects: await testServices(t, backends) }),
+  );
+}
+
+/**
+ * Declares tests for each layout. The tests of a layout share what `start(file, shards)` resolves to, where `file` is a
+ * `fileLifetime`. `reset(shared)` runs before each test.
+ */
+export function sharedScenarios(test, start, reset?) {
+  const file = fileLifetime(test);
+  const started = {};
+  return onEachLayout(test, async (_, shards) => {
+    started[shards] ??= start(file, shards);
+    const shared = await started[shards];
+    await reset?.(shared);
+    return shared;
+  });
 }

@@ -1,6 +1,10 @@
 import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { hostAndPort } from './cluster/network.ts';
 
-export const hostPort = ({ address, port }) => `${address.includes(':') ? `[${address}]` : address}:${port}`;
+export const hostPort = ({ address, port }) => hostAndPort(address, port);
+
+/** The serializer of a method whose messages are plain bytes. */
+export const asIs = (bytes) => bytes;
 
 /** Serves one unary method until the test ends. `method` is its definition, with the path and the serializers. */
 export async function serveGrpc(t, method, answer, address = '127.0.0.1') {

@@ -1,11 +1,10 @@
-import { serveGrpc } from './grpc-peer.ts';
+import { asIs, serveGrpc } from './grpc-peer.ts';
 
-const same = (bytes) => bytes;
 export const GREET = '/shop.Greeter/Greet';
 
 /** A real gRPC server, whose messages are plain text. */
 export function startGreeter(t, address?) {
-  const method = { path: GREET, requestDeserialize: same, responseSerialize: same };
+  const method = { path: GREET, requestDeserialize: asIs, responseSerialize: asIs };
   return serveGrpc(t, method, ({ request }) => Buffer.from(`hello ${request}`), address);
 }
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect } from 'node:http2';
 import { startBackend } from './backend.ts';
 import { openWebSocket, send } from './client.ts';
-import { eventually } from './gateway.ts';
+import { eventually, lifetime } from './gateway.ts';
 import { namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
 import { startTlsGateway } from './tls-gateway.ts';
 
@@ -19,8 +19,7 @@ export function guarded(id, authentication, { spec, ...options } = {}) {
 /** `providers` are the entries of `identity-providers`. The namespace `bank` has the label `tier: internal`. */
 export async function startGuardedGateway({ shards, providers, enforced = [], objects = [] }) {
   const base = { 'route-shards': shards, 'access-log-format': 'json' };
-  const cleanups = [];
-  const scope = { teardown: (cleanup) => cleanups.unshift(cleanup) };
+  const scope = lifetime();
   const app = await startBackend(scope, 'app');
   const namespaces = [namespace('shop'), namespace('bank', { tier: 'internal' })];
   const backends = ['shop', 'bank'].map((name) => service(`${name}/app`, app));
@@ -41,9 +40,7 @@ export async function startGuardedGateway({ shards, providers, enforced = [], ob
   return Object.assign(gateway, {
     app,
     settings,
-    async stop() {
-      await Promise.all(cleanups.map((cleanup) => cleanup()));
-    },
+    stop: scope.stop,
     /** Has the controller ask the providers now, as it would within seconds. */
     async poll() {
       await gateway.reconciler.providers.askAll();

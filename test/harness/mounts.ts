@@ -1,6 +1,6 @@
 // One application behind mounts of every kind. It answers with whatever the test asks for.
 import { startBackend } from './backend.ts';
-import { LAYOUTS, startGateway } from './gateway.ts';
+import { sharedScenarios, startGateway } from './gateway.ts';
 import { kingress, path, route, rule, service } from './objects.ts';
 
 export const APPS = 'http://apps.example.com';
@@ -36,17 +36,5 @@ async function startMounts(t, shards) {
   };
 }
 
-/** Returns a way to declare a test once for each layout. The tests of a layout share a gateway, and change nothing in it. */
-export function mountScenarios(test) {
-  const stops = [];
-  const started = {};
-  test.after.always(() => Promise.all(stops.map((stop) => stop())));
-  return (title, body) => {
-    for (const [layout, shards] of Object.entries(LAYOUTS)) {
-      test.serial(`${layout}: ${title}`, async (t) => {
-        started[layout] ??= startMounts({ teardown: (stop) => stops.push(stop) }, shards);
-        await body(t, await started[layout]);
-      });
-    }
-  };
-}
+/** The tests of a layout share a gateway, and change nothing in it. */
+export const mountScenarios = (test) => sharedScenarios(test, startMounts);

@@ -1,4 +1,5 @@
-import { eventually } from './gateway.ts';
+import { eventually } from './cluster/wait.ts';
+import { expectCondition } from './conditions.ts';
 
 // Tests of address ranges send from two loopback addresses, which Linux has without any set-up.
 export const OFFICE_RANGE = '127.0.7.0/24';
@@ -32,11 +33,11 @@ export const EVERY_FIELD = {
 };
 
 /** Waits for a policy of a `startGateway` to have this Ready status and count of Services. It resolves to the status. */
-export function untilPolicy({ api }, id, wanted, services, message = /(?:)/) {
+export function untilPolicy({ api }, id, wanted, services, message?) {
   return eventually(`ServicePolicy ${id} to be Ready=${wanted}`, () => {
-    const { metadata, status } = api.get(`ServicePolicy.portico.knative.dev ${id}`);
-    const [ready] = status?.observedGeneration === metadata.generation ? status.conditions : [];
-    if (ready?.status === wanted && status.services === services && message.test(ready.message ?? '')) return status;
-    throw new Error(JSON.stringify(status));
+    const policy = api.get(`ServicePolicy.portico.knative.dev ${id}`);
+    expectCondition(policy, wanted, message);
+    if (policy.status.services === services) return policy.status;
+    throw new Error(JSON.stringify(policy.status));
   });
 }

@@ -3,8 +3,8 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'nod
 import { text } from 'node:stream/consumers';
 import type { ExecutionContext } from 'ava';
 import { pino } from 'pino';
-import { listen } from '../../src/controller/listen.ts';
 import { KubeClient } from '../../src/kube/client.ts';
+import { serve } from './backend.ts';
 
 export const silentLog = pino({ level: 'silent' });
 
@@ -42,13 +42,10 @@ export async function scriptedApi(t: ExecutionContext, handle?: (call: Call) => 
     handle?.(call);
     arrivals.emit('call');
   });
-  const port = await listen(server, { port: 0, host: '127.0.0.1' });
+  const { port } = await serve(t, server);
   const url = `http://127.0.0.1:${port}`;
   const client = new KubeClient({ server: url, load: async () => ({}) });
-  t.teardown(() => {
-    client.close();
-    server.close().closeAllConnections();
-  });
+  t.teardown(() => client.close());
 
   async function next(): Promise<Call> {
     for (;;) {

@@ -1,7 +1,7 @@
 // A gateway on which each Service has a policy of its own name, and every way in.
 import { startBackend } from './backend.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from './dispatchers.ts';
-import { LAYOUTS } from './gateway.ts';
+import { sharedScenarios } from './gateway.ts';
 import { domainMapping, namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
 import { startTlsGateway } from './tls-gateway.ts';
 
@@ -55,13 +55,8 @@ function answerAsAsked(request, response) {
  * of its own names. `enforced` gives the operator's policy for the namespace `bank`.
  */
 export function trafficScenarios(test, enforced) {
-  const stops = [];
-  const untilTheEnd = { teardown: (stop) => stops.push(stop) };
-  const started = {};
-  test.after.always(() => Promise.all(stops.map((stop) => stop())));
-
-  async function start(shards) {
-    const app = await startBackend(untilTheEnd, 'app', { handle: answerAsAsked });
+  return sharedScenarios(test, async (file, shards) => {
+    const app = await startBackend(file, 'app', { handle: answerAsAsked });
     const base = {
       'route-shards': shards,
       'shared-hosts': 'apps.example.com',
@@ -76,15 +71,6 @@ export function trafficScenarios(test, enforced) {
       service('bank/app', app),
       route('shop/plain', 'app'),
     ];
-    return { app, gateway: await startTlsGateway(untilTheEnd, { base, objects }) };
-  }
-
-  return (title, body) => {
-    for (const [layout, shards] of Object.entries(LAYOUTS)) {
-      test.serial(`${layout}: ${title}`, async (t) => {
-        started[layout] ??= start(shards);
-        await body(t, await started[layout]);
-      });
-    }
-  };
+    return { app, gateway: await startTlsGateway(file, { base, objects }) };
+  });
 }

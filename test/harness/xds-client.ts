@@ -10,7 +10,7 @@ export async function gatewayToken(cluster, { account = 'portico-gateway', audie
   return (await cluster.client.request('POST', path, { body: { spec: { audiences } } })).status.token;
 }
 
-export async function publishedAuthority(cluster) {
+async function publishedAuthority(cluster) {
   return (await cluster.client.get('/api/v1/namespaces/portico-system/configmaps/portico-xds-ca')).data['ca.crt'];
 }
 

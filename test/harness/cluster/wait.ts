@@ -26,6 +26,11 @@ export async function waitFor<T>(
   throw new Error(`Waited ${timeoutMs / 1000} s for ${what}${lastError}`);
 }
 
+/** `waitFor`, at the pace of what runs in this process. */
+export function eventually<T>(what: string, check: () => T | Promise<T>) {
+  return waitFor(what, check, { timeoutMs: 30_000, intervalMs: 10 });
+}
+
 /** Sleeps, and wakes early without an error when the signal aborts. */
 export function pause(durationMs: number, signal: AbortSignal): Promise<void> {
   return sleep(durationMs, undefined, { signal }).catch(() => {});

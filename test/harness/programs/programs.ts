@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
 import { buildKnative, fetchKnativeModule } from './knative.ts';
-import { fetchKubernetes } from './kubernetes.ts';
+import { fetchKubernetes } from './tools.ts';
 
 export const programsSchema = z.object({
   kubernetesFolder: z.string(),
