@@ -27,8 +27,11 @@ const STAGES = [
   'cli',
 ];
 
-/** The type `Settings` and that of a policy are sums of what the features describe, so these may name later types. */
-const MAY_NAME_LATER_TYPES = ['model', 'envoy', 'features'];
+/**
+ * The first three may name later types because the settings and a policy are sums of what the features describe.
+ * `recovery` is a way back, and reads the outcome of a finished pass.
+ */
+const MAY_NAME_LATER_TYPES = ['model', 'envoy', 'features', 'recovery'];
 
 /** These are TypeScript's codes for a module, an export or a name that does not exist. */
 const UNRESOLVED = /error TS(2304|2305|2306|2307|2459|2552|2614|2724):/;

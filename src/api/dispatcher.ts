@@ -1,7 +1,6 @@
 import { z } from 'zod';
 import { idOf, type Manifest } from './manifest.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
-import { conditionSchema } from './status.ts';
 
 /** The message for a field that is missing or has another type. */
 function expecting(form: string) {
@@ -31,14 +30,7 @@ export const dispatcherSpec = z.object(
 
 const dispatcherSchema = z.object({ spec: dispatcherSpec });
 
-const statusSchema = z.object({
-  observedGeneration: z.number().optional(),
-  address: z.object({ url: z.string().optional() }).optional(),
-  conditions: z.array(conditionSchema).optional(),
-});
-
 export type DispatcherRule = z.infer<typeof ruleSchema>;
-export type DispatcherStatus = z.infer<typeof statusSchema>;
 
 /** What routing reads of a Dispatcher. The status is kept apart, so that writing it recomputes nothing. */
 export interface Dispatcher {
@@ -64,8 +56,4 @@ export function parseDispatcher(manifest: Manifest): Dispatcher {
     policy: policyLabelOf(manifest.metadata),
     rules,
   };
-}
-
-export function parseDispatcherStatus(input: unknown): DispatcherStatus {
-  return statusSchema.safeParse(input ?? {}).data ?? {};
 }

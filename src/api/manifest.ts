@@ -56,3 +56,15 @@ export function parseJson(text: string): unknown {
     return undefined;
   }
 }
+
+/** Node 20 lacks `Map.groupBy`. The groups, and the items in each, keep their order. */
+export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<string, [T, ...T[]]> {
+  const groups = new Map<string, [T, ...T[]]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}

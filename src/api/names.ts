@@ -68,3 +68,12 @@ export function isClusterLocalName(host: string, { clusterDomain }: Installation
 
 /** The version in package.json. */
 export const RELEASE: string = createRequire(import.meta.url)('#package').version;
+
+/** The object that the Events about the settings are raised on. */
+export function settingsSubject({ systemNamespace }: Installation) {
+  return { apiVersion: 'v1', kind: 'ConfigMap', namespace: systemNamespace, name: SETTINGS_NAME };
+}
+
+export function wildcardOver(host: string): string {
+  return host.replace(/^[^.]*/, '*');
+}

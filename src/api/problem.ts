@@ -1,31 +1,25 @@
+// The one type for everything that is wrong, from planning to a status, an Event, `doctor` and the page. It is put into
+// words only at the end, by `describeProblem`.
 import { REJECTIONS_NAME } from './names.ts';
+import type { Subject } from './status.ts';
 
-export type Reason =
-  | 'InvalidSpec'
-  | 'LimitExceeded'
-  | 'InvalidMount'
-  | 'InvalidPolicy'
-  | 'BackendNotFound'
-  | 'BackendNotAllowed'
-  | 'RouteConflict'
-  | 'InvalidCertificate'
-  | 'CertificateConflict'
-  | 'GatewayRejected'
-  | 'InvalidSettings'
-  | 'InternalError';
-
-/** Why part of an object cannot be served. */
 export interface Problem {
-  readonly reason: Reason;
+  /** The reason of the condition or of the Event. The manual lists them all. */
+  readonly reason: string;
+  /** The object at fault, where the context does not tell it. */
+  readonly subject?: Subject;
   /** The YAML path of the offending field. */
-  readonly field: string;
+  readonly field?: string | undefined;
   /** What is wrong, with the offending value. */
   readonly detail: string;
-  readonly fix: string;
+  /** What to do, unless the detail says so itself. */
+  readonly fix?: string | undefined;
+  /** What serves meanwhile, as a sentence. */
+  readonly meanwhile?: string;
 }
 
-export function describeProblem({ field, detail, fix }: Problem): string {
-  return `${field}: ${detail}; ${fix}`;
+export function describeProblem({ field, detail, fix, meanwhile }: Problem): string {
+  return `${field ? `${field}: ` : ''}${detail}${fix ? `; ${fix}` : ''}${meanwhile ? `. ${meanwhile}` : ''}`;
 }
 
 export function invalid(field: string, detail: string, fix: string): Problem {

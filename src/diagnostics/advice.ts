@@ -1,7 +1,10 @@
-import { BY_KEY, byText } from '../api/manifest.ts';
+// What `doctor` and the page point out although no status says it, or none that is easily found.
+
+import { BY_KEY, byText, groupBy } from '../api/manifest.ts';
 import { POLICY_LABEL } from '../api/names.ts';
+import type { Problem } from '../api/problem.ts';
 import { placeForLabel } from '../api/serving.ts';
-import { readyCondition } from '../api/status.ts';
+import { currentReady } from '../api/status.ts';
 import { describeSelector, selects } from '../config/selector.ts';
 import { hasPrivateHosts } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
@@ -9,31 +12,31 @@ import { isPublic } from '../model/rules.ts';
 import type { View } from '../reconciler/view.ts';
 import { targetsOf } from '../sources/mount.ts';
 import { faultOf, originOfEnforced, originOfPolicy } from '../sources/policies.ts';
+import { MOUNTS_READY } from '../status/kingress.ts';
 import type { ObservedPolicy } from '../status/policy-registry.ts';
+import { verdictOn } from '../table/verdict.ts';
 import type { Inspection } from './inspection.ts';
-import type { MountWait, ProblemReport } from './reports.ts';
+import type { MountWait } from './reports.ts';
 import { firstFew } from './wording.ts';
 
 /**
  * The Ready KIngresses whose condition MountsReady is not True. One certificate can hold back the mounts of every
- * Service, so they are grouped by the condition's reason and the shared hosts that its message names.
+ * Service, so they are grouped by the condition's reason and the shared hosts that wait for a certificate.
  */
 export function mountWaits(inspection: Inspection, namespace?: string): MountWait[] {
-  const { kingresses, inputs } = inspection.view;
-  const sharedHosts = inputs.settings['shared-hosts'].map(({ host }) => host);
-  const byCause = new Map<string, MountWait>();
-  for (const { kingress, status } of [...kingresses.observed.all().values()].sort(byText((each) => each.kingress.id))) {
-    const condition = status.conditions?.find(({ type }) => type === 'MountsReady');
-    if (!condition || condition.status === 'True' || (namespace && kingress.namespace !== namespace)) continue;
-    if (inspection.standing(kingress.id).state !== 'ready') continue;
-
+  const { kingresses, inputs, table } = inspection.view;
+  const waits = [...kingresses.observed.all()].sort(BY_KEY).flatMap(([id, { kingress, status }]) => {
+    const condition = status.conditions?.find(({ type }) => type === MOUNTS_READY);
+    if (!condition || condition.status === 'True' || (namespace && kingress.namespace !== namespace)) return [];
+    if (inspection.standing(id).state !== 'ready') return [];
     const { reason = '', message = '' } = condition;
-    const cause = [reason, ...sharedHosts.filter((host) => message.includes(host))].join(' ');
-    const wait = byCause.get(cause) ?? { reason, message, kingresses: [] };
-    wait.kingresses.push(kingress.id);
-    byCause.set(cause, wait);
-  }
-  return [...byCause.values()];
+    const pending = verdictOn(id, table, inputs).mounts.find(({ waiting }) => waiting);
+    return { id, reason, message, cause: `${reason} ${pending?.host}` };
+  });
+  return [...groupBy(waits, ({ cause }) => cause).values()].map((group) => {
+    const { reason, message } = group[0];
+    return { reason, message, kingresses: group.map(({ id }) => id) };
+  });
 }
 
 /** The first segments that pages commonly ask for at the root of their host. */
@@ -46,7 +49,7 @@ const COMMON_STRAY_SEGMENTS = new Set(
  * Finds the mounts under a first segment that pages commonly ask for, such as `/static`. A request that matches a mount
  * is never treated as a stray, so such a mount can get requests that another application's page meant for itself.
  */
-export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): ProblemReport[] {
+export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): Problem[] {
   return inputs.settings['shared-hosts'].flatMap(({ host, strays }) => {
     const prefixesBySegment = new Map<string, string[]>();
     for (const { mount, owner } of strays === 'off' ? [] : (table.host(host)?.mountClaims() ?? [])) {
@@ -58,7 +61,7 @@ export function mountsInStraysWay({ view: { inputs, table } }: Inspection, names
       const mounts = `${host} has ${prefixes.length === 1 ? 'the mount' : 'the mounts'} ${firstFew(prefixes.sort())}`;
       const detail = `${mounts}, and other applications' pages commonly ask for /${segment}/ as their own`;
       const fix = `move what is mounted there, and add /${segment} to the host's reserved-paths`;
-      return { reason: 'MountTakesStrays', message: `${detail}; ${fix}`, detail, fix };
+      return { reason: 'MountTakesStrays', detail, fix };
     });
   });
 }
@@ -67,7 +70,7 @@ export function mountsInStraysWay({ view: { inputs, table } }: Inspection, names
  * Finds the Services of private domains that their teams have given a public name, as with a DomainMapping. That is
  * allowed, but an operator wants to know of it.
  */
-export function privateServicesInPublic({ view }: Inspection, namespace?: string): ProblemReport[] {
+export function privateServicesInPublic({ view }: Inspection, namespace?: string): Problem[] {
   const { inputs, table, kingresses } = view;
   if (!hasPrivateHosts(inputs.settings)) return [];
   const hasPrivateHost = (id: string) => {
@@ -87,15 +90,13 @@ export function privateServicesInPublic({ view }: Inspection, namespace?: string
   return [...hostsByService].sort(BY_KEY).map(([id, hosts]) => {
     const detail = `Service "${id}" has a private host, and is also served in public, on ${firstFew([...hosts].sort())}`;
     const fix = 'if that is not meant, remove the DomainMapping, or give the Service a policy with sourceRanges';
-    return { reason: 'PrivateServiceInPublic', message: `${detail}; ${fix}`, detail, fix };
+    return { reason: 'PrivateServiceInPublic', detail, fix };
   });
 }
 
-// The policies that do not do what their authors expect.
-
-/** A fault comes from the inputs, so it shows even while no replica can write a status. */
-export function policyNotices({ policies, inputs }: View, namespace?: string): ProblemReport[] {
-  const notices: ProblemReport[] = [];
+/** Finds the policies that do not do what their authors expect. A fault comes from the inputs, so it shows even while no replica can write a status. */
+export function policyNotices({ policies, inputs }: View, namespace?: string): Problem[] {
+  const notices: Problem[] = [];
   const unused: string[] = [];
   const waiting: ObservedPolicy[] = [];
   for (const observed of [...policies.observed.all().values()].sort(byText(({ id }) => id))) {
@@ -106,8 +107,8 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     const lapse = policies.lapseOf(id);
     if (fault !== undefined) {
       const fix = 'correct that; until then, the Services that name it answer 503';
-      notices.push(notice('InvalidPolicy', `${originOfPolicy(id)}: ${fault}`, fix));
-    } else if (lapse) notices.push(notice(lapse.reason, `${originOfPolicy(id)}: ${lapse.detail}`, lapse.fix));
+      notices.push({ reason: 'InvalidPolicy', field: originOfPolicy(id), detail: fault, fix });
+    } else if (lapse) notices.push({ ...lapse, field: originOfPolicy(id) });
     else if (policies.usesOf(id).length === 0) unused.push(id);
     else if (currentReady(observed)?.status !== 'True') waiting.push(observed);
   }
@@ -116,13 +117,12 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
   if (first) {
     const why = currentReady(first)?.message ?? 'this generation has no status yet';
     const detail = `not every gateway is known to enforce ${named(waiting.map(({ id }) => id))}: ${why}`;
-    notices.push(
-      notice('NotEnforced', detail, 'if it stays so, see whether a replica leads and the gateways are in sync'),
-    );
+    const fix = 'if it stays so, see whether a replica leads and the gateways are in sync';
+    notices.push({ reason: 'NotEnforced', detail, fix });
   }
   if (unused.length > 0) {
     const fix = `put the label ${POLICY_LABEL} into a Service's own metadata${adviceOnManaged(unused, inputs)}`;
-    notices.push(notice('UnusedPolicy', `no Service is protected by ${named(unused)}`, fix));
+    notices.push({ reason: 'UnusedPolicy', detail: `no Service is protected by ${named(unused)}`, fix });
   }
   return namespace ? notices : [...notices, ...idleSelectors(inputs)];
 }
@@ -140,7 +140,7 @@ function adviceOnManaged(policyIds: readonly string[], { servingObjects }: Input
 }
 
 /** A mistake in a selector leaves open the namespaces that it was meant for. */
-function idleSelectors({ settings, namespaces }: Inputs): ProblemReport[] {
+function idleSelectors({ settings, namespaces }: Inputs): Problem[] {
   const known = [...namespaces.all().values()];
   const enforced = settings['enforced-policies'].map((each, index) => ({
     origin: originOfEnforced(index),
@@ -150,19 +150,11 @@ function idleSelectors({ settings, namespaces }: Inputs): ProblemReport[] {
     ({ origin, selector }) => {
       if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
       const detail = `${origin} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
-      return [notice('UnusedPolicy', detail, 'label the namespaces, or correct the selector')];
+      return { reason: 'UnusedPolicy', detail, fix: 'label the namespaces, or correct the selector' };
     },
   );
 }
 
-function currentReady({ status, generation }: ObservedPolicy) {
-  return status.observedGeneration === generation ? readyCondition(status) : undefined;
-}
-
 function named(ids: readonly string[]): string {
   return `${ids.length === 1 ? 'ServicePolicy' : 'the ServicePolicies'} ${firstFew(ids.map((id) => `"${id}"`))}`;
-}
-
-function notice(reason: string, detail: string, fix: string): ProblemReport {
-  return { reason, message: `${detail}; ${fix}`, detail, fix };
 }

@@ -17,7 +17,7 @@ export const SOLVER_FIX =
  * Whether the problem is a missing Service for the solver of an ACME challenge. The issuer creates that, not the
  * operator.
  */
-function lacksSolver({ reason, field }: Problem, { served }: Verdict): boolean {
+function lacksSolver({ reason, field = '' }: Problem, { served }: Verdict): boolean {
   return (
     reason === 'BackendNotFound' && served.some(({ rule }) => isChallenge(rule.match) && field.startsWith(rule.field))
   );

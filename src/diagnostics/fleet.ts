@@ -1,7 +1,7 @@
 // Each replica knows the whole table, but only the gateways that are connected to it, and what those refused.
 
 import { setTimeout as sleep } from 'node:timers/promises';
-import { byText } from '../api/manifest.ts';
+import { byText, groupBy } from '../api/manifest.ts';
 import type { Answers } from './replicas.ts';
 import type {
   CertificateReport,
@@ -12,7 +12,7 @@ import type {
   StatusReport,
   Trouble,
 } from './reports.ts';
-import { describeSync, describeWatch, firstFew } from './wording.ts';
+import { describeWatch, firstFew } from './wording.ts';
 
 export interface ReplicaStatus {
   readonly name: string;
@@ -40,9 +40,7 @@ export interface FleetStatus {
 }
 
 function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
-  const byKey = new Map<string, T>();
-  for (const item of items) if (!byKey.has(keyOf(item))) byKey.set(keyOf(item), item);
-  return [...byKey.values()];
+  return [...groupBy(items, keyOf).values()].map(([first]) => first);
 }
 
 /**
@@ -95,7 +93,7 @@ export function isHealthy(fleet: FleetStatus): boolean {
     replicas.every(({ failingWatches }) => failingWatches.length === 0) &&
     gateways.length > 0 &&
     readyGatewayPods.length > 0 &&
-    !gateways.some((gateway) => describeSync(gateway).startsWith('rejected')) &&
+    !gateways.some(({ types }) => Object.values(types).some(({ state }) => state === 'rejected')) &&
     unreachable.length + disconnected.length + differences.length + notReady.length === 0
   );
 }
@@ -113,8 +111,6 @@ export function describeFailingReplica({ name, failingWatches, handedOverTo }: R
   return lines.join('\n');
 }
 
-// "In sync" compares a gateway with its own replica only. This file compares the gateways with each other.
-
 /** How many more times the replicas are asked, a second apart. A change should reach every gateway within that time. */
 const FURTHER_LOOKS = 5;
 
@@ -125,7 +121,10 @@ export interface Difference {
   readonly groups: { readonly digest: string; readonly pods: string[] }[];
 }
 
-/** The differences at one moment. A gateway that is taking in a change is not compared. */
+/**
+ * "In sync" compares a gateway with its own replica only, and this compares the gateways with each other at one moment.
+ * A gateway that is taking in a change is not compared.
+ */
 export function differencesAmong(gateways: readonly GatewayReport[]): Difference[] {
   // A replica may not have noticed yet that a gateway has left it, so the newest stream of a pod counts.
   const byAge = gateways.toSorted((a, b) => Date.parse(a.connectedAt) - Date.parse(b.connectedAt));

@@ -1,22 +1,32 @@
 import { isIPv6 } from 'node:net';
 import { byText } from '../api/manifest.ts';
-import { describeProblem } from '../api/problem.ts';
-import { type Condition, readyCondition } from '../api/status.ts';
+import { describeProblem, type Problem } from '../api/problem.ts';
+import { type Condition, currentReady, isCurrent } from '../api/status.ts';
 import { listenerGroupOf, portsOf } from '../envoy/listener-groups.ts';
 import { closureOf, onLocalListener } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { lacksBackend, splitsOf } from '../model/rules.ts';
 import type { View } from '../reconciler/view.ts';
-import { currentReady } from '../sources/dispatcher/source.ts';
-import { isCurrent } from '../status/kingress-status.ts';
 import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
 import { exposureOf } from './exposure.ts';
 import { policyReports } from './policy-reports.ts';
-import type { RouteReport, SplitReport, Trouble } from './reports.ts';
+import type { ProblemReport, RouteReport, SplitReport, Trouble } from './reports.ts';
 import { firstFew } from './wording.ts';
 
-export type Standing = Omit<Trouble, 'kingress'>;
+/** How an owner is doing. One that is not Ready has at least one problem, or is `pending` for one cause. */
+export interface Standing {
+  readonly state: Trouble['state'];
+  readonly problems: readonly Problem[];
+  /** What the operator can do about an owner that is pending. */
+  readonly advice?: string;
+}
+
+/** A problem as the debug routes give it. */
+export function problemReport(problem: Problem): ProblemReport {
+  const { reason, field, detail, fix } = problem;
+  return { reason, message: describeProblem(problem), detail: describeProblem({ reason, field, detail }), fix };
+}
 
 /** One reading of the table that programs the gateways. It is out of date after any `await`. */
 export class Inspection {
@@ -90,8 +100,13 @@ export class Inspection {
   troubles(namespace?: string): Trouble[] {
     return [...this.view.table.entries().values()]
       .filter(({ owner }) => !namespace || owner.namespace === namespace)
-      .map(({ owner }) => ({ kingress: owner.id, ...this.standing(owner.id) }))
-      .filter(({ state }) => state === 'failed' || state === 'pending')
+      .flatMap(({ owner }) => {
+        const { state, problems, advice } = this.standing(owner.id);
+        const [first] = problems;
+        if (!first) return [];
+        const message = problems.map(describeProblem).join('\n');
+        return { kingress: owner.id, state, ...problemReport(first), message, fix: advice ?? first.fix };
+      })
       .sort(byText(({ state, kingress }) => state + kingress));
   }
 
@@ -99,39 +114,30 @@ export class Inspection {
     const { table, inputs, kingresses, dispatchers } = this.view;
     const verdict = verdictOn(id, table, inputs);
     const problems = verdict.problems.map((problem) => withFixForOperator(problem, verdict));
-    const [first] = problems;
-    if (first) {
-      return {
-        state: 'failed',
-        reason: first.reason,
-        message: problems.map(describeProblem).join('\n'),
-        detail: `${first.field}: ${first.detail}`,
-        fix: first.fix,
-      };
-    }
+    if (problems.length > 0) return { state: 'failed', problems };
     if (table.entry(id)?.owner.kind === 'Certificate' && verdict.waiting) {
-      return { state: 'pending', reason: 'BackendNotFound', message: verdict.waiting, fix: SOLVER_FIX };
+      return {
+        state: 'pending',
+        problems: [{ reason: 'BackendNotFound', detail: verdict.waiting }],
+        advice: SOLVER_FIX,
+      };
     }
     const dispatcher = dispatchers.observed.all().get(id);
     if (this.#probed && dispatcher) return this.#byCondition(currentReady(dispatcher), verdict);
-    if (!this.#probed || !kingresses.observed.all().has(id)) return { state: 'configured', reason: '', message: '' };
+    if (!this.#probed || !kingresses.observed.all().has(id)) return { state: 'configured', problems };
     const observed = kingresses.ours(id);
-    if (!observed) return { state: 'shadow', reason: '', message: '' };
-
-    const { status, kingress } = observed;
-    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
-    return this.#byCondition(ready, verdict);
+    if (!observed) return { state: 'shadow', problems };
+    return this.#byCondition(isCurrent(observed, inputs.installation) ? currentReady(observed) : undefined, verdict);
   }
 
   #byCondition(ready: Condition | undefined, verdict: Verdict): Standing {
-    if (!ready) {
-      const fix = "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
-      return { state: 'pending', reason: 'Uninitialized', message: 'this generation has no status yet', fix };
-    }
-    const { reason = '', message = '' } = ready;
-    if (ready.status === 'True') return { state: 'ready', reason, message };
-    if (ready.status === 'False') return { state: 'failed', reason, message };
-    return { state: 'pending', reason, message, fix: fixForWait(verdict, this.view) };
+    if (ready?.status === 'True') return { state: 'ready', problems: [] };
+    const { reason = 'Uninitialized', message = 'this generation has no status yet' } = ready ?? {};
+    const problems = [{ reason, detail: message }];
+    if (ready?.status === 'False') return { state: 'failed', problems };
+    const noStatus =
+      "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
+    return { state: 'pending', problems, advice: ready ? fixForWait(verdict, this.view) : noStatus };
   }
 
   #origin(host: string, { match: { visibility } }: Rule): string {

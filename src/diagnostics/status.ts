@@ -1,25 +1,19 @@
 import { createHash } from 'node:crypto';
 import { byText } from '../api/manifest.ts';
 import { RELEASE } from '../api/names.ts';
+import type { Problem } from '../api/problem.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
 import { CALLBACK_PATH } from '../features/authentication/providers/provider.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
 import { allOf } from '../model/policy.ts';
 import { ANY_HOST, isPublic } from '../model/rules.ts';
 import { covers } from '../pki/key-pair.ts';
-import { describeNotice, type Notice, notices } from '../reconciler/notices.ts';
+import { notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
 import { mountsInStraysWay, mountWaits, policyNotices, privateServicesInPublic } from './advice.ts';
-import type { Inspection } from './inspection.ts';
-import type {
-  CertificateReport,
-  FailingWatch,
-  GatewayReport,
-  ProblemReport,
-  ProviderReport,
-  StatusReport,
-} from './reports.ts';
+import { type Inspection, problemReport } from './inspection.ts';
+import type { CertificateReport, FailingWatch, GatewayReport, ProviderReport, StatusReport } from './reports.ts';
 
 export function gatewayReports({ xds, translator }: View): GatewayReport[] {
   return xds.gateways
@@ -54,12 +48,7 @@ export function statusReport(
     routeShards: inputs.settings['route-shards'],
     notReady: inspection.troubles(namespace),
     mountsNotReady: mountWaits(inspection, namespace),
-    notices: [
-      ...notices(view).map(noticeReport),
-      ...mountsInStraysWay(inspection, namespace),
-      ...privateServicesInPublic(inspection, namespace),
-      ...policyNotices(view, namespace),
-    ],
+    notices: allNotices(inspection, namespace).map(problemReport),
     certificates: certificateReports(view),
     identityProviders: providerReports(view),
     clusterDomain: inputs.installation.clusterDomain,
@@ -68,9 +57,13 @@ export function statusReport(
   };
 }
 
-function noticeReport(notice: Notice): ProblemReport {
-  const { reason, detail, fix } = notice;
-  return { reason, message: describeNotice(notice), detail, fix };
+export function allNotices(inspection: Inspection, namespace?: string): Problem[] {
+  return [
+    ...notices(inspection.view),
+    ...mountsInStraysWay(inspection, namespace),
+    ...privateServicesInPublic(inspection, namespace),
+    ...policyNotices(inspection.view, namespace),
+  ];
 }
 
 function certificateReports({ inputs, table, config }: View): CertificateReport[] {

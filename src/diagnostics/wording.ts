@@ -119,18 +119,34 @@ export function rejectionsOf({ pod, types }: GatewayReport): string[] {
   );
 }
 
-/** Whether a notice is only advice: everything is served, but something is wasteful or probably a mistake. */
+/**
+ * For the reason of each notice, the check of `doctor` that shows it, and whether it is only advice: everything is
+ * served, but something is wasteful or probably a mistake.
+ */
+const NOTICES: Readonly<Record<string, { check: string; isAdvice?: true }>> = {
+  IgnoredSetting: { check: 'settings', isAdvice: true },
+  IgnoredAnnotation: { check: 'settings', isAdvice: true },
+  MountTakesStrays: { check: 'mounts', isAdvice: true },
+  PrivateServiceInPublic: { check: 'private hosts', isAdvice: true },
+  InvalidCertificate: { check: 'certificates' },
+  CertificateFailed: { check: 'certificates' },
+  BrokenRenewal: { check: 'certificates' },
+  NoWildcardFits: { check: 'certificates', isAdvice: true },
+  CertificatePerRoute: { check: 'certificates', isAdvice: true },
+  InvalidPolicy: { check: 'policies' },
+  MisplacedLabel: { check: 'policies' },
+  OtherIngressClass: { check: 'policies' },
+  ClusterLocalExposed: { check: 'policies' },
+  NotEnforced: { check: 'policies', isAdvice: true },
+  UnusedPolicy: { check: 'policies', isAdvice: true },
+};
+
 export function isAdvice({ reason }: { reason: string }): boolean {
-  return [
-    'IgnoredSetting',
-    'IgnoredAnnotation',
-    'MountTakesStrays',
-    'PrivateServiceInPublic',
-    'NoWildcardFits',
-    'CertificatePerRoute',
-    'NotEnforced',
-    'UnusedPolicy',
-  ].includes(reason);
+  return NOTICES[reason]?.isAdvice ?? false;
+}
+
+export function checkOf({ reason }: { reason: string }): string {
+  return NOTICES[reason]?.check ?? 'settings';
 }
 
 export interface CertificateFault {

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import type { Problem } from '../api/problem.ts';
 import type { Claim, Owner, Plan } from './claim.ts';
 import type { Collection } from './collection.ts';
 import type { Rule } from './rule.ts';
@@ -9,11 +10,18 @@ import type { Rule } from './rule.ts';
  */
 export type RulesOf = (host: string) => readonly Rule[];
 
+/** A gateway has NACKed what an owner built. With each further NACK, the owner's source falls back to less. */
+export interface Objection {
+  readonly problem: Problem;
+  /** How often the owner's present version, or a fallback for it, was rejected. */
+  readonly count: number;
+}
+
 /** One kind of object that asks for routes. The table knows its sources only by this interface. */
 export interface Source {
   readonly owners: Collection<Owner>;
   /** Planning does no I/O. It runs again whenever an input that it read has changed. */
-  plan(owner: Owner, rulesOf: RulesOf): Plan;
+  plan(owner: Owner, rulesOf: RulesOf, objection?: Objection): Plan;
   /**
    * Returns a digest of what the owner would build if no gateway had rejected it. A rejection is recorded with this
    * version, and no longer applies once the version differs.

@@ -1,8 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { readyCondition } from '../api/status.ts';
+import { isCurrent, readyCondition } from '../api/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
-import type { Rejections } from '../recovery/nacks.ts';
-import { isCurrent } from '../status/kingress-status.ts';
+import type { NackHandler } from '../recovery/nacks.ts';
 import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
 import type { View } from './view.ts';
@@ -74,9 +73,9 @@ export type Metrics = ReturnType<typeof createMetrics>;
 
 function kingressStates({ kingresses, inputs }: View): Record<string, number> {
   const states = { ready: 0, pending: 0, failed: 0 };
-  for (const [id, { kingress, status }] of kingresses.observed.all()) {
+  for (const [id, observed] of kingresses.observed.all()) {
     if (!kingresses.ours(id)) continue;
-    const ready = isCurrent(status, kingress, inputs.installation) && readyCondition(status)?.status;
+    const ready = isCurrent(observed, inputs.installation) && readyCondition(observed.status)?.status;
     if (ready === 'True') states.ready++;
     else if (ready === 'False') states.failed++;
     else states.pending++;
@@ -103,13 +102,13 @@ function firstExpiries({ inputs, table }: View): Record<string, number> {
 
 export interface StreamListeners {
   readonly metrics: Metrics;
-  readonly rejections: Rejections;
+  readonly nackHandler: NackHandler;
   /** Called when a gateway has been through a round, which holds every change until `roundBegan`. */
   onConfigured(gateway: GatewayStream, roundBegan: number): void;
 }
 
 /** What follows from a push, an ACK and a NACK. */
-export function streamEvents({ metrics, rejections, onConfigured }: StreamListeners): StreamEvents {
+export function streamEvents({ metrics, nackHandler, onConfigured }: StreamListeners): StreamEvents {
   return {
     pushed(type, { resources }) {
       const size = resources.reduce((sum, { bytes }) => sum + bytes.length, 0);
@@ -122,7 +121,7 @@ export function streamEvents({ metrics, rejections, onConfigured }: StreamListen
     },
     rejected(gateway, type, resource, message) {
       metrics.nacks.inc({ type });
-      rejections.handle(gateway, type, resource, message);
+      nackHandler.handle(gateway, type, resource, message);
     },
   };
 }

@@ -1,15 +1,15 @@
 // What the operator should know, and no KIngress's status can say.
 
 import { type Certificate, ISSUING_MINUTES } from '../api/certificate.ts';
-import { BY_KEY } from '../api/manifest.ts';
-import { SETTINGS_NAME } from '../api/names.ts';
+import { BY_KEY, groupBy } from '../api/manifest.ts';
+import { settingsSubject } from '../api/names.ts';
+import { describeProblem, type Problem } from '../api/problem.ts';
 import { providerNotices } from '../features/authentication/providers/diagnostics.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { covers } from '../pki/key-pair.ts';
 import { exposingServices } from '../sources/policy-obstacles.ts';
-import type { Api, JobOptions, Subject } from '../status/job.ts';
-import { versionOf } from '../status/kingress.ts';
-import { type Bypass, describeBypasses } from '../status/other-classes.ts';
+import type { Api, JobOptions } from '../status/job.ts';
+import { bypassProblem } from '../status/other-classes.ts';
 import { sharedHostSecret } from '../table/certificates/candidates.ts';
 import { hasFailed, wildcardShape } from '../table/certificates/wanted.ts';
 import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
@@ -18,38 +18,14 @@ import type { View } from './view.ts';
 /** Changes that come within this time are looked at together. */
 const ANNOUNCE_DELAY_MS = 20;
 
-export interface Notice {
-  readonly subject: Subject;
-  readonly reason: string;
-  /** What is wrong. */
-  readonly detail: string;
-  /** What to do, unless the detail says so itself. */
-  readonly fix?: string;
-  /** What serves meanwhile, as a sentence. */
-  readonly meanwhile?: string;
-}
-
-type SettingsNotice = Omit<Notice, 'subject'>;
-
-export function describeNotice({ detail, fix, meanwhile }: Notice): string {
-  return `${detail}${fix ? `; ${fix}` : ''}${meanwhile ? `. ${meanwhile}` : ''}`;
-}
-
-export function settingsSubject({ installation }: Inputs): Subject {
-  return { apiVersion: 'v1', kind: 'ConfigMap', namespace: installation.systemNamespace, name: SETTINGS_NAME };
-}
-
-export function notices(view: View): Notice[] {
-  const subject = settingsSubject(view.inputs);
-  const aboutSettings = [
+/** A problem that has no `subject` is one of config-portico. */
+export function notices(view: View): Problem[] {
+  return [
     ...settingsNotices(view),
     ...secretNotices(view.inputs),
     ...certificateNotices(view.inputs),
     ...providerNotices(view.inputs),
     ...bypassNotices(view),
-  ];
-  return [
-    ...aboutSettings.map((notice) => ({ subject, ...notice })),
     ...renewalNotices(view),
     ...annotationNotices(view),
   ];
@@ -59,9 +35,9 @@ export function notices(view: View): Notice[] {
 export function announcingNotices(view: View, api: Api): JobOptions {
   let announced = new Set<string>();
   const plan = () => {
-    const present = new Map((view.leading ? notices(view) : []).map((notice) => [describeNotice(notice), notice]));
+    const present = new Map((view.leading ? notices(view) : []).map((notice) => [describeProblem(notice), notice]));
     return async () => {
-      for (const [message, { subject, reason }] of present) {
+      for (const [message, { subject = settingsSubject(view.inputs.installation), reason }] of present) {
         if (!announced.has(message)) api.event(subject, 'Warning', reason, message);
       }
       announced = new Set(present.keys());
@@ -70,7 +46,7 @@ export function announcingNotices(view: View, api: Api): JobOptions {
   return { purpose: 'raise Events', delayMs: ANNOUNCE_DELAY_MS, plan };
 }
 
-function* settingsNotices({ inputs, settings: { state } }: View): Iterable<SettingsNotice> {
+function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Problem> {
   const { settings, network } = inputs;
   let meanwhile = 'The last good settings stay in force.';
   if (inputs.settingsHealth.live.authorizationUnknown) meanwhile = 'No settings were saved, so nothing is served.';
@@ -105,17 +81,12 @@ function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Setti
 }
 
 /** These concern the ways around the operator's protection. A ServicePolicy tells of those around it in its status. */
-function* bypassNotices({ kingresses, inputs, config }: View): Iterable<SettingsNotice> {
-  const bySetting = new Map<string, Bypass[]>();
-  for (const bypass of kingresses.bypasses.ofSettings.all().values()) {
-    for (const setting of bypass.settings) {
-      if (!bySetting.has(setting)) bySetting.set(setting, []);
-      bySetting.get(setting)?.push(bypass);
-    }
-  }
-  for (const [setting, bypasses] of [...bySetting].sort(BY_KEY)) {
-    const { detail, fix } = describeBypasses(bypasses);
-    yield { reason: 'OtherIngressClass', detail: `${setting}: ${detail}`, fix };
+function* bypassNotices({ bypasses, inputs, config }: View): Iterable<Problem> {
+  const pairs = [...bypasses.ofSettings.all().values()].flatMap((bypass) =>
+    bypass.settings.map((setting) => ({ setting, bypass })),
+  );
+  for (const [field, group] of [...groupBy(pairs, ({ setting }) => setting)].sort(BY_KEY)) {
+    yield { ...bypassProblem(group.map(({ bypass }) => bypass)), field };
   }
   for (const { id } of config.policiesInUse ? exposingServices('local', inputs) : []) {
     const detail = `the Service "${id}" leads from outside to the cluster-local listener, where most policies do not hold`;
@@ -128,7 +99,7 @@ function* bypassNotices({ kingresses, inputs, config }: View): Iterable<Settings
 }
 
 /** These concern the Secrets that the settings name. */
-function* secretNotices(inputs: Inputs): Iterable<SettingsNotice> {
+function* secretNotices(inputs: Inputs): Iterable<Problem> {
   const reason = 'InvalidCertificate';
   const loaded = inputs.secrets.all();
   const named = operatorSecrets(inputs);
@@ -152,7 +123,7 @@ function* secretNotices(inputs: Inputs): Iterable<SettingsNotice> {
   }
 }
 
-function* certificateNotices(inputs: Inputs): Iterable<SettingsNotice> {
+function* certificateNotices(inputs: Inputs): Iterable<Problem> {
   for (const certificate of inputs.certificates.all().values()) {
     const trouble = certificate.managed && troubleWith(certificate, inputs);
     if (!trouble) continue;
@@ -174,7 +145,7 @@ function troubleWith(certificate: Certificate, inputs: Inputs): { detail: string
   return { detail: `${what}: ${message || 'no reason given'}`, fix };
 }
 
-function* renewalNotices({ inputs }: View): Iterable<Notice> {
+function* renewalNotices({ inputs }: View): Iterable<Problem> {
   for (const [id, { pair, problem }] of inputs.secrets.all()) {
     if (!pair || !problem) continue;
     const [namespace = '', name = ''] = id.split('/');
@@ -187,12 +158,9 @@ function* renewalNotices({ inputs }: View): Iterable<Notice> {
   }
 }
 
-function* annotationNotices({ kingresses }: View): Iterable<Notice> {
+function* annotationNotices({ kingresses }: View): Iterable<Problem> {
   for (const [id, mistakes] of kingresses.mistakes.all()) {
-    const observed = kingresses.observed.peek(id);
-    if (!observed) continue;
-    for (const { detail, fix } of mistakes) {
-      yield { subject: versionOf(observed), reason: 'IgnoredAnnotation', detail: `KIngress "${id}": ${detail}`, fix };
-    }
+    const subject = kingresses.observed.peek(id)?.subject;
+    if (subject) for (const each of mistakes) yield { ...each, subject, detail: `KIngress "${id}": ${each.detail}` };
   }
 }

@@ -8,7 +8,7 @@ import { ProviderWatch } from '../features/authentication/providers/watch.ts';
 import { Inputs } from '../inputs/inputs.ts';
 import { Reader, Topic } from '../model/reader.ts';
 import type { Identity } from '../pki/identity.ts';
-import { Rejections } from '../recovery/nacks.ts';
+import { NackHandler } from '../recovery/nacks.ts';
 import { RejectionRecord } from '../recovery/rejection-record.ts';
 import { savingCertificates } from '../recovery/saved-certificates.ts';
 import { recordedServingSecrets, savingSettings } from '../recovery/saved-settings.ts';
@@ -18,11 +18,12 @@ import type { Settings } from '../settings/settings.ts';
 import { AcmeSource } from '../sources/acme.ts';
 import { DispatcherSource } from '../sources/dispatcher/source.ts';
 import { KIngressSource } from '../sources/kingress/source.ts';
-import { DispatcherReporter } from '../status/dispatcher.ts';
+import { dispatcherReporter } from '../status/dispatcher.ts';
 import { type Api, Job, type JobOptions, Leadership } from '../status/job.ts';
-import { KIngressReporter } from '../status/kingress.ts';
+import { kingressReporter } from '../status/kingress.ts';
 import { watchForLostPolicies } from '../status/lost-policies.ts';
-import { PolicyReporter } from '../status/policy.ts';
+import { Bypasses } from '../status/other-classes.ts';
+import { policyReporter } from '../status/policy.ts';
 import { PolicyRegistry } from '../status/policy-registry.ts';
 import type { Gateway } from '../status/probe.ts';
 import { StatusUpdater } from '../status/updater.ts';
@@ -63,6 +64,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
   readonly dispatchers: DispatcherSource;
+  readonly bypasses: Bypasses;
   readonly policies: PolicyRegistry;
   readonly settings: SettingsKeeper;
   readonly secrets: SecretStore;
@@ -75,7 +77,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly #leadership = new Leadership();
   readonly #passes = new PassRunner(() => this.#pass());
   readonly #rejectionRecord: RejectionRecord;
-  readonly #rejections: Rejections;
+  readonly #nackHandler: NackHandler;
   readonly #publisher: Publisher;
   readonly #probes: GatewayProbes;
   readonly #statuses: StatusUpdater;
@@ -84,7 +86,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly #configReader = new Reader();
   readonly #configTopic = new Topic();
   /** The objects that have arrived since the last pass began. */
-  readonly #filings: PendingUpdate[] = [];
+  readonly #pending: PendingUpdate[] = [];
   /** What has changed in the table and has not been published yet. */
   #changes = noChanges();
   #config: GatewayConfig | undefined;
@@ -100,13 +102,14 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.inputs = inputs;
     inputs.clock.onNextDeadline = () => this.#setAlarm();
     this.settings = new SettingsKeeper(inputs, local?.adjust ?? ((settings) => settings));
-    this.secrets = new SecretStore({ inputs, api, log, file: (filing) => this.#file(filing) });
+    this.secrets = new SecretStore({ inputs, api, log, enqueue: (update) => this.#enqueue(update) });
     this.providers = new ProviderWatch(this, api);
     this.#rejectionRecord = new RejectionRecord(inputs);
     this.kingresses = new KIngressSource(inputs);
     const { routes } = this.kingresses;
     this.dispatchers = new DispatcherSource(inputs, routes);
-    this.policies = new PolicyRegistry(inputs, this.kingresses.bypasses);
+    this.bypasses = new Bypasses(this.kingresses);
+    this.policies = new PolicyRegistry(inputs, this.bypasses);
     watchForLostPolicies(inputs, this.kingresses, (subject, message) => {
       if (this.leading) api.event(subject, 'Warning', 'PolicyRemoved', message);
     });
@@ -121,15 +124,15 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
       probes: this.#probes.readiness.pending,
       status: this.#statuses.backlog,
     }));
-    this.#rejections = new Rejections({
+    this.#nackHandler = new NackHandler({
       log,
       view: () => this.view(),
-      record: (...rejection) => this.#file(() => this.#rejectionRecord.hear(...rejection)),
+      record: (...rejection) => this.#enqueue(() => this.#rejectionRecord.hear(...rejection)),
       holdBack: () => this.#publisher.holdBack(),
     });
     const events = streamEvents({
       metrics: this.metrics,
-      rejections: this.#rejections,
+      nackHandler: this.#nackHandler,
       onConfigured: ({ acceptedUpTo }, roundBegan) => {
         this.settings.confirm(acceptedUpTo);
         this.#probes.readiness.hastenStale(roundBegan);
@@ -143,23 +146,18 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
       config,
       metrics: this.metrics,
       isBusy: (pod) => this.xds.gateways.some((gateway) => gateway.pod === pod && gateway.busy),
-      onProgress: (id) => this.#file(() => this.#statuses.invalidate(id)),
+      onProgress: (id) => this.#enqueue(() => this.#statuses.invalidate(id)),
     });
-    const reporter = new KIngressReporter({
-      source: this.kingresses,
-      table: this.table,
-      inputs,
-      api,
-      config,
-      onReady: ({ seenAt }) => this.metrics.readySeconds.observe((performance.now() - seenAt) / 1000),
-    });
+    const context = { table: this.table, inputs, api, config };
+    const reporters = [
+      kingressReporter(this.kingresses, context, ({ seenAt }) => {
+        this.metrics.readySeconds.observe((performance.now() - seenAt) / 1000);
+      }),
+      dispatcherReporter(this.dispatchers, routes, context),
+      policyReporter(this.policies, context),
+    ];
     const { readiness } = this.#probes;
     const { endpoints } = inputs;
-    const reporters = [
-      reporter,
-      new DispatcherReporter({ source: this.dispatchers, routes, table: this.table, inputs, api, config }),
-      new PolicyReporter({ policies: this.policies, table: this.table, inputs, api, config }),
-    ];
     this.#statuses = new StatusUpdater({ reporters, readiness, endpoints, log, leadership: this.#leadership });
   }
 
@@ -192,12 +190,12 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   set(kind: Pick<Manifest, 'apiVersion' | 'kind'>, id: string, manifest: Manifest | undefined): void {
     const watched = watchedKind(kind);
     if (watched?.systemNamespaceOnly && !id.startsWith(`${this.inputs.installation.systemNamespace}/`)) return;
-    const filing = watched?.take(id, manifest, this);
-    if (filing) this.#file(filing);
+    const update = watched?.take(id, manifest, this);
+    if (update) this.#enqueue(update);
   }
 
   setIdentity(identity: Identity): void {
-    this.#file(() => {
+    this.#enqueue(() => {
       this.#identity = identity;
       this.#configReader.invalidate();
     });
@@ -250,7 +248,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#leadership.follow({ leading: false });
     this.inputs.clock.onNextDeadline = undefined;
     clearTimeout(this.#alarm);
-    for (const part of [this.#passes, this.#statuses, this.#probes, this.#rejections, this.secrets, ...this.#jobs]) {
+    for (const part of [this.#passes, this.#statuses, this.#probes, this.#nackHandler, this.secrets, ...this.#jobs]) {
       part.stop();
     }
     this.providers.stop();
@@ -271,8 +269,8 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#alarm = setTimeout(ring, Math.min(this.inputs.clock.nextDeadline - this.#now(), MAX_SLEEP_MS)).unref();
   }
 
-  #file(filing: PendingUpdate): void {
-    this.#filings.push(filing);
+  #enqueue(update: PendingUpdate): void {
+    this.#pending.push(update);
     this.#passes.request();
   }
 
@@ -293,7 +291,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#changes = noChanges();
     yield* this.#publisher.publish(changes, this.config);
     this.policies.follow(changes.touched, this.table);
-    yield* this.kingresses.bypasses.update(this.kingresses.routes, this.table.rulesOf, this.inputs);
+    yield* this.bypasses.update(this.table.rulesOf, this.inputs);
     return changes;
   }
 
@@ -301,8 +299,8 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     const { inputs } = this;
     const { log, ports } = this.#options;
     inputs.clock.advance(this.#now());
-    for (const filing of this.#filings.splice(0)) {
-      filing();
+    for (const update of this.#pending.splice(0)) {
+      update();
       yield;
     }
     this.#rejectionRecord.update();

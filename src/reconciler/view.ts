@@ -4,6 +4,7 @@ import type { SecretStore } from '../recovery/secret-store.ts';
 import type { SettingsKeeper } from '../recovery/settings-keeper.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
+import type { Bypasses } from '../status/other-classes.ts';
 import type { PolicyRegistry } from '../status/policy-registry.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { TableView } from '../table/table.ts';
@@ -17,7 +18,8 @@ import type { XdsServer } from '../xds/server.ts';
 export interface View {
   readonly inputs: Inputs;
   readonly table: TableView;
-  readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes' | 'bypasses'>;
+  readonly kingresses: Pick<KIngressSource, 'observed' | 'ours' | 'mistakes'>;
+  readonly bypasses: Pick<Bypasses, 'ofSettings'>;
   readonly dispatchers: Pick<DispatcherSource, 'observed'>;
   readonly policies: Pick<PolicyRegistry, 'observed' | 'usesOf' | 'lapseOf'>;
   readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;

@@ -32,10 +32,7 @@ export interface Stores {
   readonly secrets: SecretStore;
 }
 
-/**
- * A PendingUpdate puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a
- * pass.
- */
+/** Puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a pass. */
 export type PendingUpdate = () => void;
 
 export interface WatchedKind {
@@ -79,10 +76,10 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
     optional: true,
     take(id, manifest, stores) {
       const route = manifest && parseRoute(manifest);
-      const fileMetadata = takeServingObject('Route')(id, manifest, stores);
+      const storeMetadata = takeServingObject('Route')(id, manifest, stores);
       return () => {
         stores.inputs.routes.set(id, route);
-        fileMetadata();
+        storeMetadata();
       };
     },
   },
@@ -93,7 +90,7 @@ export const WATCHED_KINDS: readonly WatchedKind[] = [
   {
     resource: resources.ENDPOINT_SLICES,
     take(id, manifest, { inputs }) {
-      // Endpoints are filed at once, so that a Service that wakes does not wait for a long pass to end.
+      // Endpoints are stored at once, so that a Service that wakes does not wait for a long pass to end.
       inputs.endpoints.slices.set(id, manifest && parseEndpointSlice(manifest));
       return () => {};
     },

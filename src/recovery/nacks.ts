@@ -11,7 +11,7 @@ import type { GatewayStream } from '../xds/gateway-stream.ts';
 import { isBackendCluster } from '../xds/retirement.ts';
 import { findRefusedServerNames, findRejectedOwners } from './bisection.ts';
 
-export interface RejectionsOptions {
+export interface NackHandlerOptions {
   readonly log: Logger;
   view(): Promise<View>;
   /** Has the next pass take a rejection into account. */
@@ -20,13 +20,13 @@ export interface RejectionsOptions {
   holdBack(): () => void;
 }
 
-export class Rejections {
-  readonly #options: RejectionsOptions;
+export class NackHandler {
+  readonly #options: NackHandlerOptions;
   /** Searches run one at a time, so that each begins from the remedy for the one before. */
   readonly #queue: WorkQueue;
   readonly #searches = new Map<string, () => Promise<void>>();
 
-  constructor(options: RejectionsOptions) {
+  constructor(options: NackHandlerOptions) {
     this.#options = options;
     const work = async (key: string) => {
       const search = this.#searches.get(key);
@@ -55,24 +55,20 @@ export class Rejections {
 
   async #traceRoutes(gateway: GatewayStream): Promise<void> {
     const before = await this.#options.view();
-    const culprits = await findRejectedOwners(gateway, before.table.entries(), routeOptions(before.config.settings));
+    const rejected = await findRejectedOwners(gateway, before.table.entries(), routeOptions(before.config.settings));
     const view = await this.#options.view();
-    for (const { id, message, isUnchanged } of culprits) if (isUnchanged()) this.#blameOwner(view, id, message);
+    for (const { id, message, isUnchanged } of rejected) if (isUnchanged()) this.#blameOwner(view, id, message);
   }
 
   async #traceListener(gateway: GatewayStream, listener: Resource, message: string): Promise<void> {
     const before = await this.#options.view();
     if (!isPresent(before, 'listeners', listener)) return;
-    const culprits = await findRefusedServerNames(gateway, before.translator, listener.name);
+    const rejected = await findRefusedServerNames(gateway, before.translator, listener.name);
     const view = await this.#options.view();
-    for (const culprit of culprits) {
-      this.#options.record(
-        `server-name ${culprit.name}`,
-        serverNameVersion(culprit.secret, view.inputs),
-        culprit.message,
-      );
+    for (const each of rejected) {
+      this.#options.record(`server-name ${each.name}`, serverNameVersion(each.secret, view.inputs), each.message);
     }
-    if (culprits.length === 0 && isPresent(view, 'listeners', listener)) this.#blameSettings(view, message);
+    if (rejected.length === 0 && isPresent(view, 'listeners', listener)) this.#blameSettings(view, message);
   }
 
   /** These resources name their cause. No route goes out before the remedy, because it might rely on what was refused. */

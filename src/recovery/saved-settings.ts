@@ -3,11 +3,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { BY_KEY, parseJson } from '../api/manifest.ts';
-import { SAVED_SETTINGS_NAME, SERVING_SECRETS_ANNOTATION } from '../api/names.ts';
+import { SAVED_SETTINGS_NAME, SERVING_SECRETS_ANNOTATION, settingsSubject } from '../api/names.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { DEFAULT_CERTIFICATE_KEYS } from '../reconciler/gateway-config.ts';
-import { settingsSubject } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import { readSavedSettings } from '../settings/stand-in.ts';
 import type { Api, JobOptions } from '../status/job.ts';
 
@@ -50,15 +49,15 @@ export function savingSettings(view: View, api: Api): JobOptions {
     return () => {
       if (turnsAuthorizationOff) {
         const message = `extauthz-host was ${server} and is no longer set, so no request is authorized any more`;
-        api.event(settingsSubject(inputs), 'Warning', 'AuthorizationOff', message);
+        api.event(settingsSubject(inputs.installation), 'Warning', 'AuthorizationOff', message);
       }
       if (turnsPoliciesOff) {
         const message = 'enforced-policies is no longer set, so Services have only their own policies';
-        api.event(settingsSubject(inputs), 'Warning', 'PoliciesOff', message);
+        api.event(settingsSubject(inputs.installation), 'Warning', 'PoliciesOff', message);
       }
       if (turnsRequirementOff) {
         const message = 'require-policy is no longer set, so Services without a policy are open';
-        api.event(settingsSubject(inputs), 'Warning', 'PoliciesOff', message);
+        api.event(settingsSubject(inputs.installation), 'Warning', 'PoliciesOff', message);
       }
       return api.save({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
     };

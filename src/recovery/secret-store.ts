@@ -37,7 +37,7 @@ export interface SecretStoreOptions {
   readonly api: Api;
   readonly log: Logger;
   /** Has a change made when the next pass begins. */
-  file(filing: () => void): void;
+  enqueue(update: () => void): void;
 }
 
 /** Fills `inputs.secrets` with the Secrets that something has read, and holds nothing at all of the others. */
@@ -62,7 +62,7 @@ export class SecretStore {
     const work = (id: string) => this.#fetch(id);
     this.#fetches = new WorkQueue({ purpose: 'read a Secret', concurrency: CONCURRENT_FETCHES, log, work });
     inputs.secrets.onDemand((id) => {
-      if (this.#demandChanged.size === 0 && this.#listed) options.file(() => {});
+      if (this.#demandChanged.size === 0 && this.#listed) options.enqueue(() => {});
       this.#demandChanged.add(id);
     });
   }
@@ -92,16 +92,16 @@ export class SecretStore {
     }
     const wanted = this.#wanted.get(id);
     if (!wanted) return undefined;
-    const filing = this.#filing(id, wanted, manifest);
+    const update = this.#pendingUpdate(id, wanted, manifest);
     wanted.watched = true;
-    return filing;
+    return update;
   }
 
   /** Until the first list is over, wanting a Secret costs no request, because the list will bring it. */
   endOfList(): void {
     this.#listed = true;
     for (const [id, wanted] of this.#wanted)
-      if (!wanted.watched) this.#options.file(this.#filing(id, wanted, undefined));
+      if (!wanted.watched) this.#options.enqueue(this.#pendingUpdate(id, wanted, undefined));
   }
 
   /** Works out what can be served of each Secret for which something has changed. */
@@ -138,10 +138,10 @@ export class SecretStore {
     const wanted = this.#wanted.get(id);
     if (!wanted || wanted.watched) return;
     const manifest = await this.#options.api.fetchSecret(id);
-    if (!wanted.watched) this.#options.file(this.#filing(id, wanted, manifest));
+    if (!wanted.watched) this.#options.enqueue(this.#pendingUpdate(id, wanted, manifest));
   }
 
-  #filing(id: string, wanted: Wanted, manifest: Manifest | undefined): () => void {
+  #pendingUpdate(id: string, wanted: Wanted, manifest: Manifest | undefined): () => void {
     const content = manifest ? check(manifest) : 'missing';
     return () => {
       wanted.content = content;

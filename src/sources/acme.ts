@@ -1,12 +1,12 @@
 import type { Certificate } from '../api/certificate.ts';
-import { gatewayRejected, invalid, type Problem } from '../api/problem.ts';
+import { invalid, type Problem } from '../api/problem.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Claim, Owner, Plan } from '../model/claim.ts';
 import { Collection } from '../model/collection.ts';
 import { UNPROTECTED } from '../model/policy.ts';
 import type { Action } from '../model/rule.ts';
 import { CHALLENGE_PREFIX, finishRule } from '../model/rules.ts';
-import { type Source, versionOfClaims } from '../model/source.ts';
+import { type Objection, type RulesOf, type Source, versionOfClaims } from '../model/source.ts';
 import { resolveBackend } from './backend.ts';
 import { servedService } from './policies.ts';
 import { readHost, readPath } from './validation.ts';
@@ -28,10 +28,8 @@ export class AcmeSource implements Source {
     });
   }
 
-  plan(owner: Owner): Plan {
-    const rejection = this.#inputs.rejection(`owner ${owner.id}`);
-    if (!rejection || rejection.version !== this.versionOf(owner)) return this.#planChallenges(owner);
-    return { claims: [], problems: [gatewayRejected('status.http01Challenges', 'its challenges', rejection.message)] };
+  plan(owner: Owner, _: RulesOf, objection?: Objection): Plan {
+    return objection ? { claims: [], problems: [objection.problem] } : this.#planChallenges(owner);
   }
 
   versionOf(owner: Owner): string {

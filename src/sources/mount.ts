@@ -13,7 +13,7 @@ import type { Inputs } from '../inputs/inputs.ts';
 import type { ClaimedMount } from '../model/claim.ts';
 import type { MountOptions, Strays } from '../model/rule.ts';
 import { overlap } from '../model/rules.ts';
-import { mountAnnotationsOf } from './route-metadata.ts';
+import { mountAnnotationsOf } from './knative-routes.ts';
 
 /** A Route's default target, or one of its tags, with a public host. */
 export interface Target {

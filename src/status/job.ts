@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
+import type { Subject, Versioned } from '../api/status.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import { Reader, Topic } from '../model/reader.ts';
 
@@ -49,19 +50,7 @@ export class Job {
   }
 }
 
-/** The object that an Event is about, or that is written to. */
-export interface Subject {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid?: string;
-}
-
-/** One version of an object. */
-export interface Versioned extends Subject {
-  readonly resourceVersion: string;
-}
+export type { Subject, Versioned };
 
 /** What the reconciler asks of an API server, or of the folder that stands in for one. */
 export interface Api {

@@ -1,197 +1,195 @@
+// The status of a KIngress, as Knative expects it and as we record things in it. There are two steps. First a generation
+// is proven Ready, which then stands until the next generation. After that its mounts are proven whenever they change,
+// because a label or a setting can move a mount without a new generation.
 import { hash } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
-import { NETWORKING_API, PROVEN_MOUNTS_ANNOTATION } from '../api/names.ts';
-import { type KIngressStatus, readyCondition } from '../api/status.ts';
-import type { GatewayConfig } from '../envoy/config.ts';
-import type { Inputs } from '../inputs/inputs.ts';
-import { backendsOf, isChallenge, splitsOf } from '../model/rules.ts';
-import { encodeGenerations } from '../sources/kingress/generations.ts';
-import type { KIngressSource, Observed } from '../sources/kingress/source.ts';
-import type { TableView } from '../table/table.ts';
-import { type ServedRule, type Verdict, verdictOn } from '../table/verdict.ts';
-import { routeName } from '../translator/route-name.ts';
-import type { Api, Versioned, Write } from './job.ts';
 import {
-  buildStatus,
+  EARLIER_ANNOTATION,
+  gatewayHostname,
+  HELD_ANNOTATION,
+  INTERNAL_SERVICE,
+  PRIVATE_SERVICE,
+  PROVEN_MOUNTS_ANNOTATION,
+  PUBLIC_SERVICE,
+  URL_ANNOTATION,
+} from '../api/names.ts';
+import {
   type ConditionState,
-  type Findings,
+  conditionOf,
   isCurrent,
   isReady,
-  MOUNTS_READY,
-  OPTIONAL_ANNOTATIONS,
+  type KIngressStatus,
+  readyCondition,
+  refusal,
   TRUE,
   unknown,
-} from './kingress-status.ts';
-import { certificateProofs, type Proof, routeProofs } from './probe.ts';
+} from '../api/status.ts';
+import { keyDigest } from '../model/keys.ts';
+import { isPublic } from '../model/rules.ts';
+import { encodeGenerations } from '../sources/kingress/generations.ts';
+import type { KIngressSource, ObservedKIngress } from '../sources/kingress/source.ts';
+import { type ServedRule, type Verdict, verdictOn } from '../table/verdict.ts';
+import { routeName } from '../translator/route-name.ts';
+import { certificateProofs, idleSplit, type Proof, routeProofs } from './probe.ts';
 import type { Progress } from './readiness.ts';
-import type { Report, Reporter, Review } from './updater.ts';
+import {
+  decided,
+  type Report,
+  type Reporter,
+  type ReporterContext,
+  stateOf,
+  statusReport,
+  WAITING,
+  writeOnce,
+} from './updater.ts';
 
+export const MOUNTS_READY = 'MountsReady';
 /** Kourier leaves this finalizer behind, and nobody else removes it. */
 const KOURIER_FINALIZER = 'ingresses.networking.internal.knative.dev';
+/** These annotations come and go. */
+const OPTIONAL_ANNOTATIONS = { [URL_ANNOTATION]: null, [EARLIER_ANNOTATION]: null, [PROVEN_MOUNTS_ANNOTATION]: null };
 
-export interface KIngressReporterOptions {
-  readonly source: KIngressSource;
-  readonly table: TableView;
-  readonly inputs: Inputs;
-  readonly api: Api;
-  config(): GatewayConfig;
-  /** Called when a new generation has become Ready without a fault on the way. */
-  onReady(observed: Observed): void;
+/** Whether the gateways serve the present generation, and its mounts. */
+interface States {
+  readonly served: ConditionState;
+  readonly mounts: ConditionState;
 }
 
-/** Says what the status of each KIngress of our class should be. */
-export class KIngressReporter implements Reporter {
-  readonly objects: Reporter['objects'];
-  readonly #options: KIngressReporterOptions;
-  /**
-   * The versions of KIngresses that this process has already written to. A second write would carry a stale
-   * resourceVersion, so it waits until the watch brings the next version.
-   */
-  readonly #superseded = new WeakSet<Observed>();
+/** `onReady` is called when a new generation has become Ready without a fault on the way. */
+export function kingressReporter(
+  source: KIngressSource,
+  context: ReporterContext,
+  onReady: (observed: ObservedKIngress) => void,
+): Reporter {
+  const { table, inputs, api } = context;
+  const { installation } = inputs;
 
-  constructor(options: KIngressReporterOptions) {
-    this.#options = options;
-    this.objects = options.source.observed;
+  function finalizerRemoval(observed: ObservedKIngress): Report | undefined {
+    const others = observed.finalizers?.filter((name) => name !== KOURIER_FINALIZER) ?? [];
+    if (!observed.finalizers?.includes(KOURIER_FINALIZER)) return undefined;
+    return { good: true, write: writeOnce(observed, () => api.writeFinalizers(observed.subject, others)) };
   }
 
-  review(id: string): Review | undefined {
-    const { source, table, inputs, config } = this.#options;
-    const observed = source.ours(id);
-    if (!observed) return undefined;
-    if (observed.deleting) return { proofs: undefined, report: () => this.#finalizerRemoval(observed) };
+  return {
+    objects: source.observed,
+    wasReady(id) {
+      const observed = source.ours(id);
+      return observed !== undefined && isReady(observed, installation);
+    },
+    review(id) {
+      const observed = source.ours(id);
+      if (!observed) return undefined;
+      if (observed.deleting) return decided(finalizerRemoval(observed));
 
-    const { kingress, status: previous } = observed;
-    const { installation, settings: privacy } = inputs;
-    const verdict = verdictOn(id, table, inputs);
-    const needed = source.neededGenerations(id);
-    const { proofs, conditions } = assess(observed, verdict, config, inputs);
-    const report: Review['report'] = (progress) => {
-      // Until the first probe is answered there is nothing new to say, if this generation already has a status.
-      const noNews = progress?.state === 'waiting' && !progress.message && readyCondition(previous)?.status !== 'True';
-      if (noNews && isCurrent(previous, kingress, installation)) return undefined;
-      const { served, mounts } = conditions(progress);
-      const earlier = served.status === 'True' ? undefined : encodeGenerations(needed);
-      const status = buildStatus({ kingress, verdict, served, mounts, earlier, previous, installation, privacy });
-      if (isDeepStrictEqual(status, previous)) return undefined;
-      const becameReady = served.status === 'True' && !isReady(previous, kingress, installation);
-      const good = becameReady || (served.status === 'True' && mounts?.state.status !== 'Unknown');
-      return { good, write: this.#once(observed, () => this.#writeStatus(observed, status)) };
-    };
-    return { proofs, report: (progress) => this.#finalizerRemoval(observed) ?? report(progress) };
-  }
-
-  wasReady(id: string): boolean {
-    const { source, inputs } = this.#options;
-    const observed = source.ours(id);
-    return observed !== undefined && isReady(observed.status, observed.kingress, inputs.installation);
-  }
-
-  #finalizerRemoval(observed: Observed): Report | undefined {
-    const { finalizers } = observed;
-    if (!finalizers?.includes(KOURIER_FINALIZER)) return undefined;
-    const others = finalizers.filter((name) => name !== KOURIER_FINALIZER);
-    return {
-      good: true,
-      write: this.#once(observed, () => this.#options.api.writeFinalizers(versionOf(observed), others)),
-    };
-  }
-
-  #once(observed: Observed, write: Write): Write {
-    return async () => {
-      if (this.#superseded.has(observed)) return;
-      await write();
-      this.#superseded.add(observed);
-    };
-  }
-
-  async #writeStatus(observed: Observed, status: KIngressStatus): Promise<void> {
-    const { api, inputs, onReady } = this.#options;
-    const subject = versionOf(observed);
-    const removals = Object.fromEntries(OPTIONAL_ANNOTATIONS.map((key) => [key, null]));
-    await api.writeStatus(subject, { ...status, annotations: { ...removals, ...status.annotations } });
-
-    const [before, now] = [readyCondition(observed.status), readyCondition(status)];
-    if (now?.status === 'False' && now.message !== before?.message) {
-      api.event(subject, 'Warning', now.reason ?? '', now.message ?? '');
-    }
-    if (now?.status !== 'True' || isReady(observed.status, observed.kingress, inputs.installation)) return;
-    if (before?.status === 'False') api.event(subject, 'Normal', 'Ready', 'every host and path is served again');
-    else onReady(observed);
-  }
+      const verdict = verdictOn(id, table, inputs);
+      const needed = source.neededGenerations(id);
+      const wasReady = isReady(observed, installation);
+      const digest = digestOf(mountedIn(verdict));
+      const { proofs, statesAfter } = assess(observed, verdict, digest, context);
+      const report = (progress: Progress | undefined) => {
+        // Until the first probe is answered there is nothing new to say, if this generation already has a status.
+        const noNews = progress?.state === 'waiting' && !progress.message;
+        if (noNews && readyCondition(observed.status)?.status !== 'True' && isCurrent(observed, installation)) return;
+        const states = statesAfter(progress);
+        const isServed = states.served.status === 'True';
+        const recorded = { digest, earlier: isServed ? undefined : encodeGenerations(needed) };
+        const status = buildStatus(observed.status, verdict, states, recorded, context);
+        const mountsWait = verdict.mounts.length > 0 && states.mounts.status === 'Unknown';
+        return statusReport(api, observed, status, {
+          good: isServed && !(wasReady && mountsWait),
+          removals: { annotations: OPTIONAL_ANNOTATIONS },
+          recovery: 'every host and path is served again',
+          onReady: wasReady ? undefined : () => onReady(observed),
+        });
+      };
+      return { proofs, report: (progress) => finalizerRemoval(observed) ?? report(progress) };
+    },
+  };
 }
 
-export function versionOf({ kingress: { namespace, name, uid }, resourceVersion }: Observed): Versioned {
-  return { apiVersion: NETWORKING_API, kind: 'Ingress', namespace, name, uid, resourceVersion };
-}
-
-// What has to be proven of a KIngress, and which conditions follow. There are two steps. First a generation is proven
-// Ready, which then stands until the next generation. After that its mounts are proven whenever they change, because a
-// label or a setting can move a mount without a new generation.
-
-const WAITING = 'waiting for the gateways to serve it';
-
-export interface Assessment {
-  readonly proofs: readonly Proof[] | undefined;
-  conditions(progress: Progress | undefined): Pick<Findings, 'served' | 'mounts'>;
-}
-
-/** `config` is a function, so that a KIngress with nothing to prove does not depend on the gateways' configuration. */
-export function assess(observed: Observed, verdict: Verdict, config: () => GatewayConfig, inputs: Inputs): Assessment {
-  const { kingress, status } = observed;
-  const mounted = verdict.served.filter(({ rule }) => rule.mount && !rule.dispatched);
-  const digest = digestOf(mounted);
-  const withMounts = (state: ConditionState) => (verdict.mounts.length > 0 ? { state, digest } : undefined);
-  const decided = (served: ConditionState, mounts: ConditionState): Assessment => ({
-    proofs: undefined,
-    conditions: () => ({ served, mounts: withMounts(mounts) }),
-  });
+/** Says what has to be proven of a KIngress, and which states follow. `digest` is that of its mounts. */
+function assess(
+  observed: ObservedKIngress,
+  verdict: Verdict,
+  digest: string,
+  { inputs, config }: ReporterContext,
+): { proofs?: readonly Proof[]; statesAfter(progress: Progress | undefined): States } {
+  const { status } = observed;
+  const mounted = mountedIn(verdict);
+  const settled = (served: ConditionState, mounts: ConditionState) => ({ statesAfter: () => ({ served, mounts }) });
   const noCertificate = verdict.mounts.find(({ waiting }) => waiting)?.waiting;
   const certificatePending = noCertificate === undefined ? undefined : unknown('CertificatePending', noCertificate);
   const notReady = certificatePending ?? unknown('NotReady', 'the KIngress is not Ready');
 
-  if (verdict.problems.length > 0) return decided(unknown('Uninitialized', WAITING), notReady);
+  if (verdict.problems.length > 0) return settled(unknown('Uninitialized', WAITING), notReady);
 
-  if (isReady(status, kingress, inputs.installation)) {
+  if (isReady(observed, inputs.installation)) {
     const wasProven =
       status.annotations?.[PROVEN_MOUNTS_ANNOTATION] === digest &&
       status.conditions?.some((each) => each.type === MOUNTS_READY && each.status === 'True');
-    if (certificatePending) return decided(TRUE, certificatePending);
-    if (wasProven || mounted.length === 0) return decided(TRUE, TRUE);
+    if (certificatePending) return settled(TRUE, certificatePending);
+    if (wasProven || mounted.length === 0) return settled(TRUE, TRUE);
     return {
       proofs: [...routeProofs(mounted, config()), ...certificateProofs(mounted, config(), inputs)],
-      conditions: (progress) => ({ served: TRUE, mounts: withMounts(stateOf(progress, 'NotServed')) }),
+      statesAfter: (progress) => ({ served: TRUE, mounts: stateOf(progress, 'NotServed') }),
     };
   }
 
   // Ready waits only for the certificate of the shared host whose URL is published. MountsReady waits for the others.
   const [published] = verdict.mounts;
   const waiting = verdict.waiting ?? published?.waiting ?? idleSplit(verdict.served, inputs);
-  if (waiting) return decided(unknown('Uninitialized', waiting), notReady);
-  const isUnpublished = ({ host, rule }: ServedRule) => rule.mount && !rule.dispatched && host !== published?.host;
-  const needed = verdict.served.filter((each) => !isUnpublished(each));
-  const leftForLater = certificateProofs(mounted.filter(isUnpublished), config(), inputs).length > 0;
+  if (waiting) return settled(unknown('Uninitialized', waiting), notReady);
+  const unpublished = mounted.filter(({ host }) => host !== published?.host);
+  const needed = unpublished.length > 0 ? verdict.served.filter((each) => !unpublished.includes(each)) : verdict.served;
+  const leftForLater = certificateProofs(unpublished, config(), inputs).length > 0;
   const afterReady = certificatePending ?? (leftForLater ? unknown('NotServed', WAITING) : TRUE);
   return {
     proofs: [...routeProofs(verdict.served, config()), ...certificateProofs(needed, config(), inputs)],
-    conditions: (progress) => ({
+    statesAfter: (progress) => ({
       served: stateOf(progress, 'Uninitialized'),
-      mounts: withMounts(progress?.state === 'proven' ? afterReady : notReady),
+      mounts: progress?.state === 'proven' ? afterReady : notReady,
     }),
   };
 }
 
-export function stateOf(progress: Progress | undefined, reason: string): ConditionState {
-  return progress?.state === 'proven' ? TRUE : unknown(reason, progress?.message ?? WAITING);
+/** `digest` is that of the mounts, and `earlier` is the record of the earlier generations that are still needed. */
+function buildStatus(
+  previous: KIngressStatus,
+  verdict: Verdict,
+  { served, mounts }: States,
+  { digest, earlier }: { digest: string; earlier: string | undefined },
+  { table, inputs: { installation } }: ReporterContext,
+): KIngressStatus {
+  const { problems } = verdict;
+  const configured = problems.length > 0 ? refusal(problems) : TRUE;
+  const others = Object.entries(previous.annotations ?? {}).filter(([key]) => !(key in OPTIONAL_ANNOTATIONS));
+  const url = verdict.mounts[0]?.url;
+  // To Knative, the public load balancer is the one for clients outside the cluster, and the private one is for pods.
+  const outer = verdict.served.filter(({ rule }) => isPublic(rule));
+  const isPrivate = outer.length > 0 && outer.every(({ host }) => table.isPrivate(host));
+  const leadingTo = (service: string) => ({ ingress: [{ domainInternal: gatewayHostname(service, installation) }] });
+  return {
+    conditions: [
+      conditionOf('LoadBalancerReady', served, previous),
+      // In Knative, a condition with the severity Info does not count towards Ready.
+      ...(url ? [{ ...conditionOf(MOUNTS_READY, mounts, previous), severity: 'Info' }] : []),
+      conditionOf('NetworkConfigured', configured, previous),
+      conditionOf('Ready', problems.length > 0 ? configured : served, previous),
+    ],
+    annotations: {
+      ...Object.fromEntries(others),
+      [HELD_ANNOTATION]: [...new Set(verdict.held.map(keyDigest))].join(' '),
+      ...(url && { [URL_ANNOTATION]: url }),
+      ...(earlier && { [EARLIER_ANNOTATION]: earlier }),
+      ...(url && mounts.status === 'True' && { [PROVEN_MOUNTS_ANNOTATION]: digest }),
+    },
+    publicLoadBalancer: leadingTo(isPrivate ? PRIVATE_SERVICE : PUBLIC_SERVICE),
+    privateLoadBalancer: leadingTo(INTERNAL_SERVICE),
+  };
 }
 
-/** A probe takes only one of a rule's splits, so it cannot show that the others have endpoints. */
-export function idleSplit(served: readonly ServedRule[], { endpoints }: Inputs): string | undefined {
-  for (const rule of new Set(served.map((each) => each.rule))) {
-    if (splitsOf(rule).length < 2 || isChallenge(rule.match)) continue;
-    const service = endpoints.firstWithout(backendsOf([rule]));
-    if (service) return `${rule.field}: Service "${service}" has no endpoints, so its share of the requests gets 503`;
-  }
-  return undefined;
+/** The rules on shared hosts. A Dispatcher's stripped prefixes are not among them. */
+function mountedIn({ served }: Verdict): ServedRule[] {
+  return served.filter(({ rule }) => rule.mount && !rule.dispatched);
 }
 
 /** The digest is stored in the status, so it is made of route names, which are the same in every release. */

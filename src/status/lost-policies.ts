@@ -3,7 +3,7 @@
 
 import type { KIngress } from '../api/kingress.ts';
 import type { Labels } from '../api/manifest.ts';
-import { NETWORKING_API, POLICY_LABEL } from '../api/names.ts';
+import { POLICY_LABEL } from '../api/names.ts';
 import { quote } from '../api/problem.ts';
 import { placeForLabel, servingKey } from '../api/serving.ts';
 import { type Selector, selects } from '../config/selector.ts';
@@ -33,9 +33,8 @@ export function watchForLostPolicies(inputs: Inputs, kingresses: KIngressSource,
     const label = before?.kingress.policy;
     if (!now || now.kingress.policy || !label || before.kingress.uid !== now.kingress.uid) return;
     if (!isWrittenByHand(now.kingress, inputs)) return;
-    const { namespace, name, uid } = now.kingress;
     const message = `${lost(`KIngress "${id}"`, label.name)}; if that is not meant, label it again`;
-    announce({ apiVersion: NETWORKING_API, kind: 'Ingress', namespace, name, uid }, message);
+    announce(now.subject, message);
   });
 
   inputs.namespaces.onChange((name, now, before) => {

@@ -11,20 +11,15 @@ import { Collection, Index } from '../model/collection.ts';
 import { Readers } from '../model/reader.ts';
 import type { RulesOf } from '../model/source.ts';
 import { restrictsAccess } from '../settings/policy.ts';
-import type { RouteFinder } from '../sources/kingress/backend-owners.ts';
 import {
   type ChoiceContext,
   leadsToSolver,
   misplacedLabels,
   policiesNamedFor,
 } from '../sources/kingress/policy-choice.ts';
+import type { KIngressSource, OtherIngress } from '../sources/kingress/source.ts';
+import type { RouteFinder } from '../sources/knative-routes.ts';
 import { isExempt, originOfEnforced, originOfPolicy, selectsNamespace } from '../sources/policies.ts';
-
-export interface OtherIngress {
-  readonly kingress: KIngress;
-  /** net-istio serves the KIngresses that name no class. */
-  readonly ingressClass: string | undefined;
-}
 
 /** A KIngress of another class, and what it gets around. */
 export interface Bypass {
@@ -44,11 +39,11 @@ export class Bypasses {
   /** Most KIngresses get around no setting, and whoever reads these does not depend on the others. */
   readonly ofSettings = new Collection<Bypass>();
   readonly #readers = new Readers();
-  readonly #others: Collection<OtherIngress>;
+  readonly #source: KIngressSource;
 
-  constructor(others: Collection<OtherIngress>) {
-    this.#others = others;
-    others.onChange((id) => this.#readers.invalidate(id));
+  constructor(source: KIngressSource) {
+    this.#source = source;
+    source.others.onChange((id) => this.#readers.invalidate(id));
   }
 
   ofPolicy(origin: string): readonly Bypass[] {
@@ -56,9 +51,10 @@ export class Bypasses {
   }
 
   /** This is called once the table has settled. */
-  *update(routes: RouteFinder, rulesOf: RulesOf, inputs: Inputs): Generator<void> {
+  *update(rulesOf: RulesOf, inputs: Inputs): Generator<void> {
+    const { others, routes } = this.#source;
     for (const id of this.#readers.takeStale()) {
-      const other = this.#others.peek(id);
+      const other = others.peek(id);
       if (!other) this.#readers.dispose(id);
       const bypass = other && this.#readers.run(id, () => bypassBy(other, routes, rulesOf, inputs));
       this.#found.set(id, bypass?.policies.length ? bypass : undefined);
@@ -69,10 +65,11 @@ export class Bypasses {
 }
 
 /** The text stays the same when a sixth KIngress follows, so that it raises no further Event. */
-export function describeBypasses(bypasses: readonly Bypass[]): Pick<Problem, 'detail' | 'fix'> {
+export function bypassProblem(bypasses: readonly Bypass[]): Problem {
   const named = bypasses.map(({ id, ingressClass }) => `"${id}" (class ${ingressClass ?? 'not set'})`).sort();
   const list = named.slice(0, SHOWN).join(', ') + (named.length > SHOWN ? ' and more' : '');
   return {
+    reason: 'OtherIngressClass',
     detail: `another ingress gets around it, by the KIngress ${list}`,
     fix: "give the Service or DomainMapping of that name net-portico's ingress class",
   };

@@ -1,23 +1,17 @@
-import { byText, type Manifest } from '../api/manifest.ts';
-import { PORTICO_API } from '../api/names.ts';
+import { byText, groupBy, type Manifest } from '../api/manifest.ts';
 import type { Problem } from '../api/problem.ts';
-import { type PolicyStatus, parsePolicyStatus } from '../api/status.ts';
+import { type Observed, observe, type PolicyStatus, policyStatus } from '../api/status.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { Collection, Index } from '../model/collection.ts';
 import type { Closure, Policy } from '../model/policy.ts';
 import { parseServicePolicy } from '../settings/service-policy.ts';
 import { originOfPolicy } from '../sources/policies.ts';
 import type { Entry, TableView } from '../table/table.ts';
-import type { Versioned } from './job.ts';
-import { type Bypasses, describeBypasses } from './other-classes.ts';
+import { type Bypasses, bypassProblem } from './other-classes.ts';
 
-/** A ServicePolicy as it was last seen. Its spec is in the inputs, so that writing its status recomputes no route. */
-export interface ObservedPolicy {
+export interface ObservedPolicy extends Observed<PolicyStatus> {
   /** This is `namespace/name`. */
   readonly id: string;
-  readonly subject: Versioned;
-  readonly generation: number;
-  readonly status: PolicyStatus;
 }
 
 /** An owner that has a ServicePolicy on some of its rules. A rollout leaves this as it is. */
@@ -27,11 +21,6 @@ export interface PolicyUse {
   readonly createdAt: string;
   readonly policy: Policy;
   readonly services: readonly string[];
-}
-
-/** Why a ServicePolicy that can be enforced does not hold everywhere that it was asked for. */
-export interface Lapse extends Pick<Problem, 'detail' | 'fix'> {
-  readonly reason: 'OtherIngressClass' | 'MisplacedLabel';
 }
 
 /** The ServicePolicies, and the owners whose rules have each of them. */
@@ -51,10 +40,10 @@ export class PolicyRegistry {
     this.#bypasses = bypasses;
   }
 
-  /** Parses a ServicePolicy, which is gone if there is no manifest. Returns the function that files it. */
+  /** Parses a ServicePolicy, which is gone if there is no manifest. Returns the function that stores it. */
   take(id: string, manifest: Manifest | undefined): () => void {
     const policy = manifest && parseServicePolicy(manifest);
-    const observed = manifest && observe(id, manifest);
+    const observed = manifest && { id, ...observe(manifest, policyStatus.parse(manifest.status), undefined) };
     return () => {
       this.#inputs.policies.set(id, policy);
       this.observed.set(id.replace('/', '/policy:'), observed);
@@ -78,22 +67,17 @@ export class PolicyRegistry {
     return this.#byOrigin.get(origin).flatMap((uses) => uses.filter(({ policy }) => policy.origin === origin));
   }
 
-  lapseOf(id: string): Lapse | undefined {
+  /** Why a ServicePolicy that can be enforced does not hold everywhere that it was asked for. */
+  lapseOf(id: string): Problem | undefined {
     const origin = originOfPolicy(id);
     const bypasses = this.#bypasses.ofPolicy(origin);
-    if (bypasses.length > 0) return { reason: 'OtherIngressClass', ...describeBypasses(bypasses) };
+    if (bypasses.length > 0) return bypassProblem(bypasses);
     const [first] = this.#misplacedByOrigin
       .get(origin)
       .flatMap((closures) => closures.filter(({ unanswered }) => unanswered === origin))
-      .sort(byText(({ detail, fix }) => detail + fix));
+      .sort(byText(({ detail, fix }) => `${detail} ${fix}`));
     return first && { reason: 'MisplacedLabel', detail: first.detail, fix: first.fix };
   }
-}
-
-function observe(id: string, { metadata, status }: Manifest): ObservedPolicy {
-  const { namespace = 'default', name, uid = '', resourceVersion = '', generation = 1 } = metadata;
-  const subject = { apiVersion: PORTICO_API, kind: 'ServicePolicy', namespace, name, uid, resourceVersion };
-  return { id, subject, generation, status: parsePolicyStatus(status) };
 }
 
 function misplacedIn({ plan }: Entry): Closure[] {
@@ -102,20 +86,14 @@ function misplacedIn({ plan }: Entry): Closure[] {
 }
 
 function usesIn({ owner, plan }: Entry): PolicyUse[] {
-  const byOrigin = new Map<string, { policy: Policy; services: Set<string> }>();
-  for (const { rules } of plan.claims) {
-    for (const { service } of rules) {
-      const policy = service.policies?.find(({ enforced }) => !enforced);
-      if (!policy) continue;
-      const use = byOrigin.get(policy.origin) ?? { policy, services: new Set() };
-      use.services.add(service.name);
-      byOrigin.set(policy.origin, use);
-    }
-  }
-  return [...byOrigin.values()].map(({ policy, services }) => ({
+  const uses = plan.claims
+    .flatMap(({ rules }) => rules)
+    .flatMap(({ service }) => (service.policies ?? []).map((policy) => ({ policy, service: service.name })))
+    .filter(({ policy }) => !policy.enforced);
+  return [...groupBy(uses, ({ policy }) => policy.origin).values()].map((group) => ({
     owner: owner.id,
     createdAt: owner.createdAt,
-    policy,
-    services: [...services],
+    policy: group[0].policy,
+    services: [...new Set(group.map(({ service }) => service))],
   }));
 }

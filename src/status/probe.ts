@@ -1,4 +1,5 @@
 // What is asked of a gateway, and what counts as proof.
+
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
 import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
 import {
@@ -11,7 +12,7 @@ import {
 import { defaultSecretOf, listenerGroupOf, portsOf, settingsOn } from '../envoy/listener-groups.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Rule } from '../model/rule.ts';
-import { ANY_HOST, backendsOf, isChallenge, lacksBackend } from '../model/rules.ts';
+import { ANY_HOST, backendsOf, isChallenge, lacksBackend, splitsOf } from '../model/rules.ts';
 import type { ServedRule } from '../table/verdict.ts';
 import { routeOptions } from '../translator/features.ts';
 import { routeName } from '../translator/route-name.ts';
@@ -126,4 +127,14 @@ export function certificateProofs(served: readonly ServedRule[], config: Gateway
     proofs.set(`${host}:${port}`, { host, port, proxyProtocol, secret, fingerprint256 });
   }
   return [...proofs.values()];
+}
+
+/** A probe takes only one of a rule's splits, so it cannot show that the others have endpoints. */
+export function idleSplit(served: readonly ServedRule[], { endpoints }: Inputs): string | undefined {
+  for (const rule of new Set(served.map((each) => each.rule))) {
+    if (splitsOf(rule).length < 2 || isChallenge(rule.match)) continue;
+    const service = endpoints.firstWithout(backendsOf([rule]));
+    if (service) return `${rule.field}: Service "${service}" has no endpoints, so its share of the requests gets 503`;
+  }
+  return undefined;
 }

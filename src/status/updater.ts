@@ -1,10 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { type ConditionState, type Observed, readyCondition, type Status, TRUE, unknown } from '../api/status.ts';
+import type { GatewayConfig } from '../envoy/config.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
 import type { Collection } from '../model/collection.ts';
 import { Reader, Readers } from '../model/reader.ts';
 import { backendsOf } from '../model/rules.ts';
-import type { Leadership, Write } from './job.ts';
+import type { TableView } from '../table/table.ts';
+import type { Api, Leadership, Write } from './job.ts';
 import type { Proof } from './probe.ts';
 import type { Progress, Readiness } from './readiness.ts';
 
@@ -23,7 +28,7 @@ export interface Report {
   readonly write: Write;
 }
 
-/** What a source makes of one object and the finished table. */
+/** What a reporter makes of one object and the finished table. */
 export interface Review {
   /** What the gateways still have to be shown to serve. */
   readonly proofs: readonly Proof[] | undefined;
@@ -31,13 +36,78 @@ export interface Review {
   report(progress: Progress | undefined): Report | undefined;
 }
 
-/** The part of a source that reports on its objects. It does no I/O itself. */
+/** Says what the statuses of one kind should be. It does no I/O itself. */
 export interface Reporter {
   readonly objects: Pick<Collection<unknown>, 'all' | 'peek' | 'onChange'>;
   /** Returns undefined for an object that is gone, or is not ours to write to. */
   review(id: string): Review | undefined;
   /** Whether the stored status says Ready for the present generation, so that nobody is waiting for it. */
   wasReady?(id: string): boolean;
+}
+
+export interface ReporterContext {
+  readonly table: TableView;
+  readonly inputs: Inputs;
+  readonly api: Api;
+  /** This is a function, so that an object with nothing to prove does not depend on the gateways' configuration. */
+  config(): GatewayConfig;
+}
+
+export const WAITING = 'waiting for the gateways to serve it';
+
+export function stateOf(progress: Progress | undefined, reason: string): ConditionState {
+  return progress?.state === 'proven' ? TRUE : unknown(reason, progress?.message ?? WAITING);
+}
+
+/** The review of an object that has nothing left to prove. */
+export function decided(report: Report | undefined): Review {
+  return { proofs: undefined, report: () => report };
+}
+
+/** The versions that this process has written to. Until the watch brings the next one, a second write would fail. */
+const superseded = new WeakSet<Observed>();
+
+export function writeOnce(observed: Observed, write: Write): Write {
+  return async () => {
+    if (superseded.has(observed)) return;
+    await write();
+    superseded.add(observed);
+  };
+}
+
+interface StatusOptions {
+  /** By default, a status is good news if it says Ready. */
+  readonly good?: boolean;
+  /** A `null` for each field that comes and goes, as a merge patch has to name what it removes. */
+  readonly removals: { readonly annotations?: object; readonly [field: string]: unknown };
+  /** The message of the Event for an object that is Ready after it was not. */
+  readonly recovery: string;
+  /** Called when a status that says Ready has been written, unless it ends a fault. */
+  readonly onReady?: (() => void) | undefined;
+}
+
+/** Writes a status if it differs from the stored one, and raises the Events for a change of Ready. */
+export function statusReport<S extends Status & { annotations?: object | undefined }>(
+  api: Api,
+  observed: Observed<S>,
+  fields: S,
+  { good, removals, recovery, onReady }: StatusOptions,
+): Report | undefined {
+  const { subject, generation } = observed;
+  const status = { observedGeneration: generation, ...fields };
+  if (isDeepStrictEqual(status, observed.status)) return undefined;
+  const [before, now] = [readyCondition(observed.status), readyCondition(status)];
+  const write = writeOnce(observed, async () => {
+    const annotations = removals.annotations && { ...removals.annotations, ...fields.annotations };
+    await api.writeStatus(subject, { ...removals, ...status, annotations });
+    if (now?.status === 'False' && now.message !== before?.message) {
+      api.event(subject, 'Warning', now.reason ?? '', now.message ?? '');
+    }
+    if (now?.status !== 'True') return;
+    if (before?.status === 'False') api.event(subject, 'Normal', 'Ready', recovery);
+    else onReady?.();
+  });
+  return { good: good ?? now?.status === 'True', write };
 }
 
 export interface StatusUpdaterOptions {

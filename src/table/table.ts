@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { internalError } from '../api/problem.ts';
+import { gatewayRejected, internalError } from '../api/problem.ts';
 import { isPrivateHost } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { withinBorders } from '../model/borders.ts';
@@ -8,7 +8,7 @@ import { keyDigest } from '../model/keys.ts';
 import { Readers, Topic } from '../model/reader.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import type { RulesOf, Source } from '../model/source.ts';
+import type { Objection, RulesOf, Source } from '../model/source.ts';
 import { chooseTls, type HostTls } from './certificates/choice.ts';
 import { Fallback } from './fallback.ts';
 import { Host, type HostView } from './host.ts';
@@ -152,7 +152,7 @@ export class Table {
     const owner = source?.owners.peek(id);
     for (const claim of this.#entries.get(id)?.plan.claims ?? []) this.#staleHost(claim.host).remove(claim);
     if (source && owner) {
-      const plan = this.#planners.run(id, () => withinBorders(planSafely(source, owner, this.rulesOf), this.#inputs));
+      const plan = this.#planners.run(id, () => withinBorders(this.#plan(source, owner), this.#inputs));
       for (const claim of plan.claims) this.#staleHost(claim.host).add(claim);
       this.#entries.set(id, { owner, source, plan });
     } else {
@@ -160,6 +160,22 @@ export class Table {
       this.#entries.delete(id);
     }
     this.#touch(id, changes);
+  }
+
+  /** An exception becomes a problem of the owner. Otherwise one object would crash every replica. */
+  #plan(source: Source, owner: Owner): Plan {
+    try {
+      return source.plan(owner, this.rulesOf, this.#objectionTo(source, owner));
+    } catch (error) {
+      return { claims: [], problems: [internalError(error)] };
+    }
+  }
+
+  /** A rejection applies only to the version of the owner that was rejected. */
+  #objectionTo(source: Source, owner: Owner): Objection | undefined {
+    const rejection = this.#inputs.rejection(`owner ${owner.id}`);
+    if (!rejection || rejection.version !== source.versionOf(owner, this.rulesOf)) return undefined;
+    return { count: rejection.count, problem: gatewayRejected('spec', `this ${owner.kind}`, rejection.message) };
   }
 
   *#settle(host: Host, changes: Changes): Generator<void> {
@@ -214,14 +230,5 @@ export class Table {
     this.#hosts.set(name, host);
     this.#settlers.invalidate(name);
     return host;
-  }
-}
-
-/** Turns an exception into a problem of the owner. Otherwise one object would crash every replica. */
-function planSafely(source: Source, owner: Owner, rulesOf: RulesOf): Plan {
-  try {
-    return source.plan(owner, rulesOf);
-  } catch (error) {
-    return { claims: [], problems: [internalError(error)] };
   }
 }

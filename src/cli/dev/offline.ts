@@ -1,8 +1,10 @@
 // The reconciler on a set of manifests, with no gateway and no cluster.
+
 import { pino } from 'pino';
 import { parseSpec } from '../../api/kingress-spec.ts';
 import { configMapData, idOf, type Manifest } from '../../api/manifest.ts';
 import { DEFAULT_INSTALLATION, GATEWAY_PORTS, PROVIDERS_NAME } from '../../api/names.ts';
+import { describeProblem } from '../../api/problem.ts';
 import { Inspection } from '../../diagnostics/inspection.ts';
 import { statusReport } from '../../diagnostics/status.ts';
 import { certificateFaults, isAdvice } from '../../diagnostics/wording.ts';
@@ -67,8 +69,8 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     if (error) problems.push(`${source}: ${error}`);
     else if (isDispatcher(manifest) || (isKIngress(manifest) && table.entry(id))) {
       const [kind, owner] = isDispatcher(manifest) ? ['Dispatcher', dispatcherOwnerId(id)] : ['KIngress', id];
-      const { message } = inspection.standing(owner);
-      if (message) problems.push(...message.split('\n').map((line) => `${source}: ${kind} "${id}": ${line}`));
+      for (const each of inspection.standing(owner).problems)
+        problems.push(`${source}: ${kind} "${id}": ${describeProblem(each)}`);
     } else if (isKIngress(manifest) && kingresses.observed.all().get(id)?.ingressClass) {
       const { deleting, ingressClass } = kingresses.observed.all().get(id) ?? {};
       const why = deleting ? 'it is being deleted' : `its class is ${ingressClass}`;
@@ -90,7 +92,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     // An invalid policy is reported above, with its line. No gateway is there to enforce a valid one.
     if (reason === 'InvalidPolicy' || reason === 'NotEnforced') continue;
     if (reason === 'UnusedPolicy' && !objects.some(isKIngress)) continue;
-    const located = /Setting/.test(reason) && settingsAt ? `${settingsAt}: ` : '';
+    const located = ['InvalidSettings', 'IgnoredSetting'].includes(reason) && settingsAt ? `${settingsAt}: ` : '';
     const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
     // A client secret is seldom kept beside the manifests.
     (isAdvice({ reason }) || reason === 'IdentityProviderFailed' ? warnings : problems).push(line);

@@ -1,10 +1,8 @@
 import { BY_KEY } from '../../api/manifest.ts';
-import { type Condition, readyCondition } from '../../api/status.ts';
+import { type Condition, currentReady, isCurrent } from '../../api/status.ts';
 import { listenerGroupOf, portsOf } from '../../envoy/listener-groups.ts';
 import { ANY_HOST, isPublic } from '../../model/rules.ts';
 import type { View } from '../../reconciler/view.ts';
-import { currentReady } from '../../sources/dispatcher/source.ts';
-import { isCurrent } from '../../status/kingress-status.ts';
 import { type ServedRule, verdictOn } from '../../table/verdict.ts';
 
 /** Every new generation waits for its probes a moment, and that is no news. */
@@ -45,8 +43,9 @@ export function summarize({ inputs, config, table, kingresses, dispatchers }: Vi
     blocks.set(id, [`${id}: ${state}`, ...lines].join('\n  '));
   };
 
-  for (const [id, { kingress, status, ingressClass, seenAt }] of [...kingresses.observed.all()].sort(BY_KEY)) {
-    const ready = isCurrent(status, kingress, inputs.installation) ? readyCondition(status) : undefined;
+  for (const [id, observed] of [...kingresses.observed.all()].sort(BY_KEY)) {
+    const { ingressClass, seenAt } = observed;
+    const ready = isCurrent(observed, inputs.installation) ? currentReady(observed) : undefined;
     if (table.entry(id)) describe(id, ready, seenAt);
     else blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
   }

@@ -1,9 +1,11 @@
 // The checks of `doctor` that read the status reports of the controller's replicas.
+
+import { groupBy } from '../../api/manifest.ts';
 import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../api/names.ts';
 import { REAPPLY } from '../causes.ts';
 import { describeDifference, describeFailingReplica, type FleetStatus } from '../fleet.ts';
 import type { MountWait, ProblemReport, ProviderReport, Trouble } from '../reports.ts';
-import { certificateFaults, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
+import { certificateFaults, checkOf, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
 
 /** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
@@ -81,20 +83,13 @@ function checkSync(
     : [error('xDS', 'no gateway is connected', `see kubectl -n ${gatewayNamespace} get pods`)];
 }
 
-function repeats({ reason, message }: ProblemReport, finding: Finding): boolean {
-  return reason === 'NoExternalDomain' ? finding.check === 'config-domain' : message.startsWith(finding.message);
+function repeats({ reason, detail }: ProblemReport, finding: Finding): boolean {
+  return reason === 'NoExternalDomain' ? finding.check === 'config-domain' : detail === finding.message;
 }
 
 function noticed({ reason, message, detail = message, fix }: ProblemReport): Finding {
   const report = isAdvice({ reason }) ? warning : error;
-  return report(checkOf(reason), detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
-}
-
-function checkOf(reason: string): string {
-  if (reason === 'MountTakesStrays') return 'mounts';
-  if (/Policy|NotEnforced|MisplacedLabel|OtherIngressClass|ClusterLocalExposed/.test(reason)) return 'policies';
-  if (reason === 'PrivateServiceInPublic') return 'private hosts';
-  return /Certificate|Renewal|Wildcard/.test(reason) ? 'certificates' : 'settings';
+  return report(checkOf({ reason }), detail, fix || `correct that object, or what ${SETTINGS_NAME} says of it`);
 }
 
 function checkCertificates({ certificates }: FleetStatus): Finding[] {
@@ -118,8 +113,6 @@ function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {
   return [warning('route-shards', message, fix)];
 }
 
-// Checks on the KIngresses and Dispatchers that are not Ready, and on the KIngresses whose mounts are not.
-
 const CAUSES_SHOWN = 10;
 
 export function checkKIngresses({ notReady, mountsNotReady, kingresses }: FleetStatus): Finding[] {
@@ -140,38 +133,24 @@ export function checkDispatchers({ notReady }: Pick<FleetStatus, 'notReady'>): F
 }
 
 function findingsOn(kinds: string, troubles: readonly Trouble[]): Finding[] {
-  const groups = byCause(troubles);
+  // One cause, such as a missing gateway, gives one finding.
+  const groups = [...groupBy(troubles, ({ message, fix }) => `${message} ${fix}`).values()];
   const findings = groups.slice(0, CAUSES_SHOWN).map((group) => troubleFinding(kinds, group));
-  const rest = groups.slice(CAUSES_SHOWN).flatMap(({ ids }) => ids);
+  const rest = groups.slice(CAUSES_SHOWN).flatMap((group) => group.map(({ kingress }) => kingress));
   if (rest.length > 0) findings.push(warning(kinds, `also not Ready: ${firstFew(rest)}`, 'run net-portico status'));
   return findings;
 }
 
-interface Group {
-  readonly trouble: Trouble;
-  readonly ids: string[];
-}
-
-/** Groups objects by their message and fix, so that one cause, such as a missing gateway, gives one finding. */
-function byCause(troubles: readonly Trouble[]): Group[] {
-  const groups = new Map<string, Group>();
-  for (const trouble of troubles) {
-    const cause = `${trouble.message} ${trouble.fix}`;
-    const group = groups.get(cause) ?? { trouble, ids: [] };
-    group.ids.push(trouble.kingress);
-    groups.set(cause, group);
-  }
-  return [...groups.values()];
-}
-
 /** A trouble that comes from a condition has only a message, which then includes the fix. */
-function troubleFinding(kinds: string, { trouble, ids }: Group): Finding {
-  const { state, reason, message, detail = message, fix } = trouble;
+function troubleFinding(kinds: string, group: readonly [Trouble, ...Trouble[]]): Finding {
+  const { state, reason, message, detail = message, fix } = group[0];
+  const ids = group.map(({ kingress }) => kingress);
   if (state === 'pending') {
     const subject = `${firstFew(ids)} ${ids.length === 1 ? 'is' : 'are'}`;
     return warning(kinds, `${subject} not Ready yet: ${detail}`, fix ?? 'if it stays so, run net-portico status');
   }
-  const check = kinds === 'KIngresses' && reason.endsWith('Conflict') ? 'conflicts' : kinds;
+  const check =
+    kinds === 'KIngresses' && ['RouteConflict', 'CertificateConflict'].includes(reason) ? 'conflicts' : kinds;
   return error(check, `${firstFew(ids)}: ${detail}`, fix ?? 'correct what this names');
 }
 
@@ -181,8 +160,7 @@ function mountFinding({ kingresses, reason, message }: MountWait): Finding {
   return warning('mounts', `MountsReady is not True for ${subject}: ${reason}: ${message}`, fix);
 }
 
-// Checks on the identity providers. What is wrong with one comes as a notice, like any fault of the settings.
-
+/** What is wrong with a provider comes as a notice, like any fault of the settings. */
 const CHECK = 'identity providers';
 const URIS_SHOWN = 20;
 

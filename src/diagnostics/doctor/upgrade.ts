@@ -63,7 +63,11 @@ function changesOf(route: RouteReport, rule: Rule | undefined, specs: Map<string
       .filter(([origin]) => held.includes(origin) || closed.detail.includes(origin))
       .flatMap(([origin, spec]) => stepsFor(origin, spec, namespace, inputs));
     return [
-      error(CHECK, `would close: ${closed.detail}`, steps.length > 0 ? [...new Set(steps)].join('\n') : closed.fix),
+      error(
+        CHECK,
+        `would close: ${closed.detail}`,
+        steps.length > 0 ? [...new Set(steps)].join('\n') : (closed.fix ?? ''),
+      ),
     ];
   }
   const isLocal = route.visibility === 'ClusterLocal';

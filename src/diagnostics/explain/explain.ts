@@ -1,17 +1,23 @@
-import { PRIVATE_SERVICE } from '../../api/names.ts';
+import { PRIVATE_SERVICE, wildcardOver } from '../../api/names.ts';
 import { defaultSecretOf, servedOn, settingsOn } from '../../envoy/listener-groups.ts';
 import { ANY_HOST } from '../../model/rules.ts';
 import { covers } from '../../pki/key-pair.ts';
 import type { View } from '../../reconciler/view.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { wildcardOver } from '../../table/certificates/candidates.ts';
 import type { HostView } from '../../table/host.ts';
 import { type Answer, lookup, type Request } from '../../table/lookup.ts';
 import { listenerName } from '../../translator/listener.ts';
 import type { Inspection } from '../inspection.ts';
 import type { Explanation, RouteReport } from '../reports.ts';
 import { certificateFaults, describeOwner, isDead } from '../wording.ts';
-import { faultsBehind, missedDispatchers, missedEveryMount, nearestRoute, reasonsForMiss } from './miss.ts';
+import {
+  faultsBehind,
+  missedDispatchers,
+  missedEveryMount,
+  nearestRoute,
+  reasonsForMiss,
+  whyNotReady,
+} from './miss.ts';
 import { underPolicies } from './policies.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 
@@ -112,9 +118,8 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
 
   const { rule } = answer;
   const route = inspection.route(table.host(ANY_HOST)?.won.includes(rule) ? ANY_HOST : host, rule);
-  const { message } = inspection.standing(rule.owner);
   const reasons = [
-    ...(message ? message.split('\n').map((line) => `${describeOwner(rule.owner)} is not Ready: ${line}`) : []),
+    ...whyNotReady(rule.owner, inspection.standing(rule.owner).problems),
     ...faultsBehind(inspection, rule),
     ...reasonsForMiss(inspection, miss),
     ...missedDispatchers(inspection, miss),

@@ -4,7 +4,7 @@ import { distance } from 'fastest-levenshtein';
 import type { Dispatcher } from '../../api/dispatcher.ts';
 import { type KIngress, ROUTE_LABEL } from '../../api/kingress.ts';
 import { INGRESS_CLASS } from '../../api/names.ts';
-import { describeProblem } from '../../api/problem.ts';
+import { describeProblem, type Problem } from '../../api/problem.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { renderTemplate } from '../../config/template.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
@@ -142,8 +142,8 @@ function whyClusterLocal({ view: { inputs } }: Inspection): string {
 function obstacleOf(inspection: Inspection, { id }: KIngress): string | undefined {
   const { table, kingresses } = inspection.view;
   if (table.entry(id)) {
-    const { state, message } = inspection.standing(id);
-    return state === 'failed' ? `it is not Ready: ${message.replaceAll('\n', ' | ')}` : undefined;
+    const { state, problems } = inspection.standing(id);
+    return state === 'failed' ? `it is not Ready: ${problems.map(describeProblem).join(' | ')}` : undefined;
   }
   const observed = kingresses.observed.all().get(id);
   if (observed?.deleting) return 'it is being deleted';
@@ -206,9 +206,17 @@ export function missedDispatchers(inspection: Inspection, inquiry: Inquiry): str
 }
 
 function faultsOf(inspection: Inspection, id: string, field = ''): string[] {
-  const { state, message } = inspection.standing(id);
-  const lines = state === 'failed' ? message.split('\n') : [];
-  return lines.filter((line) => line.startsWith(field)).map((line) => `${describeOwner(id)} is not Ready: ${line}`);
+  const { state, problems } = inspection.standing(id);
+  return state === 'failed'
+    ? whyNotReady(
+        id,
+        problems.filter((each) => (each.field ?? '').startsWith(field)),
+      )
+    : [];
+}
+
+export function whyNotReady(owner: string, problems: readonly Problem[]): string[] {
+  return problems.map((problem) => `${describeOwner(owner)} is not Ready: ${describeProblem(problem)}`);
 }
 
 /** The rules that would have got the request, had it had their headers. */

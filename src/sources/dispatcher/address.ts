@@ -14,7 +14,7 @@ import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { namesOurGateway } from '../backend.ts';
-import type { RouteFinder } from '../kingress/backend-owners.ts';
+import type { RouteFinder } from '../knative-routes.ts';
 
 const SERVICE_NAME = /^[a-z](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
 

@@ -6,7 +6,7 @@ import { invalid, type Problem, quote } from '../../api/problem.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { MountOptions, Rule } from '../../model/rule.ts';
 import type { RulesOf } from '../../model/source.ts';
-import type { RouteFinder } from '../kingress/backend-owners.ts';
+import type { RouteFinder } from '../knative-routes.ts';
 import { readMountOptions, taggedName } from '../mount.ts';
 import { fullHostOf } from './address.ts';
 import type { Path } from './paths.ts';

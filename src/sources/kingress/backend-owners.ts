@@ -8,16 +8,9 @@ import { byText } from '../../api/manifest.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { allOf } from '../../model/policy.ts';
 import type { ServedService } from '../../model/rule.ts';
+import { labelSetsOf, type RouteFinder } from '../knative-routes.ts';
 import { isExempt, type PolicyChoice, servedService } from '../policies.ts';
-import { labelSetsOf } from '../route-metadata.ts';
 import type { PlanningContext } from './plan.ts';
-
-/** Finds the KIngresses of Routes. */
-export interface RouteFinder {
-  byId(id: string): KIngress | undefined;
-  /** The Routes that send a Kubernetes Service other requests than ACME challenges. */
-  byBackend(service: string): readonly KIngress[];
-}
 
 export function backendIdsOf(namespace: string, paths: readonly PathSpec[]): string[] {
   return paths.flatMap(({ splits }) => splits.map(({ serviceName }) => `${namespace}/${serviceName.trim()}`));

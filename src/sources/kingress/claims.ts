@@ -2,6 +2,7 @@
 
 import { isTenant, type KIngress } from '../../api/kingress.ts';
 import type { RuleSpec } from '../../api/kingress-spec.ts';
+import { wildcardOver } from '../../api/names.ts';
 import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { parseBoolean } from '../../config/scalars.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
@@ -12,9 +13,8 @@ import { closureOf } from '../../model/policy.ts';
 import { withoutHidden } from '../../model/precedence.ts';
 import type { DraftRule, Rule } from '../../model/rule.ts';
 import { ANY_HOST, finishRule, isChallenge, isPublic } from '../../model/rules.ts';
-import { wildcardOver } from '../../table/certificates/candidates.ts';
+import { isLabelledClusterLocal } from '../knative-routes.ts';
 import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from '../mount.ts';
-import { isLabelledClusterLocal } from '../route-metadata.ts';
 import { readHost } from '../validation.ts';
 import type { History } from './history.ts';
 import { type Path, type ResolvedPath, readMatch } from './path.ts';

@@ -2,14 +2,14 @@
 
 import type { KIngress } from '../../api/kingress.ts';
 import { SETTINGS_NAME } from '../../api/names.ts';
-import { distinct, gatewayRejected, internalError, invalid, type Problem } from '../../api/problem.ts';
-import type { Inputs, Rejection } from '../../inputs/inputs.ts';
+import { distinct, internalError, invalid, type Problem } from '../../api/problem.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
 import type { Claim, Owner, Plan } from '../../model/claim.ts';
 import { keyDigest, ruleKey } from '../../model/keys.ts';
 import type { DraftRule } from '../../model/rule.ts';
-import type { RulesOf } from '../../model/source.ts';
+import type { Objection, RulesOf } from '../../model/source.ts';
+import type { RouteFinder } from '../knative-routes.ts';
 import { exceededLimit, MAX_PAIRS, OverLimit, Quota } from '../limits.ts';
-import type { RouteFinder } from './backend-owners.ts';
 import { planClaims } from './claims.ts';
 import { type Generation, History, hostsOf, restrict } from './history.ts';
 import { type Path, resolvePath, unavailable } from './path.ts';
@@ -28,8 +28,8 @@ const AUTHORIZATION_UNKNOWN: Problem = {
   fix: `have the operator correct ${SETTINGS_NAME}`,
 };
 
-/** `earlier` is newest first. `rejection` is a gateway's objection to what the present generation builds. */
-export function planKIngress(planning: Planning, earlier: readonly Generation[], rejection?: Rejection): KIngressPlan {
+/** `earlier` is newest first. */
+export function planKIngress(planning: Planning, earlier: readonly Generation[], objection?: Objection): KIngressPlan {
   const { kingress, inputs } = planning;
   const overLimit = exceededLimit(kingress.spec);
   if (overLimit) return planRefused(planning, earlier, [overLimit]);
@@ -39,12 +39,12 @@ export function planKIngress(planning: Planning, earlier: readonly Generation[],
     if (inputs.settingsHealth.live.authorizationUnknown) {
       return { claims: closedClaims(planning), problems: [AUTHORIZATION_UNKNOWN], earlier };
     }
-    if (!rejection) return planGeneration(planning, earlier);
+    if (!objection) return planGeneration(planning, earlier);
     // After one rejection the earlier generations serve. After two, the keys answer 503. After three, nothing is
     // claimed.
-    const problem = gatewayRejected('spec', 'this KIngress', rejection.message);
-    if (rejection.count === 1) return planGeneration(planning, earlier, problem);
-    return { claims: rejection.count === 2 ? closedClaims(planning) : [], problems: [problem], earlier: [] };
+    const { problem, count } = objection;
+    if (count === 1) return planGeneration(planning, earlier, problem);
+    return { claims: count === 2 ? closedClaims(planning) : [], problems: [problem], earlier: [] };
   } catch (error) {
     return planRefused(planning, earlier, [error instanceof OverLimit ? error.problem : internalError(error)]);
   }

@@ -10,8 +10,8 @@ import { placeForLabel, type ServingKind, servingKey } from '../../api/serving.t
 import type { Inputs } from '../../inputs/inputs.ts';
 import { differentPolicies, policyProblem } from '../../model/policy.ts';
 import { isChallenge } from '../../model/rules.ts';
+import { isClusterLocal, originsOf, policyLabelOfKIngress } from '../knative-routes.ts';
 import type { MisplacedLabel, PolicyChoice } from '../policies.ts';
-import { isClusterLocal, originsOf, policyLabelOfKIngress } from '../route-metadata.ts';
 import { backendIdsOf, routesOf } from './backend-owners.ts';
 import type { PlanningContext } from './plan.ts';
 

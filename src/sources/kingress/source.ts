@@ -1,43 +1,49 @@
 import { isDeepStrictEqual } from 'node:util';
 import { annotationsOf, ingressClassOf, isTenant, type KIngress, parseKIngress } from '../../api/kingress.ts';
 import type { Manifest } from '../../api/manifest.ts';
-import { EARLIER_ANNOTATION, HELD_ANNOTATION, INGRESS_CLASS } from '../../api/names.ts';
-import { type KIngressStatus, parseStatus } from '../../api/status.ts';
-import type { Inputs, Rejection } from '../../inputs/inputs.ts';
+import {
+  DISABLE_HTTP2_ANNOTATION,
+  EARLIER_ANNOTATION,
+  HELD_ANNOTATION,
+  INGRESS_CLASS,
+  MOUNT_ANNOTATION,
+  PREFIX_ANNOTATION,
+  REWRITE_ANNOTATION,
+  STRAYS_ANNOTATION,
+} from '../../api/names.ts';
+import { type Problem, quote } from '../../api/problem.ts';
+import { isCurrent, isReady, type KIngressStatus, kingressStatus, type Observed, observe } from '../../api/status.ts';
+import { nearest } from '../../config/refusal.ts';
+import { parseBoolean } from '../../config/scalars.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
 import type { Owner, Plan } from '../../model/claim.ts';
 import { Collection, Index } from '../../model/collection.ts';
-import { type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
-import { isCurrent, isReady } from '../../status/kingress-status.ts';
-import { Bypasses, type OtherIngress } from '../../status/other-classes.ts';
+import { type Objection, type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
+import type { RouteFinder } from '../knative-routes.ts';
 import { exceededLimit } from '../limits.ts';
-import { type AnnotationMistake, annotationMistakes } from './annotations.ts';
-import type { RouteFinder } from './backend-owners.ts';
 import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
 import { type Planning, planKIngress } from './plan.ts';
 import { applicationBackendsOf } from './policy-choice.ts';
 
-/** A KIngress as it was last seen. */
-export interface Observed {
+export interface ObservedKIngress extends Observed<KIngressStatus> {
   readonly kingress: KIngress;
+  /** net-istio serves the KIngresses that name no class. */
   readonly ingressClass: string | undefined;
-  readonly resourceVersion: string;
-  readonly status: KIngressStatus;
   readonly finalizers: readonly string[] | undefined;
   readonly deleting: boolean;
-  /** When this generation was first seen, as a `performance.now()`. */
-  readonly seenAt: number;
 }
+
+export type OtherIngress = Pick<ObservedKIngress, 'kingress' | 'ingressClass'>;
 
 /** All KIngresses, of any class. Those of our class, and of the class that we shadow, ask for routes. */
 export class KIngressSource implements Source {
   readonly owners = new Collection<Owner>();
-  readonly observed = new Collection<Observed>();
-  readonly mistakes = new Collection<readonly AnnotationMistake[]>();
+  readonly observed = new Collection<ObservedKIngress>();
+  readonly mistakes = new Collection<readonly Problem[]>();
   readonly routes: RouteFinder;
   /** The KIngresses that another plugin serves, whether or not we shadow it. */
-  readonly #others = new Collection<OtherIngress>();
-  readonly bypasses = new Bypasses(this.#others);
+  readonly others = new Collection<OtherIngress>();
   readonly #inputs: Inputs;
   /** The KIngresses that ask for routes. They are kept apart from their statuses, so that a status replans nothing. */
   readonly #served = new Collection<KIngress>();
@@ -61,7 +67,7 @@ export class KIngressSource implements Source {
   }
 
   /** Only a KIngress of our own class may be written to. */
-  ours(id: string): Observed | undefined {
+  ours(id: string): ObservedKIngress | undefined {
     const observed = this.observed.get(id);
     return observed?.ingressClass === INGRESS_CLASS ? observed : undefined;
   }
@@ -70,10 +76,10 @@ export class KIngressSource implements Source {
     return this.#needed.get(id) ?? [];
   }
 
-  /** Parses a KIngress, which is gone if there is no manifest. Returns the function that files it. */
+  /** Parses a KIngress, which is gone if there is no manifest. Returns the function that stores it. */
   take(id: string, manifest: Manifest | undefined): () => void {
-    const observed = manifest && observe(manifest, this.observed.peek(id));
-    return () => this.#file(id, observed);
+    const observed = manifest && observeKIngress(manifest, this.observed.peek(id));
+    return () => this.#store(id, observed);
   }
 
   /** Follows a change of `shadow-ingress-class`. */
@@ -84,15 +90,14 @@ export class KIngressSource implements Source {
     for (const id of this.observed.all().keys()) this.#admit(id);
   }
 
-  plan(owner: Owner, rulesOf: RulesOf): Plan {
+  plan(owner: Owner, rulesOf: RulesOf, objection?: Objection): Plan {
     const { id } = owner;
     const planning = this.#planning(owner, rulesOf);
-    const rejection = this.#rejectionOf(owner, rulesOf);
-    const given = this.#generations.of(id, rejection !== undefined);
-    const { earlier, ...plan } = planKIngress(planning, given, rejection);
+    const given = this.#generations.of(id, objection !== undefined);
+    const { earlier, ...plan } = planKIngress(planning, given, objection);
     this.#generations.keep(id, given, earlier);
     this.#needed.set(id, earlier.length > 0 ? earlier : undefined);
-    if (rejection) this.#rejected.add(id);
+    if (objection) this.#rejected.add(id);
     else this.#rejected.delete(id);
     return plan;
   }
@@ -107,18 +112,13 @@ export class KIngressSource implements Source {
     return versionOfClaims(`${uid} ${generation}`, planKIngress(planning, []).claims);
   }
 
-  #rejectionOf(owner: Owner, rulesOf: RulesOf): Rejection | undefined {
-    const rejection = this.#inputs.rejection(`owner ${owner.id}`);
-    return rejection && rejection.version === this.versionOf(owner, rulesOf) ? rejection : undefined;
-  }
-
   #planning(owner: Owner, rulesOf: RulesOf): Planning {
     const kingress = this.#served.get(owner.id);
     if (!kingress) throw new Error(`KIngress "${owner.id}" is not served`);
     return { kingress, owner, inputs: this.#inputs, routes: this.routes, rulesOf };
   }
 
-  #file(id: string, observed: Observed | undefined): void {
+  #store(id: string, observed: ObservedKIngress | undefined): void {
     const { installation, heldKeys } = this.#inputs;
     const recordBefore = this.ours(id)?.status.annotations?.[EARLIER_ANNOTATION];
     this.observed.set(id, observed);
@@ -129,14 +129,10 @@ export class KIngressSource implements Source {
     // annotation, but nobody updates it.
     const ours = this.ours(id);
     const record = ours?.status.annotations?.[EARLIER_ANNOTATION];
-    if (ours && isReady(ours.status, ours.kingress, installation)) {
+    if (ours && isReady(ours, installation)) {
       this.#generations.forget(id);
     } else if (record !== recordBefore) {
-      this.#generations.setRecord(
-        id,
-        record,
-        ours !== undefined && isCurrent(ours.status, ours.kingress, installation),
-      );
+      this.#generations.setRecord(id, record, ours !== undefined && isCurrent(ours, installation));
     }
   }
 
@@ -150,7 +146,7 @@ export class KIngressSource implements Source {
     const kingress = observed && !observed.deleting && (isOurs || isShadowed) ? observed.kingress : undefined;
     const previous = this.#served.peek(id);
     const other = observed && { kingress: observed.kingress, ingressClass: observed.ingressClass };
-    this.#others.set(id, isOurs || observed?.deleting ? undefined : other);
+    this.others.set(id, isOurs || observed?.deleting ? undefined : other);
 
     if (!kingress || previous?.uid !== kingress.uid) {
       this.#generations.forget(id);
@@ -169,22 +165,20 @@ export class KIngressSource implements Source {
 }
 
 /** Most updates change only the status, so the spec is parsed again only if it can differ. */
-function observe(manifest: Manifest, known: Observed | undefined): Observed {
+function observeKIngress(manifest: Manifest, known: ObservedKIngress | undefined): ObservedKIngress {
   const { metadata } = manifest;
-  const sameGeneration =
-    known && known.kingress.uid === metadata.uid && known.kingress.generation === metadata.generation;
+  const observed = observe(manifest, kingressStatus.parse(manifest.status), known);
   const unchanged =
-    sameGeneration &&
+    known?.subject.uid === observed.subject.uid &&
+    known?.generation === observed.generation &&
     isDeepStrictEqual(known.kingress.labels, metadata.labels ?? {}) &&
     isDeepStrictEqual(known.kingress.annotations, annotationsOf(manifest));
   return {
+    ...observed,
     kingress: unchanged ? known.kingress : parseKIngress(manifest),
     ingressClass: ingressClassOf(manifest),
-    resourceVersion: metadata.resourceVersion ?? '',
-    status: parseStatus(manifest.status),
     finalizers: metadata.finalizers ?? undefined,
     deleting: Boolean(metadata.deletionTimestamp),
-    seenAt: sameGeneration ? known.seenAt : performance.now(),
   };
 }
 
@@ -192,4 +186,29 @@ function ownerOf(kingress: KIngress, isOurs: boolean): Owner {
   const { id, namespace, name, createdAt } = kingress;
   const trust = isTenant(kingress) ? 'tenant' : 'administrator';
   return { kind: 'KIngress', id, namespace, name, createdAt, trust, recordsKeys: isOurs };
+}
+
+const KNOWN = [PREFIX_ANNOTATION, REWRITE_ANNOTATION, MOUNT_ANNOTATION, STRAYS_ANNOTATION, DISABLE_HTTP2_ANNOTATION];
+/** This also matches a key with a mistyped domain, such as portico.knative.io. */
+const OURS = /^\s*portico[./]/i;
+const MISTAKES_SHOWN = 3;
+
+/** Annotations that are plainly meant for net-portico, and have no effect. */
+function annotationMistakes({ annotations, labels }: KIngress): Problem[] {
+  const mistakes = Object.keys(annotations)
+    .filter((key) => OURS.test(key) && !KNOWN.includes(key))
+    .slice(0, MISTAKES_SHOWN)
+    .map((key) => ({
+      detail: `the annotation ${quote(key)} is ignored`,
+      fix: `the nearest is ${nearest(key, KNOWN)}`,
+    }));
+  for (const key of KNOWN.filter((each) => each in labels)) {
+    mistakes.push({ detail: `the label "${key}" is ignored`, fix: 'make it an annotation' });
+  }
+  const http2 = annotations[DISABLE_HTTP2_ANNOTATION]?.trim();
+  if (http2 && parseBoolean(http2) === undefined) {
+    const detail = `${quote(http2)} in the annotation "${DISABLE_HTTP2_ANNOTATION}" is ignored`;
+    mistakes.push({ detail, fix: 'write "true" or "false"' });
+  }
+  return mistakes.map((mistake) => ({ reason: 'IgnoredAnnotation', ...mistake }));
 }

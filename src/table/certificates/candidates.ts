@@ -1,8 +1,9 @@
 // Finds the certificates that can serve a public host that has no `tls` entry.
+
 import { createHash } from 'node:crypto';
 import type { Certificate } from '../../api/certificate.ts';
 import { byText } from '../../api/manifest.ts';
-import { isClusterLocalName } from '../../api/names.ts';
+import { isClusterLocalName, wildcardOver } from '../../api/names.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { Claim } from '../../model/claim.ts';
@@ -16,10 +17,6 @@ export interface ArbitratedHost {
   readonly claims: readonly Claim[];
   /** The rules outside mounts that hold their keys. */
   readonly won: readonly Rule[];
-}
-
-export function wildcardOver(host: string): string {
-  return host.replace(/^[^.]*/, '*');
 }
 
 /** The name of a Certificate that this controller asks for, and of its Secret. It is stored in users' clusters. */

@@ -1,6 +1,7 @@
 // Chooses the certificate of one host.
 
 import type { Certificate } from '../../api/certificate.ts';
+import { wildcardOver } from '../../api/names.ts';
 import { gatewayRejected } from '../../api/problem.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
@@ -16,7 +17,6 @@ import {
   isValidFor,
   needsCertificate,
   sharedHostSecret,
-  wildcardOver,
 } from './candidates.ts';
 
 /** Where a listener has no certificate here, its default certificate serves. */

@@ -1,6 +1,7 @@
 // Decides which certificates to ask for. Each one spends some of the issuer's quota.
 
 import type { Certificate } from '../../api/certificate.ts';
+import { wildcardOver } from '../../api/names.ts';
 import { isHostname } from '../../config/scalars.ts';
 import { selects } from '../../config/selector.ts';
 import { parseTemplate, renderTemplate } from '../../config/template.ts';
@@ -12,7 +13,6 @@ import {
   coveringDefault,
   isValidFor,
   needsCertificate,
-  wildcardOver,
 } from './candidates.ts';
 
 export function hasFailed({ state, overdueAt }: Certificate, { clock }: Inputs): boolean {

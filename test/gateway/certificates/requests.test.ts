@@ -1,8 +1,9 @@
 import test from 'ava';
+import { describeProblem } from '../../../src/api/problem.ts';
 import { MemoryApi, objectKey } from '../../../src/cli/dev/memory-api.ts';
 import { offlineReconciler } from '../../../src/cli/dev/offline.ts';
 import { certificateChanges, certificateFor } from '../../../src/controller/certificate-requests.ts';
-import { describeNotice, notices } from '../../../src/reconciler/notices.ts';
+import { notices } from '../../../src/reconciler/notices.ts';
 import { wantedCertificates } from '../../../src/table/certificates/wanted.ts';
 import { knativeCertificate, testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { configMap, domainMapping, namespace, route, settings } from '../../harness/objects.ts';
@@ -35,7 +36,7 @@ function consider(objects, { portico = AUTO, network = {}, domains = ['example.c
   const changes = certificateChanges(reconciler);
   const { table, inputs } = reconciler;
   const wanted = [...wantedCertificates(() => table.hosts().values(), inputs)].sort();
-  const reported = notices(reconciler).map((notice) => `${notice.reason}: ${describeNotice(notice)}`);
+  const reported = notices(reconciler).map((notice) => `${notice.reason}: ${describeProblem(notice)}`);
   reconciler.stop();
   return { wanted, changes, inputs, reported: reported.join('\n') };
 }

@@ -41,12 +41,12 @@ test('refused server names are found among many, and names that the gateway hold
   const { relay, gateway, serve, search } = await relayed(t);
   relay.damage = spoil('new3.test', 'shop/new7', 'old.test');
   serve(Array.from({ length: 10 }, (_, index) => `new${index}`));
-  const culprits = await search();
+  const rejected = await search();
   t.deepEqual(
-    culprits.map(({ side, name, secret }) => `${side} ${name} ${secret}`),
+    rejected.map(({ group, name, secret }) => `${group} ${name} ${secret}`),
     ['external new3.test shop/new3', 'external new7.test shop/new7'],
   );
-  t.regex(culprits[0].message, /\w/);
+  t.regex(rejected[0].message, /\w/);
   t.is(await gateway.presented('old.test'), 'shop/old');
   await eventually('the trial listener to go', async () => {
     const warming = await gateway.admin('/stats?filter=total_listeners_warming');

@@ -2,7 +2,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
-import { versionOf } from '../../../src/status/kingress.ts';
 import { eventually } from '../../harness/gateway.ts';
 import { domainMapping, externalName, kingress, path, route, rule, service, settings } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';
@@ -161,7 +160,7 @@ test('a new leader sees to a KIngress that is waiting before those that were Rea
     privateLoadBalancer: { ingress: [{ domainInternal: 'portico-internal.portico-system.svc.cluster.local' }] },
   };
   for (const { metadata } of all) {
-    await api.writeStatus(versionOf(reconciler.kingresses.ours(`shop/${metadata.name}`)), status);
+    await api.writeStatus(reconciler.kingresses.ours(`shop/${metadata.name}`).subject, status);
   }
   reconciler.flush();
 

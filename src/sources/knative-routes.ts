@@ -10,6 +10,13 @@ import { type ServingObject, servingKey } from '../api/serving.ts';
 import { parseBoolean } from '../config/scalars.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 
+/** Finds the KIngresses of Routes. */
+export interface RouteFinder {
+  byId(id: string): KIngress | undefined;
+  /** The Routes that send a Kubernetes Service other requests than ACME challenges. */
+  byBackend(service: string): readonly KIngress[];
+}
+
 const VISIBILITY_LABEL = 'networking.knative.dev/visibility';
 const SERVING_PREFIX = 'serving.knative.dev/';
 
