@@ -131,9 +131,8 @@ test('a Route that leads back to the Dispatcher makes no loop, and nor does anot
 test('a Dispatcher that no gateway has served yet is shown as pending', async (t) => {
   const table = leading(t, SHOP, dispatcher('shop/site', [ROOT]));
   await untilDispatcher(table, 'shop/site', 'Unknown');
-  t.like(new Inspection(await table.reconciler.view()).troubles(), [
-    { kingress: SITE, state: 'pending', reason: 'Uninitialized' },
-  ]);
+  const standing = new Inspection(await table.reconciler.view()).standing(SITE);
+  t.like(standing, { state: 'pending', problems: [{ reason: 'Uninitialized' }] });
 });
 
 test("a tag's name does not lead to another Route, and a rule does not take its target's challenge", (t) => {
