@@ -9,17 +9,16 @@ import {
   replicasInCluster,
 } from '../diagnostics/replicas.ts';
 import { KubeClient } from '../kube/client.ts';
-import { findCredentials } from '../kube/credentials.ts';
+import { NoKubeconfig } from '../kube/credentials.ts';
 import type { InspectOptions } from './inspect.ts';
 
 export async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {
   if (dev) return undefined;
   try {
-    const credentials = await findCredentials({ kubeconfig, context });
-    return { credentials, client: new KubeClient(credentials) };
+    return { client: await KubeClient.connect({ kubeconfig, context }) };
   } catch (error) {
     const chosen = kubeconfig || context || process.env.KUBECONFIG;
-    if (chosen || !(error instanceof Error) || !error.message.startsWith('no kubeconfig')) throw error;
+    if (chosen || !(error instanceof NoKubeconfig)) throw error;
     const connection = await replicaOnThisMachine(debugPort)
       .connect()
       .catch(() => {
@@ -30,9 +29,9 @@ export async function findCluster({ dev, kubeconfig, context, debugPort }: Inspe
   }
 }
 
-export async function findReplicas(cluster: Awaited<ReturnType<typeof findCluster>>, options: InspectOptions) {
+export async function findReplicas(cluster: { client: KubeClient } | undefined, options: InspectOptions) {
   const { systemNamespace: namespace, debugPort: port } = options;
-  return cluster ? replicasInCluster(cluster, { namespace, port }) : [replicaOnThisMachine(port)];
+  return cluster ? replicasInCluster(cluster.client, namespace, port) : [replicaOnThisMachine(port)];
 }
 
 export function pathOf(route: string, { namespace }: InspectOptions, query = new URLSearchParams()): string {

@@ -1,11 +1,10 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { RELEASE } from '../api/names.ts';
-import { controllerCommand } from './controller.ts';
-import { devCommand } from './dev.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
 import { examples } from './options.ts';
 import { renderCommand } from './render.ts';
+import { controllerCommand, devCommand } from './serve.ts';
 import { printable } from './terminal.ts';
 
 // Each command imports its implementation only when it runs, so that no command waits for another's modules to load.

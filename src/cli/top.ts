@@ -12,37 +12,30 @@ const ALTERNATE_SCREEN = { enter: '\x1b[?1049h', leave: '\x1b[?1049l', clear: '\
 const TURNED_OFF = 'the gateways count nothing for each Service; set service-metrics: "true" in config-portico';
 
 /** Every replica reads all gateways, so one is enough. It is kept while it answers, since rates take two readings. */
-class TrafficSource {
-  readonly #options: InspectOptions;
-  #chosen: Replica | undefined;
-
-  constructor(options: InspectOptions) {
-    this.#options = options;
-  }
-
-  async read(): Promise<TrafficReport> {
-    const candidates = this.#chosen ? [this.#chosen] : await replicasOf(this.#options);
+function trafficReader(options: InspectOptions): () => Promise<TrafficReport> {
+  let chosen: Replica | undefined;
+  return async () => {
     const failures: string[] = [];
-    for (const replica of candidates) {
-      const asked = await askAll([replica], pathOf('traffic', this.#options), trafficSchema);
+    for (const replica of chosen ? [chosen] : await replicasOf(options)) {
+      const asked = await askAll([replica], pathOf('traffic', options), trafficSchema);
       const [answer] = asked.answers;
-      this.#chosen = answer && replica;
+      chosen = answer && replica;
       if (answer) return answer.report;
       failures.push(...asked.failures);
     }
-    throw noReplicaAnswered(failures, this.#options);
-  }
+    throw noReplicaAnswered(failures, options);
+  };
 }
 
 export async function top(options: InspectOptions & { once?: true }): Promise<void> {
-  const source = new TrafficSource(options);
-  let report = await source.read();
+  const read = trafficReader(options);
+  let report = await read();
   if (report.state === 'off') throw new Error(TURNED_OFF);
-  if (process.stdout.isTTY && options.output === 'text' && !options.once) return showLive(source, report);
+  if (process.stdout.isTTY && options.output === 'text' && !options.once) return showLive(read, report);
 
   while (report.state === 'measuring') {
     await sleep(REFRESH_MS / 4);
-    report = await source.read();
+    report = await read();
   }
   if (report.state === 'off') throw new Error(TURNED_OFF);
   for (const line of missingLines(report)) warn(line);
@@ -50,7 +43,7 @@ export async function top(options: InspectOptions & { once?: true }): Promise<vo
   process.exitCode = report.missing.length > 0 ? 1 : 0;
 }
 
-async function showLive(source: TrafficSource, first: TrafficReport): Promise<never> {
+async function showLive(read: () => Promise<TrafficReport>, first: TrafficReport): Promise<never> {
   const { stdout } = process;
   stdout.write(ALTERNATE_SCREEN.enter);
   stopOnSignal(async () => void stdout.write(ALTERNATE_SCREEN.leave));
@@ -60,7 +53,7 @@ async function showLive(source: TrafficSource, first: TrafficReport): Promise<ne
     stdout.write(ALTERNATE_SCREEN.clear + lines.join('\n'));
     await sleep(REFRESH_MS);
     // Figures that may be old are not left on the screen.
-    text = await source.read().then(liveText, ({ message }: Error) => `No figures: ${message}`);
+    text = await read().then(liveText, ({ message }: Error) => `No figures: ${message}`);
   }
 }
 

@@ -15,10 +15,9 @@ export function readHeaderName(text: string): string {
   return readToken(text, 'header').toLowerCase();
 }
 
-// Lists of header or cookie names, in which a final "*" stands for any rest.
-
-/** The name is in lower case. Its characters need no escaping in an Envoy format string. */
+/** A header or cookie name, in which a final "*" stands for any rest. */
 export interface NamePattern {
+  /** The name is in lower case. Its characters need no escaping in an Envoy format string. */
   readonly name: string;
   readonly isPrefix: boolean;
 }

@@ -1,5 +1,5 @@
 // The YAML library limits neither nesting nor what merges expand to, and its checks of keys and aliases take quadratic
-// time. This folder adds the limits for settings and manifests, whose readers check for repeated keys themselves.
+// time. This file adds the limits for settings and manifests, whose readers check for repeated keys themselves.
 import {
   Composer,
   CST,
@@ -30,7 +30,7 @@ export class YamlFault extends Error {
 /** After this fault, the rest of the text is not read. */
 export class YamlLimitExceeded extends YamlFault {}
 
-export function tooDeep(offset: number, limit: number): YamlFault {
+function tooDeep(offset: number, limit: number): YamlFault {
   return new YamlLimitExceeded(offset, `nested deeper than the limit of ${limit} levels; flatten it`);
 }
 

@@ -9,7 +9,7 @@ import {
 import { SETTINGS_NAME } from '../api/names.ts';
 import { CERTIFICATES, pathOf } from '../api/resources.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { ApiError } from '../kube/transport.ts';
+import { hasStatus } from '../kube/transport.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Write } from '../status/job.ts';
 import { certificateName } from '../table/certificates/candidates.ts';
@@ -85,7 +85,7 @@ export function requestCertificates({ client, reconciler, log }: Context): void 
     const { create, repair, remove } = certificateChanges(reconciler);
     const writes = [
       ...create.map((desired) => async () => {
-        await client.create(pathOf(CERTIFICATES, { namespace: desired.metadata.namespace }), desired);
+        await client.save(CERTIFICATES, desired);
         log.info({ certificate: desired.metadata.name, dnsNames: desired.spec.dnsNames }, 'asked for a certificate');
       }),
       ...repair.map(({ metadata, spec }) => async () => {
@@ -103,7 +103,7 @@ export function requestCertificates({ client, reconciler, log }: Context): void 
         if (!reconciler.leading) return;
         await write().catch((error) => {
           // A conflict is our own earlier write, which the watch has not brought yet.
-          if (!(error instanceof ApiError && error.status === 409)) failures.push(error);
+          if (!hasStatus(error, 409)) failures.push(error);
         });
       }
       if (failures.length > 0) throw failures[0];

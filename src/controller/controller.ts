@@ -11,25 +11,31 @@ import {
 } from '../api/names.ts';
 import { debugServer } from '../diagnostics/server.ts';
 import type { KubeClient } from '../kube/client.ts';
-import { EventRecorder } from '../kube/events.ts';
 import { Election } from '../kube/lease.ts';
-import { Reflector, type ReflectorOptions, type WatchState } from '../kube/reflector.ts';
 import { gatewayAuthenticator } from '../kube/token-review.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
 import { requestCertificates } from './certificate-requests.ts';
-import { listAllButSecrets, listSecrets } from './first-lists.ts';
-import { askReplicas, Handover, PROGRESS_PATH, type Stance } from './handover.ts';
+import { askReplicas, Handover, type HandoverState, PROGRESS_PATH } from './handover.ts';
 import { healthServer, registerFleetMetrics } from './health.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
 import { listen } from './listen.ts';
 import { createMissingSettings } from './missing-settings.ts';
 import { publishUrls } from './url-publisher.ts';
+import { Watches } from './watches.ts';
 import { admit } from './webhook.ts';
 
 const TOKEN_AUDIENCE = 'net-portico';
 
-export interface ControllerOptions {
+/** What the parts of the controller share. */
+export interface Context {
+  readonly client: KubeClient;
+  readonly reconciler: Reconciler;
+  readonly watches: Watches;
+  readonly log: Logger;
+}
+
+interface ControllerOptions {
   readonly client: KubeClient;
   readonly installation: Installation;
   /** This replica's name in the Lease. */
@@ -41,73 +47,45 @@ export interface ControllerOptions {
 
 /** The reconciler, on an API server. */
 export class Controller {
-  readonly reconciler: Reconciler;
   readonly #options: ControllerOptions;
   readonly #context: Context;
   readonly #election: Election;
   readonly #handover: Handover;
-  readonly #reflectors: Reflector[] = [];
   readonly #servers: Server[] = [];
-  #secretWatch: Reflector | undefined;
   #ready = false;
 
   constructor(options: ControllerOptions) {
     const { client, installation, log, lingerMs } = options;
-    const account = {
-      namespace: installation.gatewayNamespace,
-      serviceAccount: GATEWAY_NAME,
-      audience: TOKEN_AUDIENCE,
-    };
-    const events = new EventRecorder({ client, component: CONTROLLER_NAME, log });
+    const { systemNamespace, gatewayNamespace } = installation;
+    const account = { namespace: gatewayNamespace, serviceAccount: GATEWAY_NAME, audience: TOKEN_AUDIENCE };
     const reconciler = new Reconciler({
-      api: kubeApi({ client, events, log, onSecretFound: (id) => this.#secretWatch?.remember(id) }),
+      api: kubeApi(client, log, (id) => watches.rememberSecret(id)),
       authenticate: gatewayAuthenticator(client, account),
       ports: GATEWAY_PORTS,
       installation,
       lingerMs,
       log,
     });
+    const watches: Watches = new Watches(client, reconciler, log);
     this.#options = options;
-    this.reconciler = reconciler;
+    this.#context = { client, reconciler, watches, log };
     this.#election = new Election({
       client,
       log,
-      namespace: installation.systemNamespace,
+      namespace: systemNamespace,
       name: CONTROLLER_NAME,
       identity: options.replica,
       onChange: () => reconciler.followElection(this.#election),
     });
     this.#handover = new Handover({
       replica: options.replica,
-      watches: () => this.#watches(),
+      watches: () => watches.states,
       reachesApiServer: () => this.#election.reachesApiServer,
-      askReplicas: () =>
-        askReplicas({
-          endpoints: reconciler.inputs.endpoints,
-          systemNamespace: installation.systemNamespace,
-          trust: reconciler.config.identity?.trust ?? '',
-        }),
-      onChange: (stance) => this.#take(stance),
+      askReplicas: () => askReplicas(reconciler),
+      onChange: (state) => this.#enter(state),
       now: () => performance.now(),
     });
-    registerFleetMetrics(reconciler, {
-      watches: () => this.#watches(),
-      hasHandedOver: () => this.#successor !== undefined,
-    });
-    this.#context = {
-      client,
-      reconciler,
-      log,
-      watch: (watched) => {
-        const onRestart: typeof watched.onRestart = (reason) => {
-          reconciler.metrics.watchRestarts.inc({ kind: watched.resource.kind, reason });
-          watched.onRestart?.(reason);
-        };
-        const reflector = new Reflector({ ...watched, client, log, onRestart });
-        this.#reflectors.push(reflector);
-        return reflector.start();
-      },
-    };
+    registerFleetMetrics(this.#context, () => this.#successor !== undefined);
   }
 
   /**
@@ -115,19 +93,16 @@ export class Controller {
    * turns out to be large meanwhile, `onLargeCluster` is called.
    */
   async start({ onLargeCluster }: { onLargeCluster(): void }): Promise<void> {
-    const { reconciler } = this;
+    const { reconciler, watches } = this.#context;
     const { ports, log, replica } = this.#options;
-    await this.#listen(
-      healthServer(reconciler.metrics.registry, () => this.#whyNotReady()),
-      ports.metrics,
-      '--metrics-port',
-    );
+    const health = healthServer(reconciler.metrics.registry, () => this.#whyNotReady());
+    await this.#listen(health, ports.metrics, '--metrics-port');
     const debug = debugServer({
       reconciler,
       replica,
       log,
       isReady: () => this.#ready,
-      health: () => ({ watches: this.#watches(), handedOverTo: this.#successor }),
+      health: () => ({ watches: watches.states, handedOverTo: this.#successor }),
     });
     await this.#listen(debug, ports.debug, '--debug-port', '127.0.0.1');
 
@@ -152,7 +127,7 @@ export class Controller {
       identified();
     });
 
-    await Promise.all([this.#fillCaches(onLargeCluster), identities.start(), this.#election.observe()]);
+    await Promise.all([watches.fillCaches(onLargeCluster), identities.start(), this.#election.observe()]);
     reconciler.start();
     createMissingSettings(this.#context);
     requestCertificates(this.#context);
@@ -172,20 +147,16 @@ export class Controller {
     this.#ready = false;
     this.#handover.stop();
     for (const server of this.#servers) server.close();
-    for (const reflector of this.#reflectors) reflector.stop();
-    this.reconciler.stop();
+    this.#context.watches.stop();
+    this.#context.reconciler.stop();
     await this.#election.stop();
     this.#options.client.close();
   }
 
   /** The replica to which this one has handed its gateways, if it has. */
   get #successor(): string | undefined {
-    const { stance } = this.#handover;
-    return stance.name === 'handed over' ? stance.to : undefined;
-  }
-
-  #watches(): WatchState[] {
-    return this.#reflectors.map(({ state }) => state);
+    const { state } = this.#handover;
+    return state.name === 'handed over' ? state.to : undefined;
   }
 
   #whyNotReady(): string | undefined {
@@ -193,15 +164,15 @@ export class Controller {
     return this.#successor && `a watch keeps failing, and ${this.#successor} knows more of the cluster`;
   }
 
-  #take(stance: Stance): void {
+  #enter(state: HandoverState): void {
     const { log } = this.#options;
-    const { xds } = this.reconciler;
+    const { xds } = this.#context.reconciler;
     const hadHandedOver = this.#election.abstains;
-    xds.servesOnlyEmptyGateways = stance.name !== 'serving';
+    xds.servesOnlyEmptyGateways = state.name !== 'serving';
     // Statuses are written from the table too, so the Lease goes where the gateways go.
-    this.#election.abstains = stance.name === 'handed over';
-    if (stance.name === 'handed over') {
-      log.warn({ to: stance.to }, 'fallen behind another replica; handing the gateways over');
+    this.#election.abstains = state.name === 'handed over';
+    if (state.name === 'handed over') {
+      log.warn({ to: state.to }, 'fallen behind another replica; handing the gateways over');
       xds.disconnect();
     } else if (hadHandedOver) {
       log.info('open to gateways again');
@@ -212,21 +183,4 @@ export class Controller {
     this.#servers.push(server);
     await listen(server, { port, flag, host });
   }
-
-  async #fillCaches(onLargeCluster: () => void): Promise<void> {
-    await listAllButSecrets(this.#context, onLargeCluster);
-    this.reconciler.prepare();
-    const listed = listSecrets(this.#context);
-    this.#secretWatch = this.#reflectors.at(-1);
-    await listed;
-  }
-}
-
-/** What the parts of the controller share. */
-export interface Context {
-  readonly client: KubeClient;
-  readonly reconciler: Reconciler;
-  readonly log: Logger;
-  /** Resolves once the first list is complete. */
-  watch(options: Omit<ReflectorOptions, 'client' | 'log'>): Promise<void>;
 }

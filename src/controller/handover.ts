@@ -8,12 +8,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { CONTROLLER_NAME } from '../api/names.ts';
 import { MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../api/resources.ts';
-import type { Endpoints } from '../inputs/endpoints.ts';
 import type { WatchState } from '../kube/reflector.ts';
+import type { Reconciler } from '../reconciler/reconciler.ts';
 
+export const PROGRESS_PATH = '/progress';
+const SERVICE_PORT = { name: 'webhook', number: 443 };
+const ANSWER_TIMEOUT_MS = 2000;
 const REVIEW_INTERVAL_MS = 1000;
 /** After an outage the replicas recover a few seconds apart, and that must move no gateway. */
-const PATIENCE_MS = 15_000;
+const GRACE_MS = 15_000;
 /** A replica that answered this recently counts as running, so that one slow answer does not undo a handover. */
 const PRESENT_MS = 10_000;
 /** Gateways wait this long for a replica that was ahead to come back, or for its replacement. */
@@ -22,7 +25,7 @@ const REMEMBERED_MS = 120_000;
 const KINDS_OUTSIDE_THE_TABLE = [ROUTES, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].map(({ kind }) => kind);
 
 /** What this replica does with gateways. */
-export type Stance =
+export type HandoverState =
   /** No other replica is known to be ahead, so this one serves every gateway. */
   | { readonly name: 'serving' }
   /** It keeps its streams, but of the gateways that connect it serves only those that hold nothing. */
@@ -35,7 +38,7 @@ export interface HandoverOptions {
   watches(): WatchState[];
   reachesApiServer(): boolean;
   askReplicas(): Promise<Progress[]>;
-  onChange(stance: Stance): void;
+  onChange(state: HandoverState): void;
   /** A steady clock, in milliseconds. */
   now(): number;
 }
@@ -45,16 +48,16 @@ export class Handover {
   readonly #stopping = new AbortController();
   /** The last answer of each other replica since a watch of this one began to fail. */
   readonly #peers = new Map<string, { progress: Progress; heardAt: number }>();
-  #stance: Stance = { name: 'serving' };
+  #state: HandoverState = { name: 'serving' };
   /** Since when there has been, without a break, a replica that is ahead and able to take the gateways. */
-  #outdoneSince: number | undefined;
+  #behindSince: number | undefined;
 
   constructor(options: HandoverOptions) {
     this.#options = options;
   }
 
-  get stance(): Stance {
-    return this.#stance;
+  get state(): HandoverState {
+    return this.#state;
   }
 
   get progress(): Progress {
@@ -65,7 +68,7 @@ export class Handover {
     return { replica: this.#options.replica, reachesApiServer: this.#options.reachesApiServer(), watches };
   }
 
-  /** Reviews the stance again and again, until `stop`. */
+  /** Reviews the state again and again, until `stop`. */
   async run(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
@@ -85,10 +88,10 @@ export class Handover {
     if (own.watches.some(({ failing }) => failing)) await this.#hearPeers();
     else this.#peers.clear();
 
-    const stance = this.#choose(own);
-    const changed = stance.name !== this.#stance.name;
-    this.#stance = stance;
-    if (changed) this.#options.onChange(stance);
+    const state = this.#choose(own);
+    const changed = state.name !== this.#state.name;
+    this.#state = state;
+    if (changed) this.#options.onChange(state);
   }
 
   async #hearPeers(): Promise<void> {
@@ -101,27 +104,25 @@ export class Handover {
     for (const [name, { heardAt }] of this.#peers) if (now() - heardAt > REMEMBERED_MS) this.#peers.delete(name);
   }
 
-  #choose(own: Progress): Stance {
+  #choose(own: Progress): HandoverState {
     const now = this.#options.now();
     const ahead = [...this.#peers.values()].filter(({ progress }) => isAhead(progress, own));
     // Without the API server, the other replica could not review the tokens of the gateways that came to it.
     const able = ahead.find(({ progress, heardAt }) => progress.reachesApiServer && now - heardAt < PRESENT_MS);
     if (!able) {
-      this.#outdoneSince = undefined;
+      this.#behindSince = undefined;
       return { name: ahead.length > 0 ? 'behind' : 'serving' };
     }
-    this.#outdoneSince ??= now;
-    if (now - this.#outdoneSince < PATIENCE_MS) return { name: 'behind' };
+    this.#behindSince ??= now;
+    if (now - this.#behindSince < GRACE_MS) return { name: 'behind' };
     return { name: 'handed over', to: able.progress.replica };
   }
 }
 
-// What replicas tell each other about their watches, and how two of them are compared.
-
 const watchSchema = z.object({ id: z.string(), seenUpTo: z.number(), newestChange: z.number(), failing: z.boolean() });
 
-/** Replicas of different releases exchange this, so a field may be added only as an optional one. */
-export const progressSchema = z.object({
+/** What replicas tell each other of their watches. Their releases may differ, so a new field must be optional. */
+const progressSchema = z.object({
   replica: z.string(),
   reachesApiServer: z.boolean(),
   /** The watches that the table is built from. */
@@ -156,30 +157,22 @@ function knowsMore(first: Watch, second: Watch): boolean {
   return !first.failing;
 }
 
-// A replica that has lost the API server can learn about the others only from them. They answer on their webhook port,
-// where the controller's certificate proves that a replica is speaking, and not a pod that has inherited its address.
-
-export const PROGRESS_PATH = '/progress';
-const SERVICE_PORT = { name: 'webhook', number: 443 };
-const ANSWER_TIMEOUT_MS = 2000;
-
-export interface PeerSearch {
-  readonly endpoints: Endpoints;
-  readonly systemNamespace: string;
-  /** The controller's authorities, as PEM. */
-  readonly trust: string;
-}
-
-/** Resolves to the answers of all replicas that give one, which may include the replica that asks. */
-export async function askReplicas({ endpoints, systemNamespace, trust }: PeerSearch): Promise<Progress[]> {
+/**
+ * A replica that has lost the API server can learn about the others only from them. They answer on their webhook port,
+ * where the controller's certificate proves that a replica is speaking, and not a pod that has inherited its address.
+ * This resolves to all the answers that come, which may include that of the replica that asks.
+ */
+export async function askReplicas({ inputs, config }: Reconciler): Promise<Progress[]> {
+  const { systemNamespace } = inputs.installation;
+  const ca = config.identity?.trust ?? '';
   const servername = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
-  const known = endpoints.of(`${systemNamespace}/${CONTROLLER_NAME}`, SERVICE_PORT.name, false);
+  const known = inputs.endpoints.of(`${systemNamespace}/${CONTROLLER_NAME}`, SERVICE_PORT.name, false);
   // The known endpoints may be out of date. The Service also leads to replicas that have started since.
   const targets = [...known, { address: servername, port: SERVICE_PORT.number }];
   const answers = await Promise.allSettled(
     targets.map(async ({ address: host, port }) => {
       const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
-      const options = { host, port, path: PROGRESS_PATH, servername, ca: trust, agent: false, signal };
+      const options = { host, port, path: PROGRESS_PATH, servername, ca, agent: false, signal };
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         get(options, resolve).on('error', reject);
       });

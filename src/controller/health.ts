@@ -2,8 +2,7 @@ import { createServer, type Server } from 'node:http';
 import { collectDefaultMetrics, Gauge, type Registry } from 'prom-client';
 import { digestsOf } from '../diagnostics/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
-import type { WatchState } from '../kube/reflector.ts';
-import type { Reconciler } from '../reconciler/reconciler.ts';
+import type { Context } from './controller.ts';
 
 /**
  * Serves the metrics and the kubelet's probes. `/healthz` says only that the event loop turns, because a restart cures
@@ -22,14 +21,8 @@ export function healthServer(registry: Registry, whyNotReady: () => string | und
   });
 }
 
-// The metrics that show a replica falling behind, and gateways that differ. Their labels take no values from objects.
-
-export interface FleetGauges {
-  watches(): WatchState[];
-  hasHandedOver(): boolean;
-}
-
-export function registerFleetMetrics(reconciler: Reconciler, source: FleetGauges): void {
+/** The metrics that show a replica falling behind, and gateways that differ. Their labels take no values from objects. */
+export function registerFleetMetrics({ reconciler, watches }: Context, hasHandedOver: () => boolean): void {
   const registers = [reconciler.metrics.registry];
 
   new Gauge({
@@ -39,7 +32,7 @@ export function registerFleetMetrics(reconciler: Reconciler, source: FleetGauges
     registers,
     collect() {
       const longest = new Map<string, number>();
-      for (const { kind, failure } of source.watches()) {
+      for (const { kind, failure } of watches.states) {
         const seconds = failure ? (Date.now() - failure.since.getTime()) / 1000 : 0;
         longest.set(kind, Math.max(seconds, longest.get(kind) ?? 0));
       }
@@ -52,7 +45,7 @@ export function registerFleetMetrics(reconciler: Reconciler, source: FleetGauges
     help: '1 while this replica has fallen behind, and leaves the gateways to another.',
     registers,
     collect() {
-      this.set(Number(source.hasHandedOver()));
+      this.set(Number(hasHandedOver()));
     },
   });
 

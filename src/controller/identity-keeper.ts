@@ -63,8 +63,8 @@ export class IdentityKeeper {
       }
       this.#job.request();
     };
-    const fieldSelector = `metadata.name=${name}`;
-    return this.#context.watch({ resource, namespace, fieldSelector, onPut: see, onDelete: () => see(undefined) });
+    const selection = { resource, namespace, fieldSelector: `metadata.name=${name}` };
+    return this.#context.watches.add({ ...selection, onPut: see, onDelete: () => see(undefined) }).start();
   }
 
   /** Renews the certificates if they are due, and then hands out their CA. */
@@ -102,10 +102,6 @@ export class IdentityKeeper {
   }
 
   async #write(resource: Resource, name: string, namespace: string, data: Record<string, string>): Promise<void> {
-    const { client } = this.#context;
-    const present = this.#seen.get(name);
-    const { apiVersion, kind } = resource;
-    if (present) await client.replace(pathOf(resource, { namespace, name }), { ...present, data });
-    else await client.create(pathOf(resource, { namespace }), { apiVersion, kind, metadata: { name }, data });
+    await this.#context.client.save(resource, { metadata: { namespace, name }, ...this.#seen.get(name), data });
   }
 }

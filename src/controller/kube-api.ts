@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
 import { idOf } from '../api/manifest.ts';
+import { CONTROLLER_NAME } from '../api/names.ts';
 import { pathOf, type Resource, SECRETS } from '../api/resources.ts';
 import type { KubeClient } from '../kube/client.ts';
-import type { EventRecorder } from '../kube/events.ts';
-import { ApiError } from '../kube/transport.ts';
+import { EventRecorder } from '../kube/events.ts';
+import { hasStatus } from '../kube/transport.ts';
 import { watchedKind } from '../reconciler/watched-kinds.ts';
 import type { Api } from '../status/job.ts';
 
@@ -26,17 +27,9 @@ export async function patchVersion(
       contentType: 'application/merge-patch+json',
     });
   } catch (error) {
-    if (error instanceof ApiError && (error.status === 409 || error.status === 404)) return undefined;
+    if (hasStatus(error, 404, 409)) return undefined;
     throw error;
   }
-}
-
-export interface KubeApiOptions {
-  readonly client: KubeClient;
-  readonly events: EventRecorder;
-  readonly log: Logger;
-  /** The watch passed over this Secret while nobody wanted it, and must now notice if it goes. */
-  onSecretFound(id: string): void;
 }
 
 function resourceOf(object: { apiVersion: string; kind: string }): Resource {
@@ -45,7 +38,9 @@ function resourceOf(object: { apiVersion: string; kind: string }): Resource {
   return resource;
 }
 
-export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions): Api {
+/** The reconciler's `Api`, on an API server. */
+export function kubeApi(client: KubeClient, log: Logger, onSecretFound: (id: string) => void): Api {
+  const events = new EventRecorder({ client, component: CONTROLLER_NAME, log });
   return {
     async fetchSecret(id) {
       const [namespace, name] = id.split('/');
@@ -58,14 +53,11 @@ export function kubeApi({ client, events, log, onSecretFound }: KubeApiOptions):
       await patchVersion(client, path, object.resourceVersion, { status });
     },
     async writeFinalizers(object, finalizers) {
-      await patchVersion(client, pathOf(resourceOf(object), object), object.resourceVersion, {
-        metadata: { finalizers },
-      });
+      const path = pathOf(resourceOf(object), object);
+      await patchVersion(client, path, object.resourceVersion, { metadata: { finalizers } });
     },
     async save(manifest) {
-      const { namespace, name, resourceVersion } = manifest.metadata;
-      if (resourceVersion) await client.replace(pathOf(resourceOf(manifest), { namespace, name }), manifest);
-      else await client.create(pathOf(resourceOf(manifest), { namespace }), manifest);
+      await client.save(resourceOf(manifest), manifest);
     },
     readPath: (path) => client.request('GET', path),
     event(subject, type, reason, message) {

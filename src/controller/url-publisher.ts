@@ -49,13 +49,8 @@ export function publishUrls({ client, reconciler, log }: Context): void {
 async function resubmit(client: KubeClient, route: Route): Promise<RouteStatus | undefined> {
   const { namespace, name, resourceVersion } = route;
   const status = unpublish(route.status);
-  const stored = await patchVersion(
-    client,
-    pathOf(ROUTES, { namespace, name, subresource: 'status' }),
-    resourceVersion,
-    {
-      status: { ...status, annotations: status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null },
-    },
-  );
+  const annotations = status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null;
+  const path = pathOf(ROUTES, { namespace, name, subresource: 'status' });
+  const stored = await patchVersion(client, path, resourceVersion, { status: { ...status, annotations } });
   return stored === undefined ? undefined : parseRoute(manifestSchema.parse(stored)).status;
 }

@@ -9,9 +9,8 @@ import { parseJson } from '../api/manifest.ts';
 import { CONTROLLER_NAME } from '../api/names.ts';
 import { PODS } from '../api/resources.ts';
 import type { KubeClient } from '../kube/client.ts';
-import type { Credentials } from '../kube/kubeconfig.ts';
 import { forwardPort } from '../kube/port-forward.ts';
-import { ApiError } from '../kube/transport.ts';
+import { hasStatus } from '../kube/transport.ts';
 
 const ANSWER_TIMEOUT_MS = 30_000;
 const refusalSchema = z.object({ error: z.string() });
@@ -44,18 +43,15 @@ export function replicaOnThisMachine(port: number): Replica {
   };
 }
 
-export async function replicasInCluster(
-  { client, credentials }: { client: KubeClient; credentials: Credentials },
-  { namespace, port }: { namespace: string; port: number },
-): Promise<Replica[]> {
+export async function replicasInCluster(client: KubeClient, namespace: string, port: number): Promise<Replica[]> {
   const pods = await client.list(PODS, { namespace, labelSelector: `app=${CONTROLLER_NAME}` });
   return pods
     .filter((pod) => runningSchema.safeParse(pod).success && !pod.metadata.deletionTimestamp)
     .map(({ metadata: { name } }) => ({
       name,
       connect: () =>
-        forwardPort(credentials, { namespace, name, port }).catch((error: Error) => {
-          if (!(error instanceof ApiError && error.status === 403)) throw error;
+        forwardPort(client.credentials, { namespace, name, port }).catch((error: Error) => {
+          if (!hasStatus(error, 403)) throw error;
           throw new Error(`${error.message}; ask for the verbs get and create on pods/portforward in ${namespace}`);
         }),
     }));

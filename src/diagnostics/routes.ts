@@ -39,14 +39,12 @@ export interface RoutesOptions extends MeterOptions {
 
 export class DebugRoutes {
   readonly #options: RoutesOptions;
-  readonly #reconciler: Reconciler;
   readonly #meter: TrafficMeter;
   /** Names the present table, so that an open page costs little while nothing changes. */
   #etag: string | undefined;
 
   constructor(options: RoutesOptions) {
     this.#options = options;
-    this.#reconciler = options.reconciler;
     this.#meter = new TrafficMeter(options);
     options.reconciler.on('pass', () => {
       this.#etag = undefined;
@@ -71,7 +69,7 @@ export class DebugRoutes {
   }
 
   async #report(path: string, query: URLSearchParams, request: IncomingMessage, response: ServerResponse) {
-    const reconciler = this.#reconciler;
+    const { reconciler } = this.#options;
     const inspection = new Inspection(await reconciler.view());
     const namespace = query.get('namespace')?.trim() || undefined;
     const started = performance.now();
@@ -114,7 +112,7 @@ export class DebugRoutes {
   }
 
   async #traffic(namespace: string | undefined): Promise<TrafficReport> {
-    const { config, gateways } = this.#reconciler;
+    const { config, gateways } = this.#options.reconciler;
     if (!config.settings['service-metrics']) return { state: 'off', ...NO_TRAFFIC };
     const report = await this.#meter.report(gateways);
     return { ...report, services: report.services.filter((each) => !namespace || each.namespace === namespace) };
@@ -123,7 +121,7 @@ export class DebugRoutes {
   async #xds(query: URLSearchParams, response: ServerResponse) {
     const types = query.getAll('type').flatMap((list) => list.split(',').filter(Boolean).map(typeNamed));
     const { redactedJson } = await import('./envoy-json.ts');
-    const { resources } = (await this.#reconciler.view()).translator;
+    const { resources } = (await this.#options.reconciler.view()).translator;
     const snapshot = RESOURCE_TYPES.filter((type) => types.length === 0 || types.includes(type)).map((type) => {
       const names = resources.names(type).filter((name) => name.includes(query.get('name') ?? ''));
       return { type, found: names.sort().flatMap((name) => resources.get(type, name) ?? []) };

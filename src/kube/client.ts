@@ -1,9 +1,8 @@
 import { z } from 'zod';
 import { type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
 import { pathOf, type Resource } from '../api/resources.ts';
-import { type ClusterChoice, findCredentials } from './credentials.ts';
-import type { Credentials } from './kubeconfig.ts';
-import { ApiError, type Deadline, isNotFound, type RequestOptions, Transport } from './transport.ts';
+import { type ClusterChoice, type Credentials, findCredentials } from './credentials.ts';
+import { ApiError, type Deadline, hasStatus, type RequestOptions, Transport } from './transport.ts';
 
 const MAX_PAGE_SIZE = 500;
 /** A page is held in memory whole, and one object may have a megabyte. Pages aim at half of this limit. */
@@ -15,7 +14,7 @@ export interface Selection {
   readonly fieldSelector?: string | undefined;
 }
 
-export interface Page {
+interface Page {
   readonly items: Manifest[];
   readonly resourceVersion: string;
 }
@@ -27,6 +26,7 @@ const pageSchema = z.object({
 
 /** A client for the Kubernetes API, with a method for each of its verbs. */
 export class KubeClient {
+  readonly credentials: Credentials;
   readonly #transport: Transport;
 
   static async connect(choice: ClusterChoice = {}): Promise<KubeClient> {
@@ -34,18 +34,15 @@ export class KubeClient {
   }
 
   constructor(credentials: Credentials) {
+    this.credentials = credentials;
     this.#transport = new Transport(credentials);
-  }
-
-  get server(): string {
-    return this.#transport.server;
   }
 
   async get(path: string, deadline?: Deadline): Promise<Manifest | undefined> {
     try {
       return manifestSchema.parse(await this.request('GET', path, deadline));
     } catch (error) {
-      if (isNotFound(error)) return undefined;
+      if (hasStatus(error, 404)) return undefined;
       throw error;
     }
   }
@@ -58,6 +55,18 @@ export class KubeClient {
     return manifestSchema.parse(await this.request('PUT', path, { ...deadline, body }));
   }
 
+  /** Replaces the version that the object names, or creates the object if it names none. */
+  save(
+    resource: Resource,
+    object: Pick<Manifest, 'metadata'> & Record<string, unknown>,
+    deadline?: Deadline,
+  ): Promise<Manifest> {
+    const { namespace, name, resourceVersion } = object.metadata;
+    const body = { apiVersion: resource.apiVersion, kind: resource.kind, ...object };
+    if (resourceVersion) return this.replace(pathOf(resource, { namespace, name }), body, deadline);
+    return this.create(pathOf(resource, { namespace }), body, deadline);
+  }
+
   async patch(path: string, mergePatch: object, deadline?: Deadline): Promise<Manifest> {
     const options = { ...deadline, body: mergePatch, contentType: 'application/merge-patch+json' };
     return manifestSchema.parse(await this.request('PATCH', path, options));
@@ -68,7 +77,7 @@ export class KubeClient {
     try {
       await this.request('DELETE', path, { body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions } });
     } catch (error) {
-      if (!isNotFound(error)) throw error;
+      if (!hasStatus(error, 404)) throw error;
     }
   }
 
@@ -80,7 +89,7 @@ export class KubeClient {
 
   /** A kind that the cluster does not have counts as empty. */
   listIfKnown(resource: Resource, selection: Selection = {}): Promise<Manifest[]> {
-    return this.list(resource, selection).catch((error) => (isNotFound(error) ? [] : Promise.reject(error)));
+    return this.list(resource, selection).catch((error) => (hasStatus(error, 404) ? [] : Promise.reject(error)));
   }
 
   /**

@@ -1,11 +1,20 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
+import type { RequestOptions } from 'node:https';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import type { Credentials } from './kubeconfig.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** Where the API server is, and how to be let in. */
+export interface Credentials {
+  readonly server: string;
+  /** Reads tokens and certificates afresh, since they rotate on disk. */
+  load(): Promise<RequestOptions>;
+}
+
+export class NoKubeconfig extends Error {}
 
 export interface ClusterChoice {
   readonly kubeconfig?: string | undefined;
@@ -23,7 +32,7 @@ export async function findCredentials({ kubeconfig, context }: ClusterChoice): P
     return readKubeconfig(files, context);
   }
   if (host && named.length === 0 && !context) return inCluster(host, port);
-  throw new Error(`no kubeconfig at ${candidates.join(' or ')}: name one with KUBECONFIG or --kubeconfig`);
+  throw new NoKubeconfig(`no kubeconfig at ${candidates.join(' or ')}: name one with KUBECONFIG or --kubeconfig`);
 }
 
 /** A pod's user id may have neither HOME nor an entry in /etc/passwd, and then `homedir` throws. */

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
 import { EVENTS, pathOf } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
-import { ApiError } from './transport.ts';
+import { hasStatus } from './transport.ts';
 import { WorkQueue } from './work-queue.ts';
 
 const MAX_SERIES = 2000;
@@ -12,7 +12,7 @@ const FOLD_MS = 10_000;
 /** The API server would answer a second attempt with the same status. */
 const FINAL_STATUSES = [400, 403, 404, 422];
 
-export interface EventSubject {
+interface EventSubject {
   readonly apiVersion: string;
   readonly kind: string;
   readonly namespace?: string | undefined;
@@ -20,7 +20,7 @@ export interface EventSubject {
   readonly uid?: string | undefined;
 }
 
-export interface EventRecorderOptions {
+interface EventRecorderOptions {
   readonly client: KubeClient;
   readonly component: string;
   readonly log: Logger;
@@ -100,8 +100,7 @@ export class EventRecorder {
       this.#warned = false;
     } catch (error) {
       series.failures++;
-      const isFinal = error instanceof ApiError && FINAL_STATUSES.includes(error.status);
-      if (!isFinal && series.failures < MAX_ATTEMPTS) throw error;
+      if (!hasStatus(error, ...FINAL_STATUSES) && series.failures < MAX_ATTEMPTS) throw error;
       if (!this.#warned) this.#options.log.warn(`could not write an Event: ${error}`);
       this.#warned = true;
     }
@@ -110,16 +109,14 @@ export class EventRecorder {
   async #write(series: Series): Promise<void> {
     const { client } = this.#options;
     const { metadata, content, count, lastTimestamp } = series;
-    const body = { apiVersion: EVENTS.apiVersion, kind: EVENTS.kind, metadata, ...content, count, lastTimestamp };
-    const create = () => client.create(pathOf(EVENTS, { namespace: metadata.namespace }), body);
+    const create = () => client.save(EVENTS, { metadata, ...content, count, lastTimestamp });
     const update = () => client.patch(pathOf(EVENTS, metadata), { count, lastTimestamp });
     try {
       await (series.written > 0 ? update() : create());
     } catch (error) {
-      const status = error instanceof ApiError ? error.status : 0;
       // The API server expires Events, and an earlier write may have landed although its answer was lost.
-      if (status === 404 && series.written > 0) await create();
-      else if (status === 409) await update();
+      if (hasStatus(error, 404) && series.written > 0) await create();
+      else if (hasStatus(error, 409)) await update();
       else throw error;
     }
     series.written = count;

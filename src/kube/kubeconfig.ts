@@ -3,20 +3,14 @@
 import { type SpawnOptions, spawn } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
+import { BlockList, isIP } from 'node:net';
 import { dirname, resolve } from 'node:path';
 import { PassThrough } from 'node:stream';
 import { KubeConfig, type User } from '@kubernetes/client-node';
 import { ExecAuth } from '@kubernetes/client-node/dist/exec_auth.js';
 import { LineCounter, parseDocument } from 'yaml';
 import { z } from 'zod';
-import { proxyFor } from './transport.ts';
-
-/** Where the API server is, and how to be let in. */
-export interface Credentials {
-  readonly server: string;
-  /** Reads tokens and certificates afresh, since they rotate on disk. */
-  load(): Promise<RequestOptions>;
-}
+import type { Credentials } from './credentials.ts';
 
 /** The library does not know kubectl's `tokenFile`. */
 const tokenFilesSchema = z.object({
@@ -93,7 +87,7 @@ async function readOne(path: string) {
 }
 
 /** Returns a function that adds to a request the token or certificate from the user's `exec` plugin. */
-export function credentialPlugin(user: User): (options: RequestOptions) => Promise<void> {
+function credentialPlugin(user: User): (options: RequestOptions) => Promise<void> {
   const plugin = new ExecAuth();
   // The library would capture the plugin's prompt and give it no input. It has no option for that, so we replace the
   // function with which it starts the plugin. It still listens on `stderr`, and gets an empty stream there.
@@ -108,4 +102,41 @@ export function credentialPlugin(user: User): (options: RequestOptions) => Promi
       const fault = error.code ? `cannot be started (${error.code}); install it` : 'gave no credential; run it by hand';
       throw new Error(`the credential plugin "${user.exec.command}" of the kubeconfig's user "${user.name}" ${fault}`);
     });
+}
+
+const NEVER_PROXIED = 'localhost,127.0.0.0/8,::1';
+
+/**
+ * Applies HTTPS_PROXY and NO_PROXY by kubectl's rules. A cluster is often exempted by its address range, or is on
+ * loopback, and the usual npm package for these variables would send both through the proxy.
+ */
+export function proxyFor(server: string, env: NodeJS.ProcessEnv): string | undefined {
+  const proxy = env.HTTPS_PROXY || env.https_proxy;
+  if (!proxy || !server.startsWith('https:')) return undefined;
+  const { hostname, port } = new URL(server);
+  const exemptions = `${NEVER_PROXIED},${env.NO_PROXY || env.no_proxy || ''}`.toLowerCase().split(/[\s,]+/);
+  if (exemptions.some((entry) => exempts(entry, withoutBrackets(hostname), port || '443'))) return undefined;
+  return proxy.includes('://') ? proxy : `http://${proxy}`;
+}
+
+function exempts(entry: string, host: string, port: string): boolean {
+  if (entry === '*') return true;
+  const name = isIP(entry) ? entry : withoutBrackets(entry.replace(new RegExp(`:${port}$`), ''));
+  if (isIP(host)) return inRange(name, host);
+  // "example.com" covers itself and its subdomains. ".example.com" and "*.example.com" cover only the subdomains.
+  return host === name || host.endsWith(`.${name.replace(/^\*?\./, '')}`);
+}
+
+/** A range is an address, with or without a prefix length. */
+function inRange(range: string, address: string): boolean {
+  const [family, maxLength] = isIP(address) === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
+  const [, network = '', length = maxLength] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? [];
+  if (isIP(network) !== isIP(address) || Number(length) > maxLength) return false;
+  const list = new BlockList();
+  list.addSubnet(network, Number(length), family);
+  return list.check(address, family);
+}
+
+function withoutBrackets(host: string): string {
+  return host.replace(/^\[(.*)\]$/, '$1');
 }

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import type { Manifest } from '../api/manifest.ts';
 import { LEASES, pathOf } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
-import { ApiError } from './transport.ts';
+import { hasStatus } from './transport.ts';
 
 export interface ElectionTiming {
   /** How long the others wait for a holder that has gone quiet. */
@@ -148,11 +148,7 @@ export class Election {
     // The write is not cancelled by stop(): it could still land after the release.
     const sentAt = performance.now();
     this.#mayHold = true;
-    if (lease) await client.replace(this.#path, { ...lease, spec }, { timeoutMs });
-    else {
-      const body = { apiVersion: LEASES.apiVersion, kind: LEASES.kind, metadata: { namespace, name }, spec };
-      await client.create(pathOf(LEASES, { namespace }), body, { timeoutMs });
-    }
+    await client.save(LEASES, { metadata: { namespace, name }, ...lease, spec }, { timeoutMs });
     this.#lastFailure = undefined;
     if (!signal.aborted) this.#leadUntil(sentAt + this.#timing.renewDeadlineMs);
     return true;
@@ -189,7 +185,7 @@ export class Election {
   }
 
   #report(error: unknown): false {
-    const lostRace = error instanceof ApiError && error.status === 409;
+    const lostRace = hasStatus(error, 409);
     if (!lostRace && !this.#stopping.signal.aborted && String(error) !== this.#lastFailure) {
       this.#lastFailure = String(error);
       this.#options.log.warn(`leader election: ${error}; retrying`);

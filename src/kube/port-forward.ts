@@ -2,15 +2,12 @@ import type { ClientRequest } from 'node:http';
 import { Duplex, PassThrough } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { WebSocket } from 'ws';
-import { z } from 'zod';
-import { parseJson } from '../api/manifest.ts';
-import type { Credentials } from './kubeconfig.ts';
-import { ApiError } from './transport.ts';
+import type { Credentials } from './credentials.ts';
+import { refusalError } from './transport.ts';
 
 const HANDSHAKE_TIMEOUT_MS = 15_000;
-const failureSchema = z.object({ message: z.string() });
 
-export interface PodPort {
+interface PodPort {
   readonly namespace: string;
   readonly name: string;
   readonly port: number;
@@ -30,9 +27,7 @@ export async function forwardPort(credentials: Credentials, { namespace, name, p
     // `finishRequest` is the option of `ws` that shows us the socket before it connects.
     const finishRequest = (request: ClientRequest, socket: WebSocket) => {
       socket.on('unexpected-response', async (_, response) => {
-        const body = await text(response).catch(() => '');
-        const reason = failureSchema.safeParse(parseJson(body)).data?.message ?? body.trim().slice(0, 200);
-        reject(new ApiError(response.statusCode ?? 0, `${response.statusCode} ${reason}`));
+        reject(refusalError(response, await text(response).catch(() => '')));
         socket.terminate();
       });
       socket.on('close', () => fromPod.end());

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
 import type { Resource } from '../api/resources.ts';
 import { collectionPath, type KubeClient, type Selection } from './client.ts';
-import { ApiError, DeadlineError, isNotFound } from './transport.ts';
+import { ApiError, DeadlineError, hasStatus, statusSchema } from './transport.ts';
 
 const WATCH_TIMEOUT_SECONDS = 30;
 /** A watch without events is known to work only when it ends on time. So the watch after a failure is a short one. */
@@ -38,10 +38,7 @@ export interface ReflectorOptions extends Selection {
 const eventSchema = z.discriminatedUnion('type', [
   z.object({ type: z.enum(['ADDED', 'MODIFIED', 'DELETED']), object: manifestSchema }),
   z.object({ type: z.literal('BOOKMARK'), object: z.object({ metadata: z.object({ resourceVersion: z.string() }) }) }),
-  z.object({
-    type: z.literal('ERROR'),
-    object: z.object({ code: z.number().default(500), message: z.string().default('') }),
-  }),
+  z.object({ type: z.literal('ERROR'), object: statusSchema }),
 ]);
 
 /** Lists and watches one kind, for ever, and reports each change once. It keeps versions, never objects. */
@@ -131,7 +128,7 @@ export class Reflector {
         position = page.resourceVersion;
       }
     } catch (error) {
-      if (!optional || position !== undefined || !isNotFound(error)) throw error;
+      if (!optional || position !== undefined || !hasStatus(error, 404)) throw error;
       if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
     } finally {
       this.#unconfirmed = undefined;
@@ -167,7 +164,7 @@ export class Reflector {
       this.#position = undefined;
       throw new ApiError(0, 'the API server sent a malformed watch event');
     }
-    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message);
+    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.message ?? '', event.object.details);
     if (event.type === 'DELETED') this.#delete(idOf(event.object.metadata));
     else if (event.type !== 'BOOKMARK') this.#put(event.object);
     this.#position = event.object.metadata.resourceVersion ?? this.#position;
@@ -210,7 +207,7 @@ export class Reflector {
   #recover(error: unknown): number {
     const failure = error instanceof ApiError ? error : new ApiError(0, String(error));
     // A version from the future means that the API server's store was restored from a backup.
-    const expired = failure.status === 410 || failure.message.includes('Too large resource version');
+    const expired = failure.status === 410 || failure.causes.includes('ResourceVersionTooLarge');
     if (expired || failure.status === 404) this.#position = undefined;
     const reason = expired ? 'expired' : failure instanceof DeadlineError ? 'stalled' : 'error';
     if (expired) this.#log.debug(EXPIRED);

@@ -4,7 +4,7 @@ import { parseJson } from '../api/manifest.ts';
 import { pathOf, TOKEN_REVIEWS } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
 
-const VERDICT_LIFETIME_MS = 60_000;
+const REVIEW_LIFETIME_MS = 60_000;
 const UNKNOWN_EXPIRY_MS = 3_600_000;
 const REVIEW_TIMEOUT_MS = 5000;
 const RENEWAL_TIMEOUT_MS = 2000;
@@ -60,7 +60,7 @@ class TokenBucket {
 }
 
 /**
- * Tells whether a token is the gateway's. Resolves to `undefined` for a refusal, and throws when there is no verdict.
+ * Tells whether a token is the gateway's. Resolves to `undefined` for a refusal, and throws if no review was possible.
  * Given the client's address, one client's bad tokens cannot use up the reviews that a new gateway needs.
  */
 export function gatewayAuthenticator(
@@ -69,7 +69,7 @@ export function gatewayAuthenticator(
   now: () => number = Date.now,
 ): (token: string, address?: string) => Promise<GatewayPeer | undefined> {
   const username = `system:serviceaccount:${namespace}:${serviceAccount}`;
-  // The two verdicts have separate caches, so that a flood of refused tokens cannot evict the gateways' tokens.
+  // Accepted and refused tokens have separate caches, so that a flood of refused tokens cannot evict the gateways' tokens.
   const accepted = new Map<string, { peer: GatewayPeer; reviewedAt: number; expiresAt: number }>();
   const refusedAt = new Map<string, number>();
   const pending = new Map<string, Promise<GatewayPeer | undefined>>();
@@ -106,11 +106,11 @@ export function gatewayAuthenticator(
     const hash = createHash('sha256').update(token).digest('base64');
     const remembered = accepted.get(hash);
     const known = remembered && now() < remembered.expiresAt ? remembered : undefined;
-    if (known && now() - known.reviewedAt < VERDICT_LIFETIME_MS) return known.peer;
+    if (known && now() - known.reviewedAt < REVIEW_LIFETIME_MS) return known.peer;
     // Refusals are kept briefly, since an API server also refuses a good token while its own caches lag.
     if (now() - (refusedAt.get(hash) ?? Number.NEGATIVE_INFINITY) < RENEWAL_TIMEOUT_MS) return undefined;
 
-    const verdict =
+    const outcome =
       pending.get(hash) ??
       (known ? review(token, RENEWAL_TIMEOUT_MS) : reviewNewToken(token, address))
         .then((peer) => {
@@ -120,8 +120,8 @@ export function gatewayAuthenticator(
           return peer;
         })
         .finally(() => pending.delete(hash));
-    pending.set(hash, verdict);
-    return known ? verdict.catch(() => known.peer) : verdict;
+    pending.set(hash, outcome);
+    return known ? outcome.catch(() => known.peer) : outcome;
   };
 }
 

@@ -1,9 +1,8 @@
 import http from 'node:http';
 import https from 'node:https';
-import { BlockList, isIP } from 'node:net';
 import { z } from 'zod';
 import { parseJson } from '../api/manifest.ts';
-import type { Credentials } from './kubeconfig.ts';
+import type { Credentials } from './credentials.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
 const CREDENTIALS_LIFETIME_MS = 10_000;
@@ -21,11 +20,17 @@ export interface RequestOptions extends Deadline {
   readonly contentType?: string | undefined;
 }
 
-const failureSchema = z.object({ message: z.string() });
+/** The Status object with which the API server refuses a request, or ends a watch. */
+export const statusSchema = z.object({
+  code: z.number().catch(500),
+  message: z.string().optional(),
+  details: z.object({ causes: z.array(z.object({ reason: z.string().optional() })).nullish() }).nullish(),
+});
 
 /** Sends authenticated requests with a deadline, over one pool of connections that are kept open. */
 export class Transport {
   readonly #credentials: Credentials;
+  readonly #server: string;
   readonly #protocol: typeof http | typeof https;
   readonly #agent: http.Agent;
   #loaded: { options: Promise<https.RequestOptions>; at: number } | undefined;
@@ -33,12 +38,9 @@ export class Transport {
 
   constructor(credentials: Credentials) {
     this.#credentials = credentials;
+    this.#server = credentials.server.replace(/\/+$/, '');
     this.#protocol = credentials.server.startsWith('http:') ? http : https;
     this.#agent = new this.#protocol.Agent({ keepAlive: true, maxFreeSockets: 32 });
-  }
-
-  get server(): string {
-    return this.#credentials.server.replace(/\/+$/, '');
   }
 
   close(): void {
@@ -82,7 +84,7 @@ export class Transport {
         request?.destroy();
         reject(error);
       };
-      const lost = (error: Error) => fail(new ApiError(0, `${label}: ${describe(error)} (API server ${this.server})`));
+      const lost = (error: Error) => fail(new ApiError(0, `${label}: ${describe(error)} (API server ${this.#server})`));
       const cancel = () => fail(new ApiError(0, `${label}: cancelled`));
       const timer = setTimeout(() => {
         // The fault that silenced this connection has probably broken the idle ones too, so they are not reused.
@@ -114,7 +116,7 @@ export class Transport {
             retry();
           } else {
             request = undefined;
-            fail(refusalError(label, response, refusal));
+            fail(refusalError(response, refusal, `${label}: `));
           }
         });
       };
@@ -125,7 +127,7 @@ export class Transport {
         if (this.#closed || signal?.aborted) return cancel();
         const target = { agent: this.#agent, ...access, method, headers: { ...headers, ...access.headers } };
         let answered = false;
-        const attempt = this.#protocol.request(this.server + path, target, (response) => {
+        const attempt = this.#protocol.request(this.#server + path, target, (response) => {
           answered = true;
           receive(response, retry);
         });
@@ -150,12 +152,12 @@ function takeTurns(response: http.IncomingMessage): void {
   });
 }
 
-function refusalError(label: string, response: http.IncomingMessage, body: string): ApiError {
+export function refusalError(response: http.IncomingMessage, body: string, prefix = ''): ApiError {
   const status = response.statusCode ?? 0;
-  const reason = failureSchema.safeParse(parseJson(body)).data?.message ?? body.trim().slice(0, 200);
+  const { message = body.trim().slice(0, 200), details } = statusSchema.safeParse(parseJson(body)).data ?? {};
   const seconds = Number(response.headers['retry-after']);
-  const message = `${label}: ${status} ${reason || response.statusMessage}`;
-  return new ApiError(status, message, seconds >= 0 ? seconds * 1000 : undefined);
+  const retryAfterMs = seconds >= 0 ? seconds * 1000 : undefined;
+  return new ApiError(status, `${prefix}${status} ${message || response.statusMessage}`, details, retryAfterMs);
 }
 
 /** A host with several addresses fails with an AggregateError, whose own message is empty. */
@@ -167,11 +169,19 @@ function describe(error: Error): string {
 export class ApiError extends Error {
   override readonly name = 'ApiError';
   readonly status: number;
+  /** The machine-readable causes that the API server gave, such as `ResourceVersionTooLarge`. */
+  readonly causes: readonly string[];
   readonly retryAfterMs: number | undefined;
 
-  constructor(status: number, message: string, retryAfterMs?: number) {
+  constructor(
+    status: number,
+    message: string,
+    details?: z.infer<typeof statusSchema>['details'],
+    retryAfterMs?: number,
+  ) {
     super(message);
     this.status = status;
+    this.causes = details?.causes?.flatMap(({ reason }) => reason ?? []) ?? [];
     this.retryAfterMs = retryAfterMs;
   }
 }
@@ -182,42 +192,6 @@ export class DeadlineError extends ApiError {
   }
 }
 
-export function isNotFound(error: unknown): boolean {
-  return error instanceof ApiError && error.status === 404;
-}
-
-// HTTPS_PROXY and NO_PROXY by kubectl's rules. A cluster is often exempted by its address range, or is on loopback, and
-// the usual npm package for these variables would send both through the proxy.
-
-const NEVER_PROXIED = 'localhost,127.0.0.0/8,::1';
-
-export function proxyFor(server: string, env: NodeJS.ProcessEnv): string | undefined {
-  const proxy = env.HTTPS_PROXY || env.https_proxy;
-  if (!proxy || !server.startsWith('https:')) return undefined;
-  const { hostname, port } = new URL(server);
-  const exemptions = `${NEVER_PROXIED},${env.NO_PROXY || env.no_proxy || ''}`.toLowerCase().split(/[\s,]+/);
-  if (exemptions.some((entry) => exempts(entry, withoutBrackets(hostname), port || '443'))) return undefined;
-  return proxy.includes('://') ? proxy : `http://${proxy}`;
-}
-
-function exempts(entry: string, host: string, port: string): boolean {
-  if (entry === '*') return true;
-  const name = isIP(entry) ? entry : withoutBrackets(entry.replace(new RegExp(`:${port}$`), ''));
-  if (isIP(host)) return inRange(name, host);
-  // "example.com" covers itself and its subdomains. ".example.com" and "*.example.com" cover only the subdomains.
-  return host === name || host.endsWith(`.${name.replace(/^\*?\./, '')}`);
-}
-
-/** A range is an address, with or without a prefix length. */
-function inRange(range: string, address: string): boolean {
-  const [family, maxLength] = isIP(address) === 6 ? (['ipv6', 128] as const) : (['ipv4', 32] as const);
-  const [, network = '', length = maxLength] = /^([^/]+)(?:\/(\d+))?$/.exec(range) ?? [];
-  if (isIP(network) !== isIP(address) || Number(length) > maxLength) return false;
-  const list = new BlockList();
-  list.addSubnet(network, Number(length), family);
-  return list.check(address, family);
-}
-
-function withoutBrackets(host: string): string {
-  return host.replace(/^\[(.*)\]$/, '$1');
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof ApiError && statuses.includes(error.status);
 }

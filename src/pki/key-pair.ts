@@ -3,7 +3,8 @@
 
 import { createPrivateKey, type JsonWebKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { inspect } from 'node:util';
-import { type CertificateFields, fieldsOf } from './certificate-fields.ts';
+import { AsnConvert } from '@peculiar/asn1-schema';
+import { Certificate, id_ce_keyUsage, KeyUsage } from '@peculiar/asn1-x509';
 
 const REDACTED = '[redacted private key]';
 const CURVES = new Set(['prime256v1', 'secp384r1', 'secp521r1']);
@@ -15,6 +16,10 @@ const KEY_FORMATS = new Map<string, 'pkcs8' | 'pkcs1' | 'sec1'>([
 const MIN_RSA_BITS = 2048;
 const MAX_RSA_BITS = 8192;
 const MAX_RSA_EXPONENT = 2n ** 33n;
+const TLS_FEATURE = '1.3.6.1.5.5.7.1.24';
+/** The TLS feature `status_request`, as the DER integer 5. */
+const STATUS_REQUEST = Buffer.of(0x02, 0x01, 0x05);
+const OBJECT_IDENTIFIER = 0x06;
 const REISSUE = 'reissue it with an RSA key of 2048 bits or more, or an ECDSA key on P-256, P-384 or P-521';
 
 /** Key material that stays out of logs, dumps and messages unless it is asked for by name. */
@@ -201,7 +206,7 @@ function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefine
   return 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
 }
 
-export interface PemBlock {
+interface PemBlock {
   readonly label: string;
   /** This is empty if the block's END line is missing. */
   readonly der: Buffer;
@@ -209,7 +214,7 @@ export interface PemBlock {
 }
 
 /** Finds the PEM blocks in a text. It tolerates other text around them, indentation and any line ending. */
-export function pemBlocks(text: string): PemBlock[] {
+function pemBlocks(text: string): PemBlock[] {
   return text
     .split('-----BEGIN ')
     .slice(1)
@@ -221,4 +226,30 @@ export function pemBlocks(text: string): PemBlock[] {
       const encrypted = label.startsWith('ENCRYPTED') || body.includes('Proc-Type:');
       return [{ label, der: Buffer.from(body, 'base64'), encrypted }];
     });
+}
+
+/** The fields that decide whether Envoy loads a certificate, and that node:crypto does not show. */
+interface CertificateFields {
+  readonly dnsNames: string[];
+  readonly namesItsCurve: boolean;
+  readonly maySign: boolean;
+  readonly mustStaple: boolean;
+}
+
+/** Throws if the certificate is malformed. It uses only the X.509 library's schemas, which take half its memory. */
+function fieldsOf({ raw, subjectAltName = '' }: X509Certificate): CertificateFields {
+  const { extensions, subjectPublicKeyInfo } = AsnConvert.parse(raw, Certificate).tbsCertificate;
+  const extension = (id: string) => extensions?.find(({ extnID }) => extnID === id)?.extnValue.buffer;
+  const bytes = (buffer: ArrayBuffer | null | undefined) => Buffer.from(buffer ?? new ArrayBuffer(0));
+  const usage = extension(id_ce_keyUsage);
+  return {
+    // Node escapes a comma inside a name, so one name cannot pass for two.
+    dnsNames: subjectAltName
+      .split(', ')
+      .filter((name) => name.startsWith('DNS:'))
+      .map((name) => name.slice('DNS:'.length).toLowerCase()),
+    namesItsCurve: bytes(subjectPublicKeyInfo.algorithm.parameters)[0] === OBJECT_IDENTIFIER,
+    maySign: !usage || AsnConvert.parse(usage, KeyUsage).toJSON().includes('digitalSignature'),
+    mustStaple: bytes(extension(TLS_FEATURE)).includes(STATUS_REQUEST),
+  };
 }

@@ -129,9 +129,9 @@ export class GatewayStream {
 
   /** Has the gateway load a listener that serves nobody, and drop it again. Resolves as `trial` does. */
   async trialListener(listener: Resource): Promise<string | undefined> {
-    const objection = await this.#try('listeners', { resources: [listener], removed: [] });
+    const nack = await this.#try('listeners', { resources: [listener], removed: [] });
     await this.#try('listeners', { resources: [], removed: [listener.name] });
-    return objection;
+    return nack;
   }
 
   #try(type: ResourceType, update: Update): Promise<string | undefined> {

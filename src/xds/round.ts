@@ -19,8 +19,8 @@ export class Round {
   readonly #filters: readonly Resource[];
   /** The updates that have not been sent yet, in the order in which they go out. */
   readonly #unsent: Response[] = [];
-  /** For each TLS listener whose connection manager is new to the gateway, the name of its listener group's plain listener. */
-  readonly #plainTwins = new Map<string, string>();
+  /** For each HTTPS listener whose connection manager is new to the gateway, the HTTP listener of the same group. */
+  readonly #httpListenerOf = new Map<string, string>();
 
   constructor(resources: Resources, subscriptions: ReadonlyMap<ResourceType, Subscription>, since: number | undefined) {
     this.since = since ?? this.began;
@@ -36,7 +36,7 @@ export class Round {
 
     for (const { name } of this.#filters) {
       const group = filters?.wants(name) ? undefined : groupManagedBy(name);
-      if (group) this.#plainTwins.set(listenerName(group, 'https'), listenerName(group, 'http'));
+      if (group) this.#httpListenerOf.set(listenerName(group, 'https'), listenerName(group, 'http'));
     }
 
     // Only a closing step sends the root table.
@@ -45,7 +45,7 @@ export class Round {
       const subscription = subscriptions.get(type);
       if (!subscription) continue;
       const update = subscription.takeStale((name) => resources.get(type, name));
-      if (type === 'listeners') this.#unsent.push(...this.#plainTwinsFirst([subscription, update]));
+      if (type === 'listeners') this.#unsent.push(...this.#httpFirst([subscription, update]));
       else this.#unsent.push([subscription, update]);
     }
   }
@@ -61,29 +61,28 @@ export class Round {
     // listeners go ahead alone, and the next call sends the filter before the routes.
     const hasNewFilter = this.#filters.some(({ name }) => !filters?.wants(name));
     const responses = this.#unsent.splice(0, hasNewFilter ? 1 : this.#unsent.length);
-    return responses.map((response) => this.#withoutDoomedListeners(response)).flatMap(split);
+    return responses.map((response) => this.#skipHttpsAfterNack(response)).flatMap(split);
   }
 
   /**
-   * Envoy starts a listener even if it refuses the manager that the listener names, and then closes every connection.
-   * The plain listener contains a manager that is made from the same settings, so it goes first, as a test of them.
+   * Envoy starts a listener even if it NACKs the connection manager that the listener names, and then closes every
+   * connection. The HTTP listener has an inline manager that is built from the same settings, so it goes first.
    */
-  #plainTwinsFirst([subscription, { resources, removed }]: Response): Response[] {
-    const later = resources.filter(({ name }) => this.#plainTwins.has(name));
-    const first: Response = [subscription, { resources: resources.filter((each) => !later.includes(each)), removed }];
-    return later.length > 0 ? [first, [subscription, { resources: later, removed: [] }]] : [first];
+  #httpFirst(response: Response): Response[] {
+    const { picked, rest } = partition(response, (name) => this.#httpListenerOf.has(name));
+    return [rest, ...picked];
   }
 
-  /** A TLS listener whose plain twin has failed that test counts as refused too, so the gateway keeps its former one. */
-  #withoutDoomedListeners([subscription, { resources, removed }]: Response): Response {
+  /** If Envoy NACKs the HTTP listener, this skips the HTTPS listener that was built from the same settings. */
+  #skipHttpsAfterNack([subscription, { resources, removed }]: Response): Response {
     if (subscription.type !== 'listeners') return [subscription, { resources, removed }];
-    const viable: Resource[] = [];
+    const kept: Resource[] = [];
     for (const listener of resources) {
-      const objection = subscription.rejected.get(this.#plainTwins.get(listener.name) ?? '');
-      if (objection === undefined) viable.push(listener);
-      else subscription.rejected.set(listener.name, objection);
+      const nack = subscription.rejected.get(this.#httpListenerOf.get(listener.name) ?? '');
+      if (nack === undefined) kept.push(listener);
+      else subscription.rejected.set(listener.name, nack);
     }
-    return [subscription, { resources: viable, removed }];
+    return [subscription, { resources: kept, removed }];
   }
 
   /** Whether the round has resources for this subscription that it has not sent yet. */
@@ -99,14 +98,22 @@ export class Round {
 }
 
 /** Envoy may refuse a whole response for one resource in it, so resources that must not share that fate go apart. */
-function split([subscription, { resources, removed }]: Response): Response[] {
+function split(response: Response): Response[] {
+  const [subscription, { resources }] = response;
   if (subscription.type === 'routes') {
     return resources.map((table) => [subscription, { resources: [table], removed: [] }]);
   }
   // Only a closing step removes scopes.
   if (subscription.type === 'scopes') return [[subscription, { resources, removed: [] }]];
 
-  const startup = resources.filter(({ name }) => name === STARTUP_LISTENER);
-  const others: Response = [subscription, { resources: resources.filter((each) => !startup.includes(each)), removed }];
-  return startup.length > 0 ? [[subscription, { resources: startup, removed: [] }], others] : [others];
+  const { picked, rest } = partition(response, (name) => name === STARTUP_LISTENER);
+  return [...picked, rest];
+}
+
+/** Moves the resources with these names, if there are any, into a response of their own. Removals stay with the rest. */
+function partition([subscription, { resources, removed }]: Response, isPicked: (name: string) => boolean) {
+  const own = resources.filter(({ name }) => isPicked(name));
+  const picked: Response[] = own.length > 0 ? [[subscription, { resources: own, removed: [] }]] : [];
+  const rest: Response = [subscription, { resources: resources.filter(({ name }) => !isPicked(name)), removed }];
+  return { picked, rest };
 }

@@ -5,14 +5,13 @@ import { CONTROLLER_PORTS, GATEWAY_PORTS, type GatewayPorts } from '../../api/na
 import { listen } from '../../controller/listen.ts';
 import { debugServer } from '../../diagnostics/server.ts';
 import { listenerGroupOf, portsOf } from '../../envoy/listener-groups.ts';
-import type { Reconciler } from '../../reconciler/reconciler.ts';
 import { parseSettings, type Settings } from '../../settings/settings.ts';
 import { Folder } from './folder.ts';
 import { LOOPBACK, startLocalStack } from './local-stack.ts';
 import { MemoryApi } from './memory-api.ts';
 import { PATIENCE_MS, summarize } from './summary.ts';
 
-export interface DevOptions {
+interface DevOptions {
   readonly path: string;
   /** 0 picks a free one. */
   readonly port: number;
@@ -22,11 +21,6 @@ export interface DevOptions {
   readonly log: Logger;
   print(text: string): void;
   onCrash(error: Error): void;
-}
-
-export interface Dev {
-  readonly reconciler: Reconciler;
-  stop(): Promise<void>;
 }
 
 const LOCALHOST = parseSettings({ 'shared-hosts': 'localhost' }).settings?.['shared-hosts'] ?? [];
@@ -78,7 +72,7 @@ function noticeOf(reason: string) {
 }
 
 /** The reconciler on a watched folder, with a real Envoy. */
-export async function startDev(options: DevOptions): Promise<Dev> {
+export async function startDev(options: DevOptions): Promise<{ stop(): Promise<void> }> {
   const { path, log, print, onCrash } = options;
   const ports = await reservePorts(options);
   const api = new MemoryApi();
@@ -87,17 +81,13 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     if (reason === 'IgnoredAnnotation') log.warn(message);
     else if (!['Ingress', 'Dispatcher'].includes(subject.kind)) log.warn(`${idOf(subject)}: ${message}`);
   });
-  const folder = new Folder(path, api);
-  await folder.watch(
-    (fault) => log.error(fault),
-    (warning) => log.warn(warning),
-  );
+  const folder = new Folder(path, api, log);
+  await folder.watch();
 
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
   const onOutput = (text: string) => print(text.trimEnd());
   const stack = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
   const { reconciler, errors, stop } = stack;
-  const unreadable = folder.noteUnreadable(errors);
   const debug = debugServer({
     reconciler,
     replica: 'dev',
@@ -116,7 +106,9 @@ export async function startDev(options: DevOptions): Promise<Dev> {
     },
   );
   print(`Debug page: http://localhost:${debugPort}/debug/`);
-  for (const fault of unreadable) log.error(fault);
+  // The first load came before the reconciler. Applying again what it cannot read gives each error its file and line.
+  for (const key of errors.keys()) api.delete(key);
+  if (errors.size > 0) await folder.reload();
   const { kingresses, dispatchers } = reconciler;
   if (kingresses.observed.all().size === 0) log.warn(`${path} holds no KIngress yet`);
 
@@ -134,7 +126,6 @@ export async function startDev(options: DevOptions): Promise<Dev> {
   });
 
   return {
-    reconciler,
     async stop() {
       folder.stop();
       debug.close().closeAllConnections();

@@ -87,8 +87,6 @@ function portNames(service: Manifest): string[] {
   }
 }
 
-// A small web application that knows nothing of its mount: its stylesheet, its links and its form all start with "/".
-
 const MOST_WISHES = 20;
 const LONGEST_FORM = 2000;
 
@@ -109,8 +107,11 @@ const ABOUT = `<p>This application asks for <code>/style.css</code>, links to <c
 <code>/wishes</code>, as if it had the host to itself. At a mount, the gateway redirects each of those requests back to
 it. The network panel of your browser shows them with the status 307.</p>`;
 
-/** Returns the request handler of a wish list, which keeps its latest wishes in memory. */
-export function exampleSite(title: () => string): RequestListener {
+/**
+ * Returns the request handler of a wish list, which keeps its latest wishes in memory. It knows nothing of its mount:
+ * its stylesheet, its links and its form all start with "/".
+ */
+function exampleSite(title: () => string): RequestListener {
   let wishes: string[] = [];
 
   return async (request, response) => {

@@ -13,24 +13,16 @@ import type { MemoryApi } from './memory-api.ts';
 
 export const LOOPBACK = '127.0.0.1';
 
-export interface LocalOptions extends Pick<EnvoyOptions, 'onOutput' | 'onCrash'> {
+interface LocalOptions {
   readonly api: MemoryApi;
   readonly ports: GatewayPorts;
   readonly log: Logger;
   adjust(settings: Settings): Settings;
 }
 
-export interface LocalStack {
-  readonly reconciler: Reconciler;
-  readonly adminSocket: string;
-  /** The objects that could not be read, with the reason. */
-  readonly errors: ReadonlyMap<string, string>;
-  stop(): Promise<void>;
-}
-
 /** A reconciler for one machine. Only this user can open its socket, so a gateway needs no token. */
 export function localReconciler(
-  { api, ports, log, adjust }: Omit<LocalOptions, 'onOutput' | 'onCrash'>,
+  { api, ports, log, adjust }: LocalOptions,
   { lingerMs = DEFAULT_LINGER_MS, now }: Partial<Pick<ReconcilerOptions, 'lingerMs' | 'now'>> = {},
 ) {
   api.apply({
@@ -61,8 +53,8 @@ export async function localIdentity() {
   return identity;
 }
 
-/** The reconciler and a real Envoy, on loopback. */
-export async function startLocalStack(options: LocalOptions): Promise<LocalStack> {
+/** The reconciler and a real Envoy, on loopback. `errors` says, by key, why objects could not be read. */
+export async function startLocalStack(options: LocalOptions & Pick<EnvoyOptions, 'onOutput' | 'onCrash'>) {
   const binary = await findEnvoy();
   const folder = await mkdtemp(join(tmpdir(), 'portico-'));
   const sockets = { xdsSocket: join(folder, 'xds'), adminSocket: join(folder, 'admin') };
@@ -72,14 +64,9 @@ export async function startLocalStack(options: LocalOptions): Promise<LocalStack
     return options.api.attach(reconciler);
   });
   // Envoy starts meanwhile. Its connection is held, because a refused one would make it back off.
-  const server = createServer(
-    (socket) =>
-      void attached.then(
-        () => reconciler.xds.accept(socket),
-        () => socket.destroy(),
-      ),
-  );
-  server.listen(sockets.xdsSocket);
+  const server = createServer((socket) => {
+    attached.then(() => reconciler.xds.accept(socket)).catch(() => socket.destroy());
+  }).listen(sockets.xdsSocket);
   const envoy = new EnvoyProcess({ ...options, ...sockets, binary, args: ['--drain-time-s', '5'] });
   const errors = await attached;
   reconciler.followElection({ leading: true });

@@ -1,4 +1,4 @@
-import { type Document, isMap, isScalar, isSeq, LineCounter, Scalar, type YAMLError, type YAMLMap } from 'yaml';
+import { CST, type Document, isMap, isScalar, isSeq, LineCounter, Scalar, type YAMLError, type YAMLMap } from 'yaml';
 import {
   aliasExpander,
   compose,
@@ -10,7 +10,6 @@ import {
   YamlFault,
   YamlLimitExceeded,
 } from '../../config/yaml.ts';
-import { empty, onListItem } from './list-items.ts';
 
 const MAX_DEPTH = 100;
 const MAX_ALIASED_VALUES = 250_000;
@@ -123,10 +122,47 @@ const LEFTOVERS = [
 ] as const;
 
 /** The message never quotes the text, which may be a Secret. */
-export function syntaxMessage({ pos: [offset], message }: YAMLError, text: string): string {
+function syntaxMessage({ pos: [offset], message }: YAMLError, text: string): string {
   const end = text.indexOf('\n', offset);
   const line = text.slice(text.lastIndexOf('\n', offset) + 1, end < 0 ? undefined : end);
   const leftover = LEFTOVERS.find(([pattern]) => pattern.test(line));
   if (leftover) return leftover[1];
   return message.replace(/(?<=\S): .*/s, '');
+}
+
+type MapToken = CST.BlockMap | CST.FlowCollection;
+
+/** Returns a watcher for `parse`, which calls `onItem` when an item of a List, or of a top-level list, has ended. */
+function onListItem(onItem: (item: MapToken) => void) {
+  let current: MapToken | undefined;
+  let anchored = false;
+  return (open: readonly CST.Token[], lexeme: string): void => {
+    // Once there are anchors, an item cannot be read apart from the others. kubectl prints none.
+    if (lexeme.startsWith('&')) anchored = true;
+    if (anchored) return;
+    const item = openItem(open);
+    if (current && current !== item) onItem(current);
+    current = item;
+  };
+}
+
+/** Drops the content of an item. It keeps its place in the text, from which the library computes that of the next. */
+function empty(item: MapToken, endOffset: number): void {
+  if (item.type === 'flow-collection') item.items = [];
+  else item.items = [{ start: [{ type: 'space', offset: endOffset, indent: item.indent, source: '' }] }];
+}
+
+function openItem([, root, second, third]: readonly CST.Token[]): MapToken | undefined {
+  if (isListToken(root) && isMapToken(second)) return second;
+  if (!isMapToken(root) || !isListToken(second) || !isMapToken(third)) return undefined;
+  const key = root.items.at(-1)?.key;
+  return CST.isScalar(key) && (key.source === 'items' || key.source === '"items"') ? third : undefined;
+}
+
+function isListToken(token: CST.Token | undefined): boolean {
+  return token?.type === 'block-seq' || (token?.type === 'flow-collection' && token.start.source === '[');
+}
+
+function isMapToken(token: CST.Token | undefined): token is MapToken {
+  return token?.type === 'block-map' || (token?.type === 'flow-collection' && token.start.source === '{');
 }

@@ -1,6 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { getSystemErrorMap } from 'node:util';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema } from '../../api/manifest.ts';
@@ -24,6 +25,7 @@ const EXPECTED: Record<string, string> = {
 
 export interface SourcedManifest {
   readonly manifest: Manifest;
+  readonly file: string;
   /** `file:line` */
   readonly source: string;
 }
@@ -32,6 +34,8 @@ export interface SourcedManifest {
 export interface ManifestSet {
   readonly manifests: SourcedManifest[];
   readonly errors: string[];
+  /** The files and folders that the errors are about. */
+  readonly failedPaths: string[];
 }
 
 const listSchema = z.object({
@@ -41,7 +45,7 @@ const listSchema = z.object({
 });
 
 export function readManifests(content: string | Buffer, source: string): ManifestSet {
-  const found: ManifestSet = { manifests: [], errors: [] };
+  const found: ManifestSet = { manifests: [], errors: [], failedPaths: [] };
   collect(Buffer.from(content), source, found);
   return placed(found, 'default');
 }
@@ -53,7 +57,7 @@ export function readManifestPath(path: string): Promise<ManifestSet> {
 
 /** `-` is standard input. `namespace` is for the objects that name none. */
 export async function readManifestPaths(paths: readonly string[], namespace = 'default'): Promise<ManifestSet> {
-  const found: ManifestSet = { manifests: [], errors: [] };
+  const found: ManifestSet = { manifests: [], errors: [], failedPaths: [] };
   const visited = new Set<string>();
 
   async function visit(entry: string, named: boolean): Promise<void> {
@@ -73,7 +77,7 @@ export async function readManifestPaths(paths: readonly string[], namespace = 'd
         collect(await readBounded(createReadStream(entry)), entry, found);
       }
     } catch (error) {
-      if (wanted || folder) found.errors.push(`${entry}: cannot be read: ${systemReason(error)}`);
+      if (wanted || folder) fail(found, entry, `cannot be read: ${systemReason(error)}`);
     }
   }
 
@@ -97,27 +101,33 @@ async function readBounded(stream: AsyncIterable<Buffer>): Promise<Buffer> {
 }
 
 function systemReason(error: unknown): string {
-  const message = error instanceof Error ? error.message : String(error);
-  return /^E[A-Z]+: ([^,]+)/.exec(message)?.[1] ?? message;
+  if (!(error instanceof Error)) return String(error);
+  const [, description = error.message] = ('errno' in error && getSystemErrorMap().get(Number(error.errno))) || [];
+  return description;
 }
 
-function collect(bytes: Buffer, file: string, { manifests, errors }: ManifestSet): void {
+function fail({ errors, failedPaths }: ManifestSet, path: string, message: string, source = path): void {
+  errors.push(`${source}: ${message}`);
+  failedPaths.push(path);
+}
+
+function collect(bytes: Buffer, file: string, found: ManifestSet): void {
   if (bytes.length > MAX_FILE_BYTES) {
-    errors.push(`${file}: larger than the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB; split it into several files`);
+    fail(found, file, `larger than the limit of ${MAX_FILE_BYTES / 2 ** 20} MiB; split it into several files`);
     return;
   }
   let text: string;
   try {
     text = new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch {
-    errors.push(`${file}: neither UTF-8 nor UTF-16 text; save it as UTF-8`);
+    fail(found, file, 'neither UTF-8 nor UTF-16 text; save it as UTF-8');
     return;
   }
 
   // Files that were joined with `cat` have byte order marks in the middle.
   for (const document of parseDocuments(text.replace(/^\uFEFF/gm, '').replace(/\r\n?/g, '\n'))) {
     if ('error' in document) {
-      errors.push(`${file}:${document.line}: ${document.error}`);
+      fail(found, file, document.error, `${file}:${document.line}`);
       continue;
     }
     const add = (value: unknown, defaults: object): void => {
@@ -131,8 +141,8 @@ function collect(bytes: Buffer, file: string, { manifests, errors }: ManifestSet
         for (const item of list.items ?? []) add(item, itemType);
       } else {
         const manifest = typeof value === 'object' ? toManifest({ ...defaults, ...value }) : NOT_AN_OBJECT;
-        if (typeof manifest === 'string') errors.push(`${source}: ${manifest}`);
-        else manifests.push({ manifest, source });
+        if (typeof manifest === 'string') fail(found, file, manifest, source);
+        else found.manifests.push({ manifest, file, source });
       }
     };
     add(document.value, {});
@@ -153,10 +163,10 @@ function toManifest(value: object): Manifest | string {
 }
 
 /** Gives each object its namespace, and keeps the first of two that then have one name. */
-function placed({ manifests, errors }: ManifestSet, namespace: string): ManifestSet {
+function placed(found: ManifestSet, namespace: string): ManifestSet {
   const sources = new Map<string, string>();
   const unique: SourcedManifest[] = [];
-  for (const { manifest, source } of manifests) {
+  for (const { manifest, file, source } of found.manifests) {
     const { apiVersion, kind, metadata } = manifest;
     if (CLUSTER_SCOPED.test(kind)) delete metadata.namespace;
     else metadata.namespace ||= namespace;
@@ -164,11 +174,11 @@ function placed({ manifests, errors }: ManifestSet, namespace: string): Manifest
     const group = apiVersion.slice(0, apiVersion.indexOf('/') + 1);
     const first = sources.get(group + name);
     if (first) {
-      errors.push(`${source}: ${name} is already defined at ${first}; remove or rename one`);
+      fail(found, file, `${name} is already defined at ${first}; remove or rename one`, source);
     } else {
       sources.set(group + name, source);
-      unique.push({ manifest, source });
+      unique.push({ manifest, file, source });
     }
   }
-  return { manifests: unique, errors };
+  return { ...found, manifests: unique };
 }

@@ -18,9 +18,9 @@ export function drawAnswer({ explanation }: Answer, address: Address, status: St
     const content = href ? keyed('nearest', Object.assign(element('a', '', text), { href })) : text;
     return [element('dt', '', label), element('dd', '', content)];
   });
-  const verdict =
+  const headline =
     status?.readyGatewayPods.length === 0
       ? element('p', 'bad', `no gateway pod is ready; with one, ${summary}`)
       : element('p', toneOf(explanation), summary);
-  return [verdict, element('dl', '', ...steps)];
+  return [headline, element('dl', '', ...steps)];
 }

@@ -1,8 +1,7 @@
 // Refreshes the page, and says how old its data is.
 import { describeDuration } from '../wording.ts';
-import { find } from './elements.ts';
+import { find, show } from './elements.ts';
 import type { Snapshot } from './replica.ts';
-import { show } from './show.ts';
 
 const LEAST_REST_MS = 1000;
 /** The controller answers on the thread that also serves the gateways, so the page takes at most a fifth of its time. */

@@ -18,9 +18,10 @@ export function countGateways(status: StatusReport): string {
 export function drawGateways(status: StatusReport): Content[] {
   const connected = status.gateways.map((gateway) => {
     const { pod, version, connectedAt } = gateway;
-    const sync = describeSync(gateway);
-    const tone = sync === 'in sync' ? 'good' : sync.startsWith('rejected') ? 'bad' : 'waiting';
-    return row(pod, HEADINGS, [pod, version, new Date(connectedAt).toLocaleString(), element('span', tone, sync)]);
+    const states = Object.values(gateway.types).map(({ state }) => state);
+    const tone = states.includes('rejected') ? 'bad' : states.includes('pending') ? 'waiting' : 'good';
+    const sync = element('span', tone, describeSync(gateway));
+    return row(pod, HEADINGS, [pod, version, new Date(connectedAt).toLocaleString(), sync]);
   });
   const unseen = unseenGateways(status).map((pod) =>
     row(pod, HEADINGS, [pod, '', '', element('span', 'waiting', 'unknown to this replica')]),

@@ -3,7 +3,7 @@ import type { RouteReport } from '../reports.ts';
 import { counted, isUnprotected } from '../wording.ts';
 import { type Address, linkTo, type Question, questionFor, readAddress } from './address.ts';
 import { drawCertificates } from './certificates.ts';
-import { button, element, find } from './elements.ts';
+import { button, element, find, show } from './elements.ts';
 import { drawAnswer } from './explanation.ts';
 import { Freshness, type Timing } from './freshness.ts';
 import { countGateways, drawGateways } from './gateways.ts';
@@ -11,7 +11,6 @@ import { drawProblems } from './problems.ts';
 import { Reader } from './reader.ts';
 import { type Answer, explain, type Snapshot, takeSnapshot } from './replica.ts';
 import { routesMatching } from './search.ts';
-import { show } from './show.ts';
 import { Traffic } from './traffic.ts';
 import { drawTree, EXPOSURE, MATCHES } from './tree.ts';
 

@@ -7,6 +7,21 @@ import type { Gateway } from '../../status/probe.ts';
 import type { ServiceTraffic, TrafficReport } from '../reports.ts';
 
 const STATUS_PORT = 9000;
+const PATH = `/stats/prometheus?filter=${encodeURIComponent(`^${STAT_PREFIX}\\.`)}`;
+const TIMEOUT_MS = 10_000;
+const REQUESTS = `envoy_${STAT_PREFIX}_${REQUESTS_STAT}`;
+const BUCKET = `envoy_${STAT_PREFIX}_${DURATION_STAT}_bucket`;
+
+/** The counts of one Service since its series appeared. */
+interface Counts {
+  /** By status class, such as `2xx`. */
+  readonly requests: Map<string, number>;
+  /** For each bucket's upper bound in milliseconds, the requests that took at most that long. */
+  readonly buckets: Map<number, number>;
+}
+
+/** Counts by `namespace/service`. */
+type Reading = Map<string, Counts>;
 
 export interface MeterOptions {
   /** Where a gateway serves its statistics, if not on its pod's status port. */
@@ -85,8 +100,7 @@ function compare(earlier: Round, present: Round): TrafficReport {
   return { state: 'measured', seconds, gateways, missing, services: trafficBetween(compared, seconds) };
 }
 
-// From two readings of each gateway to rates and latencies for each Service.
-
+/** Turns two readings of each gateway into rates and latencies for each Service. */
 export function trafficBetween(gateways: readonly { before: Reading; after: Reading }[], seconds: number) {
   const gained: Reading = new Map();
   for (const { before, after } of gateways) {
@@ -139,32 +153,14 @@ function quantile(buckets: readonly (readonly [bound: number, count: number])[],
   return Number((lower + ((upper - lower) * (rank - below)) / (upTo - below)).toPrecision(3));
 }
 
-// Reads one gateway's counts of requests by Service.
-
-const PATH = `/stats/prometheus?filter=${encodeURIComponent(`^${STAT_PREFIX}\\.`)}`;
-const TIMEOUT_MS = 10_000;
-const REQUESTS = `envoy_${STAT_PREFIX}_${REQUESTS_STAT}`;
-const BUCKET = `envoy_${STAT_PREFIX}_${DURATION_STAT}_bucket`;
-
-/** The counts of one Service since its series appeared. */
-export interface Counts {
-  /** By status class, such as `2xx`. */
-  readonly requests: Map<string, number>;
-  /** For each bucket's upper bound in milliseconds, the requests that took at most that long. */
-  readonly buckets: Map<number, number>;
-}
-
-/** Counts by `namespace/service`. */
-export type Reading = Map<string, Counts>;
-
-export function countsOf(reading: Reading, id: string): Counts {
+function countsOf(reading: Reading, id: string): Counts {
   const counts = reading.get(id) ?? { requests: new Map(), buckets: new Map() };
   reading.set(id, counts);
   return counts;
 }
 
 /** Thousands of Services make many megabytes, so the answer is read line by line, and xDS gets its turns meanwhile. */
-export async function readGateway(endpoint: RequestOptions): Promise<Reading> {
+async function readGateway(endpoint: RequestOptions): Promise<Reading> {
   const request = get({ ...endpoint, path: PATH, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) });
   // An error before the answer rejects the wait for it, and a later one ends the loop over its lines.
   request.on('error', () => {});

@@ -29,14 +29,14 @@ function replica(kinds, { reachesApiServer = true } = {}) {
     now: () => now,
   });
   let answers = [];
-  /** Lets this many seconds pass while the others answer so, and returns the stance. */
+  /** Lets this many seconds pass while the others answer so, and returns the state. */
   return async (seconds, ...peers) => {
     answers = peers;
     for (let second = 0; second < seconds; second++) {
       now += 1000;
       await handover.review();
     }
-    return handover.stance.name;
+    return handover.state.name;
   };
 }
 

@@ -88,10 +88,13 @@ test('a character that is split between two chunks arrives whole', async (t) => 
   t.is(manifests[0]?.note, '日本');
 });
 
+const TOO_LARGE = { code: 504, details: { causes: [{ reason: 'ResourceVersionTooLarge' }] } };
+
 for (const [how, expire] of Object.entries({
   'an HTTP 410': (call: Call) => call.reply(410, {}),
   'a 410 in the stream': (call: Call) => call.response.write(event('ERROR', { code: 410 })),
-  'a restored store': (call: Call) => call.reply(504, { message: 'Timeout: Too large resource version: 3' }),
+  'a restored store': (call: Call) => call.reply(504, TOO_LARGE),
+  'a restored store, in the stream': (call: Call) => call.response.write(event('ERROR', TOO_LARGE)),
 })) {
   test(`after ${how}, a new list reports what was missed and nothing else`, async (t) => {
     const { answer, seen, restarts } = await watching(t);
