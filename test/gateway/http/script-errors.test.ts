@@ -9,8 +9,6 @@ import { clientSecret, startProvider } from '../../harness/provider.ts';
 
 const IN_BOTH_DIRECTIONS = ['cors', 'entrance', 'session-guard', 'hidden-cookies', 'response-rewrite'];
 const IN_REQUESTS = [
-  'verdict',
-  'token-guard',
   'client-address',
   'verdict',
   'token-guard',
