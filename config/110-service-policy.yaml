@@ -1,4 +1,5 @@
 # The ServicePolicy, and the rights that teams need for it. net-portico runs without this file. See docs/policies.md.
+# `npm run manifests` writes the schema of `spec`, from the fields in src/features.
 #
 # Unless a client asks for strict validation, an API server drops unknown fields in silence, and a misspelt
 # "authenticaton" would leave a Service open. So each object of the schema keeps unknown fields, and its first rule
@@ -71,28 +72,23 @@ spec:
               type: object
               x-kubernetes-preserve-unknown-fields: true
               x-kubernetes-validations:
-                - rule: >-
-                    size(dyn(self)) == [has(self.authentication), has(self.sourceRanges), has(self.rateLimit),
+                - rule: size(dyn(self)) == [has(self.authentication), has(self.sourceRanges), has(self.rateLimit),
                     has(self.cors), has(self.responseHeaders), has(self.compress), has(self.grpcWeb),
                     has(self.stickyRevision), has(self.clusterLocal), has(self.public)].filter(x, x).size()
-                  message: >-
-                    has an unknown or empty field; the fields are authentication, sourceRanges, rateLimit, cors,
+                  message: has an unknown or empty field; the fields are authentication, sourceRanges, rateLimit, cors,
                     responseHeaders, compress, grpcWeb, stickyRevision, clusterLocal, public
-                - rule: >-
-                    !(has(self.public) && self.public && (has(self.authentication) || has(self.sourceRanges)))
+                - rule: "!(has(self.public) && self.public && (has(self.authentication) || has(self.sourceRanges)))"
                   message: public contradicts authentication and sourceRanges; remove it, or them
               properties:
                 authentication:
-                  description: >-
-                    Demands a bearer token or, from a browser, a sign-in. A request without a valid one gets 401. The
-                    application is told the user in X-Portico-User, X-Portico-Email and X-Portico-Groups.
+                  description: Demands a bearer token or, from a browser, a sign-in. A request without a valid one gets 401.
+                    The application is told the user in X-Portico-User, X-Portico-Email and X-Portico-Groups.
+                  required:
+                    - provider
                   type: object
-                  nullable: true
-                  required: [provider]
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
-                    - rule: >-
-                        size(dyn(self)) == [has(self.provider), has(self.audiences), has(self.allow),
+                    - rule: size(dyn(self)) == [has(self.provider), has(self.audiences), has(self.allow),
                         has(self.publicPaths)].filter(x, x).size()
                       message: has an unknown or empty field; the fields are provider, audiences, allow, publicPaths
                   properties:
@@ -102,33 +98,28 @@ spec:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$
                     audiences:
-                      description: >-
-                        A bearer token must be for one of these. The default is the provider's client-id. The
+                      description: A bearer token must be for one of these. The default is the provider's client-id. The
                         application receives only a token for an audience that is written here and is its own.
                       type: array
-                      nullable: true
-                      minItems: 1
                       maxItems: 16
                       items:
                         type: string
                         minLength: 1
                         maxLength: 256
+                      nullable: true
+                      minItems: 1
                     allow:
-                      description: >-
-                        A user whom no entry admits gets 403, and so does one whom the provider's allow does not admit.
+                      description: A user whom no entry admits gets 403, and so does one whom the provider's allow does not admit.
                         It can be left out if the provider, or an enforced policy for it, has an allow. Otherwise the
                         Service answers 503.
                       type: array
-                      nullable: true
-                      minItems: 1
                       maxItems: 16
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
                         x-kubernetes-validations:
-                          - rule: >-
-                              size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain),
-                              has(self.all), has(self.anyone)].filter(x, x).size()
+                          - rule: size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain), has(self.all),
+                              has(self.anyone)].filter(x, x).size()
                             message: has an unknown or empty field; the fields are claim, values, emailDomain, all, anyone
                           - rule: "has(self.claim) == has(self.values) && size(dyn(self)) == (has(self.claim) ? 2 : 1)"
                             message: write either claim and values, or emailDomain, or all, or anyone
@@ -136,42 +127,34 @@ spec:
                           claim:
                             description: The name of a claim in the token, such as groups, email or sub.
                             type: string
-                            nullable: true
                             minLength: 1
                             maxLength: 256
+                            nullable: true
                           values:
                             description: The claim must be one of these, or a list that holds one.
                             type: array
-                            nullable: true
-                            minItems: 1
                             maxItems: 64
                             items:
                               type: string
                               minLength: 1
                               maxLength: 256
+                            nullable: true
+                            minItems: 1
                           emailDomain:
                             description: Admits a verified address of exactly this domain, in any letter case.
                             type: string
                             nullable: true
                             maxLength: 254
                             pattern: ^@?[A-Za-z0-9][-.A-Za-z0-9]*$
-                          anyone:
-                            description: Admits whomever the provider vouches for, which may be any stranger.
-                            type: boolean
-                            nullable: true
-                            enum: [true]
                           all:
                             description: Admits a user whom every one of these entries admits.
                             type: array
-                            nullable: true
-                            minItems: 1
                             maxItems: 8
                             items:
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                               x-kubernetes-validations:
-                                - rule: >-
-                                    size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain),
+                                - rule: size(dyn(self)) == [has(self.claim), has(self.values), has(self.emailDomain),
                                     has(self.anyone)].filter(x, x).size()
                                   message: has an unknown or empty field; the fields are claim, values, emailDomain, anyone
                                 - rule: "has(self.claim) == has(self.values) && size(dyn(self)) == (has(self.claim) ? 2 : 1)"
@@ -180,19 +163,19 @@ spec:
                                 claim:
                                   description: The name of a claim in the token, such as groups, email or sub.
                                   type: string
-                                  nullable: true
                                   minLength: 1
                                   maxLength: 256
+                                  nullable: true
                                 values:
                                   description: The claim must be one of these, or a list that holds one.
                                   type: array
-                                  nullable: true
-                                  minItems: 1
                                   maxItems: 64
                                   items:
                                     type: string
                                     minLength: 1
                                     maxLength: 256
+                                  nullable: true
+                                  minItems: 1
                                 emailDomain:
                                   description: Admits a verified address of exactly this domain, in any letter case.
                                   type: string
@@ -203,10 +186,20 @@ spec:
                                   description: Admits whomever the provider vouches for, which may be any stranger.
                                   type: boolean
                                   nullable: true
-                                  enum: [true]
+                                  enum:
+                                    - true
+                            nullable: true
+                            minItems: 1
+                          anyone:
+                            description: Admits whomever the provider vouches for, which may be any stranger.
+                            type: boolean
+                            nullable: true
+                            enum:
+                              - true
+                      nullable: true
+                      minItems: 1
                     publicPaths:
-                      description: >-
-                        Paths that need no login, as the application sees them. Each ends at a segment, so /healthz
+                      description: Paths that need no login, as the application sees them. Each ends at a segment, so /healthz
                         takes in /healthz/live but not /healthzone.
                       type: array
                       maxItems: 32
@@ -216,13 +209,11 @@ spec:
                         x-kubernetes-validations:
                           - rule: self.startsWith('/') && !self.matches('[*?#;]')
                             message: write a literal path such as /healthz, which takes in everything below it
-                sourceRanges:
-                  description: >-
-                    The addresses that may call, such as 10.0.0.0/8, 2001:db8::/32 or 192.0.2.7. Any other client gets
-                    403.
-                  type: array
                   nullable: true
-                  minItems: 1
+                sourceRanges:
+                  description: The addresses that may call, such as 10.0.0.0/8, 2001:db8::/32 or 192.0.2.7. Any other client
+                    gets 403.
+                  type: array
                   maxItems: 256
                   items:
                     type: string
@@ -230,11 +221,14 @@ spec:
                     x-kubernetes-validations:
                       - rule: isCIDR(self.trim()) || isIP(self.trim())
                         message: write an address range such as 10.0.0.0/8 or 2001:db8::/32
+                  minItems: 1
+                  nullable: true
                 rateLimit:
-                  description: >-
-                    A budget of requests for each gateway pod. A request beyond it gets 429, with Retry-After.
+                  description: A budget of requests for each gateway pod. A request beyond it gets 429, with Retry-After.
+                  required:
+                    - requests
+                    - per
                   type: object
-                  required: [requests, per]
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
                     - rule: size(dyn(self)) == [has(self.requests), has(self.per), has(self.by)].filter(x, x).size()
@@ -253,38 +247,36 @@ spec:
                         - rule: duration(self) >= duration('1s') && duration(self) <= duration('24h')
                           message: write a period from 1s to 24h, such as 1m
                     by:
-                      description: >-
-                        With service, the default, all clients share one budget. With client, each signed-in user has
+                      description: With service, the default, all clients share one budget. With client, each signed-in user has
                         one, or else each address.
                       type: string
-                      enum: [service, client]
+                      enum:
+                        - service
+                        - client
                 cors:
                   description: Lets pages of other origins call the Service. The gateway answers preflights itself.
+                  required:
+                    - allowOrigins
                   type: object
-                  required: [allowOrigins]
                   x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations:
-                    - rule: >-
-                        size(dyn(self)) == [has(self.allowOrigins), has(self.allowMethods), has(self.allowHeaders),
+                    - rule: size(dyn(self)) == [has(self.allowOrigins), has(self.allowMethods), has(self.allowHeaders),
                         has(self.exposeHeaders), has(self.allowCredentials), has(self.maxAge)].filter(x, x).size()
-                      message: >-
-                        has an unknown or empty field; the fields are allowOrigins, allowMethods, allowHeaders,
+                      message: has an unknown or empty field; the fields are allowOrigins, allowMethods, allowHeaders,
                         exposeHeaders, allowCredentials, maxAge
-                    - rule: >-
-                        !(has(self.allowCredentials) && self.allowCredentials && '*' in self.allowOrigins)
+                    - rule: "!(has(self.allowCredentials) && self.allowCredentials && '*' in self.allowOrigins)"
                       message: with allowCredentials, "*" would let any site act as your users; list the origins
                   properties:
                     allowOrigins:
-                      description: >-
-                        The origins that may call, such as https://shop.example. A host may begin with "*.", and "*"
+                      description: The origins that may call, such as https://shop.example. A host may begin with "*.", and "*"
                         alone means any origin.
                       type: array
-                      minItems: 1
                       maxItems: 64
                       items:
                         type: string
                         minLength: 1
                         maxLength: 300
+                      minItems: 1
                     allowMethods:
                       description: The methods that they may use, or "*".
                       type: array
@@ -313,8 +305,7 @@ spec:
                       description: Whether they may send cookies. The default is false.
                       type: boolean
                     maxAge:
-                      description: >-
-                        How long a browser may keep the answer to a preflight, such as 10m, up to 24h. A bare number is
+                      description: How long a browser may keep the answer to a preflight, such as 10m, up to 24h. A bare number is
                         seconds.
                       x-kubernetes-int-or-string: true
                 responseHeaders:
@@ -326,8 +317,7 @@ spec:
                       message: has an unknown or empty field; the fields are set, remove
                   properties:
                     set:
-                      description: >-
-                        Headers to add or replace, by name. On a mount of a shared host, those that would reach beyond
+                      description: Headers to add or replace, by name. On a mount of a shared host, those that would reach beyond
                         the mount, such as Strict-Transport-Security, are left out.
                       type: object
                       maxProperties: 32
@@ -352,13 +342,12 @@ spec:
                   description: Whether a browser stays on one revision while traffic is split. The default is false.
                   type: boolean
                 clusterLocal:
-                  description: >-
-                    Whether the policy also holds for pods that call through the cluster-local listener. The default is
-                    true if the Service is cluster-local or the provider's issuer is kubernetes, and otherwise false.
+                  description: Whether the policy also holds for pods that call through the cluster-local listener. The
+                    default is true if the Service is cluster-local or the provider's issuer is kubernetes, and
+                    otherwise false.
                   type: boolean
                 public:
-                  description: >-
-                    Says that the Service is meant to be open to everybody, which the operator's require-policy
+                  description: Says that the Service is meant to be open to everybody, which the operator's require-policy
                     otherwise forbids. It does not lift an enforced policy, and cannot stand beside authentication or
                     sourceRanges.
                   type: boolean

@@ -1,12 +1,15 @@
 // The parts of config/ and of the chart that follow from other files. `npm run manifests` writes them, and a test compares them.
 import { hash } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
+import { stringify } from 'yaml';
 import { z } from 'zod';
+import { POLICY_SCHEMA } from '../src/settings/policy.ts';
 import { NEAR_MISSES, PRIVATE_MARK } from '../src/settings/protections.ts';
 import { readManifestFile } from '../test/harness/cluster/manifests.ts';
 import { inRepository } from '../test/harness/programs/repository.ts';
 import { VERSION } from './release-files.ts';
 
+const POLICY = 'config/110-service-policy.yaml';
 const GATEWAY = 'config/301-gateway.yaml';
 const CHART = 'charts/net-portico/Chart.yaml';
 
@@ -16,10 +19,19 @@ export function derivedManifests(): Record<string, string> {
   const protections = { nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
   return {
     [CHART]: read(CHART).replace(/(?<=^(version|appVersion): ).*/gm, VERSION),
+    [POLICY]: read(POLICY).replace(/^ {12}spec:\n.*?(?=^ {12}status:)/ms, policySpecSchema),
     [GATEWAY]: read(GATEWAY).replace(/(?<=bootstrap-checksum: ).*/, `sha256-${bootstrapChecksum()}`),
     'config/Kustomization': kustomization(),
     'charts/net-portico/files/protections.json': `${JSON.stringify(protections, null, 2)}\n`,
   };
+}
+
+function policySpecSchema(): string {
+  const onOneLine = (key: string, value: unknown) =>
+    key === 'description' ? String(value).replace(/\s+/g, ' ') : value;
+  // Kubernetes reads YAML 1.1, where more words need quotes.
+  const options = { version: '1.1', aliasDuplicateObjects: false, lineWidth: 108 } as const;
+  return stringify({ spec: POLICY_SCHEMA }, onOneLine, options).replace(/^(?=.)/gm, ' '.repeat(12));
 }
 
 /** The chart computes the same digest, so that it does not replace the gateways when it adopts them. */

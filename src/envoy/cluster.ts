@@ -19,7 +19,7 @@ import {
 } from './flow-control.ts';
 import { METADATA } from './headers.ts';
 import { headerIs } from './match.ts';
-import { encode } from './resources.ts';
+import { encode, type TypedResource } from './resources.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
 import { FROM_ADS, pack, socketAddress } from './wire.ts';
 
@@ -118,18 +118,17 @@ export interface OperatorServer {
   readonly mayBeSlow?: boolean;
 }
 
-export function operatorCluster(
-  { cluster, host, port, http2, tls, mayBeSlow }: OperatorServer,
-  options: ClusterOptions,
-): Uint8Array {
+export function operatorCluster(server: OperatorServer, config: GatewayConfig): TypedResource {
+  const { cluster, host, port, http2, tls, mayBeSlow } = server;
   // A final dot is for the resolver; certificates and SNI have none.
   const name = host.replace(/\.$/, '');
-  return encode(ClusterSchema, {
-    ...common(cluster, http2, options),
-    ...resolvedByDns(cluster, { address: host, port }, options.preferIpv6),
+  const bytes = encode(ClusterSchema, {
+    ...common(cluster, http2, clusterOptions(config)),
+    ...resolvedByDns(cluster, { address: host, port }, config.preferIpv6),
     ...(mayBeSlow && { waitForWarmOnInit: false }),
     ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
+  return ['clusters', cluster, bytes];
 }
 
 function authorityOf({ host, port }: OperatorServer): string {
@@ -165,7 +164,7 @@ const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
 const encodedOptions = new Map<string, ReturnType<typeof encodeOptions>>();
 
 /** The value of a cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
-export function protocolOptions(http2: boolean, responseHeadersKb: number) {
+function protocolOptions(http2: boolean, responseHeadersKb: number) {
   const key = `${http2} ${responseHeadersKb}`;
   const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb);
   encodedOptions.set(key, options);

@@ -1,10 +1,10 @@
 import type { GatewayPorts } from '../api/names.ts';
 import type { Provider } from '../features/authentication/providers/provider.ts';
-import type { Privacy } from '../features/private-hosts/private-hosts.ts';
+import type { Privacy } from '../model/privacy.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Settings } from '../settings/settings.ts';
 
-/** See listener-groups.ts. Whatever holds for clients of the `external` listener group holds for those of the `private` one too. */
+/** See listener-groups.ts. Whatever holds for `external` clients holds for `private` ones too. */
 export type ListenerGroup = 'external' | 'private' | 'local';
 
 /** All that a gateway needs besides the routing table. */
@@ -32,8 +32,9 @@ export interface RouteOptions {
   /** Whether there is an authorization server, which is asked about requests that match no rule too. */
   readonly authorizesMisses: boolean;
   readonly privacy: Privacy;
-  /** Every identity provider of the settings, and whether it is meant to sign browsers in. */
-  readonly providers: readonly { name: string; signIn: boolean }[];
+  readonly hasProviders: boolean;
+  /** The names of the identity providers that are meant to sign browsers in. */
+  readonly signInProviders: readonly string[];
 }
 
 /** Whether a proxy in front of this listener group is believed about the client's address and scheme. */

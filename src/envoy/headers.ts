@@ -1,6 +1,5 @@
 import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../generated/envoy/config/core/v3/base_pb.js';
-import { HttpRequestHeaderMatchInputSchema } from '../generated/envoy/type/matcher/v3/http_inputs_pb.js';
-import { extension, matching } from './wire.ts';
+import { matching } from './wire.ts';
 
 // One table serves all listeners. Each listener overwrites these before routing, and the table removes them after.
 /** `external`, `private` or `local`. A probe says which of them it wants to see. */
@@ -52,8 +51,4 @@ export function mutation(option: ReturnType<typeof formatted>, keepEmptyValue = 
 /** Removes each field whose whole name matches. */
 export function removal(regex: string) {
   return { action: { case: 'removeOnMatch', value: { keyMatcher: matching(regex) } } } as const;
-}
-
-export function headerInput(headerName: string) {
-  return extension('header', HttpRequestHeaderMatchInputSchema, { headerName });
 }

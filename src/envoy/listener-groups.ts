@@ -1,8 +1,8 @@
-// The gateway has three listener groups, each with an HTTP and an HTTPS listener. Each listener group serves all that the one before does:
-// `external` has the public hosts, `private` adds the private hosts, and `local` adds the cluster-local rules.
+// The gateway has three groups of listeners, each with one for HTTP and one for HTTPS. Each group serves all that the one
+// before does: `external` has the public hosts, `private` adds the private hosts, and `local` the cluster-local rules.
 
 import type { GatewayPorts } from '../api/names.ts';
-import { hasPrivateHosts, isPrivateHost, type Privacy } from '../features/private-hosts/private-hosts.ts';
+import { hasPrivateHosts, isPrivateHost, type Privacy } from '../model/privacy.ts';
 import type { Visibility } from '../model/rule.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { HostTls } from '../table/certificates/choice.ts';
@@ -38,7 +38,7 @@ export function defaultSecretOf(group: ListenerGroup, { defaultSecrets }: Gatewa
   return group === 'local' ? defaultSecrets.local : defaultSecrets.external;
 }
 
-/** The settings as they hold on one listener group. The private listener group has a load balancer of its own, which may differ. */
+/** The settings as they hold on one group. The private one has a load balancer of its own, which may differ. */
 export function settingsOn(group: ListenerGroup, settings: Settings): Settings {
   if (group !== 'private') return settings;
   return {

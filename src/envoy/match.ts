@@ -1,22 +1,15 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { HeaderMatcherSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
-import { ExpressionFilterSchema } from '../generated/envoy/extensions/access_loggers/filters/cel/v3/cel_pb.js';
 import type { Match } from '../model/rule.ts';
 import { LISTENER_HEADER } from './headers.ts';
-import { exactly, plugin } from './wire.ts';
+import { beginning, containing, exactly } from './wire.ts';
 
 export type HeaderMatcher = MessageInitShape<typeof HeaderMatcherSchema>;
 
 /** Browsers send Sec-Fetch-Mode only to secure origins. Elsewhere, a navigation is what asks for HTML. */
 export const NAVIGATIONS: readonly (readonly HeaderMatcher[])[] = [
   [headerIs('sec-fetch-mode', 'navigate')],
-  [
-    headerAbsent('sec-fetch-mode'),
-    {
-      name: 'accept',
-      headerMatchSpecifier: { case: 'stringMatch', value: { matchPattern: { case: 'contains', value: 'text/html' } } },
-    },
-  ],
+  [headerAbsent('sec-fetch-mode'), headerContains('accept', 'text/html')],
 ];
 
 const PATH_SPECIFIERS = { prefix: 'prefix', segment: 'pathSeparatedPrefix', exact: 'path' } as const;
@@ -33,7 +26,7 @@ export function headerIs(name: string, value: string): HeaderMatcher {
 }
 
 export function headerBegins(name: string, value: string): HeaderMatcher {
-  return { name, headerMatchSpecifier: { case: 'stringMatch', value: { matchPattern: { case: 'prefix', value } } } };
+  return { name, headerMatchSpecifier: { case: 'stringMatch', value: beginning(value) } };
 }
 
 export function headerPresent(name: string): HeaderMatcher {
@@ -45,12 +38,5 @@ export function headerAbsent(name: string): HeaderMatcher {
 }
 
 export function headerContains(name: string, text: string): HeaderMatcher {
-  const value = { matchPattern: { case: 'contains', value: text } } as const;
-  return { name, headerMatchSpecifier: { case: 'stringMatch', value } };
-}
-
-/** Selects those of the gateway's own answers for which a CEL expression is true. */
-export function replyIs(expression: string) {
-  const value = plugin('cel', ExpressionFilterSchema, { expression });
-  return { filterSpecifier: { case: 'extensionFilter', value } } as const;
+  return { name, headerMatchSpecifier: { case: 'stringMatch', value: containing(text) } };
 }

@@ -24,6 +24,8 @@ export interface Resource {
   readonly bytes: Uint8Array;
 }
 
+export type TypedResource = readonly [type: ResourceType, name: string, bytes: Uint8Array];
+
 export function encode<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>): Uint8Array {
   return toBinary(schema, create(schema, init));
 }

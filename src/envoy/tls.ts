@@ -1,4 +1,5 @@
 import { isIP } from 'node:net';
+import type { MessageInitShape } from '@bufbuild/protobuf';
 import {
   SubjectAltNameMatcher_SanType as SanType,
   TlsParameters_TlsProtocol as TlsProtocol,
@@ -9,7 +10,7 @@ import {
   UpstreamTlsContextSchema,
 } from '../generated/envoy/extensions/transport_sockets/tls/v3/tls_pb.js';
 import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
-import { encode } from './resources.ts';
+import { encode, type TypedResource } from './resources.ts';
 import { exactly, FROM_ADS, FROM_ADS_OR_WAIT, inlineText, plugin } from './wire.ts';
 
 const TLS = 'envoy.transport_sockets.tls';
@@ -24,17 +25,21 @@ export const SECRETS = {
   knativeTrust: 'knative-trust',
 };
 
-export function certificateSecret(name: string, { chain, key }: KeyPair): Uint8Array {
+function secretResource(name: string, type: MessageInitShape<typeof SecretSchema>['type']): TypedResource {
+  return ['secrets', name, encode(SecretSchema, { name, type })];
+}
+
+export function certificateSecret(name: string, { chain, key }: KeyPair): TypedResource {
   const value = { certificateChain: inlineText(chain), privateKey: inlineText(key.reveal()) };
-  return encode(SecretSchema, { name, type: { case: 'tlsCertificate', value } });
+  return secretResource(name, { case: 'tlsCertificate', value });
 }
 
-export function genericSecret(name: string, value: PrivateKey): Uint8Array {
-  return encode(SecretSchema, { name, type: { case: 'genericSecret', value: { secret: inlineText(value.reveal()) } } });
+export function genericSecret(name: string, value: PrivateKey): TypedResource {
+  return secretResource(name, { case: 'genericSecret', value: { secret: inlineText(value.reveal()) } });
 }
 
-export function trustSecret(name: string, bundle: string): Uint8Array {
-  return encode(SecretSchema, { name, type: { case: 'validationContext', value: { trustedCa: inlineText(bundle) } } });
+export function trustSecret(name: string, bundle: string): TypedResource {
+  return secretResource(name, { case: 'validationContext', value: { trustedCa: inlineText(bundle) } });
 }
 
 export function bySds(name: string) {

@@ -25,6 +25,9 @@ function lengthOf(pieces: readonly Uint8Array[]): number {
   return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }
 
+export type Packed = ReturnType<typeof pack>;
+export type Extension = ReturnType<typeof extension>;
+
 export function pack<Schema extends DescMessage>(schema: Schema, init: MessageInitShape<Schema>) {
   return { typeUrl: `type.googleapis.com/${schema.typeName}`, value: encode(schema, init) };
 }
@@ -38,12 +41,16 @@ export function plugin<Schema extends DescMessage>(name: string, schema: Schema,
   return asPlugin(extension(name, schema, init));
 }
 
-export function asPlugin({ name, typedConfig }: ReturnType<typeof extension>) {
+export function asPlugin({ name, typedConfig }: Extension) {
   return { name, configType: { case: 'typedConfig', value: typedConfig } } as const;
 }
 
 export function inlineText(text: string) {
   return { specifier: { case: 'inlineString', value: text } } as const;
+}
+
+export function textFormat(template: string) {
+  return { case: 'textFormatSource', value: inlineText(template) } as const;
 }
 
 export function socketAddress(address: string, port: number, ipv4Compat = false) {
@@ -55,14 +62,29 @@ export function exactly(value: string) {
   return { matchPattern: { case: 'exact', value } } as const;
 }
 
+export function beginning(value: string) {
+  return { matchPattern: { case: 'prefix', value } } as const;
+}
+
+export function containing(value: string) {
+  return { matchPattern: { case: 'contains', value } } as const;
+}
+
 /** The regular expression must match the whole text. */
 export function matching(regex: string) {
   return { matchPattern: { case: 'safeRegex', value: { regex } } } as const;
 }
 
-const ads = { configSourceSpecifier: { case: 'ads', value: {} }, resourceApiVersion: ApiVersion.V3 } as const;
-
 /** Gives up waiting after Envoy's 15 s, so that one lost resource cannot hold back all later ones. */
-export const FROM_ADS = ads;
+export const FROM_ADS = {
+  configSourceSpecifier: { case: 'ads', value: {} },
+  resourceApiVersion: ApiVersion.V3,
+} as const;
 /** Waits for ever, so that a new gateway takes no traffic without it. */
-export const FROM_ADS_OR_WAIT = { ...ads, initialFetchTimeout: {} } as const;
+export const FROM_ADS_OR_WAIT = { ...FROM_ADS, initialFetchTimeout: {} } as const;
+
+/** A filter whose configuration comes by ECDS. It has no default and no timeout, so no request can bypass it. */
+export function byEcds({ name, typedConfig }: Extension) {
+  const value = { configSource: FROM_ADS_OR_WAIT, typeUrls: [typedConfig.typeUrl] };
+  return { name, configType: { case: 'configDiscovery', value } } as const;
+}

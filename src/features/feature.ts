@@ -1,107 +1,82 @@
-import type { JsonObject, Message, MessageInitShape } from '@bufbuild/protobuf';
-import type { OperatorServer } from '../envoy/cluster.ts';
-import type { ListenerGroup, RouteOptions } from '../envoy/config.ts';
-import { type extension, pack } from '../envoy/wire.ts';
-import { FilterConfigSchema, type RouteSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
-import type { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
-import type { MountsSummary, Rule } from '../model/rule.ts';
-import type { PrivateKey } from '../pki/key-pair.ts';
-import type { PolicySpec } from '../settings/policy.ts';
+// A feature is something that the gateway does to requests besides routing them. It has one or more of the interfaces
+// below, and a place in features.ts. While it is turned off it returns nothing from each, so that it costs nothing.
+import { quote } from '../config/refusal.ts';
+import type { GatewayConfig, ListenerGroup, RouteOptions } from '../envoy/config.ts';
+import type { Manager, Route } from '../envoy/http.ts';
+import type { TypedResource } from '../envoy/resources.ts';
+import type { Extension, Packed } from '../envoy/wire.ts';
+import type { Rule } from '../model/rule.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Provider } from './authentication/providers/provider.ts';
 
-export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
-export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
-export type LocalReply = NonNullable<NonNullable<Manager['localReplyConfig']>['mappers']>[number];
-export type Route = Exclude<MessageInitShape<typeof RouteSchema>, Message>;
+export type Feature = FilterFeature | ManagerFeature | RouteFeature | UpstreamFeature | ServiceReader;
 
-export interface SharedHostContext extends MountsSummary {
-  readonly shards: number;
-  readonly policiesInUse: boolean;
-  readonly authorizesMisses: boolean;
+export interface FilterFeature {
+  readonly filters: readonly Filter[];
 }
 
-export type DiscoveredFilter = ReturnType<typeof extension> & {
-  /** Such a filter runs only where a route or a virtual host has settings for it. */
-  readonly disabled?: boolean;
-  /** The listener group whose listeners do without the filter. */
-  readonly absentFrom?: ListenerGroup;
-};
-/** The settings that a route or a virtual host has for filters, by the name of each filter. */
-export type FilterSettings = Record<string, ReturnType<typeof pack>>;
+export interface ManagerFeature {
+  /** Its fields in the connection managers that serve clients. Access logs and local replies add up. */
+  manager(settings: Settings, group: ListenerGroup): Manager;
+}
 
-/** An empty configuration turns a filter on, and gives it no settings. */
-export const TURNED_ON = pack(FilterConfigSchema, { config: {} });
-export const TURNED_OFF = pack(FilterConfigSchema, { disabled: true });
+/** Only a policy field can change routes. It is offered those of the rules that have a policy. */
+export interface RouteFeature {
+  /** Returns the routes that take the place of a finished route. */
+  reshape(route: Route, rule: Rule): Route[];
+}
 
-/** The most that the operator's identity providers are used for. */
-export type ProviderUse = 'none' | 'tokens' | 'sign-in';
+export interface UpstreamFeature {
+  /** The clusters, secrets and listeners of whatever it calls. */
+  resources(config: GatewayConfig): TypedResource[];
+  /** The CAs of those clusters: for each SDS name, a Secret in the controller's namespace that has a `ca.crt`. */
+  authorities?(settings: Settings): Record<string, string>;
+}
+
+export interface ServiceReader {
+  /** Whether it reads the namespace and the name of a route's Service, which routes otherwise do without. */
+  readsService(settings: Settings): boolean;
+}
 
 /**
- * One thing that the gateway does to requests besides routing them. Every part is optional, and a feature that is
- * turned off returns nothing from each, so that it costs nothing.
+ * The routes that need a filter: those with a policy, those whose policy names an identity provider, all while browsers
+ * can sign in, or those of a host with mounts. Other requests are mostly spared such a filter, but not always. So it
+ * must do nothing on a route that has no settings for it.
  */
-export interface Feature {
-  /** Its filters on the listeners that serve clients. */
-  filters?(settings: Settings, group: ListenerGroup): HttpFilter[];
+export type FilterScope = 'policy' | 'provider' | 'sign-in' | 'mounts';
+
+/** An HTTP filter of the listeners that serve clients. */
+export interface Filter {
+  /** During an upgrade the routes of one release meet the filters of another, so a name never changes. */
+  readonly name: string;
+  /** Without a scope, every request meets the filter. */
+  readonly scope?: FilterScope;
   /**
-   * Its filters whose configuration is a resource of its own (ECDS), so that it can change without touching a listener.
-   * They come after `filters`, and are the same on every listener group. A listener knows only the name and type of each,
-   * so those must not depend on `providers`. None may name a secret: Envoy crashes if such a filter changes in a listener
-   * that has gained or lost a certificate since it was made.
+   * An inline filter is part of each listener, so a change of it drains connections. Any other goes out by ECDS, and
+   * must name no secret: Envoy crashes if it changes in a listener that has since gained or lost a certificate.
    */
-  discoveredFilters?(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[];
-  /** Its fields in the connection managers of those listeners. */
-  manager?(settings: Settings, group: ListenerGroup): Manager;
-  /** How it changes the answers that the gateway makes itself. Of all features' entries, the first that fits applies. */
-  localReplies?(group: ListenerGroup): LocalReply[];
-  /** Whether it reads the namespace and the name of a route's Service. */
-  readsService?(settings: Settings): boolean;
-  /** Its part of a route that forwards a rule's requests, or that redirects them. */
-  route?(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings | undefined;
-  /** How it changes finished routes. Only the routes of a rule with a policy are offered. */
-  readonly reshaping?: {
-    /** The field of a policy that asks for the change. */
-    readonly field: keyof PolicySpec;
-    /** Returns the routes that take the place of a route. */
-    routes(route: Route, rule: Rule): Route[];
-  };
-  /** Its metadata on the routes of a rule, by namespace. */
-  metadata?(rule: Rule): Record<string, JsonObject> | undefined;
+  readonly inline?: boolean;
+  /** Whether its format strings read the route, which must then have been chosen. */
+  readonly formatsRoute?: boolean;
   /**
-   * Routes of its own on a shared host that has mounts, by the rule that they go in front of. Those under `undefined` go
-   * last. `rules` are the host's rules outside the mounts.
+   * Its configuration, or undefined to leave it out. Only that choice may depend on `group`, and neither it nor the
+   * configuration's type may depend on `providers`.
    */
-  sharedHostRoutes?(rules: readonly Rule[], host: SharedHostContext): ReadonlyMap<Rule | undefined, readonly Route[]>;
-  /** Routes of its own in front of a host's `rules`. On a shared host, those are the rules outside the mounts. */
-  hostRoutes?(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[];
-  /** Its part of every route table. This holds for each route that has no settings of its own for the same filter. */
-  table?(settings: Settings, providers: readonly Provider[]): FilterSettings | undefined;
-  /**
-   * Its part of the stub that a request meets before its shard, for a host that may have mounts or for one that has none.
-   * With shards, the stub alone decides whether a filter is in the request's chain: see root-table.ts.
-   */
-  beforeShards?(hasMounts: boolean): FilterSettings | undefined;
-  /**
-   * The names of the `disabled` filters that its `route` part turns on for a policy. That part is then asked only for
-   * rules with a policy, and again with the policies that hold for pods: see features.ts.
-   *
-   * Envoy builds a request's filter chain from the first route that it matches, so the routes that only lead to another
-   * one turn all of these on. Each of them must therefore do nothing where the final route has no settings for it.
-   */
-  readonly policyFilters?: readonly string[];
-  /** The names of the `disabled` filters that every route needs while browsers can sign in. Stubs then turn these on too. */
-  readonly signInFilters?: readonly string[];
-  /** Whether those filters have nothing to do without an identity provider. */
-  readonly needsProvider?: boolean;
-  /** Its part of every shared host. */
-  readonly sharedHost?: FilterSettings;
-  /** The servers that it calls. Each one gets a cluster. */
-  servers?(settings: Settings, providers: readonly Provider[]): OperatorServer[];
-  /** The secrets that its filters need, by their SDS names. */
-  secrets?(providers: readonly Provider[]): Record<string, PrivateKey>;
-  /** Filters that name each of those secrets. They serve no request, and only make a gateway wait for the secrets. */
-  secretUsers?(providers: readonly Provider[]): HttpFilter[];
-  /** The CAs that those clusters need: for each SDS name, a Secret in the controller's namespace that has a `ca.crt`. */
-  authorities?(settings: Settings): Record<string, string>;
+  config(settings: Settings, providers: readonly Provider[], group: ListenerGroup): Packed | undefined;
+  /** Its settings on a route that forwards a rule's requests. */
+  route?(rule: Rule, options: RouteOptions): Packed | undefined;
+  /** Its settings on a route that redirects them. Few filters have any, as the redirect's target is judged in turn. */
+  redirect?(rule: Rule, options: RouteOptions): Packed | undefined;
+  /** Its settings on every route that has none of its own. */
+  table?(settings: Settings, providers: readonly Provider[]): Packed | undefined;
+}
+
+/** A filter whose configuration is the same under all settings. */
+export function fixedFilter({ name, typedConfig }: Extension, rest: Omit<Filter, 'name' | 'config'>): Filter {
+  return { name, config: () => typedConfig, ...rest };
+}
+
+/** The warning about a setting that the others leave idle. */
+export function hasNoEffect(key: string, value: unknown, condition: string): string {
+  return `${key}: ${quote(String(value))} has no effect; remove it, or set ${condition}`;
 }

@@ -43,7 +43,7 @@ export function gatewayConfig(
     // Both are read, so that a controller that starts learns of both before it lists the Secrets.
     return [named, earlier].filter((id) => id && inputs.secret(id).pair)[0];
   };
-  const featureTrust = Object.entries(featureAuthorities(settings)).map(([name, secret]) => {
+  const featureTrust = featureAuthorities(settings).map(([name, secret]) => {
     const { authorities = [], pending } = inputs.secret(`${inputs.installation.systemNamespace}/${secret}`);
     // Without any CA, the cluster would keep warming and hold back every other change. So our own CA stands in. It has
     // signed no such server's certificate, which means that every connection fails.

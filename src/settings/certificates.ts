@@ -32,7 +32,7 @@ export const CIPHER_SUITES: readonly string[] = `
   .split(/\s+/);
 
 /** `[A|B]` is a group of equal preference. Colons separate too, as in lists copied from OpenSSL. */
-export function readCipherSuites(text: string): readonly string[] {
+function readCipherSuites(text: string): readonly string[] {
   const items = readList(text.toUpperCase().replaceAll(':', ','));
   for (const item of items) {
     const group = /^\[(.+)\]$/.exec(item)?.[1];

@@ -8,7 +8,7 @@ const MAX_PROTOCOLS = 8;
 const PROTOCOL = /^[a-z0-9][a-z0-9._+/-]{0,39}$/;
 
 /** The names in lower case. `none` stands for the empty list, since an empty value means the default. */
-export function readUpgradeProtocols(text: string): string[] {
+function readUpgradeProtocols(text: string): string[] {
   const names = [...new Set(readList(text.toLowerCase()))].sort();
   if (names.join() === 'none') return [];
   checkLimit(names.length, MAX_PROTOCOLS, 'protocols');

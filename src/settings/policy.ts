@@ -1,33 +1,32 @@
-// The fields of a policy. A tenant's ServicePolicy and an entry of `enforced-policies` have the same ones.
+// A policy is the sum of the fields among the features. A tenant's ServicePolicy and an entry of `enforced-policies`
+// have the same ones.
+
+import { byText } from '../api/manifest.ts';
 import { Refusal } from '../config/refusal.ts';
 import { readBoolean } from '../config/scalars.ts';
 import { readSelector, readYamlSelector, type Selector } from '../config/selector.ts';
 import { optional, setting } from '../config/setting.ts';
 import { entriesOf, fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../config/yaml-value.ts';
-import { readIdentityProviders } from '../features/authentication/identity-providers.ts';
-import { type Authentication, readAuthentication } from '../features/authentication/schema.ts';
-import { type Cors, readCors } from '../features/cors/cors.ts';
-import { type RateLimit, readRateLimit } from '../features/rate-limit/rate-limit.ts';
-import { type ResponseHeaders, readResponseHeaders } from '../features/response-headers/response-headers.ts';
-import { type AddressRange, readSourceRanges } from '../features/source-ranges/source-ranges.ts';
+import { PROVIDER_SETTINGS } from '../features/authentication/identity-providers.ts';
+import { FEATURES } from '../features/features.ts';
+import { fieldsIn, objectSchema, type PolicyField } from '../features/policy-field.ts';
 
+type Field = Extract<(typeof FEATURES)[number], { name: string }>;
 /** A field that is left out is undefined, so that an operator's `false` can be told from the operator's silence. */
-export interface PolicySpec {
-  readonly authentication: Authentication | undefined;
-  readonly sourceRanges: readonly AddressRange[] | undefined;
-  readonly rateLimit: RateLimit | undefined;
-  readonly cors: Cors | undefined;
-  readonly responseHeaders: ResponseHeaders | undefined;
-  readonly compress: boolean | undefined;
-  readonly grpcWeb: boolean | undefined;
-  readonly stickyRevision: boolean | undefined;
+type FieldValues = { readonly [Each in Field as Each['name']]?: ReturnType<Each['read']> };
+
+export interface PolicySpec extends FieldValues {
   /** Whether the policy holds on the cluster-local listener too. The default depends on the Service. */
-  readonly clusterLocal: boolean | undefined;
+  readonly clusterLocal?: boolean;
   /** Whether the Service is meant to be open to everybody, which `require-policy` otherwise forbids. */
-  readonly public: boolean | undefined;
+  readonly public?: boolean;
 }
 
-const FIELDS = [
+/** The fields in the order in which a request meets them. */
+export const POLICY_FIELDS: readonly PolicyField<Field['name'], unknown>[] = FEATURES.filter((each) => 'name' in each);
+
+/** Route names hash the fields of 0.2.0 in this order, which never changes. A new field is not added here. */
+const FIRST_FIELDS = [
   'authentication',
   'sourceRanges',
   'rateLimit',
@@ -36,43 +35,67 @@ const FIELDS = [
   'compress',
   'grpcWeb',
   'stickyRevision',
-  'clusterLocal',
-  'public',
-] as const;
+];
+
+/** The fields as the CRD, messages and route names list them. Later ones go by name, wherever their filters stand. */
+export const LISTED_FIELDS = [
+  ...FIRST_FIELDS.flatMap((first) => POLICY_FIELDS.filter(({ name }) => name === first)),
+  ...POLICY_FIELDS.filter(({ name }) => !FIRST_FIELDS.includes(name)).sort(byText(({ name }) => name)),
+];
+
+/** The names of the fields that say who may call. */
+const GUARDS = LISTED_FIELDS.filter(({ guard }) => guard).map(({ name }) => name);
+const CONTRADICTS_GUARDS = `contradicts ${GUARDS.join(' and ')}; remove it, or them`;
+
+/** The CRD's schema of `spec`. `npm run manifests` writes it into config/110-service-policy.yaml. */
+export const POLICY_SCHEMA = objectSchema<string>(
+  {
+    description: 'What the gateway does for the Services that name this policy. Every field is optional.',
+    rules: [
+      {
+        rule: `!(has(self.public) && self.public && (${GUARDS.map((name) => `has(self.${name})`).join(' || ')}))`,
+        message: `public ${CONTRADICTS_GUARDS}`,
+      },
+    ],
+  },
+  {
+    ...Object.fromEntries(
+      LISTED_FIELDS.map(({ name, schema, guard }) => [name, guard ? { ...schema, nullable: true } : schema]),
+    ),
+    clusterLocal: {
+      description: `Whether the policy also holds for pods that call through the cluster-local listener. The default is
+        true if the Service is cluster-local or the provider's issuer is kubernetes, and otherwise false.`,
+      type: 'boolean',
+    },
+    public: {
+      description: `Says that the Service is meant to be open to everybody, which the operator's require-policy otherwise
+        forbids. It does not lift an enforced policy, and cannot stand beside ${GUARDS.join(' or ')}.`,
+      type: 'boolean',
+    },
+  },
+);
 
 export function readPolicySpec(value: YamlValue): PolicySpec {
-  const fields = fieldsOf(value, FIELDS);
-  // A template that comes out empty must not open a Service, so these two are not taken as left out.
-  for (const name of ['authentication', 'sourceRanges'] as const) {
+  const fields = fieldsIn(value, POLICY_SCHEMA);
+  // A template that comes out empty must not open a Service, so a guard is not taken as left out.
+  for (const name of GUARDS) {
     const written = entriesOf(value).get(name);
     if (written && !fields.has(name)) throw new Refusal('is empty; fill it in, or remove it', written);
   }
-  const read = <T>(name: (typeof FIELDS)[number], reader: (field: YamlValue) => T) => {
+  const spec: PolicySpec = {};
+  const readField = (name: keyof PolicySpec, read: (field: YamlValue) => unknown) => {
     const field = fields.get(name);
-    return field && reader(field);
+    Object.assign(spec, { [name]: field && read(field) });
   };
-  const readSwitch = (field: YamlValue) => readText(field, readBoolean);
-  const spec = {
-    authentication: read('authentication', readAuthentication),
-    sourceRanges: read('sourceRanges', readSourceRanges),
-    rateLimit: read('rateLimit', readRateLimit),
-    cors: read('cors', readCors),
-    responseHeaders: read('responseHeaders', readResponseHeaders),
-    compress: read('compress', readSwitch),
-    grpcWeb: read('grpcWeb', readSwitch),
-    stickyRevision: read('stickyRevision', readSwitch),
-    clusterLocal: read('clusterLocal', readSwitch),
-    public: read('public', readSwitch),
-  };
-  if (spec.public && restrictsAccess(spec)) {
-    throw new Refusal('contradicts authentication and sourceRanges; remove it, or them', fields.get('public'));
-  }
+  for (const { name, read } of LISTED_FIELDS) readField(name, read);
+  for (const name of ['clusterLocal', 'public'] as const) readField(name, (field) => readText(field, readBoolean));
+  if (spec.public && restrictsAccess(spec)) throw new Refusal(CONTRADICTS_GUARDS, fields.get('public'));
   return spec;
 }
 
 /** Whether a policy says who may call, and does not only shape the traffic. */
-export function restrictsAccess({ authentication, sourceRanges }: PolicySpec): boolean {
-  return authentication !== undefined || sourceRanges !== undefined;
+export function restrictsAccess(spec: PolicySpec): boolean {
+  return GUARDS.some((name) => spec[name] !== undefined);
 }
 
 /** One entry of the setting `enforced-policies`. */
@@ -82,7 +105,7 @@ export interface EnforcedPolicy {
   readonly spec: PolicySpec;
 }
 
-export function readEnforcedPolicies(text: string): readonly EnforcedPolicy[] {
+function readEnforcedPolicies(text: string): readonly EnforcedPolicy[] {
   const list = readYaml(text);
   return list.content === '' ? [] : itemsOf(list).map(readEntry);
 }
@@ -96,21 +119,7 @@ function readEntry(item: YamlValue): EnforcedPolicy {
 }
 
 export const POLICIES = {
-  'identity-providers': setting(
-    {
-      accepts:
-        'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret`, `scopes`, `allow` and `trust-email`',
-      read: readIdentityProviders,
-    },
-    {
-      about: `The OpenID Connect providers that a policy's \`authentication\` can name. With a \`client-secret\`, browsers
-        sign in; without one, only bearer tokens are taken. The issuer \`kubernetes\` takes service-account tokens.
-        A request must pass the provider's \`allow\` as well as the policy's.`,
-      default: '',
-      example:
-        '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n  allow: [{emailDomain: example.com}]\n',
-    },
-  ),
+  ...PROVIDER_SETTINGS,
   'enforced-policies': setting(
     { accepts: 'a YAML list of `namespace-selector` and `spec`', read: readEnforcedPolicies },
     {

@@ -1,8 +1,9 @@
 import { Document, Scalar } from 'yaml';
 import { DEFAULT_INSTALLATION, SETTINGS_NAME } from '../api/names.ts';
+import { SETTINGS_LIMITS } from '../config/refusal.ts';
 import { SHARED_HOST_FIELDS } from '../features/mounts/shared-hosts.ts';
 import { NEAR_MISSES } from './protections.ts';
-import { SECTIONS, SETTINGS_LIMITS } from './settings.ts';
+import { SECTIONS } from './settings.ts';
 
 const ORIGIN = 'Generated from src/settings by `npm run settings-docs`.';
 

@@ -2,7 +2,7 @@ import { INGRESS_CLASS } from '../api/names.ts';
 import { quote, Refusal } from '../config/refusal.ts';
 import { readInteger } from '../config/scalars.ts';
 import { BOOLEAN, choice, type Kind, optional, setting } from '../config/setting.ts';
-import { readSharedHosts } from '../features/mounts/shared-hosts.ts';
+import { MOUNT_SETTINGS } from '../features/mounts/shared-hosts.ts';
 
 const MAX_SHARDS = 1024;
 
@@ -24,35 +24,7 @@ function readOtherClass(text: string): string {
 }
 
 export const ROUTING = {
-  'shared-hosts': setting(
-    { accepts: 'hostnames separated by commas or spaces, or a YAML list', read: readSharedHosts },
-    {
-      about: `The hosts on which every external Service gets a path of its own, by default /NAMESPACE/NAME. Write one
-        or more hostnames, or a YAML list in which only \`host\` is required.`,
-      default: '',
-      example: [
-        '- host: apps.example.com',
-        '  path-template: "/{{.Namespace}}/{{.Name}}"',
-        '  namespace-selector: {matchLabels: {team: web}}',
-        '  domains: [example.com]',
-        '  root-namespace: portal',
-        '  tls: {secret: apps-cert}',
-        '  redirect-http: true',
-        '- host: localhost',
-        '  url: http://localhost:30080',
-        '',
-      ].join('\n'),
-    },
-  ),
-  'per-service-hosts': setting(choice('keep', 'drop'), {
-    about: `With \`drop\`, a mounted Service loses its own external hostname. Cluster-local names and ACME challenge
-      paths stay. gRPC clients cannot send a prefix, so they need \`keep\`.`,
-    default: 'keep',
-  }),
-  'publish-url': setting(BOOLEAN, {
-    about: 'Whether `status.url` of a mounted Route and Service shows its first mount.',
-    default: 'true',
-  }),
+  ...MOUNT_SETTINGS,
   'allow-external-names': setting(BOOLEAN, {
     about: `Whether a backend may be an ExternalName Service that points anywhere but at our own gateway. Such a name
       lets whoever writes it reach anything that the gateway can.`,

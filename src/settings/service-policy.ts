@@ -1,7 +1,9 @@
 import type { Manifest } from '../api/manifest.ts';
+import { parseJson } from '../api/manifest.ts';
 import { Refusal, SETTINGS_LIMITS } from '../config/refusal.ts';
 import { fieldsOf, type YamlValue } from '../config/yaml-value.ts';
-import { type PolicySpec, readPolicySpec } from './policy.ts';
+import type { Schema } from '../features/policy-field.ts';
+import { POLICY_SCHEMA, type PolicySpec, readPolicySpec } from './policy.ts';
 
 /** A tenant's policy. It has either a spec, or the reason why it cannot be used, which begins with the field. */
 export type ServicePolicy = { readonly namespace: string } & (
@@ -47,28 +49,18 @@ function asYamlValue(json: unknown, path = '', depth = 0): YamlValue {
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** Without any one of these, a policy admits other clients than its author meant. */
-const GUARDING_FIELDS = [
-  'spec',
-  'spec.clusterLocal',
-  'spec.sourceRanges',
-  'spec.authentication',
-  'spec.authentication.allow',
-  'spec.authentication.audiences',
-];
+const GUARDING_FIELDS = ['spec', 'spec.clusterLocal', ...nullableFields(POLICY_SCHEMA, 'spec')];
 
-/** The first guarding field that was applied without content, and has not been filled in since. */
-export function emptiedField(manifest: Manifest): string | undefined {
-  const applied = lastApplied(manifest);
-  return GUARDING_FIELDS.find((field) => valueAt(applied, field) === null && valueAt(manifest, field) === undefined);
+function nullableFields({ properties = {} }: Schema, path: string): string[] {
+  return Object.entries(properties).flatMap(([name, schema]) =>
+    schema.nullable ? [`${path}.${name}`, ...nullableFields(schema, `${path}.${name}`)] : [],
+  );
 }
 
-function lastApplied({ metadata }: Manifest): unknown {
-  try {
-    return JSON.parse(metadata.annotations?.[LAST_APPLIED] ?? '{}');
-  } catch {
-    // kubectl has not written this annotation, so it says nothing about the policy.
-    return undefined;
-  }
+/** The first guarding field that was applied without content, and has not been filled in since. */
+function emptiedField(manifest: Manifest): string | undefined {
+  const applied = parseJson(manifest.metadata.annotations?.[LAST_APPLIED] ?? '{}');
+  return GUARDING_FIELDS.find((field) => valueAt(applied, field) === null && valueAt(manifest, field) === undefined);
 }
 
 function valueAt(root: unknown, field: string): unknown {

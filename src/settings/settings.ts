@@ -2,34 +2,47 @@ import { z } from 'zod';
 import { describeAt, nearest, quote, SETTINGS_LIMITS } from '../config/refusal.ts';
 import { cleanValue, parseBoolean } from '../config/scalars.ts';
 import type { Entry } from '../config/setting.ts';
-import { AUTHORIZATION, authorizationWarnings } from '../features/ext-authz/settings.ts';
-import { hasPrivateHosts, isPrivateHost, PRIVATE_HOSTS } from '../features/private-hosts/private-hosts.ts';
+import { choice, setting } from '../config/setting.ts';
+import { ACCESS_LOG_SETTINGS } from '../features/access-log/access-log.ts';
+import { providerWarnings } from '../features/authentication/identity-providers.ts';
+import { AUTHORIZATION_SETTINGS, authorizationWarnings } from '../features/ext-authz/settings.ts';
+import { hasNoEffect } from '../features/feature.ts';
+import { PRIVATE_HOST_SETTINGS, privacyWarnings } from '../features/private-hosts/private-hosts.ts';
+import { SERVICE_METRICS_SETTINGS } from '../features/service-metrics/service-metrics.ts';
+import { TRACING_SETTINGS } from '../features/tracing.ts';
 import { CERTIFICATES } from './certificates.ts';
 import { CONNECTIONS } from './connections.ts';
-import { OBSERVABILITY } from './observability.ts';
 import { POLICIES } from './policy.ts';
 import { type Data, strayProtections } from './protections.ts';
 import { ROUTING } from './routing.ts';
 
-export { SETTINGS_LIMITS };
+const OBSERVABILITY = {
+  'log-level': setting(choice('debug', 'info', 'warn', 'error'), {
+    about: 'The least severe messages that the controller logs.',
+    default: 'info',
+  }),
+  ...ACCESS_LOG_SETTINGS,
+  ...SERVICE_METRICS_SETTINGS,
+  ...TRACING_SETTINGS,
+};
 
 export const SECTIONS = {
   Routing: ROUTING,
-  'Private hosts': PRIVATE_HOSTS,
+  'Private hosts': PRIVATE_HOST_SETTINGS,
   Certificates: CERTIFICATES,
   Connections: CONNECTIONS,
   Policies: POLICIES,
-  Authorization: AUTHORIZATION,
+  Authorization: AUTHORIZATION_SETTINGS,
   'Logs and traces': OBSERVABILITY,
 };
 
 const SCHEMA = z.object({
   ...ROUTING,
-  ...PRIVATE_HOSTS,
+  ...PRIVATE_HOST_SETTINGS,
   ...CERTIFICATES,
   ...CONNECTIONS,
   ...POLICIES,
-  ...AUTHORIZATION,
+  ...AUTHORIZATION_SETTINGS,
   ...OBSERVABILITY,
 });
 export const KEYS = Object.keys(SCHEMA.shape);
@@ -72,11 +85,7 @@ export function parseSettings(data: Data): ParsedSettings {
     );
   }
   if (errors.length > 0) return { settings: undefined, errors, warnings };
-  return {
-    settings,
-    errors,
-    warnings: [...warnings, ...combinationWarnings(settings), ...authorizationWarnings(settings)],
-  };
+  return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
 }
 
 /** A refused value is replaced by its default, so that reading goes on and every faulty key is reported at once. */
@@ -101,36 +110,14 @@ function unknownKeyWarnings(key: string, value: string): string[] {
 }
 
 function combinationWarnings(settings: Settings): string[] {
-  const warnings: string[] = [];
-  const idle = (key: keyof Settings, condition: string) =>
-    warnings.push(`${key}: ${quote(String(settings[key]))} has no effect; remove it, or set ${condition}`);
-  const protocol = settings['extauthz-protocol'];
-
-  if (settings['certs-secret-namespace'] && !settings['certs-secret-name']) {
-    idle('certs-secret-namespace', 'certs-secret-name');
-  }
-  if (settings['per-service-hosts'] === 'drop' && settings['shared-hosts'].length === 0) {
-    idle('per-service-hosts', 'shared-hosts');
-  }
-  for (const key of ['private-proxy-protocol', 'private-trusted-hops-count'] as const) {
-    if (settings[key] !== undefined && !hasPrivateHosts(settings)) idle(key, 'private-domains');
-  }
-  for (const { host, private: isMarked } of settings['shared-hosts']) {
-    if (isMarked !== false || !isPrivateHost(host, settings)) continue;
-    warnings.push(`shared-hosts: ${quote(host)} is under private-domains, so it is private; remove "private: false"`);
-  }
-  if (settings['extauthz-pack-as-bytes'] && protocol !== 'grpc') {
-    idle('extauthz-pack-as-bytes', 'extauthz-protocol to grpc');
-  }
-  if (settings['extauthz-path-prefix'] && protocol === 'grpc') {
-    idle('extauthz-path-prefix', 'extauthz-protocol to http or https');
-  }
-  if (settings['extauthz-ca-secret'] && protocol !== 'https') idle('extauthz-ca-secret', 'extauthz-protocol to https');
-  for (const [index, { spec }] of settings['enforced-policies'].entries()) {
-    const provider = spec.authentication?.provider;
-    if (provider === undefined || settings['identity-providers'].some(({ name }) => name === provider)) continue;
-    const fault = `${quote(provider)} is not among the identity-providers, so the selected Services answer 503`;
-    warnings.push(`enforced-policies[${index}].spec.authentication.provider: ${fault}; add it, or correct the name`);
-  }
-  return warnings;
+  const idle = (key: keyof Settings, condition: string) => [hasNoEffect(key, settings[key], condition)];
+  const lacksSecretName = settings['certs-secret-namespace'] && !settings['certs-secret-name'];
+  const lacksSharedHosts = settings['per-service-hosts'] === 'drop' && settings['shared-hosts'].length === 0;
+  return [
+    ...(lacksSecretName ? idle('certs-secret-namespace', 'certs-secret-name') : []),
+    ...(lacksSharedHosts ? idle('per-service-hosts', 'shared-hosts') : []),
+    ...privacyWarnings(settings),
+    ...providerWarnings(settings),
+    ...authorizationWarnings(settings),
+  ];
 }

@@ -2,7 +2,7 @@
 // those of its that can be read.
 import { isDeepStrictEqual } from 'node:util';
 import { type Selector, widerSelector } from '../config/selector.ts';
-import { isPrivateHost, type Privacy } from '../features/private-hosts/private-hosts.ts';
+import { isPrivateHost, type Privacy } from '../model/privacy.ts';
 import { type Data, protects, strayProtections } from './protections.ts';
 import { KEYS, parseSettings, type Settings } from './settings.ts';
 

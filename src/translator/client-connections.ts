@@ -69,7 +69,7 @@ export function clientProtocols(settings: Settings) {
  * Matchers for every name but these, which are in lower case. Each matcher covers the names that follow a listed one up
  * to some point, and then end or depart from it. For `ws` they are `[^w].*`, `w([^s].*)?` and `ws.+`.
  */
-export function otherProtocolsThan(names: readonly string[]) {
+function otherProtocolsThan(names: readonly string[]) {
   const beginnings = new Set(['', ...names.flatMap((name) => [...name].map((_, index) => name.slice(0, index + 1)))]);
   return [...beginnings].map((beginning) => {
     const next = names.filter((name) => name.startsWith(beginning)).map((name) => name.charAt(beginning.length));

@@ -1,17 +1,13 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
 import { type ListenerGroup, trustsProxy } from '../envoy/config.ts';
 import { formatted, LISTENER_HEADER, mutation, removal, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
+import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
 import { LISTENER_GROUPS, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
-import { extension, FROM_ADS_OR_WAIT, plugin } from '../envoy/wire.ts';
-import type { HttpFilter, Manager } from '../features/feature.ts';
+import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
 import { FORGED_HEADER_PATTERNS } from '../features/forged-headers/forged-headers.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
-import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
-import {
-  HttpConnectionManagerSchema,
-  HttpConnectionManager_ServerHeaderTransformation as ServerHeader,
-} from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
+import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
 import type { Settings } from '../settings/settings.ts';
 import { clientProtocols } from './client-connections.ts';
@@ -22,11 +18,7 @@ import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';
 type EarlyMutations = NonNullable<Exclude<MessageInitShape<typeof EarlyMutationSchema>, Message>['mutations']>;
 
 /** The bootstrap drops backends' statistics, and Envoy would still work out their names for every response. */
-const ROUTER = plugin('envoy.filters.http.router', RouterSchema, { dynamicStats: false });
-
-function networkFilter(manager: Manager) {
-  return plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, manager);
-}
+const ROUTER = router({ dynamicStats: false });
 
 function fromTable(routeConfigName: string) {
   return { case: 'rds', value: { routeConfigName, configSource: FROM_ADS_OR_WAIT } } as const;
@@ -70,7 +62,7 @@ export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https'
     mutation(formatted(SCHEME_HEADER, scheme)),
     ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
-  return networkFilter({
+  return connectionManager({
     ...routing(settings, early, featureFilters(settings, listener)),
     statPrefix: `${listener}_${scheme}`,
     ...clientProtocols(settings),
@@ -82,7 +74,7 @@ export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https'
 }
 
 export function probeManager(settings: Settings) {
-  return networkFilter({
+  return connectionManager({
     ...routing(settings, [mutation(formatted(SCHEME_HEADER, 'https'))], [STAMP_FILTER, TRIM_FILTER]),
     ...PROBE_LIMITS,
     statPrefix: 'probe',
@@ -91,12 +83,12 @@ export function probeManager(settings: Settings) {
 
 /** Makes a gateway load a route table that no request can reach. */
 export function trialManager(table: string) {
-  return networkFilter({ statPrefix: 'trial', routeSpecifier: fromTable(table), httpFilters: [ROUTER] });
+  return connectionManager({ statPrefix: 'trial', routeSpecifier: fromTable(table), httpFilters: [ROUTER] });
 }
 
 /** Makes a gateway load the scopes and their tables, whether or not another listener uses them. */
 export function scopesManager() {
-  return networkFilter({ statPrefix: 'scopes', routeSpecifier: FROM_SHARDS, httpFilters: [ROUTER] });
+  return connectionManager({ statPrefix: 'scopes', routeSpecifier: FROM_SHARDS, httpFilters: [ROUTER] });
 }
 
 // Whenever a TLS listener gains a chain, Envoy hashes, compares and copies all of its chains, and keeps the former copy
@@ -105,19 +97,15 @@ export function scopesManager() {
 // The name holds a hash of the manager. Envoy applies an update under the same name to new connections only, so the open
 // ones would never meet a filter that was turned on. A new name changes every chain, and that drains them.
 
-/** The connection manager of one listener group's TLS listener: its ECDS resource, and the network filter that names it. */
+/** The connection manager of a TLS listener: its ECDS resource, and the network filter that names it. */
 export function tlsManager(group: ListenerGroup, settings: Settings) {
   const typedConfig = trafficManager(group, 'https', settingsOn(group, settings)).configType.value;
   const name = prefixOf(group) + resourceOf('', typedConfig.value).version;
-  const source = { configSource: FROM_ADS_OR_WAIT, typeUrls: [typedConfig.typeUrl] };
-  return {
-    name,
-    bytes: encode(TypedExtensionConfigSchema, { name, typedConfig }),
-    reference: { name, configType: { case: 'configDiscovery', value: source } } as const,
-  };
+  const filter = { name, typedConfig };
+  return { name, bytes: encode(TypedExtensionConfigSchema, filter), reference: byEcds(filter) };
 }
 
-/** The listener group whose TLS listener has this filter as its connection manager. An HTTP filter has no such listener group. */
+/** The listener group whose TLS listener has this filter as its connection manager. An HTTP filter has none. */
 export function groupManagedBy(filter: string): ListenerGroup | undefined {
   return LISTENER_GROUPS.find((group) => filter.startsWith(prefixOf(group)));
 }

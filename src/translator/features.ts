@@ -1,227 +1,175 @@
-// The list of features, and what they add up to.
-import type { JsonObject } from '@bufbuild/protobuf';
-import type { OperatorServer } from '../envoy/cluster.ts';
-import type { ListenerGroup, RouteOptions } from '../envoy/config.ts';
+// What the features add up to.
+import type { GatewayConfig, ListenerGroup, RouteOptions } from '../envoy/config.ts';
+import type { FilterSettings, HttpFilter, Manager, Route } from '../envoy/http.ts';
 import { LISTENER_GROUPS } from '../envoy/listener-groups.ts';
-import { FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
-import { ACCESS_LOG } from '../features/access-log/access-log.ts';
-import { AUTHENTICATION } from '../features/authentication/authentication.ts';
-import type { Provider } from '../features/authentication/providers/provider.ts';
-import { TOKEN_GUARD } from '../features/authentication/token-guard.ts';
-import { COMPRESS } from '../features/compress/compress.ts';
-import { CORS } from '../features/cors/cors.ts';
-import { AUTHORIZATION } from '../features/ext-authz/ext-authz.ts';
-import {
-  type DiscoveredFilter,
-  type Feature,
-  type FilterSettings,
-  type HttpFilter,
-  type Manager,
-  type ProviderUse,
-  type Route,
-  type SharedHostContext,
-  TURNED_ON,
-} from '../features/feature.ts';
-import { FORGED_TRAILERS } from '../features/forged-headers/forged-headers.ts';
-import { GRPC_WEB } from '../features/grpc-web/grpc-web.ts';
-import { ERROR_BODIES, HTTPS_REDIRECT } from '../features/local-replies/local-replies.ts';
-import { RESPONSE_REWRITE } from '../features/mounts/response-rewrite.ts';
-import { STRAYS } from '../features/mounts/strays.ts';
-import { privacyOf } from '../features/private-hosts/private-hosts.ts';
-import { RATE_LIMIT } from '../features/rate-limit/rate-limit.ts';
-import { RESPONSE_HEADERS } from '../features/response-headers/response-headers.ts';
-import { SERVICE_METRICS } from '../features/service-metrics/service-metrics.ts';
-import { CLIENT_ADDRESS } from '../features/source-ranges/client-address.ts';
-import { SOURCE_RANGES } from '../features/source-ranges/source-ranges.ts';
-import { STICKY_REVISION } from '../features/sticky-revision/sticky-revision.ts';
-import { TRACING } from '../features/tracing/tracing.ts';
+import { encode, type TypedResource } from '../envoy/resources.ts';
+import { asPlugin, byEcds, type Packed, pack, plugin } from '../envoy/wire.ts';
+import type { Feature, Filter, FilterScope } from '../features/feature.ts';
+import { FEATURES } from '../features/features.ts';
+import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
+import { FilterConfigSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
+import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
 import { onLocalListener } from '../model/policy.ts';
+import { privacyOf } from '../model/privacy.ts';
 import type { Rule } from '../model/rule.ts';
 import { isPublic } from '../model/rules.ts';
-import type { PrivateKey } from '../pki/key-pair.ts';
+import { POLICY_FIELDS } from '../settings/policy.ts';
 import type { Settings } from '../settings/settings.ts';
 
+const ALL: readonly Feature[] = FEATURES;
+const FILTERS = ALL.flatMap((feature) => ('filters' in feature ? feature.filters : []));
+const POLICY_FILTERS = FILTERS.filter(servesPolicy);
+const OTHER_FILTERS = FILTERS.filter((filter) => !servesPolicy(filter) && (filter.route ?? filter.redirect));
+const UPSTREAMS = ALL.filter((feature) => 'resources' in feature);
+const RESHAPING = POLICY_FIELDS.filter((field) => 'reshape' in field);
+
+/** An empty configuration turns a filter on, and gives it no settings. */
+const TURNED_ON = pack(FilterConfigSchema, { config: {} });
+export const TURNED_OFF = pack(FilterConfigSchema, { disabled: true });
+
 /**
- * A request meets the features' filters in this order, and its response meets them in the reverse order.
- * Whatever changes a request's route comes before authorization, which must judge the route that is taken.
+ * Naming a shard clears the route, and a format string reads the route without choosing it again. Any filter that looks
+ * for per-route settings does choose it, and this one does nothing else.
  */
-const FEATURES: readonly Feature[] = [
-  ACCESS_LOG,
-  SERVICE_METRICS,
-  TRACING,
-  STRAYS,
-  CLIENT_ADDRESS,
-  SOURCE_RANGES,
-  CORS,
-  AUTHENTICATION,
-  AUTHORIZATION,
-  TOKEN_GUARD,
-  RATE_LIMIT,
-  RESPONSE_REWRITE,
-  COMPRESS,
-  GRPC_WEB,
-  RESPONSE_HEADERS,
-  STICKY_REVISION,
-  FORGED_TRAILERS,
-  HTTPS_REDIRECT,
-  ERROR_BODIES,
-];
+const CHOOSE_ROUTE = plugin('portico.choose_route', HeaderMutationSchema, {});
 
-const POLICY_FEATURES = FEATURES.filter(({ policyFilters }) => policyFilters);
-const OTHER_FEATURES = FEATURES.filter(({ policyFilters }) => !policyFilters);
+function servesPolicy({ scope }: Filter): boolean {
+  return scope === 'policy' || scope === 'provider';
+}
 
+/**
+ * Pods reach a public rule too, and only the policies with `clusterLocal` hold for them. So the cluster-local listeners
+ * have the filters of policies under names of their own, and one route can carry settings for pods beside those for
+ * everybody else. A second route for pods would make a table take about 1.5 times as long to rebuild.
+ */
+function nameOn(group: ListenerGroup, filter: Filter): string {
+  return group === 'local' && servesPolicy(filter) ? `${filter.name}.pods` : filter.name;
+}
+
+function settingsOf(
+  filters: readonly Filter[],
+  partOf: (filter: Filter) => Packed | undefined,
+  group: ListenerGroup = 'external',
+) {
+  const settings: FilterSettings = {};
+  for (const filter of filters) {
+    const part = partOf(filter);
+    if (part) settings[nameOn(group, filter)] = part;
+  }
+  return settings;
+}
+
+/** A new listener waits for the filters that come by ECDS. If Envoy refuses one, it answers every request with 500. */
 export function featureFilters(settings: Settings, group: ListenerGroup): HttpFilter[] {
-  return FEATURES.flatMap((feature) => [
-    ...(feature.filters?.(settings, group) ?? []),
-    ...discoveredOn(group, feature, settings, []).map(referenceTo),
-  ]);
-}
-
-export function discoveredFilters(settings: Settings, providers: readonly Provider[]): DiscoveredFilter[] {
-  const all = FEATURES.flatMap((feature) =>
-    LISTENER_GROUPS.flatMap((group) => discoveredOn(group, feature, settings, providers)),
-  );
-  return [...new Map(all.map((filter) => [filter.name, filter])).values()];
-}
-
-function discoveredOn(group: ListenerGroup, feature: Feature, settings: Settings, providers: readonly Provider[]) {
-  const filters = (feature.discoveredFilters?.(settings, providers) ?? []).filter(
-    ({ absentFrom }) => absentFrom !== group,
-  );
-  if (group !== 'local') return filters;
-  return filters.map((filter) =>
-    feature.policyFilters?.includes(filter.name) ? { ...filter, name: nameForPods(filter.name) } : filter,
-  );
-}
-
-/**
- * The reference has no default configuration and no timeout, so no request can bypass the filter. A new listener waits
- * for the configuration. If Envoy refuses the first one, the listener answers every request with 500.
- */
-function referenceTo({ name, typedConfig, disabled = false }: DiscoveredFilter): HttpFilter {
-  const value = { configSource: FROM_ADS_OR_WAIT, typeUrls: [typedConfig.typeUrl] };
-  return { name, disabled, configType: { case: 'configDiscovery', value } };
+  const sharded = settings['route-shards'] > 0;
+  return FILTERS.flatMap((filter) => {
+    const typedConfig = filter.config(settings, [], group);
+    if (!typedConfig) return [];
+    const extension = { name: nameOn(group, filter), typedConfig };
+    // With shards, the filters of mounts are on until the stub turns them off. During an upgrade a gateway has this
+    // listener before it gives up a stub that does not turn them all on.
+    const disabled = filter.scope !== undefined && !(sharded && filter.scope === 'mounts');
+    const entry = { ...(filter.inline ? asPlugin(extension) : byEcds(extension)), disabled };
+    return sharded && filter.formatsRoute ? [CHOOSE_ROUTE, entry] : [entry];
+  });
 }
 
 export function featureManager(settings: Settings, group: ListenerGroup): Manager {
-  const mappers = FEATURES.flatMap((feature) => feature.localReplies?.(group) ?? []);
-  const accessLog = FEATURES.flatMap((feature) => feature.manager?.(settings, group).accessLog ?? []);
-  return { ...merged((feature) => feature.manager?.(settings, group)), accessLog, localReplyConfig: { mappers } };
-}
-
-export function routeOptions(settings: Settings): RouteOptions {
+  const parts = ALL.flatMap((feature) => ('manager' in feature ? feature.manager(settings, group) : []));
   return {
-    attributed: FEATURES.some((feature) => feature.readsService?.(settings)),
-    authorizesMisses: settings['extauthz-host'] !== undefined,
-    privacy: privacyOf(settings),
-    providers: settings['identity-providers'].map(({ name, clientSecret }) => ({
-      name,
-      signIn: clientSecret !== undefined,
-    })),
+    ...Object.assign({}, ...parts),
+    accessLog: parts.flatMap(({ accessLog = [] }) => accessLog),
+    localReplyConfig: { mappers: parts.flatMap(({ localReplyConfig }) => localReplyConfig?.mappers ?? []) },
   };
 }
 
-export function tableFilterSettings(settings: Settings, providers: readonly Provider[]): FilterSettings {
-  return merged((feature) => feature.table?.(settings, providers));
+/** The filters that go out by ECDS, and whatever the features call. */
+export function featureResources(config: GatewayConfig): TypedResource[] {
+  const discovered = FILTERS.filter(({ inline }) => !inline);
+  const filters: FilterSettings = {};
+  for (const group of LISTENER_GROUPS) {
+    Object.assign(
+      filters,
+      settingsOf(discovered, (filter) => filter.config(config.settings, config.providers, group), group),
+    );
+  }
+  return [
+    ...UPSTREAMS.flatMap((feature) => feature.resources(config)),
+    ...Object.entries(filters).map(
+      ([name, typedConfig]): TypedResource => [
+        'filters',
+        name,
+        encode(TypedExtensionConfigSchema, { name, typedConfig }),
+      ],
+    ),
+  ];
 }
 
-export function routeFilterSettings(rule: Rule, kind: 'forward' | 'redirect', options: RouteOptions): FilterSettings {
-  const settingsOf = (each: Rule, features: readonly Feature[]) =>
-    merged((feature) => feature.route?.(each, kind, options), features);
-  if (!rule.service.policies) return settingsOf(rule, OTHER_FEATURES);
+export function featureAuthorities(settings: Settings): [sdsName: string, secret: string][] {
+  return UPSTREAMS.flatMap((feature) => Object.entries(feature.authorities?.(settings) ?? {}));
+}
+
+export function routeOptions(settings: Settings): RouteOptions {
+  const providers = settings['identity-providers'];
   return {
-    ...settingsOf(rule, OTHER_FEATURES),
-    ...(isPublic(rule) && settingsOf(rule, POLICY_FEATURES)),
-    ...settingsForPods(settingsOf(onLocalListener(rule), POLICY_FEATURES)),
+    attributed: ALL.some((feature) => 'readsService' in feature && feature.readsService(settings)),
+    authorizesMisses: settings['extauthz-host'] !== undefined,
+    privacy: privacyOf(settings),
+    hasProviders: providers.length > 0,
+    signInProviders: providers.filter(({ clientSecret }) => clientSecret).map(({ name }) => name),
+  };
+}
+
+export function tableFilterSettings({ settings, providers }: GatewayConfig): FilterSettings {
+  return settingsOf(FILTERS, (filter) => filter.table?.(settings, providers));
+}
+
+export function routeFilterSettings(rule: Rule, kind: 'route' | 'redirect', options: RouteOptions): FilterSettings {
+  const forRule = (each: Rule) => (filter: Filter) => filter[kind]?.(each, options);
+  const others = settingsOf(OTHER_FILTERS, forRule(rule));
+  if (!rule.service.policies) return others;
+  return {
+    ...others,
+    ...(isPublic(rule) && settingsOf(POLICY_FILTERS, forRule(rule))),
+    ...settingsOf(POLICY_FILTERS, forRule(onLocalListener(rule)), 'local'),
   };
 }
 
 /** Whether a policy that does not hold for pods changes the rule's routes themselves, and not only filters' settings. */
 export function needsClusterLocalRoute({ service }: Rule): boolean {
   const passedOver = (service.policies ?? []).filter(({ clusterLocal }) => !clusterLocal);
-  return passedOver.some((policy) =>
-    FEATURES.some(({ reshaping }) => reshaping && policy[reshaping.field] !== undefined),
-  );
+  return passedOver.some((policy) => RESHAPING.some(({ name }) => policy[name] !== undefined));
 }
 
-/** Each feature gets the routes that the one before it has returned. */
+/** Each field gets the routes that the one before it has returned. */
 export function reshapedRoutes(routes: Route[], rule: Rule): Route[] {
   if (!rule.service.policies) return routes;
-  return FEATURES.reduce(
-    (all, feature) => all.flatMap((route) => feature.reshaping?.routes(route, rule) ?? route),
-    routes,
-  );
+  return RESHAPING.reduce((all, field) => all.flatMap((route) => field.reshape(route, rule)), routes);
 }
 
-export function featureMetadata(rule: Rule): Record<string, JsonObject> {
-  return merged((feature) => feature.metadata?.(rule));
-}
+// Envoy builds a request's filter chain from the first route that it matches. So a stub, which only leads to another
+// route, has to turn on every filter that the other one may need.
 
-/** Returns the features' routes that go in front of a rule of a shared host or, given no rule, after all of them. */
-export function featureRoutes(rules: readonly Rule[], host: SharedHostContext): (rule: Rule | undefined) => Route[] {
-  const all = FEATURES.flatMap((feature) => feature.sharedHostRoutes?.(rules, host) ?? []);
-  // These routes may hand a request on to a rule that has a policy.
-  const withPolicyFilters = (route: Route) => ({
-    ...route,
-    typedPerFilterConfig: { ...(host.policiesInUse && policyFiltersOn('sign-in')), ...route.typedPerFilterConfig },
-  });
-  return (rule) => all.flatMap((routes) => routes.get(rule) ?? []).map(withPolicyFilters);
-}
+/** The most that the operator's identity providers are used for. */
+export type ProviderUse = 'none' | 'tokens' | 'sign-in';
 
-/** The features' routes that go in front of all the rules of a host. */
-export function hostRoutes(rules: readonly Rule[], isShared: boolean, options: RouteOptions): Route[] {
-  return FEATURES.flatMap((feature) => feature.hostRoutes?.(rules, isShared, options) ?? []);
-}
+const SCOPES_BY_USE: Record<ProviderUse, FilterScope[]> = {
+  none: ['policy'],
+  tokens: ['policy', 'provider'],
+  'sign-in': ['policy', 'provider', 'sign-in'],
+};
 
-export function providerUseOf({ providers }: RouteOptions): ProviderUse {
-  if (providers.length === 0) return 'none';
-  return providers.some(({ signIn }) => signIn) ? 'sign-in' : 'tokens';
+export function providerUseOf({ hasProviders, signInProviders }: RouteOptions): ProviderUse {
+  if (!hasProviders) return 'none';
+  return signInProviders.length > 0 ? 'sign-in' : 'tokens';
 }
 
 export function policyFiltersOn(providerUse: ProviderUse): FilterSettings {
-  const features = FEATURES.filter(({ needsProvider }) => providerUse !== 'none' || !needsProvider);
-  const names = features.flatMap(({ policyFilters = [], signInFilters = [] }) => [
-    ...policyFilters,
-    ...policyFilters.map(nameForPods),
-    ...(providerUse === 'sign-in' ? signInFilters : []),
-  ]);
-  return Object.fromEntries(names.map((name) => [name, TURNED_ON]));
+  const filters = FILTERS.filter(({ scope }) => scope && SCOPES_BY_USE[providerUse].includes(scope));
+  return { ...settingsOf(filters, () => TURNED_ON), ...settingsOf(filters, () => TURNED_ON, 'local') };
 }
 
-export function settingsBeforeShards(hasMounts: boolean): FilterSettings {
-  return merged((feature) => feature.beforeShards?.(hasMounts));
-}
-
-export const SHARED_HOST_FILTER_SETTINGS: FilterSettings = merged((feature) => feature.sharedHost);
-
-export function featureServers(settings: Settings, providers: readonly Provider[]): OperatorServer[] {
-  return FEATURES.flatMap((feature) => feature.servers?.(settings, providers) ?? []);
-}
-
-export function featureSecrets(providers: readonly Provider[]): Record<string, PrivateKey> {
-  return merged((feature) => feature.secrets?.(providers));
-}
-
-export function secretUsers(providers: readonly Provider[]): HttpFilter[] {
-  return FEATURES.flatMap((feature) => feature.secretUsers?.(providers) ?? []);
-}
-
-export function featureAuthorities(settings: Settings): Record<string, string> {
-  return merged((feature) => feature.authorities?.(settings));
-}
-
-function merged<T extends object>(partOf: (feature: Feature) => T | undefined, features = FEATURES): T {
-  return Object.assign({}, ...features.map(partOf));
-}
-
-// Pods reach a public rule too, and only the policies with `clusterLocal` hold for them. So the cluster-local listeners
-// have the filters of policies under names of their own, and one route can carry settings for pods beside those for
-// everybody else. A second route for pods would make a table take about 1.5 times as long to rebuild.
-
-export function nameForPods(filter: string): string {
-  return `${filter}.pods`;
-}
-
-export function settingsForPods(settings: FilterSettings): FilterSettings {
-  return Object.fromEntries(Object.entries(settings).map(([filter, each]) => [nameForPods(filter), each]));
+export function mountFilters(areNeeded: boolean): FilterSettings {
+  const filters = FILTERS.filter(({ scope }) => scope === 'mounts');
+  return settingsOf(filters, () => (areNeeded ? TURNED_ON : TURNED_OFF));
 }

@@ -2,17 +2,15 @@
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
+import { unbound } from '../envoy/http.ts';
 import { portsOf, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, type Resource, resourceOf } from '../envoy/resources.ts';
 import { probeTls, serverTls, startupTls } from '../envoy/tls.ts';
 import { plugin, socketAddress } from '../envoy/wire.ts';
-import type { HttpFilter } from '../features/feature.ts';
 import type { FilterSchema } from '../generated/envoy/config/listener/v3/listener_components_pb.js';
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
-import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
-import { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import type { Settings } from '../settings/settings.ts';
 import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from './client-connections.ts';
 import { probeManager, scopesManager, tlsManager, trafficManager, trialManager } from './connection-manager.ts';
@@ -20,7 +18,7 @@ import { chainMatcher, type ServerName, useChain } from './server-names.ts';
 import { TRIAL_TABLE } from './trial-table.ts';
 
 export const PROBE_LISTENER = 'probe';
-export const TRIAL_LISTENER = 'trial';
+const TRIAL_LISTENER = 'trial';
 
 export function listenerName(group: ListenerGroup, scheme: 'http' | 'https'): string {
   return `${group}-${scheme}`;
@@ -38,13 +36,8 @@ function bound(name: string, port: number, addresses: readonly string[]) {
   } satisfies MessageInitShape<typeof ListenerSchema>;
 }
 
-/** A listener that opens no socket. Envoy still wants an address that no other listener has. */
-export function unbound(name: string, port: number) {
-  return { name, address: socketAddress('192.0.2.1', port), bindToPort: false };
-}
-
 function proxyProtocol(group: ListenerGroup, settings: Settings) {
-  // Pods reach the cluster-local listener group directly. On the others, a header that is optional would be any client's to write.
+  // Pods reach the cluster-local listeners directly. On the others, any client could write an optional header.
   const config = { allowRequestsWithoutProxyProtocol: group === 'local' };
   return settings['enable-proxy-protocol']
     ? [plugin('envoy.filters.listener.proxy_protocol', ProxyProtocolSchema, config)]
@@ -123,21 +116,6 @@ export function probeListener({ settings, ports, addresses }: GatewayConfig): Ui
     ],
     filterChainMatcher: { onNoMatch: useChain(PROBE_LISTENER) },
   });
-}
-
-// A route table does not wait for the secrets that its filters name, but a listener does, and all users of a secret share
-// one copy. This listener serves nobody, and has the same filters. So a new gateway is not ready before it has their
-// secrets, and keeps them while its tables are replaced.
-
-export const SECRETS_LISTENER = 'secrets';
-
-export function secretsListener(filters: readonly HttpFilter[]): Uint8Array {
-  const manager = plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, {
-    statPrefix: SECRETS_LISTENER,
-    routeSpecifier: { case: 'routeConfig', value: {} },
-    httpFilters: [...filters, plugin('envoy.filters.http.router', RouterSchema, {})],
-  });
-  return encode(ListenerSchema, { ...unbound(SECRETS_LISTENER, 3), filterChains: [{ filters: [manager] }] });
 }
 
 // Envoy turns ready when it has an answer for everything that it waits for, and one refused route table ends its wait

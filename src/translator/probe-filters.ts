@@ -5,42 +5,24 @@ import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
   formatted,
-  headerInput,
   mutation,
   PROBE_HASH_HEADER,
   RULE_STAMP_HEADER,
 } from '../envoy/headers.ts';
 import { HELPERS, luaFilter, luaModule } from '../envoy/lua/builder.ts';
-import { asPlugin, extension, plugin } from '../envoy/wire.ts';
-import { ExtensionWithMatcherSchema } from '../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import {
-  CompositeSchema,
-  ExecuteFilterActionSchema,
-} from '../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
+import { byValue, compositeFilter, headerInput, runFilter } from '../envoy/matcher.ts';
+import { asPlugin, plugin } from '../envoy/wire.ts';
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-
-const HASH_FILTER = 'portico.probe_hash';
 
 const SCRIPT = luaModule(new URL('probe-hash.lua', import.meta.url), { PROBE_HASH_HEADER });
 
-const SET_HASH = extension('run', ExecuteFilterActionSchema, { typedConfig: luaFilter('hash', SCRIPT) });
-
 /** Replaces `K-Network-Hash: override` by the route's hash, so that no route needs a twin for probes. */
-export const PROBE_HASH_FILTER = plugin(HASH_FILTER, ExtensionWithMatcherSchema, {
-  extensionConfig: extension('composite', CompositeSchema, {}),
-  xdsMatcher: {
-    matcherType: {
-      case: 'matcherTree',
-      value: {
-        input: headerInput(PROBE_HASH_HEADER),
-        treeType: {
-          case: 'exactMatchMap',
-          value: { map: { override: { onMatch: { case: 'action', value: SET_HASH } } } },
-        },
-      },
-    },
-  },
-});
+export const PROBE_HASH_FILTER = asPlugin(
+  compositeFilter(
+    'portico.probe_hash',
+    byValue(headerInput(PROBE_HASH_HEADER), { override: runFilter(luaFilter('hash', SCRIPT)) }),
+  ),
+);
 
 export const STAMP_FILTER = plugin('portico.stamp', HeaderMutationSchema, {
   mutations: {

@@ -1,10 +1,11 @@
 // A route's name leads back to its YAML, and is also the stamp by which a probe learns what a gateway serves. Lua reads
 // the probe hash and the mount from it too: as route metadata, they would make a table larger and slower to rebuild.
 import { hash } from 'node:crypto';
-import { providerDemandsOf } from '../features/authentication/admission.ts';
+import { hashedProviderOf } from '../features/authentication/admission.ts';
 import type { Policy } from '../model/policy.ts';
-import type { Rule, Split } from '../model/rule.ts';
+import type { Backend, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
+import { LISTED_FIELDS } from '../settings/policy.ts';
 
 const UNAVAILABLE: readonly Split[] = [{ backend: undefined, weight: 100, appendHeaders: [] }];
 
@@ -19,8 +20,8 @@ export function routeName(rule: Rule, attributed: boolean): string {
 
 /**
  * During an upgrade, the leader of one release probes gateways that another release has configured, and compares names.
- * So the hashed text, with the names and the order of its fields, never changes, whatever a rule gains. A later field that has to be
- * proven may be added only for the rules that use it.
+ * So the hashed text, with the names and the order of its fields, never changes, whatever a rule gains. A later field
+ * that has to be proven may be added only for the rules that use it.
  */
 function digestOf(rule: Rule, attributed: boolean): string {
   const { match, action, service, mount } = rule;
@@ -29,7 +30,7 @@ function digestOf(rule: Rule, attributed: boolean): string {
       backend: backend && {
         name: backend.name,
         namespace: backend.namespace,
-        target: backend.target,
+        target: hashedTarget(backend),
         http2: backend.http2,
         tls: backend.tls,
       },
@@ -63,25 +64,18 @@ function digestOf(rule: Rule, attributed: boolean): string {
   return hash('sha1', `string:${text.length}:${text}`).slice(0, 16);
 }
 
+function hashedTarget({ target }: Backend) {
+  if ('service' in target) return { service: target.service, portName: target.portName };
+  return { hostname: target.hostname, port: target.port };
+}
+
 function hashedFieldsOf(policy: Policy) {
-  const { authentication: auth } = policy;
+  const fields = LISTED_FIELDS.filter(({ name }) => policy[name] !== undefined);
   return {
-    authentication: auth && {
-      provider: auth.provider,
-      audiences: auth.audiences,
-      allow: auth.allow,
-      publicPaths: auth.publicPaths,
-    },
-    sourceRanges: policy.sourceRanges,
-    rateLimit: policy.rateLimit,
-    cors: policy.cors,
-    responseHeaders: policy.responseHeaders,
-    compress: policy.compress,
-    grpcWeb: policy.grpcWeb,
-    stickyRevision: policy.stickyRevision,
+    ...Object.fromEntries(fields.map(({ name, hashed }) => [name, hashed(policy[name])])),
     clusterLocal: policy.clusterLocal,
     enforced: policy.enforced,
     origin: policy.origin,
-    provider: providerDemandsOf(policy),
+    provider: hashedProviderOf(policy),
   };
 }

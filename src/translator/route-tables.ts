@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { RouteOptions } from '../envoy/config.ts';
+import type { FilterSettings } from '../envoy/http.ts';
 import type { Resources } from '../envoy/resources.ts';
-import type { FilterSettings } from '../features/feature.ts';
-import { isPrivateHost } from '../features/private-hosts/private-hosts.ts';
+import { shardOf } from '../envoy/shard-of.ts';
+import { isPrivateHost } from '../model/privacy.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
-import { rootTable } from './root-table.ts';
-import { type Layout, ONE_TABLE, ROOT_TABLE, scope, shardOfHost, shardOfMount, tableNames } from './shards.ts';
+import { type Layout, ONE_TABLE, ROOT_TABLE, rootTable, scope, tableNames } from './shards.ts';
 import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
 
 /** Hosts with the same rules and privacy share a virtual host: a Service's three cluster-local names cost Envoy one. */
@@ -46,11 +46,7 @@ export class RouteTables {
     this.#resources = resources;
     const layout: Layout = { shards, sharedHosts: [], policiesInUse: false, providerUse: 'none' };
     this.#layout = layout;
-    this.#tables = tableNames(layout).map((name) => ({
-      name,
-      groups: new Map(),
-      mounts: new Map(),
-    }));
+    this.#tables = tableNames(layout).map((name) => ({ name, groups: new Map(), mounts: new Map() }));
     resources.set('scopes', ROOT_TABLE, scope(ROOT_TABLE));
     this.#publishLayout(layout);
   }
@@ -66,7 +62,7 @@ export class RouteTables {
     }
     this.policiesInUse = layout.policiesInUse;
     this.withdraw();
-    for (const [index, name] of names.entries()) this.#table(() => index).name = name;
+    for (const [index, name] of names.entries()) this.#table(index).name = name;
     this.#publishLayout(layout);
   }
 
@@ -121,7 +117,7 @@ export class RouteTables {
 
   #setMount(prefix: string, section: Section): void {
     const { host, rules } = section;
-    const table = this.#table((count) => shardOfMount(prefix, count));
+    const table = this.#tableFor(prefix.split('/'));
     const branches = table.mounts.get(host) ?? new Map<string, Uint8Array>();
     if (rules.length > 0) branches.set(prefix, mountBranches(prefix, rules, this.options));
     else branches.delete(prefix);
@@ -131,7 +127,7 @@ export class RouteTables {
   }
 
   #setHost(host: string, rules: readonly Rule[]): void {
-    const table = this.#table((count) => shardOfHost(host, count));
+    const table = this.#tableFor(host.split('.', 2));
     const left = this.#groupOf.get(host);
     if (left) {
       left.hosts = left.hosts.filter((other) => other !== host);
@@ -153,8 +149,13 @@ export class RouteTables {
     if (left || rules.length > 0) this.#publish(table);
   }
 
-  #table(shardAmong: (count: number) => number): Table {
-    const table = this.#tables[this.shards === 0 ? 0 : shardAmong(this.shards)];
+  /** The words are a mount's segments, or a host's first two labels. */
+  #tableFor(words: readonly string[]): Table {
+    return this.#table(this.shards === 0 ? 0 : shardOf(words, this.shards));
+  }
+
+  #table(index: number): Table {
+    const table = this.#tables[index];
     if (!table) throw new RangeError('a shard lies outside the layout');
     return table;
   }

@@ -1,9 +1,10 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { RouteOptions } from '../envoy/config.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from '../envoy/headers.ts';
+import type { Route } from '../envoy/http.ts';
 import { headerIs, NAVIGATIONS, routeMatch } from '../envoy/match.ts';
-import type { Route } from '../features/feature.ts';
 import { spelledOut } from '../features/mounts/paths.ts';
+import { mountMetadata } from '../features/mounts/strays.ts';
 import {
   RedirectAction_RedirectResponseCode,
   type RouteActionSchema,
@@ -11,7 +12,7 @@ import {
 import { onLocalListener } from '../model/policy.ts';
 import type { Headers, Rule, Split } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
-import { featureMetadata, needsClusterLocalRoute, reshapedRoutes, routeFilterSettings } from './features.ts';
+import { needsClusterLocalRoute, reshapedRoutes, routeFilterSettings } from './features.ts';
 import { routeName } from './route-name.ts';
 
 /** No cluster has this name, so Envoy answers 503. */
@@ -31,11 +32,7 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
 }
 
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
-  return spelledOut(rule).flatMap((each) => routesOfOneMatch(name, each, options));
-}
-
-function routesOfOneMatch(name: string, rule: Rule, options: RouteOptions): Route[] {
-  return reshapedRoutes(basicRoutes(name, rule, options), rule);
+  return spelledOut(rule).flatMap((each) => reshapedRoutes(basicRoutes(name, each, options), each));
 }
 
 function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
@@ -43,7 +40,7 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   const { action, service } = rule;
   const match = routeMatch(rule.match);
   const filterMetadata = {
-    ...featureMetadata(rule),
+    ...mountMetadata(rule),
     ...(attributed && { [METADATA]: { namespace: service.namespace, service: service.name } }),
   };
   const named = {
@@ -69,7 +66,7 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
     ...named,
     match,
     ...forwarding(rule),
-    typedPerFilterConfig: routeFilterSettings(rule, 'forward', options),
+    typedPerFilterConfig: routeFilterSettings(rule, 'route', options),
   };
   if (!rule.redirectToHttps) return [forward];
 

@@ -1,16 +1,13 @@
 // Which filter chain answers which server name.
 
-import type { MessageInitShape } from '@bufbuild/protobuf';
 import { StringValueSchema } from '@bufbuild/protobuf/wkt';
 import { BY_KEY } from '../api/manifest.ts';
+import { action, and, byValue, firstMatch, type Matcher, nested, valueIs, valueMatches } from '../envoy/matcher.ts';
 import { resourceOf } from '../envoy/resources.ts';
 import { extension } from '../envoy/wire.ts';
 import { ServerNameInputSchema } from '../generated/envoy/extensions/matching/common_inputs/network/v3/network_inputs_pb.js';
-import type { MatcherSchema } from '../generated/xds/type/matcher/v3/matcher_pb.js';
-import type { StringMatcherSchema } from '../generated/xds/type/matcher/v3/string_pb.js';
 import type { Served } from '../table/certificates/choice.ts';
 
-type Matcher = MessageInitShape<typeof MatcherSchema>;
 /** A host or a wildcard, and the Secret that it is served with. */
 export type ServerName = readonly [name: string, secret: string];
 
@@ -70,7 +67,7 @@ export class ServerNames {
 }
 
 export function useChain(name: string) {
-  return { onMatch: { case: 'action', value: extension(name, StringValueSchema, { value: name }) } } as const;
+  return action(extension(name, StringValueSchema, { value: name }));
 }
 
 /** An exact name, else a wildcard, else the default. A chain is named for its Secret. */
@@ -80,30 +77,18 @@ export function chainMatcher(entries: readonly ServerName[], defaultSecret: stri
 
   const byDefault = defaultSecret ? { onNoMatch: useChain(defaultSecret) } : {};
   const matchers = wildcards.map(([name, secret]) => ({ predicate: under(name), onMatch: useChain(secret) }));
-  const byWildcard = { matcherType: { case: 'matcherList', value: { matchers } }, ...byDefault } as const;
+  const byWildcard = { ...firstMatch(matchers), ...byDefault };
   if (exact.length === 0) return wildcards.length > 0 ? byWildcard : byDefault;
 
   const map = Object.fromEntries(exact.map(([name, secret]) => [name, useChain(secret)]));
-  return {
-    matcherType: { case: 'matcherTree', value: { input: SNI, treeType: { case: 'exactMatchMap', value: { map } } } },
-    ...(wildcards.length > 0 ? { onNoMatch: { onMatch: { case: 'matcher', value: byWildcard } } } : byDefault),
-  };
+  return { ...byValue(SNI, map), ...(wildcards.length > 0 ? { onNoMatch: nested(byWildcard) } : byDefault) };
 }
 
 /** A wildcard stands for exactly one label, so the suffix is not enough. */
 function under(wildcard: string) {
   const regex = `[-0-z]+(?:\\.[-0-z]+){${labelsIn(wildcard) - 1}}`;
-  const predicate = [
-    sniIs({ matchPattern: { case: 'suffix', value: wildcard.slice('*'.length) } }),
-    sniIs({ matchPattern: { case: 'safeRegex', value: { regex, engineType: { case: 'googleRe2', value: {} } } } }),
-  ];
-  return { matchType: { case: 'andMatcher', value: { predicate } } } as const;
-}
-
-function sniIs(value: MessageInitShape<typeof StringMatcherSchema>) {
-  return {
-    matchType: { case: 'singlePredicate', value: { input: SNI, matcher: { case: 'valueMatch', value } } },
-  } as const;
+  const suffix = { matchPattern: { case: 'suffix', value: wildcard.slice('*'.length) } } as const;
+  return and([valueIs(SNI, suffix), valueMatches(SNI, regex)]);
 }
 
 function labelsIn(name: string): number {

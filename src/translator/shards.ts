@@ -1,23 +1,30 @@
 // Envoy rebuilds a whole route table on any change to it. With `route-shards` a request first meets a stub table whose
-// Lua names its shard. `shardOf` and that script must agree.
+// Lua names its shard. Envoy builds the request's filter chain from the stub's route, before the real route is known. So
+// the stub leaves out the filters that the request cannot need: even one that does nothing costs a few percent.
 //
 // The stub exists without shards too, and then names the single table. So a listener that was made for shards works
 // under any layout, and a change of layout is one change of the stub, which a gateway makes in an instant.
 
 import { hash } from 'node:crypto';
-import { SHARD_HEADER } from '../envoy/headers.ts';
+import { PROBE_HASH_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
+import { type FilterSettings, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
 import { luaFilter, luaModule, runOwnScript } from '../envoy/lua/builder.ts';
+import { headerPresent } from '../envoy/match.ts';
 import { encode } from '../envoy/resources.ts';
+import { SHARD_OF } from '../envoy/shard-of.ts';
 import { asPlugin } from '../envoy/wire.ts';
-import type { FilterSettings, ProviderUse } from '../features/feature.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
+import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
+import { ANY_HOST } from '../model/rules.ts';
+import { mountFilters, type ProviderUse, policyFiltersOn, TURNED_OFF } from './features.ts';
+import { PROBE_HASH_FILTER } from './probe-filters.ts';
+import { hostIdentity } from './virtual-host.ts';
 
 export const ONE_TABLE = 'routes';
 export const ROOT_TABLE = 'shard-root';
 export const ROOT_KEY = 'root';
 const FILTER = 'portico.shard';
-const MODULUS = 1_000_003;
 
 /** All that decides which table a request is looked up in. */
 export interface Layout {
@@ -45,33 +52,18 @@ function shardPrefix(layout: Layout): string {
   return `shard-${hash('sha256', description).slice(0, 8)}-`;
 }
 
-/** A sum does not depend on order, so /shop/cart shares a shard with cart.shop and all that Service's other hosts. */
-function shardOf(words: readonly string[], count: number): number {
-  const hashOf = (word: string) => Buffer.from(word).reduce((sum, byte) => (sum * 131 + byte) % MODULUS, 0);
-  return words.reduce((sum, word) => sum + hashOf(word), 0) % count;
-}
-
-export function shardOfHost(host: string, count: number): number {
-  return shardOf(host.split('.', 2), count);
-}
-
-export function shardOfMount(prefix: string, count: number): number {
-  return shardOf(prefix.split('/'), count);
-}
-
 function depthsText({ sharedHosts }: Layout): string {
   const fields = sharedHosts.map(({ host, depth }) => `["${host}"] = ${depth}`);
   return `{ ${fields.sort().join(', ')} }`;
 }
 
-export const SHARD_OF = luaModule(new URL('shard-of.lua', import.meta.url), { MODULUS });
 const ONE_TABLE_SCRIPT = luaModule(new URL('one-table.lua', import.meta.url), { ONE_TABLE, SHARD_HEADER });
 const SHARDS_SCRIPT = luaModule(new URL('shards.lua', import.meta.url), {}, [SHARD_OF]);
 
 export const SHARD_FILTER = asPlugin(luaFilter(FILTER, undefined, { clearRouteCache: true }));
 
 /** The stub table's settings for that filter, which send each request on to a table of this layout. */
-export function shardScript(layout: Layout): FilterSettings {
+function shardScript(layout: Layout): FilterSettings {
   if (layout.shards === 0) return { [FILTER]: runOwnScript(ONE_TABLE_SCRIPT) };
   const DEPTHS = Object.fromEntries(layout.sharedHosts.map(({ host, depth }) => [host, depth] as const).sort());
   const constants = { DEPTHS, SHARD_COUNT: layout.shards, SHARD_HEADER, SHARD_PREFIX: shardPrefix(layout) };
@@ -85,4 +77,38 @@ export function scope(table: string): Uint8Array {
     routeConfigurationName: table,
     key: { fragments: [{ type: { case: 'stringKey', value: table === ROOT_TABLE ? ROOT_KEY : table } }] },
   });
+}
+
+/**
+ * `prefixesStripped` says whether a host that is not shared has mounts, as a Dispatcher's stripped prefixes are. It is no
+ * part of the layout, because each layout that a tenant can bring about is another copy of all shards for a gateway to
+ * load. So those mounts get their filters a moment after their routes, at the end of the same round.
+ */
+export function rootTable(layout: Layout, prefixesStripped: boolean): Uint8Array {
+  // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.
+  const needsEveryFilter = layout.shards === 0;
+  const policyFilters = needsEveryFilter
+    ? policyFiltersOn('sign-in')
+    : layout.policiesInUse && policyFiltersOn(layout.providerUse);
+  const sharedHosts = layout.sharedHosts.map(({ host }) => host).sort();
+  return encode(RouteConfigurationSchema, {
+    name: ROOT_TABLE,
+    ignorePortInHostMatching: true,
+    typedPerFilterConfig: { ...shardScript(layout), ...policyFilters },
+    virtualHosts: [
+      stubHost([ANY_HOST], { hasMounts: needsEveryFilter || prefixesStripped }),
+      ...(sharedHosts.length > 0 ? [stubHost(sharedHosts, { hasMounts: true })] : []),
+    ],
+  });
+}
+
+function stubHost(hosts: readonly string[], { hasMounts }: { hasMounts: boolean }) {
+  return {
+    ...hostIdentity(hosts),
+    typedPerFilterConfig: mountFilters(hasMounts),
+    routes: [
+      { match: pathPrefix('', [headerPresent(PROBE_HASH_HEADER)]), action: NOT_FOUND },
+      { match: pathPrefix(''), action: NOT_FOUND, typedPerFilterConfig: { [PROBE_HASH_FILTER.name]: TURNED_OFF } },
+    ],
+  };
 }

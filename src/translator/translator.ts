@@ -1,11 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
-import { clusterOptions, operatorCluster } from '../envoy/cluster.ts';
+import { clusterOptions } from '../envoy/cluster.ts';
 import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
 import { defaultSecretOf, isOpen, LISTENER_GROUPS, servedOn } from '../envoy/listener-groups.ts';
-import { encode, Resources } from '../envoy/resources.ts';
-import { certificateSecret, genericSecret, SECRETS, trustSecret } from '../envoy/tls.ts';
-import { BUDGETS, budgetsCluster, budgetsListener } from '../features/rate-limit/budgets.ts';
-import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
+import { Resources, type TypedResource } from '../envoy/resources.ts';
+import { certificateSecret, SECRETS, trustSecret } from '../envoy/tls.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
@@ -14,23 +12,13 @@ import type { HostTls } from '../table/certificates/choice.ts';
 import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
 import { groupManagedBy, tlsManager } from './connection-manager.ts';
-import {
-  discoveredFilters,
-  featureSecrets,
-  featureServers,
-  providerUseOf,
-  routeOptions,
-  secretUsers,
-  tableFilterSettings,
-} from './features.ts';
+import { featureResources, providerUseOf, routeOptions, tableFilterSettings } from './features.ts';
 import {
   listenerName,
   PROBE_LISTENER,
   plainListener,
   probeListener,
-  SECRETS_LISTENER,
   STARTUP_LISTENER,
-  secretsListener,
   startupListener,
   type TlsListenerParts,
   tlsListener,
@@ -57,7 +45,8 @@ export class Translator {
   readonly #chosen = new Map<string, HostTls>();
   #tables = new RouteTables(this.resources, 0, routeOptions(DEFAULT_SETTINGS));
   #config: GatewayConfig | undefined;
-  #operatorClusters: readonly string[] = [];
+  /** What `configuredResources` last gave. */
+  #configured: readonly TypedResource[] = [];
   #servedSecrets = new Set<string>();
 
   constructor(contents: TableContents) {
@@ -81,7 +70,7 @@ export class Translator {
       if (chosen) this.#chosen.set(host, chosen);
       else this.#chosen.delete(host);
     }
-    // A change of privacy starts afresh, and moves certificates between the listener groups although no host's choice has changed.
+    // A change of privacy starts afresh, and moves certificates between groups although no host's choice has changed.
     const { privacy } = this.#tables.options;
     const hosts = startsAfresh ? [...tls, ...this.#chosen] : [...tls];
     // All listener groups are updated first, so that a Secret that moves from one to another is never withdrawn.
@@ -100,7 +89,7 @@ export class Translator {
   /** A renewal goes out under the same name, and touches no listener. */
   refreshSecret(secret: string): void {
     const pair = this.#servedSecrets.has(secret) && this.#contents.keyPair(secret);
-    if (pair) this.resources.set('secrets', secret, certificateSecret(secret, pair));
+    if (pair) this.resources.set(...certificateSecret(secret, pair));
   }
 
   /** What the TLS listener of this name is made from at present. Other listeners have no such parts. */
@@ -133,61 +122,16 @@ export class Translator {
       policiesInUse: config.policiesInUse,
       providerUse: providerUseOf(options),
     });
-    this.#tables.setFilterSettings(tableFilterSettings(settings, config.providers));
-    this.#publishFilters(config);
-    this.#publishListeners(config);
+    this.#tables.setFilterSettings(tableFilterSettings(config));
+
+    const wanted = configuredResources(config);
+    for (const [type, name] of this.#configured) {
+      if (!wanted.some((each) => each[0] === type && each[1] === name)) this.resources.delete(type, name);
+    }
+    for (const resource of wanted) this.resources.set(...resource);
+    this.#configured = wanted;
     this.#config = config;
     return startsAfresh;
-  }
-
-  #publishFilters({ settings, providers }: GatewayConfig): void {
-    const { resources } = this;
-    const secrets = featureSecrets(providers);
-    const earlier = Object.keys(featureSecrets(this.#config?.providers ?? []));
-    for (const name of earlier) if (!secrets[name]) resources.delete('secrets', name);
-    for (const [name, value] of Object.entries(secrets)) resources.set('secrets', name, genericSecret(name, value));
-    const users = secretUsers(providers);
-    if (users.length > 0) resources.set('listeners', SECRETS_LISTENER, secretsListener(users));
-    else resources.delete('listeners', SECRETS_LISTENER);
-
-    const filters = discoveredFilters(settings, providers);
-    const names = filters.map(({ name }) => name);
-    const httpFilters = resources.names('filters').filter((name) => !groupManagedBy(name));
-    for (const name of httpFilters) if (!names.includes(name)) resources.delete('filters', name);
-    for (const filter of filters) resources.set('filters', filter.name, encode(TypedExtensionConfigSchema, filter));
-  }
-
-  /** Publishes the listeners without TLS, and the clusters and secrets that every listener may need. */
-  #publishListeners(config: GatewayConfig): void {
-    const { resources } = this;
-    const { settings, identity } = config;
-    const servers = featureServers(settings, config.providers);
-    const clusters = servers.map(({ cluster }) => cluster);
-    for (const name of this.#operatorClusters) if (!clusters.includes(name)) resources.delete('clusters', name);
-    for (const server of servers)
-      resources.set('clusters', server.cluster, operatorCluster(server, clusterOptions(config)));
-    this.#operatorClusters = clusters;
-
-    const bundles = { ...config.trust, [SECRETS.controllerTrust]: identity?.trust };
-    for (const name of Object.keys({ ...this.#config?.trust, ...bundles })) {
-      const bundle = bundles[name];
-      if (bundle) resources.set('secrets', name, trustSecret(name, bundle));
-      else resources.delete('secrets', name);
-    }
-
-    for (const group of LISTENER_GROUPS) {
-      if (isOpen(group, settings))
-        resources.set('listeners', listenerName(group, 'http'), plainListener(group, config));
-      else resources.delete('listeners', listenerName(group, 'http'));
-    }
-    // These are there even without a policy, so that the first and the last one change no listener.
-    resources.set('clusters', BUDGETS, budgetsCluster(config));
-    resources.set('listeners', BUDGETS, budgetsListener(config));
-    if (!identity) return;
-    resources.set('secrets', SECRETS.probeServer, certificateSecret(SECRETS.probeServer, identity.probe));
-    resources.set('listeners', PROBE_LISTENER, probeListener(config));
-    resources.set('listeners', STARTUP_LISTENER, startupListener());
-    resources.set('secrets', SECRETS.startup, certificateSecret(SECRETS.startup, identity.probe));
   }
 
   #publishTlsListener(group: ListenerGroup): void {
@@ -223,4 +167,24 @@ export class Translator {
     this.listenerHistory.record(listener, parts.entries);
     return listener;
   }
+}
+
+/** The resources that follow from the configuration alone: all but the route tables, backends and TLS listeners. */
+function configuredResources(config: GatewayConfig): TypedResource[] {
+  const { settings, identity } = config;
+  const bundles = Object.entries({ ...config.trust, [SECRETS.controllerTrust]: identity?.trust });
+  const groups = LISTENER_GROUPS.filter((group) => isOpen(group, settings));
+  const resources: TypedResource[] = [
+    ...bundles.flatMap(([name, bundle]) => (bundle ? [trustSecret(name, bundle)] : [])),
+    ...groups.map((group): TypedResource => ['listeners', listenerName(group, 'http'), plainListener(group, config)]),
+    ...featureResources(config),
+  ];
+  if (!identity) return resources;
+  return [
+    ...resources,
+    certificateSecret(SECRETS.probeServer, identity.probe),
+    ['listeners', PROBE_LISTENER, probeListener(config)],
+    ['listeners', STARTUP_LISTENER, startupListener()],
+    certificateSecret(SECRETS.startup, identity.probe),
+  ];
 }

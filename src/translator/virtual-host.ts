@@ -2,17 +2,19 @@ import type { RouteOptions } from '../envoy/config.ts';
 import {
   CLIENT_ADDRESS_HEADER,
   FORWARDED_ORIGIN,
-  headerInput,
   LISTENER_HEADER,
   SCHEME_HEADER,
   SHARD_HEADER,
   STUBS_HEADER,
 } from '../envoy/headers.ts';
+import { type FilterSettings, NOT_FOUND, pathPrefix, type Route } from '../envoy/http.ts';
+import { action, firstMatch, headerInput, nested, or, valueIs } from '../envoy/matcher.ts';
 import { encode } from '../envoy/resources.ts';
-import { embed, exactly, extension, join } from '../envoy/wire.ts';
-import type { FilterSettings, Route } from '../features/feature.ts';
-import { listedStrays } from '../features/mounts/strays.ts';
-import { isPrivateHost, privateMatcher } from '../features/private-hosts/private-hosts.ts';
+import { beginning, embed, exactly, extension, join } from '../envoy/wire.ts';
+import { signInRoutes } from '../features/authentication/filters.ts';
+import { MOUNT_HOST_SETTINGS } from '../features/mounts/response-rewrite.ts';
+import { listedStrays, stubRoutes } from '../features/mounts/strays.ts';
+import { privateMatcher } from '../features/private-hosts/private-hosts.ts';
 import { RouteListSchema, VirtualHostSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import {
@@ -20,10 +22,11 @@ import {
   Matcher_MatcherTreeSchema,
   MatcherSchema,
 } from '../generated/xds/type/matcher/v3/matcher_pb.js';
+import { isPrivateHost } from '../model/privacy.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { catchesAll } from '../table/mount.ts';
-import { featureRoutes, hostRoutes, SHARED_HOST_FILTER_SETTINGS } from './features.ts';
+import { policyFiltersOn } from './features.ts';
 import { routesFor } from './route.ts';
 
 const PATH = headerInput(':path');
@@ -84,7 +87,7 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const stripping = withStrippedPrefixes(rules, options);
   const head = { ...hostIdentity(hosts), ...stripping?.head };
-  const routes = [...hostRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
+  const routes = [...signInRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
   return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
 }
 
@@ -93,7 +96,7 @@ function routesOf(rules: readonly Rule[], options: RouteOptions) {
 }
 
 function routeList(routes: Route[]) {
-  return { onMatch: { case: 'action', value: extension('routes', RouteListSchema, { routes }) } } as const;
+  return action(extension('routes', RouteListSchema, { routes }));
 }
 
 /**
@@ -104,18 +107,11 @@ function routeList(routes: Route[]) {
 export function mountBranches(prefix: string, rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const below = rules.filter(({ match }) => match.pathType === 'prefix');
   const bare = rules.filter(({ match }) => match.path.length <= prefix.length);
-  const withQuery = { matchPattern: { case: 'prefix', value: `${prefix}?` } } as const;
-  const predicate = [exactly(prefix), withQuery].map((value) => {
-    const single = { input: PATH, matcher: { case: 'valueMatch', value } } as const;
-    return { matchType: { case: 'singlePredicate', value: single } } as const;
-  });
-  const isBare = { matchType: { case: 'orMatcher', value: { predicate } } } as const;
-  const matchers = [{ predicate: isBare, onMatch: routeList(routesOf(bare, options)) }];
-  const guarded = { matcherType: { case: 'matcherList', value: { matchers } } } as const;
+  const isBare = or([valueIs(PATH, exactly(prefix)), valueIs(PATH, beginning(`${prefix}?`))]);
   return encode(Matcher_MatcherTree_MatchMapSchema, {
     map: {
       [`${prefix}/`]: routeList([...routesOf(below, options), ...missRoutes(below, `${prefix}/`, options)]),
-      [prefix]: { onMatch: { case: 'matcher', value: guarded } },
+      [prefix]: nested(firstMatch([{ predicate: isBare, onMatch: routeList(routesOf(bare, options)) }])),
     },
   });
 }
@@ -131,12 +127,14 @@ interface TablesContext {
 function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, tables: TablesContext): Route[] {
   const { shards, policiesInUse, options } = tables;
   if (!mounts) return routesOf(rules, options);
-  const inFrontOf = featureRoutes(rules, {
-    ...mounts,
-    shards,
-    policiesInUse,
-    authorizesMisses: options.authorizesMisses,
-  });
+  const stubs = stubRoutes(rules, { ...mounts, authorizesMisses: options.authorizesMisses, tables: { shards } });
+  // A stub may hand a request on to a rule that has a policy.
+  const policyFilters = policiesInUse && policyFiltersOn('sign-in');
+  const inFrontOf = (rule: Rule | undefined) =>
+    (stubs.get(rule) ?? []).map((stub) => ({
+      ...stub,
+      typedPerFilterConfig: { ...policyFilters, ...stub.typedPerFilterConfig },
+    }));
   return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
@@ -148,22 +146,20 @@ export function sharedVirtualHost(
 ): Uint8Array[] {
   const head = {
     ...hostIdentity([host]),
-    typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS,
+    typedPerFilterConfig: MOUNT_HOST_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };
   const routes = [
-    ...hostRoutes(rest.rules, true, tables.options),
+    ...signInRoutes(rest.rules, true, tables.options),
     ...otherRoutes(rest, tables),
     ...missRoutes(rest.rules, '/', tables.options),
   ];
   return virtualHost(head, branches, routes, tables.options);
 }
 
-// A host that is not shared has mounts too, where a Dispatcher strips prefixes. This gives it what those need.
-
-/** Returns the fields of the virtual host, or undefined if no rule strips a prefix. */
-export function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptions) {
+/** A host that is not shared has mounts too, where a Dispatcher strips prefixes. This gives it what those need. */
+function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptions) {
   if (!rules.some(({ mount }) => mount)) return undefined;
   const strays = listedStrays(rules);
   const routes = rules.flatMap((rule) =>
@@ -173,8 +169,7 @@ export function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptio
     })),
   );
   return {
-    // These settings hold for every path, so that a cookie that is stored for one prefix reaches no other.
-    head: { typedPerFilterConfig: SHARED_HOST_FILTER_SETTINGS, ...(strays && { metadata: strays.metadata }) },
+    head: { typedPerFilterConfig: MOUNT_HOST_SETTINGS, ...(strays && { metadata: strays.metadata }) },
     routes: strays ? [...routes, strays.lastRoute] : routes,
   };
 }
@@ -188,16 +183,11 @@ function withForwardedOrigin(route: Route): Route {
   };
 }
 
-// Envoy's authorization filter lets a request without a route pass, but a login's callback has no rule. So while a
-// server is set, every list of routes that leaves some requests unanswered ends with one that answers 404.
-
-const MISS: Route = {
-  name: 'no-route',
-  match: { pathSpecifier: { case: 'prefix', value: '/' } },
-  action: { case: 'directResponse', value: { status: 404 } },
-};
-
-/** The routes that go after those of `rules`, in a list that gets the requests for `path`. */
-export function missRoutes(rules: readonly Rule[], path: string, { authorizesMisses }: RouteOptions): Route[] {
-  return authorizesMisses && !rules.some((rule) => catchesAll(rule, path)) ? [MISS] : [];
+/**
+ * Envoy's authorization filter lets a request without a route pass, but a login's callback has no rule. So while a
+ * server is set, a list of routes for `path` that leaves some requests unanswered ends with one that answers 404.
+ */
+function missRoutes(rules: readonly Rule[], path: string, { authorizesMisses }: RouteOptions): Route[] {
+  if (!authorizesMisses || rules.some((rule) => catchesAll(rule, path))) return [];
+  return [{ name: 'no-route', match: pathPrefix('/'), action: NOT_FOUND }];
 }

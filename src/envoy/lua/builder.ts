@@ -55,6 +55,11 @@ export function runOwnScript(script: LuaModule) {
   return pack(LuaPerRouteSchema, { override: { case: 'sourceCode', value: inlineText(bundle(script)) } });
 }
 
+/** A constant in which a script looks names up. */
+export function luaSet(names: readonly string[]): JsonObject {
+  return Object.fromEntries(names.map((name) => [name, true]));
+}
+
 function bundle(script: LuaModule): string {
   const run = { ...RUN, constants: { METADATA, SCRIPT: script.name }, requires: [script] };
   return [...new Set(inLoadOrder(run))].map(loadStatement).join('\n');

@@ -1,20 +1,41 @@
+import { BOOLEAN, choice, optional, setting } from '../../config/setting.ts';
 import { trustsProxy } from '../../envoy/config.ts';
 import { METADATA, routeMetadata } from '../../envoy/headers.ts';
-import { inlineText, plugin } from '../../envoy/wire.ts';
+import { pack, plugin, textFormat } from '../../envoy/wire.ts';
 import { StdoutAccessLogSchema } from '../../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
 import { ConfigSchema as SetFilterStateSchema } from '../../generated/envoy/extensions/filters/http/set_filter_state/v3/set_filter_state_pb.js';
 import type { Settings } from '../../settings/settings.ts';
-import { USER_LOG_FORMAT } from '../authentication/notes.ts';
-import type { Feature } from '../feature.ts';
-import { STRAY_LOG_FORMAT } from '../mounts/strays.ts';
+import type { FilterFeature, ManagerFeature, ServiceReader } from '../feature.ts';
+import { readLogTemplate } from './log-template.ts';
+
+export const ACCESS_LOG_SETTINGS = {
+  'enable-service-access-logging': setting(BOOLEAN, {
+    about: 'Whether the gateway writes a line to its standard output for each request to a Service.',
+    default: 'true',
+  }),
+  'access-log-format': setting(choice('text', 'json'), {
+    about: `With \`json\`, each line is an object that includes the namespace, Service, revision, original path and trace
+      id. It cannot be combined with \`service-access-log-template\`.`,
+    default: 'text',
+  }),
+  'service-access-log-template': setting(
+    { ...optional('an Envoy format string', readLogTemplate), verbatim: true },
+    {
+      about: `The \`text\` line, in Envoy's command operators. It is used as written, so end it with a newline. \`CEL\`
+        may only look up an attribute, and \`COALESCE\` is not supported. Empty means Envoy's usual line.`,
+      default: '',
+      example: '%START_TIME% %REQ(:METHOD)% %REQ(:AUTHORITY)% %RESPONSE_CODE% %DURATION%\n',
+    },
+  ),
+};
 
 // The log is written after the route has rewritten these. Envoy keeps the originals in headers that a client can send
-// too, so they are noted in filter state instead.
+// too, so they are kept in filter state instead.
 const ORIGINALS = [':AUTHORITY', ':PATH'] as const;
 
 const stateKey = (header: string) => `${METADATA}.${header.slice(1).toLowerCase()}`;
 
-const NOTE_ORIGINALS = plugin('portico.originals', SetFilterStateSchema, {
+const KEEP_ORIGINALS = pack(SetFilterStateSchema, {
   onRequestHeaders: ORIGINALS.map(
     (header) =>
       ({
@@ -25,10 +46,6 @@ const NOTE_ORIGINALS = plugin('portico.originals', SetFilterStateSchema, {
   ),
 });
 
-function textFormat(template: string) {
-  return { case: 'textFormatSource', value: inlineText(template) } as const;
-}
-
 /** A malformed request meets no filter, and no rewrite either. */
 function original(header: (typeof ORIGINALS)[number]): string {
   const operators = [
@@ -38,7 +55,7 @@ function original(header: (typeof ORIGINALS)[number]): string {
   return `%COALESCE(${JSON.stringify({ operators })})%`;
 }
 
-/** The reasons for the refusals of Envoy's own filters, by their details. Our scripts note theirs in metadata. */
+/** The reasons for the refusals of Envoy's own filters, by their details. Our scripts put theirs into metadata. */
 const REFUSALS = {
   'oauth.missing_credentials': 'no_credentials',
   'rbac_access_denied_matched_policy[source_ranges]': 'address_not_allowed',
@@ -70,8 +87,8 @@ function jsonLine(client: string) {
     namespace: routeMetadata('namespace'),
     service: routeMetadata('service'),
     revision: `%CLUSTER_METADATA(${METADATA}:revision)%`,
-    stray: STRAY_LOG_FORMAT,
-    user: USER_LOG_FORMAT,
+    stray: `%DYNAMIC_METADATA(${METADATA}:stray)%`,
+    user: `%DYNAMIC_METADATA(${METADATA}:user)%`,
     refusal: refusal(),
     request_id: '%REQ(X-REQUEST-ID)%',
     trace_id: '%TRACE_ID%',
@@ -89,8 +106,15 @@ function isJson(settings: Settings): boolean {
   return settings['access-log-format'] === 'json';
 }
 
-export const ACCESS_LOG: Feature = {
-  filters: (settings) => (settings['enable-service-access-logging'] && isJson(settings) ? [NOTE_ORIGINALS] : []),
+export const ACCESS_LOG: FilterFeature & ManagerFeature & ServiceReader = {
+  filters: [
+    {
+      name: 'portico.originals',
+      inline: true,
+      config: (settings) =>
+        settings['enable-service-access-logging'] && isJson(settings) ? KEEP_ORIGINALS : undefined,
+    },
+  ],
   manager: (settings, group) => ({ accessLog: accessLogs(settings, trustsProxy(settings, group)) }),
   readsService: (settings) => isJson(settings) || (settings['service-access-log-template']?.includes('META') ?? false),
 };

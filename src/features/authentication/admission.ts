@@ -4,6 +4,7 @@ import type { Policy } from '../../model/policy.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { IdentityProvider } from './identity-providers.ts';
 import type { AllowEntry, Authentication } from './schema.ts';
+import { hashedAllow } from './schema.ts';
 
 /** An `allow` that holds for a policy, although it is written in another place. */
 export interface InheritedAllow {
@@ -16,7 +17,7 @@ export interface Admission {
   readonly audiences: readonly string[];
   /** The audiences that the Service's own policy writes. The application receives no token that has none of them. */
   readonly ownAudiences: readonly string[];
-  /** A user must pass the provider's `allow`, each of `enforcedAllows`, and the policy's own. An empty one is no demand. */
+  /** A user must pass this, each of `enforcedAllows`, and the policy's own `allow`. An empty one admits all. */
   readonly providerAllow: readonly AllowEntry[];
   /** These serve for a policy that has no `allow`, also on the paths and listeners where their own policies do not hold. */
   readonly enforcedAllows: readonly InheritedAllow[];
@@ -75,7 +76,7 @@ export function sharedAudiencesOf(provider: string, settings: Settings): string[
 }
 
 /** What a probe has to prove of a policy's provider. It is undefined for a provider that sets none of it. */
-export function providerDemandsOf({ admission }: Policy) {
+export function hashedProviderOf({ admission }: Policy) {
   if (!admission || (admission.providerAllow.length === 0 && !admission.trustEmail)) return undefined;
-  return { allow: admission.providerAllow, trustEmail: admission.trustEmail };
+  return { allow: hashedAllow(admission.providerAllow), trustEmail: admission.trustEmail };
 }

@@ -1,7 +1,9 @@
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
 import { readBoolean, readList, readSecretName } from '../../config/scalars.ts';
 import type { Warn } from '../../config/setting.ts';
+import { setting } from '../../config/setting.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
+import type { Settings } from '../../settings/settings.ts';
 import { type AllowEntry, readAllow, readProviderName, readShortText } from './schema.ts';
 
 /** The keys of all providers have to fit into one ConfigMap. */
@@ -30,7 +32,7 @@ export interface IdentityProvider {
 
 const FIELDS = ['name', 'issuer', 'client-id', 'client-secret', 'ca-secret', 'scopes', 'allow', 'trust-email'] as const;
 
-export function readIdentityProviders(text: string, warn: Warn): readonly IdentityProvider[] {
+function readIdentityProviders(text: string, warn: Warn): readonly IdentityProvider[] {
   const list = readYaml(text);
   const items = list.content === '' ? [] : itemsOf(list);
   readAt(list, () => checkLimit(items.length, MAX_PROVIDERS, 'providers'));
@@ -101,4 +103,31 @@ function readScopes(value: YamlValue): string[] {
   const items = Array.isArray(value.content) ? value.content : [value];
   const scopes = items.flatMap((item) => readText(item, (text) => readList(text).map(readShortText)));
   return [...new Set(['openid', ...scopes])];
+}
+
+export const PROVIDER_SETTINGS = {
+  'identity-providers': setting(
+    {
+      accepts:
+        'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret`, `scopes`, `allow` and `trust-email`',
+      read: readIdentityProviders,
+    },
+    {
+      about: `The OpenID Connect providers that a policy's \`authentication\` can name. With a \`client-secret\`, browsers
+        sign in; without one, only bearer tokens are taken. The issuer \`kubernetes\` takes service-account tokens.
+        A request must pass the provider's \`allow\` as well as the policy's.`,
+      default: '',
+      example:
+        '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n  allow: [{emailDomain: example.com}]\n',
+    },
+  ),
+};
+
+export function providerWarnings(settings: Settings): string[] {
+  return settings['enforced-policies'].flatMap(({ spec }, index) => {
+    const provider = spec.authentication?.provider;
+    if (provider === undefined || settings['identity-providers'].some(({ name }) => name === provider)) return [];
+    const fault = `${quote(provider)} is not among the identity-providers, so the selected Services answer 503`;
+    return `enforced-policies[${index}].spec.authentication.provider: ${fault}; add it, or correct the name`;
+  });
 }

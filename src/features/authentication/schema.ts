@@ -1,9 +1,10 @@
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
 import { isHostname, readBoolean } from '../../config/scalars.ts';
 import { entriesOf, fieldsOf, itemsOf, readText, type YamlValue } from '../../config/yaml-value.ts';
+import { fieldsIn, listSchema, objectSchema, type Schema, textSchema, validated } from '../policy-field.ts';
 
 /** Every route of a Service carries these lists, and each request is compared with them. */
-export const AUTHENTICATION_LIMITS = { audiences: 16, allow: 16, all: 8, values: 64, publicPaths: 32, characters: 256 };
+const LIMITS = { audiences: 16, allow: 16, all: 8, values: 64, publicPaths: 32, characters: 256 };
 
 /** A token has a claim with one of some values, or a verified address of a domain, or is any token of the provider. */
 export type Condition =
@@ -11,7 +12,7 @@ export type Condition =
   | { readonly emailDomain: string }
   | { readonly anyone: true };
 
-/** An entry of `allow`, in a policy or in a provider. Route names hash it as it is. */
+/** An entry of `allow`, in a policy or in a provider. */
 export type AllowEntry = Condition | { readonly all: readonly Condition[] };
 
 export interface Authentication {
@@ -28,8 +29,100 @@ export interface Authentication {
   readonly publicPaths: readonly string[];
 }
 
+const SHORT_TEXT = textSchema(LIMITS.characters);
+
+/** A list that is written empty is refused, and not taken as left out. */
+function filledList(description: string, maxItems: number, items: Schema): Schema {
+  return { ...listSchema(description, maxItems, items), nullable: true, minItems: 1 };
+}
+
+function entrySchema(all: Record<string, Schema>, kinds: string) {
+  const rule = 'has(self.claim) == has(self.values) && size(dyn(self)) == (has(self.claim) ? 2 : 1)';
+  return objectSchema(
+    { rules: [{ rule, message: `write either claim and values, or ${kinds}` }] },
+    {
+      claim: {
+        description: 'The name of a claim in the token, such as groups, email or sub.',
+        ...SHORT_TEXT,
+        nullable: true,
+      },
+      values: filledList('The claim must be one of these, or a list that holds one.', LIMITS.values, SHORT_TEXT),
+      emailDomain: {
+        description: 'Admits a verified address of exactly this domain, in any letter case.',
+        type: 'string',
+        nullable: true,
+        maxLength: 254,
+        pattern: '^@?[A-Za-z0-9][-.A-Za-z0-9]*$',
+      },
+      ...all,
+      anyone: {
+        description: 'Admits whomever the provider vouches for, which may be any stranger.',
+        type: 'boolean',
+        nullable: true,
+        enum: [true],
+      },
+    },
+  );
+}
+
+const CONDITION_SCHEMA = entrySchema({}, 'emailDomain, or anyone');
+const ENTRY_SCHEMA = entrySchema(
+  { all: filledList('Admits a user whom every one of these entries admits.', LIMITS.all, CONDITION_SCHEMA) },
+  'emailDomain, or all, or anyone',
+);
+
+export const AUTHENTICATION_SCHEMA = objectSchema(
+  {
+    description: `Demands a bearer token or, from a browser, a sign-in. A request without a valid one gets 401. The
+      application is told the user in X-Portico-User, X-Portico-Email and X-Portico-Groups.`,
+    required: ['provider'],
+  },
+  {
+    provider: {
+      description: "The name of one of the operator's identity-providers.",
+      type: 'string',
+      maxLength: 63,
+      pattern: '^[A-Za-z0-9]([-A-Za-z0-9]*[A-Za-z0-9])?$',
+    },
+    audiences: filledList(
+      `A bearer token must be for one of these. The default is the provider's client-id. The application receives only
+        a token for an audience that is written here and is its own.`,
+      LIMITS.audiences,
+      SHORT_TEXT,
+    ),
+    allow: filledList(
+      `A user whom no entry admits gets 403, and so does one whom the provider's allow does not admit. It can be left
+        out if the provider, or an enforced policy for it, has an allow. Otherwise the Service answers 503.`,
+      LIMITS.allow,
+      ENTRY_SCHEMA,
+    ),
+    publicPaths: listSchema(
+      `Paths that need no login, as the application sees them. Each ends at a segment, so /healthz takes in
+        /healthz/live but not /healthzone.`,
+      LIMITS.publicPaths,
+      {
+        type: 'string',
+        maxLength: LIMITS.characters,
+        ...validated({
+          rule: "self.startsWith('/') && !self.matches('[*?#;]')",
+          message: 'write a literal path such as /healthz, which takes in everything below it',
+        }),
+      },
+    ),
+  },
+);
+
+/** What route names hash of an `allow`. */
+export function hashedAllow(allow: readonly AllowEntry[]): unknown[] {
+  return allow.map((entry) => {
+    if ('all' in entry) return { all: hashedAllow(entry.all) };
+    if ('emailDomain' in entry) return { emailDomain: entry.emailDomain };
+    return 'anyone' in entry ? { anyone: true } : { claim: entry.claim, values: entry.values };
+  });
+}
+
 export function readAuthentication(value: YamlValue): Authentication {
-  const fields = fieldsOf(value, ['provider', 'audiences', 'allow', 'publicPaths']);
+  const fields = fieldsIn(value, AUTHENTICATION_SCHEMA);
   const provider = fields.get('provider');
   if (!provider) throw new Refusal("has no provider; name one of the operator's identity-providers", value);
   refuseEmptyList(value, 'audiences');
@@ -62,7 +155,7 @@ export function readProviderName(text: string): string {
 }
 
 export function readShortText(text: string): string {
-  checkLimit([...text].length, AUTHENTICATION_LIMITS.characters, 'characters');
+  checkLimit([...text].length, LIMITS.characters, 'characters');
   if (text === '') throw new Refusal('is empty; write a value, or remove it');
   if (/[\p{Cc}\p{Cs}]/u.test(text)) throw new Refusal(`${quote(text)} has a control character; remove it`);
   return text;
@@ -70,13 +163,13 @@ export function readShortText(text: string): string {
 
 function readItems<T>(
   fields: ReadonlyMap<string, YamlValue>,
-  name: Exclude<keyof typeof AUTHENTICATION_LIMITS, 'characters'>,
+  name: Exclude<keyof typeof LIMITS, 'characters'>,
   readItem: (item: YamlValue) => T,
 ): T[] {
   const list = fields.get(name);
   if (!list) return [];
   const items = itemsOf(list);
-  readAt(list, () => checkLimit(items.length, AUTHENTICATION_LIMITS[name], 'items'));
+  readAt(list, () => checkLimit(items.length, LIMITS[name], 'items'));
   return items.map(readItem);
 }
 
@@ -128,9 +221,9 @@ function readPublicPath(text: string): string {
 
 /**
  * Decodes a path, unless some application could read it as another one. Such a path is never public. The gateway's
- * Lua has a twin of this function, in features/authentication/entrance.ts.
+ * Lua has a twin of this function, in pre-auth.lua.
  */
-export function plainPath(path: string): string | undefined {
+function plainPath(path: string): string | undefined {
   if (/%2f/i.test(path)) return undefined;
   try {
     const decoded = decodeURIComponent(path);

@@ -2,26 +2,23 @@
 // provider. A stage picks among them by a header, so that a new provider changes no listener.
 
 import type { OperatorServer } from '../../envoy/cluster.ts';
-import { headerInput, SCHEME_HEADER } from '../../envoy/headers.ts';
+import { operatorCluster } from '../../envoy/cluster.ts';
+import { SCHEME_HEADER } from '../../envoy/headers.ts';
+import { connectionManager, router, unbound } from '../../envoy/http.ts';
 import { headerPresent } from '../../envoy/match.ts';
-import { bySds } from '../../envoy/tls.ts';
-import { exactly, extension, pack } from '../../envoy/wire.ts';
-import {
-  ExtensionWithMatcherPerRouteSchema,
-  ExtensionWithMatcherSchema,
-} from '../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
-import {
-  CompositeSchema,
-  ExecuteFilterActionSchema,
-} from '../../generated/envoy/extensions/filters/http/composite/v3/composite_pb.js';
+import { byValue, compositeFilter, headerInput, runFilter } from '../../envoy/matcher.ts';
+import { encode, type TypedResource } from '../../envoy/resources.ts';
+import { bySds, genericSecret } from '../../envoy/tls.ts';
+import { asPlugin, exactly, extension, pack } from '../../envoy/wire.ts';
+import { ListenerSchema } from '../../generated/envoy/config/listener/v3/listener_pb.js';
+import { ExtensionWithMatcherPerRouteSchema } from '../../generated/envoy/extensions/common/matching/v3/extension_matcher_pb.js';
 import {
   CookieConfig_SameSite,
   OAuth2Config_AuthType,
   OAuth2Schema,
 } from '../../generated/envoy/extensions/filters/http/oauth2/v3/oauth_pb.js';
-import type { PrivateKey } from '../../pki/key-pair.ts';
-import type { FilterSettings, HttpFilter } from '../feature.ts';
-import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES } from './notes.ts';
+import { fixedFilter, type UpstreamFeature } from '../feature.ts';
+import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES } from './internal-headers.ts';
 import { CALLBACK_PATH, LOGOUT_PATH, type Provider } from './providers/provider.ts';
 
 const ORIGIN = `%REQ(${SCHEME_HEADER})%://%REQ(:AUTHORITY)%`;
@@ -31,8 +28,7 @@ const DEFAULT_LIFETIME = { seconds: 3600n };
 /** The cookies must come along when the provider, which is another site, sends the browser back. */
 const LAX = { sameSite: CookieConfig_SameSite.LAX };
 
-export const stageName = (stage: number) => `portico.sign-in-${stage}`;
-export const trustName = (provider: string) => `provider-trust-${provider}`;
+const trustName = (provider: string) => `provider-trust-${provider}`;
 const clusterName = (provider: string) => `provider-${provider}`;
 const clientSecretName = (provider: string) => `client-secret-${provider}`;
 const sessionKeyName = (provider: string) => `session-key-${provider}`;
@@ -46,34 +42,18 @@ function withSignIn(providers: readonly Provider[]) {
 
 type SignIn = ReturnType<typeof withSignIn>[number];
 
-/** A stage does nothing until a route table gives it `stageSettings`. */
-export function stageFilter(stage: number) {
-  const extensionConfig = extension('composite', CompositeSchema, {});
-  return extension(stageName(stage), ExtensionWithMatcherSchema, { extensionConfig, xdsMatcher: {} });
-}
-
-/** The OAuth 2 filters name secrets, so they cannot go out by ECDS. They are part of the route tables. */
-export function stageSettings(providers: readonly Provider[]): FilterSettings {
-  const actions = withSignIn(providers).map((provider) => {
-    const value = extension('run', ExecuteFilterActionSchema, { typedConfig: oauthFilter(provider) });
-    return [provider.name, { onMatch: { case: 'action', value } }] as const;
-  });
-  if (actions.length === 0) return {};
-  const treeType = { case: 'exactMatchMap', value: { map: Object.fromEntries(actions) } } as const;
-  return Object.fromEntries(
-    STAGES.map((stage) => {
-      const tree = { input: headerInput(STAGE_HEADER + stage), treeType };
-      const xdsMatcher = { matcherType: { case: 'matcherTree', value: tree } } as const;
-      return [stageName(stage), pack(ExtensionWithMatcherPerRouteSchema, { xdsMatcher })];
-    }),
-  );
-}
-
-export function oauthFilters(providers: readonly Provider[]): HttpFilter[] {
-  return withSignIn(providers)
-    .map(oauthFilter)
-    .map(({ name, typedConfig }) => ({ name, configType: { case: 'typedConfig', value: typedConfig } }));
-}
+/** The OAuth 2 filters name secrets, so they cannot go out by ECDS. A stage gets them from the route tables. */
+export const SIGN_IN_STAGES = STAGES.map((stage) =>
+  fixedFilter(compositeFilter(`portico.sign-in-${stage}`, {}), {
+    scope: 'sign-in',
+    table(_settings, providers) {
+      const actions = withSignIn(providers).map((each) => [each.name, runFilter(oauthFilter(each))] as const);
+      if (actions.length === 0) return undefined;
+      const xdsMatcher = byValue(headerInput(STAGE_HEADER + stage), Object.fromEntries(actions));
+      return pack(ExtensionWithMatcherPerRouteSchema, { xdsMatcher });
+    },
+  }),
+);
 
 function oauthFilter(provider: SignIn) {
   const { name, endSessionEndpoint } = provider;
@@ -139,27 +119,47 @@ function authTypeOf({ clientAuthentication, clientId, clientSecret }: SignIn): O
   return usesBody ? OAuth2Config_AuthType.URL_ENCODED_BODY : OAuth2Config_AuthType.BASIC_AUTH;
 }
 
-/** The gateways call only the token endpoints. */
-export function tokenServers(providers: readonly Provider[]): OperatorServer[] {
-  return withSignIn(providers).map(({ name, tokenEndpoint, caSecret }) => {
-    const { protocol, hostname, port } = new URL(tokenEndpoint);
-    const isSecure = protocol === 'https:';
-    return {
-      cluster: clusterName(name),
-      host: hostname.replace(/^\[|\]$/g, ''),
-      port: Number(port) || (isSecure ? 443 : 80),
-      http2: false,
-      tls: isSecure ? { trust: caSecret && trustName(name) } : undefined,
-      mayBeSlow: true,
-    };
-  });
+/** The gateways call only a provider's token endpoint. */
+function tokenServer({ name, tokenEndpoint, caSecret }: SignIn): OperatorServer {
+  const { protocol, hostname, port } = new URL(tokenEndpoint);
+  const isSecure = protocol === 'https:';
+  return {
+    cluster: clusterName(name),
+    host: hostname.replace(/^\[|\]$/g, ''),
+    port: Number(port) || (isSecure ? 443 : 80),
+    http2: false,
+    tls: isSecure ? { trust: caSecret && trustName(name) } : undefined,
+    mayBeSlow: true,
+  };
 }
 
-export function signInSecrets(providers: readonly Provider[]): Record<string, PrivateKey> {
-  return Object.fromEntries(
-    withSignIn(providers).flatMap(({ name, clientSecret, sessionKey }) => [
-      [clientSecretName(name), clientSecret],
-      [sessionKeyName(name), sessionKey],
-    ]),
-  );
+/**
+ * A route table does not wait for the secrets that its filters name, but a listener does, and all users of a secret
+ * share one copy. This listener serves nobody, and has the same filters. So a new gateway is not ready before it has
+ * their secrets, and keeps them while its tables are replaced.
+ */
+function secretsListener(providers: readonly SignIn[]): TypedResource {
+  const name = 'secrets';
+  const manager = connectionManager({
+    statPrefix: name,
+    routeSpecifier: { case: 'routeConfig', value: {} },
+    httpFilters: [...providers.map(oauthFilter).map(asPlugin), router()],
+  });
+  return ['listeners', name, encode(ListenerSchema, { ...unbound(name, 3), filterChains: [{ filters: [manager] }] })];
 }
+
+export const TOKEN_ENDPOINTS: UpstreamFeature = {
+  resources(config) {
+    const providers = withSignIn(config.providers);
+    const resources = providers.flatMap((provider) => [
+      genericSecret(clientSecretName(provider.name), provider.clientSecret),
+      genericSecret(sessionKeyName(provider.name), provider.sessionKey),
+      operatorCluster(tokenServer(provider), config),
+    ]);
+    return providers.length > 0 ? [...resources, secretsListener(providers)] : [];
+  },
+  authorities: (settings) =>
+    Object.fromEntries(
+      settings['identity-providers'].flatMap(({ name, caSecret }) => (caSecret ? [[trustName(name), caSecret]] : [])),
+    ),
+};

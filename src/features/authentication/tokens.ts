@@ -1,41 +1,45 @@
-// Envoy's JWT filter verifies bearer tokens and the ID tokens of sessions. It refuses nothing, and notes the claims of
-// each sound token for the verdict. Audiences are checked there, so that no tenant's policy changes this filter.
+// Envoy's JWT filter verifies bearer tokens and the ID tokens of sessions. It refuses nothing, and records the claims of
+// each sound token for the access check. Audiences are checked there, so that no tenant's policy changes this filter.
 
-import { extension, inlineText, pack } from '../../envoy/wire.ts';
+import { inlineText, pack } from '../../envoy/wire.ts';
 import {
   JwtAuthenticationSchema,
   PerRouteConfigSchema,
 } from '../../generated/envoy/extensions/filters/http/jwt_authn/v3/config_pb.js';
-import { ID_TOKEN_HEADER } from './notes.ts';
+import { allOf } from '../../model/policy.ts';
+import type { Filter } from '../feature.ts';
+import { ID_TOKEN_HEADER } from './internal-headers.ts';
 import type { Provider } from './providers/provider.ts';
 
-export const TOKENS = 'portico.tokens';
 /** The requirement for routes with several providers. No provider can have this name. */
 const EVERY_PROVIDER = '*';
 /** Each of Envoy's workers remembers this many verified tokens of each provider, and checks their signatures only once. */
 const CACHE = { jwtCacheSize: 1000, jwtMaxTokenSize: 16_384 };
 /**
- * Envoy takes what follows the first space, as it cannot match the word Bearer in every letter case. The verdict checks
- * the rest of the header.
+ * Envoy takes what follows the first space, as it cannot match the word Bearer in every letter case. The access check
+ * reads the rest of the header.
  */
 const AFTER_THE_SCHEME = { name: 'authorization', valuePrefix: ' ' };
 /** A requirement of no type is always met. */
 const NOTHING = {};
 
-export function tokensFilter(providers: readonly Provider[]) {
-  const requirements = providers.map((provider) => [provider.name, tryEach([provider])] as const);
-  return extension(TOKENS, JwtAuthenticationSchema, {
-    providers: Object.fromEntries(providers.flatMap(verifiersOf)),
-    requirementMap: Object.fromEntries([...requirements, [EVERY_PROVIDER, tryEach(providers)]]),
-  });
-}
-
-/** Has the filter verify the tokens of these providers on a route. */
-export function verifyTokensOf(names: readonly string[]) {
-  const [only = EVERY_PROVIDER, other] = names;
-  const value = other === undefined ? only : EVERY_PROVIDER;
-  return pack(PerRouteConfigSchema, { requirementSpecifier: { case: 'requirementName', value } });
-}
+export const VERIFY_TOKENS: Filter = {
+  name: 'portico.tokens',
+  scope: 'provider',
+  config(_settings, providers) {
+    const requirements = providers.map((provider) => [provider.name, tryEach([provider])] as const);
+    return pack(JwtAuthenticationSchema, {
+      providers: Object.fromEntries(providers.flatMap(verifiersOf)),
+      requirementMap: Object.fromEntries([...requirements, [EVERY_PROVIDER, tryEach(providers)]]),
+    });
+  },
+  route(rule) {
+    const [first, other] = new Set(allOf(rule, 'authentication').map(({ provider }) => provider));
+    if (first === undefined) return undefined;
+    const value = other === undefined ? first : EVERY_PROVIDER;
+    return pack(PerRouteConfigSchema, { requirementSpecifier: { case: 'requirementName', value } });
+  },
+};
 
 function verifiersOf({ name, clientId, clientSecret, discovery }: Provider) {
   // Envoy refuses an empty set of keys, which is what `render` knows of a provider.

@@ -1,12 +1,12 @@
-import type { JsonObject } from '@bufbuild/protobuf';
 import { readHeaderName, readToken } from '../../config/http-names.ts';
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
 import { isHostname, readBoolean, readDurationMs } from '../../config/scalars.ts';
-import { fieldsOf, itemsOf, readText, readTexts, type YamlValue } from '../../config/yaml-value.ts';
-import { HELPERS, luaModule } from '../../envoy/lua/builder.ts';
+import { itemsOf, readText, readTexts, type YamlValue } from '../../config/yaml-value.ts';
+import { HELPERS, luaFilter, luaModule, luaSet, runScript } from '../../envoy/lua/builder.ts';
 import { firstOf } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
-import { policyScript } from '../policy-script.ts';
+import { fixedFilter } from '../feature.ts';
+import { fieldsIn, listSchema, OVERRULED, objectSchema, type PolicyField, textSchema } from '../policy-field.ts';
 
 /** In each of the lists, `*` stands for any. */
 export interface Cors {
@@ -19,14 +19,46 @@ export interface Cors {
   readonly maxAgeMs: number | undefined;
 }
 
-const FIELDS = ['allowOrigins', 'allowMethods', 'allowHeaders', 'exposeHeaders', 'allowCredentials', 'maxAge'] as const;
 const MAX_ITEMS = 64;
 const MAX_ORIGIN_CHARACTERS = 300;
 /** No browser keeps the answer to a preflight for longer. */
 const MAX_AGE_HOURS = 24;
 
-export function readCors(value: YamlValue): Cors {
-  const fields = fieldsOf(value, FIELDS);
+const SCHEMA = objectSchema(
+  {
+    description: 'Lets pages of other origins call the Service. The gateway answers preflights itself.',
+    required: ['allowOrigins'],
+    rules: [
+      {
+        rule: "!(has(self.allowCredentials) && self.allowCredentials && '*' in self.allowOrigins)",
+        message: 'with allowCredentials, "*" would let any site act as your users; list the origins',
+      },
+    ],
+  },
+  {
+    allowOrigins: {
+      ...listSchema(
+        `The origins that may call, such as https://shop.example. A host may begin with "*.", and "*" alone means any
+          origin.`,
+        MAX_ITEMS,
+        textSchema(MAX_ORIGIN_CHARACTERS),
+      ),
+      minItems: 1,
+    },
+    allowMethods: listSchema('The methods that they may use, or "*".', MAX_ITEMS, textSchema(128)),
+    allowHeaders: listSchema('The request headers that they may send, or "*".', MAX_ITEMS, textSchema(128)),
+    exposeHeaders: listSchema('The response headers that their scripts may read, or "*".', MAX_ITEMS, textSchema(128)),
+    allowCredentials: { description: 'Whether they may send cookies. The default is false.', type: 'boolean' },
+    maxAge: {
+      description: `How long a browser may keep the answer to a preflight, such as 10m, up to 24h. A bare number is
+        seconds.`,
+      'x-kubernetes-int-or-string': true,
+    },
+  },
+);
+
+function readCors(value: YamlValue): Cors {
+  const fields = fieldsIn(value, SCHEMA);
   const allowCredentials = fields.get('allowCredentials');
   const maxAge = fields.get('maxAge');
   const cors = {
@@ -76,17 +108,14 @@ function readMaxAgeMs(text: string): number {
 }
 
 // Envoy's own CORS filter sends no Vary, and lets an application's headers allow an origin that the policy does not.
-
 const SCRIPT = luaModule(new URL('cors.lua', import.meta.url), {}, [HELPERS]);
+const SCRIPT_NAME = 'policy';
 
 /** Every gRPC-Web client sends the first of these and reads the second, so a policy need not list them. */
 const GRPC_WEB_REQUEST_HEADERS = ['content-type', 'grpc-timeout', 'x-grpc-web', 'x-user-agent'];
 const GRPC_WEB_RESPONSE_HEADERS = ['grpc-message', 'grpc-status', 'grpc-status-details-bin'];
 
-/** Routes that redirect answer preflights too, since a browser follows no redirect of a preflight. */
-export const CORS = policyScript('portico.cors', SCRIPT, contextOf);
-
-function contextOf(rule: Rule): JsonObject | undefined {
+function filterSettingsOf(rule: Rule) {
   const cors = firstOf(rule, 'cors');
   if (!cors) return undefined;
   const grpcWeb = firstOf(rule, 'grpcWeb');
@@ -95,9 +124,9 @@ function contextOf(rule: Rule): JsonObject | undefined {
     const [head = '', tail = ''] = origin.split('*');
     return { head, tail };
   });
-  return {
+  return runScript(SCRIPT_NAME, {
     cors: {
-      origins: Object.fromEntries(cors.allowOrigins.filter((each) => !isWildcard(each)).map((each) => [each, true])),
+      origins: luaSet(cors.allowOrigins.filter((each) => !isWildcard(each))),
       wildcards,
       methods: headerValue(cors.allowMethods),
       headers: headerValue([...cors.allowHeaders, ...(grpcWeb ? GRPC_WEB_REQUEST_HEADERS : [])]),
@@ -105,9 +134,31 @@ function contextOf(rule: Rule): JsonObject | undefined {
       credentials: cors.allowCredentials,
       max_age: cors.maxAgeMs === undefined ? '' : String(Math.ceil(cors.maxAgeMs / 1000)),
     },
-  };
+  });
 }
 
 function headerValue(items: readonly string[]): string {
   return items.includes('*') ? '*' : [...new Set(items)].join(', ');
 }
+
+export const CORS: PolicyField<'cors', Cors> = {
+  name: 'cors',
+  schema: SCHEMA,
+  read: readCors,
+  hashed({ allowOrigins, allowMethods, allowHeaders, exposeHeaders, allowCredentials, maxAgeMs }) {
+    return { allowOrigins, allowMethods, allowHeaders, exposeHeaders, allowCredentials, maxAgeMs };
+  },
+  explain(cors, { rule, list }) {
+    if (cors !== firstOf(rule, 'cors')) return OVERRULED;
+    const origins = cors.allowOrigins.includes('*') ? 'any origin' : list(cors.allowOrigins);
+    return `pages of ${origins} may call${cors.allowCredentials ? ', with cookies' : ''}`;
+  },
+  filters: [
+    fixedFilter(luaFilter('portico.cors', SCRIPT, { scriptName: SCRIPT_NAME }), {
+      scope: 'policy',
+      route: filterSettingsOf,
+      // A browser follows no redirect of a preflight, so routes that redirect answer preflights too.
+      redirect: filterSettingsOf,
+    }),
+  ],
+};

@@ -1,9 +1,9 @@
 import { type Duration, durationFromMs } from '@bufbuild/protobuf/wkt';
 import { coversHeader, dashed, type NamePattern } from '../../config/http-names.ts';
-import { grpcService, httpUri, type OperatorServer } from '../../envoy/cluster.ts';
+import { grpcService, httpUri, type OperatorServer, operatorCluster } from '../../envoy/cluster.ts';
 import { formatted, mutation, routeMetadata } from '../../envoy/headers.ts';
-import { HELPERS, luaFilter, luaModule } from '../../envoy/lua/builder.ts';
-import { exactly, extension, pack, plugin } from '../../envoy/wire.ts';
+import { HELPERS, type LuaModule, luaFilter, luaModule, luaSet } from '../../envoy/lua/builder.ts';
+import { beginning, exactly, pack } from '../../envoy/wire.ts';
 import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
 import {
   ExtAuthzPerRouteSchema,
@@ -11,47 +11,16 @@ import {
 } from '../../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
 import type { Settings } from '../../settings/settings.ts';
-import type { DiscoveredFilter, Feature } from '../feature.ts';
+import type { Filter, FilterFeature, ServiceReader, UpstreamFeature } from '../feature.ts';
 
-const FILTER = 'envoy.filters.http.ext_authz';
 const SUBJECT = { 'x-portico-namespace': routeMetadata('namespace'), 'x-portico-service': routeMetadata('service') };
 /** Authorization servers that were written for Kourier may look for this. */
 const CLIENT = { key: 'client', value: 'kourier' };
 
-/**
- * Naming a shard clears the route, and a format string reads the route without choosing it again. Any filter that looks
- * for per-route settings does choose it, and this one does nothing else.
- */
-const CHOOSE_ROUTE = plugin('portico.choose_route', HeaderMutationSchema, {});
-
 /** The SDS name of the CAs that an `https` server is checked with. */
 const TRUST = 'authorization-trust';
 
-const SKIP = { [FILTER]: pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } }) };
-
-/** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
-export const AUTHORIZATION: Feature = {
-  filters: subjectFilters,
-  discoveredFilters(settings) {
-    const server = authorizationServer(settings);
-    return server
-      ? [upstreamHeadersFilter(settings), checkFilter(server, settings), hiddenCookiesFilter(settings)]
-      : [];
-  },
-  readsService: (settings) => settings['extauthz-host'] !== undefined,
-  route({ service, match }, kind, { attributed }) {
-    // A redirect shows nothing, and its target is authorized in turn.
-    if (kind === 'redirect') return attributed ? SKIP : undefined;
-    if (service.skipAuthorization) return SKIP;
-    if (!service.labels) return undefined;
-    // Tenants write the labels, so our own keys come last.
-    const contextExtensions = { ...service.labels, [CLIENT.key]: CLIENT.value, visibility: match.visibility };
-    const override = { case: 'checkSettings', value: { contextExtensions } } as const;
-    return { [FILTER]: pack(ExtAuthzPerRouteSchema, { override }) };
-  },
-  servers: (settings) => [authorizationServer(settings) ?? []].flat(),
-  authorities: ({ 'extauthz-ca-secret': secret }): Record<string, string> => (secret ? { [TRUST]: secret } : {}),
-};
+const SKIP = pack(ExtAuthzPerRouteSchema, { override: { case: 'disabled', value: true } });
 
 function authorizationServer(settings: Settings): OperatorServer | undefined {
   const protocol = settings['extauthz-protocol'];
@@ -68,21 +37,20 @@ function authorizationServer(settings: Settings): OperatorServer | undefined {
   );
 }
 
-/** These filters put the name of the route's Service into the request, for the server to read. */
-function subjectFilters(settings: Settings) {
-  if (!settings['extauthz-host']) return [];
-  // Even an empty value replaces the client's, so that nobody can claim another Service's name on a miss.
-  const requestMutations = Object.entries(SUBJECT).map(([name, format]) => mutation(formatted(name, format), true));
-  return [
-    ...(settings['route-shards'] > 0 ? [CHOOSE_ROUTE] : []),
-    plugin('portico.subject', HeaderMutationSchema, { mutations: { requestMutations } }),
-  ];
-}
+/** This filter puts the name of the route's Service into the request, for the server to read. */
+const NAME_SUBJECT: Filter = {
+  name: 'portico.subject',
+  inline: true,
+  formatsRoute: true,
+  config(settings) {
+    // Even an empty value replaces the client's, so that nobody can claim another Service's name on a miss.
+    const requestMutations = Object.entries(SUBJECT).map(([name, format]) => mutation(formatted(name, format), true));
+    return settings['extauthz-host'] && pack(HeaderMutationSchema, { mutations: { requestMutations } });
+  },
+};
 
 function matchersOf(patterns: readonly NamePattern[]) {
-  return patterns.map(({ name: value, isPrefix }) =>
-    isPrefix ? ({ matchPattern: { case: 'prefix', value } } as const) : exactly(value),
-  );
+  return patterns.map(({ name, isPrefix }) => (isPrefix ? beginning(name) : exactly(name)));
 }
 
 /** Envoy refuses an empty list. */
@@ -109,19 +77,36 @@ function overGrpc(server: OperatorServer, timeout: Duration) {
   return { services: { case: 'grpcService', value } as const };
 }
 
-function checkFilter(server: OperatorServer, settings: Settings): DiscoveredFilter {
-  const timeout = durationFromMs(settings['extauthz-timeout']);
-  const maxRequestBytes = settings['extauthz-max-request-body-bytes'];
-  const filter = extension(FILTER, ExtAuthzSchema, {
-    transportApiVersion: ApiVersion.V3,
-    failureModeAllow: settings['extauthz-failure-mode-allow'],
-    ...(maxRequestBytes > 0 && {
-      withRequestBody: { maxRequestBytes, allowPartialMessage: true, packAsBytes: settings['extauthz-pack-as-bytes'] },
-    }),
-    ...(server.http2 ? overGrpc(server, timeout) : overHttp(server, timeout, settings)),
-  });
-  return settings['extauthz-listeners'] === 'external' ? { ...filter, absentFrom: 'local' } : filter;
-}
+const CHECK: Filter = {
+  name: 'envoy.filters.http.ext_authz',
+  config(settings, _providers, group) {
+    const server = authorizationServer(settings);
+    if (!server || (group === 'local' && settings['extauthz-listeners'] === 'external')) return undefined;
+    const timeout = durationFromMs(settings['extauthz-timeout']);
+    const maxRequestBytes = settings['extauthz-max-request-body-bytes'];
+    return pack(ExtAuthzSchema, {
+      transportApiVersion: ApiVersion.V3,
+      failureModeAllow: settings['extauthz-failure-mode-allow'],
+      ...(maxRequestBytes > 0 && {
+        withRequestBody: {
+          maxRequestBytes,
+          allowPartialMessage: true,
+          packAsBytes: settings['extauthz-pack-as-bytes'],
+        },
+      }),
+      ...(server.http2 ? overGrpc(server, timeout) : overHttp(server, timeout, settings)),
+    });
+  },
+  route({ service, match }) {
+    if (service.skipAuthorization) return SKIP;
+    if (!service.labels) return undefined;
+    // Tenants write the labels, so our own keys come last.
+    const contextExtensions = { ...service.labels, [CLIENT.key]: CLIENT.value, visibility: match.visibility };
+    return pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value: { contextExtensions } } });
+  },
+  // A redirect shows nothing, and its target is authorized in turn.
+  redirect: (_rule, { attributed }) => (attributed ? SKIP : undefined),
+};
 
 // Two scripts stand around the authorization filter. The first drops a client's copies of the headers that only the
 // server may give an application. The second keeps the server's cookies from applications, in both directions.
@@ -135,10 +120,6 @@ const DROPPED = 'portico.dropped';
 const NAME_PATTERNS = luaModule(new URL('name-patterns.lua', import.meta.url));
 const UPSTREAM_HEADERS = luaModule(new URL('upstream-headers.lua', import.meta.url), {}, [NAME_PATTERNS]);
 const HIDDEN_COOKIES = luaModule(new URL('hidden-cookies.lua', import.meta.url), {}, [HELPERS, NAME_PATTERNS]);
-
-function luaSet(names: readonly string[]) {
-  return Object.fromEntries(names.map((name) => [name, true]));
-}
 
 function luaPatterns(patterns: readonly NamePattern[]) {
   return {
@@ -155,18 +136,31 @@ function exchangedHeaders(settings: Settings): string[] {
 }
 
 /** The headers that give an HTTP server the client's values of those, although the request has lost them. */
-export function exchangedHeaderValues(settings: Settings) {
+function exchangedHeaderValues(settings: Settings) {
   return exchangedHeaders(settings).map((key) => ({ key, value: `%DYNAMIC_METADATA(${DROPPED}:${key})%` }));
 }
 
-export function upstreamHeadersFilter(settings: Settings) {
-  const patterns = settings['extauthz-upstream-headers'].map((each) => ({ ...each, name: dashed(each.name) }));
-  const constants = { DROPPED, EXCHANGED: luaSet(exchangedHeaders(settings)), PATTERNS: luaPatterns(patterns) };
-  const script = { ...UPSTREAM_HEADERS, constants };
-  return luaFilter('portico.upstream_headers', patterns.length > 0 ? script : undefined);
+function scriptFilter(name: string, scriptOf: (settings: Settings) => LuaModule | undefined): Filter {
+  return { name, config: (settings) => settings['extauthz-host'] && luaFilter(name, scriptOf(settings)).typedConfig };
 }
 
-export function hiddenCookiesFilter({ 'extauthz-hidden-cookies': patterns }: Settings) {
-  const script = { ...HIDDEN_COOKIES, constants: { PATTERNS: luaPatterns(patterns) } };
-  return luaFilter('portico.hidden_cookies', patterns.length > 0 ? script : undefined);
-}
+const DROP_UPSTREAM_HEADERS = scriptFilter('portico.upstream_headers', (settings) => {
+  const patterns = settings['extauthz-upstream-headers'].map((each) => ({ ...each, name: dashed(each.name) }));
+  const constants = { DROPPED, EXCHANGED: luaSet(exchangedHeaders(settings)), PATTERNS: luaPatterns(patterns) };
+  return patterns.length > 0 ? { ...UPSTREAM_HEADERS, constants } : undefined;
+});
+
+const HIDE_COOKIES = scriptFilter('portico.hidden_cookies', ({ 'extauthz-hidden-cookies': patterns }) =>
+  patterns.length > 0 ? { ...HIDDEN_COOKIES, constants: { PATTERNS: luaPatterns(patterns) } } : undefined,
+);
+
+/** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
+export const AUTHORIZATION: FilterFeature & UpstreamFeature & ServiceReader = {
+  filters: [NAME_SUBJECT, DROP_UPSTREAM_HEADERS, CHECK, HIDE_COOKIES],
+  readsService: (settings) => settings['extauthz-host'] !== undefined,
+  resources(config) {
+    const server = authorizationServer(config.settings);
+    return server ? [operatorCluster(server, config)] : [];
+  },
+  authorities: ({ 'extauthz-ca-secret': secret }): Record<string, string> => (secret ? { [TRUST]: secret } : {}),
+};

@@ -5,6 +5,7 @@ import { readDurationMs, readSecretName } from '../../config/scalars.ts';
 import { readSelector } from '../../config/selector.ts';
 import { BOOLEAN, choice, integer, type Kind, optional, setting, UINT32_MAX } from '../../config/setting.ts';
 import type { Settings } from '../../settings/settings.ts';
+import { hasNoEffect } from '../feature.ts';
 
 const EXEMPTION = optional('a label selector', (text, warn) => {
   const selector = readSelector(text);
@@ -46,7 +47,7 @@ function headerNames(example: string, forbidden: readonly string[]): Kind<readon
   };
 }
 
-export const AUTHORIZATION = {
+export const AUTHORIZATION_SETTINGS = {
   'extauthz-host': setting(optional('`host:port`', readHostPort), {
     about: 'The server that is asked to allow or deny each request. Empty turns authorization off.',
     default: '',
@@ -139,16 +140,29 @@ export const AUTHORIZATION = {
   }),
 };
 
-// What is wrong with the `extauthz-*` keys that name headers and cookies, taken together.
+export function authorizationWarnings(settings: Settings): string[] {
+  const protocol = settings['extauthz-protocol'];
+  const onlyFor = (key: keyof Settings, protocols: readonly string[]) =>
+    settings[key] && !protocols.includes(protocol)
+      ? [hasNoEffect(key, settings[key], `extauthz-protocol to ${protocols.join(' or ')}`)]
+      : [];
+  return [
+    ...onlyFor('extauthz-pack-as-bytes', ['grpc']),
+    ...onlyFor('extauthz-path-prefix', ['http', 'https']),
+    ...onlyFor('extauthz-ca-secret', ['https']),
+    ...headerWarnings(settings),
+  ];
+}
 
 const FOR_HTTP = ['extauthz-request-headers', 'extauthz-client-headers'] as const;
 const FOR_ANY_PROTOCOL = ['extauthz-upstream-headers', 'extauthz-hidden-cookies'] as const;
 
-export function authorizationWarnings(settings: Settings): string[] {
+/** What is wrong with the keys that name headers and cookies, taken together. */
+function headerWarnings(settings: Settings): string[] {
   const idle = (keys: readonly (typeof FOR_HTTP | typeof FOR_ANY_PROTOCOL)[number][], condition: string) =>
     keys
       .filter((key) => settings[key].length > 0)
-      .map((key) => `${key}: ${quote(describePatterns(settings[key]))} has no effect; remove it, or set ${condition}`);
+      .map((key) => hasNoEffect(key, describePatterns(settings[key]), condition));
   if (!settings['extauthz-host']) return idle([...FOR_HTTP, ...FOR_ANY_PROTOCOL], 'extauthz-host');
 
   const names = (key: 'extauthz-request-headers' | 'extauthz-upstream-headers', header: string) =>

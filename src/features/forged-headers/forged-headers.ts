@@ -1,11 +1,12 @@
 import { dashed, type NamePattern } from '../../config/http-names.ts';
 import { removal } from '../../envoy/headers.ts';
-import { pack, plugin } from '../../envoy/wire.ts';
+import { extension, pack } from '../../envoy/wire.ts';
 import {
   HeaderMutationPerRouteSchema,
   HeaderMutationSchema,
 } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Feature } from '../feature.ts';
+import type { Settings } from '../../settings/settings.ts';
+import { type FilterFeature, fixedFilter } from '../feature.ts';
 
 // Logs, authorization servers and applications believe some headers because the gateway sets them. A client's own
 // copies are dropped before anything reads them. So are their twins: CGI, WSGI, Rack and PHP read `X_Forwarded_Prefix`,
@@ -27,7 +28,7 @@ export const FORGED_HEADER_PATTERNS = [
  * Nothing checks or replaces a trailer. So the names that the gateway or Knative would check or replace in a header are
  * dropped as well.
  */
-export const FORGED_TRAILER_PATTERNS = [
+const FORGED_TRAILER_PATTERNS = [
   ...FORGED_HEADER_PATTERNS,
   '^x-forwarded-(for|host|port|prefix|proto|client-cert)',
   '^(x-request-id|k-(network|original)-(hash|probe|host))',
@@ -45,7 +46,6 @@ export function isForged(name: string): boolean {
 // Some servers merge a request's trailers into its headers. So a client's trailer is dropped if an application would
 // believe a header of that name. Envoy looks at these patterns only for a request that has trailers.
 
-const FILTER = 'portico.forged_trailers';
 /** Envoy limits the size of a regular expression, so a longer name is known by its beginning. */
 const MAX_NAME_LENGTH = 24;
 
@@ -59,11 +59,12 @@ function regexOf({ name, isPrefix }: NamePattern): string {
   return `^${escaped.replaceAll('-', '[-_.]')}${isPrefix || name.length > MAX_NAME_LENGTH ? '.*' : ''}`;
 }
 
-export const FORGED_TRAILERS: Feature = {
-  filters: () => [plugin(FILTER, HeaderMutationSchema, dropping(FORGED_TRAILER_PATTERNS))],
-  // The operator's names are in the tables, so that a change of them holds on open connections too.
-  table({ 'extauthz-host': server, 'extauthz-upstream-headers': patterns }) {
-    if (!server || patterns.length === 0) return undefined;
-    return { [FILTER]: pack(HeaderMutationPerRouteSchema, dropping(patterns.map(regexOf))) };
-  },
-};
+const FILTER = extension('portico.forged_trailers', HeaderMutationSchema, dropping(FORGED_TRAILER_PATTERNS));
+
+/** The operator's names are in the tables, so that a change of them holds on open connections too. */
+function table({ 'extauthz-host': server, 'extauthz-upstream-headers': patterns }: Settings) {
+  if (!server || patterns.length === 0) return undefined;
+  return pack(HeaderMutationPerRouteSchema, dropping(patterns.map(regexOf)));
+}
+
+export const FORGED_TRAILERS: FilterFeature = { filters: [fixedFilter(FILTER, { inline: true, table })] };

@@ -1,24 +1,27 @@
-// The response headers that carry a URL, and how each of them is put right under a mount.
+// An application that does not know its mount points URLs and cookie paths at the root of the shared host. One Lua
+// script puts them right. It is started only for the few requests and responses that may need it.
 
 import type { JsonObject } from '@bufbuild/protobuf';
-import { requestHolds, responseHolds, withHeaderMatcher } from '../../envoy/header-matcher.ts';
+import type { FilterSettings } from '../../envoy/http.ts';
 import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
-import { type Feature, type FilterSettings, TURNED_OFF } from '../feature.ts';
+import { requestContains, responseContains, withHeaderMatcher } from '../../envoy/matcher.ts';
+import type { Rule } from '../../model/rule.ts';
+import { type FilterFeature, fixedFilter } from '../feature.ts';
 
 interface UrlHeader {
   readonly name: string;
   /** The function of mount-urls.lua that takes the mount and a value. It returns the new value, or nil to drop the header. */
   readonly rewrite: string;
   /** A value without this text needs no rewriting. If it is empty, any value may. */
-  readonly clue: string;
+  readonly marker: string;
 }
 
-function urlHeaders(rewrite: string, names: readonly string[], clue = '/'): UrlHeader[] {
-  return names.map((name) => ({ name, rewrite, clue }));
+function urlHeaders(rewrite: string, names: readonly string[], marker = '/'): UrlHeader[] {
+  return names.map((name) => ({ name, rewrite, marker }));
 }
 
-/** Each name costs every response of a shared host one look-up. docs/requests.md lists them. */
-export const URL_HEADERS: readonly UrlHeader[] = [
+/** The headers that carry a URL. Each costs every response of a shared host a look-up. docs/requests.md lists them. */
+const URL_HEADERS: readonly UrlHeader[] = [
   ...urlHeaders('relocate', [
     'location',
     'content-location',
@@ -52,10 +55,7 @@ export const URL_HEADERS: readonly UrlHeader[] = [
 export const MOUNTS = luaModule(new URL('mounts.lua', import.meta.url));
 
 const CONSTANTS = { URL_HEADERS: Object.fromEntries(URL_HEADERS.map(({ name, rewrite }) => [name, rewrite])) };
-export const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTANTS, [MOUNTS]);
-
-// An application that does not know its mount points URLs and cookie paths at the root of the shared host. One Lua
-// script puts them right. It is started only for the few requests and responses that may need it.
+const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTANTS, [MOUNTS]);
 
 /**
  * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
@@ -73,30 +73,27 @@ const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';
 
 const REWRITE_FILTER = withHeaderMatcher(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), [
-  requestHolds('cookie', STORED_COOKIE_MARK),
-  responseHolds('set-cookie', '='),
-  ...URL_HEADERS.map(({ name, clue }) => responseHolds(name, clue)),
+  requestContains('cookie', STORED_COOKIE_MARK),
+  responseContains('set-cookie', '='),
+  ...URL_HEADERS.map(({ name, marker }) => responseContains(name, marker)),
 ]);
 
 /** Turns the script on. `mount` tells it what a route's name does not. */
-function scriptWith(mount?: JsonObject): FilterSettings {
-  return { [FILTER]: runScript(SCRIPT_NAME, mount && { mount }) };
+function scriptWith(mount?: JsonObject) {
+  return runScript(SCRIPT_NAME, mount && { mount });
 }
 
 const KEEPS_PREFIX = scriptWith({ keepsPrefix: true, servesBarePrefix: true });
 const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
 
-export const RESPONSE_REWRITE: Feature = {
-  // Within a listener, the script would be repeated for every certificate.
-  // A disabled filter costs other hosts nothing. With shards it is on until the stub turns it off, because during an
-  // upgrade a gateway has this listener before it gives up a stub that says nothing of the filter.
-  discoveredFilters: (settings) => [{ ...REWRITE_FILTER, disabled: settings['route-shards'] === 0 }],
-  beforeShards: (hasMounts) => (hasMounts ? undefined : { [FILTER]: TURNED_OFF }),
-  sharedHost: scriptWith(),
-  route({ mount }, kind) {
-    if (!mount || kind === 'redirect') return undefined;
-    if (!mount.rewriteResponses) return scriptWith({ prefix: mount.prefix, untouched: true });
-    if (!mount.strip) return KEEPS_PREFIX;
-    return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
-  },
-};
+/** These settings hold for every path of a host with mounts, so that a cookie stored for one reaches no other. */
+export const MOUNT_HOST_SETTINGS: FilterSettings = { [FILTER]: scriptWith() };
+
+function route({ mount }: Rule) {
+  if (!mount) return undefined;
+  if (!mount.rewriteResponses) return scriptWith({ prefix: mount.prefix, untouched: true });
+  if (!mount.strip) return KEEPS_PREFIX;
+  return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
+}
+
+export const RESPONSE_REWRITE: FilterFeature = { filters: [fixedFilter(REWRITE_FILTER, { scope: 'mounts', route })] };

@@ -10,13 +10,14 @@ import {
 } from '../../config/scalars.ts';
 import { checkLabelKey, readYamlSelector, type Selector } from '../../config/selector.ts';
 import type { Warn } from '../../config/setting.ts';
+import { BOOLEAN, choice, setting } from '../../config/setting.ts';
 import { parseTemplate, renderTemplate, type Template } from '../../config/template.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
 
-export const DEFAULT_PATH_TEMPLATE = '/{{.Namespace}}/{{.Name}}';
+const DEFAULT_PATH_TEMPLATE = '/{{.Namespace}}/{{.Name}}';
 
 /** A value such as {{.Name}} never holds a slash, so the template's literal text alone decides a mount's depth. */
-export function readPathTemplate(text: string): { pathTemplate: Template; depth: number } {
+function readPathTemplate(text: string): { pathTemplate: Template; depth: number } {
   const pathTemplate = parseTemplate(`/${text.replace(/^\//, '').replace(/\/$/, '')}`);
   if ('problem' in pathTemplate) throw new Refusal(pathTemplate.problem);
   const refuse = (reason: string) => new Refusal(`${quote(text)} ${reason}`);
@@ -88,7 +89,7 @@ export const SHARED_HOST_FIELDS = new Map([
   ],
 ] as const);
 
-export function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
+function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
   const checkNotRepeated = repeatChecker();
   const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
   const isYaml = /^[-[{&]|:(\s|$)/.test(bare);
@@ -205,3 +206,35 @@ function readTls(value: YamlValue): SharedHost['tls'] {
   if (secret) return { secret: readText(secret, readSecretName) };
   return issue ? { issue } : undefined;
 }
+
+export const MOUNT_SETTINGS = {
+  'shared-hosts': setting(
+    { accepts: 'hostnames separated by commas or spaces, or a YAML list', read: readSharedHosts },
+    {
+      about: `The hosts on which every external Service gets a path of its own, by default /NAMESPACE/NAME. Write one
+        or more hostnames, or a YAML list in which only \`host\` is required.`,
+      default: '',
+      example: [
+        '- host: apps.example.com',
+        '  path-template: "/{{.Namespace}}/{{.Name}}"',
+        '  namespace-selector: {matchLabels: {team: web}}',
+        '  domains: [example.com]',
+        '  root-namespace: portal',
+        '  tls: {secret: apps-cert}',
+        '  redirect-http: true',
+        '- host: localhost',
+        '  url: http://localhost:30080',
+        '',
+      ].join('\n'),
+    },
+  ),
+  'per-service-hosts': setting(choice('keep', 'drop'), {
+    about: `With \`drop\`, a mounted Service loses its own external hostname. Cluster-local names and ACME challenge
+      paths stay. gRPC clients cannot send a prefix, so they need \`keep\`.`,
+    default: 'keep',
+  }),
+  'publish-url': setting(BOOLEAN, {
+    about: 'Whether `status.url` of a mounted Route and Service shows its first mount.',
+    default: 'true',
+  }),
+};

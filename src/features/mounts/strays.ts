@@ -11,7 +11,9 @@
 // script looks the page and the new path up in that list.
 
 import { isDeepStrictEqual } from 'node:util';
+import type { JsonObject } from '@bufbuild/protobuf';
 import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../../envoy/headers.ts';
+import { NOT_FOUND, pathPrefix, type Route } from '../../envoy/http.ts';
 import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import {
   type HeaderMatcher,
@@ -21,12 +23,10 @@ import {
   headerPresent,
   routeMatch,
 } from '../../envoy/match.ts';
-import { asPlugin, pack } from '../../envoy/wire.ts';
-import { LuaPerRouteSchema } from '../../generated/envoy/extensions/filters/http/lua/v3/lua_pb.js';
-import type { Rule } from '../../model/rule.ts';
+import { SHARD_OF } from '../../envoy/shard-of.ts';
+import type { MountsSummary, Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
-import { SHARD_OF } from '../../translator/shards.ts';
-import type { Feature, Route, SharedHostContext } from '../feature.ts';
+import { type FilterFeature, fixedFilter } from '../feature.ts';
 import {
   AUTHORIZATION_SERVER,
   insertedDocument,
@@ -40,47 +40,52 @@ import { MOUNTS } from './response-rewrite.ts';
 const FILTER = 'portico.mounts';
 const SCRIPT_NAME = 'stubs';
 const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
-/** The access log reads this, to show the mount that a stray was sent to. */
-export const STRAY_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:stray)%`;
 
 const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, SHARD_HEADER, STUB_NAMES, STUBS_HEADER };
 const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, SHARD_OF]);
 
 const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
-/** This puts the filter into a request's chain, and leaves it to a later route to run the script. */
-const WITHOUT_SCRIPT = { [FILTER]: pack(LuaPerRouteSchema, { override: { case: 'disabled', value: true } }) };
 
 const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
 
-export const STRAYS: Feature = {
-  filters: () => [{ ...asPlugin(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME })), disabled: true }],
-  beforeShards: (hasMounts) => (hasMounts ? WITHOUT_SCRIPT : undefined),
-
-  /** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
-  metadata({ mount }) {
-    if (!mount || (mount.strip && mount.rewriteResponses && mount.strays === 'unrouted')) return undefined;
-    return { [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays } };
-  },
-
-  sharedHostRoutes(rules, host) {
-    const inFront = new Map<Rule | undefined, Route[]>();
-    // A rule that is written for one of the inserted paths keeps it.
-    const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
-    inFront.set(
-      firstOther,
-      WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
-    );
-    const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
-    const mayBeStray = [...MAY_BE_STRAY, ...(host.authorizesMisses ? host.reservedPaths.flatMap(pathOutside) : [])];
-    if (host.strays === 'always') {
-      const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
-      for (const root of roots)
-        add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...mayBeStray], host));
-    }
-    if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
-    return inFront;
-  },
+export const STRAYS: FilterFeature = {
+  filters: [fixedFilter(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), { scope: 'mounts', inline: true })],
 };
+
+/** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
+export function mountMetadata({ mount }: Rule) {
+  if (!mount || (mount.strip && mount.rewriteResponses && mount.strays === 'unrouted')) return undefined;
+  return { [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays } };
+}
+
+interface SharedHostContext extends MountsSummary {
+  readonly authorizesMisses: boolean;
+  /** What reroute.lua has to know of the route tables. The stubs hand it to the script. */
+  readonly tables: JsonObject;
+}
+
+/**
+ * The stubs of a shared host, by the rule that they go in front of. Those under `undefined` go last. `rules` are the
+ * host's rules outside the mounts.
+ */
+export function stubRoutes(rules: readonly Rule[], host: SharedHostContext): Map<Rule | undefined, Route[]> {
+  const inFront = new Map<Rule | undefined, Route[]>();
+  // A rule that is written for one of the inserted paths keeps it.
+  const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
+  inFront.set(
+    firstOther,
+    WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
+  );
+  const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
+  const mayBeStray = [...MAY_BE_STRAY, ...(host.authorizesMisses ? host.reservedPaths.flatMap(pathOutside) : [])];
+  if (host.strays === 'always') {
+    const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
+    for (const root of roots)
+      add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...mayBeStray], host));
+  }
+  if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
+  return inFront;
+}
 
 /** What a host that is not shared needs, so that the strays of its stripped prefixes are redirected. */
 export function listedStrays(rules: readonly Rule[]) {
@@ -132,10 +137,10 @@ function documentStub(document: string, host: SharedHostContext): Route {
 function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host?: SharedHostContext): Route {
   return {
     name,
-    match: { pathSpecifier: { case: 'prefix', value: prefix }, headers: [...headers] },
+    match: pathPrefix(prefix, [...headers]),
     // Only a listener without the filter gets this far.
-    action: { case: 'directResponse', value: { status: 404 } },
-    ...(host && { metadata: { filterMetadata: { [FILTER]: { depth: host.depth, shards: host.shards } } } }),
+    action: NOT_FOUND,
+    ...(host && { metadata: { filterMetadata: { [FILTER]: { depth: host.depth, ...host.tables } } } }),
     typedPerFilterConfig: RUN_SCRIPT,
   };
 }

@@ -1,11 +1,12 @@
-// A private host is served behind the Service portico-private and to pods, but not behind portico. Privacy belongs to
-// the name alone, whichever object has rules on it.
+// The settings of private hosts, and the check that keeps their routes from the external listeners.
 import { readHostname } from '../../config/addresses.ts';
-import { checkLimit, SETTINGS_LIMITS } from '../../config/refusal.ts';
+import { checkLimit, quote, SETTINGS_LIMITS } from '../../config/refusal.ts';
 import { readList } from '../../config/scalars.ts';
 import { BOOLEAN, integer, optional, setting, UINT32_MAX } from '../../config/setting.ts';
 import { itemsOf, readText, readYaml } from '../../config/yaml-value.ts';
-import { headerInput, LISTENER_HEADER } from '../../envoy/headers.ts';
+import type { ListenerGroup } from '../../envoy/config.ts';
+import { LISTENER_HEADER } from '../../envoy/headers.ts';
+import { headerInput, or, valueIs } from '../../envoy/matcher.ts';
 import { encode } from '../../envoy/resources.ts';
 import { embed, exactly } from '../../envoy/wire.ts';
 import {
@@ -14,16 +15,14 @@ import {
   Matcher_OnMatchSchema,
   MatcherSchema,
 } from '../../generated/xds/type/matcher/v3/matcher_pb.js';
-import type { SharedHost } from '../mounts/shared-hosts.ts';
+import { hasPrivateHosts, isPrivateHost } from '../../model/privacy.ts';
+import type { Settings } from '../../settings/settings.ts';
+import { hasNoEffect } from '../feature.ts';
 
-/** The settings that say which hosts are private. */
-export interface Privacy {
-  readonly 'private-domains': readonly string[];
-  readonly 'shared-hosts': readonly Pick<SharedHost, 'host' | 'private'>[];
-}
+export { hasPrivateHosts, isPrivateHost, type Privacy } from '../../model/privacy.ts';
 
 /** Reads names between commas or spaces, or a YAML list. `*.corp.test` and `.corp.test` both mean `corp.test`. */
-export function readPrivateDomains(text: string): readonly string[] {
+function readPrivateDomains(text: string): readonly string[] {
   const bare = text.replace(/(^|\s)#.*/g, '$1').replace(/(^|[\s,["'])\*?\./g, '$1');
   const domains = /^\s*[-[]/.test(bare)
     ? itemsOf(readYaml(bare)).map((item) => readText(item, readHostname))
@@ -32,30 +31,9 @@ export function readPrivateDomains(text: string): readonly string[] {
   return [...new Set(domains)];
 }
 
-/** `host` is in lower case, without port or final dot. */
-export function isPrivateHost(host: string, privacy: Privacy): boolean {
-  return (
-    privacy['private-domains'].some((domain) => host === domain || host.endsWith(`.${domain}`)) ||
-    privacy['shared-hosts'].some((shared) => shared.private && shared.host === host)
-  );
-}
-
-export function hasPrivateHosts(privacy: Privacy): boolean {
-  return privacy['private-domains'].length > 0 || privacy['shared-hosts'].some((shared) => shared.private);
-}
-
-/** Only what decides privacy, so that two settings which agree on it give equal results. */
-export function privacyOf(settings: Privacy): Privacy {
-  const privateOnes = settings['shared-hosts'].filter((shared) => shared.private);
-  return {
-    'private-domains': settings['private-domains'],
-    'shared-hosts': privateOnes.map(({ host }) => ({ host, private: true })),
-  };
-}
-
 const HOP_COUNT = integer(0, UINT32_MAX);
 
-export const PRIVATE_HOSTS = {
+export const PRIVATE_HOST_SETTINGS = {
   'private-domains': setting(
     { accepts: 'domains separated by commas or spaces, or a YAML list', read: readPrivateDomains },
     {
@@ -78,20 +56,29 @@ export const PRIVATE_HOSTS = {
   }),
 };
 
-// A private host's routes all stand behind one check of the listener. So nothing that the host has, now or later, can be
-// reached from the external side: no rule, mount, redirect or stub. The check is part of the route table, so a host
-// turns private in one instant, also for open connections, and no listener changes.
-
-function arrivedOn(side: 'private' | 'local') {
-  const value = { input: headerInput(LISTENER_HEADER), matcher: { case: 'valueMatch', value: exactly(side) } } as const;
-  return { matchType: { case: 'singlePredicate', value } } as const;
+export function privacyWarnings(settings: Settings): string[] {
+  const idle = (['private-proxy-protocol', 'private-trusted-hops-count'] as const)
+    .filter((key) => settings[key] !== undefined && !hasPrivateHosts(settings))
+    .map((key) => hasNoEffect(key, settings[key], 'private-domains'));
+  const overruled = settings['shared-hosts']
+    .filter((shared) => shared.private === false && isPrivateHost(shared.host, settings))
+    .map(
+      ({ host }) => `shared-hosts: ${quote(host)} is under private-domains, so it is private; remove "private: false"`,
+    );
+  return [...idle, ...overruled];
 }
 
+// A private host's routes all stand behind one check of the listener. So nothing that the host has, now or later, can be
+// reached from an external listener: no rule, mount, redirect or stub. The check is part of the route table, so a host
+// turns private in one instant, also for open connections, and no listener changes.
+
+const arrivedOn = (group: ListenerGroup) => valueIs(headerInput(LISTENER_HEADER), exactly(group));
+
 const FROM_INSIDE = encode(Matcher_MatcherList_FieldMatcherSchema, {
-  predicate: { matchType: { case: 'orMatcher', value: { predicate: [arrivedOn('private'), arrivedOn('local')] } } },
+  predicate: or([arrivedOn('private'), arrivedOn('local')]),
 });
 
-/** Wraps the encoded matcher of a virtual host, so that a request from the external side finds no route. */
+/** Wraps the encoded matcher of a virtual host, so that a request from an external listener finds no route. */
 export function privateMatcher(matcher: readonly Uint8Array[]): Uint8Array[] {
   const onMatch = embed(Matcher_OnMatchSchema.field.matcher, matcher);
   const entry = [FROM_INSIDE, ...embed(Matcher_MatcherList_FieldMatcherSchema.field.onMatch, onMatch)];

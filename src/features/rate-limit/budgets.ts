@@ -12,13 +12,12 @@ import { join } from 'node:path';
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
 import { socketCluster } from '../../envoy/cluster.ts';
 import type { GatewayConfig } from '../../envoy/config.ts';
-import { encode } from '../../envoy/resources.ts';
+import { connectionManager, pathPrefix, type Route, router } from '../../envoy/http.ts';
+import { encode, type TypedResource } from '../../envoy/resources.ts';
 import { plugin } from '../../envoy/wire.ts';
 import { Listener_DrainType, ListenerSchema } from '../../generated/envoy/config/listener/v3/listener_pb.js';
 import { XRateLimitHeadersRFCVersion } from '../../generated/envoy/extensions/common/ratelimit/v3/ratelimit_pb.js';
 import { LocalRateLimitSchema } from '../../generated/envoy/extensions/filters/http/local_ratelimit/v3/local_rate_limit_pb.js';
-import { RouterSchema } from '../../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
-import { HttpConnectionManagerSchema } from '../../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import type { RateLimit } from './rate-limit.ts';
 
 /** The name of the listener, and of the cluster that leads to it. */
@@ -68,28 +67,29 @@ function socketPath({ addresses, ports }: GatewayConfig): string {
   return process.platform === 'linux' ? `@${name}` : join(tmpdir(), name);
 }
 
-export function budgetsCluster(config: GatewayConfig): Uint8Array {
-  return socketCluster(BUDGETS, socketPath(config));
+export function budgetResources(config: GatewayConfig): TypedResource[] {
+  const path = socketPath(config);
+  return [
+    ['clusters', BUDGETS, socketCluster(BUDGETS, path)],
+    ['listeners', BUDGETS, budgetsListener(path)],
+  ];
 }
 
 /** The listener answers 204 if the budget covers the cost, and otherwise 429 with the tokens that remain. */
-export function budgetsListener(config: GatewayConfig): Uint8Array {
-  const covered = {
-    match: { pathSpecifier: { case: 'prefix', value: '/' } },
-    action: { case: 'directResponse', value: { status: 204 } },
-  } as const;
-  const manager = plugin('envoy.filters.network.http_connection_manager', HttpConnectionManagerSchema, {
+function budgetsListener(path: string): Uint8Array {
+  const covered: Route = { match: pathPrefix('/'), action: { case: 'directResponse', value: { status: 204 } } };
+  const manager = connectionManager({
     statPrefix: BUDGETS,
     generateRequestId: false,
     routeSpecifier: {
       case: 'routeConfig',
       value: { virtualHosts: [{ name: BUDGETS, domains: ['*'], routes: [covered] }] },
     },
-    httpFilters: [bucketsBy('service'), bucketsBy('client'), plugin('envoy.filters.http.router', RouterSchema, {})],
+    httpFilters: [bucketsBy('service'), bucketsBy('client'), router()],
   });
   return encode(ListenerSchema, {
     name: BUDGETS,
-    address: { address: { case: 'pipe', value: { path: socketPath(config) } } },
+    address: { address: { case: 'pipe', value: { path } } },
     filterChains: [{ filters: [manager] }],
     // A request that the gateway has accepted must be able to finish, also while the pod is stopping or overloaded.
     drainType: Listener_DrainType.MODIFY_ONLY,

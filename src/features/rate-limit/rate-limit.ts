@@ -1,14 +1,14 @@
 import { hash } from 'node:crypto';
-import type { JsonObject } from '@bufbuild/protobuf';
 import { quote, Refusal } from '../../config/refusal.ts';
 import { readChoice, readDurationMs, readInteger } from '../../config/scalars.ts';
-import { fieldsOf, readText, type YamlValue } from '../../config/yaml-value.ts';
+import { readText, type YamlValue } from '../../config/yaml-value.ts';
 import { CLIENT_ADDRESS_HEADER } from '../../envoy/headers.ts';
-import { HELPERS, luaModule } from '../../envoy/lua/builder.ts';
+import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import { allOf } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
-import { policyScript } from '../policy-script.ts';
-import { BUDGET_HEADERS, BUDGETS, chargeFor } from './budgets.ts';
+import { fixedFilter, type UpstreamFeature } from '../feature.ts';
+import { fieldsIn, objectSchema, type PolicyField, validated } from '../policy-field.ts';
+import { BUDGET_HEADERS, BUDGETS, budgetResources, chargeFor } from './budgets.ts';
 
 const MAX_REQUESTS = 1_000_000;
 const MIN_PERIOD_MS = 1000;
@@ -21,8 +21,38 @@ export interface RateLimit {
   readonly by: 'service' | 'client';
 }
 
-export function readRateLimit(value: YamlValue): RateLimit {
-  const fields = fieldsOf(value, ['requests', 'per', 'by']);
+const SCHEMA = objectSchema(
+  {
+    description: 'A budget of requests for each gateway pod. A request beyond it gets 429, with Retry-After.',
+    required: ['requests', 'per'],
+  },
+  {
+    requests: {
+      description: 'How many requests are served in each period.',
+      type: 'integer',
+      minimum: 1,
+      maximum: MAX_REQUESTS,
+    },
+    per: {
+      description: 'The period, from 1s to 24h.',
+      type: 'string',
+      maxLength: 32,
+      ...validated({
+        rule: "duration(self) >= duration('1s') && duration(self) <= duration('24h')",
+        message: 'write a period from 1s to 24h, such as 1m',
+      }),
+    },
+    by: {
+      description: `With service, the default, all clients share one budget. With client, each signed-in user has one,
+        or else each address.`,
+      type: 'string',
+      enum: ['service', 'client'],
+    },
+  },
+);
+
+function readRateLimit(value: YamlValue): RateLimit {
+  const fields = fieldsIn(value, SCHEMA);
   const requests = fields.get('requests');
   const per = fields.get('per');
   const by = fields.get('by');
@@ -40,16 +70,19 @@ function readPeriodMs(text: string): number {
   throw new Refusal(`${quote(text)} is not allowed; give the requests for a period from 1s to 24h`);
 }
 
-// A request is charged to each of its Service's budgets by a call to the gateway's own listener in budgets.ts.
+function describePeriod(periodMs: number): string {
+  if (periodMs % 3_600_000 === 0) return `${periodMs / 3_600_000}h`;
+  return periodMs % 60_000 === 0 ? `${periodMs / 60_000}m` : `${periodMs / 1000}s`;
+}
 
+// A request is charged to each of its Service's budgets by a call to the gateway's own listener in budgets.ts.
 const CONSTANTS = { BUDGET_HEADERS, BUDGETS, CLIENT_ADDRESS_HEADER };
 const SCRIPT = luaModule(new URL('rate-limit.lua', import.meta.url), CONSTANTS, [HELPERS]);
+const SCRIPT_NAME = 'policy';
 
-export const RATE_LIMIT = policyScript('portico.rate_limit', SCRIPT, contextOf);
-
-function contextOf(rule: Rule, kind: 'forward' | 'redirect'): JsonObject | undefined {
+function filterSettingsOf(rule: Rule) {
   const all = allOf(rule, 'rateLimit');
-  if (kind === 'redirect' || all.length === 0) return undefined;
+  if (all.length === 0) return undefined;
   // A client's own budget is charged first, so that a client who has used it up takes nothing from the others.
   const inOrder = [...all.filter(({ by }) => by === 'client'), ...all.filter(({ by }) => by === 'service')];
   const { namespace, name, budgetHolder = name } = rule.service;
@@ -60,5 +93,25 @@ function contextOf(rule: Rule, kind: 'forward' | 'redirect'): JsonObject | undef
     return { key: key.slice(0, 20), kind, cost, tokens_per_second: tokensPerSecond, by_client: by === 'client' };
   });
   // Two policies with the very same limit have one budget, which a request must not be charged to twice.
-  return { limits: [...new Map(limits.map((limit) => [limit.key, limit])).values()] };
+  return runScript(SCRIPT_NAME, { limits: [...new Map(limits.map((limit) => [limit.key, limit])).values()] });
 }
+
+export const RATE_LIMIT: PolicyField<'rateLimit', RateLimit> & UpstreamFeature = {
+  name: 'rateLimit',
+  schema: SCHEMA,
+  read: readRateLimit,
+  hashed: ({ requests, periodMs, by }) => ({ requests, periodMs, by }),
+  explain({ requests, periodMs, by }) {
+    const count = `${requests.toLocaleString('en')} ${requests === 1 ? 'request' : 'requests'}`;
+    const whose = by === 'client' ? 'from each client' : 'from all clients together';
+    return `at most ${count} in ${describePeriod(periodMs)} ${whose}, on each gateway pod`;
+  },
+  filters: [
+    fixedFilter(luaFilter('portico.rate_limit', SCRIPT, { scriptName: SCRIPT_NAME }), {
+      scope: 'policy',
+      route: filterSettingsOf,
+    }),
+  ],
+  // These are there even without a policy, so that the first and the last one change no listener.
+  resources: budgetResources,
+};

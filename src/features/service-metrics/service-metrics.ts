@@ -1,6 +1,7 @@
 // Counts requests by Service. Envoy's statistics for routes and clusters see only what reaches a backend. An access
 // logger sees every request, so it also counts what the gateway refuses or redirects itself.
 import type { MessageInitShape } from '@bufbuild/protobuf';
+import { BOOLEAN, setting } from '../../config/setting.ts';
 import { routeMetadata } from '../../envoy/headers.ts';
 import { plugin } from '../../envoy/wire.ts';
 import {
@@ -9,7 +10,15 @@ import {
   GrpcStatusFilter_Status as Grpc,
 } from '../../generated/envoy/config/accesslog/v3/accesslog_pb.js';
 import { ConfigSchema } from '../../generated/envoy/extensions/access_loggers/stats/v3/stats_pb.js';
-import type { Feature } from '../feature.ts';
+import type { ManagerFeature, ServiceReader } from '../feature.ts';
+
+export const SERVICE_METRICS_SETTINGS = {
+  'service-metrics': setting(BOOLEAN, {
+    about: `Whether the gateways count requests and their latency for each Service. Prometheus, \`net-portico top\` and
+      the debug page show the figures.`,
+    default: 'false',
+  }),
+};
 
 /** Prometheus shows these names after `envoy_portico_`. */
 export const REQUESTS_STAT = 'requests_total';
@@ -87,7 +96,7 @@ const HISTOGRAM = statsLogger(statusFrom(200), {
   histograms: [{ stat: { name: DURATION_STAT, tags: SERVICE_TAGS }, valueFormat: '%DURATION%' }],
 });
 
-export const SERVICE_METRICS: Feature = {
+export const SERVICE_METRICS: ManagerFeature & ServiceReader = {
   manager: (settings) => (settings['service-metrics'] ? { accessLog: [...COUNTERS, HISTOGRAM] } : {}),
   readsService: (settings) => settings['service-metrics'],
 };

@@ -1,27 +1,43 @@
-import { isIP, SocketAddress } from 'node:net';
-import { quote, Refusal } from '../../config/refusal.ts';
+import { BlockList, isIP, isIPv6, SocketAddress } from 'node:net';
+import { quote, Refusal, SETTINGS_LIMITS } from '../../config/refusal.ts';
 import { readTexts, type YamlValue } from '../../config/yaml-value.ts';
-import { CLIENT_ADDRESS_HEADER, headerInput } from '../../envoy/headers.ts';
+import { CLIENT_ADDRESS_HEADER } from '../../envoy/headers.ts';
+import { action, and, firstMatch, headerInput } from '../../envoy/matcher.ts';
 import { extension, pack } from '../../envoy/wire.ts';
 import { ActionSchema, RBAC_Action } from '../../generated/envoy/config/rbac/v3/rbac_pb.js';
 import { RBACPerRouteSchema, RBACSchema } from '../../generated/envoy/extensions/filters/http/rbac/v3/rbac_pb.js';
 import { IpSchema } from '../../generated/envoy/extensions/matching/input_matchers/ip/v3/ip_pb.js';
 import { allOf } from '../../model/policy.ts';
-import type { Feature } from '../feature.ts';
+import type { Rule } from '../../model/rule.ts';
+import { fixedFilter } from '../feature.ts';
+import { type Arrival, type Check, listSchema, type PolicyField, type Schema, validated } from '../policy-field.ts';
+import { addressObstacle } from './client-address.ts';
 
 export interface AddressRange {
   readonly address: string;
   readonly prefixLength: number;
 }
 
-export function readSourceRanges(value: YamlValue): AddressRange[] {
+const SCHEMA: Schema = {
+  ...listSchema(
+    'The addresses that may call, such as 10.0.0.0/8, 2001:db8::/32 or 192.0.2.7. Any other client gets 403.',
+    SETTINGS_LIMITS.listItems,
+    {
+      type: 'string',
+      maxLength: 64,
+      ...validated({
+        rule: 'isCIDR(self.trim()) || isIP(self.trim())',
+        message: 'write an address range such as 10.0.0.0/8 or 2001:db8::/32',
+      }),
+    },
+  ),
+  minItems: 1,
+};
+
+function readSourceRanges(value: YamlValue): AddressRange[] {
   const ranges = readTexts(value, readRange);
   if (ranges.length === 0) throw new Refusal('an empty list admits nobody; add a range, or remove the field', value);
   return ranges;
-}
-
-export function describeRange({ address, prefixLength }: AddressRange): string {
-  return `${address}/${prefixLength}`;
 }
 
 /** The usual spelling of an IP address, in which an IPv4-mapped one is the IPv4 one. It is undefined for other text. */
@@ -45,16 +61,35 @@ function readRange(text: string): AddressRange {
   return { address, prefixLength };
 }
 
-const FILTER = 'portico.source_ranges';
+function checkAddress(sourceRanges: readonly AddressRange[], origin: string, { from }: Arrival): Check {
+  if (from === undefined) {
+    const reason = `${origin} answers 403 to an address outside its sourceRanges; check one with --from ADDRESS`;
+    return { condition: "the client's address is admitted", reason };
+  }
+  if (liesIn(from, sourceRanges)) return {};
+  return {
+    refusal: { status: 403, summary: '403 from the gateway: the address is not admitted' },
+    reason: `${from} is outside the sourceRanges of ${origin}; call from one of those, or add a range`,
+  };
+}
+
+/** A BlockList would find an IPv4 address in an IPv6 range such as ::/0, which the gateway does not. */
+function liesIn(client: string, ranges: readonly AddressRange[]): boolean {
+  const family = isIPv6(client) ? 'ipv6' : 'ipv4';
+  const list = new BlockList();
+  for (const { address, prefixLength } of ranges) {
+    if (isIPv6(address) === isIPv6(client)) list.addSubnet(address, prefixLength, family);
+  }
+  return list.check(client, family);
+}
+
 /** Envoy puts this name into the details of a refusal: `rbac_access_denied_matched_policy[source_ranges]`. */
 const RULE_NAME = 'source_ranges';
 
 const CLIENT_ADDRESS = headerInput(CLIENT_ADDRESS_HEADER);
 
-function decision(action: RBAC_Action) {
-  return {
-    onMatch: { case: 'action', value: extension('action', ActionSchema, { name: RULE_NAME, action }) },
-  } as const;
+function decision(rbacAction: RBAC_Action) {
+  return action(extension('action', ActionSchema, { name: RULE_NAME, action: rbacAction }));
 }
 
 /** An address that is missing, or cannot be read, lies in no range. */
@@ -66,19 +101,23 @@ function clientIn(ranges: readonly AddressRange[]) {
 }
 
 /** Answers 403 unless the client's address lies in a range of each policy that has `sourceRanges`. */
-export const SOURCE_RANGES: Feature = {
-  discoveredFilters: () => [{ ...extension(FILTER, RBACSchema, {}), disabled: true }],
-  policyFilters: [FILTER],
-  route(rule, kind) {
-    // A redirect shows nothing, and its target is judged in turn.
-    if (kind === 'redirect') return undefined;
-    const all = allOf(rule, 'sourceRanges').map(clientIn);
-    const [first, second] = all;
-    if (!first) return undefined;
-    const predicate = second ? ({ matchType: { case: 'andMatcher', value: { predicate: all } } } as const) : first;
-    const matchers = [{ predicate, onMatch: decision(RBAC_Action.ALLOW) }];
-    const matcherType = { case: 'matcherList', value: { matchers } } as const;
-    const matcher = { matcherType, onNoMatch: decision(RBAC_Action.DENY) };
-    return { [FILTER]: pack(RBACPerRouteSchema, { rbac: { matcher } }) };
-  },
+function filterSettingsOf(rule: Rule) {
+  const all = allOf(rule, 'sourceRanges').map(clientIn);
+  const [first, second] = all;
+  if (!first) return undefined;
+  const admit = { predicate: second ? and(all) : first, onMatch: decision(RBAC_Action.ALLOW) };
+  const matcher = { ...firstMatch([admit]), onNoMatch: decision(RBAC_Action.DENY) };
+  return pack(RBACPerRouteSchema, { rbac: { matcher } });
+}
+
+export const SOURCE_RANGES: PolicyField<'sourceRanges', readonly AddressRange[]> = {
+  name: 'sourceRanges',
+  schema: SCHEMA,
+  read: readSourceRanges,
+  hashed: (ranges) => ranges.map(({ address, prefixLength }) => ({ address, prefixLength })),
+  explain: (ranges, { list }) => `an address in ${list(ranges.map((each) => `${each.address}/${each.prefixLength}`))}`,
+  guard: { obstacle: (_ranges, inputs) => addressObstacle(inputs), check: checkAddress },
+  filters: [
+    fixedFilter(extension('portico.source_ranges', RBACSchema, {}), { scope: 'policy', route: filterSettingsOf }),
+  ],
 };

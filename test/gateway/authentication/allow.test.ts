@@ -1,8 +1,8 @@
 // The `allow` of providers and policies, verified addresses, audiences, and which tokens reach an application.
 import test from 'ava';
-import { AUTHENTICATION } from '../../../src/features/authentication/authentication.ts';
-import { demandsText } from '../../../src/features/authentication/demands.ts';
-import { runScript } from '../../../src/features/authentication/notes.ts';
+import { runScript } from '../../../src/envoy/lua/builder.ts';
+import { ACCESS_CHECK } from '../../../src/features/authentication/filters.ts';
+import { requirementsText } from '../../../src/features/authentication/requirements.ts';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually, LAYOUTS } from '../../harness/gateway.ts';
@@ -248,14 +248,13 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
 
   scenario('a route of release 0.2.0 is judged as it was, until its successor arrives', async (t) => {
     const demands = 'provider open\naudience portico\nclaim email\nvalue ada@example.com\n';
-    t.is(demandsText([{ provider: 'open', audiences: [CLIENT_ID], allows: [[], [ADAS_ADDRESS]] }]), demands);
-    const { route: settingsOf } = AUTHENTICATION;
-    t.teardown(() => Object.assign(AUTHENTICATION, { route: settingsOf }));
-    AUTHENTICATION.route = (rule, ...more) => {
+    t.is(requirementsText([{ provider: 'open', audiences: [CLIENT_ID], allows: [[], [ADAS_ADDRESS]] }]), demands);
+    t.is(ACCESS_CHECK.name, 'portico.verdict');
+    const { route: settingsOf } = ACCESS_CHECK;
+    t.teardown(() => Object.assign(ACCESS_CHECK, { route: settingsOf }));
+    ACCESS_CHECK.route = (rule, ...more) => {
       const settings = settingsOf(rule, ...more);
-      return settings && rule.service.name === 'old'
-        ? { ...settings, 'portico.verdict': runScript({ demands }) }
-        : settings;
+      return settings && rule.service.name === 'old' ? runScript('script', { demands }) : settings;
     };
     await gateway.apply(guarded('shop/old', { provider: 'open', allow: [ADAS_ADDRESS] }));
     const headers = await issuer.bearer({ email: 'ada@example.com' });

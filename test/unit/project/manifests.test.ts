@@ -12,7 +12,7 @@ const [controller, gateway] = readManifests(inRepository('config'))
   .filter(({ kind }) => kind === 'Deployment')
   .map(({ spec }) => spec.template);
 
-test("the kustomization, the bootstrap's checksum and the chart's version are up to date", (t) => {
+test("the policy's schema, the kustomization, the bootstrap's checksum and the chart's version are up to date", (t) => {
   for (const [file, text] of Object.entries(derivedManifests())) t.is(read(file), text, 'run npm run manifests');
 });
 

@@ -84,7 +84,7 @@ export function credentialsIn(data: Readonly<Record<string, string>>, version: s
 }
 
 /** While a Secret is still being read, the `earlier` credentials serve. */
-export function credentialsOf(provider: IdentityProvider, inputs: Inputs, earlier: Provider | undefined) {
+function credentialsOf(provider: IdentityProvider, inputs: Inputs, earlier: Provider | undefined) {
   if (!provider.clientSecret) return undefined;
   const client = ownSecret(provider.clientSecret, inputs);
   const session = ownSecret(SESSION_KEY_NAME, inputs);

@@ -1,13 +1,12 @@
-import { exactly, extension, pack } from '../../envoy/wire.ts';
-import { GzipSchema } from '../../generated/envoy/extensions/compression/gzip/compressor/v3/gzip_pb.js';
+import { exactly, extension, pack } from '../envoy/wire.ts';
+import { GzipSchema } from '../generated/envoy/extensions/compression/gzip/compressor/v3/gzip_pb.js';
 import {
   CompressorPerRouteSchema,
   CompressorSchema,
-} from '../../generated/envoy/extensions/filters/http/compressor/v3/compressor_pb.js';
-import { firstOf } from '../../model/policy.ts';
-import type { Feature } from '../feature.ts';
-
-const FILTER = 'portico.compress';
+} from '../generated/envoy/extensions/filters/http/compressor/v3/compressor_pb.js';
+import { firstOf } from '../model/policy.ts';
+import { fixedFilter } from './feature.ts';
+import { type PolicyField, switchField } from './policy-field.ts';
 
 /** Streams of events are not among these. One that goes by such a type still flows, as Envoy flushes after each chunk. */
 const CONTENT_TYPES = [
@@ -22,7 +21,7 @@ const CONTENT_TYPES = [
   'image/svg+xml',
 ];
 
-const COMPRESSOR = extension(FILTER, CompressorSchema, {
+const COMPRESSOR = extension('portico.compress', CompressorSchema, {
   compressorLibrary: extension('gzip', GzipSchema, {}),
   responseDirectionConfig: {
     commonConfig: {
@@ -38,12 +37,16 @@ const COMPRESSOR = extension(FILTER, CompressorSchema, {
   },
 });
 
-const COMPRESS_RESPONSES = {
-  [FILTER]: pack(CompressorPerRouteSchema, { override: { case: 'overrides', value: { responseDirectionConfig: {} } } }),
-};
+const TURNED_ON = pack(CompressorPerRouteSchema, {
+  override: { case: 'overrides', value: { responseDirectionConfig: {} } },
+});
 
-export const COMPRESS: Feature = {
-  discoveredFilters: () => [{ ...COMPRESSOR, disabled: true }],
-  policyFilters: [FILTER],
-  route: (rule, kind) => (kind === 'forward' && firstOf(rule, 'compress') ? COMPRESS_RESPONSES : undefined),
+export const COMPRESS: PolicyField<'compress', boolean> = {
+  ...switchField('compress', {
+    description: 'Whether the gateway compresses responses. The default is false.',
+    whenOn: 'responses are compressed',
+  }),
+  filters: [
+    fixedFilter(COMPRESSOR, { scope: 'policy', route: (rule) => (firstOf(rule, 'compress') ? TURNED_ON : undefined) }),
+  ],
 };

@@ -3,18 +3,25 @@
 // revision has left the split matches no route and is replaced.
 import { hash } from 'node:crypto';
 import type { MessageInitShape } from '@bufbuild/protobuf';
-import { literal, STUBS_HEADER } from '../../envoy/headers.ts';
-import { type HeaderMatcher, headerContains, headerIs, headerPresent } from '../../envoy/match.ts';
-import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../../generated/envoy/config/core/v3/base_pb.js';
-import type { WeightedCluster_ClusterWeightSchema } from '../../generated/envoy/config/route/v3/route_components_pb.js';
-import { firstOf } from '../../model/policy.ts';
-import type { Backend, Rule } from '../../model/rule.ts';
-import { splitsOf } from '../../model/rules.ts';
-import type { Feature, Route } from '../feature.ts';
+import { literal, STUBS_HEADER } from '../envoy/headers.ts';
+import type { Route } from '../envoy/http.ts';
+import { type HeaderMatcher, headerContains, headerIs, headerPresent } from '../envoy/match.ts';
+import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../generated/envoy/config/core/v3/base_pb.js';
+import type { WeightedCluster_ClusterWeightSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
+import { firstOf } from '../model/policy.ts';
+import type { Backend, Rule } from '../model/rule.ts';
+import { splitsOf } from '../model/rules.ts';
+import { type PolicyField, switchField } from './policy-field.ts';
 
 type Clusters = MessageInitShape<typeof WeightedCluster_ClusterWeightSchema>[];
 
-export const STICKY_REVISION: Feature = { reshaping: { field: 'stickyRevision', routes: stickyRoutes } };
+export const STICKY_REVISION: PolicyField<'stickyRevision', boolean> = {
+  ...switchField('stickyRevision', {
+    description: 'Whether a browser stays on one revision while traffic is split. The default is false.',
+    whenOn: 'a browser stays on one revision of a split',
+  }),
+  reshape: stickyRoutes,
+};
 
 function stickyRoutes(route: Route, rule: Rule): Route[] {
   const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;

@@ -1,9 +1,5 @@
-// What the filters of authentication tell each other, and the Lua that they share. The headers are safe to believe,
-// because every listener drops a client's own `x-portico-*`.
-
-import type { JsonObject } from '@bufbuild/protobuf';
-import { METADATA } from '../../envoy/headers.ts';
-import { type LuaModule, luaFilter, luaModule, runScript as runNamedScript } from '../../envoy/lua/builder.ts';
+// The headers in which the filters of authentication tell each other what they found. They are safe to believe, because
+// every listener drops a client's own `x-portico-*`.
 
 /** A provider's name follows this. The value is the ID token of a session whose signature holds. */
 export const ID_TOKEN_HEADER = 'x-portico-id-token-';
@@ -11,7 +7,7 @@ export const ID_TOKEN_HEADER = 'x-portico-id-token-';
 export const STAGE_HEADER = 'x-portico-sign-in-';
 /** A request with this header is never sent to sign in. */
 export const NO_REDIRECT_HEADER = 'x-portico-no-redirect';
-/** The numbers of the demands that a public path waives, each in brackets. */
+/** The numbers of the requirements that a public path waives, each in brackets. */
 export const WAIVED_HEADER = 'x-portico-waived';
 /** The cookies that the client sent, all of them, while Envoy's filter sees only the session's. */
 export const COOKIES_HEADER = 'x-portico-cookies';
@@ -24,18 +20,3 @@ export const STAGES = [1, 2];
  * one host, and one that knows the prefix `__Host-Http-` lets no script write it.
  */
 export const COOKIE_MARK = '__Host-Http-portico.';
-
-export const USER_LOG_FORMAT = `%DYNAMIC_METADATA(${METADATA}:user)%`;
-
-export const NOTES = luaModule(new URL('notes.lua', import.meta.url), { COOKIE_MARK });
-
-const SCRIPT_NAME = 'script';
-
-/** The filter does nothing on a route without `runScript`. */
-export function authenticationFilter(name: string, script: LuaModule) {
-  return luaFilter(name, script, { scriptName: SCRIPT_NAME });
-}
-
-export function runScript(filterContext?: JsonObject) {
-  return runNamedScript(SCRIPT_NAME, filterContext);
-}

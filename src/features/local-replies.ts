@@ -1,10 +1,14 @@
 // Envoy's own errors have no body, or one that tells of the backend's connection. These say what a client needs to know
 // and nothing else. Envoy applies them only to the answers that it makes itself, so other requests pay nothing.
 
-import { formatted } from '../../envoy/headers.ts';
-import { headerContains, replyIs } from '../../envoy/match.ts';
-import { inlineText } from '../../envoy/wire.ts';
-import type { Feature } from '../feature.ts';
+import { formatted } from '../envoy/headers.ts';
+import type { Manager } from '../envoy/http.ts';
+import { headerContains } from '../envoy/match.ts';
+import { plugin, textFormat } from '../envoy/wire.ts';
+import { ExpressionFilterSchema } from '../generated/envoy/extensions/access_loggers/filters/cel/v3/cel_pb.js';
+import type { ManagerFeature } from './feature.ts';
+
+type LocalReply = NonNullable<NonNullable<Manager['localReplyConfig']>['mappers']>[number];
 
 const REASONS = {
   401: 'Sign in, or send a valid token.',
@@ -16,6 +20,12 @@ const REASONS = {
 
 const reasonsByStatus = Object.entries(REASONS).map(([status, reason]) => `${status}:'${reason}'`);
 const REASON = `%CEL({${reasonsByStatus.join()}}[response.code])%`;
+
+/** Selects those of the gateway's own answers for which a CEL expression is true. */
+function replyIs(expression: string) {
+  const value = plugin('cel', ExpressionFilterSchema, { expression });
+  return { filterSpecifier: { case: 'extensionFilter', value } } as const;
+}
 
 /** A client can write this id. Envoy escapes it in JSON and in a gRPC message. */
 const REQUEST_ID = '%REQ(X-REQUEST-ID):128%';
@@ -41,35 +51,29 @@ function requestHas(name: string, text: string) {
 /** No request counts as a health check, as the gateway has no filter for them. */
 const ANY_REQUEST = { filterSpecifier: { case: 'notHealthCheckFilter', value: {} } } as const;
 
-function text(template: string) {
-  return { case: 'textFormatSource', value: inlineText(template) } as const;
-}
-
 /** The body differs for each request. */
 const headersToAdd = [formatted('cache-control', 'no-store')];
 
-export const ERROR_BODIES: Feature = {
-  localReplies: () => [
-    { filter: IS_ANOTHER_ANSWER },
-    {
-      // Envoy turns this body into the message of a gRPC status.
-      filter: requestHas('content-type', 'application/grpc'),
-      bodyFormatOverride: { format: text(`${REASON} Request ID: ${REQUEST_ID}`) },
+const ERROR_BODIES: LocalReply[] = [
+  { filter: IS_ANOTHER_ANSWER },
+  {
+    // Envoy turns this body into the message of a gRPC status.
+    filter: requestHas('content-type', 'application/grpc'),
+    bodyFormatOverride: { format: textFormat(`${REASON} Request ID: ${REQUEST_ID}`) },
+  },
+  {
+    filter: requestHas('accept', 'text/html'),
+    headersToAdd,
+    bodyFormatOverride: { format: textFormat(PAGE), contentType: 'text/html; charset=utf-8' },
+  },
+  {
+    filter: ANY_REQUEST,
+    headersToAdd,
+    bodyFormatOverride: {
+      format: { case: 'jsonFormat', value: { status: '%RESPONSE_CODE%', reason: REASON, request_id: REQUEST_ID } },
     },
-    {
-      filter: requestHas('accept', 'text/html'),
-      headersToAdd,
-      bodyFormatOverride: { format: text(PAGE), contentType: 'text/html; charset=utf-8' },
-    },
-    {
-      filter: ANY_REQUEST,
-      headersToAdd,
-      bodyFormatOverride: {
-        format: { case: 'jsonFormat', value: { status: '%RESPONSE_CODE%', reason: REASON, request_id: REQUEST_ID } },
-      },
-    },
-  ],
-};
+  },
+];
 
 // A client repeats a POST as a GET after a 301, but not after a 308. Knative's conformance suite asks for 301 on a GET.
 // A route has only one status, so the gateway changes its own answer, which spares each rule a further route.
@@ -79,6 +83,10 @@ const IS_301_FOR_ANOTHER_METHOD = replyIs(
   "response.code == 301 && response.code_details == 'direct_response' && !(request.method in ['GET', 'HEAD'])",
 );
 
-export const HTTPS_REDIRECT: Feature = {
-  localReplies: (group) => (group === 'local' ? [] : [{ filter: IS_301_FOR_ANOTHER_METHOD, statusCode: 308 }]),
+/** Of these replies, the first that fits applies. */
+export const LOCAL_REPLIES: ManagerFeature = {
+  manager(_settings, group) {
+    const redirects = group === 'local' ? [] : [{ filter: IS_301_FOR_ANOTHER_METHOD, statusCode: 308 }];
+    return { localReplyConfig: { mappers: [...redirects, ...ERROR_BODIES] } };
+  },
 };

@@ -1,10 +1,10 @@
-import { BY_KEY } from '../../api/manifest.ts';
-import { readHeaderName } from '../../config/http-names.ts';
-import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
-import { entriesOf, fieldsOf, readTexts, type YamlValue } from '../../config/yaml-value.ts';
-import { literal } from '../../envoy/headers.ts';
-import type { Rule } from '../../model/rule.ts';
-import type { Feature } from '../feature.ts';
+import { BY_KEY } from '../api/manifest.ts';
+import { readHeaderName } from '../config/http-names.ts';
+import { checkLimit, quote, Refusal, readAt } from '../config/refusal.ts';
+import { entriesOf, readTexts, type YamlValue } from '../config/yaml-value.ts';
+import { literal } from '../envoy/headers.ts';
+import type { Rule } from '../model/rule.ts';
+import { type Explaining, fieldsIn, listSchema, objectSchema, type PolicyField, textSchema } from './policy-field.ts';
 
 /** The names are in lower case, and none is in both lists. */
 export interface ResponseHeaders {
@@ -37,8 +37,22 @@ const PROTOCOL_HEADERS = new Set([
   'upgrade',
 ]);
 
-export function readResponseHeaders(value: YamlValue): ResponseHeaders {
-  const fields = fieldsOf(value, ['set', 'remove']);
+const SCHEMA = objectSchema(
+  { description: 'Changes the headers of responses.' },
+  {
+    set: {
+      description: `Headers to add or replace, by name. On a mount of a shared host, those that would reach beyond the
+      mount, such as Strict-Transport-Security, are left out.`,
+      type: 'object',
+      maxProperties: MAX_HEADERS,
+      additionalProperties: { type: 'string', maxLength: MAX_VALUE_CHARACTERS },
+    },
+    remove: listSchema('The names of headers to remove.', MAX_HEADERS, textSchema(128)),
+  },
+);
+
+function readResponseHeaders(value: YamlValue): ResponseHeaders {
+  const fields = fieldsIn(value, SCHEMA);
   const setField = fields.get('set');
   const removeField = fields.get('remove');
   const set = setField ? readAt(setField, () => readSet(setField)) : new Map<string, string>();
@@ -113,7 +127,7 @@ const HOST_WIDE_HEADERS = new Set([
  * first. On a mount of a shared host, a tenant's policy sets no header that would reach the neighbours. A Dispatcher's
  * stripped prefix has no neighbours but the team's own.
  */
-export function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeaders {
+function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeaders {
   const set = new Map<string, string>();
   const remove = new Set<string>();
   const isOpen = (name: string) => !set.has(name) && !remove.has(name);
@@ -127,14 +141,34 @@ export function responseHeadersOf({ service, mount, dispatched }: Rule): Respons
   return { set: [...set], remove: [...remove] };
 }
 
-/** Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response. */
-export const RESPONSE_HEADERS: Feature = {
-  reshaping: {
-    field: 'responseHeaders',
-    routes(route, rule) {
-      const { set, remove } = responseHeadersOf(rule);
-      const responseHeadersToAdd = set.map(([name, value]) => literal(name, value));
-      return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
-    },
+/** The values are left out, as one may be long. */
+function explain(written: ResponseHeaders, { rule, list }: Explaining): string {
+  const inForce = responseHeadersOf(rule);
+  const values = new Map(inForce.set);
+  const set = written.set.filter(([name, value]) => values.get(name) === value).map(([name]) => name);
+  const removed = written.remove.filter((name) => inForce.remove.includes(name));
+  const others = [...written.set.map(([name]) => name), ...written.remove].filter(
+    (name) => !set.includes(name) && !removed.includes(name),
+  );
+  return [
+    set.length > 0 ? `sets ${list(set)}` : '',
+    removed.length > 0 ? `removes ${list(removed)}` : '',
+    others.length > 0 ? `has no effect on ${list(others)}, being overruled or reaching beyond the mount` : '',
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> = {
+  name: 'responseHeaders',
+  schema: SCHEMA,
+  read: readResponseHeaders,
+  hashed: ({ set, remove }) => ({ set, remove }),
+  explain,
+  // Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response.
+  reshape(route, rule) {
+    const { set, remove } = responseHeadersOf(rule);
+    const responseHeadersToAdd = set.map(([name, value]) => literal(name, value));
+    return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
   },
 };

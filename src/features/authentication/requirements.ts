@@ -1,6 +1,6 @@
-// A route tells the scripts of authentication its demands in a text, with a key and a value on each line:
+// A route tells the scripts of authentication its requirements in a text, with a key and a value on each line:
 //
-//   provider corp          begins a demand
+//   provider corp          begins a requirement
 //   audience cart
 //   email-domain corp.test begins an entry of `allow`, as `claim` and `anyone` do
 //   join allow             begins a further `allow`, which a user must pass too
@@ -17,7 +17,7 @@ import { luaModule } from '../../envoy/lua/builder.ts';
 import type { AllowEntry } from './schema.ts';
 
 /** Each script is told only the fields that it reads. */
-export interface Demand {
+export interface Requirement {
   readonly provider: string;
   readonly signIn?: boolean;
   readonly publicPaths?: readonly string[];
@@ -27,13 +27,13 @@ export interface Demand {
   readonly needsVerifiedEmail?: boolean;
 }
 
-/** Each of Envoy's workers remembers the demands of this many bytes of text, and then starts afresh. */
+/** Each of Envoy's workers remembers the requirements of this many bytes of text, and then starts afresh. */
 const REMEMBERED_BYTES = 1024 * 1024;
 
-export const DEMANDS = luaModule(new URL('demands.lua', import.meta.url), { REMEMBERED_BYTES });
+export const REQUIREMENTS = luaModule(new URL('demands.lua', import.meta.url), { REMEMBERED_BYTES });
 
-export function demandsText(demands: readonly Demand[]): string {
-  const lines = demands.flatMap(
+export function requirementsText(requirements: readonly Requirement[]): string {
+  const lines = requirements.flatMap(
     ({ provider, signIn, publicPaths = [], audiences = [], allows = [], needsVerifiedEmail }) => [
       line('provider', provider),
       signIn ? line('sign-in', 'true') : '',
