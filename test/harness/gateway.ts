@@ -226,13 +226,17 @@ export function fileLifetime(test) {
   return file;
 }
 
-/** Returns a way to declare a test once for each layout. Its body gets `t`, and what `setUp(t, shards)` resolves to. */
+/**
+ * Returns a way to declare a test once for each layout. Its body gets `t`, and what `setUp(t, shards)` resolves to.
+ * `onOneTable` declares a test for which the layout makes no difference.
+ */
 function onEachLayout(test, setUp) {
-  return (title, body) => {
-    for (const [layout, shards] of Object.entries(LAYOUTS)) {
-      test.serial(`${layout}: ${title}`, async (t) => body(t, await setUp(t, shards)));
+  const on = (layouts) => (title, body) => {
+    for (const layout of layouts) {
+      test.serial(`${layout}: ${title}`, async (t) => body(t, await setUp(t, LAYOUTS[layout])));
     }
   };
+  return Object.assign(on(Object.keys(LAYOUTS)), { onOneTable: on(['one table']) });
 }
 
 /** Declares tests for each layout. Each test gets a fresh gateway with these backends. */
