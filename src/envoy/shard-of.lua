@@ -1,4 +1,4 @@
--- The twin of `shardOf` in shards.ts.
+-- The twin of `shardOf` in shard-of.ts.
 -- luacheck: read globals MODULUS
 
 local byte = string.byte

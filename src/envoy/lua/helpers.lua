@@ -61,13 +61,13 @@ function helpers.dropSetCookies(handle, isUnwanted)
 end
 
 -- The reason goes to the access log.
-function helpers.noteRefusal(handle, reason)
+function helpers.logRefusal(handle, reason)
   handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", reason)
 end
 
--- This function ends the script. error-bodies.ts gives a refusal its body.
+-- This function ends the script. local-replies.ts gives a refusal its body.
 function helpers.answer(handle, status, reason, headers, body)
-  if reason then helpers.noteRefusal(handle, reason) end
+  if reason then helpers.logRefusal(handle, reason) end
   headers = headers or {}
   headers[":status"], headers["cache-control"] = status, "no-store"
   handle:respond(headers, body)

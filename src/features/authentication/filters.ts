@@ -1,4 +1,5 @@
-// The Lua filters of authentication. authentication.ts has their order.
+// The Lua filters of authentication. authentication.ts has their order. The names of the filters, and the keys of their
+// context, are those that the routes of earlier releases have.
 import type { RouteOptions } from '../../envoy/config.ts';
 import { LISTENER_HEADER, METADATA, SCHEME_HEADER } from '../../envoy/headers.ts';
 import { NOT_FOUND, type Route } from '../../envoy/http.ts';
@@ -27,7 +28,7 @@ const STAGE_COUNT = STAGES.length;
 /** The namespace of the dynamic metadata that holds the Authorization header which the application must not get. */
 const WITHHELD = 'portico.withheld';
 
-const CREDENTIALS = luaModule(new URL('notes.lua', import.meta.url), { COOKIE_MARK });
+const CREDENTIALS = luaModule(new URL('credentials.lua', import.meta.url), { COOKIE_MARK });
 const CLAIMS = luaModule(new URL('claims.lua', import.meta.url));
 
 function scriptFilter(name: string, script: LuaModule) {
@@ -35,7 +36,7 @@ function scriptFilter(name: string, script: LuaModule) {
 }
 
 const PRE_AUTH_SCRIPT = luaModule(
-  new URL('entrance.lua', import.meta.url),
+  new URL('pre-auth.lua', import.meta.url),
   {
     CALLBACK_PATH,
     COOKIE_MARK,
@@ -86,7 +87,7 @@ export function signInRoutes(rules: readonly Rule[], isShared: boolean, { signIn
 }
 
 const ACCESS_CHECK_SCRIPT = luaModule(
-  new URL('verdict.lua', import.meta.url),
+  new URL('access-check.lua', import.meta.url),
   {
     COOKIE_MARK,
     COOKIES_HEADER,

@@ -30,7 +30,7 @@ export interface Requirement {
 /** Each of Envoy's workers remembers the requirements of this many bytes of text, and then starts afresh. */
 const REMEMBERED_BYTES = 1024 * 1024;
 
-export const REQUIREMENTS = luaModule(new URL('demands.lua', import.meta.url), { REMEMBERED_BYTES });
+export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.url), { REMEMBERED_BYTES });
 
 export function requirementsText(requirements: readonly Requirement[]): string {
   const lines = requirements.flatMap(

@@ -1,10 +1,10 @@
 -- luacheck: read globals COOKIE_MARK
 local helpers = require("helpers")
-local notes = require("notes")
+local credentials = require("credentials")
 
 local function onRequest(handle)
   local headers = handle:headers()
-  helpers.setCookies(headers, select(2, notes.sortCookies(helpers.cookiesOf(headers))))
+  helpers.setCookies(headers, select(2, credentials.sortCookies(helpers.cookiesOf(headers))))
 end
 
 local function onResponse(handle)

@@ -1,4 +1,4 @@
--- The twin of settings/name-patterns.ts.
+-- The twin of `coversHeader` in config/http-names.ts.
 
 -- `patterns` has the set `names` and the list `prefixes`. The name must be in lower case.
 local function covers(patterns, name)

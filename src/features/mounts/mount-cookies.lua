@@ -5,7 +5,7 @@
 local helpers = require("helpers")
 local mountUrls = require("mount-urls")
 
-local NOTES = "portico.cookies"
+local METADATA_NAMESPACE = "portico.cookies"
 
 local function trimmed(text)
   return text:match("^.*[^ \t]", text:match("^[ \t]*()")) or ""
@@ -35,7 +35,7 @@ local function restoreCookies(handle, prefix)
     if cookie.isOwn or not held[cookie.name] then table.insert(kept, cookie.pair) end
   end
   helpers.setCookies(headers, kept)
-  if next(held) then handle:streamInfo():dynamicMetadata():set(NOTES, "held", held) end
+  if next(held) then handle:streamInfo():dynamicMetadata():set(METADATA_NAMESPACE, "held", held) end
 end
 
 -- The keys of the attributes are in lower case. Of two attributes with one name the last counts, as in a browser.
@@ -59,8 +59,8 @@ end
 local function hostCookieLines(handle, mount, cookie)
   if cookie.attributes.httponly then return { storedName(mount.prefix, cookie.line) } end
   if not mount.held then
-    local notes = handle:streamInfo():dynamicMetadata():get(NOTES)
-    mount.held = notes and notes.held or {}
+    local recorded = handle:streamInfo():dynamicMetadata():get(METADATA_NAMESPACE)
+    mount.held = recorded and recorded.held or {}
   end
   local isHeld = mount.held[cookie.name]
   -- Many frameworks delete an HttpOnly cookie without saying HttpOnly again.

@@ -111,14 +111,17 @@ local function relocateJson(mount, text, key, depth)
   return table.concat(pieces) .. text:sub(copied + 1)
 end
 
+-- These take the mount and a header's value, and return its new value. response-rewrite.ts says which is for which.
+local rewriters = { relocate = relocate }
+
 -- The routers of Next.js and React Router add their base path in the browser, if they have one.
-local function relocateRouterPath(mount, value)
+function rewriters.relocateRouterPath(mount, value)
   if mount.keepsPrefix and value:find("^/") then return value end
   local url, mode = value:match("^([^;]*)(.*)")
   return relocate(mount, url) .. mode
 end
 
-local function relocateHtmx(mount, value)
+function rewriters.relocateHtmx(mount, value)
   return value:find("^{") and relocateJson(mount, value, "path", 1) or relocate(mount, value)
 end
 
@@ -134,14 +137,14 @@ local function relocateCandidates(mount, list)
   return table.concat(pieces)
 end
 
-local function relocateLinks(mount, value)
+function rewriters.relocateLinks(mount, value)
   return mapParameters(value, function(name, text)
     if name == "imagesrcset" then return relocateCandidates(mount, text) end
     return (name == "<" or name == "anchor") and relocate(mount, text) or text
   end)
 end
 
-local function relocateRefresh(mount, value)
+function rewriters.relocateRefresh(mount, value)
   local at = value:match("^[%d.]*[%s;,]*()")
   at = value:match("^[Uu][Rr][Ll]%s*=%s*()", at) or at
   local quote = value:match("^['\"]?", at)
@@ -152,55 +155,40 @@ end
 
 local CHALLENGE_URLS = { resource_metadata = true, authorization_uri = true, as_uri = true, error_uri = true }
 
-local function relocateChallenges(mount, value)
+function rewriters.relocateChallenges(mount, value)
   return mapParameters(value, function(name, text) return CHALLENGE_URLS[name] and relocate(mount, text) or text end)
 end
 
-local function relocateStrings(mount, value)
+function rewriters.relocateStrings(mount, value)
   return mapParameters(value, function(_, text) return relocate(mount, text) end)
 end
 
-local function relocateReportGroups(mount, value)
+function rewriters.relocateReportGroups(mount, value)
   return relocateJson(mount, value, "url", 3)
 end
 
-local function relocateReportUri(mount, value)
+function rewriters.relocateReportUri(mount, value)
   return (value:gsub("[^;,]+", function(directive)
     if not directive:find("^%s*report%-uri%s") then return directive end
     return (directive:gsub("%S+", function(url) return relocate(mount, url) end))
   end))
 end
 
-local function relocateDictionary(mount, value)
+function rewriters.relocateDictionary(mount, value)
   return mapParameters(value, function(name, text) return name == "match" and relocate(mount, text) or text end)
 end
 
 -- A browser compares a service worker's scope as text, so the bare prefix would cover a neighbour that begins alike.
-local function confineScope(mount, value)
+function rewriters.confineScope(mount, value)
   local scope, root = resolve(mount, relocate(mount, value)), mount.prefix .. "/"
   return scope and scope:sub(1, #root) == root and scope or root
 end
 
-local function drop() return nil end
-
-local REWRITERS = {
-  relocate = relocate,
-  relocateRouterPath = relocateRouterPath,
-  relocateHtmx = relocateHtmx,
-  relocateLinks = relocateLinks,
-  relocateRefresh = relocateRefresh,
-  relocateChallenges = relocateChallenges,
-  relocateStrings = relocateStrings,
-  relocateReportGroups = relocateReportGroups,
-  relocateReportUri = relocateReportUri,
-  relocateDictionary = relocateDictionary,
-  confineScope = confineScope,
-  drop = drop,
-}
+function rewriters.drop() return nil end
 
 local function rewrittenUrls(mount, name, values)
   local rewritten = {}
-  for _, value in ipairs(values) do rewritten[#rewritten + 1] = REWRITERS[URL_HEADERS[name]](mount, value) end
+  for _, value in ipairs(values) do rewritten[#rewritten + 1] = rewriters[URL_HEADERS[name]](mount, value) end
   return rewritten
 end
 

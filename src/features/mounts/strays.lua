@@ -1,23 +1,12 @@
 -- What this script takes from a Referer is used only if it is the prefix of a mount.
--- luacheck: read globals AUTHORIZATION_SERVER METADATA PROTECTED_RESOURCE SHARD_HEADER STUBS_HEADER STUB_NAMES
+-- luacheck: read globals AUTHORIZATION_SERVER METADATA PROTECTED_RESOURCE STUBS_HEADER STUB_NAMES
 local mounts = require("mounts")
-local shardOf = require("shard-of")
-
--- Gives the request another path, and has Envoy forget the route that it chose.
-local function setPath(handle, host, path)
-  local headers = handle:headers()
-  headers:replace(":path", path)
-  local shard = host.shards > 0 and headers:get(SHARD_HEADER)
-  if shard then
-    headers:replace(SHARD_HEADER, (shard:gsub("%d+$", shardOf(path, 2, 47, host.depth, host.shards))))
-  end
-  handle:clearRouteCache()
-end
+local reroute = require("reroute")
 
 -- Returns what is known of the mount, if a rule of that mount has the path below it. The route stays chosen. This works
 -- once for a request: only the first call of metadata() makes Envoy choose a route, and later ones repeat its answer.
 local function mountFor(handle, host, prefix, path)
-  setPath(handle, host, prefix .. path)
+  reroute.setPath(handle, host, prefix .. path)
   local metadata = handle:metadata()
   if (metadata:get("prefix") or mounts.prefixOfRoute(handle)) ~= prefix then return nil end
   return { keeps_prefix = metadata:get("keep"), strays = metadata:get("strays") or "unrouted" }
@@ -97,8 +86,7 @@ local function redirectListedStray(handle, target, is_unrouted)
 end
 
 local function onRequest(handle)
-  local headers, metadata = handle:headers(), handle:route():metadata()
-  local host = { depth = metadata:get("depth"), shards = metadata:get("shards") }
+  local headers, host = handle:headers(), reroute.hostOf(handle:route():metadata())
   local target, stub = headers:get(":path"), handle:streamInfo():routeName()
   if not host.depth then
     local is_unrouted = stub == STUB_NAMES.unrouted
@@ -115,7 +103,7 @@ local function onRequest(handle)
   elseif serveDocument(handle, host, target) then
     return
   end
-  setPath(handle, host, target)
+  reroute.setPath(handle, host, target)
 end
 
 return { onRequest = onRequest }

@@ -12,7 +12,7 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '@bufbuild/protobuf';
-import { LISTENER_HEADER, METADATA, SHARD_HEADER, STUBS_HEADER } from '../../envoy/headers.ts';
+import { LISTENER_HEADER, METADATA, STUBS_HEADER } from '../../envoy/headers.ts';
 import { NOT_FOUND, pathPrefix, type Route } from '../../envoy/http.ts';
 import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import {
@@ -23,7 +23,7 @@ import {
   headerPresent,
   routeMatch,
 } from '../../envoy/match.ts';
-import { SHARD_OF } from '../../envoy/shard-of.ts';
+import { REROUTE } from '../../envoy/shard-of.ts';
 import type { MountsSummary, Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
@@ -41,8 +41,8 @@ const FILTER = 'portico.mounts';
 const SCRIPT_NAME = 'stubs';
 const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
 
-const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, SHARD_HEADER, STUB_NAMES, STUBS_HEADER };
-const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, SHARD_OF]);
+const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, STUB_NAMES, STUBS_HEADER };
+const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, REROUTE]);
 
 const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
 

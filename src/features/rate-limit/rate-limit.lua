@@ -28,7 +28,7 @@ local function refuse(handle, limit, answer)
   local headers = { [":status"] = "429", ["retry-after"] = tostring(seconds) }
   -- Envoy would say UNAVAILABLE, which clients retry at once. This status is RESOURCE_EXHAUSTED.
   if (handle:headers():get("content-type") or ""):find("^application/grpc") then headers["grpc-status"] = "8" end
-  helpers.noteRefusal(handle, "rate_limited")
+  helpers.logRefusal(handle, "rate_limited")
   handle:respond(headers, "")
 end
 

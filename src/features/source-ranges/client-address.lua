@@ -1,4 +1,4 @@
--- luacheck: read globals CLIENT_ADDRESS_HEADER LISTENER_HEADER SIDES
+-- luacheck: read globals CLIENT_ADDRESS_HEADER LISTENER_HEADER PROXIES_BY_GROUP
 
 -- Removes a port, and turns an IPv4-mapped address into the IPv4 one.
 local function plain(text)
@@ -7,19 +7,19 @@ local function plain(text)
 end
 
 -- A request that has passed fewer proxies than are trusted came from the first address that one of them recorded.
-local function forwardedFor(headers, side)
+local function forwardedFor(headers, proxies)
   local entries = {}
   for entry in (headers:get("x-forwarded-for") or ""):gmatch("[^,%s]+") do entries[#entries + 1] = entry end
-  local recorded = #entries - side.appended_by_envoy
-  return recorded > 0 and entries[math.max(1, recorded - side.trusted_hops + 1)]
+  local recorded = #entries - proxies.appended_by_envoy
+  return recorded > 0 and entries[math.max(1, recorded - proxies.trusted_hops + 1)]
 end
 
 local function clientAddress(headers, stream)
-  local side = SIDES[headers:get(LISTENER_HEADER)]
-  if not side then return stream:downstreamDirectRemoteAddress() end
-  local forwarded = side.trusted_hops > 0 and forwardedFor(headers, side)
+  local proxies = PROXIES_BY_GROUP[headers:get(LISTENER_HEADER)]
+  if not proxies then return stream:downstreamDirectRemoteAddress() end
+  local forwarded = proxies.trusted_hops > 0 and forwardedFor(headers, proxies)
   if forwarded then return forwarded end
-  if side.appended_by_envoy > 0 then return stream:downstreamRemoteAddress() end
+  if proxies.appended_by_envoy > 0 then return stream:downstreamRemoteAddress() end
   return stream:downstreamDirectRemoteAddress()
 end
 

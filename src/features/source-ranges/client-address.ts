@@ -31,8 +31,8 @@ const SET_HEADER: Filter = {
   name: FILTER,
   scope: 'policy',
   config(settings) {
-    const SIDES = { external: proxiesOn('external', settings), private: proxiesOn('private', settings) };
-    const script = { ...SCRIPT, constants: { CLIENT_ADDRESS_HEADER, LISTENER_HEADER, SIDES } };
+    const PROXIES_BY_GROUP = { external: proxiesOn('external', settings), private: proxiesOn('private', settings) };
+    const script = { ...SCRIPT, constants: { CLIENT_ADDRESS_HEADER, LISTENER_HEADER, PROXIES_BY_GROUP } };
     return luaFilter(FILTER, script, { scriptName: SCRIPT_NAME }).typedConfig;
   },
   route(rule) {

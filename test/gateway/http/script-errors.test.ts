@@ -7,10 +7,10 @@ import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gate
 import { service } from '../../harness/objects.ts';
 import { clientSecret, startProvider } from '../../harness/provider.ts';
 
-const IN_BOTH_DIRECTIONS = ['cors', 'entrance', 'session-guard', 'hidden-cookies', 'response-rewrite'];
+const IN_BOTH_DIRECTIONS = ['cors', 'pre-auth', 'session-guard', 'hidden-cookies', 'response-rewrite'];
 const IN_REQUESTS = [
   'client-address',
-  'verdict',
+  'access-check',
   'token-guard',
   'upstream-headers',
   'rate-limit',

@@ -1,12 +1,12 @@
 -- luacheck: read globals COOKIE_MARK COOKIES_HEADER ID_TOKEN_HEADER METADATA NO_REDIRECT_HEADER SHARED_AUDIENCES
 -- luacheck: read globals STAGE_COUNT STAGE_HEADER WAIVED_HEADER WITHHELD
 local claimsModule = require("claims")
-local demandsOf = require("demands").demandsOf
+local requirementsOf = require("requirements").requirementsOf
 local helpers = require("helpers")
-local notes = require("notes")
+local credentials = require("credentials")
 
 local hasAudience, passesAll, textsOf = claimsModule.hasAudience, claimsModule.passesAll, claimsModule.textsOf
-local answer, cookieLine, findBearerToken = helpers.answer, notes.cookieLine, notes.findBearerToken
+local answer, cookieLine, findBearerToken = helpers.answer, credentials.cookieLine, credentials.findBearerToken
 
 -- LuaJIT compiles a loop over bytes, but interprets a pattern, which takes many times as long over a token.
 local function bytesMatching(class)
@@ -25,7 +25,7 @@ end
 local TOKEN_BYTES = bytesMatching("[%w._-]")
 local NEVER_ENCODED_BYTES = bytesMatching("[%w._:@/|+-]")
 local IDENTITY_HEADERS = { ["x-portico-user"] = "sub", ["x-portico-email"] = "email", ["x-portico-groups"] = "groups" }
-local SIGN_IN_NOTES = { COOKIES_HEADER, NO_REDIRECT_HEADER, "x-envoy-oauth-status", "x-envoy-oauth-failure-reason" }
+local SIGN_IN_HEADERS = { COOKIES_HEADER, NO_REDIRECT_HEADER, "x-envoy-oauth-status", "x-envoy-oauth-failure-reason" }
 
 local function percentEncoded(byte)
   return string.format("%%%02X", byte:byte())
@@ -77,18 +77,18 @@ local function hasOneBearerToken(headers)
   return authorization and position <= #authorization and hasOnly(TOKEN_BYTES, authorization, position)
 end
 
--- This function returns the claims that meet a demand, or ends the script with a refusal.
-local function judge(handle, bearer, session, demand, needsVerifiedEmail)
+-- This function returns the claims that meet a requirement, or ends the script with a refusal.
+local function judge(handle, bearer, session, requirement, needsVerifiedEmail)
   local headers = handle:headers()
   -- Many applications answer every method alike, so a preflight that the policy's cors has not answered ends here.
   if helpers.isPreflight(headers) then answer(handle, "204") end
-  local claims = bearer and hasAudience(bearer, demand.audiences) and bearer or session
-  if claims and passesAll(claims, demand.allows, needsVerifiedEmail) then return claims end
+  local claims = bearer and hasAudience(bearer, requirement.audiences) and bearer or session
+  if claims and passesAll(claims, requirement.allows, needsVerifiedEmail) then return claims end
 
   if claims or bearer then logUser(handle:streamInfo():dynamicMetadata(), claims or bearer) end
   if claims then answer(handle, "403", "claim_not_allowed") end
   if bearer then refuseToken(handle, "wrong_audience", "The token is meant for another audience.") end
-  mendSession(handle, headers, demand.provider)
+  mendSession(handle, headers, requirement.provider)
   if findBearerToken(headers) then refuseToken(handle, "invalid_token", "The token is invalid, or has expired.") end
   answer(handle, "401", "no_credentials", { ["www-authenticate"] = "Bearer" })
 end
@@ -107,26 +107,27 @@ local function opensNeighbours(authorization, hasOneToken, verified, handlings)
   return not hasOneToken and #handlings > 0 and authorization:lower():find(",%s*bearer%s") ~= nil
 end
 
-local function removeSignInNotes(headers, demands)
+local function removeSignInHeaders(headers, requirements)
   local cookies = headers:get(COOKIES_HEADER)
   if not cookies then return end
-  helpers.setCookies(headers, select(2, notes.sortCookies(cookies)))
+  helpers.setCookies(headers, select(2, credentials.sortCookies(cookies)))
   for stage = 1, STAGE_COUNT do headers:remove(STAGE_HEADER .. stage) end
-  for _, demand in ipairs(demands) do headers:remove(ID_TOKEN_HEADER .. demand.provider) end
-  for _, name in ipairs(SIGN_IN_NOTES) do headers:remove(name) end
+  for _, requirement in ipairs(requirements) do headers:remove(ID_TOKEN_HEADER .. requirement.provider) end
+  for _, name in ipairs(SIGN_IN_HEADERS) do headers:remove(name) end
 end
 
 local function onRequest(handle)
   local headers, context, metadata = handle:headers(), handle:filterContext(), handle:streamInfo():dynamicMetadata()
-  local demands, handlings = demandsOf(context), demandsOf(context, "handling")
+  local requirements, handlings = requirementsOf(context), requirementsOf(context, "handling")
   local verified = metadata:get("envoy.filters.http.jwt_authn") or {}
   local waived, hasOneToken = headers:get(WAIVED_HEADER), hasOneBearerToken(headers)
   local identity, identityNeedsVerifiedEmail
-  for number, demand in ipairs(demands) do
+  for number, requirement in ipairs(requirements) do
     if not (waived and waived:find("[" .. number .. "]", 1, true)) then
-      local bearer = hasOneToken and verified["bearer:" .. demand.provider]
+      local bearer = hasOneToken and verified["bearer:" .. requirement.provider]
+      local session = verified["session:" .. requirement.provider]
       local needsVerifiedEmail = handlings[number] and handlings[number].needsVerifiedEmail
-      local claims = judge(handle, bearer, verified["session:" .. demand.provider], demand, needsVerifiedEmail)
+      local claims = judge(handle, bearer, session, requirement, needsVerifiedEmail)
       if not identity then identity, identityNeedsVerifiedEmail = claims, needsVerifiedEmail end
     end
   end
@@ -135,7 +136,7 @@ local function onRequest(handle)
   if authorization and opensNeighbours(authorization, hasOneToken, verified, handlings) then
     metadata:set(WITHHELD, "authorization", authorization)
   end
-  removeSignInNotes(headers, demands)
+  removeSignInHeaders(headers, requirements)
   if waived then headers:remove(WAIVED_HEADER) end
   if not identity then return end
   logUser(metadata, identity)

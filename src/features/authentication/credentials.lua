@@ -1,9 +1,9 @@
--- What the scripts of authentication share.
+-- How the scripts of authentication find the cookies of a session, and a bearer token.
 -- luacheck: read globals COOKIE_MARK
-local notes = {}
+local credentials = {}
 
 -- This function sorts cookies into the session's and the application's. Those that only contain the mark are neither.
-function notes.sortCookies(lines)
+function credentials.sortCookies(lines)
   local session, others = {}, {}
   for pair in lines:gmatch("[^; \t][^;]*") do
     local at = pair:find(COOKIE_MARK, 1, true)
@@ -12,15 +12,15 @@ function notes.sortCookies(lines)
   return session, others
 end
 
-function notes.cookieLine(name, value, seconds)
+function credentials.cookieLine(name, value, seconds)
   return name .. "=" .. value .. "; Path=/; Max-Age=" .. seconds .. "; Secure; HttpOnly; SameSite=Lax"
 end
 
 -- This function returns the Authorization header and the position of its bearer token, if it has one.
-function notes.findBearerToken(headers)
+function credentials.findBearerToken(headers)
   local authorization = headers:get("authorization") or ""
   local position = authorization:match("^[Bb][Ee][Aa][Rr][Ee][Rr] +()")
   if position then return authorization, position end
 end
 
-return notes
+return credentials

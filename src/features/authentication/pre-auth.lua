@@ -1,14 +1,14 @@
 -- luacheck: read globals CALLBACK_PATH COOKIE_MARK COOKIES_HEADER LISTENER_HEADER NO_REDIRECT_HEADER SCHEME_HEADER
 -- luacheck: read globals STAGE_COUNT STAGE_HEADER WAIVED_HEADER
-local demandsOf = require("demands").demandsOf
+local requirementsOf = require("requirements").requirementsOf
 local helpers = require("helpers")
-local notes = require("notes")
+local credentials = require("credentials")
 
 local answer, isPreflight, originOf = helpers.answer, helpers.isPreflight, helpers.originOf
 local cookiesOf, setCookies, valuesOf = helpers.cookiesOf, helpers.setCookies, helpers.valuesOf
-local cookieLine, findBearerToken, sortCookies = notes.cookieLine, notes.findBearerToken, notes.sortCookies
+local cookieLine, sortCookies = credentials.cookieLine, credentials.sortCookies
 
--- This is the twin of plainPath in settings/policy/authentication.ts. It returns nothing for a path that an application
+-- This is the twin of plainPath in schema.ts. It returns nothing for a path that an application
 -- might read as another one, by decoding it again or by being lenient about dots, separators or overlong UTF-8.
 local function plainPath(path)
   if path:find("%%2[Ff]") then return nil end
@@ -111,7 +111,7 @@ local function finishEndpoint(handle, request, response)
   -- The return address comes from the state, which anybody can write.
   local home, location = originOf(request) .. "/", response:get("location")
   if location and location:sub(1, #home) ~= home then response:replace("location", home) end
-  if not location then helpers.noteRefusal(handle, "sign_in_failed") end
+  if not location then helpers.logRefusal(handle, "sign_in_failed") end
 end
 
 -- Such a browser would drop the cookies of a sign-in.
@@ -151,17 +151,17 @@ local function onRequest(handle)
   end
 
   local waived, providers, seen = "", {}, {}
-  for number, demand in ipairs(demandsOf(context)) do
-    if isPublic(headers, context:get("strippedPrefix") or "", demand.publicPaths) then
+  for number, requirement in ipairs(requirementsOf(context)) do
+    if isPublic(headers, context:get("strippedPrefix") or "", requirement.publicPaths) then
       waived = waived .. "[" .. number .. "]"
     else
-      if demand.signIn and not seen[demand.provider] then table.insert(providers, demand.provider) end
-      seen[demand.provider] = true
+      if requirement.signIn and not seen[requirement.provider] then table.insert(providers, requirement.provider) end
+      seen[requirement.provider] = true
     end
   end
   if waived ~= "" then headers:replace(WAIVED_HEADER, waived) end
   if #providers > 0 and servesBrowsers and not isPreflight(headers) and not isForeignWebSocket(headers) then
-    prepareSignIn(handle, headers, providers, findBearerToken(headers) ~= nil)
+    prepareSignIn(handle, headers, providers, credentials.findBearerToken(headers) ~= nil)
   end
 end
 
