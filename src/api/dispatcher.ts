@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { idOf, type Manifest } from './manifest.ts';
+import { identityOf, type Manifest, type ObjectIdentity } from './manifest.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 
 /** The message for a field that is missing or has another type. */
@@ -33,27 +33,13 @@ const dispatcherSchema = z.object({ spec: dispatcherSpec });
 export type DispatcherRule = z.infer<typeof ruleSchema>;
 
 /** What routing reads of a Dispatcher. The status is kept apart, so that writing it recomputes nothing. */
-export interface Dispatcher {
-  readonly id: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid: string;
-  readonly generation: number;
-  readonly createdAt: string;
+export interface Dispatcher extends ObjectIdentity {
   readonly policy: PolicyLabel | undefined;
   readonly rules: readonly DispatcherRule[];
 }
 
 /** Throws on a shape that an API server would not have accepted. Planning judges the values. */
 export function parseDispatcher(manifest: Manifest): Dispatcher {
-  const { namespace = 'default', name, uid = '', generation = 1, creationTimestamp } = manifest.metadata;
   const { rules } = dispatcherSchema.parse(manifest).spec;
-  const identity = { id: idOf({ namespace, name }), namespace, name, uid };
-  return {
-    ...identity,
-    generation,
-    createdAt: creationTimestamp ?? '',
-    policy: policyLabelOf(manifest.metadata),
-    rules,
-  };
+  return { ...identityOf(manifest), policy: policyLabelOf(manifest.metadata), rules };
 }

@@ -1,5 +1,5 @@
 import { parseSpec, type Spec } from './kingress-spec.ts';
-import { idOf, type Labels, type Manifest } from './manifest.ts';
+import { identityOf, type Labels, type Manifest, type ObjectIdentity } from './manifest.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 import { probeHash } from './probe-hash.ts';
 import type { Problem } from './problem.ts';
@@ -8,13 +8,7 @@ import type { Problem } from './problem.ts';
 export type Origin = 'route' | 'mapping' | 'manual';
 
 /** What routing reads of a KIngress. The status is kept apart, so that writing it recomputes nothing. */
-export interface KIngress {
-  readonly id: string;
-  readonly namespace: string;
-  readonly name: string;
-  readonly uid: string;
-  readonly generation: number;
-  readonly createdAt: string;
+export interface KIngress extends ObjectIdentity {
   readonly labels: Labels;
   readonly annotations: Labels;
   readonly origin: Origin;
@@ -47,16 +41,11 @@ export function annotationsOf({ metadata }: Manifest): Labels {
 
 export function parseKIngress(manifest: Manifest): KIngress {
   const { metadata } = manifest;
-  const namespace = metadata.namespace ?? 'default';
+  const identity = identityOf(manifest);
   const labels = metadata.labels ?? {};
   const { spec, malformed } = parseSpec(manifest.spec);
   return {
-    id: idOf({ namespace, name: metadata.name }),
-    namespace,
-    name: metadata.name,
-    uid: metadata.uid ?? '',
-    generation: metadata.generation ?? 1,
-    createdAt: metadata.creationTimestamp ?? '',
+    ...identity,
     labels,
     annotations: annotationsOf(manifest),
     // A DomainMapping's own labels are copied to its KIngress, so it can carry a Route's label too.
@@ -64,7 +53,7 @@ export function parseKIngress(manifest: Manifest): KIngress {
     policy: policyLabelOf(metadata),
     spec,
     malformed,
-    hash: probeHash(spec, namespace, metadata.name),
+    hash: probeHash(spec, identity.namespace, identity.name),
   };
 }
 

@@ -68,3 +68,19 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
   }
   return groups;
 }
+
+/** What tells one generation of a namespaced object from every other. */
+export interface ObjectIdentity {
+  /** This is `namespace/name`. */
+  readonly id: string;
+  readonly namespace: string;
+  readonly name: string;
+  readonly uid: string;
+  readonly generation: number;
+  readonly createdAt: string;
+}
+
+export function identityOf({ metadata }: Manifest): ObjectIdentity {
+  const { namespace = 'default', name, uid = '', generation = 1, creationTimestamp } = metadata;
+  return { id: idOf({ namespace, name }), namespace, name, uid, generation, createdAt: creationTimestamp ?? '' };
+}

@@ -1,6 +1,5 @@
-import { createRequire } from 'node:module';
-
 // The product's public names, and Knative's. Released ones never change.
+import { createRequire } from 'node:module';
 
 export const NETWORKING_GROUP = 'networking.internal.knative.dev';
 export const NETWORKING_API = `${NETWORKING_GROUP}/v1alpha1`;

@@ -26,6 +26,7 @@ export const SECRETS = resource('v1', 'Secret');
 export const CONFIG_MAPS = resource('v1', 'ConfigMap');
 export const NAMESPACES = resource('v1', 'Namespace');
 export const PODS = resource('v1', 'Pod');
+export const DEPLOYMENTS = resource('apps/v1', 'Deployment');
 export const LEASES = resource('coordination.k8s.io/v1', 'Lease');
 export const EVENTS = resource('v1', 'Event');
 export const TOKEN_REVIEWS = resource('authentication.k8s.io/v1', 'TokenReview');

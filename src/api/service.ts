@@ -1,3 +1,4 @@
+// What is read of a Kubernetes Service, and of its EndpointSlices.
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { ROUTE_LABEL, SERVICE_LABEL } from './kingress.ts';

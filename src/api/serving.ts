@@ -1,6 +1,7 @@
+// What is read of Knative Serving's own objects.
 import { z } from 'zod';
 import { annotationsOf, ingressClassOf } from './kingress.ts';
-import { idOf, type Labels, type Manifest, manifestSchema } from './manifest.ts';
+import { identityOf, type Labels, type Manifest, manifestSchema } from './manifest.ts';
 import { MOUNT_ANNOTATION } from './names.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 
@@ -76,9 +77,10 @@ export interface Route {
 }
 
 export function parseRoute(manifest: Manifest): Route {
-  const { name, namespace = 'default', resourceVersion, labels } = manifest.metadata;
+  const { id, namespace, name } = identityOf(manifest);
+  const { resourceVersion, labels } = manifest.metadata;
   return {
-    id: idOf({ namespace, name }),
+    id,
     namespace,
     name,
     resourceVersion,

@@ -9,6 +9,7 @@ import type { Verdict } from '../table/verdict.ts';
 
 /** The fix for a missing object or right. The files in config/ will not do, as they name no real image. */
 export const REAPPLY = 'repeat your helm upgrade, or apply your net-portico.yaml again';
+export const INSTALL = `install net-portico as docs/install.md says; if it is installed, ${REAPPLY}`;
 
 export const SOLVER_FIX =
   "the issuer makes this Service for an ACME challenge, and removes it afterwards; if this lasts, see kubectl describe challenges -A and the issuer's log";

@@ -57,7 +57,7 @@ export function statusReport(
   };
 }
 
-export function allNotices(inspection: Inspection, namespace?: string): Problem[] {
+function allNotices(inspection: Inspection, namespace?: string): Problem[] {
   return [
     ...notices(inspection.view),
     ...mountsInStraysWay(inspection, namespace),
@@ -126,7 +126,7 @@ export function failingWatches(health: ReplicaHealth | undefined): FailingWatch[
 /** This stands for the hosts that no policy has named yet. */
 const SOME_HOST = 'HOST';
 
-export function providerReports(view: View): ProviderReport[] {
+function providerReports(view: View): ProviderReport[] {
   return view.inputs.settings['identity-providers'].map((provider) => {
     const { name, issuer, clientSecret } = provider;
     const { discovery, problem } = view.inputs.providerRecord(provider) ?? {};

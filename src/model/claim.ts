@@ -1,3 +1,4 @@
+// Who asks for routes, and what for.
 import type { Problem } from '../api/problem.ts';
 import type { Rule } from './rule.ts';
 

@@ -11,7 +11,7 @@
 //
 // A gold request for /pay goes to bank, because between owners only the longer path counts.
 
-import { byText } from '../api/manifest.ts';
+import { byText, groupBy } from '../api/manifest.ts';
 import type { Rule } from './rule.ts';
 import { coversPath, intersect, isPublic, overlap } from './rules.ts';
 
@@ -54,12 +54,7 @@ export function inPrecedence(rules: readonly Rule[], overLimit?: Set<string>): r
 }
 
 function interleave(rules: readonly Rule[], overLimit: Set<string> | undefined): readonly Rule[] {
-  const byOwner = new Map<string, Rule[]>();
-  for (const rule of rules) {
-    const own = byOwner.get(rule.owner);
-    if (own) own.push(rule);
-    else byOwner.set(rule.owner, [rule]);
-  }
+  const byOwner = groupBy(rules, ({ owner }) => owner);
   if (byOwner.size < 2) return rules;
 
   const copiesBefore = new Map<Rule, readonly Rule[]>();

@@ -7,12 +7,13 @@ import { describeProblem, type Problem } from '../api/problem.ts';
 import { providerNotices } from '../features/authentication/providers/diagnostics.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { covers } from '../pki/key-pair.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import { exposingServices } from '../sources/policy-obstacles.ts';
 import type { Api, JobOptions } from '../status/job.ts';
 import { bypassProblem } from '../status/other-classes.ts';
 import { sharedHostSecret } from '../table/certificates/candidates.ts';
 import { hasFailed, wildcardShape } from '../table/certificates/wanted.ts';
-import { DEFAULT_CERTIFICATE_KEYS, operatorSecrets } from './gateway-config.ts';
+import { operatorSecrets } from './gateway-config.ts';
 import type { View } from './view.ts';
 
 /** Changes that come within this time are looked at together. */

@@ -148,7 +148,7 @@ function spellsLocalIpv6(label: string): boolean {
 }
 
 /** Whether a host name spells a loopback or link-local address, in any notation that a resolver reads. */
-export function spellsLocalAddress(hostname: string): boolean {
+function spellsLocalAddress(hostname: string): boolean {
   if ([LOCAL_NAME, EMBEDDED_ADDRESS, EMBEDDED_HEX].some((pattern) => pattern.test(hostname))) return true;
   if (hostname.split('.').some(spellsLocalIpv6)) return true;
   // The URL parser reads the decimal, octal, hexadecimal and short forms of an IPv4 address.

@@ -30,7 +30,7 @@ export interface MisplacedLabel {
   readonly mayBeOutdated?: boolean;
 }
 
-export function protectionOf(namespace: string, choice: PolicyChoice, inputs: Inputs): Protection {
+function protectionOf(namespace: string, choice: PolicyChoice, inputs: Inputs): Protection {
   const enforced = enforcedPolicies(namespace, inputs);
   const all = [...enforced, ...ownPolicy(namespace, choice, inputs)];
   if (all.length === 0) return UNPROTECTED;

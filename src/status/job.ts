@@ -1,3 +1,4 @@
+// How the reconciler writes to the cluster: through the Api, in jobs, and for the most part only while it leads.
 import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
 import type { Subject, Versioned } from '../api/status.ts';

@@ -199,7 +199,7 @@ const SILENCE_MS = 500;
 type Batch<T> = (answered: () => void) => Promise<T>;
 
 /** Limits how many batches of probes run at once. A batch needs one of its namespace's slots, and a shared one. */
-export class ProbeSlots {
+class ProbeSlots {
   readonly #shared = new PQueue({ concurrency: SHARED_SLOTS });
   readonly #namespaces = new Map<string, PQueue>();
 

@@ -1,3 +1,9 @@
+// What the checks of `doctor` have in common. A finding is one row of its output.
+
+import { configMapData } from '../../api/manifest.ts';
+import type { Installation } from '../../api/names.ts';
+import { CONFIG_MAPS, pathOf } from '../../api/resources.ts';
+import type { KubeClient } from '../../kube/client.ts';
 import { ApiError } from '../../kube/transport.ts';
 
 export interface Finding {
@@ -26,4 +32,10 @@ export function error(check: string, message: string, fix: string): Finding {
 export function notChecked(check: string, failure: Error): Finding {
   if (!(failure instanceof ApiError && failure.status === 403)) throw failure;
   return warning(check, `not checked: ${failure.message}`, 'run doctor as a user who may do that');
+}
+
+/** The data of a ConfigMap in the controller's namespace, if that exists. */
+export async function readConfigMap(client: KubeClient, { systemNamespace }: Installation, name: string) {
+  const manifest = await client.get(pathOf(CONFIG_MAPS, { namespace: systemNamespace, name }));
+  return manifest && configMapData(manifest);
 }

@@ -115,7 +115,7 @@ function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {
 
 const CAUSES_SHOWN = 10;
 
-export function checkKIngresses({ notReady, mountsNotReady, kingresses }: FleetStatus): Finding[] {
+function checkKIngresses({ notReady, mountsNotReady, kingresses }: FleetStatus): Finding[] {
   const findings = findingsOn(
     'KIngresses',
     notReady.filter(({ kingress }) => !dispatcherName(kingress)),
@@ -164,7 +164,7 @@ function mountFinding({ kingresses, reason, message }: MountWait): Finding {
 const CHECK = 'identity providers';
 const URIS_SHOWN = 20;
 
-export function checkProviders(providers: readonly ProviderReport[]): Finding[] {
+function checkProviders(providers: readonly ProviderReport[]): Finding[] {
   return providers.flatMap((provider) => [...keyFindings(provider), ...redirectFindings(provider)]);
 }
 

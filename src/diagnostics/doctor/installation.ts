@@ -1,19 +1,17 @@
 // Checks that need only the API server, and so work when the controller does not.
+
 import { z } from 'zod';
-import { configMapData } from '../../api/manifest.ts';
 import * as names from '../../api/names.ts';
 import * as resources from '../../api/resources.ts';
 import { parseNetwork } from '../../config/network.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ApiError } from '../../kube/transport.ts';
 import { parseSettings } from '../../settings/settings.ts';
-import { REAPPLY } from '../causes.ts';
-import { error, type Finding, notChecked, ok, warning } from './finding.ts';
-import { checkPrivateService } from './private-service.ts';
+import { INSTALL, REAPPLY } from '../causes.ts';
+import { error, type Finding, notChecked, ok, readConfigMap, warning } from './finding.ts';
+import { checkPrivateService, checkPublicService } from './load-balancers.ts';
 
 const { pathOf } = resources;
-const INSTALL = `install net-portico as docs/install.md says; if it is installed, ${REAPPLY}`;
-const DEPLOYMENTS = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 const WEBHOOKS = [
   [resources.MUTATING_WEBHOOKS, 'routes.webhook.portico.knative.dev', "Services' URLs do not show their mounts"],
   [resources.VALIDATING_WEBHOOKS, 'config.webhook.portico.knative.dev', 'bad settings are not refused'],
@@ -22,11 +20,6 @@ const WEBHOOKS = [
 const deploymentSchema = z.object({
   spec: z.object({ replicas: z.number().default(1) }),
   status: z.object({ readyReplicas: z.number().default(0) }),
-});
-const ingressSchema = z.object({ ip: z.string().optional(), hostname: z.string().optional() });
-const serviceSchema = z.object({
-  spec: z.object({ type: z.string() }),
-  status: z.object({ loadBalancer: z.object({ ingress: z.array(ingressSchema).default([]) }) }),
 });
 const trustingSchema = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({ caBundle: z.string() }) })) });
 
@@ -39,7 +32,7 @@ export async function checkInstallation(client: KubeClient, installation: names.
     configuration: checkConfiguration,
     controller: () => checkDeployment(client, 'controller', systemNamespace, names.CONTROLLER_NAME),
     gateways: () => checkDeployment(client, 'gateways', gatewayNamespace, names.GATEWAY_NAME),
-    'load balancer': checkLoadBalancer,
+    'load balancer': checkPublicService,
     'internal Service': checkInternalService,
     'private hosts': checkPrivateService,
     webhooks: checkWebhooks,
@@ -64,10 +57,7 @@ async function checkDefinitions(client: KubeClient): Promise<Finding> {
 
 async function checkConfiguration(client: KubeClient, installation: names.Installation): Promise<Finding[]> {
   const { systemNamespace, clusterDomain } = installation;
-  const read = async (name: string) => {
-    const manifest = await client.get(pathOf(resources.CONFIG_MAPS, { namespace: systemNamespace, name }));
-    return manifest && configMapData(manifest);
-  };
+  const read = (name: string) => readConfigMap(client, installation, name);
   const patch = (name: string, data: object) =>
     `kubectl -n ${systemNamespace} patch configmap ${name} --type merge -p '${JSON.stringify({ data })}'`;
   const [own, network, domain] = await Promise.all([names.SETTINGS_NAME, 'config-network', 'config-domain'].map(read));
@@ -105,7 +95,7 @@ function missingSettings(saved: Record<string, string>, namespace: string): Find
 }
 
 async function checkDeployment(client: KubeClient, check: string, namespace: string, name: string): Promise<Finding> {
-  const manifest = await client.get(pathOf(DEPLOYMENTS, { namespace, name }));
+  const manifest = await client.get(pathOf(resources.DEPLOYMENTS, { namespace, name }));
   if (!manifest) return error(check, `Deployment "${namespace}/${name}" does not exist`, INSTALL);
   const { spec, status } = deploymentSchema.parse(manifest);
   const message = `${status.readyReplicas} of ${spec.replicas} pods are ready`;
@@ -114,18 +104,6 @@ async function checkDeployment(client: KubeClient, check: string, namespace: str
   if (status.readyReplicas >= spec.replicas) return ok(check, message);
   const fix = `see kubectl -n ${namespace} describe pods -l app=${name}`;
   return (status.readyReplicas === 0 ? error : warning)(check, message, fix);
-}
-
-async function checkLoadBalancer(client: KubeClient, { gatewayNamespace: namespace }: names.Installation) {
-  const check = 'load balancer';
-  const subject = `Service "${namespace}/${names.PUBLIC_SERVICE}"`;
-  const manifest = await client.get(pathOf(resources.SERVICES, { namespace, name: names.PUBLIC_SERVICE }));
-  if (!manifest) return error(check, `${subject} does not exist`, INSTALL);
-  const { spec, status } = serviceSchema.parse(manifest);
-  if (spec.type !== 'LoadBalancer') return ok(check, `${subject} is a ${spec.type}, which needs no address`);
-  const addresses = status.loadBalancer.ingress.map(({ ip, hostname }) => ip ?? hostname).join(', ');
-  if (addresses) return ok(check, addresses);
-  return error(check, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
 }
 
 async function checkInternalService(client: KubeClient, { gatewayNamespace: namespace }: names.Installation) {

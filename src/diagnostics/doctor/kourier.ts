@@ -1,15 +1,15 @@
 // Compares what protects Services under Kourier with what protects them under net-portico.
+
 import { z } from 'zod';
-import { configMapData, idOf, type Manifest } from '../../api/manifest.ts';
+import { idOf, type Manifest } from '../../api/manifest.ts';
 import { INGRESS_CLASS, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
-import { CONFIG_MAPS, pathOf, SERVICES } from '../../api/resources.ts';
+import { DEPLOYMENTS, pathOf, SERVICES } from '../../api/resources.ts';
 import { firstFew } from '../wording.ts';
-import { error, type Finding, warning } from './finding.ts';
+import { error, type Finding, readConfigMap, warning } from './finding.ts';
 import type { Migration } from './other-plugins.ts';
 
 const KOURIER_CLASS = 'kourier.ingress.networking.knative.dev';
 const CHECK = 'Kourier';
-const DEPLOYMENTS = { apiVersion: 'apps/v1', kind: 'Deployment', plural: 'deployments' };
 const KOURIERS = { labelSelector: 'networking.knative.dev/ingress-provider=kourier' };
 
 const variableSchema = z.object({ name: z.string(), value: z.string().optional(), valueFrom: z.unknown().optional() });
@@ -20,7 +20,7 @@ const serviceSchema = z.object({ type: z.string(), loadBalancerSourceRanges: z.a
 export async function checkKourier(migration: Migration): Promise<Finding[]> {
   const { client, installation } = migration;
   const [configMap, deployments, services, ourService] = await Promise.all([
-    client.get(pathOf(CONFIG_MAPS, { namespace: installation.systemNamespace, name: 'config-kourier' })),
+    readConfigMap(client, installation, 'config-kourier'),
     client.list(DEPLOYMENTS, KOURIERS),
     client.list(SERVICES, KOURIERS),
     client.get(pathOf(SERVICES, { namespace: installation.gatewayNamespace, name: PUBLIC_SERVICE })),
@@ -35,7 +35,10 @@ export async function checkKourier(migration: Migration): Promise<Finding[]> {
 }
 
 /** Names what turns Kourier's authorization on. Its variables win over its ConfigMap. */
-function authorizationOf(configMap: Manifest | undefined, deployments: readonly Manifest[]): string | undefined {
+function authorizationOf(
+  configMap: Record<string, string> | undefined,
+  deployments: readonly Manifest[],
+): string | undefined {
   const setter = deployments.find(({ spec }) =>
     deploymentSchema
       .parse(spec)
@@ -43,7 +46,7 @@ function authorizationOf(configMap: Manifest | undefined, deployments: readonly 
       .some(({ name, value, valueFrom }) => name === 'KOURIER_EXTAUTHZ_HOST' && (value || valueFrom)),
   );
   if (setter) return `the variables KOURIER_EXTAUTHZ_* of Deployment "${idOf(setter.metadata)}"`;
-  return configMap && configMapData(configMap)['extauthz-host'] ? 'the keys extauthz-* of config-kourier' : undefined;
+  return configMap?.['extauthz-host'] ? 'the keys extauthz-* of config-kourier' : undefined;
 }
 
 function compareAuthorization(kouriers: string | undefined, { settings, kingresses }: Migration): Finding[] {

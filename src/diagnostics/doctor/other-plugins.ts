@@ -1,15 +1,16 @@
 // Another plugin's gateway enforces none of our protection, and ours enforces none of that plugin's. So a migration in
 // either direction can leave a Service open on one of the two.
+
 import { z } from 'zod';
 import { ingressClassOf, type KIngress, parseKIngress } from '../../api/kingress.ts';
-import { configMapData, idOf } from '../../api/manifest.ts';
+import { groupBy, idOf } from '../../api/manifest.ts';
 import { INGRESS_CLASS, type Installation, NETWORKING_API, SETTINGS_NAME } from '../../api/names.ts';
-import { CONFIG_MAPS, KINGRESSES, pathOf, type Resource } from '../../api/resources.ts';
+import { KINGRESSES, type Resource } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { parseSettings, type Settings } from '../../settings/settings.ts';
 import type { RouteReport } from '../reports.ts';
 import { firstFew } from '../wording.ts';
-import { error, type Finding, notChecked, warning } from './finding.ts';
+import { error, type Finding, notChecked, readConfigMap, warning } from './finding.ts';
 import { checkKourier } from './kourier.ts';
 
 const CHECK = 'other plugins';
@@ -39,10 +40,7 @@ export async function checkOtherPlugins(
   installation: Installation,
   routes: readonly RouteReport[],
 ) {
-  const configMap = await client.get(
-    pathOf(CONFIG_MAPS, { namespace: installation.systemNamespace, name: SETTINGS_NAME }),
-  );
-  const { settings } = parseSettings(configMap ? configMapData(configMap) : {});
+  const { settings } = parseSettings((await readConfigMap(client, installation, SETTINGS_NAME)) ?? {});
   // Invalid settings are an error of their own.
   if (!settings) return [];
   const listed = await client.listIfKnown(KINGRESSES);
@@ -65,22 +63,21 @@ function isGuarded(route: RouteReport): boolean {
 /** Gives one finding for the protected Services of a namespace, and one for its others. */
 async function leftovers(resource: (typeof LEFT_BEHIND)[number], migration: Migration): Promise<Finding[]> {
   const { client, kingresses, guarded } = migration;
-  const groups = new Map<string, { namespace: string; isOpen: boolean; owners: Set<string>; names: string[] }>();
-  for (const { metadata } of await client.listIfKnown(resource)) {
-    const { namespace = '', name, ownerReferences } = metadata;
-    const owner = ownersSchema
-      .parse(ownerReferences)
-      .find(({ apiVersion, kind }) => apiVersion === NETWORKING_API && kind === KINGRESSES.kind);
-    const id = owner && idOf({ namespace, name: owner.name });
-    if (!id || kingresses.get(id)?.ingressClass !== INGRESS_CLASS) continue;
-    const isOpen = guarded.has(id);
-    const group = groups.get(`${namespace} ${isOpen}`) ?? { namespace, isOpen, owners: new Set(), names: [] };
-    group.owners.add(id);
-    group.names.push(name);
-    groups.set(`${namespace} ${isOpen}`, group);
-  }
+  const found = (await client.listIfKnown(resource)).flatMap(
+    ({ metadata: { namespace = '', name, ownerReferences } }) => {
+      const owner = ownersSchema
+        .parse(ownerReferences)
+        .find(({ apiVersion, kind }) => apiVersion === NETWORKING_API && kind === KINGRESSES.kind);
+      const id = owner && idOf({ namespace, name: owner.name });
+      return id && kingresses.get(id)?.ingressClass === INGRESS_CLASS
+        ? { id, namespace, name, isOpen: guarded.has(id) }
+        : [];
+    },
+  );
   const { plugin, apiVersion, kind, plural } = resource;
-  return [...groups.values()].map(({ namespace, isOpen, owners, names }) => {
+  return [...groupBy(found, ({ namespace, isOpen }) => `${namespace} ${isOpen}`).values()].map((group) => {
+    const { namespace, isOpen } = group[0];
+    const [owners, names] = [new Set(group.map(({ id }) => id)), group.map(({ name }) => name)];
     const effect = isOpen ? 'without their protection' : 'by routes that are no longer updated';
     const message = `${plugin} has left objects of the kind ${kind} for ${firstFew([...owners])}, so its gateway serves them ${effect}`;
     const fix = `kubectl -n ${namespace} delete ${plural}.${apiVersion.split('/')[0]} ${names.join(' ')}`;

@@ -183,8 +183,6 @@ export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteRep
   return best && inspection.route(best.host, best.rule);
 }
 
-// What `explain` says of Dispatchers.
-
 /** A DomainMapping is Ready although a path of its Dispatcher fails, so this returns what is wrong with that path. */
 export function faultsBehind(inspection: Inspection, { dispatched, owner }: Rule): string[] {
   return dispatched && dispatched.owner !== owner ? faultsOf(inspection, dispatched.owner, dispatched.field) : [];

@@ -8,7 +8,7 @@ import { CHALLENGE_PREFIX } from '../../model/rules.ts';
 import { readHeaderMatches, readPath, tooMany } from '../validation.ts';
 
 /** config/111-dispatcher.yaml has the same limits. */
-export const DISPATCHER_LIMITS = { rules: 64, headers: 16, headerCharacters: 1024 };
+const DISPATCHER_LIMITS = { rules: 64, headers: 16, headerCharacters: 1024 };
 
 const RESERVED_PATHS = [
   { prefix: CHALLENGE_PREFIX, purpose: "the DomainMapping's ACME challenges" },

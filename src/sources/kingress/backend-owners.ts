@@ -1,3 +1,5 @@
+// Finds the Services whose revisions a path leads to.
+//
 // A DomainMapping's own labels must not decide whether it is authorized: it follows its target. In Serving's usual shape
 // it delegates to the target's host, which takes care of that. With the feature domainmapping-direct-route-traffic it
 // names the target's revisions itself, and the target has to be found from those.
@@ -52,10 +54,11 @@ export function routesOf(backend: string, namespace: string, routes: RouteFinder
   return labelled && (sending.length === 0 || sending.includes(labelled)) ? [labelled, ...sending] : sending;
 }
 
-// A rate limit has one budget for all the ways into a Service. Another Route or a hand-written KIngress can name that
-// Service's revisions under a name of its own, so the budget goes by the revisions.
-
-/** A path that splits its requests between Services keeps a budget of its own, as it is charged before the choice. */
+/**
+ * A rate limit has one budget for all the ways into a Service. Another Route or a hand-written KIngress can name that
+ * Service's revisions under a name of its own, so the budget goes by the revisions. A path that splits its requests
+ * between Services keeps a budget of its own, as it is charged before the choice.
+ */
 export function withBudgetHolder(service: ServedService, path: PathSpec, context: PlanningContext): ServedService {
   if (allOf({ service }, 'rateLimit').length === 0) return service;
   const splits = path.splits.filter(({ percent }) => percent !== 0);

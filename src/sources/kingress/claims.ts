@@ -186,7 +186,7 @@ function redirects(shared: SharedHost | undefined, { kingress, inputs }: Plannin
 const SECRET_NAME = /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/;
 
 /** Returns the lookup of a host's `tls` entry. An exact name beats a wildcard, and an earlier entry a later one. */
-export function readTlsEntries({ spec, namespace }: KIngress, history: History, problems: Problem[]) {
+function readTlsEntries({ spec, namespace }: KIngress, history: History, problems: Problem[]) {
   const entries = new Map<string, { field: string; name: string }>();
   for (const [index, tls] of spec.tls.entries()) {
     const field = `spec.tls[${index}]`;

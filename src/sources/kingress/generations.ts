@@ -35,7 +35,7 @@ export function encodeGenerations(generations: readonly Generation[]): string | 
   return text.length <= MAX_RECORD_CHARACTERS ? text : undefined;
 }
 
-export function decodeGenerations(text: string): Generation[] {
+function decodeGenerations(text: string): Generation[] {
   try {
     const json = gunzipSync(Buffer.from(text, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
     return recordSchema

@@ -105,8 +105,6 @@ export class History {
   }
 }
 
-// Lists the keys of a KIngress's spec, and cuts a spec down to some of its keys.
-
 /** A spec that is over its limits may have millions of keys. Only this many are looked at. */
 const MAX_KEYS = 5 * MAX_PAIRS;
 
@@ -123,7 +121,7 @@ export function hostsOf({ hosts }: { hosts: readonly string[] }): string[] {
   return hosts.length === 0 ? [ANY_HOST] : hosts.map(normalizeHost);
 }
 
-export function* keyedPaths({ rules }: Spec): Iterable<KeyedPath> {
+function* keyedPaths({ rules }: Spec): Iterable<KeyedPath> {
   let count = 0;
   for (const [ruleIndex, rule] of rules.entries()) {
     const hosts = hostsOf(rule);

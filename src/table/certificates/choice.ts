@@ -1,4 +1,4 @@
-// Chooses the certificate of one host.
+// Chooses the certificate of one host, also where several owners name one.
 
 import type { Certificate } from '../../api/certificate.ts';
 import { wildcardOver } from '../../api/names.ts';
@@ -122,8 +122,6 @@ function describeProgress(certificates: readonly Certificate[]): string {
     .join('; ');
 }
 
-// Decides between the certificates that several owners name for one host.
-
 /** A certificate that a host is, or could be, served with. */
 export interface Served {
   /** The Secret, as `namespace/name`. */
@@ -145,7 +143,7 @@ export interface HostToServe extends ArbitratedHost {
 }
 
 /** The Secrets that owners name for a host, best first. Only an owner that holds a rule on the host has a say. */
-export function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, losses: Loss[]): Served[] {
+function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, losses: Loss[]): Served[] {
   const { name, claims, won, previous, isRecorded } = host;
   const entries = claims.flatMap(({ owner, tls }) => {
     if (!tls || !won.some((rule) => rule.owner === owner.id && rule.match.visibility === visibility)) return [];

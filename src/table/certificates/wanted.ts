@@ -1,4 +1,5 @@
-// Decides which certificates to ask for. Each one spends some of the issuer's quota.
+// Decides which certificates to ask for, the wildcards of `wildcard-certificates: auto` among them. Each one spends some
+// of the issuer's quota.
 
 import type { Certificate } from '../../api/certificate.ts';
 import { wildcardOver } from '../../api/names.ts';
@@ -59,8 +60,6 @@ function needsItsOwn(host: ArbitratedHost, wanted: ReadonlySet<string>, inputs: 
   // A Certificate that the host already has is kept until the wildcard serves.
   return !coming || own.length > 0;
 }
-
-// The wildcards that `wildcard-certificates: auto` stands for.
 
 const SYSTEM_NAMESPACE = /^(?:kube-|knative-|openshift-)|^(?:kourier-system|istio-system|cert-manager)$/;
 /** This character stands for whatever differs from one Service to the next. */

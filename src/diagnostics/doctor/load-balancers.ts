@@ -1,12 +1,14 @@
+// Checks on the two Services that lead to the gateways from outside the cluster.
+
 import { BlockList, isIPv6 } from 'node:net';
 import { z } from 'zod';
-import { configMapData } from '../../api/manifest.ts';
-import { GATEWAY_PORTS, type Installation, PRIVATE_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
-import { CONFIG_MAPS, pathOf, SERVICES } from '../../api/resources.ts';
+import { GATEWAY_PORTS, type Installation, PRIVATE_SERVICE, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
+import { pathOf, SERVICES } from '../../api/resources.ts';
 import { hasPrivateHosts } from '../../features/private-hosts/private-hosts.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { parseSettings } from '../../settings/settings.ts';
-import { error, type Finding, ok, warning } from './finding.ts';
+import { INSTALL } from '../causes.ts';
+import { error, type Finding, ok, readConfigMap, warning } from './finding.ts';
 
 const CHECK = 'private hosts';
 const PRIVATE_PORTS = [GATEWAY_PORTS.privateHttp, GATEWAY_PORTS.privateHttps, 'private-http', 'private-https'];
@@ -29,11 +31,27 @@ const serviceSchema = z.object({
   status: z.object({ loadBalancer: z.object({ ingress: z.array(addressSchema).default([]) }) }),
 });
 
+type LoadBalancer = z.infer<typeof serviceSchema>;
+
+export async function checkPublicService(client: KubeClient, { gatewayNamespace: namespace }: Installation) {
+  const subject = `Service "${namespace}/${PUBLIC_SERVICE}"`;
+  const manifest = await client.get(pathOf(SERVICES, { namespace, name: PUBLIC_SERVICE }));
+  if (!manifest) return error('load balancer', `${subject} does not exist`, INSTALL);
+  return judgeAddress('load balancer', subject, serviceSchema.parse(manifest));
+}
+
+function judgeAddress(check: string, subject: string, { spec, status }: LoadBalancer): Finding {
+  if (spec.type !== 'LoadBalancer') return ok(check, `${subject} is a ${spec.type}, which needs no address`);
+  const addresses = status.loadBalancer.ingress.map(({ ip, hostname }) => ip ?? hostname).join(', ');
+  if (addresses) return ok(check, addresses);
+  return error(check, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
+}
+
 /** Checks that private hosts have their Service, and that it does not face the internet. */
 export async function checkPrivateService(client: KubeClient, installation: Installation): Promise<Finding[]> {
-  const { systemNamespace, gatewayNamespace: namespace } = installation;
-  const configMap = await client.get(pathOf(CONFIG_MAPS, { namespace: systemNamespace, name: SETTINGS_NAME }));
-  const settings = configMap && parseSettings(configMapData(configMap)).settings;
+  const namespace = installation.gatewayNamespace;
+  const written = await readConfigMap(client, installation, SETTINGS_NAME);
+  const settings = written && parseSettings(written).settings;
   if (!settings) return [];
   const subject = `Service "${namespace}/${PRIVATE_SERVICE}"`;
   const manifest = await client.get(pathOf(SERVICES, { namespace, name: PRIVATE_SERVICE }));
@@ -41,7 +59,7 @@ export async function checkPrivateService(client: KubeClient, installation: Inst
     const fix = `set private-domains in ${SETTINGS_NAME}, or delete that Service`;
     return manifest ? [warning(CHECK, `${subject} leads nowhere, as no host is private`, fix)] : [];
   }
-  if (manifest) return [judgeService(subject, serviceSchema.parse(manifest))];
+  if (manifest) return [judgePrivacy(subject, serviceSchema.parse(manifest))];
   const fix = 'adapt and apply docs/examples/portico-private.yaml';
   return [error(CHECK, `${subject} does not exist, so only pods can reach the private hosts`, fix)];
 }
@@ -50,16 +68,14 @@ function familyOf(addressOrRange: string): string {
   return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
 }
 
-function judgeService(subject: string, { spec, status }: z.infer<typeof serviceSchema>): Finding {
+function judgePrivacy(subject: string, service: LoadBalancer): Finding {
+  const { spec, status } = service;
   if (!spec.ports.some(({ targetPort }) => PRIVATE_PORTS.includes(targetPort))) {
     const fix = `give it the target ports ${GATEWAY_PORTS.privateHttp} and ${GATEWAY_PORTS.privateHttps}`;
     return error(CHECK, `${subject} does not lead to the private listeners`, fix);
   }
-  if (spec.type !== 'LoadBalancer') return ok(CHECK, `${subject} is a ${spec.type}, which needs no address`);
   const { ingress } = status.loadBalancer;
-  if (ingress.length === 0) {
-    return error(CHECK, `${subject} has no address`, 'install a load balancer, or change its type to NodePort');
-  }
+  if (spec.type !== 'LoadBalancer' || ingress.length === 0) return judgeAddress(CHECK, subject, service);
   // kube-proxy applies a range only to its own IP family, and admits everybody in a family that has none.
   const limited = spec.loadBalancerSourceRanges.map(familyOf);
   const open = spec.ipFamilies.find((family) => !limited.includes(family));
@@ -74,5 +90,5 @@ function judgeService(subject: string, { spec, status }: z.infer<typeof serviceS
     const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
     return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
   }
-  return ok(CHECK, ingress.map(({ ip, hostname }) => ip ?? hostname).join(', '));
+  return judgeAddress(CHECK, subject, service);
 }
