@@ -47,7 +47,7 @@ export interface Contender {
   readonly controller?: Argv;
 }
 
-export interface Parts {
+interface Parts {
   readonly controller: V1Deployment;
   readonly gateway: V1Deployment;
   readonly publicService: V1Service;

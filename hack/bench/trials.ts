@@ -19,7 +19,7 @@ const REST_BETWEEN_CHANGES_MS = 500;
 const REST_BEFORE_MEMORY_MS = 10_000;
 const STANDING_APP: App = { namespace: 'standing', name: 'app' };
 
-export type RequestKind = 'host' | 'firstMount' | 'lastMount';
+type RequestKind = 'host' | 'firstMount' | 'lastMount';
 
 /** The experiments on one testbed. Each leaves the number of Services as it found it, except `grow`. */
 export class Trials {

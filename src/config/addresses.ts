@@ -3,12 +3,12 @@ import { quote, Refusal } from './refusal.ts';
 import { isHostname, normalizeHost, readList } from './scalars.ts';
 
 /** An IPv6 host has no brackets, as in Envoy's socket addresses. */
-export interface HostPort {
+interface HostPort {
   readonly host: string;
   readonly port: number;
 }
 
-export interface TracingEndpoint extends HostPort {
+interface TracingEndpoint extends HostPort {
   readonly url: string;
   readonly tls: boolean;
 }

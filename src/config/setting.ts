@@ -19,7 +19,7 @@ export interface Kind<T> {
   readonly verbatim?: boolean;
 }
 
-export interface Description {
+interface Description {
   readonly about: string;
   /** The default as one would write it in the ConfigMap. It is parsed like any value, so the reference cannot misstate it. */
   readonly default: string;

@@ -33,7 +33,7 @@ export type HandoverState =
   /** It serves no gateway, is not ready, and leaves the Lease to the others. */
   | { readonly name: 'handed over'; readonly to: string };
 
-export interface HandoverOptions {
+interface HandoverOptions {
   readonly replica: string;
   watches(): WatchState[];
   reachesApiServer(): boolean;

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import type { Server } from 'node:net';
 
-export interface Listening {
+interface Listening {
   readonly port: number;
   /** Without a host, the server listens on every IPv4 and IPv6 address. */
   readonly host?: string;

@@ -6,7 +6,7 @@ import { LEASES, pathOf } from '../api/resources.ts';
 import type { KubeClient } from './client.ts';
 import { hasStatus } from './transport.ts';
 
-export interface ElectionTiming {
+interface ElectionTiming {
   /** How long the others wait for a holder that has gone quiet. */
   readonly leaseSeconds: number;
   /** How long a holder that cannot renew goes on leading. It is shorter than the Lease, so two never lead at once. */
@@ -17,7 +17,7 @@ export interface ElectionTiming {
 
 const TIMING: ElectionTiming = { leaseSeconds: 10, renewDeadlineMs: 8000, renewMs: 2000, pollMs: 750 };
 
-export interface ElectionOptions {
+interface ElectionOptions {
   readonly client: KubeClient;
   readonly namespace: string;
   readonly name: string;

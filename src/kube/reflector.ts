@@ -231,7 +231,7 @@ function versionNumber(resourceVersion: string | undefined): number {
 /** A watch that is retried after an ordinary error works again well within this time. */
 const LASTING_FAILURE_MS = 15_000;
 
-export interface WatchFailure {
+interface WatchFailure {
   /** When the first of an unbroken series of failures was noticed. */
   readonly since: Date;
   /** The message of the latest failure. */

@@ -12,13 +12,13 @@ const MAX_TOKEN_LENGTH = 16_384;
 const MAX_REMEMBERED = 4096;
 const POD_NAME = 'authentication.kubernetes.io/pod-name';
 
-export interface GatewayAccount {
+interface GatewayAccount {
   readonly namespace: string;
   readonly serviceAccount: string;
   readonly audience: string;
 }
 
-export interface GatewayPeer {
+interface GatewayPeer {
   readonly pod: string | undefined;
 }
 

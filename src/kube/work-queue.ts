@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 10_000;
 
-export interface WorkQueueOptions {
+interface WorkQueueOptions {
   /** What the work is, so that it reads well after "could not". */
   readonly purpose: string;
   readonly concurrency: number;

@@ -27,7 +27,7 @@ export interface Identity {
   readonly probe: KeyPair;
 }
 
-export interface Issuer {
+interface Issuer {
   createAuthority(request: AuthorityRequest): Promise<Issued>;
   issueCertificate(authority: Issued, request: CertificateRequest): Promise<Issued>;
 }

@@ -26,7 +26,7 @@ export interface StreamEvents {
   rejected(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void;
 }
 
-export interface StreamOptions {
+interface StreamOptions {
   readonly pod: string;
   readonly envoyVersion: string;
   readonly resources: Resources;
@@ -35,7 +35,7 @@ export interface StreamOptions {
   write(type: ResourceType, nonce: string, update: Update): void;
 }
 
-export type SyncState = { state: 'in sync' | 'pending' } | { state: 'rejected'; rejected: Record<string, string> };
+type SyncState = { state: 'in sync' | 'pending' } | { state: 'rejected'; rejected: Record<string, string> };
 
 /** The types that go out in rounds. */
 const ROUND_TYPES = ['clusters', 'filters', 'listeners', 'scopes', 'routes'] as const;

@@ -20,7 +20,7 @@ type Call = ServerDuplexStream<DeltaDiscoveryRequest, Uint8Array>;
 /** Resolves to undefined for a client that is not one of our gateways. */
 export type Authenticator = (token: string, address: string) => Promise<{ pod: string | undefined } | undefined>;
 
-export interface XdsOptions {
+interface XdsOptions {
   readonly resources: Resources;
   readonly authenticate: Authenticator;
   readonly lingerMs: number;

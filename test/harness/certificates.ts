@@ -3,7 +3,7 @@ import { type CertificateRequest, createAuthority, type Issued, issueCertificate
 
 export type LeafOptions = Omit<CertificateRequest, 'dnsNames'>;
 
-export interface TestAuthority extends Issued {
+interface TestAuthority extends Issued {
   issue(dnsNames: string[], options?: LeafOptions): Promise<Issued>;
 }
 

@@ -6,6 +6,13 @@ export const hostPort = ({ address, port }) => hostAndPort(address, port);
 /** The serializer of a method whose messages are plain bytes. */
 export const asIs = (bytes) => bytes;
 
+/** A message as gRPC frames it: a byte that says "not compressed", four bytes of length, and the message. */
+export function grpcFrame(message) {
+  const prefix = Buffer.alloc(5);
+  prefix.writeUInt32BE(message.length, 1);
+  return Buffer.concat([prefix, message]);
+}
+
 /** Serves one unary method until the test ends. `method` is its definition, with the path and the serializers. */
 export async function serveGrpc(t, method, answer, address = '127.0.0.1') {
   const server = new Server();

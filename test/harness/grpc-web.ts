@@ -1,4 +1,4 @@
-import { asIs, serveGrpc } from './grpc-peer.ts';
+import { asIs, grpcFrame, serveGrpc } from './grpc-peer.ts';
 
 export const GREET = '/shop.Greeter/Greet';
 
@@ -8,5 +8,5 @@ export function startGreeter(t, address?) {
   return serveGrpc(t, method, ({ request }) => Buffer.from(`hello ${request}`), address);
 }
 
-/** A message of up to 127 bytes, as gRPC frames it. */
-export const framed = (text) => `\0\0\0\0${String.fromCharCode(text.length)}${text}`;
+/** A message of up to 127 bytes, framed, as text. */
+export const framed = (text) => grpcFrame(Buffer.from(text)).toString();

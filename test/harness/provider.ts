@@ -12,7 +12,7 @@ export const CLIENT_SECRET = 'the-client-secret-of-the-tests';
 
 export const ANYONE = [{ anyone: true }];
 
-export const USERS = {
+const USERS = {
   ada: { email: 'ada@example.com', email_verified: true, groups: ['staff', 'admins'] },
   bob: { email: 'bob@example.com', email_verified: true, groups: ['guests'] },
   // Her ID token does not fit into one cookie.

@@ -13,11 +13,12 @@ import { parse } from 'yaml';
 import { z } from 'zod';
 import { findEnvoy } from '../../src/cli/dev/envoy-binary.ts';
 import { readManifestPath } from '../../src/cli/files/manifests.ts';
-import { listen } from '../../src/controller/listen.ts';
 import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.ts';
 import type { Issued } from '../../src/pki/issue.ts';
+import { serve } from './backend.ts';
 import { testAuthority } from './certificates.ts';
 import { waitFor } from './cluster/wait.ts';
+import { grpcFrame } from './grpc-peer.ts';
 import { reservePorts } from './ports.ts';
 
 export const CONTROLLER = 'net-portico-controller.knative-serving.svc';
@@ -44,8 +45,7 @@ export async function project(volume: string, name: string, content: string): Pr
 
 function sendEmpty(stream: ServerHttp2Stream, type: string): void {
   const response = create(DeltaDiscoveryResponseSchema, { typeUrl: `type.googleapis.com/${type}`, nonce: type });
-  const message = toBinary(DeltaDiscoveryResponseSchema, response);
-  stream.write(Buffer.concat([Buffer.from([0, 0, 0, 0, message.length]), message]));
+  stream.write(grpcFrame(toBinary(DeltaDiscoveryResponseSchema, response)));
 }
 
 interface Options {
@@ -68,8 +68,8 @@ export async function shippedGateway(t: ExecutionContext, { controller, edit = (
     );
   });
   const backend = createServer();
-  const xdsPort = await listen(xds, { port: 0, host: '127.0.0.1' });
-  const backendPort = await listen(backend, { port: 0, host: '127.0.0.1' });
+  const { port: xdsPort } = await serve(t, xds);
+  const { port: backendPort } = await serve(t, backend);
   const [adminPort, statusPort, publicPort] = await reservePorts();
 
   const root = await mkdtemp(join(tmpdir(), 'gateway-'));
@@ -100,8 +100,6 @@ export async function shippedGateway(t: ExecutionContext, { controller, edit = (
   t.teardown(async () => {
     child.kill('SIGKILL');
     await exited;
-    xds.close();
-    backend.close().closeAllConnections();
     await rm(root, { recursive: true });
   });
 

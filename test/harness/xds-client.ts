@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { encode, TYPE_URLS } from '../../src/envoy/resources.ts';
 import { DeltaDiscoveryRequestSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
 import { waitFor } from './cluster/wait.ts';
+import { grpcFrame } from './grpc-peer.ts';
 import { connectToController, decodeResponse, onMessages } from './xds-relay.ts';
 
 export async function gatewayToken(cluster, { account = 'portico-gateway', audiences = ['net-portico'] } = {}) {
@@ -24,12 +25,7 @@ export async function fullConfiguration(cluster, pod, token) {
     ...(token && { authorization: `Bearer ${token}` }),
   });
   stream.on('error', () => {});
-  const send = (request) => {
-    const body = encode(DeltaDiscoveryRequestSchema, request);
-    const prefix = Buffer.alloc(5);
-    prefix.writeUInt32BE(body.length, 1);
-    stream.write(Buffer.concat([prefix, body]));
-  };
+  const send = (request) => stream.write(grpcFrame(encode(DeltaDiscoveryRequestSchema, request)));
   const ask = (type, resourceNamesSubscribe = []) => send({ typeUrl: TYPE_URLS[type], resourceNamesSubscribe });
   const found = {};
   const answered = new Set();

@@ -7,7 +7,7 @@ import { NETWORKING_GROUP, PORTICO_API } from '../../api/names.ts';
 import type { Reconciler } from '../../reconciler/reconciler.ts';
 import type { Api, Subject, Versioned } from '../../status/job.ts';
 
-export interface RaisedEvent {
+interface RaisedEvent {
   readonly subject: Subject;
   readonly type: 'Normal' | 'Warning';
   readonly reason: string;
@@ -33,16 +33,15 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
   attach(reconciler: Reconciler): Map<string, string> {
     this.#reconcilers.add(reconciler);
     const errors = new Map<string, string>();
-    const load = (secrets: boolean) => {
+    const load = (isWanted: (kind: string) => boolean) => {
       for (const [key, manifest] of this.#objects) {
-        const error =
-          (manifest.kind === 'Secret') === secrets ? this.#deliver(manifest, manifest, [reconciler]) : undefined;
+        const error = isWanted(manifest.kind) && this.#deliver(manifest, manifest, [reconciler]);
         if (error) errors.set(key, error);
       }
     };
-    load(false);
+    load((kind) => kind !== 'Secret');
     reconciler.prepare();
-    load(true);
+    load((kind) => kind === 'Secret');
     reconciler.start();
     return errors;
   }

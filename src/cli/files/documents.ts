@@ -19,7 +19,7 @@ const TEXT_MAPS = new Set(['labels', 'matchLabels', 'annotations', 'data', 'stri
 const TEXT_FIELD = 'exact';
 
 /** One document of a file, or the reason why it cannot be read. `lineOf` knows the items of Lists. */
-export type ParsedDocument =
+type ParsedDocument =
   | { readonly line: number; readonly value: unknown; lineOf(value: unknown): number | undefined }
   | { readonly line: number; readonly error: string };
 

@@ -33,7 +33,7 @@ export interface Column {
   cell(route: RouteReport): Content;
 }
 
-export interface TreeOptions {
+interface TreeOptions {
   readonly reader: Reader;
   /** Each search has its own open branches, so that a closed one never hides a match. */
   readonly search: string;

@@ -30,7 +30,7 @@ export interface ClusterOptions {
   readonly images?: Images;
 }
 
-export interface PorticoOptions {
+interface PorticoOptions {
   /** Keys for `config-portico`. */
   readonly settings?: Record<string, string>;
   /** Changes the shipped manifests before they are applied. */

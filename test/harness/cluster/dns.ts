@@ -9,7 +9,7 @@ const NO_SUCH_NAME = 3;
 const TTL_SECONDS = 5;
 const MAX_ALIASES = 8;
 
-export interface Zone {
+interface Zone {
   readonly services: ReadonlyMap<string, V1Service>;
   readonly slices: ReadonlyMap<string, V1EndpointSlice>;
 }

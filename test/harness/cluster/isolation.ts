@@ -9,7 +9,7 @@ import { requireInstalled, SEARCH_PATH } from '../programs/installed.ts';
 import { type Programs, programsSchema } from '../programs/programs.ts';
 
 const isolationSchema = z.object({ programs: programsSchema, folder: z.string(), userNamespace: z.boolean() });
-export type Isolation = z.infer<typeof isolationSchema>;
+type Isolation = z.infer<typeof isolationSchema>;
 
 // The shell stays as process 1, to reap orphans. When it exits, the kernel ends all else in the namespace.
 const INIT = 'mount -t tmpfs cluster "$0" && ip link set lo up && "$@"; exit $?';

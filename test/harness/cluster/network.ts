@@ -8,7 +8,7 @@ export type IpFamily = 'IPv4' | 'IPv6' | 'dual-stack';
 export const BRIDGE = 'cluster0';
 
 /** The addresses of one IP family. */
-export interface AddressPlan {
+interface AddressPlan {
   readonly node: string;
   readonly prefixLength: number;
   readonly podRange: string;

@@ -13,7 +13,7 @@ const TESTS = `basics basics/http2 grpc grpc/split headers/pre-split headers/pos
   /\s+/,
 );
 
-export interface SuiteOptions {
+interface SuiteOptions {
   readonly knativeFolder: string;
   readonly kubeconfig: string;
   readonly ingressClass: string;

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 
 export type Argv = readonly [string, ...string[]];
 
-export interface RunOptions {
+interface RunOptions {
   readonly stdin?: string | undefined;
   readonly cwd?: string;
   readonly env?: NodeJS.ProcessEnv;

@@ -15,7 +15,7 @@ const TOOLS = {
   node: { name: 'nodejs', version: '24.16.0' },
 };
 
-export type Tool = keyof typeof TOOLS;
+type Tool = keyof typeof TOOLS;
 
 export const isTool = (name: string): name is Tool => Object.hasOwn(TOOLS, name);
 

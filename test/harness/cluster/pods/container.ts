@@ -15,7 +15,7 @@ export interface Launch {
   readonly environment: Environment;
 }
 
-export interface ContainerOptions {
+interface ContainerOptions {
   readonly spec: V1Container;
   readonly address: string;
   readonly logFile: string;

@@ -12,7 +12,7 @@ export interface Mount {
   readonly readOnly: boolean;
 }
 
-export interface Root {
+interface Root {
   readonly folder: string;
   readonly readOnly: boolean;
   readonly workingDir: string;

@@ -6,7 +6,7 @@ export interface Sources {
   readonly Secret: ReadonlyMap<string, V1Secret>;
 }
 
-export interface SourceReference {
+interface SourceReference {
   readonly kind: keyof Sources;
   readonly namespace: string | undefined;
   readonly name?: string | undefined;

@@ -1,6 +1,6 @@
 import type { V1ContainerStatus, V1PodStatus } from '@kubernetes/client-node';
 
-export interface Observation {
+interface Observation {
   readonly nodeAddress: string;
   readonly addresses: readonly string[];
   readonly containers: V1ContainerStatus[];
