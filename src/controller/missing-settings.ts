@@ -2,7 +2,7 @@
 // own. So the controller creates it, and brings it back after a tool has pruned it.
 
 import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
-import { CONFIG_MAPS, pathOf } from '../api/resources.ts';
+import { CONFIG_MAPS } from '../api/resources.ts';
 import { MEMORY_MS } from '../inputs/clock.ts';
 import { exampleSettings, settingsConfigMap } from '../settings/reference.ts';
 import type { Context } from './controller.ts';
@@ -19,8 +19,7 @@ export function createMissingSettings({ client, reconciler }: Context): void {
     // Our Certificates show that there were settings once. Empty ones would have those Certificates deleted.
     if (!lastGood && [...inputs.certificates.all().values()].some(({ managed }) => managed)) return undefined;
     return async () => {
-      const manifest = settingsConfigMap(namespace, lastGood ?? { _example: exampleSettings() });
-      await client.create(pathOf(CONFIG_MAPS, { namespace }), manifest);
+      await client.save(CONFIG_MAPS, settingsConfigMap(namespace, lastGood ?? { _example: exampleSettings() }));
     };
   };
   reconciler.startJob({ purpose: `create ${SETTINGS_NAME}`, delayMs: 0, plan });

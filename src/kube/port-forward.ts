@@ -16,11 +16,11 @@ interface PodPort {
 /** One connection to a port on a pod's loopback. */
 export async function forwardPort(credentials: Credentials, { namespace, name, port }: PodPort): Promise<Duplex> {
   const { KubeConfig, PortForward } = await import('@kubernetes/client-node');
-  const [toPod, fromPod, complaints] = [new PassThrough(), new PassThrough(), new PassThrough()];
+  const [toPod, fromPod, errorChannel] = [new PassThrough(), new PassThrough(), new PassThrough()];
   const connection = Duplex.from({ readable: fromPod, writable: toPod });
-  // The kubelet's complaint may arrive before the caller has begun to listen for errors.
+  // The kubelet's error may arrive before the caller has begun to listen for errors.
   connection.on('error', () => {});
-  complaints.on('data', (message: Buffer) => connection.destroy(new Error(message.toString().trim())));
+  errorChannel.on('data', (message: Buffer) => connection.destroy(new Error(message.toString().trim())));
 
   await new Promise((resolve, reject) => {
     // The library reports a refusal without the API server's reason, and does not pass on the end of the socket.
@@ -40,7 +40,7 @@ export async function forwardPort(credentials: Credentials, { namespace, name, p
       Object.assign(options, await credentials.load(), { finishRequest, handshakeTimeout: HANDSHAKE_TIMEOUT_MS });
     };
     new PortForward(config)
-      .portForward(namespace, name, [port], fromPod, complaints, toPod)
+      .portForward(namespace, name, [port], fromPod, errorChannel, toPod)
       .then(resolve, ({ message }: Error) => reject(new Error(message)));
   });
   return connection;

@@ -15,7 +15,7 @@ import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resou
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { ClosingSteps } from './closing-steps.ts';
-import { Retirement } from './retirement.ts';
+import { DelayedRemoval } from './retirement.ts';
 import { Round } from './round.ts';
 import { Subscription, type Update } from './subscription.ts';
 
@@ -53,7 +53,7 @@ export class GatewayStream {
   readonly envoyVersion: string;
   readonly connectedAt = new Date();
   readonly #options: StreamOptions;
-  readonly #retirement: Retirement;
+  readonly #unusedClusters: DelayedRemoval;
   readonly #subscriptions = new Map<ResourceType, Subscription>();
   readonly #closingSteps: ClosingSteps;
   /** What to call with the gateway's answer to each trial, by nonce. */
@@ -68,7 +68,7 @@ export class GatewayStream {
 
   constructor(options: StreamOptions) {
     this.#options = options;
-    this.#retirement = new Retirement(options.lingerMs, (names) => this.#removeClusters(names));
+    this.#unusedClusters = new DelayedRemoval(options.lingerMs, (names) => this.#removeClusters(names));
     this.#closingSteps = new ClosingSteps(options.resources, this.#subscriptions);
     this.pod = options.pod;
     this.envoyVersion = options.envoyVersion;
@@ -142,7 +142,7 @@ export class GatewayStream {
   }
 
   close(): void {
-    this.#retirement.stop();
+    this.#unusedClusters.stop();
     this.#subscriptions.clear();
     for (const resolve of this.#trials.values()) resolve(undefined);
   }
@@ -200,9 +200,9 @@ export class GatewayStream {
 
   #endRound(round: Round): void {
     this.#round = undefined;
-    if (round.whole) {
+    if (round.hasAllTypes) {
       // A gateway that refuses a table or a filter keeps the previous one, which may name the unused clusters.
-      if (!this.#refuses('routes', 'filters') && !this.#closingSteps.changingLayout) this.#retirement.begin();
+      if (!this.#refuses('routes', 'filters') && !this.#closingSteps.changingLayout) this.#unusedClusters.begin();
       if (!this.#refuses('clusters', 'filters', 'listeners')) this.#acceptedUpTo = round.began;
     }
     this.#options.events.acknowledged(this, round);
@@ -215,14 +215,14 @@ export class GatewayStream {
     this.#round = undefined;
   }
 
-  /** Sends the new and the changed clusters. Those that are gone retire, and are removed later. */
+  /** Sends the new and the changed clusters. Those that are gone are removed later. */
   #sendClusters(): void {
     const { resources } = this.#options;
     const clusters = this.#subscriptions.get('clusters');
     if (!clusters) return;
-    for (const name of clusters.stale) this.#retirement.cancel(name);
+    for (const name of clusters.stale) this.#unusedClusters.cancel(name);
     const { resources: fresh, removed } = clusters.takeStale((name) => resources.get('clusters', name));
-    for (const name of removed) this.#retirement.add(name);
+    for (const name of removed) this.#unusedClusters.add(name);
     if (fresh.length > 0) this.#roundEndpoints.clear();
     for (const { name } of fresh) {
       this.#roundEndpoints.set(name, resources.get('endpoints', name));

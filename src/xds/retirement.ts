@@ -11,7 +11,7 @@ export function isBackendCluster(name: string): boolean {
  * Delays the removal of one gateway's unused clusters, because requests may still need them. For example, a request
  * that waits to be authorized has already been routed to its cluster.
  */
-export class Retirement {
+export class DelayedRemoval {
   readonly #lingerMs: number;
   readonly #remove: (names: string[]) => void;
   /** When each cluster may be removed. The time is undefined while the gateway's configuration may still name it. */

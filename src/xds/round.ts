@@ -14,7 +14,7 @@ export class Round {
   /** When the oldest change in the round was made, as a `performance.now()`. */
   readonly since: number;
   /** This is false for a stream's first rounds, which begin before Envoy has asked for listeners and routes. */
-  readonly whole: boolean;
+  readonly hasAllTypes: boolean;
   readonly #subscriptions: ReadonlyMap<ResourceType, Subscription>;
   readonly #filters: readonly Resource[];
   /** The updates that have not been sent yet, in the order in which they go out. */
@@ -24,7 +24,7 @@ export class Round {
 
   constructor(resources: Resources, subscriptions: ReadonlyMap<ResourceType, Subscription>, since: number | undefined) {
     this.since = since ?? this.began;
-    this.whole = subscriptions.has('listeners') && subscriptions.has('routes');
+    this.hasAllTypes = subscriptions.has('listeners') && subscriptions.has('routes');
     this.#subscriptions = subscriptions;
     this.#filters = resources.names('filters').flatMap((name) => resources.get('filters', name) ?? []);
 

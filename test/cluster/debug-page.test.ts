@@ -151,20 +151,20 @@ test.serial('an explanation follows the table, and so does the list of problems'
   const url = `${origin}/shop/desk/`;
   const saveDesk = (backends) => save(t, 'desk.yaml', route('shop/desk', 'desk-1'), service('shop/desk-1', backends));
   await saveDesk(backend);
-  const { shows, explain, verdict } = await open(t);
+  const { shows, explain, headline } = await open(t);
   await shows('routes', '/shop/desk/');
   await shows('problems', 'None.');
   await explain(url);
   await shows('explanation', '(ready)');
-  t.is(await verdict('forwarded by KIngress "shop/desk"'), 'good');
+  t.is(await headline('forwarded by KIngress "shop/desk"'), 'good');
 
   await saveDesk([]);
-  t.is(await verdict('503 from the gateway'), 'bad');
+  t.is(await headline('503 from the gateway'), 'bad');
   await shows('problems', /shop\/desk-1.*NoEndpoints.*503/);
   await eventually('the gateway to agree', async () => (await statusOf(url)) === 503);
 
   await saveDesk(backend);
-  t.is(await verdict('forwarded by KIngress "shop/desk"'), 'good');
+  t.is(await headline('forwarded by KIngress "shop/desk"'), 'good');
   await shows('problems', 'None.');
   await eventually('the gateway to agree', async () => (await statusOf(url)) === 200);
 });
@@ -212,32 +212,32 @@ test.serial('a route names its policies, and an explanation is red only if they 
       service('shop/desk-1', backends),
     );
   await saveDesk(backend);
-  const { page, shows, field, explain, verdict, cellsOf, rowOf, red } = await open(t);
+  const { page, shows, field, explain, headline, cellsOf, rowOf, red } = await open(t);
   await field('Search').fill('shop/office');
   await rowOf('/shop/desk/').filter({ hasText: 'ready' }).waitFor();
   t.is((await cellsOf('/shop/desk/'))[3], 'shop/office');
 
   const url = `${origin}/shop/desk/`;
   await explain(url);
-  t.is(await verdict("if the client's address is admitted"), 'waiting');
+  t.is(await headline("if the client's address is admitted"), 'waiting');
   await shows('explanation', /ServicePolicy "shop\/office".*sourceRanges.*192\.0\.2\.0\/24/);
   await field('Client address').fill('198.51.100.1');
   await explain(url);
-  t.is(await verdict('403 from the gateway'), 'bad');
+  t.is(await headline('403 from the gateway'), 'bad');
   await field('Client address').fill('192.0.2.1');
   await explain(url);
   await page.reload();
-  t.is(await verdict(/"shop\/desk"$/), 'good');
+  t.is(await headline(/"shop\/desk"$/), 'good');
   t.is(await field('Client address').inputValue(), '192.0.2.1');
 
   await field('Client address').fill('');
   await explain(url);
   await saveDesk([]);
-  t.is(await verdict(/no endpoint, if the client's address/), 'bad');
+  t.is(await headline(/no endpoint, if the client's address/), 'bad');
 
   await field('Search').fill('');
   await saveDesk(backend, 'absent');
-  t.is(await verdict('a policy cannot be enforced'), 'bad');
+  t.is(await headline('a policy cannot be enforced'), 'bad');
   await shows('problems', /"shop\/desk".*absent/);
   await shows('routes', 'closed');
   t.regex((await red(rowOf('/shop/desk/'))).join('|'), /^503: .*absent.*\|closed$/);
@@ -249,7 +249,7 @@ test.serial("a Dispatcher's routes name it, and a rule of it that fails is a pro
     { path: '/gone', service: 'absent' },
   ];
   await save(t, 'outlet.yaml', dispatcher('shop/outlet', rules), dispatcherMapping('shop/outlet.localhost', 'outlet'));
-  const { shows, field, verdict, rowOf, cellsOf, red } = await open(t);
+  const { shows, field, headline, rowOf, cellsOf, red } = await open(t);
   await shows('problems', /Dispatcher "shop\/outlet".*absent/);
   await field('Search').fill('dispatcher outlet');
   await rowOf('/basket').filter({ hasText: 'ready' }).waitFor();
@@ -257,28 +257,28 @@ test.serial("a Dispatcher's routes name it, and a rule of it that fails is a pro
   t.deepEqual(await red(rowOf('/basket')), []);
   t.deepEqual(await red(rowOf('/gone')), ['100% to a missing backend', 'failed']);
   await rowOf('/basket').getByRole('button').click();
-  t.is(await verdict('forwarded'), 'good');
+  t.is(await headline('forwarded'), 'good');
   await shows('explanation', 'shop/outlet, spec.rules[0]');
 });
 
 test.serial('a miss, a wrong port and a bad question do not look like a hit', async (t) => {
-  const { page, shows, field, explain, verdict } = await open(t);
+  const { page, shows, field, explain, headline } = await open(t);
   await explain(`${origin}/shop/carts/`);
-  t.is(await verdict('missed every mount'), 'waiting');
+  t.is(await headline('missed every mount'), 'waiting');
   await page.getByRole('link', { name: `${origin}/shop/cart/` }).click();
-  t.is(await verdict('forwarded by KIngress "shop/cart"'), 'good');
+  t.is(await headline('forwarded by KIngress "shop/cart"'), 'good');
   t.is(await field('URL').inputValue(), `${origin}/shop/cart/`);
 
   await explain('http://localhost:1/shop/cart/');
   await shows('explanation', `not 1; use ${origin}/shop/cart/`);
-  t.is(await verdict('forwarded'), 'waiting');
+  t.is(await headline('forwarded'), 'waiting');
   await explain('http://crat.shop.localhost/');
   await shows('explanation', /404 from the gateway.*Nearest route.*cart\.shop\.localhost/);
 
   await explain('what is this?');
-  t.is(await verdict('"what is this?" is not a URL'), 'bad');
+  t.is(await headline('"what is this?" is not a URL'), 'bad');
   await explain(`${origin}/${'a'.repeat(20_000)}`);
-  t.is(await verdict('too long to explain'), 'bad');
+  t.is(await headline('too long to explain'), 'bad');
   await page.locator('#notice:empty').waitFor({ state: 'attached' });
 });
 
@@ -292,8 +292,8 @@ test.serial('a clicked route fills the whole form, and the address keeps it with
   await first.page.getByRole('button', { name: 'Show', exact: true }).click();
   await first.page.getByRole('button', { name: '/both' }).click();
 
-  const showsItAll = async ({ page, shows, field, verdict }) => {
-    await verdict('forwarded by KIngress "shop/inner"');
+  const showsItAll = async ({ page, shows, field, headline }) => {
+    await headline('forwarded by KIngress "shop/inner"');
     await shows('count', /^1 of/);
     const values = await Promise.all(['URL', 'Headers', 'Listener', 'Search'].map((each) => field(each).inputValue()));
     t.deepEqual(values, ['http://inner.test/both', 'x-a: 1\nx-b: 2', 'local', 'inner.test']);
@@ -305,7 +305,7 @@ test.serial('a clicked route fills the whole form, and the address keeps it with
   await showsItAll(await openDebugPage(t, browser, first.page.url()));
 
   await first.page.goBack();
-  await first.verdict('forwarded by KIngress "shop/cart"');
+  await first.headline('forwarded by KIngress "shop/cart"');
   t.is(await first.field('Headers').inputValue(), '');
   await first.field('Headers').fill('Authorization: Bearer secret\nx-a: 1');
   await first.page.getByRole('button', { name: 'Explain', exact: true }).click();
@@ -399,9 +399,9 @@ test.serial('branches, the scroll position and the focus survive a change of the
 });
 
 test.serial('while the controller hangs or is gone, a notice stays in view and nothing is green', async (t) => {
-  const { page, shows, explain, verdict, presentTone } = await open(t, PHONE);
+  const { page, shows, explain, headline, presentTone } = await open(t, PHONE);
   await explain(`${origin}/shop/cart/`);
-  t.is(await verdict('forwarded'), 'good');
+  t.is(await headline('forwarded'), 'good');
   await shows('age', /^Updated \d+ s ago$/);
   await page.locator('footer').scrollIntoViewIfNeeded();
 
@@ -416,7 +416,7 @@ test.serial('while the controller hangs or is gone, a notice stays in view and n
     process.kill(dev.pid, 'SIGCONT');
   }
   await page.locator('#notice:empty').waitFor({ state: 'attached' });
-  t.is(await verdict('forwarded'), 'good');
+  t.is(await headline('forwarded'), 'good');
 
   process.kill(dev.pid);
   await shows('notice', 'Out of date: the controller cannot be reached');

@@ -33,7 +33,7 @@ export async function openDebugPage(t, browser, url, viewport = { width: 1280, h
      * Waits for the explanation's first line to hold a text, and returns the tone that it is painted in. On a busy
      * machine the data is old now and then, and the line has no tone for that time.
      */
-    verdict: (text) => eventually(`a tone for ${text}`, () => presentTone(text)),
+    headline: (text) => eventually(`a tone for ${text}`, () => presentTone(text)),
     presentTone,
     /** The texts within a part of the page that are painted red. */
     red: redTextsIn,

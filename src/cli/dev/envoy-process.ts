@@ -83,15 +83,15 @@ export class EnvoyProcess {
     const args = ['--config-yaml', JSON.stringify(bootstrap(options)), ...fixed, ...options.args];
     const child = spawn(options.binary, args, { stdio: ['ignore', 'pipe', 'pipe'] });
     this.#child = child;
-    let complaints = '';
+    let logTail = '';
     child.stdout.setEncoding('utf8').on('data', options.onOutput);
     createInterface(child.stderr).on('line', (line) => {
-      complaints = `${complaints}${line}\n`.slice(-2000);
+      logTail = `${logTail}${line}\n`.slice(-2000);
       options.onLog?.(line);
     });
     child.on('error', options.onCrash).on('close', (code, signal) => {
       process.off('exit', this.#kill);
-      if (!this.#stopping) options.onCrash(new Error(`${options.binary} ended with ${signal ?? code}\n${complaints}`));
+      if (!this.#stopping) options.onCrash(new Error(`${options.binary} ended with ${signal ?? code}\n${logTail}`));
     });
     process.on('exit', this.#kill);
   }

@@ -55,7 +55,7 @@ function healthOf({ state, splits, closed }: RouteReport): [text: string, tone: 
   return [state, state === 'pending' ? 'waiting' : 'good'];
 }
 
-function isUnwell(route: RouteReport): boolean {
+function isUnhealthy(route: RouteReport): boolean {
   return healthOf(route)[1] !== 'good';
 }
 
@@ -77,9 +77,9 @@ function entriesBelow(prefix: string, routes: readonly RouteReport[]): Entry[] {
   });
 }
 
-function unwellFirst(entries: readonly Entry[]): Entry[] {
-  const unwell = new Set(entries.filter((entry) => ('routes' in entry ? entry.routes : [entry]).some(isUnwell)));
-  return [...unwell, ...entries.filter((entry) => !unwell.has(entry))];
+function unhealthyFirst(entries: readonly Entry[]): Entry[] {
+  const unhealthy = new Set(entries.filter((entry) => ('routes' in entry ? entry.routes : [entry]).some(isUnhealthy)));
+  return [...unhealthy, ...entries.filter((entry) => !unhealthy.has(entry))];
 }
 
 /** On a DomainMapping's domain, a Dispatcher's route belongs to the KIngress, so both are named. */
@@ -136,7 +136,7 @@ export function drawTree(routes: readonly RouteReport[], options: TreeOptions): 
       drawn.dataset.depth = String(Math.min(depth, MAX_DEPTH));
       rows.push(drawn);
     };
-    const { shown, more } = reader.someOf(listKey, unwellFirst(entries));
+    const { shown, more } = reader.someOf(listKey, unhealthyFirst(entries));
     for (const entry of shown) {
       if ('routes' in entry) {
         const key = `${listKey} ${entry.label}`;

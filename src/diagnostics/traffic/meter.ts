@@ -54,7 +54,7 @@ export class TrafficMeter {
   #rounds: Round[] = [];
   #latest: Promise<TrafficReport> | undefined;
   #nextRoundAt = 0;
-  #forgetting: NodeJS.Timeout | undefined;
+  #expiry: NodeJS.Timeout | undefined;
 
   constructor({ statsEndpoint, trafficWindowMs = WINDOW_MS }: MeterOptions) {
     this.#endpointOf = statsEndpoint ?? (({ address }) => ({ host: address, port: STATUS_PORT }));
@@ -69,7 +69,7 @@ export class TrafficMeter {
   async #measure(gateways: readonly Gateway[]): Promise<TrafficReport> {
     const at = performance.now();
     this.#nextRoundAt = Number.POSITIVE_INFINITY;
-    clearTimeout(this.#forgetting);
+    clearTimeout(this.#expiry);
     const read = (gateway: Gateway) => readGateway(this.#endpointOf(gateway)).catch(({ message }: Error) => message);
     const readings = new Map(await Promise.all(gateways.map(async (each) => [each.pod, await read(each)] as const)));
     const present = { at, readings };
@@ -77,7 +77,7 @@ export class TrafficMeter {
     // Where reading is slow, it is done less often, so that it takes at most a quarter of the time.
     const pauseMs = Math.max(this.#windowMs / ROUNDS_IN_WINDOW, 3 * (performance.now() - at));
     this.#nextRoundAt = performance.now() + pauseMs;
-    this.#forgetting = setTimeout(() => this.#rounds.splice(0), pauseMs + this.#windowMs * WINDOWS_UNTIL_STALE).unref();
+    this.#expiry = setTimeout(() => this.#rounds.splice(0), pauseMs + this.#windowMs * WINDOWS_UNTIL_STALE).unref();
 
     const start = this.#rounds.findLastIndex((round) => at - round.at >= this.#windowMs);
     const earlier = this.#rounds[start];
@@ -102,15 +102,15 @@ function compare(earlier: Round, present: Round): TrafficReport {
 
 /** Turns two readings of each gateway into rates and latencies for each Service. */
 export function trafficBetween(gateways: readonly { before: Reading; after: Reading }[], seconds: number) {
-  const gained: Reading = new Map();
+  const deltas: Reading = new Map();
   for (const { before, after } of gateways) {
     for (const [id, counts] of after) {
-      const total = countsOf(gained, id);
-      addGains(total.requests, before.get(id)?.requests, counts.requests);
-      addGains(total.buckets, before.get(id)?.buckets, counts.buckets);
+      const total = countsOf(deltas, id);
+      addDelta(total.requests, before.get(id)?.requests, counts.requests);
+      addDelta(total.buckets, before.get(id)?.buckets, counts.buckets);
     }
   }
-  return [...gained]
+  return [...deltas]
     .sort(byText(([id]) => id))
     .map(([id, counts]) => serviceTraffic(id, counts, seconds))
     .filter(({ requestsPerSecond }) => requestsPerSecond > 0)
@@ -118,7 +118,7 @@ export function trafficBetween(gateways: readonly { before: Reading; after: Read
 }
 
 /** A count that has fallen belongs to a gateway that has restarted, and so has begun again at zero. */
-function addGains<Key>(total: Map<Key, number>, before: Map<Key, number> | undefined, after: Map<Key, number>): void {
+function addDelta<Key>(total: Map<Key, number>, before: Map<Key, number> | undefined, after: Map<Key, number>): void {
   const hasRestarted = [...after].some(([key, count]) => count < (before?.get(key) ?? 0));
   for (const [key, count] of after) {
     const earlier = hasRestarted ? 0 : (before?.get(key) ?? 0);
