@@ -163,7 +163,7 @@ const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
 
 const encodedOptions = new Map<string, ReturnType<typeof encodeOptions>>();
 
-/** The value of a cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
+/** A cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
 function protocolOptions(http2: boolean, responseHeadersKb: number) {
   const key = `${http2} ${responseHeadersKb}`;
   const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb);

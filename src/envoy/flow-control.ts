@@ -19,7 +19,7 @@ export function http2Windows(streamBytes: number) {
   return { initialStreamWindowSize: streamBytes, initialConnectionWindowSize: LARGEST_WINDOW_BYTES };
 }
 
-/** HTTP/2 has its own limit on a single header. This raises it towards the limit on all headers, as far as Envoy allows. */
+/** HTTP/2 has its own limit on a single header. This raises it towards that on all headers, as far as Envoy allows. */
 export function singleHeaderKb(allHeadersKb: number): number {
   return Math.min(allHeadersKb, 256);
 }

@@ -1,5 +1,6 @@
-// The gateway has three groups of listeners, each with one for HTTP and one for HTTPS. Each group serves all that the one
-// before does: `external` has the public hosts, `private` adds the private hosts, and `local` the cluster-local rules.
+// The gateway has three groups of listeners, each with one for HTTP and one for HTTPS. Each group serves all that the
+// one before does: `external` has the public hosts, `private` adds the private hosts, and `local` the cluster-local
+// rules.
 
 import type { GatewayPorts } from '../api/names.ts';
 import { hasPrivateHosts, isPrivateHost, type Privacy } from '../model/privacy.ts';

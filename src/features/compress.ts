@@ -8,7 +8,7 @@ import { firstOf } from '../model/policy.ts';
 import { fixedFilter } from './feature.ts';
 import { type PolicyField, switchField } from './policy-field.ts';
 
-/** Streams of events are not among these. One that goes by such a type still flows, as Envoy flushes after each chunk. */
+/** Streams of events are not among these. One that goes by such a type still flows, as Envoy flushes each chunk. */
 const CONTENT_TYPES = [
   ...['css', 'csv', 'html', 'javascript', 'markdown', 'plain', 'xml'].map((subtype) => `text/${subtype}`),
   ...['javascript', 'json', 'wasm', 'xml', 'yaml'].map((subtype) => `application/${subtype}`),

@@ -1,5 +1,5 @@
-// Envoy's gRPC-Web filter has no settings for a route, so it would act wherever it is in the filter chain. It is wrapped
-// in a matcher that skips it, and a route replaces that matcher with one that skips nothing.
+// Envoy's gRPC-Web filter has no settings for a route, so it would act wherever it is in the filter chain. It is
+// wrapped in a matcher that skips it, and a route replaces that matcher with one that skips nothing.
 
 import { action } from '../envoy/matcher.ts';
 import { extension, pack } from '../envoy/wire.ts';

@@ -37,8 +37,8 @@ function stickyRoutes(route: Route, rule: Rule): Route[] {
   });
   const forUnknownClients = withheldCookies(rule).map((headers) => narrowed(route, headers));
 
-  // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they move
-  // into the clusters, in front of it.
+  // Envoy applies a route's headers after a cluster's, where a policy for Set-Cookie would undo the cookie. So they
+  // move into the clusters, in front of it.
   const { responseHeadersToAdd = [], responseHeadersToRemove = [], ...forNewClients } = route;
   const givingCookies = clusters.map((cluster) => {
     const cookie = cookies.get(cluster.name ?? '');

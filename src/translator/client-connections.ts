@@ -5,7 +5,7 @@ import { matching } from '../envoy/wire.ts';
 import { SocketOption_SocketState as SocketState } from '../generated/envoy/config/core/v3/socket_option_pb.js';
 import type { Settings } from '../settings/settings.ts';
 
-/** A client has this long for the PROXY header and the TLS greeting, and as long again for the rest of the handshake. */
+/** A client has this long for the PROXY header and the TLS greeting, and again for the rest of the handshake. */
 export const HANDSHAKE_TIMEOUT = durationFromMs(15_000);
 
 const FLUSH_TIMEOUT_MS = 300_000;

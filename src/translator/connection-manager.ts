@@ -92,10 +92,11 @@ export function scopesManager() {
 }
 
 // Whenever a TLS listener gains a chain, Envoy hashes, compares and copies all of its chains, and keeps the former copy
-// for the drain time. So the chains do not contain their connection manager. They name it, and it goes out once by ECDS.
+// for the drain time. So the chains do not contain their connection manager. They name it, and it goes out once by
+// ECDS.
 //
-// The name holds a hash of the manager. Envoy applies an update under the same name to new connections only, so the open
-// ones would never meet a filter that was turned on. A new name changes every chain, and that drains them.
+// The name holds a hash of the manager. Envoy applies an update under the same name to new connections only, so the
+// open ones would never meet a filter that was turned on. A new name changes every chain, and that drains them.
 
 /** The connection manager of a TLS listener: its ECDS resource, and the network filter that names it. */
 export function tlsManager(group: ListenerGroup, settings: Settings) {

@@ -135,7 +135,7 @@ export function routeFilterSettings(rule: Rule, kind: 'route' | 'redirect', opti
   };
 }
 
-/** Whether a policy that does not hold for pods changes the rule's routes themselves, and not only filters' settings. */
+/** Whether a policy that does not hold for pods changes the routes themselves, and not only filters' settings. */
 export function needsClusterLocalRoute({ service }: Rule): boolean {
   const passedOver = (service.policies ?? []).filter(({ clusterLocal }) => !clusterLocal);
   return passedOver.some((policy) => RESHAPING.some(({ name }) => policy[name] !== undefined));

@@ -28,7 +28,6 @@ interface Table {
 export class RouteTables {
   readonly shards: number;
   readonly options: RouteOptions;
-  policiesInUse = false;
   readonly #resources: Resources;
   readonly #tables: readonly Table[];
   readonly #groupOf = new Map<string, Group>();
@@ -54,13 +53,13 @@ export class RouteTables {
   /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
   setLayout(parts: Omit<Layout, 'shards'>): void {
     const layout = { shards: this.shards, ...parts };
-    this.#layout = layout;
     const names = tableNames(layout);
-    if (names[0] === this.#tables[0]?.name && layout.policiesInUse === this.policiesInUse) {
+    const keepsTables = names[0] === this.#tables[0]?.name && layout.policiesInUse === this.#layout.policiesInUse;
+    this.#layout = layout;
+    if (keepsTables) {
       this.#publishRoot(layout);
       return;
     }
-    this.policiesInUse = layout.policiesInUse;
     this.withdraw();
     for (const [index, name] of names.entries()) this.#table(index).name = name;
     this.#publishLayout(layout);
@@ -190,10 +189,9 @@ export class RouteTables {
       const rest = this.#everywhere.get(host) ?? { rules: [] };
       if (host === ANY_HOST) return this.#otherHosts(rest.rules, groups, named);
       const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
-      return sharedVirtualHost(host, branches, rest, this);
+      return sharedVirtualHost(host, branches, rest, this.#layout, this.options);
     });
-    // A listener that was made for shards may use any table, the single one too.
-    return routeTable(name, [plain, ...special], true, this.#filterSettings);
+    return routeTable(name, [plain, ...special], this.#filterSettings);
   }
 
   /**

@@ -26,7 +26,7 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   const forOutsiders = isClosed ? { ...rule, service: { ...rule.service, policies: undefined } } : rule;
   const differs = local.action.type === 'forward' && (isClosed || needsClusterLocalRoute(rule));
   if (!differs || rule.match.notForPods) return namedRoutes(name, forOutsiders, options);
-  // Pods reach a public rule too, and must be spared what is meant for outsiders. They get a route of their own, in front.
+  // Pods reach a public rule too, and must be spared what is meant for outsiders. They get their own route, in front.
   const forPods: Rule = { ...local, match: { ...rule.match, visibility: 'ClusterLocal' }, redirectToHttps: false };
   return [...namedRoutes(name, forPods, options), ...namedRoutes(name, forOutsiders, options)];
 }

@@ -1,6 +1,6 @@
 // Envoy rebuilds a whole route table on any change to it. With `route-shards` a request first meets a stub table whose
-// Lua names its shard. Envoy builds the request's filter chain from the stub's route, before the real route is known. So
-// the stub leaves out the filters that the request cannot need: even one that does nothing costs a few percent.
+// Lua names its shard. Envoy builds the request's filter chain from the stub's route, before the real route is known.
+// So the stub leaves out the filters that the request cannot need: even one that does nothing costs a few percent.
 //
 // The stub exists without shards too, and then names the single table. So a listener that was made for shards works
 // under any layout, and a change of layout is one change of the stub, which a gateway makes in an instant.
@@ -46,15 +46,12 @@ export function tableNames(layout: Layout): string[] {
   return Array.from({ length: layout.shards }, (_, index) => prefix + index);
 }
 
-function shardPrefix(layout: Layout): string {
-  const filters = `${layout.policiesInUse ? ' policies' : ''}${layout.providerUse === 'none' ? '' : ` ${layout.providerUse}`}`;
-  const description = `${layout.shards} ${depthsText(layout)}${filters}`;
+/** A change of the hashed text would have every gateway load all shards anew during an upgrade. */
+function shardPrefix({ shards, sharedHosts, policiesInUse, providerUse }: Layout): string {
+  const depths = sharedHosts.map(({ host, depth }) => `["${host}"] = ${depth}`).sort();
+  const filters = `${policiesInUse ? ' policies' : ''}${providerUse === 'none' ? '' : ` ${providerUse}`}`;
+  const description = `${shards} { ${depths.join(', ')} }${filters}`;
   return `shard-${hash('sha256', description).slice(0, 8)}-`;
-}
-
-function depthsText({ sharedHosts }: Layout): string {
-  const fields = sharedHosts.map(({ host, depth }) => `["${host}"] = ${depth}`);
-  return `{ ${fields.sort().join(', ')} }`;
 }
 
 const ONE_TABLE_SCRIPT = luaModule(new URL('one-table.lua', import.meta.url), { ONE_TABLE, SHARD_HEADER });
@@ -80,9 +77,9 @@ export function scope(table: string): Uint8Array {
 }
 
 /**
- * `prefixesStripped` says whether a host that is not shared has mounts, as a Dispatcher's stripped prefixes are. It is no
- * part of the layout, because each layout that a tenant can bring about is another copy of all shards for a gateway to
- * load. So those mounts get their filters a moment after their routes, at the end of the same round.
+ * `prefixesStripped` says whether a host that is not shared has mounts, as a Dispatcher's stripped prefixes are. It is
+ * no part of the layout, because each layout that a tenant can bring about is another copy of all shards for a gateway
+ * to load. So those mounts get their filters a moment after their routes, at the end of the same round.
  */
 export function rootTable(layout: Layout, prefixesStripped: boolean): Uint8Array {
   // Without shards, the stub serves only listeners that are draining, and it changes later than the single table.

@@ -158,14 +158,12 @@ export class Translator {
       return;
     }
     this.resources.set('filters', manager.name, manager.bytes);
-    this.resources.set('listeners', name, () => this.#buildTlsListener(group, config));
-  }
-
-  #buildTlsListener(group: ListenerGroup, config: GatewayConfig): Uint8Array {
-    const parts = this.#partsOf(group, config);
-    const listener = tlsListener(parts);
-    this.listenerHistory.record(listener, parts.entries);
-    return listener;
+    this.resources.set('listeners', name, () => {
+      const parts = this.#partsOf(group, config);
+      const listener = tlsListener(parts);
+      this.listenerHistory.record(listener, parts.entries);
+      return listener;
+    });
   }
 }
 

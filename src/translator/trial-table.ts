@@ -1,5 +1,5 @@
 // Envoy refuses a route table as a whole, and does not say whose route was to blame. Suspects are tried on a table
-// that serves nobody, so finding the culprit costs the others no request.
+// that serves nobody, so finding that route costs the others no request.
 
 import type { RouteOptions } from '../envoy/config.ts';
 import { type Resource, resourceOf } from '../envoy/resources.ts';
@@ -37,5 +37,5 @@ export function trialTable(claims: readonly Pick<Claim, 'host' | 'rules'>[], opt
     for (const rule of rules) all.push(rule);
   }
   const hosts = [...rulesByHost].map(([host, rules]) => plainVirtualHost([host], rules, options));
-  return resourceOf(TRIAL_TABLE, routeTable(TRIAL_TABLE, [hosts], false));
+  return resourceOf(TRIAL_TABLE, routeTable(TRIAL_TABLE, [hosts]));
 }

@@ -28,6 +28,7 @@ import { ANY_HOST } from '../model/rules.ts';
 import { catchesAll } from '../table/mount.ts';
 import { policyFiltersOn } from './features.ts';
 import { routesFor } from './route.ts';
+import type { Layout } from './shards.ts';
 
 const PATH = headerInput(':path');
 
@@ -35,7 +36,6 @@ const PATH = headerInput(':path');
 export function routeTable(
   name: string,
   virtualHosts: readonly (readonly Uint8Array[])[],
-  sharded: boolean,
   typedPerFilterConfig: FilterSettings = {},
 ): Uint8Array {
   const head = encode(RouteConfigurationSchema, {
@@ -43,7 +43,8 @@ export function routeTable(
     ignorePortInHostMatching: true,
     validateClusters: false,
     typedPerFilterConfig,
-    requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, ...(sharded ? [SHARD_HEADER] : [])],
+    // A listener that was made for shards may use any table, the single one too.
+    requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, SHARD_HEADER],
   });
   return join([head, ...virtualHosts.flat()]);
 }
@@ -57,7 +58,7 @@ function inTable(pieces: readonly Uint8Array[]): Uint8Array[] {
   return embed(RouteConfigurationSchema.field.virtualHosts, pieces);
 }
 
-/** `head` has all fields but the routes. `branches` are those of a shared host's mounts, and `others` the other routes. */
+/** `head` has all fields but the routes. `branches` are those of a shared host's mounts, and `others` the rest. */
 function virtualHost(
   head: ReturnType<typeof hostIdentity>,
   branches: readonly Uint8Array[],
@@ -101,8 +102,8 @@ function routeList(routes: Route[]) {
 
 /**
  * A mount's two branches of a shared host's prefix tree: one for the paths below it, and one for the bare prefix. Once
- * Envoy has reached a list of routes it looks no further. So the second has a predicate in front, which lets a path that
- * merely begins like the prefix, such as /shop/cart2, go on to the rest of the host.
+ * Envoy has reached a list of routes it looks no further. So the second has a predicate in front, which lets a path
+ * that merely begins like the prefix, such as /shop/cart2, go on to the rest of the host.
  */
 export function mountBranches(prefix: string, rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const below = rules.filter(({ match }) => match.pathType === 'prefix');
@@ -116,16 +117,11 @@ export function mountBranches(prefix: string, rules: readonly Rule[], options: R
   });
 }
 
-/** What a shared host has to know of the route tables that it is in. */
-interface TablesContext {
-  readonly shards: number;
-  readonly policiesInUse: boolean;
-  readonly options: RouteOptions;
-}
+type OutsideMounts = Pick<Section, 'rules' | 'mounts'>;
 
 /** The routes of a shared host outside its mounts. */
-function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, tables: TablesContext): Route[] {
-  const { shards, policiesInUse, options } = tables;
+function otherRoutes({ rules, mounts }: OutsideMounts, layout: Layout, options: RouteOptions): Route[] {
+  const { shards, policiesInUse } = layout;
   if (!mounts) return routesOf(rules, options);
   const stubs = stubRoutes(rules, { ...mounts, authorizesMisses: options.authorizesMisses, tables: { shards } });
   // A stub may hand a request on to a rule that has a policy.
@@ -141,8 +137,9 @@ function otherRoutes({ rules, mounts }: Pick<Section, 'rules' | 'mounts'>, table
 export function sharedVirtualHost(
   host: string,
   branches: readonly Uint8Array[],
-  rest: Pick<Section, 'rules' | 'mounts'>,
-  tables: TablesContext,
+  rest: OutsideMounts,
+  layout: Layout,
+  options: RouteOptions,
 ): Uint8Array[] {
   const head = {
     ...hostIdentity([host]),
@@ -151,11 +148,11 @@ export function sharedVirtualHost(
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };
   const routes = [
-    ...signInRoutes(rest.rules, true, tables.options),
-    ...otherRoutes(rest, tables),
-    ...missRoutes(rest.rules, '/', tables.options),
+    ...signInRoutes(rest.rules, true, options),
+    ...otherRoutes(rest, layout, options),
+    ...missRoutes(rest.rules, '/', options),
   ];
-  return virtualHost(head, branches, routes, tables.options);
+  return virtualHost(head, branches, routes, options);
 }
 
 /** A host that is not shared has mounts too, where a Dispatcher strips prefixes. This gives it what those need. */

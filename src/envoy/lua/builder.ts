@@ -12,7 +12,7 @@ import { extension, inlineText, pack } from '../wire.ts';
 export interface LuaModule {
   readonly name: string;
   readonly source: string;
-  /** The file declares their names in lines that begin with `-- luacheck: read globals`. They reach it as data. */
+  /** The file gets those that it declares in lines that begin with `-- luacheck: read globals`, as data. */
   readonly constants?: JsonObject;
   readonly requires?: readonly LuaModule[];
 }
@@ -69,17 +69,15 @@ function inLoadOrder(module: LuaModule): LuaModule[] {
   return [...(module.requires ?? []).flatMap(inLoadOrder), module];
 }
 
-/** Each file is a chunk of its own, so an error names the file and the line. Its constants are the chunk's arguments. */
+/** Each file is a chunk of its own, so an error names the file and the line. Its constants are its arguments. */
 function loadStatement({ name, source, constants = {} }: LuaModule): string {
-  const names = Object.keys(constants);
-  const declared = [...source.matchAll(/^-- luacheck: read globals (.+)$/gm)].flatMap(([, line = '']) =>
-    line.split(' '),
-  );
-  if (declared.toSorted().join() !== names.toSorted().join()) {
-    throw new Error(`${name}.lua declares the constants [${declared}], but is given [${names}]`);
-  }
+  const names = [...source.matchAll(/^-- luacheck: read globals (.+)$/gm)].flatMap(([, line = '']) => line.split(' '));
+  const values = names.map((each) => {
+    const value = constants[each];
+    if (value === undefined) throw new Error(`${name}.lua declares the constant ${each}, but is not given it`);
+    return literal(value);
+  });
   const chunk = `[====[${names.length > 0 ? `local ${names} = ...; ` : ''}${source}]====]`;
-  const values = Object.values(constants).map(literal);
   return `package.loaded[${literal(name)}] = assert(loadstring(${chunk}, ${literal(`@${name}.lua`)}))(${values})`;
 }
 

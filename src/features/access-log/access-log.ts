@@ -46,13 +46,14 @@ const KEEP_ORIGINALS = pack(SetFilterStateSchema, {
   ),
 });
 
+/** The value of the first of these commands that has one. */
+function coalesce(...operators: { command: string; param: string }[]): string {
+  return `%COALESCE(${JSON.stringify({ operators })})%`;
+}
+
 /** A malformed request meets no filter, and no rewrite either. */
 function original(header: (typeof ORIGINALS)[number]): string {
-  const operators = [
-    { command: 'FILTER_STATE', param: `${stateKey(header)}:PLAIN` },
-    { command: 'REQ', param: header },
-  ];
-  return `%COALESCE(${JSON.stringify({ operators })})%`;
+  return coalesce({ command: 'FILTER_STATE', param: `${stateKey(header)}:PLAIN` }, { command: 'REQ', param: header });
 }
 
 /** The reasons for the refusals of Envoy's own filters, by their details. Our scripts put theirs into metadata. */
@@ -62,13 +63,10 @@ const REFUSALS = {
   ext_authz_denied: 'authorization_denied',
 };
 
-function refusal(): string {
-  const operators = [
-    { command: 'DYNAMIC_METADATA', param: `${METADATA}:refusal` },
-    { command: 'CEL', param: `${JSON.stringify(REFUSALS)}[response.code_details]` },
-  ];
-  return `%COALESCE(${JSON.stringify({ operators })})%`;
-}
+const REFUSAL = coalesce(
+  { command: 'DYNAMIC_METADATA', param: `${METADATA}:refusal` },
+  { command: 'CEL', param: `${JSON.stringify(REFUSALS)}[response.code_details]` },
+);
 
 function jsonLine(client: string) {
   return {
@@ -89,7 +87,7 @@ function jsonLine(client: string) {
     revision: `%CLUSTER_METADATA(${METADATA}:revision)%`,
     stray: `%DYNAMIC_METADATA(${METADATA}:stray)%`,
     user: `%DYNAMIC_METADATA(${METADATA}:user)%`,
-    refusal: refusal(),
+    refusal: REFUSAL,
     request_id: '%REQ(X-REQUEST-ID)%',
     trace_id: '%TRACE_ID%',
     user_agent: '%REQ(USER-AGENT)%',

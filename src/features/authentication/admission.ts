@@ -19,7 +19,7 @@ export interface Admission {
   readonly ownAudiences: readonly string[];
   /** A user must pass this, each of `enforcedAllows`, and the policy's own `allow`. An empty one admits all. */
   readonly providerAllow: readonly AllowEntry[];
-  /** These serve for a policy that has no `allow`, also on the paths and listeners where their own policies do not hold. */
+  /** These serve for a policy that has no `allow`, also on paths and listeners where their own policies do not hold. */
   readonly enforcedAllows: readonly InheritedAllow[];
   readonly trustEmail: boolean;
 }

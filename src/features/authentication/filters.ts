@@ -10,72 +10,52 @@ import type { Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
 import { type Filter, fixedFilter } from '../feature.ts';
 import { type Admission, sharedAudiencesOf } from './admission.ts';
-import {
-  COOKIE_MARK,
-  COOKIES_HEADER,
-  ID_TOKEN_HEADER,
-  NO_REDIRECT_HEADER,
-  STAGE_HEADER,
-  STAGES,
-  WAIVED_HEADER,
-} from './internal-headers.ts';
+import * as INTERNAL from './internal-headers.ts';
 import { CALLBACK_PATH, LOGOUT_PATH } from './providers/provider.ts';
 import { REQUIREMENTS, requirementsText } from './requirements.ts';
 
 const SCRIPT_NAME = 'script';
 const RUN_SCRIPT = runScript(SCRIPT_NAME);
-const STAGE_COUNT = STAGES.length;
-/** The namespace of the dynamic metadata that holds the Authorization header which the application must not get. */
-const WITHHELD = 'portico.withheld';
+const CONSTANTS = { ...INTERNAL, CALLBACK_PATH, LISTENER_HEADER, METADATA, SCHEME_HEADER };
 
-const CREDENTIALS = luaModule(new URL('credentials.lua', import.meta.url), { COOKIE_MARK });
-const CLAIMS = luaModule(new URL('claims.lua', import.meta.url));
-
-function scriptFilter(name: string, script: LuaModule) {
-  return luaFilter(name, script, { scriptName: SCRIPT_NAME });
+function script(file: string, requires: readonly LuaModule[] = []): LuaModule {
+  return luaModule(new URL(file, import.meta.url), CONSTANTS, requires);
 }
 
-const PRE_AUTH_SCRIPT = luaModule(
-  new URL('pre-auth.lua', import.meta.url),
-  {
-    CALLBACK_PATH,
-    COOKIE_MARK,
-    COOKIES_HEADER,
-    LISTENER_HEADER,
-    NO_REDIRECT_HEADER,
-    SCHEME_HEADER,
-    STAGE_COUNT,
-    STAGE_HEADER,
-    WAIVED_HEADER,
-  },
-  [REQUIREMENTS, HELPERS, CREDENTIALS],
-);
+const SHARED = [HELPERS, script('credentials.lua')];
+
+function scriptFilter(name: string, main: LuaModule) {
+  return luaFilter(name, main, { scriptName: SCRIPT_NAME });
+}
 
 /**
  * Works out which requirements hold for the path, and prepares the request for Envoy's sign-in, whose answers it also
  * sets right. A route without public paths and without sign-in skips it.
  */
-export const PRE_AUTH = fixedFilter(scriptFilter('portico.entrance', PRE_AUTH_SCRIPT), {
-  scope: 'provider',
-  route(rule, { signInProviders }) {
-    const requirements = allOf(rule, 'authentication').map(({ provider, publicPaths }) => ({
-      provider,
-      signIn: signInProviders.includes(provider),
-      publicPaths,
-    }));
-    if (!requirements.some(({ signIn, publicPaths }) => signIn || publicPaths.length > 0)) return undefined;
-    return runScript(SCRIPT_NAME, {
-      ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
-      demands: requirementsText(requirements),
-    });
+export const PRE_AUTH = fixedFilter(
+  scriptFilter('portico.entrance', script('pre-auth.lua', [REQUIREMENTS, ...SHARED])),
+  {
+    scope: 'provider',
+    route(rule, { signInProviders }) {
+      const requirements = allOf(rule, 'authentication').map(({ provider, publicPaths }) => ({
+        provider,
+        signIn: signInProviders.includes(provider),
+        publicPaths,
+      }));
+      if (!requirements.some(({ signIn, publicPaths }) => signIn || publicPaths.length > 0)) return undefined;
+      return runScript(SCRIPT_NAME, {
+        ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
+        demands: requirementsText(requirements),
+      });
+    },
   },
-});
+);
 
-/** The callback and the logout, which go in front of a host's `rules`. On a shared host, those lie outside the mounts. */
+/** The callback and the logout, which go in front of a host's `rules`. A shared host's mounts are not among them. */
 export function signInRoutes(rules: readonly Rule[], isShared: boolean, { signInProviders }: RouteOptions): Route[] {
   const signsIn = (rule: Rule) =>
     isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => signInProviders.includes(provider));
-  // The rules of a shared host's mounts are not known here, and any of them may sign browsers in.
+  // Any mount of a shared host may sign browsers in.
   if (signInProviders.length === 0 || !(isShared || rules.some(signsIn))) return [];
   return [CALLBACK_PATH, LOGOUT_PATH].map((path) => ({
     name: path,
@@ -86,21 +66,7 @@ export function signInRoutes(rules: readonly Rule[], isShared: boolean, { signIn
   }));
 }
 
-const ACCESS_CHECK_SCRIPT = luaModule(
-  new URL('access-check.lua', import.meta.url),
-  {
-    COOKIE_MARK,
-    COOKIES_HEADER,
-    ID_TOKEN_HEADER,
-    METADATA,
-    NO_REDIRECT_HEADER,
-    STAGE_COUNT,
-    STAGE_HEADER,
-    WAIVED_HEADER,
-    WITHHELD,
-  },
-  [CLAIMS, REQUIREMENTS, HELPERS, CREDENTIALS],
-);
+const ACCESS_CHECK_SCRIPT = script('access-check.lua', [script('claims.lua'), REQUIREMENTS, ...SHARED]);
 
 /** A policy whose admission has not been worked out admits nobody. */
 const NOBODY: Admission = {
@@ -122,7 +88,7 @@ export const ACCESS_CHECK: Filter = {
     const SHARED_AUDIENCES = Object.fromEntries(
       settings['identity-providers'].map(({ name }) => [name, luaSet(sharedAudiencesOf(name, settings))]),
     );
-    const constants = { ...ACCESS_CHECK_SCRIPT.constants, SHARED_AUDIENCES };
+    const constants = { ...CONSTANTS, SHARED_AUDIENCES };
     return scriptFilter(this.name, { ...ACCESS_CHECK_SCRIPT, constants }).typedConfig;
   },
   route({ service }) {
@@ -136,7 +102,8 @@ export const ACCESS_CHECK: Filter = {
       audiences: admission.audiences,
       allows: [admission.providerAllow, ...admission.enforcedAllows.map((each) => each.allow), allow],
     }));
-    // These say, in the same order, whether an address has to be verified, and which tokens the application may receive.
+    // These say, in the same order, whether an address has to be verified, and which tokens the application may
+    // receive.
     const handling = policies.map(({ provider, admission }) => ({
       provider,
       audiences: admission.ownAudiences,
@@ -146,19 +113,14 @@ export const ACCESS_CHECK: Filter = {
   },
 };
 
-const SESSION_GUARD_SCRIPT = luaModule(new URL('session-guard.lua', import.meta.url), { COOKIE_MARK }, [
-  HELPERS,
-  CREDENTIALS,
-]);
-
 /**
  * A browser sends a session's cookies to every path of the host, also to applications that have no policy. So this
  * filter runs on every route while browsers can sign in, and keeps applications from reading and writing those cookies.
  */
 export const SESSION_GUARD = fixedFilter(
-  withHeaderMatcher(scriptFilter('portico.session-guard', SESSION_GUARD_SCRIPT), [
-    requestContains('cookie', COOKIE_MARK),
-    responseContains('set-cookie', COOKIE_MARK),
+  withHeaderMatcher(scriptFilter('portico.session-guard', script('session-guard.lua', SHARED)), [
+    requestContains('cookie', INTERNAL.COOKIE_MARK),
+    responseContains('set-cookie', INTERNAL.COOKIE_MARK),
   ]),
   {
     scope: 'sign-in',
@@ -166,10 +128,8 @@ export const SESSION_GUARD = fixedFilter(
   },
 );
 
-const TOKEN_GUARD_SCRIPT = luaModule(new URL('token-guard.lua', import.meta.url), { WITHHELD });
-
-/** An application could replay a bearer token at every Service that takes it. This removes one that the check marked. */
-export const WITHHOLD_TOKEN = fixedFilter(scriptFilter('portico.token-guard', TOKEN_GUARD_SCRIPT), {
+/** An application could replay a bearer token at each Service that takes it. This removes one that was marked. */
+export const WITHHOLD_TOKEN = fixedFilter(scriptFilter('portico.token-guard', script('token-guard.lua')), {
   scope: 'provider',
   route: (rule) => (allOf(rule, 'authentication').length > 0 ? RUN_SCRIPT : undefined),
 });

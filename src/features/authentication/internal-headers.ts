@@ -11,9 +11,11 @@ export const NO_REDIRECT_HEADER = 'x-portico-no-redirect';
 export const WAIVED_HEADER = 'x-portico-waived';
 /** The cookies that the client sent, all of them, while Envoy's filter sees only the session's. */
 export const COOKIES_HEADER = 'x-portico-cookies';
+/** The namespace of the dynamic metadata that holds the Authorization header which the application must not get. */
+export const WITHHELD = 'portico.withheld';
 
 /** A request can hold the sessions of this many providers: the operator's, and the tenant's. */
-export const STAGES = [1, 2];
+export const STAGE_COUNT = 2;
 
 /**
  * The name of each cookie of a session is this, the provider's name, a dot and a word. A browser keeps such a cookie to

@@ -18,7 +18,7 @@ import {
   OAuth2Schema,
 } from '../../generated/envoy/extensions/filters/http/oauth2/v3/oauth_pb.js';
 import { fixedFilter, type UpstreamFeature } from '../feature.ts';
-import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_HEADER, STAGES } from './internal-headers.ts';
+import { COOKIE_MARK, ID_TOKEN_HEADER, NO_REDIRECT_HEADER, STAGE_COUNT, STAGE_HEADER } from './internal-headers.ts';
 import { CALLBACK_PATH, LOGOUT_PATH, type Provider } from './providers/provider.ts';
 
 const ORIGIN = `%REQ(${SCHEME_HEADER})%://%REQ(:AUTHORITY)%`;
@@ -41,6 +41,8 @@ function withSignIn(providers: readonly Provider[]) {
 }
 
 type SignIn = ReturnType<typeof withSignIn>[number];
+
+const STAGES = Array.from({ length: STAGE_COUNT }, (_, index) => index + 1);
 
 /** The OAuth 2 filters name secrets, so they cannot go out by ECDS. A stage gets them from the route tables. */
 export const SIGN_IN_STAGES = STAGES.map((stage) =>
@@ -111,7 +113,7 @@ function oauthFilter(provider: SignIn) {
   });
 }
 
-/** Basic is OpenID's default. But providers disagree on whether its parts are URL-encoded, which some characters show. */
+/** Basic is OpenID's default. But providers disagree on whether to URL-encode its parts, as some characters show. */
 function authTypeOf({ clientAuthentication, clientId, clientSecret }: SignIn): OAuth2Config_AuthType {
   const suitsBasic =
     clientAuthentication.includes('client_secret_basic') && !/[%+:]/.test(clientId + clientSecret.reveal());

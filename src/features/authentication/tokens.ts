@@ -1,5 +1,6 @@
-// Envoy's JWT filter verifies bearer tokens and the ID tokens of sessions. It refuses nothing, and records the claims of
-// each sound token for the access check. Audiences are checked there, so that no tenant's policy changes this filter.
+// Envoy's JWT filter verifies bearer tokens and the ID tokens of sessions. It refuses nothing, and records the claims
+// of each sound token for the access check. Audiences are checked there, so that no tenant's policy changes this
+// filter.
 
 import { inlineText, pack } from '../../envoy/wire.ts';
 import {
@@ -13,7 +14,7 @@ import type { Provider } from './providers/provider.ts';
 
 /** The requirement for routes with several providers. No provider can have this name. */
 const EVERY_PROVIDER = '*';
-/** Each of Envoy's workers remembers this many verified tokens of each provider, and checks their signatures only once. */
+/** Each of Envoy's workers remembers this many tokens of each provider, and checks their signatures only once. */
 const CACHE = { jwtCacheSize: 1000, jwtMaxTokenSize: 16_384 };
 /**
  * Envoy takes what follows the first space, as it cannot match the word Bearer in every letter case. The access check

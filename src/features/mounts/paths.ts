@@ -30,7 +30,7 @@ export function redirectsStrays(rules: readonly Rule[], which: 'unrouted' | 'alw
 
 export const PROTECTED_RESOURCE = '/.well-known/oauth-protected-resource';
 export const AUTHORIZATION_SERVER = '/.well-known/oauth-authorization-server';
-export const OPENID_CONFIGURATION = '/.well-known/openid-configuration';
+const OPENID_CONFIGURATION = '/.well-known/openid-configuration';
 export const WELL_KNOWN_DOCUMENTS = [PROTECTED_RESOURCE, AUTHORIZATION_SERVER, OPENID_CONFIGURATION];
 
 /** The well-known path that a path begins with, if more follows it. */

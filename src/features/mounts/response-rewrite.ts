@@ -10,7 +10,7 @@ import { type FilterFeature, fixedFilter } from '../feature.ts';
 
 interface UrlHeader {
   readonly name: string;
-  /** The function of mount-urls.lua that takes the mount and a value. It returns the new value, or nil to drop the header. */
+  /** One of the `rewriters` in mount-urls.lua. It returns the new value, or nil to drop the header. */
   readonly rewrite: string;
   /** A value without this text needs no rewriting. If it is empty, any value may. */
   readonly marker: string;

@@ -90,7 +90,12 @@ export const SHARED_HOST_FIELDS = new Map([
 ] as const);
 
 function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
-  const checkNotRepeated = repeatChecker();
+  const seen = new Set<string>();
+  const checkNotRepeated = (entry: SharedHost) => {
+    if (seen.has(entry.host)) throw new Refusal(`${quote(entry.host)} is listed twice; keep one entry for each host`);
+    seen.add(entry.host);
+    return entry;
+  };
   const bare = text.replace(/(^|\s)#.*/g, '$1').trim();
   const isYaml = /^[-[{&]|:(\s|$)/.test(bare);
   if (!isYaml) {
@@ -101,16 +106,6 @@ function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
   const items = itemsOf(readYaml(text));
   checkLimit(items.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
   return items.map((item) => readAt(item, () => checkNotRepeated(readEntry(item, warn))));
-}
-
-/** Returns a function that passes each entry on, and refuses one whose host it has seen before. */
-function repeatChecker(): (entry: SharedHost) => SharedHost {
-  const seen = new Set<string>();
-  return (entry) => {
-    if (seen.has(entry.host)) throw new Refusal(`${quote(entry.host)} is listed twice; keep one entry for each host`);
-    seen.add(entry.host);
-    return entry;
-  };
 }
 
 function plainHost(text: string, warn?: Warn): SharedHost {
@@ -143,24 +138,24 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     const value = fields.get(name);
     return value && readAt(value, () => reader(value));
   };
-  const plain = read('host', (value) =>
-    readText(value, (text) => plainHost(text, fields.has('url') ? undefined : warnHere)),
-  );
+  const readOne = <T>(name: Parameters<typeof fields.get>[0], reader: (text: string) => T) =>
+    read(name, (value) => readText(value, reader));
+  const plain = readOne('host', (text) => plainHost(text, fields.has('url') ? undefined : warnHere));
   if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
   return {
     ...plain,
-    private: read('private', (value) => readText(value, readBoolean)),
-    ...read('path-template', (value) => readText(value, readPathTemplate)),
+    private: readOne('private', readBoolean),
+    ...readOne('path-template', readPathTemplate),
     namespaceSelector: read('namespace-selector', readYamlSelector),
     domains: read('domains', readDomains),
-    rootNamespace: read('root-namespace', (value) => readText(value, readNamespace)),
+    rootNamespace: readOne('root-namespace', readNamespace),
     tls: read('tls', readTls),
-    redirectHttp: read('redirect-http', (value) => readText(value, readBoolean)),
-    url: read('url', (value) => readText(value, readOrigin)),
-    strays: read('strays', (value) => readText(value, readStrays)) ?? plain.strays,
+    redirectHttp: readOne('redirect-http', readBoolean),
+    url: readOne('url', readOrigin),
+    strays: readOne('strays', readStrays) ?? plain.strays,
     reservedPaths:
       read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths')) ?? plain.reservedPaths,
-    finalSlash: read('final-slash', (value) => readText(value, readFinalSlash)) ?? plain.finalSlash,
+    finalSlash: readOne('final-slash', (text) => readChoice(text, ['required', 'optional'])) ?? plain.finalSlash,
   };
 }
 
@@ -185,10 +180,6 @@ function readDomains(value: YamlValue): readonly string[] {
 /** YAML 1.1 tools write `off` back as `false`. */
 function readStrays(text: string): SharedHost['strays'] {
   return parseBoolean(text) === false ? 'off' : readChoice(text, ['redirect', 'off']);
-}
-
-function readFinalSlash(text: string): SharedHost['finalSlash'] {
-  return readChoice(text, ['required', 'optional']);
 }
 
 function readReservedPath(text: string): string {

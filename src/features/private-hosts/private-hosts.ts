@@ -68,9 +68,9 @@ export function privacyWarnings(settings: Settings): string[] {
   return [...idle, ...overruled];
 }
 
-// A private host's routes all stand behind one check of the listener. So nothing that the host has, now or later, can be
-// reached from an external listener: no rule, mount, redirect or stub. The check is part of the route table, so a host
-// turns private in one instant, also for open connections, and no listener changes.
+// A private host's routes all stand behind one check of the listener. So nothing that the host has, now or later, can
+// be reached from an external listener: no rule, mount, redirect or stub. The check is part of the route table, so a
+// host turns private in one instant, also for open connections, and no listener changes.
 
 const arrivedOn = (group: ListenerGroup) => valueIs(headerInput(LISTENER_HEADER), exactly(group));
 

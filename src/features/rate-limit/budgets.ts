@@ -1,11 +1,11 @@
 // Where a gateway keeps the budgets of rate limits.
 //
 // Envoy has no good place for them on a request's own way. A bucket on a route is refilled whenever its table changes.
-// A bucket in a filter exists once for each listener and each certificate, even if the filter came by ECDS. So they live
-// in a listener of their own, whose bytes never change and which only the gateway itself calls.
+// A bucket in a filter exists once for each listener and each certificate, even if the filter came by ECDS. So they
+// live in a listener of their own, whose bytes never change and which only the gateway itself calls.
 //
-// That listener knows no policy. All its buckets hold the same number of tokens, and there is one kind of bucket for each
-// of a few periods. A call names the kind, the key of a budget, and the cost in tokens that gives the wanted rate.
+// That listener knows no policy. All its buckets hold the same number of tokens, and there is one kind of bucket for
+// each of a few periods. A call names the kind, the key of a budget, and the cost in tokens that gives the wanted rate.
 import { hash } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -38,16 +38,16 @@ const TOKENS = 1_000_000_000;
 const SPARE_TOKENS = 100;
 
 /**
- * Each kind of bucket keeps this many budgets, and forgets the one that has been unused for longest. Clients and Services
- * have different kinds, so no number of clients can push out a Service's budget.
+ * Each kind of bucket keeps this many budgets, and forgets the one that has been unused for longest. Clients and
+ * Services have different kinds, so no number of clients can push out a Service's budget.
  */
 const BUDGETS_OF_A_KIND = { service: 100_000, client: 10_000 } as const;
 
 /** What one request under this limit is charged, and to which kind of bucket. */
 export function chargeFor({ requests, periodMs, by }: RateLimit) {
   const bucketPeriodMs = Math.min(...PERIODS_MS.filter((each) => each >= periodMs));
-  // A bucket with a longer period must hold more requests to give the wanted rate. But it must not admit a whole request
-  // more at once than the limit does, so beyond that the rate gives way.
+  // A bucket with a longer period must hold more requests to give the wanted rate. But it must not admit a whole
+  // request more at once than the limit does, so beyond that the rate gives way.
   const capacity = Math.min((requests * bucketPeriodMs) / periodMs, requests + 0.9);
   return {
     kind: kindOf(by, bucketPeriodMs),

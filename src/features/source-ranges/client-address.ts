@@ -1,6 +1,7 @@
-// Envoy's own idea of a client's address is not fit for a policy. Without `use-remote-address` it believes the last entry
-// of X-Forwarded-For, which the client wrote. On the cluster-local listener it believes any pod's PROXY header. And it
-// takes a proxy's address for the client's when it cannot read an entry. So policies read a header that this script sets.
+// Envoy's own idea of a client's address is not fit for a policy. Without `use-remote-address` it believes the last
+// entry of X-Forwarded-For, which the client wrote. On the cluster-local listener it believes any pod's PROXY header.
+// And it takes a proxy's address for the client's when it cannot read an entry. So policies read a header that this
+// script sets.
 
 import { byText } from '../../api/manifest.ts';
 import { GATEWAY_PORTS } from '../../api/names.ts';

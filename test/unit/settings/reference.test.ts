@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { parse } from 'yaml';
-import { REFERENCE, renderConfigMap, renderPage } from '../../../src/settings/reference.ts';
+import { renderConfigMap, renderPage } from '../../../hack/settings-docs.ts';
+import { REFERENCE } from '../../../src/settings/reference.ts';
 import { DEFAULT_SETTINGS, parseSettings } from '../../../src/settings/settings.ts';
 import { inRepository } from '../../harness/programs/repository.ts';
 

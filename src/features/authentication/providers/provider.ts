@@ -29,7 +29,7 @@ const discoverySchema = z.object({
     .optional(),
 });
 
-/** The ConfigMap `portico-identity-providers` holds this as JSON, under each provider's name. It is stored in users' clusters. */
+/** The ConfigMap `portico-identity-providers` stores this in users' clusters, as JSON under each provider's name. */
 export const providerRecordSchema = z.object({
   /** The issuer in the settings. A record counts only while they still name it. */
   issuer: z.string(),

@@ -123,7 +123,8 @@ export class ProviderWatch {
 
   #planRecord() {
     const { inputs, leading } = this.#view;
-    // The defaults may be standing in for the settings, and must not wipe out keys that cannot be fetched again just now.
+    // The defaults may be standing in for the settings, and must not wipe out keys that cannot be fetched again just
+    // now.
     if (!leading || !this.#view.settings.state.data) return undefined;
     const records = new Map<string, ProviderRecord>();
     for (const provider of inputs.settings['identity-providers']) {
