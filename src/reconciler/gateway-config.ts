@@ -8,8 +8,6 @@ import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import { defaultSecret } from '../table/certificates/candidates.ts';
 import { featureAuthorities } from '../translator/features.ts';
 
-export { DEFAULT_CERTIFICATE_KEYS };
-
 /** The Secrets that the settings name, as `namespace/name`. */
 export function operatorSecrets(inputs: Inputs) {
   const { settings, installation } = inputs;

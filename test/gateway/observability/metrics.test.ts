@@ -7,7 +7,7 @@ import { startGateway } from '../../harness/gateway.ts';
 import { route, service } from '../../harness/objects.ts';
 import { inRepository } from '../../harness/programs/repository.ts';
 
-const NO_WATCHES = { watches: () => [], hasHandedOver: () => false };
+const addFleetMetrics = (reconciler) => registerFleetMetrics({ reconciler, watches: { states: [] } }, () => false);
 
 async function series({ reconciler }) {
   await reconciler.view();
@@ -19,7 +19,7 @@ test('metrics count what happens, and their number does not grow with the Servic
   const backend = await startBackend(t, 'app');
   const app = (name) => [service(`${name}/app`, backend), route(`${name}/app`, 'app')];
   const gateway = await startGateway(t, { base: { 'shared-hosts': 'apps.example.com' } });
-  registerFleetMetrics(gateway.reconciler, NO_WATCHES);
+  addFleetMetrics(gateway.reconciler);
   await gateway.apply(app('first'), route('first/broken', 'absent'));
   await gateway.ready('first/app');
   await gateway.until('first/broken', 'False');
@@ -50,7 +50,7 @@ test('metrics count what happens, and their number does not grow with the Servic
 
 test('the alerts and the manual name exactly the metrics that exist', async (t) => {
   const { reconciler } = await startGateway(t);
-  registerFleetMetrics(reconciler, NO_WATCHES);
+  addFleetMetrics(reconciler);
   const existing = reconciler.metrics.registry.getMetricsAsArray().map(({ name }) => name);
   const read = (file) => readFileSync(inRepository('docs', file), 'utf8');
   for (const { alert, expr } of parse(read('alerts.yaml')).groups[0].rules) {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
 import { admissionTo } from '../../../src/diagnostics/explain/policies.ts';
-import { hasPrivateHosts } from '../../../src/features/private-hosts/private-hosts.ts';
+import { hasPrivateHosts } from '../../../src/model/privacy.ts';
 import { splitsOf } from '../../../src/model/rules.ts';
 import { lookup } from '../../../src/table/lookup.ts';
 import {
