@@ -21,6 +21,7 @@ export interface KIngress extends ObjectIdentity {
 
 export const ROUTE_LABEL = 'serving.knative.dev/route';
 export const SERVICE_LABEL = 'serving.knative.dev/service';
+export const VISIBILITY_LABEL = 'networking.knative.dev/visibility';
 const MAPPING_LABEL = 'serving.knative.dev/domainMappingUID';
 
 /** These annotations are large, and nothing here reads them. */

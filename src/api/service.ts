@@ -1,7 +1,7 @@
 // What is read of a Kubernetes Service, and of its EndpointSlices.
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { ROUTE_LABEL, SERVICE_LABEL } from './kingress.ts';
+import { ROUTE_LABEL, SERVICE_LABEL, VISIBILITY_LABEL } from './kingress.ts';
 import { idOf, type Manifest } from './manifest.ts';
 import { DISPATCHER_LABEL } from './names.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
@@ -43,6 +43,8 @@ export interface Service {
   readonly externalName: string | undefined;
   /** Whether Serving made it to stand for a Route. */
   readonly placeholder: boolean;
+  /** On a placeholder, this label keeps that one target of the Route from the public. Serving takes any value. */
+  readonly isLabelledLocal: boolean;
   /** The Knative Service whose revision it leads to, if Serving made it for one. */
   readonly knativeService: string | undefined;
   /** The Configuration whose revision it leads to, if Serving made it for one. */
@@ -67,6 +69,7 @@ export function parseService(manifest: Manifest): Service {
       })),
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
+    isLabelledLocal: Boolean(manifest.metadata.labels?.[VISIBILITY_LABEL]),
     knativeService: manifest.metadata.labels?.[SERVICE_LABEL],
     configuration: manifest.metadata.labels?.[CONFIGURATION_LABEL],
     policy: policyLabelOf(manifest.metadata),

@@ -1,5 +1,4 @@
-import type { Manifest } from '../api/manifest.ts';
-import { parseJson } from '../api/manifest.ts';
+import { type Manifest, parseJson } from '../api/manifest.ts';
 import { Refusal, SETTINGS_LIMITS } from '../config/refusal.ts';
 import { fieldsOf, type YamlValue } from '../config/yaml-value.ts';
 import type { Schema } from '../features/policy-field.ts';

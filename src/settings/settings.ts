@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { describeAt, nearest, quote, SETTINGS_LIMITS } from '../config/refusal.ts';
 import { cleanValue, parseBoolean } from '../config/scalars.ts';
-import type { Entry } from '../config/setting.ts';
-import { choice, setting } from '../config/setting.ts';
+import { choice, type Entry, setting } from '../config/setting.ts';
 import { ACCESS_LOG_SETTINGS } from '../features/access-log/access-log.ts';
 import { providerWarnings } from '../features/authentication/identity-providers.ts';
 import { AUTHORIZATION_SETTINGS, authorizationWarnings } from '../features/ext-authz/settings.ts';

@@ -2,7 +2,7 @@
 // so while a revision is missing or broken, for as long as that lasts. So whatever keeps clients out is read from all
 // three objects.
 
-import type { KIngress } from '../api/kingress.ts';
+import { type KIngress, VISIBILITY_LABEL } from '../api/kingress.ts';
 import type { Labels } from '../api/manifest.ts';
 import { MOUNT_ANNOTATION } from '../api/names.ts';
 import type { PolicyLabel } from '../api/policy-label.ts';
@@ -17,7 +17,6 @@ export interface RouteFinder {
   byBackend(service: string): readonly KIngress[];
 }
 
-const VISIBILITY_LABEL = 'networking.knative.dev/visibility';
 const SERVING_PREFIX = 'serving.knative.dev/';
 
 /** The Knative Service and the Route of this id, in that order, as far as they exist. */
@@ -34,8 +33,10 @@ export function policyLabelOfKIngress(kingress: KIngress, inputs: Inputs): Polic
   return originsOfKIngress(kingress, inputs).find(({ policy }) => policy)?.policy ?? kingress.policy;
 }
 
-/** Whether the team has made the Route cluster-local, whatever rules its KIngress still has. */
-export function isLabelledClusterLocal(kingress: KIngress, inputs: Inputs): boolean {
+/** Whether the team has made the Route, or its target of this name, cluster-local, whatever rules its KIngress still has. */
+export function isLabelledClusterLocal(kingress: KIngress, inputs: Inputs, target?: string): boolean {
+  const placeholder = target === undefined ? undefined : inputs.services.get(`${kingress.namespace}/${target}`);
+  if (placeholder?.placeholder && placeholder.isLabelledLocal) return true;
   return originsOfKIngress(kingress, inputs).some(({ labels }) => labels[VISIBILITY_LABEL] === 'cluster-local');
 }
 

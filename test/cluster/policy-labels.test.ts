@@ -73,6 +73,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const labels = { 'networking.knative.dev/visibility': null, ...withPolicy(null) };
     await patch('ksvc/cart', { metadata: { labels, annotations: { 'portico.knative.dev/mount': null } } });
     await everyWay('cart-v1');
+
+    // Knative's way to hide one target of a Route is a label on that target's Kubernetes Service.
+    await kubectl('label', 'service/cart', 'networking.knative.dev/visibility=cluster-local');
+    await everyWay(404);
+    await kubectl('label', 'service/cart', 'networking.knative.dev/visibility-');
+    await everyWay('cart-v1');
   });
 
   step('the label counts while a revision crashes, and while Serving does not even write the Route', async (t) => {

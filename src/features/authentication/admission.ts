@@ -3,8 +3,7 @@
 import type { Policy } from '../../model/policy.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { IdentityProvider } from './identity-providers.ts';
-import type { AllowEntry, Authentication } from './schema.ts';
-import { hashedAllow } from './schema.ts';
+import { type AllowEntry, type Authentication, hashedAllow } from './schema.ts';
 
 /** An `allow` that holds for a policy, although it is written in another place. */
 export interface InheritedAllow {

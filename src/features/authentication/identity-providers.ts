@@ -1,7 +1,6 @@
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
 import { readBoolean, readList, readSecretName } from '../../config/scalars.ts';
-import type { Warn } from '../../config/setting.ts';
-import { setting } from '../../config/setting.ts';
+import { setting, type Warn } from '../../config/setting.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type AllowEntry, readAllow, readProviderName, readShortText } from './schema.ts';

@@ -1,8 +1,7 @@
 // Envoy's OAuth 2 filter signs browsers in, and keeps each session in encrypted cookies. One such filter serves one
 // provider. A stage picks among them by a header, so that a new provider changes no listener.
 
-import type { OperatorServer } from '../../envoy/cluster.ts';
-import { operatorCluster } from '../../envoy/cluster.ts';
+import { type OperatorServer, operatorCluster } from '../../envoy/cluster.ts';
 import { SCHEME_HEADER } from '../../envoy/headers.ts';
 import { connectionManager, router, unbound } from '../../envoy/http.ts';
 import { headerPresent } from '../../envoy/match.ts';

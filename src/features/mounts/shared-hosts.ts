@@ -9,8 +9,7 @@ import {
   readSecretName,
 } from '../../config/scalars.ts';
 import { checkLabelKey, readYamlSelector, type Selector } from '../../config/selector.ts';
-import type { Warn } from '../../config/setting.ts';
-import { BOOLEAN, choice, setting } from '../../config/setting.ts';
+import { BOOLEAN, choice, setting, type Warn } from '../../config/setting.ts';
 import { parseTemplate, renderTemplate, type Template } from '../../config/template.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
 

@@ -40,12 +40,12 @@ export function planClaims(context: ClaimsContext): { claims: Claim[]; waiting: 
   let waiting: string | undefined;
 
   for (const [index, spec] of kingress.spec.rules.entries()) {
-    if (spec.visibility === 'ExternalIP' && isLabelledClusterLocal(kingress, inputs)) {
+    const target = targets.get(index);
+    if (target && isLabelledClusterLocal(kingress, inputs, target.name)) {
       waiting ??= 'the Service is labelled cluster-local, and Serving has yet to remove its public hosts';
       continue;
     }
     const planned = planRule(spec, `spec.rules[${index}]`, context);
-    const target = targets.get(index);
     const [firstHostRules = []] = planned.values();
     const { claims, undecided } = target ? planMounts(target, firstHostRules, context) : { claims: [] };
     for (const claim of claims) {
