@@ -1,7 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { DEFAULT_INSTALLATION } from '../api/names.ts';
 import { checkService } from '../diagnostics/doctor/fleet.ts';
-import { checkInstallation } from '../diagnostics/doctor/installation.ts';
 import { isHealthy, lastingDifferences, mergeStatuses } from '../diagnostics/fleet.ts';
 import { type Answers, askAll } from '../diagnostics/replicas.ts';
 import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../diagnostics/reports.ts';
@@ -91,6 +90,8 @@ export async function doctor(options: InspectOptions) {
     const { systemNamespace, gatewayNamespace } = options;
     const clusterDomain = answers.answers[0]?.report.clusterDomain ?? DEFAULT_INSTALLATION.clusterDomain;
     const installation = { systemNamespace, gatewayNamespace, clusterDomain };
+    // These checks parse settings, and so load Envoy's types, which the other commands need not wait for.
+    const { checkInstallation } = await import('../diagnostics/doctor/installation.ts');
     const found = cluster ? await checkInstallation(cluster.client, installation) : [];
     const findings = [...found, ...checkService(await settledFleet(answers, ask), installation, found)];
     if (cluster) {

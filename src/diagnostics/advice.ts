@@ -2,12 +2,12 @@
 
 import { BY_KEY, byText, groupBy } from '../api/manifest.ts';
 import { POLICY_LABEL } from '../api/names.ts';
-import type { Problem } from '../api/problem.ts';
+import { describeProblem, type Problem } from '../api/problem.ts';
 import { placeForLabel } from '../api/serving.ts';
 import { currentReady } from '../api/status.ts';
 import { describeSelector, selects } from '../config/selector.ts';
-import { hasPrivateHosts } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
+import { hasPrivateHosts } from '../model/privacy.ts';
 import { isPublic } from '../model/rules.ts';
 import type { View } from '../reconciler/view.ts';
 import { targetsOf } from '../sources/mount.ts';
@@ -107,7 +107,7 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     const lapse = policies.lapseOf(id);
     if (fault !== undefined) {
       const fix = 'correct that; until then, the Services that name it answer 503';
-      notices.push({ reason: 'InvalidPolicy', field: originOfPolicy(id), detail: fault, fix });
+      notices.push({ reason: 'InvalidPolicy', field: originOfPolicy(id), detail: describeProblem(fault), fix });
     } else if (lapse) notices.push({ ...lapse, field: originOfPolicy(id) });
     else if (policies.usesOf(id).length === 0) unused.push(id);
     else if (currentReady(observed)?.status !== 'True') waiting.push(observed);

@@ -3,15 +3,17 @@ import { byText } from '../api/manifest.ts';
 import { describeProblem, type Problem } from '../api/problem.ts';
 import { type Condition, currentReady, isCurrent } from '../api/status.ts';
 import { listenerGroupOf, portsOf } from '../envoy/listener-groups.ts';
+import type { Explaining } from '../features/policy-field.ts';
 import { closureOf, onLocalListener } from '../model/policy.ts';
 import type { Rule, Split } from '../model/rule.ts';
 import { lacksBackend, splitsOf } from '../model/rules.ts';
 import type { View } from '../reconciler/view.ts';
+import { POLICY_FIELDS } from '../settings/policy.ts';
+import type { Settings } from '../settings/settings.ts';
 import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
 import { exposureOf } from './exposure.ts';
-import { policyReports } from './policy-reports.ts';
-import type { ProblemReport, RouteReport, SplitReport, Trouble } from './reports.ts';
+import type { PolicyReport, ProblemReport, RouteReport, SplitReport, Trouble } from './reports.ts';
 import { firstFew } from './wording.ts';
 
 /** How an owner is doing. One that is not Ready has at least one problem, or is `pending` for one cause. */
@@ -162,4 +164,18 @@ export class Inspection {
       .map(({ address, port }) => `${isIPv6(address) ? `[${address}]` : address}:${port}`);
     return { backend: target.service, percent, endpoints };
   }
+}
+
+/** A rule's policies in words, in their own order. Each one's fields are in the order in which a request meets them. */
+export function policyReports(rule: Rule, settings: Settings, list: Explaining['list']): PolicyReport[] | undefined {
+  return rule.service.policies?.map((policy) => ({
+    origin: policy.origin,
+    id: policy.id,
+    enforced: policy.enforced,
+    clusterLocal: policy.clusterLocal,
+    demands: POLICY_FIELDS.flatMap(({ name, explain }) => {
+      const text = policy[name] !== undefined && explain(policy[name], { policy, rule, settings, list });
+      return text ? { field: name, text } : [];
+    }),
+  }));
 }

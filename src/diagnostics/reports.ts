@@ -16,6 +16,8 @@ const stateSchema = z.enum(['ready', 'pending', 'failed', 'shadow', 'configured'
 const policySchema = z.object({
   /** Where it is written, such as `ServicePolicy "shop/staff"` or `enforced-policies[0]`. */
   origin: z.string(),
+  /** The `namespace/name` of a ServicePolicy. */
+  id: z.string().optional(),
   /** Whether it is the operator's. */
   enforced: z.boolean(),
   clusterLocal: z.boolean(),

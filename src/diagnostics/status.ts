@@ -3,17 +3,16 @@ import { byText } from '../api/manifest.ts';
 import { RELEASE } from '../api/names.ts';
 import type { Problem } from '../api/problem.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
-import { CALLBACK_PATH } from '../features/authentication/providers/provider.ts';
+import { providerReports } from '../features/authentication/providers/diagnostics.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
-import { allOf } from '../model/policy.ts';
-import { ANY_HOST, isPublic } from '../model/rules.ts';
+import { ANY_HOST } from '../model/rules.ts';
 import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
 import { mountsInStraysWay, mountWaits, policyNotices, privateServicesInPublic } from './advice.ts';
 import { type Inspection, problemReport } from './inspection.ts';
-import type { CertificateReport, FailingWatch, GatewayReport, ProviderReport, StatusReport } from './reports.ts';
+import type { CertificateReport, FailingWatch, GatewayReport, StatusReport } from './reports.ts';
 
 export function gatewayReports({ xds, translator }: View): GatewayReport[] {
   return xds.gateways
@@ -121,30 +120,4 @@ export function failingWatches(health: ReplicaHealth | undefined): FailingWatch[
     .filter(keepsFailing)
     .sort((a, b) => a.failure.since.getTime() - b.failure.since.getTime())
     .map(({ kind, failure }) => ({ kind, since: failure.since.toISOString(), error: failure.error }));
-}
-
-/** This stands for the hosts that no policy has named yet. */
-const SOME_HOST = 'HOST';
-
-function providerReports(view: View): ProviderReport[] {
-  return view.inputs.settings['identity-providers'].map((provider) => {
-    const { name, issuer, clientSecret } = provider;
-    const { discovery, problem } = view.inputs.providerRecord(provider) ?? {};
-    const redirectUris = clientSecret
-      ? signInHosts(name, view).map((host) => `https://${host}${CALLBACK_PATH}`)
-      : undefined;
-    return { name, issuer, keys: discovery?.keys.length ?? 0, failing: problem !== undefined, redirectUris };
-  });
-}
-
-/** The shared hosts come first, as any of their mounts may come to name the provider. */
-function signInHosts(name: string, { inputs, table }: View): string[] {
-  const shared = inputs.settings['shared-hosts'].map(({ host }) => host);
-  const others = [...table.hosts().values()].filter((host) =>
-    [...host.sections()]
-      .flatMap(({ rules }) => rules.filter(isPublic))
-      .some((rule) => allOf(rule, 'authentication').some(({ provider }) => provider === name)),
-  );
-  const hosts = new Set([...shared, ...others.map((host) => (host.name === ANY_HOST ? SOME_HOST : host.name)).sort()]);
-  return hosts.size > 0 ? [...hosts] : [SOME_HOST];
 }

@@ -88,7 +88,7 @@ export function describePolicy({ origin, enforced, clusterLocal }: PolicyReport)
 /** The short names of a route's policies, such as `enforced-policies[0], shop/staff`. It is empty without any. */
 export function policyNames({ policies = [], closed }: RouteReport): string {
   if (closed) return 'closed';
-  return policies.map(({ origin }) => origin.replace(/^ServicePolicy "(.*)"$/, '$1')).join(', ');
+  return policies.map(({ origin, id }) => id ?? origin).join(', ');
 }
 
 export function isUnprotected({ exposure }: RouteReport): boolean {

@@ -3,7 +3,7 @@ import { AUTHENTICATION, TOKEN_GUARD } from './authentication/authentication.ts'
 import { COMPRESS } from './compress.ts';
 import { CORS } from './cors/cors.ts';
 import { AUTHORIZATION } from './ext-authz/ext-authz.ts';
-import { FORGED_TRAILERS } from './forged-headers/forged-headers.ts';
+import { FORGED_TRAILERS } from './forged-headers.ts';
 import { GRPC_WEB } from './grpc-web.ts';
 import { LOCAL_REPLIES } from './local-replies.ts';
 import { RESPONSE_REWRITE } from './mounts/response-rewrite.ts';

@@ -10,6 +10,8 @@ export interface Policy extends PolicySpec {
   readonly enforced: boolean;
   /** Where it is written, such as `ServicePolicy "shop/staff"` or `enforced-policies[0]`. */
   readonly origin: string;
+  /** The `namespace/name` of a ServicePolicy. */
+  readonly id?: string;
   readonly clusterLocal: boolean;
   /** What its `authentication` comes to, together with the provider's settings and the Service's other policies. */
   readonly admission?: Admission;
@@ -21,6 +23,8 @@ export interface Closure extends Problem {
   readonly sparesPods?: boolean;
   /** The owner whose way in is closed, if the Service's other ways in need not be. */
   readonly owner?: string;
+  /** The origin of a valid policy that cannot be enforced. */
+  readonly blocked?: string;
   /** The origin of the ServicePolicy that a misplaced label asks for. */
   readonly unanswered?: string;
 }

@@ -1,13 +1,14 @@
 import { type Manifest, parseJson } from '../api/manifest.ts';
+import type { Problem } from '../api/problem.ts';
 import { Refusal, SETTINGS_LIMITS } from '../config/refusal.ts';
 import { fieldsOf, type YamlValue } from '../config/yaml-value.ts';
 import type { Schema } from '../features/policy-field.ts';
 import { POLICY_SCHEMA, type PolicySpec, readPolicySpec } from './policy.ts';
 
-/** A tenant's policy. It has either a spec, or the reason why it cannot be used, which begins with the field. */
+/** A tenant's policy. It has either a spec, or the reason why it cannot be used. */
 export type ServicePolicy = { readonly namespace: string } & (
   | { readonly spec: PolicySpec }
-  | { readonly fault: string }
+  | { readonly fault: Problem }
 );
 
 const FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'] as const;
@@ -15,16 +16,20 @@ const FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'] as const;
 /** This never throws, because the version before would then stay in force. */
 export function parseServicePolicy(manifest: Manifest): ServicePolicy {
   const { namespace = 'default' } = manifest.metadata;
+  const faulty = (field: string, detail: string, fix?: string) => ({
+    namespace,
+    fault: { reason: 'InvalidPolicy', field, detail, fix },
+  });
   try {
-    if ('spec' in manifest.metadata) return { namespace, fault: 'metadata.spec: is indented too far; move it out' };
+    if ('spec' in manifest.metadata) return faulty('metadata.spec', 'is indented too far', 'move it out');
     const emptied = emptiedField(manifest);
-    if (emptied) return { namespace, fault: `${emptied}: was applied empty; fill it in or remove it, and apply again` };
+    if (emptied) return faulty(emptied, 'was applied empty', 'fill it in or remove it, and apply again');
     // A field that is indented too little stands beside the spec, and must not be passed over.
     const fields = fieldsOf(asYamlValue({ ...manifest, metadata: null, status: null }), FIELDS);
     return { namespace, spec: readPolicySpec(fields.get('spec') ?? asYamlValue({})) };
   } catch (error) {
     const { path = '.spec' } = (error instanceof Refusal && error.place) || {};
-    return { namespace, fault: `${path.slice(1)}: ${error instanceof Refusal ? error.message : error}` };
+    return faulty(path.slice(1), error instanceof Refusal ? error.message : String(error));
   }
 }
 

@@ -6,7 +6,7 @@ import { ACCESS_LOG_SETTINGS } from '../features/access-log/access-log.ts';
 import { providerWarnings } from '../features/authentication/identity-providers.ts';
 import { AUTHORIZATION_SETTINGS, authorizationWarnings } from '../features/ext-authz/settings.ts';
 import { hasNoEffect } from '../features/feature.ts';
-import { PRIVATE_HOST_SETTINGS, privacyWarnings } from '../features/private-hosts/private-hosts.ts';
+import { PRIVATE_HOST_SETTINGS, privacyWarnings } from '../features/private-hosts.ts';
 import { SERVICE_METRICS_SETTINGS } from '../features/service-metrics/service-metrics.ts';
 import { TRACING_SETTINGS } from '../features/tracing.ts';
 import { CERTIFICATES } from './certificates.ts';

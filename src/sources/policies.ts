@@ -2,16 +2,15 @@
 
 import type { Labels } from '../api/manifest.ts';
 import { SETTINGS_NAME } from '../api/names.ts';
-import { type Problem, quote } from '../api/problem.ts';
+import { describeProblem, type Problem, quote } from '../api/problem.ts';
 import { describeSelector, type Selector, selects } from '../config/selector.ts';
 import { resolveAuthentication } from '../features/authentication/admission.ts';
 import { KUBERNETES_ISSUER } from '../features/authentication/identity-providers.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { type Closure, closedBy, type Policy, type Protection, policyProblem, UNPROTECTED } from '../model/policy.ts';
 import type { ServedService } from '../model/rule.ts';
-import { type PolicySpec, restrictsAccess } from '../settings/policy.ts';
+import { LISTED_FIELDS, type PolicySpec, restrictsAccess } from '../settings/policy.ts';
 import type { ServicePolicy } from '../settings/service-policy.ts';
-import { obstacleTo } from './policy-obstacles.ts';
 
 /** The ServicePolicy that a rule is to have, if any, or why that cannot be told. */
 export type PolicyChoice =
@@ -41,11 +40,9 @@ function protectionOf(namespace: string, choice: PolicyChoice, inputs: Inputs): 
   return { policies: resolveAuthentication(policies, inputs.settings['identity-providers']), closed: closures[0] };
 }
 
-/** Why a ServicePolicy cannot be enforced, beginning with the field. */
-export function faultOf(policy: ServicePolicy, inputs: Inputs): string | undefined {
-  if ('fault' in policy) return policy.fault;
-  const obstacle = obstacleTo(policy.spec, enforcedSpecs(policy.namespace, inputs), inputs);
-  return obstacle && `spec.${obstacle.message}`;
+/** Why a ServicePolicy cannot be enforced. */
+export function faultOf(policy: ServicePolicy, inputs: Inputs): Problem | undefined {
+  return 'fault' in policy ? policy.fault : obstacleTo(policy.spec, enforcedSpecs(policy.namespace, inputs), inputs);
 }
 
 export function originOfPolicy(id: string): string {
@@ -116,7 +113,7 @@ function enforcedPolicies(namespace: string, inputs: Inputs): Found[] {
     if (selector && !isSelected) return [blocked(policy, unknownNamespace(origin, selector, namespace))];
     const obstacle = obstacleTo(spec, [], inputs);
     if (!obstacle) return [{ policy }];
-    const detail = `${origin} cannot be enforced (spec.${obstacle.message})`;
+    const detail = `${origin} cannot be enforced (${describeProblem(obstacle)})`;
     const problem = policyProblem(detail, `have the operator correct ${SETTINGS_NAME}`);
     return [blocked(policy, { ...problem, field: 'metadata.namespace' }, obstacle.sparesPods)];
   });
@@ -136,15 +133,16 @@ function ownPolicy(namespace: string, choice: PolicyChoice, inputs: Inputs): Fou
     const fix = 'create it, or correct the label. If the cluster does not know the kind, have the operator add its CRD';
     return [{ closed: policyProblem(`${origin} does not exist`, fix) }];
   }
-  const unenforceable = (fault: string) => policyProblem(`${origin} cannot be enforced (${fault})`, 'see that policy');
+  const unenforceable = (fault: Problem) =>
+    policyProblem(`${origin} cannot be enforced (${describeProblem(fault)})`, 'see that policy');
   if ('fault' in written) return [{ closed: unenforceable(written.fault) }];
 
   const { spec } = written;
   // Only pods call a cluster-local Service, and only pods have service-account tokens, so such a policy is meant for them.
   const clusterLocal = spec.clusterLocal ?? (choice.ofClusterLocalService || takesServiceAccounts(spec, inputs));
-  const policy = { ...spec, clusterLocal, enforced: false, origin };
+  const policy = { ...spec, clusterLocal, enforced: false, origin, id };
   const obstacle = obstacleTo(spec, enforcedSpecs(namespace, inputs), inputs);
-  return [obstacle ? blocked(policy, unenforceable(`spec.${obstacle.message}`), obstacle.sparesPods) : { policy }];
+  return [obstacle ? blocked(policy, unenforceable(obstacle), obstacle.sparesPods) : { policy }];
 }
 
 /** A provider that is not configured might be the cluster's own. */
@@ -155,7 +153,7 @@ function takesServiceAccounts({ authentication }: PolicySpec, { settings }: Inpu
 }
 
 function blocked(policy: Policy, problem: Problem, worksForPods = false): Found {
-  return { policy, closed: { ...problem, sparesPods: worksForPods || !policy.clusterLocal } };
+  return { policy, closed: { ...problem, blocked: policy.origin, sparesPods: worksForPods || !policy.clusterLocal } };
 }
 
 function unknownNamespace(origin: string, selector: Selector, namespace: string): Problem {
@@ -195,4 +193,16 @@ export function isExempt(namespace: string, labelSets: readonly Labels[], { sett
   if (!byNamespace) return true;
   const namespaceLabels = namespaces.get(namespace);
   return namespaceLabels !== undefined && selects(byNamespace, namespaceLabels);
+}
+
+/**
+ * Why a valid policy cannot be enforced, as when it names an identity provider that is not configured. `enforced` are
+ * the operator's policies whose `allow` may serve for this one.
+ */
+export function obstacleTo(spec: PolicySpec, enforced: readonly PolicySpec[], inputs: Inputs) {
+  const obstacles = LISTED_FIELDS.flatMap(
+    ({ name, guard }) => (spec[name] !== undefined && guard?.obstacle(spec[name], inputs, enforced)) || [],
+  );
+  const gravest = obstacles.find(({ sparesPods }) => !sparesPods) ?? obstacles[0];
+  return gravest && { ...gravest, field: `spec.${gravest.field}` };
 }

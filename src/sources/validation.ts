@@ -2,7 +2,7 @@
 
 import { invalid, type Problem, quote } from '../api/problem.ts';
 import { isHostname, normalizeHost } from '../config/scalars.ts';
-import { isForged } from '../features/forged-headers/forged-headers.ts';
+import { isForged } from '../features/forged-headers.ts';
 import type { Headers } from '../model/rule.ts';
 import { mergeHeaders } from '../model/rules.ts';
 

@@ -34,7 +34,7 @@ export function policyReporter(policies: PolicyRegistry, { table, inputs, api, c
       const policy = observed && inputs.policies.get(observed.id);
       if (!observed || !policy) return undefined;
       const fault = faultOf(policy, inputs);
-      if (fault) return decided(report(observed, refusal([{ reason: 'InvalidPolicy', detail: fault }]), {}));
+      if (fault) return decided(report(observed, refusal([fault]), {}));
 
       const uses = policies.usesOf(observed.id).sort(byText(({ owner }) => owner));
       const services = new Set(uses.flatMap((use) => use.services)).size;

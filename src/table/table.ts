@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { gatewayRejected, internalError } from '../api/problem.ts';
-import { isPrivateHost } from '../features/private-hosts/private-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { withinBorders } from '../model/borders.ts';
 import type { Claim, Owner, Plan } from '../model/claim.ts';
 import { keyDigest } from '../model/keys.ts';
+import { isPrivateHost } from '../model/privacy.ts';
 import { Readers, Topic } from '../model/reader.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';

@@ -5,7 +5,7 @@ import { connectionManager, type HttpFilter, type Manager, router } from '../env
 import { LISTENER_GROUPS, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
-import { FORGED_HEADER_PATTERNS } from '../features/forged-headers/forged-headers.ts';
+import { FORGED_HEADER_PATTERNS } from '../features/forged-headers.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';

@@ -14,7 +14,7 @@ import { beginning, embed, exactly, extension, join } from '../envoy/wire.ts';
 import { signInRoutes } from '../features/authentication/filters.ts';
 import { MOUNT_HOST_SETTINGS } from '../features/mounts/response-rewrite.ts';
 import { listedStrays, stubRoutes } from '../features/mounts/strays.ts';
-import { privateMatcher } from '../features/private-hosts/private-hosts.ts';
+import { privateMatcher } from '../features/private-hosts.ts';
 import { RouteListSchema, VirtualHostSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import {

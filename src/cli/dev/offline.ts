@@ -80,7 +80,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
       // A team checks its policy without the operator's settings, and so without the identity providers.
       const isJudged = policy && ('fault' in policy || settingsAt);
       const fault = isJudged ? faultOf(policy, inputs) : undefined;
-      if (fault) problems.push(`${source}: ${originOfPolicy(id)}: ${fault}`);
+      if (fault) problems.push(`${source}: ${originOfPolicy(id)}: ${describeProblem(fault)}`);
     } else if (manifest.apiVersion.startsWith('serving.knative.dev/')) {
       const isAssumed = targets.some(({ metadata }) => idOf(metadata) === id);
       const fate = isAssumed ? 'is checked only for its name and tags' : 'is left out, but for its labels';

@@ -3,12 +3,12 @@
 
 import { POLICY_LABEL, RELEASE, SETTINGS_NAME } from '../../api/names.ts';
 import { sharedAudiencesOf } from '../../features/authentication/admission.ts';
+import { exposingServices } from '../../features/source-ranges/client-address.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { closureOf, type Policy } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
 import { type PolicySpec, restrictsAccess } from '../../settings/policy.ts';
-import { enforcedSpecs, originOfEnforced, originOfPolicy } from '../../sources/policies.ts';
-import { exposingServices, obstacleTo } from '../../sources/policy-obstacles.ts';
+import { enforcedSpecs, obstacleTo, originOfEnforced, originOfPolicy } from '../../sources/policies.ts';
 import type { Inspection } from '../inspection.ts';
 import type { RouteReport } from '../reports.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
@@ -60,7 +60,7 @@ function changesOf(route: RouteReport, rule: Rule | undefined, specs: Map<string
   if (closed) {
     // This release names the first fault, and the fixes of the Service's other policies spare the user a second round.
     const steps = [...specs]
-      .filter(([origin]) => held.includes(origin) || closed.detail.includes(origin))
+      .filter(([origin]) => held.includes(origin) || closed.blocked === origin)
       .flatMap(([origin, spec]) => stepsFor(origin, spec, namespace, inputs));
     return [
       error(

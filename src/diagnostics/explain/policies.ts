@@ -3,7 +3,7 @@ import { onLocalListener } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
 import { POLICY_FIELDS } from '../../settings/policy.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { policyReports } from '../policy-reports.ts';
+import { policyReports } from '../inspection.ts';
 import type { Explanation } from '../reports.ts';
 import type { AskedRequest } from './question.ts';
 

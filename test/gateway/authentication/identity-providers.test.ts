@@ -4,6 +4,7 @@ import { generateKeyPairSync } from 'node:crypto';
 import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import test from 'ava';
+import { describeProblem } from '../../../src/api/problem.ts';
 import { renderOffline } from '../../../src/cli/dev/offline.ts';
 import { staticConfig } from '../../../src/diagnostics/static-config.ts';
 import { discover, usableKeys } from '../../../src/features/authentication/providers/discovery.ts';
@@ -66,7 +67,7 @@ test('a faulty provider is refused with its place and the fix, and no secret is 
 
 test('an authentication that could admit more than was meant is refused', (t) => {
   const faultOf = (more) =>
-    parseServicePolicy(servicePolicy('a/b', { authentication: { provider: 'a', ...more } })).fault;
+    describeProblem(parseServicePolicy(servicePolicy('a/b', { authentication: { provider: 'a', ...more } })).fault);
   for (const allow of [[], null, '']) t.regex(faultOf({ allow }), /^spec\.authentication\.allow: is empty/);
   t.regex(faultOf({ audiences: [] }), /audiences: is empty/);
   t.regex(faultOf({ allow: [{ claim: 'groups', values: [''] }] }), /values\[0\]: is empty/);
@@ -110,7 +111,10 @@ test('no entry of allow that is empty or ambiguous is read, in a policy or in a 
     ]),
   ];
   for (const [allow, message] of faults) {
-    t.regex(parseServicePolicy(servicePolicy('a/b', { authentication: { provider: 'a', allow } })).fault, message);
+    t.regex(
+      describeProblem(parseServicePolicy(servicePolicy('a/b', { authentication: { provider: 'a', allow } })).fault),
+      message,
+    );
     t.regex(read(JSON.stringify([{ name: 'a', issuer: 'kubernetes', allow }])).errors.join(), message);
   }
   const { settings } = read('[{name: a, issuer: kubernetes, allow: [{emailDomain: "@Example.COM"}]}]');

@@ -1,5 +1,6 @@
 import test from 'ava';
 import { parse } from 'yaml';
+import { describeProblem } from '../../../src/api/problem.ts';
 import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
 import { servicePolicy } from '../../harness/objects.ts';
 
@@ -66,5 +67,6 @@ test('what cannot be used is refused, with its field and the fix', (t) => {
     [`responseHeaders: {set: {${many(33, (n) => `X-${n}: a`)}}}`, /the limit is 32/],
     [`responseHeaders: {remove: [${many(33, (n) => `X-${n}`)}]}`, /the limit is 32/],
   ];
-  for (const [yaml, message] of faults) t.regex(read(yaml).fault ?? 'accepted', message, yaml.slice(0, 80));
+  for (const [yaml, message] of faults)
+    t.regex(describeProblem(read(yaml).fault ?? { detail: 'accepted' }), message, yaml.slice(0, 80));
 });

@@ -1,25 +1,23 @@
 // The settings of private hosts, and the check that keeps their routes from the external listeners.
-import { readHostname } from '../../config/addresses.ts';
-import { checkLimit, quote, SETTINGS_LIMITS } from '../../config/refusal.ts';
-import { readList } from '../../config/scalars.ts';
-import { BOOLEAN, integer, optional, setting, UINT32_MAX } from '../../config/setting.ts';
-import { itemsOf, readText, readYaml } from '../../config/yaml-value.ts';
-import type { ListenerGroup } from '../../envoy/config.ts';
-import { LISTENER_HEADER } from '../../envoy/headers.ts';
-import { headerInput, or, valueIs } from '../../envoy/matcher.ts';
-import { encode } from '../../envoy/resources.ts';
-import { embed, exactly } from '../../envoy/wire.ts';
+import { readHostname } from '../config/addresses.ts';
+import { checkLimit, quote, SETTINGS_LIMITS } from '../config/refusal.ts';
+import { readList } from '../config/scalars.ts';
+import { BOOLEAN, integer, optional, setting, UINT32_MAX } from '../config/setting.ts';
+import { itemsOf, readText, readYaml } from '../config/yaml-value.ts';
+import type { ListenerGroup } from '../envoy/config.ts';
+import { LISTENER_HEADER } from '../envoy/headers.ts';
+import { headerInput, or, valueIs } from '../envoy/matcher.ts';
+import { encode } from '../envoy/resources.ts';
+import { embed, exactly } from '../envoy/wire.ts';
 import {
   Matcher_MatcherList_FieldMatcherSchema,
   Matcher_MatcherListSchema,
   Matcher_OnMatchSchema,
   MatcherSchema,
-} from '../../generated/xds/type/matcher/v3/matcher_pb.js';
-import { hasPrivateHosts, isPrivateHost } from '../../model/privacy.ts';
-import type { Settings } from '../../settings/settings.ts';
-import { hasNoEffect } from '../feature.ts';
-
-export { hasPrivateHosts, isPrivateHost, type Privacy } from '../../model/privacy.ts';
+} from '../generated/xds/type/matcher/v3/matcher_pb.js';
+import { hasPrivateHosts, isPrivateHost } from '../model/privacy.ts';
+import type { Settings } from '../settings/settings.ts';
+import { hasNoEffect } from './feature.ts';
 
 /** Reads names between commas or spaces, or a YAML list. `*.corp.test` and `.corp.test` both mean `corp.test`. */
 function readPrivateDomains(text: string): readonly string[] {

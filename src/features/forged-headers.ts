@@ -1,12 +1,12 @@
-import { dashed, type NamePattern } from '../../config/http-names.ts';
-import { removal } from '../../envoy/headers.ts';
-import { extension, pack } from '../../envoy/wire.ts';
+import { dashed, type NamePattern } from '../config/http-names.ts';
+import { removal } from '../envoy/headers.ts';
+import { extension, pack } from '../envoy/wire.ts';
 import {
   HeaderMutationPerRouteSchema,
   HeaderMutationSchema,
-} from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Settings } from '../../settings/settings.ts';
-import { type FilterFeature, fixedFilter } from '../feature.ts';
+} from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import type { Settings } from '../settings/settings.ts';
+import { type FilterFeature, fixedFilter } from './feature.ts';
 
 // Logs, authorization servers and applications believe some headers because the gateway sets them. A client's own
 // copies are dropped before anything reads them. So are their twins: CGI, WSGI, Rack and PHP read `X_Forwarded_Prefix`,
