@@ -57,7 +57,7 @@ function save(t, name, ...content) {
 
 /** Serves the page of a reconciler. The page's script exists only in the build. */
 async function openPageOf(t, reconciler, options) {
-  const { debugServer } = await import(join(DIST, 'debug/server.js'));
+  const { debugServer } = await import(join(DIST, 'diagnostics/server.js'));
   const log = pino({ level: 'silent' });
   const { port } = await serve(t, debugServer({ reconciler, replica: 'test', log, isReady: () => true, ...options }));
   return openDebugPage(t, browser, `http://localhost:${port}/`);
@@ -436,7 +436,7 @@ test.serial('a gateway that gives no figures is named, and no route is then show
 });
 
 test.serial('at 10,000 routes the page draws only a few, finds any, and says how old they are', async (t) => {
-  const { renderOffline } = await import(join(DIST, 'dev/offline.js'));
+  const { renderOffline } = await import(join(DIST, 'cli/dev/offline.js'));
   const apps = Array.from({ length: 2000 }, (_, index) => route(`team-${index % 100}/app-${index}`, 'app'));
   const services = Array.from({ length: 100 }, (_, index) =>
     service(`team-${index}/app`, { address: '10.0.0.1', port: 80 }),
