@@ -51,12 +51,10 @@ function sendEmpty(stream: ServerHttp2Stream, type: string): void {
 interface Options {
   /** The certificate that the controller shows. */
   readonly controller?: Issued;
-  /** Changes the text of `envoy.yaml`. */
-  readonly edit?: (bootstrap: string) => string;
 }
 
 /** Starts a gateway, a controller that sends it nothing but empty lists, and a backend that answers nothing. */
-export async function shippedGateway(t: ExecutionContext, { controller, edit = (text) => text }: Options = {}) {
+export async function shippedGateway(t: ExecutionContext, { controller }: Options = {}) {
   const { certificate, key } = controller ?? (await authority.issue([CONTROLLER]));
   const xds = createSecureServer({ cert: certificate, key });
   const streams: { token: string | undefined; stream: ServerHttp2Stream; first: Buffer }[] = [];
@@ -80,7 +78,7 @@ export async function shippedGateway(t: ExecutionContext, { controller, edit = (
       .replace('"::", port_value: 9000, ipv4_compat: true', `127.0.0.1, port_value: ${statusPort}`)
       .replaceAll('/etc/portico', root);
   await mkdir(join(root, 'bootstrap'));
-  for (const [name, text] of Object.entries({ ...files, 'envoy.yaml': edit(files['envoy.yaml'] ?? '') })) {
+  for (const [name, text] of Object.entries(files)) {
     await writeFile(join(root, 'bootstrap', name), local(text));
   }
   await project(join(root, 'ca'), 'ca.crt', authority.certificate);

@@ -16,8 +16,8 @@ const PAGE = '/stats/prometheus';
 const SHORTEST_NOTICE_MS = 4000;
 const PAST_NOTICE_MS = 6500;
 
-async function readyGateway(t, options?) {
-  const gateway = await shippedGateway(t, options);
+async function readyGateway(t) {
+  const gateway = await shippedGateway(t);
   await gateway.configure((await gateway.nextStream()).stream);
   const origin = `http://127.0.0.1:${gateway.publicPort}`;
   return {
