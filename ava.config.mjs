@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 
 // The tests run what `tsc -p test` has put into build/, which lacks the Lua.
-execFileSync(process.execPath, ['hack/copy-lua.mjs', 'build/src']);
+execFileSync(process.execPath, ['--import=tsx', 'hack/copy-lua.ts', 'build/src']);
 
 export default {
   typescript: { rewritePaths: { 'test/': 'build/test/' }, compile: false },

@@ -37,10 +37,11 @@ for (const source of ['tarball', 'git']) {
   test.serial(`${source}: the package holds the program, its manifests and its examples, and nothing else`, (t) => {
     const top = readdirSync(installed).filter((name) => name !== 'node_modules');
     t.deepEqual(top.sort(), ['LICENSE', 'README.md', 'config', 'dist', 'examples', 'package.json']);
-    t.deepEqual(
-      readdirSync(join(installed, 'dist'), { recursive: true }).filter((name) => /\.(?!js$)\w+$/.test(name)),
-      [],
-    );
+    const filesIn = (folder, pattern) =>
+      readdirSync(folder, { recursive: true })
+        .filter((name) => pattern.test(name))
+        .sort();
+    t.deepEqual(filesIn(join(installed, 'dist'), /\.(?!js$)\w+$/), filesIn('src', /\.lua$/));
   });
 
   test.serial(`${source}: dev serves the examples`, async (t) => {
