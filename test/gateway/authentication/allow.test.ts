@@ -5,7 +5,7 @@ import { ACCESS_CHECK } from '../../../src/features/authentication/filters.ts';
 import { requirementsText } from '../../../src/features/authentication/requirements.ts';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
-import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { domainMapping, route } from '../../harness/objects.ts';
 import { ANYONE, CLIENT_ID, clientSecret, startProvider, visitor } from '../../harness/provider.ts';
@@ -15,11 +15,35 @@ const ADAS_ADDRESS = { claim: 'email', values: ['ada@example.com'] };
 const ENFORCED = { authentication: { provider: 'open', allow: [STAFF], publicPaths: ['/status'] } };
 const verified = (email) => ({ email, email_verified: true });
 
-for (const [layout, shards] of Object.entries(LAYOUTS)) {
-  let gateway;
-  let issuer;
-  let other;
-  const scenario = (title, body) => test.serial(`${layout}: ${title}`, body);
+const scenario = sharedScenarios(test, async (file, shards) => {
+  const [issuer, other] = await Promise.all([startProvider(file, { origins: [SHARED] }), startProvider(file)]);
+  const withSecret = { 'client-secret': { secret: 'oidc' } };
+  const gateway = await startGuardedGateway({
+    shards,
+    providers: [
+      issuer.entry('corp', {
+        ...withSecret,
+        allow: [{ emailDomain: 'Kiosk.example' }, { emailDomain: 'example.com' }],
+      }),
+      issuer.entry('trusting', { 'client-id': 'second', 'trust-email': true, allow: undefined }),
+      issuer.entry('open', { allow: undefined }),
+      other.entry('other'),
+    ],
+    enforced: [ENFORCED],
+    objects: [
+      clientSecret('oidc'),
+      guarded('shop/wiki', { provider: 'corp' }),
+      guarded('shop/admin', { provider: 'corp', allow: [STAFF] }),
+      guarded('shop/cart', { provider: 'open', audiences: ['cart'], allow: ANYONE, publicPaths: ['/open'] }),
+      guarded('shop/till', { provider: 'open', allow: ANYONE }),
+      guarded('bank/cards', { provider: 'open', audiences: ['cards'] }),
+      route('bank/plain', 'app'),
+    ],
+  });
+  file.teardown(gateway.stop);
+  await eventually('the session key', () => gateway.reconciler.config.providers.some((each) => each.credentials));
+  await gateway.settled();
+
   const status = async (path, claims) => gateway.status(`${SHARED}/${path}`, await issuer.bearer(claims));
   const fromPod = async (url, claims) => gateway.sendLocal(url, { headers: await issuer.bearer(claims) });
   /** The Authorization header that the application gets, or the status of a refusal. */
@@ -31,40 +55,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const entries = specs.map((spec) => ({ 'namespace-selector': 'tier=internal', spec }));
     return gateway.configure({ ...gateway.settings, 'enforced-policies': JSON.stringify(entries) });
   };
+  return { gateway, issuer, other, status, fromPod, received, enforcing };
+});
 
-  test.serial.before(`${layout}: start`, async () => {
-    [issuer, other] = await Promise.all([startProvider(undefined, { origins: [SHARED] }), startProvider()]);
-    const withSecret = { 'client-secret': { secret: 'oidc' } };
-    gateway = await startGuardedGateway({
-      shards,
-      providers: [
-        issuer.entry('corp', {
-          ...withSecret,
-          allow: [{ emailDomain: 'Kiosk.example' }, { emailDomain: 'example.com' }],
-        }),
-        issuer.entry('trusting', { 'client-id': 'second', 'trust-email': true, allow: undefined }),
-        issuer.entry('open', { allow: undefined }),
-        other.entry('other'),
-      ],
-      enforced: [ENFORCED],
-      objects: [
-        clientSecret('oidc'),
-        guarded('shop/wiki', { provider: 'corp' }),
-        guarded('shop/admin', { provider: 'corp', allow: [STAFF] }),
-        guarded('shop/cart', { provider: 'open', audiences: ['cart'], allow: ANYONE, publicPaths: ['/open'] }),
-        guarded('shop/till', { provider: 'open', allow: ANYONE }),
-        guarded('bank/cards', { provider: 'open', audiences: ['cards'] }),
-        route('bank/plain', 'app'),
-      ],
-    });
-    await eventually('the session key', () => gateway.reconciler.config.providers.some((each) => each.credentials));
-    await gateway.settled();
-  });
-  test.after.always(`${layout}: stop`, async () => {
-    for (const server of [issuer, other, gateway]) await server?.stop();
-  });
-
-  scenario("a stranger's token for our audience is refused, whatever the policy allows", async (t) => {
+scenario(
+  "a stranger's token for our audience is refused, whatever the policy allows",
+  async (t, { gateway, issuer, status }) => {
     await gateway.apply(guarded('shop/lax', { provider: 'corp', allow: ANYONE }));
     const stranger = await issuer.bearer({ ...verified('mallory@elsewhere.example'), groups: ['staff'] });
     for (const name of ['wiki', 'admin', 'lax']) {
@@ -73,36 +69,39 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.is(await status('shop/wiki/', verified('bob@example.com')), 200);
     t.is(await status('shop/admin/', verified('bob@example.com')), 403);
     t.is(await status('shop/admin/', { ...verified('bob@example.com'), groups: ['staff'] }), 200);
-  });
+  },
+);
 
-  scenario("a session must pass the provider's allow and the policy's", async (t) => {
-    const statuses = async (user) => {
-      const browser = visitor(gateway, user);
-      return [
-        (await browser.navigate(`${SHARED}/shop/wiki/`)).status,
-        (await browser.send(`${SHARED}/shop/admin/`)).status,
-      ];
-    };
-    t.deepEqual(await statuses('ada'), [200, 200]);
-    t.deepEqual(await statuses('bob'), [200, 403]);
-    // Eve is of the staff, but has no address.
-    t.deepEqual(await statuses('eve'), [403, 403]);
-  });
-
-  scenario('emailDomain admits one address of exactly that domain', async (t) => {
-    for (const email of ['a@example.com', 'A.B+c@EXAMPLE.Com', 'zoë@example.com', 'a@kiosk.example']) {
-      t.is(await status('shop/wiki/', verified(email)), 200, email);
-    }
-    const refused = [
-      ...['a@sub.example.com', 'a@notexample.com', 'a@example.com.evil.test', 'a@exampleXcom', 'a@example.com.'],
-      ...['example.com', '@example.com', 'a@example.com@evil.test', 'a@evil.test@example.com', 'a@example.com\n'],
-      ...['a@evil.test,b@example.com', 'a@example.com\0.evil.test', 'a@\u212Aiosk.example', 'a@ex\u0430mple.com'],
-      ...[['a@evil.test', 'b@example.com'], { address: 'a@example.com' }, null, undefined],
+scenario("a session must pass the provider's allow and the policy's", async (t, { gateway }) => {
+  const statuses = async (user) => {
+    const browser = visitor(gateway, user);
+    return [
+      (await browser.navigate(`${SHARED}/shop/wiki/`)).status,
+      (await browser.send(`${SHARED}/shop/admin/`)).status,
     ];
-    for (const email of refused) t.is(await status('shop/wiki/', verified(email)), 403, JSON.stringify(email));
-  });
+  };
+  t.deepEqual(await statuses('ada'), [200, 200]);
+  t.deepEqual(await statuses('bob'), [200, 403]);
+  // Eve is of the staff, but has no address.
+  t.deepEqual(await statuses('eve'), [403, 403]);
+});
 
-  scenario('an address counts only if it is verified, or the provider is trusted with it', async (t) => {
+scenario('emailDomain admits one address of exactly that domain', async (t, { status }) => {
+  for (const email of ['a@example.com', 'A.B+c@EXAMPLE.Com', 'zoë@example.com', 'a@kiosk.example']) {
+    t.is(await status('shop/wiki/', verified(email)), 200, email);
+  }
+  const refused = [
+    ...['a@sub.example.com', 'a@notexample.com', 'a@example.com.evil.test', 'a@exampleXcom', 'a@example.com.'],
+    ...['example.com', '@example.com', 'a@example.com@evil.test', 'a@evil.test@example.com', 'a@example.com\n'],
+    ...['a@evil.test,b@example.com', 'a@example.com\0.evil.test', 'a@\u212Aiosk.example', 'a@ex\u0430mple.com'],
+    ...[['a@evil.test', 'b@example.com'], { address: 'a@example.com' }, null, undefined],
+  ];
+  for (const email of refused) t.is(await status('shop/wiki/', verified(email)), 403, JSON.stringify(email));
+});
+
+scenario(
+  'an address counts only if it is verified, or the provider is trusted with it',
+  async (t, { gateway, issuer, status }) => {
     const allows = { address: [ADAS_ADDRESS], domain: [{ emailDomain: 'example.com' }], header: ANYONE };
     for (const provider of ['open', 'trusting']) {
       const policy = ([name, allow]) => guarded(`shop/${provider}-${name}`, { provider, audiences: ['x'], allow });
@@ -126,9 +125,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.deepEqual(await counts('open', flag), no, `${flag}`);
     for (const flag of [undefined, true]) t.deepEqual(await counts('trusting', flag), yes);
     for (const flag of [false, 'False']) t.deepEqual(await counts('trusting', flag), no);
-  });
+  },
+);
 
-  scenario('all admits whom each of its entries admits, and the issuer as a claim admits anyone', async (t) => {
+scenario(
+  'all admits whom each of its entries admits, and the issuer as a claim admits anyone',
+  async (t, { gateway, issuer, status }) => {
     const allow = [{ all: [STAFF, { emailDomain: 'example.com' }, ...ANYONE] }, { claim: 'sub', values: ['root'] }];
     await gateway.apply(
       guarded('shop/all', { provider: 'open', allow }),
@@ -139,9 +141,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     for (const claims of [{}, { groups: ['staff'] }, verified('a@example.com')])
       t.is(await status('shop/all/', claims), 403);
     t.is(await status('shop/iss/', {}), 200);
-  });
+  },
+);
 
-  scenario("an enforced allow serves for a team's policy, also where the enforced policy does not hold", async (t) => {
+scenario(
+  "an enforced allow serves for a team's policy, also where the enforced policy does not hold",
+  async (t, { gateway, status, fromPod }) => {
     await gateway.apply(guarded('bank/inner', { provider: 'open' }, { spec: { clusterLocal: true } }));
     for (const [groups, expected] of [
       [['staff'], 200],
@@ -151,9 +156,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.is(await status('bank/inner/status', { groups }), expected);
       t.is((await fromPod('http://inner.bank.svc/', { groups })).status, expected);
     }
-  });
+  },
+);
 
-  scenario("an enforced policy without audiences takes those of the Service's own, on every way in", async (t) => {
+scenario(
+  "an enforced policy without audiences takes those of the Service's own, on every way in",
+  async (t, { gateway, issuer, status, fromPod, enforcing }) => {
     await gateway.apply(
       domainMapping('bank/cards.example.org', 'cards'),
       dispatcherService('bank/site'),
@@ -177,17 +185,20 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await enforcing({ authentication: { ...ENFORCED.authentication, audiences: ['internal'] } });
     t.is(await status('bank/cards/', claims), 401);
     await enforcing(ENFORCED);
-  });
+  },
+);
 
-  scenario('a token without aud may name its audience in client_id', async (t) => {
-    const own = await issuer.bearer({ aud: undefined, client_id: 'cart' });
-    t.is(await received('shop/cart/', own), own.authorization);
-    t.is(await received('shop/till/', await issuer.bearer({ aud: undefined, client_id: CLIENT_ID })), undefined);
-    t.is(await status('shop/till/', { aud: undefined, client_id: 'cart' }), 401);
-    for (const aud of ['till', [], '']) t.is(await status('shop/cart/', { aud, client_id: 'cart' }), 401);
-  });
+scenario('a token without aud may name its audience in client_id', async (t, { issuer, status, received }) => {
+  const own = await issuer.bearer({ aud: undefined, client_id: 'cart' });
+  t.is(await received('shop/cart/', own), own.authorization);
+  t.is(await received('shop/till/', await issuer.bearer({ aud: undefined, client_id: CLIENT_ID })), undefined);
+  t.is(await status('shop/till/', { aud: undefined, client_id: 'cart' }), 401);
+  for (const aud of ['till', [], '']) t.is(await status('shop/cart/', { aud, client_id: 'cart' }), 401);
+});
 
-  scenario('an application receives no token with which it could call a neighbour', async (t) => {
+scenario(
+  'an application receives no token with which it could call a neighbour',
+  async (t, { gateway, issuer, received, enforcing }) => {
     const own = await issuer.bearer({ aud: ['cart', 'account'] });
     t.is(await received('shop/cart/', own), own.authorization);
     t.is(await received('shop/till/', own), 401);
@@ -211,9 +222,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await enforcing({ authentication: { ...ENFORCED.authentication, audiences: ['internal'] } });
     t.is(await received('shop/greedy/', internal), undefined);
     await enforcing(ENFORCED);
-  });
+  },
+);
 
-  scenario("a public path and a session keep the provider's tokens back too, but not the application's", async (t) => {
+scenario(
+  "a public path and a session keep the provider's tokens back too, but not the application's",
+  async (t, { gateway, issuer, other, received }) => {
     const { authorization: general } = await issuer.bearer(verified('ada@example.com'));
     const { authorization: neighbours } = await issuer.bearer({ aud: 'cards' });
     const { authorization: own } = await issuer.bearer({ aud: 'cart' });
@@ -228,9 +242,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       for (const authorization of passed) t.is(await received(path, { authorization, cookie }), authorization, path);
     }
     t.is(await received('shop/cart/open', { authorization: own }), own);
-  });
+  },
+);
 
-  scenario("a change of a provider's allow holds at once, and renames only that provider's routes", async (t) => {
+scenario(
+  "a change of a provider's allow holds at once, and renames only that provider's routes",
+  async (t, { gateway, status }) => {
     const names = async () => {
       const dump = await gateway.admin('/config_dump?resource=dynamic_route_configs');
       return ['wiki', 'till'].map((name) => new RegExp(`shop/${name}/spec[^"]*`).exec(dump)[0]);
@@ -244,9 +261,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.not(after[0], wiki);
     t.is(after[1], till);
     await gateway.configure(gateway.settings);
-  });
+  },
+);
 
-  scenario('a route of release 0.2.0 is judged as it was, until its successor arrives', async (t) => {
+scenario(
+  'a route of release 0.2.0 is judged as it was, until its successor arrives',
+  async (t, { gateway, issuer, status }) => {
     const demands = 'provider open\naudience portico\nclaim email\nvalue ada@example.com\n';
     t.is(requirementsText([{ provider: 'open', audiences: [CLIENT_ID], allows: [[], [ADAS_ADDRESS]] }]), demands);
     t.is(ACCESS_CHECK.name, 'portico.verdict');
@@ -264,9 +284,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     });
     t.is(await status('shop/old/', { email: 'ada@example.com', email_verified: false }), 403);
     t.is(await status('shop/old/', { email: 'bob@example.com' }), 403);
-  });
+  },
+);
 
-  scenario('an authorization server still sees the token, and may exchange it', async (t) => {
+scenario(
+  'an authorization server still sees the token, and may exchange it',
+  async (t, { gateway, issuer, received }) => {
     const general = await issuer.bearer();
     const decide = () => ({ status: 200, headers: { authorization: 'Bearer exchanged' } });
     const cases = [
@@ -280,5 +303,5 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.is(await received('shop/till/', general), expected);
       t.is(checks.at(-1).headers.authorization, general.authorization);
     }
-  });
-}
+  },
+);

@@ -5,7 +5,7 @@ import { RESOURCE_TYPES } from '../../../src/envoy/resources.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
-import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { domainMapping, kingress, path, route, rule, service, withPolicy } from '../../harness/objects.ts';
 import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from '../../harness/provider.ts';
@@ -21,50 +21,46 @@ const WITH_SECRET = { 'client-secret': { secret: 'oidc' } };
 const userIn = (answer) => answer.json?.headers?.['x-portico-user'] ?? answer.status;
 const leaks = ({ json }) => Object.entries(json.headers).filter((header) => /portico\.|eyJ|oauth/.test(header.join()));
 
-for (const [layout, shards] of Object.entries(LAYOUTS)) {
-  let gateway;
-  let corp;
-  let other;
-  const scenario = (title, body) => test.serial(`${layout}: ${title}`, body);
+const scenario = sharedScenarios(test, async (file, shards) => {
+  const [corp, other] = await Promise.all([1, 2].map(() => startProvider(file, { origins: ORIGINS })));
+  const gateway = await startGuardedGateway({
+    shards,
+    providers: [corp.entry('corp', WITH_SECRET), other.entry('other', WITH_SECRET)],
+    enforced: [{ authentication: { provider: 'corp' } }],
+    objects: [
+      // A Secret that was made from a file ends in a newline.
+      clientSecret('oidc', `${CLIENT_SECRET}\n`),
+      guarded('shop/cart', { provider: 'corp', audiences: ['cart'], publicPaths: ['/healthz'] }),
+      guarded('shop/admin', { provider: 'corp', allow: [{ claim: 'groups', values: ['staff'] }] }),
+      guarded('shop/partner', { provider: 'other' }),
+      guarded('bank/both', { provider: 'other' }),
+      domainMapping('shop/cart.example.org', 'cart'),
+      route('shop/open', 'app'),
+      dispatcherService('shop/site'),
+      dispatcherMapping('shop/site.example.org', 'site'),
+      dispatcher('shop/site', [
+        { path: '/cart', service: 'cart', stripPrefix: true },
+        { path: '/admin', service: 'admin' },
+        { path: '/open', service: 'open' },
+      ]),
+      kingress('shop/root', rule(HOST, path('web'))),
+    ],
+  });
+  file.teardown(gateway.stop);
+  await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
+  await gateway.settled();
+
   const signedIn = async (user) => {
     const browser = visitor(gateway, user);
     await browser.navigate(CART);
     return browser;
   };
+  return { gateway, corp, other, signedIn };
+});
 
-  test.serial.before(`${layout}: start`, async () => {
-    [corp, other] = await Promise.all([1, 2].map(() => startProvider(undefined, { origins: ORIGINS })));
-    gateway = await startGuardedGateway({
-      shards,
-      providers: [corp.entry('corp', WITH_SECRET), other.entry('other', WITH_SECRET)],
-      enforced: [{ authentication: { provider: 'corp' } }],
-      objects: [
-        // A Secret that was made from a file ends in a newline.
-        clientSecret('oidc', `${CLIENT_SECRET}\n`),
-        guarded('shop/cart', { provider: 'corp', audiences: ['cart'], publicPaths: ['/healthz'] }),
-        guarded('shop/admin', { provider: 'corp', allow: [{ claim: 'groups', values: ['staff'] }] }),
-        guarded('shop/partner', { provider: 'other' }),
-        guarded('bank/both', { provider: 'other' }),
-        domainMapping('shop/cart.example.org', 'cart'),
-        route('shop/open', 'app'),
-        dispatcherService('shop/site'),
-        dispatcherMapping('shop/site.example.org', 'site'),
-        dispatcher('shop/site', [
-          { path: '/cart', service: 'cart', stripPrefix: true },
-          { path: '/admin', service: 'admin' },
-          { path: '/open', service: 'open' },
-        ]),
-        kingress('shop/root', rule(HOST, path('web'))),
-      ],
-    });
-    await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
-    await gateway.settled();
-  });
-  test.after.always(`${layout}: stop`, async () => {
-    for (const server of [corp, other, gateway]) await server?.stop();
-  });
-
-  scenario('a navigation is sent to sign in with PKCE and state, and anything else gets 401', async (t) => {
+scenario(
+  'a navigation is sent to sign in with PKCE and state, and anything else gets 401',
+  async (t, { gateway, corp }) => {
     const { status, headers } = await gateway.get(CART, NAVIGATION);
     t.is(status, 302);
     const asked = Object.fromEntries(new URL(headers.location).searchParams);
@@ -83,9 +79,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
     const plain = { accept: 'text/html', 'upgrade-insecure-requests': '1' };
     t.is((await gateway.get(`http://${HOST}/shop/cart/`, plain)).headers.location, CART);
-  });
+  },
+);
 
-  scenario('a user comes back to the address asked for, on a mount, an own host and a mapped domain', async (t) => {
+scenario(
+  'a user comes back to the address asked for, on a mount, an own host and a mapped domain',
+  async (t, { gateway }) => {
     for (const base of [CART, 'https://cart.shop.example.com/', 'https://cart.example.org/']) {
       const answer = await visitor(gateway, 'ada').navigate(`${base}items?q=a%20b`);
       t.is(answer.url, `${base}items?q=a%20b`);
@@ -96,9 +95,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       });
       t.deepEqual(leaks(answer), []);
     }
-  });
+  },
+);
 
-  scenario("one sign-in serves a Dispatcher's paths, each by its own policy, and reaches no application", async (t) => {
+scenario(
+  "one sign-in serves a Dispatcher's paths, each by its own policy, and reaches no application",
+  async (t, { gateway }) => {
     const bob = visitor(gateway, 'bob');
     const cart = await bob.navigate(`${SITE}/cart/items?q=1`);
     t.is(cart.url, `${SITE}/cart/items?q=1`);
@@ -110,24 +112,27 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.deepEqual(leaks(open), []);
     await bob.send(`${SITE}/.portico/logout`);
     t.is(userIn(await bob.send(`${SITE}/cart/items`)), 401);
-  });
+  },
+);
 
-  scenario('one sign-in serves every mount of its host and provider, and no other', async (t) => {
-    const [ada, bob, eve] = [await signedIn('ada'), await signedIn('bob'), await signedIn('eve')];
-    const admin = `${SHARED}/shop/admin/`;
-    t.deepEqual(await gateway.statuses(t, admin, { cookie: ada.cookie(HOST) }), [200]);
-    t.deepEqual(await gateway.statuses(t, admin, { cookie: bob.cookie(HOST) }), [403]);
-    t.is(userIn(await eve.send(admin)), 'eve');
-    for (const pair of eve.cookies(HOST)) t.true(pair.join('=').length < 4096);
+scenario('one sign-in serves every mount of its host and provider, and no other', async (t, { gateway, signedIn }) => {
+  const [ada, bob, eve] = [await signedIn('ada'), await signedIn('bob'), await signedIn('eve')];
+  const admin = `${SHARED}/shop/admin/`;
+  t.deepEqual(await gateway.statuses(t, admin, { cookie: ada.cookie(HOST) }), [200]);
+  t.deepEqual(await gateway.statuses(t, admin, { cookie: bob.cookie(HOST) }), [403]);
+  t.is(userIn(await eve.send(admin)), 'eve');
+  for (const pair of eve.cookies(HOST)) t.true(pair.join('=').length < 4096);
 
-    const cookie = bob.cookie(HOST).replace(/[^ ]*refresh=[^;]*/, '');
-    t.is(await gateway.status('https://cart.shop.example.com/', { cookie }), 401);
-    t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: bob.cookie(HOST) }), 401);
-    const renamed = bob.cookie(HOST).replaceAll('.corp.', '.other.');
-    t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: renamed }), 401);
-  });
+  const cookie = bob.cookie(HOST).replace(/[^ ]*refresh=[^;]*/, '');
+  t.is(await gateway.status('https://cart.shop.example.com/', { cookie }), 401);
+  t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: bob.cookie(HOST) }), 401);
+  const renamed = bob.cookie(HOST).replaceAll('.corp.', '.other.');
+  t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: renamed }), 401);
+});
 
-  scenario('a session cannot be made up from a token, or from parts of others', async (t) => {
+scenario(
+  'a session cannot be made up from a token, or from parts of others',
+  async (t, { gateway, corp, signedIn }) => {
     const [ada, bob] = [await signedIn('ada'), await signedIn('bob')];
     const token = await corp.token();
     const forged = { cookie: `${COOKIE}id=${token}; ${COOKIE}expires=4000000000`, 'x-portico-id-token-corp': token };
@@ -135,9 +140,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     bob.cookies(HOST).set(`${COOKIE}id`, ada.cookies(HOST).get(`${COOKIE}id`));
     bob.cookies(HOST).delete(`${COOKIE}refresh`);
     t.is(userIn(await bob.send(CART)), 401);
-  });
+  },
+);
 
-  scenario('no application receives the session, and each gets its own cookies as they were', async (t) => {
+scenario(
+  'no application receives the session, and each gets its own cookies as they were',
+  async (t, { gateway, signedIn }) => {
     const ada = await signedIn('ada');
     const own = 'b="x y"; a=1; a=2';
     const headers = { cookie: `${own}; ${ada.cookie(HOST)}`, authorization: 'token of-the-app' };
@@ -164,61 +172,64 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       t.deepEqual(leaks(answer), []);
       t.like(answer.json.headers, { cookie: own, authorization: 'token of-the-app' });
     }
-  });
+  },
+);
 
-  scenario('no application can plant a session, or end one', async (t) => {
-    const lines = [`${COOKIE}hmac=x; Path=/; Secure; HttpOnly`, `=${COOKIE}id=x`, 'own=1; Path=/'];
-    const handle = (_, response) => response.setHeader('set-cookie', lines).end();
-    await gateway.apply(
-      service('shop/planter', await startBackend(t, 'planter', { handle })),
-      route('shop/planter', 'planter'),
-      route('shop/insider', 'planter', { labels: withPolicy('cart') }),
-    );
-    const headers = await corp.bearer({ aud: 'cart' });
-    for (const url of [`${SHARED}/shop/planter/`, `${SHARED}/shop/insider/`, 'https://insider.shop.example.com/']) {
-      const names = (await gateway.get(url, headers)).headers['set-cookie'].map((line) => line.split('=')[0]);
-      t.deepEqual(names, ['own'], url);
-    }
-  });
+scenario('no application can plant a session, or end one', async (t, { gateway, corp }) => {
+  const lines = [`${COOKIE}hmac=x; Path=/; Secure; HttpOnly`, `=${COOKIE}id=x`, 'own=1; Path=/'];
+  const handle = (_, response) => response.setHeader('set-cookie', lines).end();
+  await gateway.apply(
+    service('shop/planter', await startBackend(t, 'planter', { handle })),
+    route('shop/planter', 'planter'),
+    route('shop/insider', 'planter', { labels: withPolicy('cart') }),
+  );
+  const headers = await corp.bearer({ aud: 'cart' });
+  for (const url of [`${SHARED}/shop/planter/`, `${SHARED}/shop/insider/`, 'https://insider.shop.example.com/']) {
+    const names = (await gateway.get(url, headers)).headers['set-cookie'].map((line) => line.split('=')[0]);
+    t.deepEqual(names, ['own'], url);
+  }
+});
 
-  scenario("another host's page cannot open a WebSocket with the session", async (t) => {
-    const cookie = (await signedIn('ada')).cookie(HOST);
-    const open = (origin) =>
-      openWebSocket(t, gateway.external, `ws://${HOST}/shop/cart/`, { headers: { cookie, origin } });
-    await t.notThrowsAsync(open(SHARED));
-    await t.throwsAsync(open('https://open.shop.example.com'), { message: /401/ });
-  });
+scenario("another host's page cannot open a WebSocket with the session", async (t, { gateway, signedIn }) => {
+  const cookie = (await signedIn('ada')).cookie(HOST);
+  const open = (origin) =>
+    openWebSocket(t, gateway.external, `ws://${HOST}/shop/cart/`, { headers: { cookie, origin } });
+  await t.notThrowsAsync(open(SHARED));
+  await t.throwsAsync(open('https://open.shop.example.com'), { message: /401/ });
+});
 
-  scenario("the callback takes only this browser's sign-in, and leads to no other host", async (t) => {
-    const ada = visitor(gateway, 'ada');
-    const callback = new URL((await ada.navigate(CART, /example\.com\/\.portico\/callback/)).url);
-    const victim = visitor(gateway, 'bob');
-    await victim.send(CART, { headers: NAVIGATION });
-    t.is((await victim.send(callback.href)).status, 401);
-    t.is((await ada.send(`${SHARED}/.portico/callback?code=x&state=%25`)).status, 401);
+scenario("the callback takes only this browser's sign-in, and leads to no other host", async (t, { gateway }) => {
+  const ada = visitor(gateway, 'ada');
+  const callback = new URL((await ada.navigate(CART, /example\.com\/\.portico\/callback/)).url);
+  const victim = visitor(gateway, 'bob');
+  await victim.send(CART, { headers: NAVIGATION });
+  t.is((await victim.send(callback.href)).status, 401);
+  t.is((await ada.send(`${SHARED}/.portico/callback?code=x&state=%25`)).status, 401);
 
-    const state = JSON.parse(Buffer.from(callback.searchParams.get('state'), 'base64url').toString());
-    const url = `${SHARED}.evil.test/`;
-    callback.searchParams.set('state', Buffer.from(JSON.stringify({ ...state, url })).toString('base64url'));
-    t.like(await ada.send(callback.href), { status: 302, headers: { location: `${SHARED}/` } });
-    t.is((await gateway.sendLocal(`http://${HOST}/.portico/logout`)).status, 404);
-    t.is((await gateway.get('https://open.shop.example.com/.portico/logout')).json.url, '/.portico/logout');
-  });
+  const state = JSON.parse(Buffer.from(callback.searchParams.get('state'), 'base64url').toString());
+  const url = `${SHARED}.evil.test/`;
+  callback.searchParams.set('state', Buffer.from(JSON.stringify({ ...state, url })).toString('base64url'));
+  t.like(await ada.send(callback.href), { status: 302, headers: { location: `${SHARED}/` } });
+  t.is((await gateway.sendLocal(`http://${HOST}/.portico/logout`)).status, 404);
+  t.is((await gateway.get('https://open.shop.example.com/.portico/logout')).json.url, '/.portico/logout');
+});
 
-  scenario('a session is renewed without a redirect, once its cookies have expired', async (t) => {
-    const ada = await signedIn('ada');
-    for (const word of ['hmac', 'expires', 'id']) ada.cookies(HOST).delete(COOKIE + word);
-    const answer = await ada.send(CART, { method: 'POST', body: 'an order' });
-    t.like(answer.json, { body: 'an order', headers: { 'x-portico-user': 'ada' } });
-    t.deepEqual(leaks(answer), []);
-    t.is(answer.headers['cache-control'], 'no-store');
-    t.is(corp.grants.at(-1), 'refresh_token');
-    const grants = corp.grants.length;
-    t.is(userIn(await ada.send(`${SHARED}/shop/admin/`)), 'ada');
-    t.is(corp.grants.length, grants);
-  });
+scenario('a session is renewed without a redirect, once its cookies have expired', async (t, { corp, signedIn }) => {
+  const ada = await signedIn('ada');
+  for (const word of ['hmac', 'expires', 'id']) ada.cookies(HOST).delete(COOKIE + word);
+  const answer = await ada.send(CART, { method: 'POST', body: 'an order' });
+  t.like(answer.json, { body: 'an order', headers: { 'x-portico-user': 'ada' } });
+  t.deepEqual(leaks(answer), []);
+  t.is(answer.headers['cache-control'], 'no-store');
+  t.is(corp.grants.at(-1), 'refresh_token');
+  const grants = corp.grants.length;
+  t.is(userIn(await ada.send(`${SHARED}/shop/admin/`)), 'ada');
+  t.is(corp.grants.length, grants);
+});
 
-  scenario('with two providers a user signs in at both, and logging out ends both sessions', async (t) => {
+scenario(
+  'with two providers a user signs in at both, and logging out ends both sessions',
+  async (t, { gateway, corp }) => {
     const ada = visitor(gateway, 'ada');
     const answer = await ada.navigate(`${SHARED}/bank/both/`);
     t.is(userIn(answer), 'ada');
@@ -229,60 +240,61 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.true(headers.location.startsWith(`${corp.issuer}/session/end?`));
     t.is(ada.cookie(HOST), '');
     t.like(await ada.navigate(`${SHARED}/.portico/logout`), { status: 200, body: 'You are signed out.\n' });
-  });
+  },
+);
 
-  scenario('logging out deletes every chunk of a long token', async (t) => {
-    const eve = await signedIn('eve');
-    t.true(eve.cookies(HOST).has(`${COOKIE}id_1`));
-    t.is((await eve.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION })).status, 302);
-    t.is(eve.cookie(HOST), '');
-  });
+scenario('logging out deletes every chunk of a long token', async (t, { signedIn }) => {
+  const eve = await signedIn('eve');
+  t.true(eve.cookies(HOST).has(`${COOKIE}id_1`));
+  t.is((await eve.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION })).status, 302);
+  t.is(eve.cookie(HOST), '');
+});
 
-  scenario('a script that logs out is not led to an address with the ID token in it', async (t) => {
-    const ada = await signedIn('ada');
-    const answer = await ada.send(`${SHARED}/.portico/logout`, { headers: { 'sec-fetch-mode': 'cors' } });
-    t.like(answer, { status: 200, headers: { location: undefined } });
-    t.is(ada.cookie(HOST), '');
-  });
+scenario('a script that logs out is not led to an address with the ID token in it', async (t, { signedIn }) => {
+  const ada = await signedIn('ada');
+  const answer = await ada.send(`${SHARED}/.portico/logout`, { headers: { 'sec-fetch-mode': 'cors' } });
+  t.like(answer, { status: 200, headers: { location: undefined } });
+  t.is(ada.cookie(HOST), '');
+});
 
-  scenario('a session outlasts the key that signed its ID token', async (t) => {
-    const ada = await signedIn('ada');
-    corp.rotate();
-    await gateway.poll();
-    t.is(userIn(await ada.navigate(CART)), 'ada');
-    t.is(corp.grants.at(-1), 'refresh_token');
-  });
+scenario('a session outlasts the key that signed its ID token', async (t, { gateway, corp, signedIn }) => {
+  const ada = await signedIn('ada');
+  corp.rotate();
+  await gateway.poll();
+  t.is(userIn(await ada.navigate(CART)), 'ada');
+  t.is(corp.grants.at(-1), 'refresh_token');
+});
 
-  scenario('a session holds through restarts while the provider is down', async (t) => {
-    const ada = await signedIn('ada');
-    corp.down = true;
-    await gateway.restartController();
-    await gateway.restartEnvoy();
-    t.is(userIn(await ada.send(CART)), 'ada');
-    ada.cookies(HOST).delete(`${COOKIE}hmac`);
-    t.is(userIn(await ada.send(CART)), 401);
-    corp.down = false;
-    t.is(userIn(await ada.send(CART)), 'ada');
-  });
+scenario('a session holds through restarts while the provider is down', async (t, { gateway, corp, signedIn }) => {
+  const ada = await signedIn('ada');
+  corp.down = true;
+  await gateway.restartController();
+  await gateway.restartEnvoy();
+  t.is(userIn(await ada.send(CART)), 'ada');
+  ada.cookies(HOST).delete(`${COOKIE}hmac`);
+  t.is(userIn(await ada.send(CART)), 401);
+  corp.down = false;
+  t.is(userIn(await ada.send(CART)), 'ada');
+});
 
-  scenario('neither the client secret nor a session key is shown anywhere', async (t) => {
-    const { resources } = gateway.reconciler.translator;
-    const all = RESOURCE_TYPES.flatMap((type) =>
-      resources.names(type).map((name) => [type, resources.get(type, name)]),
-    );
-    const shown = [
-      JSON.stringify([all.map(([type, resource]) => redactedJson(type, resource)), gateway.reconciler.config]),
-      JSON.stringify([gateway.events, gateway.logs, gateway.stored('ConfigMap', 'portico-identity-providers')]),
-      await gateway.admin('/config_dump'),
-      gateway.accessLog,
-    ].join();
-    const keys = gateway.reconciler.config.providers.map(({ credentials }) => credentials.sessionKey.reveal());
-    const stored = atob(gateway.stored('Secret', 'portico-session-key').data['session-key']);
-    t.true(shown.includes('session-key-corp'));
-    for (const secret of [CLIENT_SECRET, stored, ...keys]) t.false(shown.includes(secret));
-  });
+scenario('neither the client secret nor a session key is shown anywhere', async (t, { gateway }) => {
+  const { resources } = gateway.reconciler.translator;
+  const all = RESOURCE_TYPES.flatMap((type) => resources.names(type).map((name) => [type, resources.get(type, name)]));
+  const shown = [
+    JSON.stringify([all.map(([type, resource]) => redactedJson(type, resource)), gateway.reconciler.config]),
+    JSON.stringify([gateway.events, gateway.logs, gateway.stored('ConfigMap', 'portico-identity-providers')]),
+    await gateway.admin('/config_dump'),
+    gateway.accessLog,
+  ].join();
+  const keys = gateway.reconciler.config.providers.map(({ credentials }) => credentials.sessionKey.reveal());
+  const stored = atob(gateway.stored('Secret', 'portico-session-key').data['session-key']);
+  t.true(shown.includes('session-key-corp'));
+  for (const secret of [CLIENT_SECRET, stored, ...keys]) t.false(shown.includes(secret));
+});
 
-  scenario('a provider can be changed after a certificate has been added, and no WebSocket closes', async (t) => {
+scenario(
+  'a provider can be changed after a certificate has been added, and no WebSocket closes',
+  async (t, { gateway, corp, other, signedIn }) => {
     const headers = { cookie: (await signedIn('ada')).cookie(HOST) };
     const socket = await openWebSocket(t, gateway.external, CART.replace('https', 'wss'), { headers, ca: gateway.ca });
     await gateway.apply(await gateway.secret('shop/late', 'late.test'), site('shop/late', 'late.test', 'late'));
@@ -294,23 +306,26 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await gateway.poll();
     t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
     t.like(await socket.echo('still here'), { text: 'still here' });
-  });
+  },
+);
 
-  scenario('deleting the session key ends every session', async (t) => {
-    const ada = await signedIn('ada');
-    await gateway.remove(gateway.stored('Secret', 'portico-session-key'));
-    await eventually('a new key', () => gateway.stored('Secret', 'portico-session-key'));
-    await gateway.settled();
-    t.is(userIn(await ada.send(CART)), 401);
-    t.is(userIn(await ada.navigate(CART)), 'ada');
-  });
+scenario('deleting the session key ends every session', async (t, { gateway, signedIn }) => {
+  const ada = await signedIn('ada');
+  await gateway.remove(gateway.stored('Secret', 'portico-session-key'));
+  await eventually('a new key', () => gateway.stored('Secret', 'portico-session-key'));
+  await gateway.settled();
+  t.is(userIn(await ada.send(CART)), 401);
+  t.is(userIn(await ada.navigate(CART)), 'ada');
+});
 
-  scenario('without its client secret a provider still takes bearer tokens, and the operator is told', async (t) => {
+scenario(
+  'without its client secret a provider still takes bearer tokens, and the operator is told',
+  async (t, { gateway, corp }) => {
     await gateway.remove(clientSecret('oidc'));
     await eventually('the Event', () =>
       gateway.events.find(({ message }) => /oidc" has no client-secret/.test(message)),
     );
     t.is(await gateway.status(CART, NAVIGATION), 401);
     t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
-  });
-}
+  },
+);

@@ -1,6 +1,6 @@
 // How rate limits, CORS and the gateway's own errors go together with authentication.
 import test from 'ava';
-import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { clientSecret, startProvider, visitor } from '../../harness/provider.ts';
 
@@ -8,50 +8,49 @@ const SHOP = 'https://shop.example';
 const TWICE_EACH = { rateLimit: { requests: 2, per: '24h', by: 'client' } };
 const from = (last) => ({ localAddress: `127.0.9.${last}` });
 
-for (const [layout, shards] of Object.entries(LAYOUTS)) {
-  let gateway;
-  let corp;
-  const scenario = (title, body) => test.serial(`${layout}: ${title}`, body);
-
-  test.serial.before(`${layout}: start`, async () => {
-    corp = await startProvider(undefined, { origins: [SHARED] });
-    const staff = { provider: 'corp', allow: [{ claim: 'sub', values: ['ada'] }] };
-    gateway = await startGuardedGateway({
-      shards,
-      providers: [corp.entry('corp', { 'client-secret': { secret: 'oidc' } })],
-      enforced: [TWICE_EACH],
-      objects: [
-        clientSecret('oidc'),
-        guarded('shop/cart', { provider: 'corp', publicPaths: ['/open'] }, { spec: TWICE_EACH }),
-        guarded('bank/cards', { provider: 'corp' }),
-        guarded('shop/admin', staff, { spec: { cors: { allowOrigins: [SHOP], allowHeaders: ['Authorization'] } } }),
-      ],
-    });
-    await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
-    await gateway.settled();
+const scenario = sharedScenarios(test, async (file, shards) => {
+  const corp = await startProvider(file, { origins: [SHARED] });
+  const staff = { provider: 'corp', allow: [{ claim: 'sub', values: ['ada'] }] };
+  const gateway = await startGuardedGateway({
+    shards,
+    providers: [corp.entry('corp', { 'client-secret': { secret: 'oidc' } })],
+    enforced: [TWICE_EACH],
+    objects: [
+      clientSecret('oidc'),
+      guarded('shop/cart', { provider: 'corp', publicPaths: ['/open'] }, { spec: TWICE_EACH }),
+      guarded('bank/cards', { provider: 'corp' }),
+      guarded('shop/admin', staff, { spec: { cors: { allowOrigins: [SHOP], allowHeaders: ['Authorization'] } } }),
+    ],
   });
-  test.after.always(`${layout}: stop`, async () => {
-    for (const server of [corp, gateway]) await server?.stop();
-  });
+  file.teardown(gateway.stop);
+  await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
+  await gateway.settled();
+  return { gateway, corp };
+});
 
-  scenario('a user has one budget, from any address and with a token or a session', async (t) => {
-    for (const url of [`${SHARED}/shop/cart/`, `${SHARED}/bank/cards/`]) {
-      const withToken = async (sub, address) => (await gateway.get(url, await corp.bearer({ sub }), address)).status;
-      t.is((await visitor(gateway, 'ada').navigate(url)).status, 200);
-      t.deepEqual([await withToken('ada', from(1)), await withToken('ada', from(2))], [200, 429]);
-      t.is(await withToken('bob', from(1)), 200);
-    }
-  });
+scenario('a user has one budget, from any address and with a token or a session', async (t, { gateway, corp }) => {
+  for (const url of [`${SHARED}/shop/cart/`, `${SHARED}/bank/cards/`]) {
+    const withToken = async (sub, address) => (await gateway.get(url, await corp.bearer({ sub }), address)).status;
+    t.is((await visitor(gateway, 'ada').navigate(url)).status, 200);
+    t.deepEqual([await withToken('ada', from(1)), await withToken('ada', from(2))], [200, 429]);
+    t.is(await withToken('bob', from(1)), 200);
+  }
+});
 
-  scenario('a public path counts by address, and a request that the login refuses does not count', async (t) => {
+scenario(
+  'a public path counts by address, and a request that the login refuses does not count',
+  async (t, { gateway, corp }) => {
     const status = async (path, headers) => (await gateway.get(`${SHARED}/shop/cart/${path}`, headers, from(3))).status;
     t.deepEqual([await status(''), await status(''), await status('')], [401, 401, 401]);
     t.deepEqual([await status('open'), await status('open')], [200, 200]);
     t.is(await status('open', { 'x-portico-user': 'eve' }), 429);
     t.is(await status('', await corp.bearer({ sub: from(3).localAddress })), 200);
-  });
+  },
+);
 
-  scenario("a login's refusals have a body in the client's format, which an allowed page can read", async (t) => {
+scenario(
+  "a login's refusals have a body in the client's format, which an allowed page can read",
+  async (t, { gateway, corp }) => {
     const url = `${SHARED}/shop/admin/`;
     const preflight = { origin: SHOP, 'access-control-request-method': 'GET' };
     t.like(await gateway.get(url, preflight, { method: 'OPTIONS' }), {
@@ -75,5 +74,5 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
         'grpc-message': `${reason} Request ID: id-7`,
       });
     }
-  });
-}
+  },
+);

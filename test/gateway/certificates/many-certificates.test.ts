@@ -2,13 +2,13 @@
 import test from 'ava';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
 import { openWebSocket, steadyLoad } from '../../harness/client.ts';
-import { eventually } from '../../harness/gateway.ts';
+import { eventually, fileLifetime } from '../../harness/gateway.ts';
 import { site, startTlsGateway } from '../../harness/tls-gateway.ts';
 import { XdsRelay } from '../../harness/xds-relay.ts';
 
 const HOSTS = Array.from({ length: 10 }, (_, index) => `site${index}.test`);
 const relay = new XdsRelay();
-const teardowns = [];
+const file = fileLifetime(test);
 let gateway;
 
 const secure = async (host) => [await gateway.secret(`shop/${host}`, host), site(`shop/${host}`, host, host)];
@@ -20,11 +20,9 @@ const drained = () =>
   );
 
 test.before(async () => {
-  const file = { teardown: (step) => teardowns.push(step) };
   gateway = await startTlsGateway(file, { drainSeconds: 1, intercept: relay.intercept(file) });
   await gateway.apply(await Promise.all(HOSTS.map(secure)));
 });
-test.after.always(() => Promise.all(teardowns.map((step) => step())));
 
 test.serial('one more certificate adds a few hundred bytes to the listener, and sends no filter', async (t) => {
   const [{ responses }] = relay.streams;

@@ -4,7 +4,7 @@ import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket, steadyLoad } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, untilDispatcher } from '../../harness/dispatchers.ts';
-import { LAYOUTS, startGateway, testServices } from '../../harness/gateway.ts';
+import { sharedScenarios, startGateway, testServices } from '../../harness/gateway.ts';
 import { route, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { FROM_OFFICE, OFFICE_ONLY } from '../../harness/policies.ts';
 
@@ -17,12 +17,7 @@ function replying({ headers }, response) {
   response.writeHead(200, JSON.parse(headers.reply ?? '{}')).end(headers.cookie);
 }
 
-const stops = [];
-const gateways = {};
-test.after.always(() => Promise.all(stops.map((stop) => stop())));
-
-async function start(shards) {
-  const file = { teardown: (stop) => stops.push(stop) };
+async function start(file, shards) {
   const objects = [
     ...(await testServices(file, ['shop/cart-1', 'shop/cart-2', 'shop/front-1', 'shop/wishes-1', 'bank/vault-1'])),
     service('shop/app-1', await startBackend(file, 'app', { handle: replying })),
@@ -39,25 +34,23 @@ async function start(shards) {
   return startGateway(file, { base: { 'route-shards': shards, 'use-remote-address': 'true' }, objects });
 }
 
-/** The tests of a layout share a gateway. Each begins by giving the Dispatcher `shop/site` its own rules. */
-function scenario(title, rules, body) {
-  for (const [layout, shards] of Object.entries(LAYOUTS)) {
-    test.serial(`${layout}: ${title}`, async (t) => {
-      gateways[layout] ??= start(shards);
-      const gateway = await gateways[layout];
-      await gateway.apply(dispatcher('shop/site', rules));
-      await untilDispatcher(gateway, 'shop/site', 'True');
-      await gateway.ready('shop/shop.test');
-      await gateway.settled();
-      await body(t, gateway);
-    });
-  }
+const scenario = sharedScenarios(test, start);
+
+/** Each test begins by giving the Dispatcher `shop/site` its own rules. */
+function withRules(title, rules, body) {
+  scenario(title, async (t, gateway) => {
+    await gateway.apply(dispatcher('shop/site', rules));
+    await untilDispatcher(gateway, 'shop/site', 'True');
+    await gateway.ready('shop/shop.test');
+    await gateway.settled();
+    await body(t, gateway);
+  });
 }
 
 const ROOT = { path: '/', service: 'front' };
 const stripped = (path, name, more) => ({ path, service: name, stripPrefix: true, ...more });
 
-scenario(
+withRules(
   'the longest path wins, whatever the order, and a path ends at a segment',
   [
     ROOT,
@@ -94,7 +87,7 @@ scenario(
   },
 );
 
-scenario(
+withRules(
   'headers narrow a rule, and a tag is chosen by the rule or by the client',
   [
     { path: '/api', service: 'cart' },
@@ -117,7 +110,7 @@ scenario(
   },
 );
 
-scenario('a stripped prefix is told to the application', [ROOT, stripped('/api/v1', 'cart')], async (t, gateway) => {
+withRules('a stripped prefix is told to the application', [ROOT, stripped('/api/v1', 'cart')], async (t, gateway) => {
   const forged = { 'x-forwarded-prefix': '/x', 'x-forwarded-host': 'x.test', forwarded: 'host=x.test' };
   for (const [path, url] of Object.entries({ '/items?q': '/items?q', '/': '/', '': '/', '?q': '/?q', '//x': '//x' })) {
     t.like((await gateway.send(`${SITE}/api/v1${path}`, { headers: forged })).json, {
@@ -134,7 +127,7 @@ scenario('a stripped prefix is told to the application', [ROOT, stripped('/api/v
   t.like(await socket.echo('hi'), { backend: 'shop/cart-1', url: '/live', text: 'hi' });
 });
 
-scenario(
+withRules(
   'under a stripped prefix, URLs and cookies in responses are put right',
   [{ path: '/', service: 'app' }, stripped('/api', 'app'), stripped('/raw', 'raw'), { path: '/kept', service: 'app' }],
   async (t, gateway) => {
@@ -170,7 +163,7 @@ async function fromPage(gateway, page, path, headers) {
   return answer.status === 307 ? answer.headers.location : (answer.json?.backend ?? answer.status);
 }
 
-scenario('a stray that no rule matches is redirected under its page’s prefix', MOUNTED, async (t, gateway) => {
+withRules('a stray that no rule matches is redirected under its page’s prefix', MOUNTED, async (t, gateway) => {
   t.is(await fromPage(gateway, '/cart/page?q', '/app.js?v=1'), '/cart/app.js?v=1');
   t.is(await fromPage(gateway, '/cart', '/'), '/cart/');
   t.is(await fromPage(gateway, '/lists/wishes/', '/app.js'), '/lists/wishes/app.js');
@@ -185,7 +178,7 @@ scenario('a stray that no rule matches is redirected under its page’s prefix',
   t.is(await gateway.reach(`${LOCAL}/x`, { headers }), 404);
 });
 
-scenario('beside a "/" rule, strays are redirected only by annotation', [ROOT, ...MOUNTED], async (t, gateway) => {
+withRules('beside a "/" rule, strays are redirected only by annotation', [ROOT, ...MOUNTED], async (t, gateway) => {
   t.is(await fromPage(gateway, '/cart/', '/app.js'), 'shop/front-1');
   t.is(await fromPage(gateway, '/lists/wishes/', '/app.js'), '/lists/wishes/app.js');
   t.is(await fromPage(gateway, '/lists/wishes/', '/lists/wishes/app.js'), 'shop/wishes-1');
@@ -193,7 +186,7 @@ scenario('beside a "/" rule, strays are redirected only by annotation', [ROOT, .
   t.is(await fromPage(gateway, '/', '/app.js'), 'shop/front-1');
 });
 
-scenario('a missing target fails its own path only, until it comes', [ROOT], async (t, gateway) => {
+withRules('a missing target fails its own path only, until it comes', [ROOT], async (t, gateway) => {
   const late = route('shop/late', 'cart-2');
   const newDomain = dispatcherMapping('shop/new.test', 'site');
   t.teardown(() => gateway.remove(late, newDomain));
@@ -217,7 +210,7 @@ scenario('a missing target fails its own path only, until it comes', [ROOT], asy
   t.is(await gateway.reach(`${SITE}/late/x`), 'shop/cart-2');
 });
 
-scenario('each path has the policy of its target, and is closed with it', [ROOT], async (t, gateway) => {
+withRules('each path has the policy of its target, and is closed with it', [ROOT], async (t, gateway) => {
   const policy = servicePolicy('shop/office', { sourceRanges: ['192.0.2.0/24'] });
   const guarded = route('shop/admin', 'app-1', { labels: withPolicy('office'), tags: { old: 'app-1' } });
   const labelled = dispatcherMapping('shop/labelled.test', 'site', { labels: withPolicy('office') });
@@ -242,7 +235,7 @@ scenario('each path has the policy of its target, and is closed with it', [ROOT]
   t.deepEqual(await answers(LOCAL, gateway.local), [403, 403, 403, 'shop/front-1']);
 });
 
-scenario(
+withRules(
   'a policy that the operator enforces holds on each path',
   [ROOT, stripped('/api', 'cart')],
   async (t, gateway) => {
@@ -253,7 +246,7 @@ scenario(
   },
 );
 
-scenario(
+withRules(
   'a target has one budget with its own host, and its cookie stays in the prefix',
   [ROOT],
   async (t, gateway) => {
@@ -278,7 +271,7 @@ scenario(
   },
 );
 
-scenario('edits and rollouts lose no request, and touch no listener', [ROOT], async (t, gateway) => {
+withRules('edits and rollouts lose no request, and touch no listener', [ROOT], async (t, gateway) => {
   const listenerUpdates = () => gateway.admin('/stats?filter=^listener_manager.listener_(added|modified|removed)$');
   const updatesBefore = await listenerUpdates();
   t.teardown(() => gateway.apply(route('shop/front', 'front-1', { clusterLocal: true })));
@@ -299,7 +292,7 @@ scenario('edits and rollouts lose no request, and touch no listener', [ROOT], as
   t.is(await listenerUpdates(), updatesBefore);
 });
 
-scenario('Ready waits until every path is served', [ROOT], async (t, gateway) => {
+withRules('Ready waits until every path is served', [ROOT], async (t, gateway) => {
   const slow = [route('shop/slow', 'slow-1'), service('shop/slow-1', [])];
   t.teardown(() => gateway.remove(slow));
   await gateway.apply(slow, dispatcher('shop/site', [ROOT, stripped('/slow', 'slow')]));
@@ -309,7 +302,7 @@ scenario('Ready waits until every path is served', [ROOT], async (t, gateway) =>
   t.is(await gateway.reach(`${SITE}/slow`), 'slow');
 });
 
-scenario('each path is authorized as its target', [ROOT, stripped('/api', 'cart')], async (t, gateway) => {
+withRules('each path is authorized as its target', [ROOT, stripped('/api', 'cart')], async (t, gateway) => {
   const { checks, settings } = await startAuthorizer(t, 'grpc');
   const open = { labels: { public: 'true' } };
   const added = [route('shop/open', 'wishes-1', open), dispatcherMapping('shop/open.test', 'site', open)];

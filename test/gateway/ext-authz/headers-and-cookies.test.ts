@@ -4,7 +4,7 @@ import { parseSettings } from '../../../src/settings/settings.ts';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';
-import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { kingress, path, route, rule } from '../../harness/objects.ts';
 import { http2Connection, http2Get, rawConnection } from '../../harness/raw-http.ts';
 import { CART_HOST, CART_MOUNT, startShop } from '../../harness/shop.ts';
@@ -50,138 +50,129 @@ function showHeaders({ url, headers }, response) {
 const identityIn = (headers) =>
   Object.fromEntries(Object.entries(headers).filter(([name]) => /^[^:]*(auth|claim|other|cookie)/.test(name)));
 
-for (const [layout, shards] of Object.entries(LAYOUTS)) {
-  const teardowns = [];
-  const shared = { teardown: (each) => teardowns.push(each) };
-  let authorizer;
-  let gateway;
-  test.after.always(() => Promise.all(teardowns.map((each) => each())));
-  const scenario = (title, body) =>
-    test.serial(`${layout}: ${title}`, async (t) => {
-      authorizer ??= await startAuthorizer(shared, 'http', { decide });
-      const objects = [
-        route('shop/open', 'cart-1', { labels: { open: 'yes' } }),
-        kingress('shop/api', rule('api.test', path('cart-1', { path: '/v1' }))),
-        kingress('shop/part', rule('part.shop.example.com', path('cart-1', { path: '/v1' })), {
-          labels: { 'serving.knative.dev/route': 'part' },
-        }),
-      ];
-      const base = { ...authorizer.settings, ...KEYS, 'route-shards': shards };
-      gateway ??= await startShop(shared, base, { objects, handle: showHeaders });
-      await body(t, gateway, authorizer.checks);
-    });
+const scenario = sharedScenarios(test, async (file, shards) => {
+  const authorizer = await startAuthorizer(file, 'http', { decide });
+  const objects = [
+    route('shop/open', 'cart-1', { labels: { open: 'yes' } }),
+    kingress('shop/api', rule('api.test', path('cart-1', { path: '/v1' }))),
+    kingress('shop/part', rule('part.shop.example.com', path('cart-1', { path: '/v1' })), {
+      labels: { 'serving.knative.dev/route': 'part' },
+    }),
+  ];
+  const base = { ...authorizer.settings, ...KEYS, 'route-shards': shards };
+  return { gateway: await startShop(file, base, { objects, handle: showHeaders }), checks: authorizer.checks };
+});
 
-  scenario(
-    "an application gets the server's headers, and neither the client's copies nor its cookies",
-    async (t, gateway, checks) => {
-      const headers = { ...PASS.headers, ...FORGED, cookie: COOKIES, 'x-hint-a': '1', 'x-unlisted': '1' };
-      const cookie = 'a=1; sid2=2; b=sid=3';
-      const expected = { 'x-auth-request-email': 'ada@example.com', 'x-claim-team': 'web', cookie };
-      for (const url of [CART_HOST, `${CART_MOUNT}/`]) {
-        t.deepEqual(identityIn((await gateway.send(url, { headers })).json), expected);
-        t.deepEqual(identityIn(checks.at(-1).headers), { ...PASS.headers, cookie: COOKIES });
-        t.like(checks.at(-1).headers, { 'x-hint-a': '1', 'x-unlisted': undefined });
-      }
-      const webSocket = await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', { headers });
-      t.deepEqual(identityIn((await webSocket.echo('hi')).headers), expected);
-      const overHttp2 = { ...headers, ':authority': 'cart.shop.example.com', cookie: COOKIES.split(/; ?/) };
-      t.deepEqual(identityIn(JSON.parse((await http2Get(http2Connection(t, gateway), overHttp2)).body)), expected);
-
-      const asked = checks.length;
-      for (const url of ['http://open.shop.example.com/', `${APPS}/shop/open/`]) {
-        t.deepEqual(identityIn((await gateway.send(url, { headers })).json), { cookie });
-      }
-      const connection = rawConnection(t, gateway);
-      connection.write('GET / HTTP/1.1\r\nhost: open.shop.example.com\r\ncookie: a=1\r\ncookie: sid=s\r\n\r\n');
-      await connection.until(/"cookie":"a=1"/);
-      t.is(checks.length, asked);
-    },
-  );
-
-  scenario("the server's cookies reach the client whole, and no application can set them", async (t, gateway) => {
-    const planted = ['_oauth2_proxy=x', ' SID =x; Path=/', '=_oauth2_proxy=x', 'own=1; Path=/'];
-    const query = new URLSearchParams(planted.map((line) => ['set', line]));
-    const cookiesFrom = async (url, options) => (await gateway.send(`${url}?${query}`, options)).headers['set-cookie'];
-    t.deepEqual(await cookiesFrom(`${CART_MOUNT}/`, PASS), ['own=1; Path=/shop/cart/', ...RENEWAL]);
-    t.deepEqual(await cookiesFrom(`${CART_HOST}/`, PASS), ['own=1; Path=/', ...RENEWAL]);
-    t.deepEqual(await cookiesFrom('http://open.shop.example.com/'), ['own=1; Path=/']);
-    t.like(await gateway.send(`${CART_MOUNT}/`), { status: 302, headers: LOGIN });
-  });
-
-  scenario('the server is asked about paths that have no route', async (t, gateway, checks) => {
-    const fromMount = { referer: `${CART_MOUNT}/` };
-    const misses = [
-      `${APPS}/oauth2/callback`,
-      `${APPS}/shop/part/v2`,
-      `${APPS}/.well-known/openid-configuration/no/body`,
-      'http://api.test/oauth2/callback',
-      'http://cart.shop.svc/',
-      'http://unknown.test/',
-    ];
-    for (const url of misses) {
-      t.like(await gateway.send(url), { status: 302, headers: LOGIN }, url);
-      t.like(checks.at(-1), { path: new URL(url).pathname, headers: { authorization: undefined } });
-      t.falsy(checks.at(-1).headers['x-portico-service']);
-      t.is((await gateway.send(url, PASS)).status, 404, url);
+scenario(
+  "an application gets the server's headers, and neither the client's copies nor its cookies",
+  async (t, { gateway, checks }) => {
+    const headers = { ...PASS.headers, ...FORGED, cookie: COOKIES, 'x-hint-a': '1', 'x-unlisted': '1' };
+    const cookie = 'a=1; sid2=2; b=sid=3';
+    const expected = { 'x-auth-request-email': 'ada@example.com', 'x-claim-team': 'web', cookie };
+    for (const url of [CART_HOST, `${CART_MOUNT}/`]) {
+      t.deepEqual(identityIn((await gateway.send(url, { headers })).json), expected);
+      t.deepEqual(identityIn(checks.at(-1).headers), { ...PASS.headers, cookie: COOKIES });
+      t.like(checks.at(-1).headers, { 'x-hint-a': '1', 'x-unlisted': undefined });
     }
-    const debug = await openDebugPort(t, gateway);
-    for (const [target, status, outcome] of [
-      ['/oauth2/sign_out', 302, 'no route'],
-      ['/oauth2?a=1', 302, 'no route'],
-      ['/oauth2.js', 307, 'redirect'],
-    ]) {
-      t.is((await gateway.send(APPS + target, { headers: fromMount })).status, status);
-      t.like(await debug.explain(APPS + target, { headers: fromMount }), { outcome });
+    const webSocket = await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', { headers });
+    t.deepEqual(identityIn((await webSocket.echo('hi')).headers), expected);
+    const overHttp2 = { ...headers, ':authority': 'cart.shop.example.com', cookie: COOKIES.split(/; ?/) };
+    t.deepEqual(identityIn(JSON.parse((await http2Get(http2Connection(t, gateway), overHttp2)).body)), expected);
+
+    const asked = checks.length;
+    for (const url of ['http://open.shop.example.com/', `${APPS}/shop/open/`]) {
+      t.deepEqual(identityIn((await gateway.send(url, { headers })).json), { cookie });
     }
-    t.regex((await debug.explain(`${APPS}/oauth2/callback`)).authorization, /^127.0.0.1:/);
+    const connection = rawConnection(t, gateway);
+    connection.write('GET / HTTP/1.1\r\nhost: open.shop.example.com\r\ncookie: a=1\r\ncookie: sid=s\r\n\r\n');
+    await connection.until(/"cookie":"a=1"/);
+    t.is(checks.length, asked);
+  },
+);
+
+scenario("the server's cookies reach the client whole, and no application can set them", async (t, { gateway }) => {
+  const planted = ['_oauth2_proxy=x', ' SID =x; Path=/', '=_oauth2_proxy=x', 'own=1; Path=/'];
+  const query = new URLSearchParams(planted.map((line) => ['set', line]));
+  const cookiesFrom = async (url, options) => (await gateway.send(`${url}?${query}`, options)).headers['set-cookie'];
+  t.deepEqual(await cookiesFrom(`${CART_MOUNT}/`, PASS), ['own=1; Path=/shop/cart/', ...RENEWAL]);
+  t.deepEqual(await cookiesFrom(`${CART_HOST}/`, PASS), ['own=1; Path=/', ...RENEWAL]);
+  t.deepEqual(await cookiesFrom('http://open.shop.example.com/'), ['own=1; Path=/']);
+  t.like(await gateway.send(`${CART_MOUNT}/`), { status: 302, headers: LOGIN });
+});
+
+scenario('the server is asked about paths that have no route', async (t, { gateway, checks }) => {
+  const fromMount = { referer: `${CART_MOUNT}/` };
+  const misses = [
+    `${APPS}/oauth2/callback`,
+    `${APPS}/shop/part/v2`,
+    `${APPS}/.well-known/openid-configuration/no/body`,
+    'http://api.test/oauth2/callback',
+    'http://cart.shop.svc/',
+    'http://unknown.test/',
+  ];
+  for (const url of misses) {
+    t.like(await gateway.send(url), { status: 302, headers: LOGIN }, url);
+    t.like(checks.at(-1), { path: new URL(url).pathname, headers: { authorization: undefined } });
+    t.falsy(checks.at(-1).headers['x-portico-service']);
+    t.is((await gateway.send(url, PASS)).status, 404, url);
+  }
+  const debug = await openDebugPort(t, gateway);
+  for (const [target, status, outcome] of [
+    ['/oauth2/sign_out', 302, 'no route'],
+    ['/oauth2?a=1', 302, 'no route'],
+    ['/oauth2.js', 307, 'redirect'],
+  ]) {
+    t.is((await gateway.send(APPS + target, { headers: fromMount })).status, status);
+    t.like(await debug.explain(APPS + target, { headers: fromMount }), { outcome });
+  }
+  t.regex((await debug.explain(`${APPS}/oauth2/callback`)).authorization, /^127.0.0.1:/);
+});
+
+scenario('the lists change on an open connection, and pods can be spared the server', async (t, { gateway }) => {
+  const session = http2Connection(t, gateway);
+  const request = { ':authority': 'open.shop.example.com', 'x-user': 'eve', cookie: 'a=1; sid=s' };
+  const seen = async () => JSON.parse((await http2Get(session, request)).body);
+  t.like(await seen(), { 'x-user': 'eve', cookie: 'a=1' });
+  await gateway.configure({ 'extauthz-upstream-headers': 'x-user', 'extauthz-hidden-cookies': 'a' });
+  await eventually('the new lists', async () => {
+    const headers = await seen();
+    return !headers['x-user'] && headers.cookie === 'sid=s';
   });
 
-  scenario('the lists change on an open connection, and pods can be spared the server', async (t, gateway) => {
-    const session = http2Connection(t, gateway);
-    const request = { ':authority': 'open.shop.example.com', 'x-user': 'eve', cookie: 'a=1; sid=s' };
-    const seen = async () => JSON.parse((await http2Get(session, request)).body);
-    t.like(await seen(), { 'x-user': 'eve', cookie: 'a=1' });
-    await gateway.configure({ 'extauthz-upstream-headers': 'x-user', 'extauthz-hidden-cookies': 'a' });
-    await eventually('the new lists', async () => {
-      const headers = await seen();
-      return !headers['x-user'] && headers.cookie === 'sid=s';
-    });
+  t.is((await gateway.sendLocal('http://cart.shop.svc/')).status, 302);
+  await gateway.configure({ 'extauthz-listeners': 'external', 'private-domains': 'api.test' });
+  const asPod = () => gateway.sendLocal('http://cart.shop.svc/', { headers: { ...FORGED, cookie: 'sid=s' } });
+  await eventually('the new listener', async () => (await asPod()).status === 200);
+  t.deepEqual(identityIn((await asPod()).json), {});
+  t.is(await gateway.reach(CART_HOST, { headers: { 'x-portico-listener': 'local' } }), 302);
+  t.is(await gateway.reach('http://api.test/v1', {}, gateway.private), 302);
+  for (const url of ['http://api.test/v1', 'http://unknown.api.test/']) t.is(await gateway.reach(url), 404);
+  t.like(await seen(), { 'x-user': 'eve' }, 'the external listener is still the same');
+  const debug = await openDebugPort(t, gateway);
+  t.is((await debug.explain('http://cart.shop.svc/', { listener: 'local' })).authorization, undefined);
+});
 
-    t.is((await gateway.sendLocal('http://cart.shop.svc/')).status, 302);
-    await gateway.configure({ 'extauthz-listeners': 'external', 'private-domains': 'api.test' });
-    const asPod = () => gateway.sendLocal('http://cart.shop.svc/', { headers: { ...FORGED, cookie: 'sid=s' } });
-    await eventually('the new listener', async () => (await asPod()).status === 200);
-    t.deepEqual(identityIn((await asPod()).json), {});
-    t.is(await gateway.reach(CART_HOST, { headers: { 'x-portico-listener': 'local' } }), 302);
-    t.is(await gateway.reach('http://api.test/v1', {}, gateway.private), 302);
-    for (const url of ['http://api.test/v1', 'http://unknown.api.test/']) t.is(await gateway.reach(url), 404);
-    t.like(await seen(), { 'x-user': 'eve' }, 'the external listener is still the same');
-    const debug = await openDebugPort(t, gateway);
-    t.is((await debug.explain('http://cart.shop.svc/', { listener: 'local' })).authorization, undefined);
-  });
+scenario(
+  'forged headers and hidden cookies are dropped with a gRPC server, and with a failed one',
+  async (t, { gateway }) => {
+    const grpc = await startAuthorizer(t, 'grpc', { decide: () => ({ status: 200 }) });
+    const seen = async () =>
+      identityIn((await gateway.send(CART_HOST, { headers: { ...FORGED, cookie: 'a=1; sid=s' } })).json);
+    await gateway.configure(grpc.settings);
+    await eventually('the new server', async () => (await gateway.send('http://unknown.test/')).status === 404);
+    t.deepEqual(await seen(), { cookie: 'a=1' });
+    t.deepEqual(
+      grpc.checks.map(({ host }) => host),
+      ['unknown.test', 'cart.shop.example.com'],
+    );
+    t.deepEqual(identityIn(grpc.checks[1].headers), { cookie: 'a=1; sid=s' });
 
-  scenario(
-    'forged headers and hidden cookies are dropped with a gRPC server, and with a failed one',
-    async (t, gateway) => {
-      const grpc = await startAuthorizer(t, 'grpc', { decide: () => ({ status: 200 }) });
-      const seen = async () =>
-        identityIn((await gateway.send(CART_HOST, { headers: { ...FORGED, cookie: 'a=1; sid=s' } })).json);
-      await gateway.configure(grpc.settings);
-      await eventually('the new server', async () => (await gateway.send('http://unknown.test/')).status === 404);
-      t.deepEqual(await seen(), { cookie: 'a=1' });
-      t.deepEqual(
-        grpc.checks.map(({ host }) => host),
-        ['unknown.test', 'cart.shop.example.com'],
-      );
-      t.deepEqual(identityIn(grpc.checks[1].headers), { cookie: 'a=1; sid=s' });
-
-      const broken = await startAuthorizer(t, 'http', { decide: () => ({ status: 500 }) });
-      await gateway.configure({ ...broken.settings, 'extauthz-failure-mode-allow': 'true' });
-      await eventually('the failure', async () => (await gateway.send(CART_HOST)) && broken.checks.length > 0);
-      t.deepEqual(await seen(), { cookie: 'a=1' });
-    },
-  );
-}
+    const broken = await startAuthorizer(t, 'http', { decide: () => ({ status: 500 }) });
+    await gateway.configure({ ...broken.settings, 'extauthz-failure-mode-allow': 'true' });
+    await eventually('the failure', async () => (await gateway.send(CART_HOST)) && broken.checks.length > 0);
+    t.deepEqual(await seen(), { cookie: 'a=1' });
+  },
+);
 
 test('lists of names are read as people write them, and a harmful one is refused', (t) => {
   const server = { 'extauthz-host': 'auth:4180', 'extauthz-protocol': 'http' };

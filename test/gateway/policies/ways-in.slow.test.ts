@@ -4,7 +4,7 @@ import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket, send, steadyLoad } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
-import { eventually, LAYOUTS } from '../../harness/gateway.ts';
+import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import {
   directDomainMapping,
   domainMapping,
@@ -105,190 +105,180 @@ function pseudoHeaders(url) {
   return { ':authority': authority, ':path': target };
 }
 
-const stops = [];
-test.after.always(() => Promise.all(stops.map((stop) => stop())));
+// Each test applies the state that it needs.
+const scenario = sharedScenarios(test, startShop);
 
-for (const [layout, shards] of Object.entries(LAYOUTS)) {
-  let started;
-  // The tests of a layout share a gateway, and each applies the state that it needs.
-  const scenario = (title, body) =>
-    test.serial(`${layout}: ${title}`, async (t) => {
-      started ??= startShop({ teardown: (stop) => stops.push(stop) }, shards);
-      await body(t, await started);
-    });
+scenario('a policy that is missing or invalid closes every way in, and says why', async (t, { gateway }) => {
+  await assertEveryWay(t, gateway, 'cart');
+  await gateway.apply(cart(withPolicy('office')));
+  await assertEveryWay(t, gateway, 503, FROM_OFFICE);
+  t.is(await gateway.reach('http://cart.shop.svc.cluster.local/', {}, gateway.local), 503);
+  t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
+  t.is(await gateway.reach(`${APPS}/shop/open/`), 'shop');
+  t.is(await gateway.reach('http://dispatched.example.org/'), 'shop');
+  for (const name of ['cart', 'usual.example.org', 'direct.example.org', 'by-hand']) {
+    const { reason } = await gateway.until(`shop/${name}`, 'False', /ServicePolicy "shop\/office" does not exist/);
+    t.is(reason, 'InvalidPolicy');
+  }
 
-  scenario('a policy that is missing or invalid closes every way in, and says why', async (t, { gateway }) => {
-    await assertEveryWay(t, gateway, 'cart');
-    await gateway.apply(cart(withPolicy('office')));
-    await assertEveryWay(t, gateway, 503, FROM_OFFICE);
-    t.is(await gateway.reach('http://cart.shop.svc.cluster.local/', {}, gateway.local), 503);
-    t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
-    t.is(await gateway.reach(`${APPS}/shop/open/`), 'shop');
-    t.is(await gateway.reach('http://dispatched.example.org/'), 'shop');
-    for (const name of ['cart', 'usual.example.org', 'direct.example.org', 'by-hand']) {
-      const { reason } = await gateway.until(`shop/${name}`, 'False', /ServicePolicy "shop\/office" does not exist/);
-      t.is(reason, 'InvalidPolicy');
+  await gateway.apply(servicePolicy('shop/office', { sourceRange: [OFFICE_RANGE] }));
+  await assertEveryWay(t, gateway, 503, FROM_OFFICE);
+  await gateway.until('shop/cart', 'False', /spec\.sourceRange: .* did you mean "sourceRanges"/);
+  const { conditions, services } = await untilPolicy(gateway, 'shop/office', 'False');
+  t.like({ ...conditions[0], services }, { reason: 'InvalidPolicy', services: undefined });
+  const isOfPolicy = ({ subject }) => subject.kind === 'ServicePolicy';
+  t.regex((await eventually('an Event', () => gateway.events.find(isOfPolicy))).message, /^spec\.sourceRange: /);
+
+  await gateway.apply(office);
+  await gateway.ready('shop/cart', 'shop/usual.example.org', 'shop/direct.example.org', 'shop/by-hand');
+});
+
+scenario('an address outside the ranges is refused on every way in', async (t, { gateway, backend }) => {
+  await gateway.apply(office, cart(withPolicy('office')));
+  await assertEveryWay(t, gateway, 'cart', FROM_OFFICE);
+  t.false('x-portico-client-address' in backend.requests.at(-1).headers);
+  await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', FROM_OFFICE);
+
+  backend.requests.length = 0;
+  await assertEveryWay(t, gateway, 403);
+  await assertEveryWay(t, gateway, 403, { headers: FORGERIES });
+  const session = http2Connection(t, gateway);
+  for (const url of WAYS_IN) {
+    t.is((await http2Get(session, pseudoHeaders(url))).status, 403, url);
+    await t.throwsAsync(openWebSocket(t, gateway.external, url.replace('http', 'ws')), { message: /403/ }, url);
+  }
+  for (const servername of ['apps.example.com', 'open.shop.example.com', '']) {
+    const options = { servername, rejectUnauthorized: false };
+    const secure = connectHttp2(`https://127.0.0.1:${gateway.ports.https}`, options).on('error', () => {});
+    t.teardown(() => secure.destroy());
+    for (const url of WAYS_IN) t.is((await http2Get(secure, pseudoHeaders(url))).status, 403, url);
+    for (const place of ['cart.shop.example.com/', 'apps.example.com/shop/cart/']) {
+      t.is(await gateway.reach(`https://${place}`, options), 403);
+      await t.throwsAsync(openWebSocket(t, gateway.external, `wss://${place}`, options), { message: /403/ });
     }
+  }
+  const stray = await gateway.send(`${APPS}/app.js`, { headers: { referer: `${APPS}/shop/cart/` } });
+  t.is(await gateway.reach(APPS + stray.headers.location), 403);
+  t.deepEqual(backend.requests, []);
 
-    await gateway.apply(servicePolicy('shop/office', { sourceRange: [OFFICE_RANGE] }));
-    await assertEveryWay(t, gateway, 503, FROM_OFFICE);
-    await gateway.until('shop/cart', 'False', /spec\.sourceRange: .* did you mean "sourceRanges"/);
-    const { conditions, services } = await untilPolicy(gateway, 'shop/office', 'False');
-    t.like({ ...conditions[0], services }, { reason: 'InvalidPolicy', services: undefined });
-    const isOfPolicy = ({ subject }) => subject.kind === 'ServicePolicy';
-    t.regex((await eventually('an Event', () => gateway.events.find(isOfPolicy))).message, /^spec\.sourceRange: /);
+  t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
+  t.is(await gateway.reach(`${APPS}/shop/open/`), 'shop');
+});
 
+scenario('pods meet a policy only if it says clusterLocal', async (t, { gateway }) => {
+  const fromPod = (options) =>
+    Promise.all(
+      ['http://cart.shop.svc.cluster.local/', `${APPS}/shop/cart/`, 'http://usual.example.org/'].map((url) =>
+        gateway.reach(url, options, gateway.local),
+      ),
+    );
+  await gateway.apply(office, cart(withPolicy('office')));
+  t.deepEqual(await fromPod(), ['cart', 'cart', 'cart']);
+  await gateway.apply(servicePolicy('shop/office', { ...OFFICE_ONLY, clusterLocal: true }));
+  t.deepEqual(await fromPod({ headers: FORGERIES }), [403, 403, 403]);
+  t.deepEqual(await fromPod(FROM_OFFICE), ['cart', 'cart', 'cart']);
+});
+
+scenario("a request must pass both the operator's policy and the tenant's", async (t, { gateway }) => {
+  const lax = servicePolicy('shop/office', { sourceRanges: ['127.0.7.7', '127.0.8.0/24'], clusterLocal: false });
+  await gateway.apply(lax, cart(withPolicy('office')));
+  await gateway.configure({ 'enforced-policies': `- spec: {sourceRanges: [${OFFICE_RANGE}], clusterLocal: true}` });
+  const from = (localAddress, listener) => gateway.reach(`${APPS}/shop/cart/`, { localAddress }, listener);
+  t.deepEqual([await from('127.0.7.7'), await from('127.0.7.8'), await from('127.0.8.1')], ['cart', 403, 403]);
+  t.deepEqual([await from('127.0.7.8', gateway.local), await from('127.0.8.1', gateway.local)], ['cart', 403]);
+  t.is(await gateway.reach(`${APPS}/shop/open/`), 403);
+  t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
+  await gateway.configure({});
+});
+
+scenario('policies come, change and go under load, and nothing slips through or fails', async (t, { gateway }) => {
+  await gateway.apply(cart({}));
+  await gateway.remove(office);
+  const listenerUpdates = () => gateway.admin('/stats?filter=^listener_manager.listener_(added|modified|removed)$');
+  const updatesBefore = await listenerUpdates();
+  const socket = await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', FROM_OFFICE);
+  const urls = [
+    'http://vault.shop.example.com/',
+    `${APPS}/shop/vault/`,
+    `${APPS}/.well-known/openid-configuration/shop/vault`,
+  ];
+  const vault = route('shop/vault', 'solver', { labels: withPolicy('office') });
+  await gateway.apply(vault);
+
+  // The vault is closed or refuses throughout, whether its policy is the cluster's first, its last, or missing.
+  const statuses = new Set();
+  let turn = 0;
+  const strangers = steadyLoad(async () => {
+    statuses.add((await gateway.send(urls[turn++ % urls.length])).status);
+    return { status: 200 };
+  });
+  const staff = steadyLoad(() => send(gateway.external, WAYS_IN[turn++ % WAYS_IN.length], FROM_OFFICE));
+  const untilStrangersGet = (status) => {
+    const seen = [...statuses].filter((each) => each !== 403 && each !== 503);
+    t.deepEqual(seen, []);
+    statuses.clear();
+    return eventually(`a stranger to get ${status}`, () => statuses.has(status));
+  };
+  for (let round = 0; round < 3; round++) {
     await gateway.apply(office);
-    await gateway.ready('shop/cart', 'shop/usual.example.org', 'shop/direct.example.org', 'shop/by-hand');
-  });
-
-  scenario('an address outside the ranges is refused on every way in', async (t, { gateway, backend }) => {
-    await gateway.apply(office, cart(withPolicy('office')));
-    await assertEveryWay(t, gateway, 'cart', FROM_OFFICE);
-    t.false('x-portico-client-address' in backend.requests.at(-1).headers);
-    await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', FROM_OFFICE);
-
-    backend.requests.length = 0;
-    await assertEveryWay(t, gateway, 403);
-    await assertEveryWay(t, gateway, 403, { headers: FORGERIES });
-    const session = http2Connection(t, gateway);
-    for (const url of WAYS_IN) {
-      t.is((await http2Get(session, pseudoHeaders(url))).status, 403, url);
-      await t.throwsAsync(openWebSocket(t, gateway.external, url.replace('http', 'ws')), { message: /403/ }, url);
-    }
-    for (const servername of ['apps.example.com', 'open.shop.example.com', '']) {
-      const options = { servername, rejectUnauthorized: false };
-      const secure = connectHttp2(`https://127.0.0.1:${gateway.ports.https}`, options).on('error', () => {});
-      t.teardown(() => secure.destroy());
-      for (const url of WAYS_IN) t.is((await http2Get(secure, pseudoHeaders(url))).status, 403, url);
-      for (const place of ['cart.shop.example.com/', 'apps.example.com/shop/cart/']) {
-        t.is(await gateway.reach(`https://${place}`, options), 403);
-        await t.throwsAsync(openWebSocket(t, gateway.external, `wss://${place}`, options), { message: /403/ });
-      }
-    }
-    const stray = await gateway.send(`${APPS}/app.js`, { headers: { referer: `${APPS}/shop/cart/` } });
-    t.is(await gateway.reach(APPS + stray.headers.location), 403);
-    t.deepEqual(backend.requests, []);
-
-    t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
-    t.is(await gateway.reach(`${APPS}/shop/open/`), 'shop');
-  });
-
-  scenario('pods meet a policy only if it says clusterLocal', async (t, { gateway }) => {
-    const fromPod = (options) =>
-      Promise.all(
-        ['http://cart.shop.svc.cluster.local/', `${APPS}/shop/cart/`, 'http://usual.example.org/'].map((url) =>
-          gateway.reach(url, options, gateway.local),
-        ),
-      );
-    await gateway.apply(office, cart(withPolicy('office')));
-    t.deepEqual(await fromPod(), ['cart', 'cart', 'cart']);
-    await gateway.apply(servicePolicy('shop/office', { ...OFFICE_ONLY, clusterLocal: true }));
-    t.deepEqual(await fromPod({ headers: FORGERIES }), [403, 403, 403]);
-    t.deepEqual(await fromPod(FROM_OFFICE), ['cart', 'cart', 'cart']);
-  });
-
-  scenario("a request must pass both the operator's policy and the tenant's", async (t, { gateway }) => {
-    const lax = servicePolicy('shop/office', { sourceRanges: ['127.0.7.7', '127.0.8.0/24'], clusterLocal: false });
-    await gateway.apply(lax, cart(withPolicy('office')));
-    await gateway.configure({ 'enforced-policies': `- spec: {sourceRanges: [${OFFICE_RANGE}], clusterLocal: true}` });
-    const from = (localAddress, listener) => gateway.reach(`${APPS}/shop/cart/`, { localAddress }, listener);
-    t.deepEqual([await from('127.0.7.7'), await from('127.0.7.8'), await from('127.0.8.1')], ['cart', 403, 403]);
-    t.deepEqual([await from('127.0.7.8', gateway.local), await from('127.0.8.1', gateway.local)], ['cart', 403]);
-    t.is(await gateway.reach(`${APPS}/shop/open/`), 403);
-    t.is(await gateway.reach(`http://cart.shop.example.com${CHALLENGE}`), 'solver');
-    await gateway.configure({});
-  });
-
-  scenario('policies come, change and go under load, and nothing slips through or fails', async (t, { gateway }) => {
+    await untilStrangersGet(403);
+    await gateway.apply(cart(withPolicy('office')));
+    await gateway.apply(servicePolicy('shop/office', { sourceRanges: [OFFICE_RANGE, `10.${round}.0.0/16`] }));
     await gateway.apply(cart({}));
     await gateway.remove(office);
-    const listenerUpdates = () => gateway.admin('/stats?filter=^listener_manager.listener_(added|modified|removed)$');
-    const updatesBefore = await listenerUpdates();
-    const socket = await openWebSocket(t, gateway.external, 'ws://apps.example.com/shop/cart/', FROM_OFFICE);
-    const urls = [
-      'http://vault.shop.example.com/',
-      `${APPS}/shop/vault/`,
-      `${APPS}/.well-known/openid-configuration/shop/vault`,
-    ];
-    const vault = route('shop/vault', 'solver', { labels: withPolicy('office') });
-    await gateway.apply(vault);
+    await untilStrangersGet(503);
+  }
+  t.deepEqual((await strangers.stop()).failures, []);
+  t.deepEqual((await staff.stop()).failures, []);
+  t.deepEqual(
+    [...statuses].filter((each) => each !== 403 && each !== 503),
+    [],
+  );
+  t.is((await socket.echo('still there')).backend, 'cart');
+  t.is(await listenerUpdates(), updatesBefore);
+});
 
-    // The vault is closed or refuses throughout, whether its policy is the cluster's first, its last, or missing.
-    const statuses = new Set();
-    let turn = 0;
-    const strangers = steadyLoad(async () => {
-      statuses.add((await gateway.send(urls[turn++ % urls.length])).status);
-      return { status: 200 };
-    });
-    const staff = steadyLoad(() => send(gateway.external, WAYS_IN[turn++ % WAYS_IN.length], FROM_OFFICE));
-    const untilStrangersGet = (status) => {
-      const seen = [...statuses].filter((each) => each !== 403 && each !== 503);
-      t.deepEqual(seen, []);
-      statuses.clear();
-      return eventually(`a stranger to get ${status}`, () => statuses.has(status));
-    };
-    for (let round = 0; round < 3; round++) {
-      await gateway.apply(office);
-      await untilStrangersGet(403);
-      await gateway.apply(cart(withPolicy('office')));
-      await gateway.apply(servicePolicy('shop/office', { sourceRanges: [OFFICE_RANGE, `10.${round}.0.0/16`] }));
-      await gateway.apply(cart({}));
-      await gateway.remove(office);
-      await untilStrangersGet(503);
-    }
-    t.deepEqual((await strangers.stop()).failures, []);
-    t.deepEqual((await staff.stop()).failures, []);
-    t.deepEqual(
-      [...statuses].filter((each) => each !== 403 && each !== 503),
-      [],
-    );
-    t.is((await socket.echo('still there')).backend, 'cart');
-    t.is(await listenerUpdates(), updatesBefore);
+scenario('a policy is Ready only once the gateway enforces it', async (t, { gateway }) => {
+  await gateway.apply(office, cart({}), route('shop/vault', 'web'));
+  await untilPolicy(gateway, 'shop/office', 'True', 0);
+  // The policy is enforced although this Service has no endpoint to answer a probe.
+  await gateway.apply(service('shop/down', []), route('shop/vault', 'down', { labels: withPolicy('office') }));
+  await untilPolicy(gateway, 'shop/office', 'True', 1);
+  t.is(await gateway.reach(`${APPS}/shop/vault/`), 403);
+
+  // A label brings no new generation, of the KIngress or of the policy.
+  gateway.cutOffXds();
+  gateway.api.apply(cart(withPolicy('office')));
+  await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /is not served by gateway pod .* from an older rule/);
+  t.is(await gateway.reach(`${APPS}/shop/cart/`), 'cart');
+  await gateway.restartController();
+  await untilPolicy(gateway, 'shop/office', 'True', 3);
+  await assertEveryWay(t, gateway, 403);
+
+  gateway.cutOffXds();
+  gateway.api.apply(servicePolicy('shop/office', { sourceRanges: ['10.0.0.0/8'] }));
+  await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /from an older rule/);
+  await gateway.restartController();
+  const proven = await untilPolicy(gateway, 'shop/office', 'True', 3);
+  await assertEveryWay(t, gateway, 403, FROM_OFFICE);
+
+  await gateway.restartController();
+  await eventually('the leader to have written everything', () => gateway.reconciler.backlog === 0);
+  t.is(await untilPolicy(gateway, 'shop/office', 'True', 3), proven, 'a restart writes no status');
+});
+
+scenario('a gateway that starts refuses from its first answer on', async (t, { gateway }) => {
+  await gateway.apply(office, cart(withPolicy('office')));
+  const answers = new Set();
+  let turn = 0;
+  const strangers = steadyLoad(async () => {
+    answers.add(await gateway.reach(WAYS_IN[turn++ % WAYS_IN.length]).catch(() => 'no answer'));
+    return { status: 200 };
   });
-
-  scenario('a policy is Ready only once the gateway enforces it', async (t, { gateway }) => {
-    await gateway.apply(office, cart({}), route('shop/vault', 'web'));
-    await untilPolicy(gateway, 'shop/office', 'True', 0);
-    // The policy is enforced although this Service has no endpoint to answer a probe.
-    await gateway.apply(service('shop/down', []), route('shop/vault', 'down', { labels: withPolicy('office') }));
-    await untilPolicy(gateway, 'shop/office', 'True', 1);
-    t.is(await gateway.reach(`${APPS}/shop/vault/`), 403);
-
-    // A label brings no new generation, of the KIngress or of the policy.
-    gateway.cutOffXds();
-    gateway.api.apply(cart(withPolicy('office')));
-    await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /is not served by gateway pod .* from an older rule/);
-    t.is(await gateway.reach(`${APPS}/shop/cart/`), 'cart');
-    await gateway.restartController();
-    await untilPolicy(gateway, 'shop/office', 'True', 3);
-    await assertEveryWay(t, gateway, 403);
-
-    gateway.cutOffXds();
-    gateway.api.apply(servicePolicy('shop/office', { sourceRanges: ['10.0.0.0/8'] }));
-    await untilPolicy(gateway, 'shop/office', 'Unknown', 3, /from an older rule/);
-    await gateway.restartController();
-    const proven = await untilPolicy(gateway, 'shop/office', 'True', 3);
-    await assertEveryWay(t, gateway, 403, FROM_OFFICE);
-
-    await gateway.restartController();
-    await eventually('the leader to have written everything', () => gateway.reconciler.backlog === 0);
-    t.is(await untilPolicy(gateway, 'shop/office', 'True', 3), proven, 'a restart writes no status');
-  });
-
-  scenario('a gateway that starts refuses from its first answer on', async (t, { gateway }) => {
-    await gateway.apply(office, cart(withPolicy('office')));
-    const answers = new Set();
-    let turn = 0;
-    const strangers = steadyLoad(async () => {
-      answers.add(await gateway.reach(WAYS_IN[turn++ % WAYS_IN.length]).catch(() => 'no answer'));
-      return { status: 200 };
-    });
-    await gateway.restartEnvoy();
-    await assertEveryWay(t, gateway, 403);
-    await eventually('a refusal under load', () => answers.has(403));
-    await strangers.stop();
-    answers.delete('no answer');
-    t.deepEqual([...answers], [403]);
-  });
-}
+  await gateway.restartEnvoy();
+  await assertEveryWay(t, gateway, 403);
+  await eventually('a refusal under load', () => answers.has(403));
+  await strangers.stop();
+  answers.delete('no answer');
+  t.deepEqual([...answers], [403]);
+});
