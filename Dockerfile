@@ -8,7 +8,7 @@ COPY . .
 RUN npm run build && npm ci --ignore-scripts --omit=dev
 # The files keep the modes of the checkout, and any user id must be able to read them.
 RUN mkdir /app && mv dist node_modules package.json LICENSE /app && \
-    install -D -m 755 test/harness/image/net-portico.sh /app/bin/net-portico && chmod -R a+rX /app
+    install -D -m 755 hack/net-portico.sh /app/bin/net-portico && chmod -R a+rX /app
 
 FROM ${NODE_IMAGE}
 COPY --from=build /app /opt/net-portico

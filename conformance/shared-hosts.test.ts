@@ -4,11 +4,9 @@ import test from 'ava';
 import { DISPATCHERS, SERVICE_POLICIES } from '../src/api/resources.ts';
 import { serve } from '../test/harness/backend.ts';
 import { openWebSocket } from '../test/harness/client.ts';
-import { porticoCluster } from '../test/harness/cluster.ts';
 import { dispatcher, dispatcherMapping } from '../test/harness/dispatchers.ts';
 import { LAYOUTS } from '../test/harness/gateway.ts';
-import { answersWith, everyGateway } from '../test/harness/gateway-pods.ts';
-import { framed, GREET, startGreeter } from '../test/harness/grpc-web.ts';
+import { framed, GREET, startGreeter } from '../test/harness/grpc.ts';
 import {
   domainMapping,
   kingress,
@@ -19,6 +17,8 @@ import {
   servicePolicy,
   withPolicy,
 } from '../test/harness/objects.ts';
+import { answersWith, everyGateway } from '../test/harness/pods.ts';
+import { porticoCluster } from '../test/harness/portico-cluster.ts';
 
 const APPS = 'apps.example.com';
 let portico;

@@ -7,8 +7,8 @@ import { startCluster } from '../test/harness/cluster/cluster.ts';
 import { namespace } from '../test/harness/cluster/knative.ts';
 import { exitWith, runScript } from '../test/harness/cluster/script.ts';
 import { runUpstreamSuite, SUITE_NAMESPACE } from '../test/harness/cluster/upstream-suite.ts';
-import { waitFor } from '../test/harness/cluster/wait.ts';
 import { buildKnative } from '../test/harness/programs/knative.ts';
+import { waitFor } from '../test/harness/wait.ts';
 
 const program = new Command('npm run conformance --')
   .description("Runs Knative's ingress conformance suite, with its beta and alpha tests, against net-portico.")

@@ -4,8 +4,8 @@ import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/pr
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { run } from '../test/harness/programs/command.ts';
 import { inRepository } from '../test/harness/programs/repository.ts';
+import { run } from '../test/harness/programs/run.ts';
 import { fetchTool } from '../test/harness/programs/tools.ts';
 
 const PLACEHOLDER = /^(?: *#.*\n)*( *image: )net-portico:latest$/m;

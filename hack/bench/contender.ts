@@ -4,9 +4,9 @@ import type { Manifest } from '../../src/api/manifest.ts';
 import { INGRESS_CLASS } from '../../src/api/names.ts';
 import { porticoManifests, readManifests, withSettings } from '../../test/harness/cluster/manifests.ts';
 import { imageName } from '../../test/harness/cluster/pods/images.ts';
-import type { Argv } from '../../test/harness/programs/command.ts';
 import { buildReleased } from '../../test/harness/programs/released.ts';
 import { inRepository } from '../../test/harness/programs/repository.ts';
+import type { Argv } from '../../test/harness/programs/run.ts';
 import { PROVIDER, SHARED_HOST } from './workload.ts';
 
 export const LAYOUTS = { default: {}, shards: { 'route-shards': '256' } };

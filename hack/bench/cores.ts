@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { run } from '../../test/harness/programs/command.ts';
+import { run } from '../../test/harness/programs/run.ts';
 
 /** Lists of cores, as taskset takes them. */
 export interface Cores {

@@ -1,7 +1,7 @@
 // What `service-metrics` adds to a gateway's memory. The same gateway is measured without the setting and with it.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { REQUESTS_STAT } from '../../src/features/service-metrics/service-metrics.ts';
-import { waitFor } from '../../test/harness/cluster/wait.ts';
+import { waitFor } from '../../test/harness/wait.ts';
 import { inParallel } from './population.ts';
 import { fetchThrough } from './requests.ts';
 import type { Testbed } from './testbed.ts';

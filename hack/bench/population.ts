@@ -14,7 +14,7 @@ import {
 import type { KubeClient } from '../../src/kube/client.ts';
 import { type Issued, issueCertificate } from '../../src/pki/issue.ts';
 import { Mirror } from '../../test/harness/cluster/mirror.ts';
-import { waitFor } from '../../test/harness/cluster/wait.ts';
+import { waitFor } from '../../test/harness/wait.ts';
 import {
   type App,
   backendAddress,

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { waitFor } from '../../test/harness/cluster/wait.ts';
-import { run } from '../../test/harness/programs/command.ts';
+import { run } from '../../test/harness/programs/run.ts';
+import { waitFor } from '../../test/harness/wait.ts';
 import { PEER } from './contender.ts';
 import { pin } from './cores.ts';
 import type { Samples } from './figures.ts';

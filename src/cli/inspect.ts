@@ -1,7 +1,7 @@
 // The commands that ask a running net-portico.
 import { Command, Option } from 'commander';
 import { CONTROLLER_PORTS, DEFAULT_INSTALLATION } from '../api/names.ts';
-import { examples, outputOption, portOption } from './options.ts';
+import { examples, outputOption, portOption } from './terminal.ts';
 
 export interface InspectOptions {
   readonly kubeconfig?: string;

@@ -5,7 +5,7 @@ import { isHealthy, lastingDifferences, mergeStatuses } from '../diagnostics/fle
 import { type Answers, askAll } from '../diagnostics/replicas.ts';
 import { explanationSchema, routesSchema, type StatusReport, statusSchema } from '../diagnostics/reports.ts';
 import { complaintAboutLength, isUnprotected } from '../diagnostics/wording.ts';
-import { findCluster, findReplicas, inquire, pathOf } from './inquiry.ts';
+import { findCluster, findReplicas, inquire, pathOf } from './debug-client.ts';
 import type { InspectOptions } from './inspect.ts';
 import { explanationText, findingsText, routesText, statusText } from './listings.ts';
 import { print, warn } from './terminal.ts';

@@ -2,10 +2,9 @@
 import { Command } from 'commander';
 import { RELEASE } from '../api/names.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
-import { examples } from './options.ts';
 import { renderCommand } from './render.ts';
 import { controllerCommand, devCommand } from './serve.ts';
-import { printable } from './terminal.ts';
+import { examples, printable } from './terminal.ts';
 
 // Each command imports its implementation only when it runs, so that no command waits for another's modules to load.
 const program = new Command('net-portico')

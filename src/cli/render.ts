@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
-import { examples, outputOption } from './options.ts';
-import { print, printable, warn } from './terminal.ts';
+import { examples, outputOption, print, printable, warn } from './terminal.ts';
 
 interface Options {
   readonly output: 'text' | 'json' | 'envoy';
@@ -49,7 +48,7 @@ async function run(paths: string[], options: Options): Promise<void> {
   const { inspection, problems, warnings } = renderOffline(await readManifestPaths(paths, options.namespace), options);
 
   if (options.output === 'envoy') {
-    const { staticConfig } = await import('../diagnostics/static-config.ts');
+    const { staticConfig } = await import('../diagnostics/envoy-json.ts');
     const { resources } = inspection.view.translator;
     const replacesKeys = !options.withKeys && resources.names('secrets').length > 0;
     if (replacesKeys) warnings.push('every certificate is replaced by a stand-in; --with-keys prints the real keys');

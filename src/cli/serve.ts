@@ -5,8 +5,7 @@ import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { CONTROLLER_PORTS, GATEWAY_PORTS } from '../api/names.ts';
-import { examples, portOption, wholeNumber } from './options.ts';
-import { stopOnSignal } from './terminal.ts';
+import { examples, portOption, stopOnSignal, wholeNumber } from './terminal.ts';
 
 interface ControllerOptions {
   readonly kubeconfig?: string;

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { askAll, type Replica } from '../diagnostics/replicas.ts';
 import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../diagnostics/reports.ts';
 import { counted, describeShare } from '../diagnostics/wording.ts';
-import { noReplicaAnswered, pathOf, replicasOf } from './inquiry.ts';
+import { noReplicaAnswered, pathOf, replicasOf } from './debug-client.ts';
 import type { InspectOptions } from './inspect.ts';
 import { columns, print, printable, stopOnSignal, warn } from './terminal.ts';
 

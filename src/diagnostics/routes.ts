@@ -10,7 +10,7 @@ import { Inspection } from './inspection.ts';
 import { HTML, POLICY, STYLES } from './page/document.ts';
 import type { ProblemReport, TrafficReport } from './reports.ts';
 import { gatewayReports, type ReplicaHealth, statusReport } from './status.ts';
-import { type MeterOptions, NO_TRAFFIC, TrafficMeter } from './traffic/meter.ts';
+import { type MeterOptions, NO_TRAFFIC, TrafficMeter } from './traffic.ts';
 
 const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
 const ALIASES: Readonly<Record<string, ResourceType>> = {

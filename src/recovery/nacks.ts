@@ -7,8 +7,8 @@ import { backendsOf } from '../model/rules.ts';
 import type { View } from '../reconciler/view.ts';
 import { serverNameVersion } from '../table/certificates/choice.ts';
 import { routeOptions } from '../translator/features.ts';
+import { isBackendCluster } from '../xds/delayed-removal.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
-import { isBackendCluster } from '../xds/retirement.ts';
 import { findRefusedServerNames, findRejectedOwners } from './bisection.ts';
 
 export interface NackHandlerOptions {

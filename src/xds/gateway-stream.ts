@@ -15,7 +15,7 @@ import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resou
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { ClosingSteps } from './closing-steps.ts';
-import { DelayedRemoval } from './retirement.ts';
+import { DelayedRemoval } from './delayed-removal.ts';
 import { Round } from './round.ts';
 import { Subscription, type Update } from './subscription.ts';
 

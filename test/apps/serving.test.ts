@@ -2,10 +2,10 @@
 import test from 'ava';
 import { openPage } from '../harness/browser.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { LAYOUTS } from '../harness/gateway.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 import { saveInDjangoAdmin, submitInGradio } from './support/browser-tasks.ts';
 import { buildImage } from './support/image.ts';
 import { DJANGO, GRADIO } from './support/samples.ts';

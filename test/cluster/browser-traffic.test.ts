@@ -3,7 +3,7 @@ import test from 'ava';
 import { startBackend } from '../harness/backend.ts';
 import { launchChromium } from '../harness/browser.ts';
 import { LAYOUTS, startGateway } from '../harness/gateway.ts';
-import { framed, GREET, startGreeter } from '../harness/grpc-web.ts';
+import { framed, GREET, startGreeter } from '../harness/grpc.ts';
 import { route, service } from '../harness/objects.ts';
 import { shaped } from '../harness/shaped-traffic.ts';
 

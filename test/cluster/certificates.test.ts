@@ -4,11 +4,11 @@ import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
 import { CERTIFICATES, EVENTS, pathOf, SECRETS } from '../../src/api/resources.ts';
 import { knativeCertificate, tlsSecret } from '../harness/certificates.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { startIssuer } from '../harness/issuer.ts';
 import { namespace, route, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { site } from '../harness/tls-gateway.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const APPS = 'apps.example.com';
 const KSERVICES = { apiVersion: 'serving.knative.dev/v1', kind: 'Service', plural: 'services' };

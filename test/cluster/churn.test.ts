@@ -1,10 +1,10 @@
 import test from 'ava';
 import PQueue from 'p-queue';
 import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { route, service } from '../harness/objects.ts';
 import { controllerPod, controllers, gateways, metric, quickApi, roles, underLoad } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
 const ROUNDS = Number(process.env.ROUNDS ?? 4);

@@ -7,8 +7,6 @@ import { KINGRESSES } from '../../src/api/resources.ts';
 import { issueCertificate } from '../../src/pki/issue.ts';
 import { startApiProxy } from '../harness/api-proxy.ts';
 import { openWebSocket } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { route, service } from '../harness/objects.ts';
 import {
   askPod,
@@ -24,6 +22,8 @@ import {
   site,
   underLoad,
 } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
 import { XDS_NAME, XdsRelay } from '../harness/xds-relay.ts';
 

@@ -1,4 +1,5 @@
 // A Dispatcher under unmodified Knative Serving. The tests follow one site through its life.
+
 import { once } from 'node:events';
 import { Client, credentials } from '@grpc/grpc-js';
 import test from 'ava';
@@ -6,14 +7,13 @@ import { CERTIFICATES, DISPATCHERS, EVENTS, pathOf, ROUTES, SERVICES } from '../
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket } from '../harness/client.ts';
 import { readManifestFile } from '../harness/cluster/manifests.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { dispatcher } from '../harness/dispatchers.ts';
-import { answersWith } from '../harness/gateway-pods.ts';
 import { service } from '../harness/objects.ts';
-import { underLoad } from '../harness/pods.ts';
+import { answersWith, underLoad } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
 import { DOMAIN_MAPPINGS, ECHO_IMAGE, knativeService, serviceReady } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const OPTIONAL = readManifestFile(inRepository('config/111-dispatcher.yaml'));
 const SITE = 'https://shop.test';

@@ -1,7 +1,5 @@
 import test from 'ava';
 import { startApiProxy } from '../harness/api-proxy.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
 import { service } from '../harness/objects.ts';
 import {
@@ -17,6 +15,8 @@ import {
   site,
   underLoad,
 } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
 import { XdsRelay } from '../harness/xds-relay.ts';
 

@@ -9,11 +9,11 @@ import { gzipSync } from 'node:zlib';
 import test from 'ava';
 import { listen } from '../../src/controller/listen.ts';
 import { openPage } from '../harness/browser.ts';
-import { porticoCluster } from '../harness/cluster.ts';
-import { answersWith } from '../harness/gateway-pods.ts';
-import { run } from '../harness/programs/command.ts';
+import { answersWith } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { requireInstalled } from '../harness/programs/installed.ts';
 import { inRepository } from '../harness/programs/repository.ts';
+import { run } from '../harness/programs/run.ts';
 import { fetchPythonPackages } from '../harness/programs/sample-packages.ts';
 import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
 

@@ -8,11 +8,21 @@ import { PROBE_SERVER_NAME } from '../../src/pki/identity.ts';
 import { openPage } from '../harness/browser.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { kingress, path, rule, service } from '../harness/objects.ts';
-import { dropInto, inPod } from '../harness/pod-network.ts';
-import { allReady, askPod, controllers, gateways, listenerOf, quickApi, site, underLoad } from '../harness/pods.ts';
+import {
+  allReady,
+  askPod,
+  controllers,
+  dropInto,
+  gateways,
+  inPod,
+  listenerOf,
+  quickApi,
+  site,
+  underLoad,
+} from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 import { fullConfiguration, gatewayToken } from '../harness/xds-client.ts';
 
 const CART = 'http://cart.example.com/';

@@ -7,11 +7,11 @@ import { parse, stringify } from 'yaml';
 import { INGRESS_CLASS } from '../../src/api/names.ts';
 import { openPage } from '../harness/browser.ts';
 import { send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico, scratchFolder } from '../harness/command.ts';
 import { configMap, kingress, path, route, rule, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository } from '../harness/programs/repository.ts';
+import { waitFor } from '../harness/wait.ts';
 
 let portico;
 const run = (...args) => netPortico([...args, '--kubeconfig', portico.cluster.kubeconfig]);

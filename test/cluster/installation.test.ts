@@ -4,12 +4,12 @@ import test from 'ava';
 import { serve, startBackend } from '../harness/backend.ts';
 import { send } from '../harness/client.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
 import { netPortico, yamlOf } from '../harness/command.ts';
 import { helm, RELEASE } from '../harness/helm.ts';
 import { kingress, path, rule, service, settings } from '../harness/objects.ts';
-import { run } from '../harness/programs/command.ts';
 import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
+import { run } from '../harness/programs/run.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const IMAGE = 'registry.example.com/knative/net-portico:1.2.3';
 let cluster;

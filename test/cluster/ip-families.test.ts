@@ -4,9 +4,9 @@ import { PASS, startAuthorizer } from '../harness/authorizer.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';
 import { ADDRESS_PLANS } from '../harness/cluster/network.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { domainMapping, kingress, path, route, rule, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const SHARED = { 'shared-hosts': 'apps.example.com' };
 const MOUNT = 'http://apps.example.com/shop/cart/';

@@ -1,6 +1,6 @@
 // The set-up of docs/examples/kserve, on Knative Services that are named and labelled as KServe's are.
 import test from 'ava';
-import { porticoCluster } from '../harness/cluster.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository } from '../harness/programs/repository.ts';
 import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
 

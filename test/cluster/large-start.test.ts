@@ -2,8 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import PQueue from 'p-queue';
 import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { kingress, namespace, path, rule, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 
 /** The controller drafts its table after every 500 KIngresses, so it does that twice between the two rivals. */
 const BETWEEN_THE_RIVALS = 1100;

@@ -5,12 +5,12 @@ import { join } from 'node:path';
 import test from 'ava';
 import { assignAddress, BRIDGE, hostAndPort, ip } from '../harness/cluster/network.ts';
 import { createSandbox } from '../harness/cluster/pods/sandbox.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
 import { helm, objectsIn, RELEASE } from '../harness/helm.ts';
 import { kingress, path, rule, service } from '../harness/objects.ts';
-import { run } from '../harness/programs/command.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { run } from '../harness/programs/run.ts';
+import { waitFor } from '../harness/wait.ts';
 
 // These addresses are set aside for documentation, and exist only in the cluster's network namespace.
 const OUTSIDE = [

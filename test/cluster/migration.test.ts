@@ -1,8 +1,8 @@
 import test from 'ava';
 import { INGRESS_CLASS } from '../../src/api/names.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { kingress, path, rule, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const KOURIER = 'kourier.ingress.networking.knative.dev';
 const KOURIER_GATEWAY = { ingress: [{ domainInternal: 'kourier-internal.kourier-system.svc.cluster.local' }] };

@@ -10,14 +10,14 @@ import test from 'ava';
 import { serve } from '../harness/backend.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send, steadyLoad } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { DIST, netPortico } from '../harness/command.ts';
 import { startGateway } from '../harness/gateway.ts';
 import { route, service } from '../harness/objects.ts';
 import { allReady, controllers, gateways, listenerOf } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository } from '../harness/programs/repository.ts';
 import { startPrometheus } from '../harness/prometheus.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const DASHBOARD = JSON.parse(readFileSync(inRepository('charts/net-portico/files/dashboard.json'), 'utf8'));
 const SLOW_MS = 120;

@@ -1,11 +1,11 @@
 // What doctor finds of another plugin. That plugin's objects are written here as its source makes them.
 import test from 'ava';
 import { INGRESS_CLASS } from '../../src/api/names.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
 import { configMap, servicePolicy } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { ECHO_IMAGE, knativeService, serviceReady } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const ISTIO = 'istio.ingress.networking.knative.dev';
 const KOURIER = 'kourier.ingress.networking.knative.dev';

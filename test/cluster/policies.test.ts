@@ -3,13 +3,13 @@ import test from 'ava';
 import { EVENTS, pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
 import { parseServicePolicy } from '../../src/settings/service-policy.ts';
 import { readManifestFile } from '../harness/cluster/manifests.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
-import { answersWith, everyGateway } from '../harness/gateway-pods.ts';
 import { route, service, servicePolicy, withPolicy } from '../harness/objects.ts';
+import { answersWith, everyGateway } from '../harness/pods.ts';
 import { EVERY_FIELD } from '../harness/policies.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository } from '../harness/programs/repository.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const OPTIONAL = readManifestFile(inRepository('config/110-service-policy.yaml'));
 const DEFINITION = OPTIONAL.find(({ kind }) => kind === 'CustomResourceDefinition');

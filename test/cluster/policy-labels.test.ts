@@ -2,14 +2,14 @@
 import test from 'ava';
 import { INGRESS_CLASS, POLICY_LABEL } from '../../src/api/names.ts';
 import { DISPATCHERS, EVENTS, SERVICE_POLICIES } from '../../src/api/resources.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
 import { dispatcher } from '../harness/dispatchers.ts';
 import { LAYOUTS } from '../harness/gateway.ts';
-import { answersWith } from '../harness/gateway-pods.ts';
 import { servicePolicy, withPolicy } from '../harness/objects.ts';
+import { answersWith } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const KOURIER = 'kourier.ingress.networking.knative.dev';
 const CLASS = 'networking.knative.dev/ingress.class';

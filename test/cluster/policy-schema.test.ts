@@ -2,8 +2,8 @@
 import test from 'ava';
 import { pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
 import { parseServicePolicy } from '../../src/settings/service-policy.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { namespace, servicePolicy } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 
 const STAFF = { claim: 'groups', values: ['staff'] };
 const allowing = (...allow) => ({ authentication: { provider: 'corp', allow } });

@@ -5,10 +5,10 @@ import { renewIdentity } from '../../src/pki/identity.ts';
 import * as x509 from '../../src/pki/issue.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { settings } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { ECHO_IMAGE, knativeService, serviceReady, showsUrl } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const ROUTE_WEBHOOK = pathOf(MUTATING_WEBHOOKS, { name: 'routes.webhook.portico.knative.dev' });
 const APPS = 'apps.example.com';

@@ -2,9 +2,9 @@
 import test from 'ava';
 import { readManifestPath } from '../../src/cli/files/manifests.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { route, service } from '../harness/objects.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const portico = await porticoCluster({ settings: { 'shared-hosts': 'apps.example.com' } });
 test.after.always(portico.stop);

@@ -3,11 +3,11 @@ import test from 'ava';
 import { SERVICE_POLICIES } from '../../src/api/resources.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket, steadyLoad } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
-import { answersWith } from '../harness/gateway-pods.ts';
 import { servicePolicy, withPolicy } from '../harness/objects.ts';
+import { answersWith } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const MOUNT = 'http://apps.example.com/shop/cart/';
 const OWN_HOST = 'http://cart.shop.example.com/';

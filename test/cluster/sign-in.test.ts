@@ -3,13 +3,13 @@ import test from 'ava';
 import { openPage } from '../harness/browser.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico } from '../harness/command.ts';
 import { guarded, SHARED } from '../harness/guarded-gateway.ts';
 import { route, service, settings } from '../harness/objects.ts';
 import { allReady, controllers, deletePod, gateways, listenerOf } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { CLIENT_SECRET, clientSecret, startProvider } from '../harness/provider.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const CART = `${SHARED}/shop/cart/`;
 const COOKIE = '__Host-Http-portico.corp.';

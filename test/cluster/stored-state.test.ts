@@ -6,11 +6,11 @@ import { EVENTS } from '../../src/api/resources.ts';
 import { PASS, startAuthorizer } from '../harness/authorizer.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { route, service, settings } from '../harness/objects.ts';
 import { controllers, deletePod, gateways, listenerOf, quickApi, roles, site } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { site as tlsSite } from '../harness/tls-gateway.ts';
+import { waitFor } from '../harness/wait.ts';
 import { XdsRelay } from '../harness/xds-relay.ts';
 
 const SHARED = { 'shared-hosts': 'apps.example.com' };

@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { kingress, path, rule, service } from '../harness/objects.ts';
 import { controllers, metric } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const MEMORY_REQUEST_MIB = 160;
 

@@ -1,4 +1,5 @@
 // Clients that do not read, do not finish or vanish, against a gateway pod with the shipped bootstrap.
+
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -9,11 +10,10 @@ import test from 'ava';
 import { residentMiB, untilQuiet } from '../../hack/bench/usage.ts';
 import { serve } from '../harness/backend.ts';
 import { openWebSocket, send } from '../harness/client.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { service } from '../harness/objects.ts';
-import { dropInto } from '../harness/pod-network.ts';
-import { allReady, askPod, deletePod, gateways, listenerOf, metric, site } from '../harness/pods.ts';
+import { allReady, askPod, deletePod, dropInto, gateways, listenerOf, metric, site } from '../harness/pods.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const MEMORY_LIMIT_MIB = 2048;
 const CHUNK = Buffer.alloc(64 * 1024);

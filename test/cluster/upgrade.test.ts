@@ -12,17 +12,16 @@ import { DISPATCHERS, KINGRESSES, SERVICE_POLICIES } from '../../src/api/resourc
 import { findingsText } from '../../src/cli/listings.ts';
 import { startAuthorizer } from '../harness/authorizer.ts';
 import { Mirror } from '../harness/cluster/mirror.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
-import { porticoCluster } from '../harness/cluster.ts';
 import { netPortico, scratchFolder, yamlOf } from '../harness/command.ts';
 import { dispatcher } from '../harness/dispatchers.ts';
 import { helm, RELEASE } from '../harness/helm.ts';
 import { startIssuer } from '../harness/issuer.ts';
 import { configMap, kingress, path, rule, service, servicePolicy } from '../harness/objects.ts';
 import { controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../harness/pods.ts';
-import { run } from '../harness/programs/command.ts';
+import { porticoCluster } from '../harness/portico-cluster.ts';
 import { buildReleased } from '../harness/programs/released.ts';
 import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
+import { run } from '../harness/programs/run.ts';
 import { clientSecret, startProvider } from '../harness/provider.ts';
 import {
   DOMAIN_MAPPINGS,
@@ -32,6 +31,7 @@ import {
   serviceReady,
   showsUrl,
 } from '../harness/serving.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const CONTROLLER = ['--namespace=knative-serving', 'deployment/net-portico-controller'];
 const GATEWAY = ['--namespace=portico-system', 'deployment/portico-gateway'];

@@ -3,7 +3,7 @@ import { createServer as createTlsServer } from 'node:https';
 import { buffer } from 'node:stream/consumers';
 import { loadSync } from '@grpc/proto-loader';
 import { serve } from './backend.ts';
-import { hostPort, serveGrpc } from './grpc-peer.ts';
+import { hostPort, serveGrpc } from './grpc.ts';
 import { inRepository } from './programs/repository.ts';
 
 const includeDirs = ['envoy-api', 'xds', 'googleapis', 'protoc-gen-validate'].map((folder) =>

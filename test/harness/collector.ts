@@ -2,7 +2,7 @@ import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { BinaryReader, WireType } from '@bufbuild/protobuf/wire';
 import { serve } from './backend.ts';
-import { asIs, hostPort, serveGrpc } from './grpc-peer.ts';
+import { asIs, hostPort, serveGrpc } from './grpc.ts';
 
 const EXPORT = {
   path: '/opentelemetry.proto.collector.trace.v1.TraceService/Export',

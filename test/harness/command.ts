@@ -6,8 +6,8 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { stringify } from 'yaml';
-import { eventually } from './cluster/wait.ts';
 import { inRepository } from './programs/repository.ts';
+import { eventually } from './wait.ts';
 
 export const DIST = resolve(process.env.PORTICO_DIST || inRepository('dist'));
 const MAIN = join(DIST, 'cli/main.js');

@@ -1,5 +1,5 @@
 // The debug page in a browser, as its reader sees it.
-import { eventually } from './cluster/wait.ts';
+import { eventually } from './wait.ts';
 
 const TONES = ['good', 'waiting', 'bad'];
 

@@ -1,9 +1,9 @@
 // Builders for Dispatchers. An id is `namespace/name`.
 import { DEFAULT_INSTALLATION } from '../../src/api/names.ts';
 import { serviceFor } from '../../src/sources/dispatcher/address.ts';
-import { eventually } from './cluster/wait.ts';
 import { expectCondition } from './conditions.ts';
 import { domainMapping } from './objects.ts';
+import { eventually } from './wait.ts';
 
 /** `rules` are as in the spec, except that a header's value may be given as plain text. */
 export function dispatcher(id, rules) {

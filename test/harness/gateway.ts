@@ -13,10 +13,10 @@ import { LOOPBACK, localIdentity, localReconciler } from '../../src/cli/dev/loca
 import { MemoryApi, objectKey } from '../../src/cli/dev/memory-api.ts';
 import { startBackend } from './backend.ts';
 import { reach, send } from './client.ts';
-import { eventually } from './cluster/wait.ts';
 import { conditionOf, expectCondition } from './conditions.ts';
 import { service, settings } from './objects.ts';
 import { reservePorts } from './ports.ts';
+import { eventually } from './wait.ts';
 
 /** The values of `route-shards` on which routing is tested. */
 export const LAYOUTS = { 'one table': '0', shards: '8' };

@@ -1,6 +1,6 @@
 import { parseAllDocuments } from 'yaml';
-import { run } from './programs/command.ts';
 import { inRepository } from './programs/repository.ts';
+import { run } from './programs/run.ts';
 import { fetchTool } from './programs/tools.ts';
 
 const program = await fetchTool('helm');

@@ -2,8 +2,8 @@
 import { randomUUID } from 'node:crypto';
 import { CERTIFICATES, pathOf } from '../../src/api/resources.ts';
 import { testAuthority, tlsSecret } from './certificates.ts';
-import { pause, waitFor } from './cluster/wait.ts';
 import { service } from './objects.ts';
+import { pause, waitFor } from './wait.ts';
 
 const ISSUING = { status: 'False', reason: 'DoesNotExist', message: 'Issuing certificate as Secret does not exist' };
 /** Serving ships a Certificate for its own components. */

@@ -2,8 +2,9 @@
 
 import { ENDPOINT_SLICES, KINGRESSES, pathOf, SERVICES } from '../../src/api/resources.ts';
 import { send, steadyLoad } from './client.ts';
-import { waitFor } from './cluster/wait.ts';
 import { kingress, path, rule } from './objects.ts';
+import { run } from './programs/run.ts';
+import { waitFor } from './wait.ts';
 
 /** The controller's pod spec among the shipped manifests. */
 export function controllerPod(objects) {
@@ -81,4 +82,32 @@ export async function underLoad(t, request, work) {
     const { sent, failures } = await load.stop();
     t.deepEqual(failures, [], `failed requests among ${sent}`);
   }
+}
+
+// Each gateway pod takes a change in its own time, so one answer through the Service says little.
+
+/** The backend or status that every ready gateway pod answers with; a list, if they differ. */
+export async function everyGateway(portico, url, options) {
+  const pods = portico.cluster.pods('portico-system', 'portico-gateway').filter(({ ready }) => ready);
+  const answers = await Promise.all(pods.map((pod) => portico.reach(url, options, listenerOf(pod))));
+  return new Set(answers).size === 1 ? answers[0] : answers;
+}
+
+export function answersWith(portico, url, expected) {
+  return waitFor(`${url} to answer ${expected}`, async () => {
+    const answer = await everyGateway(portico, url);
+    if (answer !== expected) throw new Error(`it answers ${answer}`);
+    return true;
+  });
+}
+
+// These helpers look into the network of a pod, and make it lose packets.
+
+export const inPod = (pod, ...command) => run(['nsenter', `--target=${pod.pid()}`, '--net', ...command]);
+
+/** Silently drops the packets that match as they arrive in a pod. Without a match, none. */
+export function dropInto(pod, match) {
+  const rule = match ? `add rule inet fault input ${match} drop` : '';
+  const chain = 'add chain inet fault input { type filter hook input priority 0; }';
+  return inPod(pod, 'nft', `add table inet fault; ${chain}; flush chain inet fault input; ${rule}`);
 }

@@ -1,5 +1,5 @@
-import { eventually } from './cluster/wait.ts';
 import { expectCondition } from './conditions.ts';
+import { eventually } from './wait.ts';
 
 // Tests of address ranges send from two loopback addresses, which Linux has without any set-up.
 export const OFFICE_RANGE = '127.0.7.0/24';

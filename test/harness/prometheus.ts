@@ -4,9 +4,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { startDaemon, tailOf } from './cluster/daemon.ts';
-import { waitFor } from './cluster/wait.ts';
 import { controllers, gateways } from './pods.ts';
 import { fetchTool } from './programs/tools.ts';
+import { waitFor } from './wait.ts';
 
 /** A cluster test has a network of its own, so this port is free. */
 const ADDRESS = '127.0.0.1:19090';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect as connectHttp2 } from 'node:http2';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { eventually } from './cluster/wait.ts';
+import { eventually } from './wait.ts';
 
 /** A connection to a gateway's external HTTP port. `received` grows, and `closed` resolves at its end. */
 export function rawConnection(t, gateway) {

@@ -1,6 +1,7 @@
 // Knative Serving's objects, for tests on the local cluster.
-import { waitFor } from './cluster/wait.ts';
+
 import { inRepository, typescriptCommand } from './programs/repository.ts';
+import { waitFor } from './wait.ts';
 
 const SERVING = 'serving.knative.dev/v1';
 export const KNATIVE_SERVICES = { apiVersion: SERVING, kind: 'Service', plural: 'services' };

@@ -17,9 +17,9 @@ import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/
 import type { Issued } from '../../src/pki/issue.ts';
 import { serve } from './backend.ts';
 import { testAuthority } from './certificates.ts';
-import { waitFor } from './cluster/wait.ts';
-import { grpcFrame } from './grpc-peer.ts';
+import { grpcFrame } from './grpc.ts';
 import { reservePorts } from './ports.ts';
+import { waitFor } from './wait.ts';
 
 export const CONTROLLER = 'net-portico-controller.knative-serving.svc';
 const envoy = await findEnvoy();

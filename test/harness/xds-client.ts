@@ -2,8 +2,8 @@
 import { once } from 'node:events';
 import { encode, TYPE_URLS } from '../../src/envoy/resources.ts';
 import { DeltaDiscoveryRequestSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
-import { waitFor } from './cluster/wait.ts';
-import { grpcFrame } from './grpc-peer.ts';
+import { grpcFrame } from './grpc.ts';
+import { waitFor } from './wait.ts';
 import { connectToController, decodeResponse, onMessages } from './xds-relay.ts';
 
 export async function gatewayToken(cluster, { account = 'portico-gateway', audiences = ['net-portico'] } = {}) {

@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import test from 'ava';
 import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
-import { waitFor } from '../harness/cluster/wait.ts';
 import { kingress, path, rule } from '../harness/objects.ts';
+import { waitFor } from '../harness/wait.ts';
 
 const installs = process.env.PORTICO_INSTALLS;
 if (!installs) throw new Error('Nothing is installed: run `npm run test:package`');

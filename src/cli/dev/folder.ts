@@ -5,8 +5,7 @@ import type { Logger } from 'pino';
 import { readManifestPath } from '../files/manifests.ts';
 import { ExampleBackends } from './example-backends.ts';
 import { type MemoryApi, objectKey } from './memory-api.ts';
-import { overlooked } from './overlooked.ts';
-import { unreadSettings } from './unread-settings.ts';
+import { overlooked, unreadSettings } from './overlooked.ts';
 
 /** Keeps a MemoryApi equal to a folder of manifests. It logs a fault or a warning once, and not at each later save. */
 export class Folder {

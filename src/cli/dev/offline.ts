@@ -17,8 +17,7 @@ import { faultOf, originOfPolicy } from '../../sources/policies.ts';
 import type { ManifestSet } from '../files/manifests.ts';
 import { assumedTargets } from './assumed-targets.ts';
 import { MemoryApi, objectKey } from './memory-api.ts';
-import { isDispatcher, isKIngress, isServicePolicy, isSettings, overlooked } from './overlooked.ts';
-import { unreadSettings } from './unread-settings.ts';
+import { isDispatcher, isKIngress, isServicePolicy, isSettings, overlooked, unreadSettings } from './overlooked.ts';
 
 export interface Rendering {
   readonly inspection: Inspection;

@@ -1,3 +1,4 @@
+import { distance } from 'fastest-levenshtein';
 import { dispatcherSpec } from '../../api/dispatcher.ts';
 import { ingressClassOf } from '../../api/kingress.ts';
 import { parseSpec } from '../../api/kingress-spec.ts';
@@ -6,6 +7,7 @@ import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from 
 import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../../api/resources.ts';
 import { parseServingObject } from '../../api/serving.ts';
 import { WATCHED_KINDS } from '../../reconciler/watched-kinds.ts';
+import { DEFAULT_SETTINGS, type Settings } from '../../settings/settings.ts';
 import type { SourcedManifest } from '../files/manifests.ts';
 
 const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
@@ -107,4 +109,43 @@ function unreadFields(typed: unknown, parsed: unknown, path: string): string[] {
     const field = Array.isArray(typed) ? `${path}[${key}]` : `${path}.${key}`;
     return read.has(key) ? unreadFields(value, read.get(key), field) : field;
   });
+}
+
+// Only config-portico is read. Settings that were left in another ConfigMap could leave every Service open.
+
+const KOURIER_SETTINGS = 'config-kourier';
+const PROTECTING_KEYS: readonly string[] = [
+  'extauthz-host',
+  'enforced-policies',
+  'identity-providers',
+  'private-domains',
+  'require-policy',
+] satisfies (keyof Settings)[];
+
+/** Returns a warning for each ConfigMap that seems to be meant as config-portico. */
+export function unreadSettings(manifests: readonly SourcedManifest[]): string[] {
+  const inForce = manifests
+    .map(({ manifest }) => manifest)
+    .filter(isSettings)
+    .flatMap(keysSetIn);
+  return manifests.flatMap(({ manifest, source }) => {
+    const { kind, metadata } = manifest;
+    if (kind !== 'ConfigMap' || isSettings(manifest)) return [];
+    const isMisspelt = distance(metadata.name.toLowerCase(), SETTINGS_NAME) <= 2;
+    const isForSettings = isMisspelt || metadata.name === KOURIER_SETTINGS || metadata.name.includes('portico');
+    const lost = keysSetIn(manifest).filter(
+      (key) =>
+        !inForce.includes(key) &&
+        (isForSettings ? Object.hasOwn(DEFAULT_SETTINGS, key) : PROTECTING_KEYS.includes(key)),
+    );
+    const subject = `${source}: ConfigMap "${idOf(metadata)}" is not read`;
+    if (lost.length > 0)
+      return `${subject}, so it sets ${lost.join(', ')} to no effect; put its settings into ${SETTINGS_NAME}`;
+    return isMisspelt ? `${subject}; name it ${SETTINGS_NAME}` : [];
+  });
+}
+
+/** Nothing has validated another's ConfigMap, so its values may be of any type. */
+function keysSetIn({ data }: Manifest): string[] {
+  return Object.entries(data ?? {}).flatMap(([key, value]) => (String(value ?? '').trim() ? key : []));
 }

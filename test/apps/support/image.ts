@@ -2,7 +2,7 @@
 import { cp, readdir, readFile, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join, relative } from 'node:path';
 import { cached, digestOf } from '../../harness/programs/cache.ts';
-import { type Argv, run } from '../../harness/programs/command.ts';
+import { type Argv, run } from '../../harness/programs/run.ts';
 import { fetchNodePackages, fetchPythonPackages, SAMPLES } from '../../harness/programs/sample-packages.ts';
 import { NO_RECIPE, type Recipe } from './recipes.ts';
 import type { Sample } from './samples.ts';

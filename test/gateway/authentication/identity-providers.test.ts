@@ -6,7 +6,7 @@ import { createServer as createTlsServer } from 'node:https';
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
 import { renderOffline } from '../../../src/cli/dev/offline.ts';
-import { staticConfig } from '../../../src/diagnostics/static-config.ts';
+import { staticConfig } from '../../../src/diagnostics/envoy-json.ts';
 import { discover, usableKeys } from '../../../src/features/authentication/providers/discovery.ts';
 import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
 import { parseSettings } from '../../../src/settings/settings.ts';

@@ -7,8 +7,8 @@ import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { startDaemon, tailOf } from '../../harness/cluster/daemon.ts';
-import { waitFor } from '../../harness/cluster/wait.ts';
 import { shippedGateway } from '../../harness/shipped-gateway.ts';
+import { waitFor } from '../../harness/wait.ts';
 
 /** The stand-in listener is a copy of the status listener, so this is a path that it passes to the backend. */
 const PAGE = '/stats/prometheus';

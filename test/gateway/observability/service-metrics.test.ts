@@ -1,5 +1,5 @@
 import test from 'ava';
-import { trafficBetween } from '../../../src/diagnostics/traffic/meter.ts';
+import { trafficBetween } from '../../../src/diagnostics/traffic.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';

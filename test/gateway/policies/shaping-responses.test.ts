@@ -6,7 +6,7 @@ import { createGunzip } from 'node:zlib';
 import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket } from '../../harness/client.ts';
-import { framed, GREET, startGreeter } from '../../harness/grpc-web.ts';
+import { framed, GREET, startGreeter } from '../../harness/grpc.ts';
 import { route, service, servicePolicy } from '../../harness/objects.ts';
 import { APPS, answering, shaped, trafficScenarios, waysInto, withEveryWayIn } from '../../harness/shaped-traffic.ts';
 

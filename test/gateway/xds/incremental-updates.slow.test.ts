@@ -1,8 +1,8 @@
 import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
-import { waitFor } from '../../harness/cluster/wait.ts';
 import { LAYOUTS, startGateway, testServices } from '../../harness/gateway.ts';
 import { route, service } from '../../harness/objects.ts';
+import { waitFor } from '../../harness/wait.ts';
 
 /** The xDS responses that `change` causes, by type, and the KIngresses that it makes the table look at. */
 async function effectsOf({ reconciler }, change) {

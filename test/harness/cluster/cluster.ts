@@ -5,8 +5,9 @@ import type { Manifest } from '../../../src/api/manifest.ts';
 import { DEFAULT_INSTALLATION, PUBLIC_SERVICE, SETTINGS_NAME } from '../../../src/api/names.ts';
 import { CONFIG_MAPS, pathOf } from '../../../src/api/resources.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
-import { run } from '../programs/command.ts';
 import { inRepository } from '../programs/repository.ts';
+import { run } from '../programs/run.ts';
+import { waitFor } from '../wait.ts';
 import { ControlPlane, type Site } from './control-plane.ts';
 import { resolverConfig } from './dns.ts';
 import { currentIsolation } from './isolation.ts';
@@ -17,7 +18,6 @@ import { LocalNode } from './node.ts';
 import { builtInImages, type Images } from './pods/images.ts';
 import type { Pod } from './pods/pod.ts';
 import { awaitAdmission, awaitDeployments } from './rollout.ts';
-import { waitFor } from './wait.ts';
 
 const { systemNamespace, gatewayNamespace } = DEFAULT_INSTALLATION;
 

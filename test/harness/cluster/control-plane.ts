@@ -2,10 +2,10 @@ import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
-import { run } from '../programs/command.ts';
+import { run } from '../programs/run.ts';
+import { waitFor } from '../wait.ts';
 import { type Daemon, startDaemon, tailOf } from './daemon.ts';
 import { type AddressPlans, hostAndPort } from './network.ts';
-import { waitFor } from './wait.ts';
 
 export const NODE_NAME = 'local';
 

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { appendFileSync, closeSync, openSync, readFileSync } from 'node:fs';
 import { constants } from 'node:os';
-import type { Argv } from '../programs/command.ts';
+import type { Argv } from '../programs/run.ts';
 
 /** A long-running program, in a process group of its own, with its output in a file. */
 export interface Daemon {

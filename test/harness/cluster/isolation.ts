@@ -4,9 +4,9 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { z } from 'zod';
-import { type Argv, run } from '../programs/command.ts';
 import { requireInstalled, SEARCH_PATH } from '../programs/installed.ts';
 import { type Programs, programsSchema } from '../programs/programs.ts';
+import { type Argv, run } from '../programs/run.ts';
 
 const isolationSchema = z.object({ programs: programsSchema, folder: z.string(), userNamespace: z.boolean() });
 type Isolation = z.infer<typeof isolationSchema>;

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
-import { run } from '../programs/command.ts';
+import { run } from '../programs/run.ts';
 
 export type IpFamily = 'IPv4' | 'IPv6' | 'dual-stack';
 

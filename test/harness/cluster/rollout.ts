@@ -1,9 +1,9 @@
 import type { V1Deployment, V2HorizontalPodAutoscaler } from '@kubernetes/client-node';
 import type { Manifest } from '../../../src/api/manifest.ts';
 import type { KubeClient } from '../../../src/kube/client.ts';
+import { waitFor } from '../wait.ts';
 import type { LocalNode } from './node.ts';
 import type { Pod } from './pods/pod.ts';
-import { waitFor } from './wait.ts';
 
 /** Waits until the Deployments among `objects` have rolled out. A failure shows why each waiting pod waits. */
 export async function awaitDeployments(

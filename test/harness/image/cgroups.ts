@@ -3,8 +3,8 @@ import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, rmdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { waitFor } from '../cluster/wait.ts';
-import { type Argv, run } from '../programs/command.ts';
+import { type Argv, run } from '../programs/run.ts';
+import { waitFor } from '../wait.ts';
 
 const ROOT = '/sys/fs/cgroup';
 

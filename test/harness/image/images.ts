@@ -7,9 +7,9 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { cacheDirectory, ENVOY_VERSION } from '../../../src/cli/dev/envoy-binary.ts';
 import { cached, digestOf } from '../programs/cache.ts';
-import { run } from '../programs/command.ts';
 import type { Programs } from '../programs/programs.ts';
 import { inRepository } from '../programs/repository.ts';
+import { run } from '../programs/run.ts';
 import { fetchTool } from '../programs/tools.ts';
 
 /** Serving asks no registry about a name in `dev.local`. */

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { NODE_NAME, type Site } from '../cluster/control-plane.ts';
 import { startDaemon } from '../cluster/daemon.ts';
 import { BRIDGE } from '../cluster/network.ts';
-import { waitFor } from '../cluster/wait.ts';
-import { run } from '../programs/command.ts';
 import { CNI_PLUGINS } from '../programs/installed.ts';
+import { run } from '../programs/run.ts';
+import { waitFor } from '../wait.ts';
 import { mountOwnCgroups } from './cgroups.ts';
 import { type Archives, IMAGES } from './images.ts';
 

@@ -17,7 +17,7 @@ import { type Connection, Mirror } from '../cluster/mirror.ts';
 import { ADDRESS_PLANS, createBridge, enableForwarding } from '../cluster/network.ts';
 import { imageName } from '../cluster/pods/images.ts';
 import { awaitAdmission } from '../cluster/rollout.ts';
-import { waitFor } from '../cluster/wait.ts';
+import { waitFor } from '../wait.ts';
 import { archivesSchema, IMAGES } from './images.ts';
 import { shieldMachine, startContainerd, startKubelet } from './kubelet.ts';
 

@@ -3,9 +3,9 @@ import { mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { cached } from './cache.ts';
-import { run } from './command.ts';
 import { requireInstalled } from './installed.ts';
 import { inRepository } from './repository.ts';
+import { run } from './run.ts';
 
 export const SUITE_PROGRAM = 'conformance.test';
 

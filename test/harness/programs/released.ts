@@ -2,9 +2,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cached } from './cache.ts';
-import { run } from './command.ts';
 import { requireInstalled } from './installed.ts';
 import { inRepository } from './repository.ts';
+import { run } from './run.ts';
 
 /** Release 0.2.0. */
 const COMMIT = '1d651a45b7497aa3af4171526c6ada531441b2ad';

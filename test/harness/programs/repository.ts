@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import type { Argv } from './command.ts';
+import type { Argv } from './run.ts';
 
 /** Tests run a compiled copy of this file, so the root is not found by counting folders. */
 export function inRepository(...segments: string[]): string {

@@ -2,9 +2,9 @@
 import { copyFile, mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { cached, digestOf } from './cache.ts';
-import { run } from './command.ts';
 import { requireInstalled } from './installed.ts';
 import { inRepository } from './repository.ts';
+import { run } from './run.ts';
 
 export const SAMPLES = inRepository('test/apps/samples');
 

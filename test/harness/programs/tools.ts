@@ -1,8 +1,8 @@
 // The programs that come from conda-forge. Each is fetched once.
 import { join } from 'node:path';
 import { cached } from './cache.ts';
-import { run } from './command.ts';
 import { requireInstalled } from './installed.ts';
+import { run } from './run.ts';
 
 const KUBERNETES_VERSION = '1.34.3';
 

@@ -7,9 +7,9 @@ import { KINGRESSES, pathOf } from '../../../src/api/resources.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { EventRecorder } from '../../../src/kube/events.ts';
 import { ApiError } from '../../../src/kube/transport.ts';
-import { waitFor } from '../../harness/cluster/wait.ts';
 import { floodServer } from '../../harness/flood-server.ts';
 import { scriptedApi, silentLog } from '../../harness/scripted-api.ts';
+import { waitFor } from '../../harness/wait.ts';
 
 const CART = { apiVersion: 'v1', kind: 'Service', metadata: { name: 'cart' } };
 const SUBJECT = { apiVersion: 'v1', kind: 'Service', namespace: 'shop', name: 'cart' };

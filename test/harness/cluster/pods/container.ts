@@ -1,7 +1,7 @@
 import type { V1Container, V1ContainerState, V1ContainerStatus } from '@kubernetes/client-node';
-import { type Argv, run } from '../../programs/command.ts';
+import { type Argv, run } from '../../programs/run.ts';
+import { pause } from '../../wait.ts';
 import { type Daemon, startDaemon } from '../daemon.ts';
-import { pause } from '../wait.ts';
 import type { Environment } from './environment.ts';
 import { succeeds, type Target, verdicts } from './probes.ts';
 

@@ -1,8 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
-import type { Argv } from '../../programs/command.ts';
 import type { Programs } from '../../programs/programs.ts';
 import { inRepository, typescriptCommand } from '../../programs/repository.ts';
+import type { Argv } from '../../programs/run.ts';
 
 /** Entry points, by the last path segment of an image's name. */
 export type Images = Readonly<Record<string, Argv>>;

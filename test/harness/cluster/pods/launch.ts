@@ -1,6 +1,6 @@
 import { delimiter, dirname } from 'node:path';
 import type { V1Container, V1Pod } from '@kubernetes/client-node';
-import type { Argv } from '../../programs/command.ts';
+import type { Argv } from '../../programs/run.ts';
 import type { Site } from '../control-plane.ts';
 import { resolverConfig } from '../dns.ts';
 import type { Connection } from '../mirror.ts';

@@ -3,7 +3,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { connect } from 'node:net';
 import type { V1Container, V1HTTPGetAction, V1LifecycleHandler, V1Probe } from '@kubernetes/client-node';
-import { pause } from '../wait.ts';
+import { pause } from '../../wait.ts';
 
 /** The running container that a probe or a hook acts on. */
 export interface Target {

@@ -2,7 +2,7 @@
 // read-only view of the machine, with real folders only where something has to be mounted or written.
 import { lstatSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Argv } from '../../programs/command.ts';
+import type { Argv } from '../../programs/run.ts';
 
 const MACHINE = '/.machine';
 

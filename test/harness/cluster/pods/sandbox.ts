@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readlink } from 'node:fs/promises';
-import { type Argv, run } from '../../programs/command.ts';
+import { type Argv, run } from '../../programs/run.ts';
+import { waitFor } from '../../wait.ts';
 import { startDaemon } from '../daemon.ts';
 import { type AddressPlans, assignAddress, BRIDGE, ip } from '../network.ts';
-import { waitFor } from '../wait.ts';
 
 /** The network and host name that a pod's containers share. */
 export interface Sandbox {

@@ -4,9 +4,9 @@ import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
 import { startBackend } from './backend.ts';
 import { reach, send } from './client.ts';
 import { startCluster } from './cluster/cluster.ts';
-import { waitFor } from './cluster/wait.ts';
 import { conditionOf, expectCondition } from './conditions.ts';
 import { namespace } from './objects.ts';
+import { waitFor } from './wait.ts';
 
 /**
  * `serving` is true, or the settings of `installServing`. `prepare(cluster)` runs before the install, and resolves to an

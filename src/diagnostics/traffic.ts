@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { get, type IncomingMessage, type RequestOptions } from 'node:http';
 import { createInterface } from 'node:readline';
-import { byText } from '../../api/manifest.ts';
-import { DURATION_STAT, REQUESTS_STAT, STAT_PREFIX } from '../../features/service-metrics/service-metrics.ts';
-import type { Gateway } from '../../status/probe.ts';
-import type { ServiceTraffic, TrafficReport } from '../reports.ts';
+import { byText } from '../api/manifest.ts';
+import { DURATION_STAT, REQUESTS_STAT, STAT_PREFIX } from '../features/service-metrics/service-metrics.ts';
+import type { Gateway } from '../status/probe.ts';
+import type { ServiceTraffic, TrafficReport } from './reports.ts';
 
 const STATUS_PORT = 9000;
 const PATH = `/stats/prometheus?filter=${encodeURIComponent(`^${STAT_PREFIX}\\.`)}`;
