@@ -1,4 +1,5 @@
 // How the CLI and the page put a report into words. Browsers load this file too, so it imports only types.
+import type { Problem } from '../api/problem.ts';
 import type {
   CertificateReport,
   Explanation,
@@ -131,6 +132,7 @@ const NOTICES: Readonly<Record<string, { check: string; isAdvice?: true }>> = {
   InvalidCertificate: { check: 'certificates' },
   CertificateFailed: { check: 'certificates' },
   BrokenRenewal: { check: 'certificates' },
+  CertificateExpiring: { check: 'certificates', isAdvice: true },
   NoWildcardFits: { check: 'certificates', isAdvice: true },
   CertificatePerRoute: { check: 'certificates', isAdvice: true },
   InvalidPolicy: { check: 'policies' },
@@ -149,27 +151,27 @@ export function checkOf({ reason }: { reason: string }): string {
   return NOTICES[reason]?.check ?? 'settings';
 }
 
-export interface CertificateFault {
-  /** Clients refuse the certificate now. */
-  readonly fatal: boolean;
-  readonly message: string;
-  readonly fix: string;
-}
-
-export function certificateFaults({ secret, notAfter, dnsNames, uncovered }: Omit<CertificateReport, 'hosts'>) {
-  const faults: CertificateFault[] = [];
+/** Clients refuse the certificate now, unless the problem is only advice. */
+export function certificateProblems({ secret, notAfter, dnsNames, uncovered }: Omit<CertificateReport, 'hosts'>) {
+  const problems: (Problem & { fix: string })[] = [];
   const subject = `the certificate in Secret "${secret}"`;
   const leftMs = Date.parse(notAfter) - Date.now();
   if (leftMs < NEAR_EXPIRY_DAYS * DAY_MS) {
     const when = leftMs < 0 ? 'expired' : `expires in ${describeDuration(leftMs)},`;
-    const fix = 'renew it, or find out why its issuer does not';
-    faults.push({ fatal: leftMs < 0, message: `${subject} ${when} on ${notAfter.slice(0, 10)}`, fix });
+    problems.push({
+      reason: leftMs < 0 ? 'InvalidCertificate' : 'CertificateExpiring',
+      detail: `${subject} ${when} on ${notAfter.slice(0, 10)}`,
+      fix: 'renew it, or find out why its issuer does not',
+    });
   }
   if (uncovered.length > 0) {
-    const message = `${subject} does not cover ${firstFew(uncovered)} (it names ${firstFew(dnsNames) || 'no host'})`;
-    faults.push({ fatal: true, message, fix: 'reissue it with these names, or give them a certificate of their own' });
+    problems.push({
+      reason: 'InvalidCertificate',
+      detail: `${subject} does not cover ${firstFew(uncovered)} (it names ${firstFew(dnsNames) || 'no host'})`,
+      fix: 'reissue it with these names, or give them a certificate of their own',
+    });
   }
-  return faults;
+  return problems;
 }
 
 /** The steps of a request, as labels with their text. */

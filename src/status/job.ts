@@ -51,8 +51,6 @@ export class Job {
   }
 }
 
-export type { Subject, Versioned };
-
 /** What the reconciler asks of an API server, or of the folder that stands in for one. */
 export interface Api {
   fetchSecret(id: string): Promise<Manifest | undefined>;

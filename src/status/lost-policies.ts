@@ -6,11 +6,11 @@ import type { Labels } from '../api/manifest.ts';
 import { POLICY_LABEL } from '../api/names.ts';
 import { quote } from '../api/problem.ts';
 import { placeForLabel, servingKey } from '../api/serving.ts';
+import type { Subject } from '../api/status.ts';
 import { type Selector, selects } from '../config/selector.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import { originOfEnforced } from '../sources/policies.ts';
-import type { Subject } from './job.ts';
 
 type Announce = (subject: Subject, message: string) => void;
 

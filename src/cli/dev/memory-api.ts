@@ -4,8 +4,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { idOf, type Manifest } from '../../api/manifest.ts';
 import { NETWORKING_GROUP, PORTICO_API } from '../../api/names.ts';
+import type { Subject, Versioned } from '../../api/status.ts';
 import type { Reconciler } from '../../reconciler/reconciler.ts';
-import type { Api, Subject, Versioned } from '../../status/job.ts';
+import type { Api } from '../../status/job.ts';
 
 interface RaisedEvent {
   readonly subject: Subject;

@@ -7,7 +7,7 @@ import { DEFAULT_INSTALLATION, GATEWAY_PORTS, PROVIDERS_NAME } from '../../api/n
 import { describeProblem } from '../../api/problem.ts';
 import { Inspection } from '../../diagnostics/inspection.ts';
 import { statusReport } from '../../diagnostics/status.ts';
-import { certificateFaults, isAdvice } from '../../diagnostics/wording.ts';
+import { certificateProblems, isAdvice } from '../../diagnostics/wording.ts';
 import type { ProviderRecord } from '../../features/authentication/providers/provider.ts';
 import { Reconciler } from '../../reconciler/reconciler.ts';
 import { parseSettings } from '../../settings/settings.ts';
@@ -87,7 +87,7 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     }
   }
 
-  for (const { reason, detail, fix } of notices) {
+  for (const { reason, detail, fix } of [...notices, ...certificates.flatMap(certificateProblems)]) {
     // An invalid policy is reported above, with its line. No gateway is there to enforce a valid one.
     if (reason === 'InvalidPolicy' || reason === 'NotEnforced') continue;
     if (reason === 'UnusedPolicy' && !objects.some(isKIngress)) continue;
@@ -95,9 +95,6 @@ export function renderOffline({ manifests, errors }: ManifestSet, { assumeServic
     const line = `${located}${detail}${fix ? `; ${fix}` : ''}`;
     // A client secret is seldom kept beside the manifests.
     (isAdvice({ reason }) || reason === 'IdentityProviderFailed' ? warnings : problems).push(line);
-  }
-  for (const { fatal, message, fix } of certificates.flatMap(certificateFaults)) {
-    (fatal ? problems : warnings).push(`${message}; ${fix}`);
   }
   if (problems.length === 0 && table.entries().size === 0 && !settingsAt && !objects.some(isServicePolicy)) {
     problems.push(

@@ -5,7 +5,7 @@ import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } f
 import { REAPPLY } from '../causes.ts';
 import { describeDifference, describeFailingReplica, type FleetStatus } from '../fleet.ts';
 import type { MountWait, ProblemReport, ProviderReport, Trouble } from '../reports.ts';
-import { certificateFaults, checkOf, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
+import { certificateProblems, checkOf, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
 
 /** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
@@ -93,10 +93,8 @@ function noticed({ reason, message, detail = message, fix }: ProblemReport): Fin
 }
 
 function checkCertificates({ certificates }: FleetStatus): Finding[] {
-  const faults = certificates
-    .flatMap(certificateFaults)
-    .map(({ fatal, message, fix }) => (fatal ? error : warning)('certificates', message, fix));
-  if (faults.length > 0) return faults;
+  const problems = certificates.flatMap(certificateProblems);
+  if (problems.length > 0) return problems.map((problem) => noticed({ ...problem, message: problem.detail }));
   const expiry = certificates.map(({ notAfter }) => notAfter.slice(0, 10)).sort()[0];
   return [
     ok(

@@ -1,4 +1,5 @@
 import { PRIVATE_SERVICE, wildcardOver } from '../../api/names.ts';
+import { describeProblem } from '../../api/problem.ts';
 import { defaultSecretOf, servedOn, settingsOn } from '../../envoy/listener-groups.ts';
 import { ANY_HOST } from '../../model/rules.ts';
 import { covers } from '../../pki/key-pair.ts';
@@ -9,7 +10,7 @@ import { type Answer, lookup, type Request } from '../../table/lookup.ts';
 import { listenerName } from '../../translator/listener.ts';
 import type { Inspection } from '../inspection.ts';
 import type { Explanation, RouteReport } from '../reports.ts';
-import { certificateFaults, describeOwner, isDead } from '../wording.ts';
+import { certificateProblems, describeOwner, isAdvice, isDead } from '../wording.ts';
 import {
   faultsBehind,
   missedDispatchers,
@@ -54,9 +55,9 @@ function explainRequest(inspection: Inspection, request: AskedRequest, namespace
     return { ...asked, outcome: 'no certificate', served: false, summary, reasons: why, nearest };
   }
   const uncovered = covers(certificate.dnsNames, serverName) ? [] : [serverName];
-  const faults = certificateFaults({ ...certificate, uncovered });
-  const reasons = [...faults.map(({ message, fix }) => `${message}; ${fix}`), ...routed.reasons];
-  const refused = faults.some(({ fatal }) => fatal) && {
+  const problems = certificateProblems({ ...certificate, uncovered });
+  const reasons = [...problems.map(describeProblem), ...routed.reasons];
+  const refused = !problems.every(isAdvice) && {
     served: false,
     servedIfAdmitted: undefined,
     summary: `clients refuse the certificate; past that, ${routed.summary}`,

@@ -1,5 +1,5 @@
 import type { CertificateReport, StatusReport } from '../reports.ts';
-import { certificateFaults, firstFew } from '../wording.ts';
+import { certificateProblems, firstFew, isAdvice } from '../wording.ts';
 import { type Content, element, row, table } from './elements.ts';
 import type { Reader } from './reader.ts';
 
@@ -9,8 +9,8 @@ function certificateRow(certificate: CertificateReport): HTMLElement {
   const { secret, hosts, uncovered, dnsNames, notAfter } = certificate;
   const names = element('span', '', firstFew(dnsNames));
   if (uncovered.length > 0) names.append(element('div', 'bad', `lacks ${firstFew(uncovered)}`));
-  const [expiry] = certificateFaults({ ...certificate, uncovered: [] });
-  const tone = expiry && (expiry.fatal ? 'bad' : 'waiting');
+  const [expiry] = certificateProblems({ ...certificate, uncovered: [] });
+  const tone = expiry && (isAdvice(expiry) ? 'waiting' : 'bad');
   return row(secret, HEADINGS, [secret, firstFew(hosts), names, element('span', tone ?? '', notAfter.slice(0, 10))]);
 }
 

@@ -1,6 +1,6 @@
 import type { RouteReport, ServiceTraffic, StatusReport } from '../reports.ts';
 import {
-  certificateFaults,
+  certificateProblems,
   describeOwner,
   describeShare,
   describeWatch,
@@ -18,15 +18,16 @@ const SHOWN_AT_FIRST = 8;
 /** A busy Service nearly always has a few 5xx answers. From this share on they are a problem. */
 const FAILING_SHARE = 0.05;
 
-interface Problem {
+/** A problem as the page lists it. */
+interface Item {
   readonly title: string;
   readonly message: string;
 }
 
 /** The faults that can affect every route, or make the rest of the page wrong. */
-function ofInstallation(status: StatusReport): Problem[] {
+function ofInstallation(status: StatusReport): Item[] {
   const { gateways, readyGatewayPods, failingWatches = [], handedOverTo } = status;
-  const problems: Problem[] = [];
+  const problems: Item[] = [];
   if (readyGatewayPods.length === 0) {
     problems.push({ title: 'NoGateway', message: 'no gateway pod is ready; run "net-portico doctor"' });
   }
@@ -42,7 +43,7 @@ function ofInstallation(status: StatusReport): Problem[] {
 }
 
 /** A KIngress stays Ready when its backend loses its endpoints, so only the routes show that. */
-function ofBackends(routes: readonly RouteReport[]): Problem[] {
+function ofBackends(routes: readonly RouteReport[]): Item[] {
   const urlsByBackend = new Map<string, Set<string>>();
   for (const { url, splits } of routes) {
     for (const { backend } of splits.filter(isDead)) {
@@ -56,7 +57,7 @@ function ofBackends(routes: readonly RouteReport[]): Problem[] {
 }
 
 /** An application can fail while its route is in order. The Service that fails the most requests comes first. */
-function ofTraffic(services: readonly ServiceTraffic[]): Problem[] {
+function ofTraffic(services: readonly ServiceTraffic[]): Item[] {
   return services
     .filter((each) => each.service && each.serverErrorsPerSecond >= FAILING_SHARE * each.requestsPerSecond)
     .sort((a, b) => b.serverErrorsPerSecond - a.serverErrorsPerSecond)
@@ -66,26 +67,26 @@ function ofTraffic(services: readonly ServiceTraffic[]): Problem[] {
     }));
 }
 
-function ofOwners({ notReady }: StatusReport, wanted: 'failed' | 'pending'): Problem[] {
+function ofOwners({ notReady }: StatusReport, wanted: 'failed' | 'pending'): Item[] {
   return notReady
     .filter(({ state }) => state === wanted)
     .map(({ kingress, reason, message }) => ({ title: `${describeOwner(kingress)}: ${reason}`, message }));
 }
 
-function ofCertificates({ certificates }: StatusReport, { fatal }: { fatal: boolean }): Problem[] {
+function ofCertificates({ certificates }: StatusReport, { advice }: { advice: boolean }): Item[] {
   return certificates
-    .flatMap(certificateFaults)
-    .filter((fault) => fault.fatal === fatal)
-    .map(({ message, fix }) => ({ title: 'Certificate', message: `${message}; ${fix}` }));
+    .flatMap(certificateProblems)
+    .filter((problem) => isAdvice(problem) === advice)
+    .map(({ detail, fix }) => ({ title: 'Certificate', message: `${detail}; ${fix}` }));
 }
 
-function ofNotices({ notices }: StatusReport, { advice }: { advice: boolean }): Problem[] {
+function ofNotices({ notices }: StatusReport, { advice }: { advice: boolean }): Item[] {
   return notices
     .filter((notice) => isAdvice(notice) === advice)
     .map(({ reason, message }) => ({ title: reason, message }));
 }
 
-function ofMounts({ mountsNotReady = [] }: StatusReport): Problem[] {
+function ofMounts({ mountsNotReady = [] }: StatusReport): Item[] {
   return mountsNotReady.map(({ kingresses, reason, message }) => ({
     title: `${firstFew(kingresses)}: ${reason}`,
     message,
@@ -100,7 +101,7 @@ export function drawProblems(
 ): Content[] {
   const faults = [
     ...ofInstallation(status),
-    ...ofCertificates(status, { fatal: true }),
+    ...ofCertificates(status, { advice: false }),
     ...ofBackends(routes),
     ...ofOwners(status, 'failed'),
     ...ofTraffic(traffic),
@@ -109,7 +110,7 @@ export function drawProblems(
   const warnings = [
     ...ofOwners(status, 'pending'),
     ...ofMounts(status),
-    ...ofCertificates(status, { fatal: false }),
+    ...ofCertificates(status, { advice: true }),
     ...ofNotices(status, { advice: true }),
   ];
   const unseen = unseenGateways(status);

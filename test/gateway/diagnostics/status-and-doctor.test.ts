@@ -5,7 +5,7 @@ import { statusText } from '../../../src/cli/listings.ts';
 import { checkService } from '../../../src/diagnostics/doctor/fleet.ts';
 import { differencesAmong, isHealthy, lastingDifferences, mergeStatuses } from '../../../src/diagnostics/fleet.ts';
 import { statusSchema } from '../../../src/diagnostics/reports.ts';
-import { certificateFaults } from '../../../src/diagnostics/wording.ts';
+import { certificateProblems } from '../../../src/diagnostics/wording.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { knativeCertificate } from '../../harness/certificates.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';
@@ -98,8 +98,8 @@ test('the time that a certificate has left is given in a fitting unit', (t) => {
     [3 * 24 * 60, '3 days'],
   ]) {
     const notAfter = new Date(Date.now() + minutes * 60_000).toISOString();
-    const [{ message }] = certificateFaults({ secret: 'a/b', notAfter, dnsNames: [], uncovered: [] });
-    t.true(message.includes(`expires in ${text},`), message);
+    const [{ detail }] = certificateProblems({ secret: 'a/b', notAfter, dnsNames: [], uncovered: [] });
+    t.true(detail.includes(`expires in ${text},`), detail);
   }
 });
 
