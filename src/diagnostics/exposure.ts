@@ -1,4 +1,5 @@
 // Whether a route lets in somebody from outside the cluster whom nothing has checked.
+import { liesUnder } from '../features/authentication/schema.ts';
 import type { Rule } from '../model/rule.ts';
 import { isChallenge, isPublic } from '../model/rules.ts';
 import { restrictsAccess } from '../settings/policy.ts';
@@ -19,13 +20,9 @@ export function exposureOf(
     const lists = restricting.map(({ sourceRanges, authentication }) =>
       sourceRanges ? [] : (authentication?.publicPaths ?? []),
     );
-    const publicPaths = [...new Set(lists.flat())].filter((path) => lists.every((list) => covers(list, path)));
+    const publicPaths = [...new Set(lists.flat())].filter((path) => lists.every((list) => liesUnder(path, list)));
     return publicPaths.length > 0 ? { exposure: 'public-paths', publicPaths } : { exposure: 'none' };
   }
   if (isPrivate) return { exposure: 'private-host' };
   return { exposure: policies.some((policy) => policy.public) ? 'declared-public' : 'open' };
-}
-
-function covers(publicPaths: readonly string[], path: string): boolean {
-  return publicPaths.some((each) => each === '/' || `${path}/`.startsWith(`${each}/`));
 }

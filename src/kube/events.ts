@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
 import { EVENTS, pathOf } from '../api/resources.ts';
+import type { Subject } from '../api/status.ts';
 import type { KubeClient } from './client.ts';
 import { hasStatus } from './transport.ts';
 import { WorkQueue } from './work-queue.ts';
@@ -11,14 +12,6 @@ const MAX_ATTEMPTS = 10;
 const FOLD_MS = 10_000;
 /** The API server would answer a second attempt with the same status. */
 const FINAL_STATUSES = [400, 403, 404, 422];
-
-interface EventSubject {
-  readonly apiVersion: string;
-  readonly kind: string;
-  readonly namespace?: string | undefined;
-  readonly name: string;
-  readonly uid?: string | undefined;
-}
 
 interface EventRecorderOptions {
   readonly client: KubeClient;
@@ -59,7 +52,7 @@ export class EventRecorder {
     });
   }
 
-  record(subject: EventSubject, type: 'Normal' | 'Warning', reason: string, text: string): void {
+  record(subject: Subject, type: 'Normal' | 'Warning', reason: string, text: string): void {
     const { apiVersion, kind, namespace, name, uid } = subject;
     const { component } = this.#options;
     const message = text.length > MAX_MESSAGE_LENGTH ? `${text.slice(0, MAX_MESSAGE_LENGTH - 1)}…` : text;

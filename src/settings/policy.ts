@@ -44,7 +44,7 @@ export const LISTED_FIELDS = [
 ];
 
 /** The names of the fields that say who may call. */
-const GUARDS = LISTED_FIELDS.filter(({ guard }) => guard).map(({ name }) => name);
+export const GUARDS = LISTED_FIELDS.filter(({ guard }) => guard).map(({ name }) => name);
 const CONTRADICTS_GUARDS = `contradicts ${GUARDS.join(' and ')}; remove it, or them`;
 
 /** The CRD's schema of `spec`. `npm run manifests` writes it into config/110-service-policy.yaml. */

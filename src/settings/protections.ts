@@ -34,6 +34,8 @@ export const NEAR_MISSES = Object.fromEntries(
   }),
 );
 
+const NEAR_MISS_PATTERNS = Object.entries(NEAR_MISSES).map(([key, source]) => ({ key, pattern: new RegExp(source) }));
+
 /** Whether this text of a protecting key, which need not be valid, seems to ask for something. */
 export function protects(key: string, text = ''): boolean {
   if (key === 'shared-hosts') return new RegExp(PRIVATE_MARK, 'i').test(text);
@@ -65,7 +67,7 @@ export function strayProtections(data: Data, knownKeys: readonly string[]): Stra
 
 function resembledKey(name: string): string | undefined {
   const letters = name.toLowerCase().replace(/[^a-z]/g, '');
-  return Object.entries(NEAR_MISSES).find(([, pattern]) => new RegExp(pattern).test(letters))?.[0];
+  return NEAR_MISS_PATTERNS.find(({ pattern }) => pattern.test(letters))?.key;
 }
 
 /** This reads by lines, because a slip of indentation seldom leaves valid YAML. */

@@ -6,13 +6,19 @@ import { isPrivateHost, type Privacy } from '../model/privacy.ts';
 import { type Data, protects, strayProtections } from './protections.ts';
 import { KEYS, parseSettings, type Settings } from './settings.ts';
 
-/** Each of these protects by itself. The other protecting keys only refine one of them. */
-const GUARDS = ['extauthz-host', 'enforced-policies', 'require-policy', 'identity-providers'];
+/** Each of these protects by itself. So does `shared-hosts` with a private host. The other keys only refine these. */
+export const GUARDING_KEYS: readonly string[] = [
+  'extauthz-host',
+  'enforced-policies',
+  'require-policy',
+  'identity-providers',
+  'private-domains',
+] satisfies (keyof Settings)[];
 
 /** Whether the text of a ConfigMap, which need not be valid, seems to ask that some clients be kept out. */
 export function asksForProtection(data: Data = {}): boolean {
   const meant = asMeant(data);
-  return [...GUARDS, 'private-domains', 'shared-hosts'].some((key) => protects(key, meant[key]));
+  return [...GUARDING_KEYS, 'shared-hosts'].some((key) => protects(key, meant[key]));
 }
 
 /** Reads a copy of settings that were once good. An earlier release may have saved it with a stray protection. */

@@ -7,7 +7,7 @@ import {
   TRUE,
   unknown,
 } from '../api/status.ts';
-import { ApiError } from '../kube/transport.ts';
+import { ApiError, hasStatus } from '../kube/transport.ts';
 import { fullHostOf, nameProblem, serviceFor } from '../sources/dispatcher/address.ts';
 import type { DispatcherSource, ObservedDispatcher } from '../sources/dispatcher/source.ts';
 import type { RouteFinder } from '../sources/knative-routes.ts';
@@ -34,7 +34,7 @@ export function dispatcherReporter(source: DispatcherSource, routes: RouteFinder
       await api.save(serviceFor(dispatcher, inputs.installation));
     } catch (error) {
       // A Service of that name exists, and the watch will tell whose it is.
-      if (error instanceof ApiError && error.status === 409) return;
+      if (hasStatus(error, 409)) return;
       if (error instanceof ApiError && error.status >= 400 && error.status < 500 && error.status !== 429) {
         const detail = `Service "${dispatcher.id}" could not be created: ${error.message}`;
         const fix = 'allow it, in the quota or policy that this names; it is tried again';

@@ -87,7 +87,7 @@ function bypassBy({ kingress, ingressClass }: OtherIngress, routes: RouteFinder,
     id: kingress.id,
     ingressClass,
     policies: [...new Set(paths.flatMap((path) => policiesOn(path, rulesOf, context)))].sort(),
-    settings: rules.length > 0 ? [...settingsOn(kingress, ingressClass, publicHosts, inputs)] : [],
+    settings: rules.length > 0 ? [...bypassedSettings(kingress, ingressClass, publicHosts, inputs)] : [],
   };
 }
 
@@ -112,7 +112,7 @@ function policiesOn(path: PathSpec, rulesOf: RulesOf, context: ChoiceContext): s
 }
 
 /** `publicHosts` is undefined for a KIngress that serves only pods. */
-function* settingsOn(
+function* bypassedSettings(
   { namespace, labels }: KIngress,
   ingressClass: string | undefined,
   publicHosts: readonly string[] | undefined,

@@ -7,7 +7,8 @@ import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from 
 import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../../api/resources.ts';
 import { parseServingObject } from '../../api/serving.ts';
 import { WATCHED_KINDS } from '../../reconciler/watched-kinds.ts';
-import { DEFAULT_SETTINGS, type Settings } from '../../settings/settings.ts';
+import { DEFAULT_SETTINGS } from '../../settings/settings.ts';
+import { GUARDING_KEYS } from '../../settings/stand-in.ts';
 import type { SourcedManifest } from '../files/manifests.ts';
 
 const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
@@ -114,13 +115,6 @@ function unreadFields(typed: unknown, parsed: unknown, path: string): string[] {
 // Only config-portico is read. Settings that were left in another ConfigMap could leave every Service open.
 
 const KOURIER_SETTINGS = 'config-kourier';
-const PROTECTING_KEYS: readonly string[] = [
-  'extauthz-host',
-  'enforced-policies',
-  'identity-providers',
-  'private-domains',
-  'require-policy',
-] satisfies (keyof Settings)[];
 
 /** Returns a warning for each ConfigMap that seems to be meant as config-portico. */
 export function unreadSettings(manifests: readonly SourcedManifest[]): string[] {
@@ -135,8 +129,7 @@ export function unreadSettings(manifests: readonly SourcedManifest[]): string[] 
     const isForSettings = isMisspelt || metadata.name === KOURIER_SETTINGS || metadata.name.includes('portico');
     const lost = keysSetIn(manifest).filter(
       (key) =>
-        !inForce.includes(key) &&
-        (isForSettings ? Object.hasOwn(DEFAULT_SETTINGS, key) : PROTECTING_KEYS.includes(key)),
+        !inForce.includes(key) && (isForSettings ? Object.hasOwn(DEFAULT_SETTINGS, key) : GUARDING_KEYS.includes(key)),
     );
     const subject = `${source}: ConfigMap "${idOf(metadata)}" is not read`;
     if (lost.length > 0)

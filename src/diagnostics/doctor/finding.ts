@@ -4,7 +4,7 @@ import { configMapData } from '../../api/manifest.ts';
 import type { Installation } from '../../api/names.ts';
 import { CONFIG_MAPS, pathOf } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ApiError } from '../../kube/transport.ts';
+import { hasStatus } from '../../kube/transport.ts';
 
 export interface Finding {
   readonly check: string;
@@ -30,7 +30,7 @@ export function error(check: string, message: string, fix: string): Finding {
 
 /** Turns a refusal by the API server into a warning, and throws any other failure. */
 export function notChecked(check: string, failure: Error): Finding {
-  if (!(failure instanceof ApiError && failure.status === 403)) throw failure;
+  if (!hasStatus(failure, 403)) throw failure;
   return warning(check, `not checked: ${failure.message}`, 'run doctor as a user who may do that');
 }
 

@@ -7,6 +7,7 @@ import { groupBy, idOf } from '../../api/manifest.ts';
 import { INGRESS_CLASS, type Installation, NETWORKING_API, SETTINGS_NAME } from '../../api/names.ts';
 import { KINGRESSES, type Resource } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
+import { GUARDS } from '../../settings/policy.ts';
 import { parseSettings, type Settings } from '../../settings/settings.ts';
 import type { RouteReport } from '../reports.ts';
 import { firstFew } from '../wording.ts';
@@ -57,7 +58,7 @@ export async function checkOtherPlugins(
 
 function isGuarded(route: RouteReport): boolean {
   const fields = (route.policies ?? []).flatMap(({ demands }) => demands.map(({ field }) => field));
-  return Boolean(route.closed || route.private) || fields.includes('authentication') || fields.includes('sourceRanges');
+  return Boolean(route.closed || route.private) || GUARDS.some((name) => fields.includes(name));
 }
 
 /** Gives one finding for the protected Services of a namespace, and one for its others. */

@@ -19,10 +19,8 @@ import {
   reasonsForMiss,
   whyNotReady,
 } from './miss.ts';
-import { underPolicies } from './policies.ts';
+import { type Routed, underPolicies } from './policies.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
-
-type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
 
 const NO_ROUTE = '404 from the gateway: no route';
 

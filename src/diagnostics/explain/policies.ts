@@ -37,7 +37,7 @@ export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings): A
   };
 }
 
-type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
+export type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
 
 /** Adds to the explanation of a forwarded request what its policies make of it. */
 export function underPolicies(

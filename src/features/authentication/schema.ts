@@ -237,5 +237,10 @@ function plainPath(path: string): string | undefined {
 /** Whether a path, as the application sees it, needs no login. The gateway's Lua has a twin of this function. */
 export function isPublicPath({ publicPaths }: Authentication, pathAndQuery: string): boolean {
   const path = plainPath(pathAndQuery.replace(/\?.*/s, '') || '/');
-  return path !== undefined && publicPaths.some((open) => open === '/' || `${path}/`.startsWith(`${open}/`));
+  return path !== undefined && liesUnder(path, publicPaths);
+}
+
+/** `path` is decoded, as public paths are. */
+export function liesUnder(path: string, publicPaths: readonly string[]): boolean {
+  return publicPaths.some((open) => open === '/' || `${path}/`.startsWith(`${open}/`));
 }
