@@ -39,8 +39,12 @@ export function requestContains(headerName: string, text: string): Predicate {
   return valueIs(headerInput(headerName), containing(text));
 }
 
+export function responseHeaderInput(headerName: string): Extension {
+  return extension('header', HttpResponseHeaderMatchInputSchema, { headerName });
+}
+
 export function responseContains(headerName: string, text: string): Predicate {
-  const input = extension('header', HttpResponseHeaderMatchInputSchema, { headerName });
+  const input = responseHeaderInput(headerName);
   // Envoy refuses to look for an empty text.
   return text ? valueIs(input, containing(text)) : valueMatches(input, '\\C*');
 }

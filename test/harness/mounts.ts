@@ -20,6 +20,7 @@ async function startMounts(t, shards) {
     route('shop/app2', 'app-1'),
     route('shop/kept', 'app-1', annotated('prefix', 'keep')),
     route('shop/raw', 'app-1', annotated('rewrite-responses', 'false')),
+    route('shop/strict', 'app-1', annotated('strays', 'off')),
     kingress('shop/root', rule('apps.example.com', path('app-1'))),
   ];
   const hosts = '[apps.example.com, {host: bare.example.com, final-slash: optional}]';

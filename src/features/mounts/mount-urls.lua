@@ -184,6 +184,19 @@ function rewriters.confineScope(mount, value)
   return scope and scope:sub(1, #root) == root and scope or root
 end
 
+-- A stray is known by the path in its Referer. Each of these policies hides that path, and its replacement differs only
+-- in what the page's own origin is told.
+local WITH_OWN_REFERER = {
+  ["no-referrer"] = "same-origin",
+  ["origin"] = "origin-when-cross-origin",
+  ["strict-origin"] = "strict-origin-when-cross-origin",
+}
+
+function rewriters.keepOwnReferer(mount, value)
+  if mount.ignoresStrays then return value end
+  return (value:gsub("[^,%s]+", function(policy) return WITH_OWN_REFERER[policy:lower()] end))
+end
+
 function rewriters.drop() return nil end
 
 local function rewrittenUrls(mount, name, values)

@@ -4,7 +4,14 @@
 import type { JsonObject } from '@bufbuild/protobuf';
 import type { FilterSettings } from '../../envoy/http.ts';
 import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
-import { requestContains, responseContains, withHeaderMatcher } from '../../envoy/matcher.ts';
+import {
+  type Predicate,
+  requestContains,
+  responseContains,
+  responseHeaderInput,
+  valueMatches,
+  withHeaderMatcher,
+} from '../../envoy/matcher.ts';
 import type { Rule } from '../../model/rule.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
 
@@ -12,15 +19,16 @@ interface UrlHeader {
   readonly name: string;
   /** One of the `rewriters` in mount-urls.lua. It returns the new value, or nil to drop the header. */
   readonly rewrite: string;
-  /** A value without this text needs no rewriting. If it is empty, any value may. */
-  readonly marker: string;
+  /** Holds for every value that needs rewriting. */
+  readonly predicate: Predicate;
 }
 
+/** A value without the text `marker` needs no rewriting. If that is empty, any value may. */
 function urlHeaders(rewrite: string, names: readonly string[], marker = '/'): UrlHeader[] {
-  return names.map((name) => ({ name, rewrite, marker }));
+  return names.map((name) => ({ name, rewrite, predicate: responseContains(name, marker) }));
 }
 
-/** The headers that carry a URL. Each costs every response of a shared host a look-up. docs/requests.md lists them. */
+/** The headers that concern URLs. Each costs every response of a shared host a look-up. docs/requests.md lists them. */
 const URL_HEADERS: readonly UrlHeader[] = [
   ...urlHeaders('relocate', [
     'location',
@@ -50,6 +58,15 @@ const URL_HEADERS: readonly UrlHeader[] = [
   ...urlHeaders('confineScope', ['service-worker-allowed'], ''),
   // These two would redirect, or report on, the requests for every other mount.
   ...urlHeaders('drop', ['alt-svc', 'nel'], ''),
+  {
+    name: 'referrer-policy',
+    rewrite: 'keepOwnReferer',
+    // Many applications send a harmless policy with every response, which should not start the script.
+    predicate: valueMatches(
+      responseHeaderInput('referrer-policy'),
+      String.raw`(?i)(\C*,)?\s*(no-referrer|(strict-)?origin)\s*(,\C*)?`,
+    ),
+  },
 ];
 
 export const MOUNTS = luaModule(new URL('mounts.lua', import.meta.url));
@@ -75,7 +92,7 @@ const SCRIPT_NAME = 'mount';
 const REWRITE_FILTER = withHeaderMatcher(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), [
   requestContains('cookie', STORED_COOKIE_MARK),
   responseContains('set-cookie', '='),
-  ...URL_HEADERS.map(({ name, marker }) => responseContains(name, marker)),
+  ...URL_HEADERS.map(({ predicate }) => predicate),
 ]);
 
 /** Turns the script on. `mount` tells it what a route's name does not. */
@@ -83,17 +100,18 @@ function scriptWith(mount?: JsonObject) {
   return runScript(SCRIPT_NAME, mount && { mount });
 }
 
-const KEEPS_PREFIX = scriptWith({ keepsPrefix: true, servesBarePrefix: true });
-const OPTIONAL_SLASH = scriptWith({ servesBarePrefix: true });
-
 /** These settings hold for every path of a host with mounts, so that a cookie stored for one reaches no other. */
 export const MOUNT_HOST_SETTINGS: FilterSettings = { [FILTER]: scriptWith() };
 
 function route({ mount }: Rule) {
   if (!mount) return undefined;
   if (!mount.rewriteResponses) return scriptWith({ prefix: mount.prefix, untouched: true });
-  if (!mount.strip) return KEEPS_PREFIX;
-  return mount.optionalSlash ? OPTIONAL_SLASH : undefined;
+  const unusual = {
+    ...(!mount.strip && { keepsPrefix: true }),
+    ...((!mount.strip || mount.optionalSlash) && { servesBarePrefix: true }),
+    ...(mount.strays === 'off' && { ignoresStrays: true }),
+  };
+  return Object.keys(unusual).length > 0 ? scriptWith(unusual) : undefined;
 }
 
 export const RESPONSE_REWRITE: FilterFeature = { filters: [fixedFilter(REWRITE_FILTER, { scope: 'mounts', route })] };

@@ -77,6 +77,25 @@ scenario('no header extends a service worker or a report to the neighbours', asy
   }
 });
 
+scenario('a Referrer-Policy that would hide strays tells the own origin alone more', async (t, { through }) => {
+  const policy = async (url, value) => (await through(url, { 'referrer-policy': value }))['referrer-policy'];
+  const replaced = {
+    'no-referrer': 'same-origin',
+    'No-Referrer': 'same-origin',
+    origin: 'origin-when-cross-origin',
+    'unsafe-url, strict-origin ,unknown': 'unsafe-url, strict-origin-when-cross-origin ,unknown',
+    'no-referrer,no-referrer-when-downgrade': 'same-origin,no-referrer-when-downgrade',
+    'strict-origin-when-cross-origin': 'strict-origin-when-cross-origin',
+  };
+  for (const [value, expected] of Object.entries(replaced)) {
+    for (const mount of ['app', 'kept']) t.is(await policy(`${APPS}/shop/${mount}/`, value), expected);
+    for (const url of [`${APPS}/shop/strict/`, `${APPS}/shop/raw/`, `${APPS}/`, 'http://app.shop.example.com/']) {
+      t.is(await policy(url, value), value, url);
+    }
+  }
+  t.is(await policy(`${APPS}/shop/app/`, ['unsafe-url', 'no-referrer']), 'unsafe-url, same-origin');
+});
+
 scenario('a redirect that may leave its mount takes no Referer along', async (t, { through }) => {
   const policy = async (mount, location, status = 302) =>
     (await through(`${APPS}/shop/${mount}/a/b`, { location, 'referrer-policy': 'same-origin' }, { status }))[
