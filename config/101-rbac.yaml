@@ -104,8 +104,17 @@ rules:
     verbs: [update, patch]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [net-portico-identity, portico-last-good-certificates]
+    resourceNames: [net-portico-identity, portico-last-good-certificates, portico-sign-in]
     verbs: [update, patch]
+  # The sign-in service runs only while it is needed. Scaling cannot change what its pods run.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [portico-sign-in]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [portico-sign-in]
+    verbs: [patch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
@@ -157,3 +166,43 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: net-portico}
 subjects:
   - {kind: ServiceAccount, name: net-portico, namespace: knative-serving}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: portico-sign-in
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+---
+# The controller writes the sign-in service's keys and providers into one Secret, so the service needs no other.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: portico-sign-in
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [portico-sign-in]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [portico-ended-sessions]
+    verbs: [get, list, watch, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: portico-sign-in
+  namespace: knative-serving
+  labels:
+    app.kubernetes.io/name: net-portico
+    networking.knative.dev/ingress-provider: portico
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: portico-sign-in}
+subjects:
+  - {kind: ServiceAccount, name: portico-sign-in, namespace: knative-serving}

@@ -8,7 +8,7 @@ import { inRepository } from '../test/harness/programs/repository.ts';
 import { run } from '../test/harness/programs/run.ts';
 import { fetchTool } from '../test/harness/programs/tools.ts';
 
-const PLACEHOLDER = /^(?: *#.*\n)*( *image: )net-portico:latest$/m;
+const PLACEHOLDER = /^(?: *#.*\n)*( *image: )net-portico:latest$/gm;
 
 export const VERSION = z
   .object({ version: z.string() })
@@ -19,7 +19,7 @@ export async function singleYaml(image: string): Promise<string> {
   const names = (await readdir(inRepository('config'))).filter((name) => name.endsWith('.yaml')).sort();
   const texts = await Promise.all(names.map((name) => readFile(inRepository('config', name), 'utf8')));
   const release = texts.map((text) => `${text.trimEnd()}\n`).join('---\n');
-  if (!PLACEHOLDER.test(release)) throw new Error('config/ no longer names the image net-portico:latest');
+  if (!release.match(PLACEHOLDER)) throw new Error('config/ no longer names the image net-portico:latest');
   return release.replace(PLACEHOLDER, `$1${JSON.stringify(image)}`);
 }
 

@@ -31,6 +31,17 @@ controller:
   podLabels: {}
   podAnnotations: {}
 
+# The sign-in service. The controller runs two pods of it while an identity provider has a client secret, and else none.
+signIn:
+  resources: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
+
 gateway:
   # Another place for the Envoy image, such as a mirror. It must have bash.
   image: ""

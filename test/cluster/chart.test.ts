@@ -23,6 +23,7 @@ const EVERYTHING = {
   openshift: true,
   networkPolicies: true,
   controller: { ...PLACEMENT, replicas: 3, resources: { limits: { cpu: 1 } }, podLabels: { tier: 1 } },
+  signIn: PLACEMENT,
   gateway: {
     ...PLACEMENT,
     replicas: 4,
@@ -65,7 +66,9 @@ test('each value reaches its object', async (t) => {
   const objects = await render({ ...EVERYTHING, monitoring });
   const controller = objects['Deployment/knative-serving/net-portico-controller'].spec;
   const gateway = objects['Deployment/edge/portico-gateway'].spec;
-  for (const { template } of [controller, gateway]) {
+  const signIn = objects['Deployment/knative-serving/portico-sign-in'].spec;
+  t.false('replicas' in signIn);
+  for (const { template } of [controller, gateway, signIn]) {
     t.like(template.spec, { ...PLACEMENT, imagePullSecrets: [{ name: 'registry' }] });
     t.deepEqual(template.spec.securityContext, { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } });
   }
@@ -84,7 +87,9 @@ test('each value reaches its object', async (t) => {
   t.like(objects['Service/edge/portico-private'].spec, { type: 'LoadBalancer' });
   t.deepEqual(objects['Service/edge/portico-private'].spec.loadBalancerSourceRanges, ['10.1.0.0/16']);
 
-  for (const key of ['PodMonitor/knative-serving/net-portico-controller', 'PodMonitor/edge/portico-gateway']) {
+  const monitors = Object.keys(objects).filter((key) => key.startsWith('PodMonitor/'));
+  t.is(monitors.length, 3);
+  for (const key of monitors) {
     const { metadata, spec } = objects[key];
     const pods = objects[key.replace('PodMonitor', 'Deployment')].spec.template;
     const [{ port, path, honorLabels }] = spec.podMetricsEndpoints;
@@ -104,7 +109,8 @@ test('each value reaches its object', async (t) => {
 
 test('the network policies name every port of each pod', async (t) => {
   const objects = await render({ networkPolicies: true });
-  for (const id of ['knative-serving/net-portico-controller', 'portico-system/portico-gateway']) {
+  for (const { metadata } of Object.values(objects).filter(({ kind }) => kind === 'Deployment')) {
+    const id = `${metadata.namespace}/${metadata.name}`;
     const allowed = objects[`NetworkPolicy/${id}`].spec.ingress.flatMap(({ ports }) => ports.map(({ port }) => port));
     const [{ ports }] = objects[`Deployment/${id}`].spec.template.spec.containers;
     t.deepEqual(allowed.sort(), ports.map(({ containerPort }) => containerPort).sort());
@@ -189,32 +195,58 @@ test('values that cannot work are refused by name', async (t) => {
   });
 });
 
-test('the chart adopts config/ and replaces no pod, upgrades the CRDs, and leaves the policies behind', async (t) => {
-  const kubectl = (...args) => cluster.kubectl(args);
-  const pods = () => kubectl('get', 'deployments', '--all-namespaces', '--output=jsonpath={.items[*].spec.template}');
-  const definition = 'crd/servicepolicies.portico.knative.dev';
-  const versions = () => kubectl('get', definition, '--output=jsonpath={.spec.versions}');
-  await kubectl('apply', '--filename=config/');
-  await kubectl('wait', '--for=condition=Established', definition);
-  // Some users apply their settings, and others patch them in.
-  await cluster.kubectl(['apply', '--filename=-'], yamlOf(settings({ 'extauthz-host': 'auth.test:9000' })));
-  await cluster.configure({ 'shared-hosts': 'apps.example.com' });
-  await cluster.apply([namespace('shop'), servicePolicy('shop/staff', { compress: true })]);
-  const [before, shippedVersions] = [await pods(), await versions()];
+test.serial(
+  'the chart adopts config/ and replaces no pod, upgrades the CRDs, and leaves the policies behind',
+  async (t) => {
+    const kubectl = (...args) => cluster.kubectl(args);
+    const pods = () => kubectl('get', 'deployments', '--all-namespaces', '--output=jsonpath={.items[*].spec.template}');
+    const definition = 'crd/servicepolicies.portico.knative.dev';
+    const versions = () => kubectl('get', definition, '--output=jsonpath={.spec.versions}');
+    await kubectl('apply', '--filename=config/');
+    await kubectl('wait', '--for=condition=Established', definition);
+    // Some users apply their settings, and others patch them in.
+    await cluster.kubectl(['apply', '--filename=-'], yamlOf(settings({ 'extauthz-host': 'auth.test:9000' })));
+    await cluster.configure({ 'shared-hosts': 'apps.example.com' });
+    await cluster.apply([namespace('shop'), servicePolicy('shop/staff', { compress: true })]);
+    const [before, shippedVersions] = [await pods(), await versions()];
 
-  await helm(cluster, ['install', ...RELEASE, IMAGE, '--take-ownership', '--force-conflicts']);
-  t.is(await pods(), before);
-  const { data } = await cluster.client.get('/api/v1/namespaces/knative-serving/configmaps/config-portico');
-  t.like(data, { 'extauthz-host': 'auth.test:9000', 'shared-hosts': 'apps.example.com' });
+    await helm(cluster, ['install', ...RELEASE, IMAGE, '--take-ownership', '--force-conflicts']);
+    t.is(await pods(), before);
+    const { data } = await cluster.client.get('/api/v1/namespaces/knative-serving/configmaps/config-portico');
+    t.like(data, { 'extauthz-host': 'auth.test:9000', 'shared-hosts': 'apps.example.com' });
 
-  const older = [{ op: 'remove', path: '/spec/versions/0/additionalPrinterColumns' }];
-  await kubectl('patch', definition, '--type=json', `--patch=${JSON.stringify(older)}`);
-  await helm(cluster, ['upgrade', ...RELEASE, IMAGE, '--force-conflicts', '--values=-'], JSON.stringify(EVERYTHING));
-  t.is(await versions(), shippedVersions);
-  t.regex(await kubectl('get', 'services', '--namespace=edge'), /portico-private/);
+    const older = [{ op: 'remove', path: '/spec/versions/0/additionalPrinterColumns' }];
+    await kubectl('patch', definition, '--type=json', `--patch=${JSON.stringify(older)}`);
+    await helm(cluster, ['upgrade', ...RELEASE, IMAGE, '--force-conflicts', '--values=-'], JSON.stringify(EVERYTHING));
+    t.is(await versions(), shippedVersions);
+    t.regex(await kubectl('get', 'services', '--namespace=edge'), /portico-private/);
 
-  await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
-  t.is(await pods(), '');
-  t.regex(await kubectl('get', 'servicepolicies', '--namespace=shop'), /staff/);
-  await t.notThrowsAsync(helm(cluster, ['install', ...RELEASE, IMAGE]));
+    await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
+    t.is(await pods(), '');
+    t.regex(await kubectl('get', 'servicepolicies', '--namespace=shop'), /staff/);
+    await t.notThrowsAsync(helm(cluster, ['install', ...RELEASE, IMAGE]));
+  },
+);
+
+test.serial('the sign-in service can read one Secret, and the controller can only scale it', async (t) => {
+  const can = (account, question) => {
+    const as = `--as=system:serviceaccount:knative-serving:${account}`;
+    const asked = cluster.kubectl(['auth', 'can-i', '--namespace=knative-serving', as, ...question.split(' ')]);
+    return asked.then(
+      () => true,
+      () => false,
+    );
+  };
+  for (const [account, question, answer] of [
+    ['portico-sign-in', 'watch secret/portico-sign-in', true],
+    ['portico-sign-in', 'update configmap/portico-ended-sessions', true],
+    ['portico-sign-in', 'list secrets', false],
+    ['portico-sign-in', 'get secret/net-portico-identity', false],
+    ['portico-sign-in', 'update configmap/config-portico', false],
+    ['net-portico', 'patch deployment/portico-sign-in --subresource=scale', true],
+    ['net-portico', 'patch deployment/portico-sign-in', false],
+    ['net-portico', 'patch deployment/activator --subresource=scale', false],
+  ]) {
+    t.is(await can(account, question), answer, `${account}: ${question}`);
+  }
 });

@@ -1,10 +1,12 @@
 {{- /* Each template here takes a list of arguments, changes the objects among them in place, and writes nothing. */}}
 
-{{- define "portico.editController" }}
+{{- /* The controller and the sign-in service run the same image. */}}
+{{- define "portico.editProgram" }}
   {{- $root := index . 0 }}
-  {{- $deployment := index . 1 }}
-  {{- include "portico.editPods" (list $root $root.Values.controller $deployment.spec.template) }}
-  {{- $_ := set $deployment.spec "replicas" $root.Values.controller.replicas }}
+  {{- $values := index . 1 }}
+  {{- $deployment := index . 2 }}
+  {{- include "portico.editPods" (list $root $values $deployment.spec.template) }}
+  {{- with $values.replicas }}{{ $_ := set $deployment.spec "replicas" . }}{{ end }}
   {{- $container := first $deployment.spec.template.spec.containers }}
   {{- $_ := set $container "image" $root.Values.image }}
   {{- with $root.Values.imagePullPolicy }}{{ $_ := set $container "imagePullPolicy" . }}{{ end }}

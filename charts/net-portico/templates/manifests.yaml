@@ -18,7 +18,8 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
 {{- end }}
 
 {{- include "portico.addSettings" (list . $objects) }}
-{{- include "portico.editController" (list . (get $objects "Deployment/net-portico-controller")) }}
+{{- include "portico.editProgram" (list . .Values.controller (get $objects "Deployment/net-portico-controller")) }}
+{{- include "portico.editProgram" (list . .Values.signIn (get $objects "Deployment/portico-sign-in")) }}
 {{- include "portico.editGateway" (list . $objects) }}
 {{- include "portico.editService" (list .Values.services.public (get $objects "Service/portico")) }}
 {{- include "portico.editService" (list .Values.services.internal (get $objects "Service/portico-internal")) }}

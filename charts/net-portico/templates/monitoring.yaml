@@ -3,7 +3,8 @@
 {{- if .Values.monitoring.podMonitors }}
 {{- $controller := dict "app" "net-portico-controller" "namespace" .Release.Namespace "port" "metrics" "path" "/metrics" }}
 {{- $gateway := dict "app" "portico-gateway" "namespace" .Values.gatewayNamespace "port" "status" "path" "/stats/prometheus" }}
-{{- range list $controller $gateway }}
+{{- $signIn := merge (dict "app" "portico-sign-in") $controller }}
+{{- range list $controller $gateway $signIn }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

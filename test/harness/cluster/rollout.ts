@@ -13,6 +13,8 @@ export async function awaitDeployments(
 ): Promise<void> {
   const autoscalers = objects.filter(({ kind }) => kind === 'HorizontalPodAutoscaler') as V2HorizontalPodAutoscaler[];
   for (const { metadata } of objects.filter(({ kind }) => kind === 'Deployment')) {
+    // The controller decides whether the sign-in service runs, so a test that needs it waits for it.
+    if (metadata.name === 'portico-sign-in') continue;
     const minimum = autoscalers.find(({ spec }) => spec?.scaleTargetRef.name === metadata.name)?.spec?.minReplicas ?? 0;
     const path = `/apis/apps/v1/namespaces/${metadata.namespace ?? 'default'}/deployments/${metadata.name}`;
     const rolledOut = async () => isRolledOut((await client.request('GET', path)) as V1Deployment, minimum);

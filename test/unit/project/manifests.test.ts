@@ -8,7 +8,7 @@ import { inRepository } from '../../harness/programs/repository.ts';
 
 const CHART = 'charts/net-portico';
 const read = (file) => readFileSync(inRepository(file), 'utf8');
-const [controller, gateway] = readManifests(inRepository('config'))
+const [controller, gateway, signIn] = readManifests(inRepository('config'))
   .filter(({ kind }) => kind === 'Deployment')
   .map(({ spec }) => spec.template);
 
@@ -32,6 +32,6 @@ test('the tests run the Envoy that is shipped', (t) => {
   t.is(gateway.spec.containers[0].image, `docker.io/envoyproxy/envoy:v${ENVOY_VERSION}`);
 });
 
-test("Istio's injector is told to pass over both kinds of pod", (t) => {
-  for (const { metadata } of [controller, gateway]) t.is(metadata.labels['sidecar.istio.io/inject'], 'false');
+test("Istio's injector is told to pass over every kind of pod", (t) => {
+  for (const { metadata } of [controller, gateway, signIn]) t.is(metadata.labels['sidecar.istio.io/inject'], 'false');
 });
