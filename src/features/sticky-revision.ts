@@ -11,6 +11,7 @@ import type { WeightedCluster_ClusterWeightSchema } from '../generated/envoy/con
 import { firstOf } from '../model/policy.ts';
 import type { Backend, Rule } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
+import type { FilterFeature } from './feature.ts';
 import { type PolicyField, switchField } from './policy-field.ts';
 
 type Clusters = MessageInitShape<typeof WeightedCluster_ClusterWeightSchema>[];
@@ -22,6 +23,9 @@ export const STICKY_REVISION: PolicyField<'stickyRevision', boolean> = {
   }),
   reshape: stickyRoutes,
 };
+
+/** This stands apart in the list of features, because it has Envoy choose the route again. */
+export const CHOOSE_REVISION: FilterFeature = { filters: [] };
 
 function stickyRoutes(route: Route, rule: Rule): Route[] {
   const split = route.action?.case === 'route' ? route.action.value.clusterSpecifier : undefined;
