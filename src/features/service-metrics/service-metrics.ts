@@ -22,6 +22,7 @@ export const SERVICE_METRICS_SETTINGS = {
 
 /** Prometheus shows these names after `envoy_portico_`. */
 export const REQUESTS_STAT = 'requests_total';
+export const RATE_LIMITED_STAT = 'rate_limited_total';
 export const DURATION_STAT = 'request_duration_milliseconds';
 export const STAT_PREFIX = 'portico';
 
@@ -91,12 +92,18 @@ const COUNTERS = Object.entries(CLASSES).map(([statusClass, filter]) => {
   return statsLogger(filter, { counters: [{ stat, valueFixed: 1n }] });
 });
 
+/** These requests count in the class 4xx too. */
+const RATE_LIMITED = statsLogger(
+  anyOf(statusIs(ComparisonFilter_Op.EQ, 429), successfulWithGrpcStatus([Grpc.RESOURCE_EXHAUSTED])),
+  { counters: [{ stat: { name: RATE_LIMITED_STAT, tags: SERVICE_TAGS }, valueFixed: 1n }] },
+);
+
 /** A WebSocket's lifetime is no latency, and neither is the patience of a client that has left. */
 const HISTOGRAM = statsLogger(statusFrom(200), {
   histograms: [{ stat: { name: DURATION_STAT, tags: SERVICE_TAGS }, valueFormat: '%DURATION%' }],
 });
 
 export const SERVICE_METRICS: ManagerFeature & ServiceReader = {
-  manager: (settings) => (settings['service-metrics'] ? { accessLog: [...COUNTERS, HISTOGRAM] } : {}),
+  manager: (settings) => (settings['service-metrics'] ? { accessLog: [...COUNTERS, RATE_LIMITED, HISTOGRAM] } : {}),
   readsService: (settings) => settings['service-metrics'],
 };
