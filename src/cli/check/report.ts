@@ -1,0 +1,46 @@
+import { columns } from '../terminal.ts';
+import type { Step } from './frameworks.ts';
+import type { Reference } from './page.ts';
+
+export interface Finding {
+  readonly problem: 'prefix' | 'referer' | 'strays' | 'body-url' | 'router' | 'websocket' | 'service-worker' | 'module';
+  readonly message: string;
+  readonly fix: readonly Step[];
+}
+
+/** A reference that leaves the mount, and whether the gateway leads its request back. */
+export interface Stray {
+  readonly path: string;
+  readonly kind: Reference['kind'];
+  readonly redirected: boolean;
+}
+
+/** Of an application's own text, a report holds only paths, which are percent-encoded. */
+export interface Report {
+  readonly verdict: 'ok' | 'needs-setting' | 'unknown';
+  readonly mount: string;
+  readonly stripsPrefix: boolean;
+  readonly framework?: string | undefined;
+  readonly strays: readonly Stray[];
+  readonly findings: readonly Finding[];
+  /** The steps of all findings, each once. */
+  readonly fix: readonly Step[];
+  /** What could not be seen from outside. */
+  readonly unknown: readonly string[];
+}
+
+export function shown({ pathname }: { pathname: string }): string {
+  return pathname.length > 200 ? `${pathname.slice(0, 200)}...` : pathname;
+}
+
+export function reportText({ verdict, mount, framework, findings, fix, unknown }: Report): string {
+  const steps = columns(fix.map(({ where, set }) => [`  ${where}:`, set]));
+  const conclusion = {
+    ok: `Found nothing that keeps it from working at ${mount}/.`,
+    unknown: 'Cannot tell.',
+    'needs-setting': `${framework ?? 'The application'} needs this at ${mount}/:\n\n${steps}\n
+Then run check again. Once an application has a base path, check can tell whether it also needs "prefix: keep".`,
+  }[verdict];
+  const problems = findings.map(({ message }) => `Problem: ${message}`);
+  return [...problems, ...unknown.map((doubt) => `Not known: ${doubt}`), `Verdict: ${conclusion}`].join('\n');
+}
