@@ -1,5 +1,6 @@
 // Fills the cache with all that the suites would fetch or build on their first run.
 import { exitWith } from '../test/harness/cluster/script.ts';
+import { fetchKeycloak } from '../test/harness/programs/keycloak.ts';
 import { fetchPrograms } from '../test/harness/programs/programs.ts';
 import { buildReleased } from '../test/harness/programs/released.ts';
 import { fetchNodePackages, fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
@@ -12,6 +13,7 @@ await exitWith(async () => {
   await fetchPrograms({ goBuild: false });
   await fetchPythonPackages();
   await fetchNodePackages();
+  await fetchKeycloak();
   await buildReleased();
   await fetchPrograms({ goBuild: true });
   return 0;

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { exitWith } from '../test/harness/cluster/script.ts';
 import { chooseTestFiles, runTestFiles } from '../test/harness/cluster/test-files.ts';
+import { fetchKeycloak } from '../test/harness/programs/keycloak.ts';
 import { fetchPrograms } from '../test/harness/programs/programs.ts';
 import { buildReleased } from '../test/harness/programs/released.ts';
 import { fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
@@ -24,6 +25,7 @@ await exitWith(async () => {
   const extras = {
     fetchPythonPackages,
     buildReleased,
+    'harness/keycloak': fetchKeycloak,
     'harness/helm.ts': () => fetchTool('helm'),
     'harness/prometheus.ts': () => fetchTool('prometheus'),
     "fetchTool('oauth2-proxy')": () => fetchTool('oauth2-proxy'),
