@@ -52,7 +52,7 @@ export interface Rejection {
 }
 
 /** What can be rejected. A subject is one of these words, and then the id or name of the thing. */
-export type RejectionSubject = 'settings' | `owner ${string}` | `secret ${string}` | `server-name ${string}`;
+export type RejectionSubject = 'settings' | `${'owner' | 'secret' | 'server-name' | 'provider' | 'resource'} ${string}`;
 
 const PENDING: SecretState = { pending: true };
 
@@ -69,9 +69,13 @@ export class Inputs {
   readonly network: Network = this.networkInForce.live;
   /**
    * `authorizationUnknown` is set while the settings ask for authorization but are invalid, and there are no good ones
-   * to fall back on. Every KIngress then answers 503.
+   * to fall back on. Every KIngress then answers 503. `authorizationRefused` is set while a gateway has refused the first
+   * settings that name an authorization server.
    */
-  readonly settingsHealth = new Fields({ authorizationUnknown: false });
+  readonly settingsHealth = new Fields<{ authorizationUnknown: boolean; authorizationRefused?: boolean }>({
+    authorizationUnknown: false,
+    authorizationRefused: false,
+  });
 
   readonly services = new Collection<Service>();
   /** The Services of the gateways' namespace that can be reached from outside the cluster. */

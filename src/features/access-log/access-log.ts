@@ -66,6 +66,8 @@ const REFUSALS = {
 const REFUSAL = coalesce(
   { command: 'DYNAMIC_METADATA', param: `${METADATA}:refusal` },
   { command: 'CEL', param: `${JSON.stringify(REFUSALS)}[response.code_details]` },
+  // A request that has left its mount may still be refused for one of the reasons above.
+  { command: 'DYNAMIC_METADATA', param: `${METADATA}:miss` },
 );
 
 function jsonLine(client: string) {
