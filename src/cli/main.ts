@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { RELEASE } from '../api/names.ts';
+import { checkCommand } from './check/command.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
 import { renderCommand } from './render.ts';
 import { controllerCommand, devCommand } from './serve.ts';
@@ -14,6 +15,7 @@ const program = new Command('net-portico')
     'after',
     examples({
       'Why does this URL give 404?': 'net-portico explain https://apps.example.com/shop/cart/',
+      'Why does my application misbehave at its path?': 'net-portico check https://apps.example.com/shop/cart/',
       'Whose requests are failing?': 'net-portico top',
       'Is the installation sound?': 'net-portico doctor',
       'Try it without a cluster': 'net-portico dev examples/',
@@ -27,6 +29,7 @@ const program = new Command('net-portico')
 
 const commands = [
   explainCommand,
+  checkCommand,
   routesCommand,
   statusCommand,
   topCommand,
