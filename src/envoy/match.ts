@@ -18,7 +18,22 @@ export function routeMatch({ visibility, pathType, path, headers, notForPods }: 
   const matchers = headers.map(([name, value]) => headerIs(name, value));
   if (visibility === 'ClusterLocal') matchers.push(headerIs(LISTENER_HEADER, 'local'));
   if (notForPods) matchers.push({ ...headerIs(LISTENER_HEADER, 'local'), invertMatch: true });
-  return { pathSpecifier: { case: PATH_SPECIFIERS[pathType], value: path }, headers: matchers } as const;
+  const pathSpecifier = { case: PATH_SPECIFIERS[pathType], value: path } as const;
+  if (!/%\d?[A-F]/.test(path)) return { pathSpecifier, headers: matchers };
+  return { pathSpecifier, caseSensitive: false, headers: [...matchers, pathBeginsInAnyEscapeCase(path)] };
+}
+
+/**
+ * Envoy compares percent-escapes as text, and the application must get them as they were sent, as a signature may cover
+ * them. So a path that has letters in its escapes is matched in any case, and this matcher holds its other letters to
+ * theirs. A route that matched by this expression alone could not strip a prefix.
+ */
+function pathBeginsInAnyEscapeCase(path: string): HeaderMatcher {
+  const regex = `${path.replace(/[$()*+.[\]]/g, '\\$&').replace(/%../g, '(?i:$&)')}\\C*`;
+  // Without a size of its own, an expression may have only 100 instructions. This one has about one for each character.
+  const engineType = { case: 'googleRe2', value: { maxProgramSize: 100 + regex.length } } as const;
+  const value = { matchPattern: { case: 'safeRegex', value: { regex, engineType } } } as const;
+  return { name: ':path', headerMatchSpecifier: { case: 'stringMatch', value } };
 }
 
 export function headerIs(name: string, value: string): HeaderMatcher {

@@ -12,6 +12,7 @@ export interface Match {
   readonly visibility: Visibility;
   /** A `prefix` is literal, so `/api` also matches `/apis`. As a `segment`, it matches `/api` and what lies below it. */
   readonly pathType: 'prefix' | 'segment' | 'exact';
+  /** Its percent-escapes are in upper case, and match a request's in either. */
   readonly path: string;
   /** A request must have all of these, with exactly these values. */
   readonly headers: Headers;
@@ -111,6 +112,8 @@ export interface Placement {
   readonly field: string;
   readonly match: Match;
   readonly redirectToHttps: boolean;
+  /** The host and port that this redirect leads to, if they are not those of the request. */
+  readonly httpsAuthority?: string | undefined;
   readonly mount: MountOptions | undefined;
   /** The value that the gateway gives to Knative's probes. */
   readonly probeHash: string;
@@ -150,5 +153,5 @@ export interface MountsSummary {
   /** The widest `strays` option among the host's mounts. */
   readonly strays: Strays;
   /** An authorization server may have pages under these, so while one is set, no request for them is a stray. */
-  readonly reservedPaths: readonly string[];
+  readonly authorizationPaths: readonly string[];
 }

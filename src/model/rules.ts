@@ -64,7 +64,13 @@ export function intersect(match: Match, other: Pick<Match, 'pathType' | 'path' |
 
 type PathMatch = Pick<Match, 'pathType' | 'path'>;
 
-export function matchesPath({ pathType, path }: PathMatch, requestPath: string): boolean {
+/** Browsers send /café as /caf%C3%A9 and curl as /caf%c3%a9, and both are one path. */
+export function withUpperCaseEscapes(path: string): string {
+  return path.includes('%') ? path.replace(/%[0-9a-f]{2}/gi, (encoded) => encoded.toUpperCase()) : path;
+}
+
+export function matchesPath({ pathType, path }: PathMatch, asSent: string): boolean {
+  const requestPath = withUpperCaseEscapes(asSent);
   if (pathType === 'prefix') return requestPath.startsWith(path);
   return requestPath === path || (pathType === 'segment' && requestPath.startsWith(`${path}/`));
 }

@@ -91,7 +91,7 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
   const reserved = shared.reservedPaths.find((path) => overlap(`${path}/`, `${prefix}/`));
   if (reserved) {
     const detail = `its mount ${shared.host}${prefix}/ overlaps the reserved path ${reserved}`;
-    const fix = `give it another path, or the annotation ${MOUNT_ANNOTATION}: "false"`;
+    const fix = `give it another path or the annotation ${MOUNT_ANNOTATION}: "false", or have the operator change reserved-paths`;
     return { problem: { reason: 'InvalidMount', field: 'metadata', detail, fix } };
   }
   return { prefix };

@@ -4,7 +4,7 @@ import { invalid, type Problem, quote } from '../api/problem.ts';
 import { isHostname, normalizeHost } from '../config/scalars.ts';
 import { isForged } from '../features/forged-headers.ts';
 import type { Headers } from '../model/rule.ts';
-import { mergeHeaders } from '../model/rules.ts';
+import { mergeHeaders, withUpperCaseEscapes } from '../model/rules.ts';
 
 export const PATH_LIMITS = { pathBytes: 1024, splits: 1000, headers: 64, headerBytes: 8000 };
 
@@ -44,7 +44,7 @@ export function readPath(typed: string, field: string, problems: Problem[]): str
     return undefined;
   }
   const fault = pathFault(path);
-  if (!fault) return path;
+  if (!fault) return withUpperCaseEscapes(path);
   const [detail, fix] = fault;
   problems.push(invalid(field, `${quote(path)} ${detail}`, fix));
   return undefined;

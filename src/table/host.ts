@@ -186,9 +186,9 @@ export class Host {
 
   #summarize(shared: SharedHost | undefined): MountsSummary | undefined {
     if (!shared || !this.#mounts?.size) return undefined;
-    const { depth, reservedPaths } = shared;
-    if (shared.strays === 'off') return { depth, reservedPaths, strays: 'off' };
-    return { depth, reservedPaths, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
+    const { depth, authorizationPaths } = shared;
+    if (shared.strays === 'off') return { depth, authorizationPaths, strays: 'off' };
+    return { depth, authorizationPaths, strays: this.#mountsBeforeRoot?.size ? 'always' : 'unrouted' };
   }
 
   /**

@@ -1,7 +1,14 @@
 // Follows one request through the table, as the gateway would.
 
 import { normalizeHost } from '../config/scalars.ts';
-import { documentPath, insertedDocument, PROTECTED_RESOURCE, spelledOut } from '../features/mounts/paths.ts';
+import {
+  documentPath,
+  insertedDocument,
+  NO_USABLE_REFERER,
+  PROTECTED_RESOURCE,
+  redirectsStrays,
+  spelledOut,
+} from '../features/mounts/paths.ts';
 import { onLocalListener } from '../model/policy.ts';
 import type { Match, MountsSummary, Rule } from '../model/rule.ts';
 import { ANY_HOST, matchesPath } from '../model/rules.ts';
@@ -26,7 +33,8 @@ export type Answer =
   | (Decision & { readonly path: string });
 
 type Decision =
-  | { readonly outcome: 'no route' }
+  /** `refusal` is the reason in the access log, for a request that may have left its mount and cannot be led back. */
+  | { readonly outcome: 'no route'; readonly refusal?: typeof NO_USABLE_REFERER }
   | { readonly outcome: 'redirect'; readonly rule: Rule; readonly status: 301 | 307 | 308; readonly location: string }
   /** `target` is the path and query that the application sees. */
   | { readonly outcome: 'forward'; readonly rule: Rule; readonly target: string };
@@ -46,8 +54,8 @@ function decide(table: TableView, request: Request, path: string, query: string)
   if (!host) return { outcome: 'no route' };
   const rule = ruleFor(host, request, path);
   const { mounts, shared, rules } = host.sectionFor(path);
-  const listed = shared ? undefined : findListedStray(request, path, rule, rules);
-  if (listed) return strayRedirect(listed, path + query);
+  let stray: Stray | undefined;
+  if (!shared && redirectsStrays(rules, 'unrouted')) stray = findListedStray(request, path, rule, rules);
   // A cluster-local rule comes before everything else on its listener.
   if (mounts && rule?.match.visibility !== 'ClusterLocal') {
     const lookAt = (target: string) => ruleFor(host, request, target);
@@ -56,11 +64,12 @@ function decide(table: TableView, request: Request, path: string, query: string)
       const document = isTaken ? undefined : findDocument(path, mounts.depth, lookAt);
       if (document) return answerBy(document.rule, request, document.path, query);
     } else if (mounts.strays !== 'off' && !isLeftToAuthorization(table, mounts, path)) {
-      const stray = findStray(request, path, rule, mounts.depth, lookAt);
-      if (stray) return strayRedirect(stray, path + query);
+      stray = findStray(request, path, rule, mounts.depth, lookAt);
     }
   }
-  return rule ? answerBy(rule, request, path, query) : { outcome: 'no route' };
+  if (stray && stray !== NO_USABLE_REFERER) return strayRedirect(stray, path + query);
+  if (rule) return answerBy(rule, request, path, query);
+  return { outcome: 'no route', ...(stray && { refusal: stray }) };
 }
 
 function ruleFor(host: HostView, request: Request, path: string): Rule | undefined {
@@ -70,8 +79,8 @@ function ruleFor(host: HostView, request: Request, path: string): Rule | undefin
   return redirect ?? rule;
 }
 
-function isLeftToAuthorization(table: TableView, { reservedPaths }: MountsSummary, path: string): boolean {
-  return table.hasAuthorizationServer() && reservedPaths.some((reserved) => `${path}/`.startsWith(`${reserved}/`));
+function isLeftToAuthorization(table: TableView, { authorizationPaths }: MountsSummary, path: string): boolean {
+  return table.hasAuthorizationServer() && authorizationPaths.some((reserved) => `${path}/`.startsWith(`${reserved}/`));
 }
 
 type LookAt = (path: string) => Rule | undefined;
@@ -87,22 +96,38 @@ function findDocument(path: string, depth: number, lookAt: LookAt): { rule: Rule
   return { rule, path: document === PROTECTED_RESOURCE && !rule.mount.strip ? path : inside };
 }
 
-/** The rule of the mount that a stray is redirected to. `matched` is the rule that the request has without that. */
-function findStray(request: Request, path: string, matched: Rule | undefined, depth: number, lookAt: LookAt) {
+/** The rule of the mount that a stray is redirected to, or the reason why its mount is unknown. */
+type Stray = Rule | typeof NO_USABLE_REFERER;
+
+/** `matched` is the rule that the request has if it is no stray. */
+function findStray(
+  request: Request,
+  path: string,
+  matched: Rule | undefined,
+  depth: number,
+  lookAt: LookAt,
+): Stray | undefined {
   const page = referringPath(request);
-  if (page === undefined) return undefined;
+  if (page === undefined) return NO_USABLE_REFERER;
   const prefix = firstSegments(page, depth);
   const rule = lookAt(prefix + path);
-  if (rule?.mount?.prefix !== prefix || rule.mount.strays === 'off') return undefined;
+  if (rule?.mount?.prefix !== prefix) return NO_USABLE_REFERER;
+  if (rule.mount.strays === 'off') return undefined;
   return !matched || (matched.match.path === '/' && rule.mount.strays === 'always') ? rule : undefined;
 }
 
 /** The same for a Dispatcher's stripped prefixes, on a host that is not shared. */
-function findListedStray(request: Request, path: string, matched: Rule | undefined, rules: readonly Rule[]) {
+function findListedStray(
+  request: Request,
+  path: string,
+  matched: Rule | undefined,
+  rules: readonly Rule[],
+): Stray | undefined {
   const lookAt = (at: string) => rules.find(({ match }) => match.path !== '/' && matches(match, request, at));
   const page = referringPath(request);
-  const prefix = page === undefined || lookAt(path) ? undefined : lookAt(page)?.mount?.prefix;
-  const rule = prefix === undefined ? undefined : lookAt(prefix + path);
+  const prefix = page === undefined ? undefined : lookAt(page)?.mount?.prefix;
+  if (prefix === undefined) return NO_USABLE_REFERER;
+  const rule = lookAt(path) ? undefined : lookAt(prefix + path);
   if (!rule?.mount || rule.mount.prefix !== prefix) return undefined;
   return rule.mount.strays === 'always' || (!matched && rule.mount.strays === 'unrouted') ? rule : undefined;
 }
@@ -133,7 +158,7 @@ function answerBy(rule: Rule, request: Request, path: string, query: string): De
       rule,
       // This is the answer to GET and HEAD. Other methods get 308.
       status: 301,
-      location: `https://${request.host.replace(/:80$/, '')}${path}${query}`,
+      location: `https://${rule.httpsAuthority ?? request.host.replace(/:80$/, '')}${path}${query}`,
     };
   }
   return {

@@ -6,6 +6,7 @@ import { LISTENER_GROUPS, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
 import { FORGED_HEADER_PATTERNS } from '../features/forged-headers.ts';
+import { MOUNT_LOOKUP_FILTER } from '../features/mounts/neighbours.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
@@ -44,8 +45,7 @@ const FROM_SHARDS: Manager['routeSpecifier'] = {
 };
 
 /** What clients' and probes' requests have in common, so that a probe takes the route that a client would. */
-function routing(settings: Settings, early: EarlyMutations, filters: HttpFilter[]): Manager {
-  const sharded = settings['route-shards'] > 0;
+function routing(sharded: boolean, early: EarlyMutations, filters: HttpFilter[]): Manager {
   const mutations = [...early, ...(sharded ? [mutation(formatted(SHARD_HEADER, ROOT_KEY))] : [])];
   return {
     routeSpecifier: sharded ? FROM_SHARDS : fromTable(ONE_TABLE),
@@ -63,7 +63,7 @@ export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https'
     ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
   return connectionManager({
-    ...routing(settings, early, featureFilters(settings, listener)),
+    ...routing(settings['route-shards'] > 0, early, featureFilters(settings, listener)),
     statPrefix: `${listener}_${scheme}`,
     ...clientProtocols(settings),
     xffNumTrustedHops: settings['trusted-hops-count'],
@@ -75,11 +75,18 @@ export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https'
 
 export function probeManager(settings: Settings) {
   return connectionManager({
-    ...routing(settings, [mutation(formatted(SCHEME_HEADER, 'https'))], [STAMP_FILTER, TRIM_FILTER]),
+    ...routing(
+      settings['route-shards'] > 0,
+      [mutation(formatted(SCHEME_HEADER, 'https'))],
+      [STAMP_FILTER, TRIM_FILTER],
+    ),
     ...PROBE_LIMITS,
     statPrefix: 'probe',
   });
 }
+
+/** Routing by shards works under any layout, so no setting changes this manager. */
+export const MOUNT_LOOKUP_MANAGER = routing(true, [], [MOUNT_LOOKUP_FILTER]);
 
 /** Makes a gateway load a route table that no request can reach. */
 export function trialManager(table: string) {

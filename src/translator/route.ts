@@ -77,7 +77,13 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   const toHttps: Route = {
     ...redirect,
     match: { ...match, headers: [...match.headers, ...insecure] },
-    action: { case: 'redirect', value: { schemeRewriteSpecifier: { case: 'httpsRedirect', value: true } } },
+    action: {
+      case: 'redirect',
+      value: {
+        schemeRewriteSpecifier: { case: 'httpsRedirect', value: true },
+        hostRedirect: rule.httpsAuthority ?? '',
+      },
+    },
   };
   return [toHttps, forward];
 }

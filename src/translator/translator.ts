@@ -2,8 +2,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { clusterOptions } from '../envoy/cluster.ts';
 import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
 import { defaultSecretOf, isOpen, LISTENER_GROUPS, servedOn } from '../envoy/listener-groups.ts';
+import { ownListener } from '../envoy/own-listener.ts';
 import { Resources, type TypedResource } from '../envoy/resources.ts';
 import { certificateSecret, SECRETS, trustSecret } from '../envoy/tls.ts';
+import { MOUNT_LOOKUP } from '../features/mounts/neighbours.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
@@ -11,7 +13,7 @@ import { DEFAULT_SETTINGS } from '../settings/settings.ts';
 import type { HostTls } from '../table/certificates/choice.ts';
 import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
-import { groupManagedBy, tlsManager } from './connection-manager.ts';
+import { groupManagedBy, MOUNT_LOOKUP_MANAGER, tlsManager } from './connection-manager.ts';
 import { featureResources, providerUseOf, routeOptions, tableFilterSettings } from './features.ts';
 import {
   listenerName,
@@ -176,6 +178,7 @@ function configuredResources(config: GatewayConfig): TypedResource[] {
     ...bundles.flatMap(([name, bundle]) => (bundle ? [trustSecret(name, bundle)] : [])),
     ...groups.map((group): TypedResource => ['listeners', listenerName(group, 'http'), plainListener(group, config)]),
     ...featureResources(config),
+    ...ownListener(MOUNT_LOOKUP, MOUNT_LOOKUP_MANAGER, config),
   ];
   if (!identity) return resources;
   return [

@@ -88,7 +88,7 @@ test.serial(
   "after 500 KIngresses come and go again and again, the heap and Envoy's clusters are back at their level",
   async (t) => {
     const { leader } = await roles(cluster);
-    // The bootstrap's two, the budgets of rate limits, and the backend of the KIngress under load.
+    // The bootstrap's two, the look-up of mounts, and the backend of the KIngress under load.
     const standing = 4;
     const heaps = [];
     for (let round = 0; round < ROUNDS; round++) {

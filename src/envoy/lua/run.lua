@@ -1,9 +1,10 @@
 -- Envoy lets a request go on when its script raises an error. These entry points count the error, and refuse.
+-- A script that means to refuse from deep inside its work raises `{ status = STATUS, refusal = REASON }`.
 -- luacheck: read globals METADATA SCRIPT
 -- luacheck: globals envoy_on_request envoy_on_response
 
-local function refuseRequest(handle)
-  handle:respond({ [":status"] = "503" }, "")
+local function refuseRequest(handle, status)
+  handle:respond({ [":status"] = status }, "")
 end
 
 local function clear(headers)
@@ -13,23 +14,26 @@ local function clear(headers)
 end
 
 -- A script cannot answer in the place of a response, so this function empties the response.
-local function refuseResponse(handle)
+local function refuseResponse(handle, status)
   local headers = handle:headers()
   clear(headers)
-  headers:add(":status", "503")
+  headers:add(":status", status)
   for chunk in handle:bodyChunks() do chunk:setBytes("") end
   clear(handle:trailers() or {})
 end
 
 local function guarded(run, refuse)
   return run and function(handle)
-    local succeeded, message = pcall(run, handle)
+    local succeeded, raised = pcall(run, handle)
     if succeeded then return end
-    -- Under the name of Envoy's own counter, "errors", this would be a duplicate series, which Prometheus drops.
-    handle:stats():counter("script_errors"):inc()
-    handle:logErr(tostring(message))
-    handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", "internal_error")
-    refuse(handle)
+    if type(raised) ~= "table" then
+      -- Under the name of Envoy's own counter, "errors", this would be a duplicate series, which Prometheus drops.
+      handle:stats():counter("script_errors"):inc()
+      handle:logErr(tostring(raised))
+      raised = { status = "503", refusal = "internal_error" }
+    end
+    handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", raised.refusal)
+    refuse(handle, raised.status)
   end
 end
 

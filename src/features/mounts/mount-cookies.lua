@@ -4,6 +4,7 @@
 -- luacheck: read globals MARK
 local helpers = require("helpers")
 local mountUrls = require("mount-urls")
+local mounts = require("mounts")
 
 local METADATA_NAMESPACE = "portico.cookies"
 
@@ -39,11 +40,14 @@ local function restoreCookies(handle, prefix)
 end
 
 -- The keys of the attributes are in lower case. Of two attributes with one name the last counts, as in a browser.
-local function parseCookie(line)
+local function parseCookie(mount, line)
   local pair, rest = line:match("^([^;]*)(.*)")
   local name, value = pair:match("^([^=]*)=?(.*)")
   local attributes = {}
-  for key, text in rest:gmatch(";([^;=]*)=?([^;]*)") do attributes[trimmed(key):lower()] = trimmed(text) end
+  for key, text in rest:gmatch(";([^;=]*)=?([^;]*)") do
+    mounts.countPart(mount)
+    attributes[trimmed(key):lower()] = trimmed(text)
+  end
   name, value = trimmed(name), trimmed(value)
   return { line = line, pair = pair, rest = rest, name = name, value = value, attributes = attributes }
 end
@@ -52,11 +56,14 @@ local function isDeletion(cookie)
   local maxAge = tonumber(cookie.attributes["max-age"] or "")
   if maxAge then return maxAge <= 0 end
   local expires = cookie.attributes.expires
-  return expires ~= nil and (cookie.value == "" or expires:find("1970", 1, true) ~= nil)
+  if not expires then return false end
+  local year = expires:match("%d%d%d%d")
+  return cookie.value == "" or (year ~= nil and year < os.date("!%Y"))
 end
 
 -- This function returns the lines that take the place of a __Host- cookie's.
 local function hostCookieLines(handle, mount, cookie)
+  mounts.countPrefix(mount)
   if cookie.attributes.httponly then return { storedName(mount.prefix, cookie.line) } end
   if not mount.held then
     local recorded = handle:streamInfo():dynamicMetadata():get(METADATA_NAMESPACE)
@@ -70,28 +77,47 @@ local function hostCookieLines(handle, mount, cookie)
   return { cookie.line }
 end
 
+-- A cookie whose path has a final slash is not sent to the bare prefix.
+local function rootPath(mount)
+  mounts.countPrefix(mount)
+  return mount.servesBarePrefix and mount.prefix or mount.prefix .. "/"
+end
+
+-- This function returns the path that the cookie would have if the application had the host to itself.
+local function ownPath(mount, cookie)
+  local path = cookie.attributes.path or ""
+  if path:find("^/") then return path end
+  -- A browser gives a cookie without a path the folder of the request.
+  return mount.folder
+end
+
 local function withMountedPath(mount, cookie)
-  -- A cookie whose path has a final slash is not sent to the bare prefix.
-  local root = mount.servesBarePrefix and mount.prefix or mount.prefix .. "/"
   if (cookie.attributes.path or ""):find("^/") then
     return cookie.pair .. cookie.rest:gsub("(;%s*[Pp][Aa][Tt][Hh]%s*=%s*)(/[^;%s]*)", function(attribute, path)
-      return attribute .. (path == "/" and root or mountUrls.mounted(mount.prefix, path))
+      return attribute .. (path == "/" and rootPath(mount) or mountUrls.mounted(mount, path))
     end)
   end
-  -- A browser gives a cookie without a path the folder of the request. At the mount's root that must be the same as
-  -- Path=/, and at the bare prefix it would take in the neighbours.
-  local folder = mount.clientPath:match("^(.*)/")
-  if folder == root or folder:sub(1, #mount.prefix + 1) == mount.prefix .. "/" then return cookie.line end
-  return cookie.line .. "; Path=" .. root
+  -- At the mount's root the browser's default must be the same as Path=/, and at the bare prefix it would take in the
+  -- neighbours.
+  local isDefaultRight = mount.folder ~= "/" or (mount.servesBarePrefix and #mount.clientPath > #mount.prefix)
+  return isDefaultRight and cookie.line or cookie.line .. "; Path=" .. rootPath(mount)
+end
+
+-- The gateway never sees a cookie that a script sets, so its `path=/` stays the root of the host. The server's deletion
+-- has to reach it there. No script's cookie is HttpOnly.
+local function ordinaryCookieLines(mount, cookie)
+  local mayBeScripts = isDeletion(cookie) and not cookie.attributes.httponly and ownPath(mount, cookie) == "/"
+  local deleteAtRoot = mayBeScripts and cookie.name .. "=" .. cookie.rest .. "; Path=/; Max-Age=0" or nil
+  return { withMountedPath(mount, cookie), deleteAtRoot }
 end
 
 -- No mount is given for an application whose responses are not rewritten.
 local function rewrittenCookies(handle, mount, lines)
   local rewritten = {}
   for _, line in ipairs(lines) do
-    local cookie = parseCookie(line)
+    local cookie = mount and parseCookie(mount, line)
     local replacements
-    if cookie.pair:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
+    if line:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
       -- No application may write a stored name itself, or it could plant a cookie for a neighbour.
       replacements = {}
     elseif not mount then
@@ -99,7 +125,7 @@ local function rewrittenCookies(handle, mount, lines)
     elseif cookie.name:lower():find("^__host%-") then
       replacements = hostCookieLines(handle, mount, cookie)
     else
-      replacements = { withMountedPath(mount, cookie) }
+      replacements = ordinaryCookieLines(mount, cookie)
     end
     for _, replacement in ipairs(replacements) do table.insert(rewritten, replacement) end
   end

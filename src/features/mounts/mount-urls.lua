@@ -8,16 +8,20 @@ local WELL_KNOWN = {
   ["openid-configuration"] = true,
 }
 
-local function isUnder(prefix, path)
-  local next = path:sub(#prefix + 1, #prefix + 1)
-  return path:sub(1, #prefix) == prefix and (next == "" or next == "/" or next == "?" or next == "#")
+-- A mount also serves the well-known paths into which its prefix is inserted.
+local function withoutDocument(path)
+  local document, rest = path:match("^/%.well%-known/([^/]*)(/.*)")
+  return WELL_KNOWN[document] and rest or path
 end
 
--- A mount also serves the well-known paths into which its prefix is inserted.
-local function mounted(prefix, path)
-  local document, rest = path:match("^/%.well%-known/([^/]*)(.*)")
-  if isUnder(prefix, WELL_KNOWN[document] and rest or path) then return path end
-  return prefix .. path
+local function isInside(mount, path)
+  return mounts.isUnder(mount.prefix, withoutDocument(path))
+end
+
+local function mounted(mount, path)
+  if isInside(mount, path) then return path end
+  mounts.countPrefix(mount)
+  return mount.prefix .. path
 end
 
 -- This function splits a URL of the mount's host into its origin, as written, and the rest. A relative URL gives nil.
@@ -30,9 +34,12 @@ local function onSameHost(mount, url)
   return scheme .. "//" .. host, rest:find("^/") and rest or "/" .. rest
 end
 
+-- A path is always the application's own. A full URL may be one that it was given, such as a neighbour's callback.
 local function relocate(mount, url)
   local origin, path = onSameHost(mount, url)
-  return origin and origin .. mounted(mount.prefix, path) or url
+  if not origin or isInside(mount, path) then return url end
+  if origin ~= "" and mount.isInSomeMount(withoutDocument(path)) then return url end
+  return origin .. mounted(mount, path)
 end
 
 -- This function resolves a URL as a browser would. It returns the path, or nil if the URL leads to another host.
@@ -45,6 +52,7 @@ local function resolve(mount, url)
   end
   local segments, last = {}, nil
   for segment in path:match("^[^?#]*"):gmatch("[/\\]([^/\\]*)") do
+    mounts.countPart(mount)
     last = segment:gsub("%%2[eE]", ".")
     if last == ".." then table.remove(segments) elseif last ~= "." then table.insert(segments, segment) end
   end
@@ -54,20 +62,24 @@ end
 
 local function leavesMount(mount, url)
   local path = resolve(mount, url)
-  return path ~= nil and mounted(mount.prefix, path) ~= path
+  return path ~= nil and not isInside(mount, path)
 end
 
-local function closingQuote(text, opening)
+local function closingQuote(mount, text, opening)
   local at = text:find('["\\]', opening + 1)
-  while at and text:sub(at, at) ~= '"' do at = text:find('["\\]', at + 2) end
+  while at and text:sub(at, at) ~= '"' do
+    mounts.countPart(mount)
+    at = text:find('["\\]', at + 2)
+  end
   return at or #text + 1
 end
 
 -- This function replaces each value in a list of parameters by change(name, value). A value in angle brackets has the
 -- name "<", and a quoted string on its own has the name "".
-local function mapParameters(text, change)
+local function mapParameters(mount, text, change)
   local pieces, copied, at = {}, 0, text:find('[<"=]')
   while at do
+    mounts.countPart(mount)
     local name, first, after = "", at + 1, nil
     if text:sub(at, at) == "=" then
       name = text:sub(math.max(1, at - 32), at - 1):reverse():match("^%s*([%w_-]*)"):reverse():lower()
@@ -80,7 +92,7 @@ local function mapParameters(text, change)
     elseif text:sub(at, at) == "<" then
       name, after = "<", text:match("^[^>]*()", first)
     end
-    after = after or closingQuote(text, at)
+    after = after or closingQuote(mount, text, at)
     table.insert(pieces, text:sub(copied + 1, first - 1) .. change(name, text:sub(first, after - 1)))
     copied, at = after - 1, text:find('[<"=]', after + 1)
   end
@@ -91,14 +103,15 @@ end
 local function relocateJson(mount, text, key, depth)
   local pieces, copied, level, at = {}, 0, 0, text:find('[][{}"]')
   while at do
+    mounts.countPart(mount)
     local mark = text:sub(at, at)
     if mark ~= '"' then
       level = level + ((mark == "{" or mark == "[") and 1 or -1)
     else
-      local closing = closingQuote(text, at)
+      local closing = closingQuote(mount, text, at)
       local first = level == depth and text:sub(at + 1, closing - 1) == key and text:match('^%s*:%s*"()', closing + 1)
       if first then
-        closing = closingQuote(text, first - 1)
+        closing = closingQuote(mount, text, first - 1)
         -- PHP escapes every slash.
         local url = text:sub(first, closing - 1):gsub("\\(.)", { ["/"] = "/" })
         table.insert(pieces, text:sub(copied + 1, first - 1) .. relocate(mount, url))
@@ -129,6 +142,7 @@ end
 local function relocateCandidates(mount, list)
   local pieces, at = {}, 1
   while at <= #list do
+    mounts.countPart(mount)
     local gap, url, after = list:match("^([%s,]*)(%S*)()", at)
     local descriptors = url:sub(-1) == "," and "" or list:match("^[^,]*", after)
     table.insert(pieces, gap .. relocate(mount, url) .. descriptors)
@@ -138,7 +152,7 @@ local function relocateCandidates(mount, list)
 end
 
 function rewriters.relocateLinks(mount, value)
-  return mapParameters(value, function(name, text)
+  return mapParameters(mount, value, function(name, text)
     if name == "imagesrcset" then return relocateCandidates(mount, text) end
     return (name == "<" or name == "anchor") and relocate(mount, text) or text
   end)
@@ -156,32 +170,46 @@ end
 local CHALLENGE_URLS = { resource_metadata = true, authorization_uri = true, as_uri = true, error_uri = true }
 
 function rewriters.relocateChallenges(mount, value)
-  return mapParameters(value, function(name, text) return CHALLENGE_URLS[name] and relocate(mount, text) or text end)
+  return mapParameters(mount, value, function(name, text)
+    return CHALLENGE_URLS[name] and relocate(mount, text) or text
+  end)
 end
 
 function rewriters.relocateStrings(mount, value)
-  return mapParameters(value, function(_, text) return relocate(mount, text) end)
+  return mapParameters(mount, value, function(_, text) return relocate(mount, text) end)
 end
 
 function rewriters.relocateReportGroups(mount, value)
   return relocateJson(mount, value, "url", 3)
 end
 
+-- This function replaces each match of a pattern by change(match). Unlike `gsub`, it lets `change` yield.
+local function mapMatches(mount, text, pattern, change)
+  local pieces, copied = {}, 0
+  for first, match, after in text:gmatch("()(" .. pattern .. ")()") do
+    mounts.countPart(mount)
+    table.insert(pieces, text:sub(copied + 1, first - 1) .. change(match))
+    copied = after - 1
+  end
+  return table.concat(pieces) .. text:sub(copied + 1)
+end
+
 function rewriters.relocateReportUri(mount, value)
-  return (value:gsub("[^;,]+", function(directive)
+  return mapMatches(mount, value, "[^;,]+", function(directive)
     if not directive:find("^%s*report%-uri%s") then return directive end
-    return (directive:gsub("%S+", function(url) return relocate(mount, url) end))
-  end))
+    return mapMatches(mount, directive, "%S+", function(url) return relocate(mount, url) end)
+  end)
 end
 
 function rewriters.relocateDictionary(mount, value)
-  return mapParameters(value, function(name, text) return name == "match" and relocate(mount, text) or text end)
+  return mapParameters(mount, value, function(name, text) return name == "match" and relocate(mount, text) or text end)
 end
 
 -- A browser compares a service worker's scope as text, so the bare prefix would cover a neighbour that begins alike.
 function rewriters.confineScope(mount, value)
-  local scope, root = resolve(mount, relocate(mount, value)), mount.prefix .. "/"
-  return scope and scope:sub(1, #root) == root and scope or root
+  local scope = resolve(mount, relocate(mount, value))
+  local isBelow = scope and #scope > #mount.prefix and mounts.isUnder(mount.prefix, scope)
+  return isBelow and scope or mounted(mount, "/")
 end
 
 -- A stray is known by the path in its Referer. Each of these policies hides that path, and its replacement differs only
@@ -194,7 +222,7 @@ local WITH_OWN_REFERER = {
 
 function rewriters.keepOwnReferer(mount, value)
   if mount.ignoresStrays then return value end
-  return (value:gsub("[^,%s]+", function(policy) return WITH_OWN_REFERER[policy:lower()] end))
+  return mapMatches(mount, value, "[^,%s]+", function(policy) return WITH_OWN_REFERER[policy:lower()] or policy end)
 end
 
 function rewriters.drop() return nil end

@@ -1,4 +1,5 @@
 -- What the scripts for mounts share.
+-- luacheck: read globals LIMITS
 
 -- route-name.ts puts the prefix into the name of a route. The result is nil where the route has none.
 local function prefixOfRoute(handle)
@@ -13,4 +14,30 @@ local function isSameHost(authority, other)
   return canonical(authority) == canonical(other)
 end
 
-return { prefixOfRoute = prefixOfRoute, isSameHost = isSameHost }
+local function isUnder(prefix, path)
+  local next = path:sub(#prefix + 1, #prefix + 1)
+  return path:sub(1, #prefix) == prefix and (next == "" or next == "/" or next == "?" or next == "#")
+end
+
+-- A tenant chooses the headers, and all tenants share the worker that rewrites them. So every loop over their text
+-- counts its turns, and every prefix that is added counts its bytes. run.lua refuses a response that is past a limit.
+local function count(mount, limit, amount)
+  mount.used[limit] = (mount.used[limit] or 0) + amount
+  if mount.used[limit] > LIMITS[limit] then error({ status = "502", refusal = "too_much_to_rewrite" }) end
+end
+
+local function countPart(mount)
+  count(mount, "parts", 1)
+end
+
+local function countPrefix(mount)
+  count(mount, "addedBytes", #mount.prefix)
+end
+
+return {
+  prefixOfRoute = prefixOfRoute,
+  isSameHost = isSameHost,
+  isUnder = isUnder,
+  countPart = countPart,
+  countPrefix = countPrefix,
+}

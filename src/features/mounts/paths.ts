@@ -25,6 +25,9 @@ export function redirectsStrays(rules: readonly Rule[], which: 'unrouted' | 'alw
   return rules.some(({ mount }) => mount?.strays === 'always' || mount?.strays === which);
 }
 
+/** The log's reason for a request that no rule matches, and whose Referer names no mount to lead it back to. */
+export const NO_USABLE_REFERER = 'no_usable_referer';
+
 // OAuth clients find the metadata of https://HOST/PREFIX by putting a well-known path in front of the prefix (RFC 8414
 // and RFC 9728). That lies outside the mount, so the gateway serves it from the mount.
 

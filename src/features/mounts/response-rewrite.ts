@@ -14,6 +14,8 @@ import {
 } from '../../envoy/matcher.ts';
 import type { Rule } from '../../model/rule.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
+import { MOUNTS } from './mounts.ts';
+import { NEIGHBOURS } from './neighbours.ts';
 
 interface UrlHeader {
   readonly name: string;
@@ -69,8 +71,6 @@ const URL_HEADERS: readonly UrlHeader[] = [
   },
 ];
 
-export const MOUNTS = luaModule(new URL('mounts.lua', import.meta.url));
-
 const CONSTANTS = { URL_HEADERS: Object.fromEntries(URL_HEADERS.map(({ name, rewrite }) => [name, rewrite])) };
 const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTANTS, [MOUNTS]);
 
@@ -83,8 +83,15 @@ const STORED_COOKIE_MARK = '__Host-Http-!';
 const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK: STORED_COOKIE_MARK }, [
   HELPERS,
   MOUNT_URLS,
+  MOUNTS,
 ]);
-const SCRIPT = luaModule(new URL('response-rewrite.lua', import.meta.url), {}, [HELPERS, COOKIES, MOUNT_URLS, MOUNTS]);
+const SCRIPT = luaModule(new URL('response-rewrite.lua', import.meta.url), {}, [
+  HELPERS,
+  COOKIES,
+  MOUNT_URLS,
+  MOUNTS,
+  NEIGHBOURS,
+]);
 
 const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';

@@ -14,6 +14,8 @@ import { parseTemplate, renderTemplate, type Template } from '../../config/templ
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
 
 const DEFAULT_PATH_TEMPLATE = '/{{.Namespace}}/{{.Name}}';
+/** Pages commonly ask for these as their own, and a mount there would get those requests, with their bodies and tokens. */
+const DEFAULT_RESERVED_PATHS = ['/api', '/static', '/assets'];
 
 /** A value such as {{.Name}} never holds a slash, so the template's literal text alone decides a mount's depth. */
 function readPathTemplate(text: string): { pathTemplate: Template; depth: number } {
@@ -60,6 +62,8 @@ export interface SharedHost {
   readonly strays: 'redirect' | 'off';
   /** Each of these starts with `/` and does not end with one. */
   readonly reservedPaths: readonly string[];
+  /** The reserved paths that the operator has written, under which an authorization server may have its pages. */
+  readonly authorizationPaths: readonly string[];
   readonly finalSlash: 'required' | 'optional';
 }
 
@@ -81,7 +85,10 @@ export const SHARED_HOST_FIELDS = new Map([
     'strays',
     'With `redirect`, the default, a request that a mounted page sends outside its mount is redirected into it. `off` ends that.',
   ],
-  ['reserved-paths', 'Paths that no mount may take, such as `[/api, /static]`. Default: none.'],
+  [
+    'reserved-paths',
+    `Paths that no mount may take. Default: \`[${DEFAULT_RESERVED_PATHS.join(', ')}]\`, but for one that \`path-template\` begins with.`,
+  ],
   [
     'final-slash',
     "`required`, the default, or `optional`: the published URL then has no final slash, and stands for the application's `/`.",
@@ -123,7 +130,8 @@ function plainHost(text: string, warn?: Warn): SharedHost {
     redirectHttp: undefined,
     url: undefined,
     strays: 'redirect',
-    reservedPaths: [],
+    reservedPaths: DEFAULT_RESERVED_PATHS,
+    authorizationPaths: [],
     finalSlash: 'required',
   };
 }
@@ -141,10 +149,14 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     read(name, (value) => readText(value, reader));
   const plain = readOne('host', (text) => plainHost(text, fields.has('url') ? undefined : warnHere));
   if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
+  const { pathTemplate, depth } = readOne('path-template', readPathTemplate) ?? plain;
+  const reserved = read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths'));
+  const anyMount = renderTemplate(pathTemplate, () => '*');
   return {
     ...plain,
     private: readOne('private', readBoolean),
-    ...readOne('path-template', readPathTemplate),
+    pathTemplate,
+    depth,
     namespaceSelector: read('namespace-selector', readYamlSelector),
     domains: read('domains', readDomains),
     rootNamespace: readOne('root-namespace', readNamespace),
@@ -152,8 +164,8 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     redirectHttp: readOne('redirect-http', readBoolean),
     url: readOne('url', readOrigin),
     strays: readOne('strays', readStrays) ?? plain.strays,
-    reservedPaths:
-      read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths')) ?? plain.reservedPaths,
+    reservedPaths: reserved ?? plain.reservedPaths.filter((path) => !anyMount.startsWith(`${path}/`)),
+    authorizationPaths: reserved ?? [],
     finalSlash: readOne('final-slash', (text) => readChoice(text, ['required', 'optional'])) ?? plain.finalSlash,
   };
 }

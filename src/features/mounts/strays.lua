@@ -1,5 +1,5 @@
 -- What this script takes from a Referer is used only if it is the prefix of a mount.
--- luacheck: read globals AUTHORIZATION_SERVER METADATA PROTECTED_RESOURCE STUBS_HEADER STUB_NAMES
+-- luacheck: read globals AUTHORIZATION_SERVER METADATA NO_USABLE_REFERER PROTECTED_RESOURCE STUBS_HEADER STUB_NAMES
 local mounts = require("mounts")
 local reroute = require("reroute")
 
@@ -51,9 +51,15 @@ local function redirect(handle, prefix, target)
   handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
 end
 
+-- The access log gives this reason unless something else refuses the request, as an authorization server may.
+local function logNoUsableReferer(handle)
+  handle:streamInfo():dynamicMetadata():set(METADATA, "miss", NO_USABLE_REFERER)
+end
+
 local function redirectStray(handle, host, target, stub)
   local prefix = referringPrefix(handle:headers(), host)
   local mount = prefix and mountFor(handle, host, prefix, target)
+  if not mount and stub == STUB_NAMES.unrouted then logNoUsableReferer(handle) end
   if not mount or mount.strays == "off" then return false end
   if stub == STUB_NAMES.root and mount.strays ~= "always" then return false end
   -- The mount's route stays chosen, so that the log names its Service. The path is the client's again.
@@ -62,9 +68,10 @@ local function redirectStray(handle, host, target, stub)
 end
 
 local function listedRuleFor(rules, headers, path)
+  -- The paths of rules have their percent-escapes in upper case.
+  path = path:gsub("%%%x%x", string.upper)
   for _, rule in ipairs(rules) do
-    local after = path:sub(#rule.path + 1, #rule.path + 1)
-    local matches = path:sub(1, #rule.path) == rule.path and (not rule.segment or after == "" or after == "/")
+    local matches = path:sub(1, #rule.path) == rule.path and (not rule.segment or mounts.isUnder(rule.path, path))
     for name, value in pairs(rule.headers) do matches = matches and headers:get(name) == value end
     if matches then return rule end
   end
@@ -74,14 +81,17 @@ end
 local function redirectListedStray(handle, target, is_unrouted)
   local headers = handle:headers()
   local page = referringPath(headers)
-  if not page then return end
-  local rules = handle:virtualHost():metadata():get("rules")
+  local rules = page and handle:virtualHost():metadata():get("rules")
+  local prefix = page and listedRuleFor(rules, headers, page).prefix
+  if not prefix then
+    if is_unrouted then logNoUsableReferer(handle) end
+    return
+  end
   local path = target:match("^[^?]*")
   -- A redirect leads to a path of the list, and such a path is never redirected, so there can be no loop.
   if listedRuleFor(rules, headers, path).path then return end
-  local prefix = listedRuleFor(rules, headers, page).prefix
-  local rule = prefix and listedRuleFor(rules, headers, prefix .. path)
-  if not rule or rule.prefix ~= prefix then return end
+  local rule = listedRuleFor(rules, headers, prefix .. path)
+  if rule.prefix ~= prefix then return end
   if rule.strays == "always" or (is_unrouted and rule.strays == "unrouted") then redirect(handle, prefix, target) end
 end
 

@@ -27,35 +27,40 @@ import { REROUTE } from '../../envoy/shard-of.ts';
 import type { MountsSummary, Rule } from '../../model/rule.ts';
 import { isPublic } from '../../model/rules.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
+import { MOUNTS } from './mounts.ts';
+import { MOUNT_LOOKUP_FILTER } from './neighbours.ts';
 import {
   AUTHORIZATION_SERVER,
   insertedDocument,
+  NO_USABLE_REFERER,
   PROTECTED_RESOURCE,
   redirectsStrays,
   WELL_KNOWN_DOCUMENTS,
 } from './paths.ts';
-import { MOUNTS } from './response-rewrite.ts';
 
 /** The filter's name is also the namespace of the route metadata that its script can read. */
 const FILTER = 'portico.mounts';
 const SCRIPT_NAME = 'stubs';
 const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
 
-const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, PROTECTED_RESOURCE, STUB_NAMES, STUBS_HEADER };
+const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, NO_USABLE_REFERER, PROTECTED_RESOURCE, STUB_NAMES, STUBS_HEADER };
 const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, REROUTE]);
 
 const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
 
-const MAY_BE_STRAY: readonly HeaderMatcher[] = [headerPresent('referer'), headerAbsent(STUBS_HEADER)];
+const MEETS_FIRST_STUB = headerAbsent(STUBS_HEADER);
 
 export const STRAYS: FilterFeature = {
   filters: [fixedFilter(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), { scope: 'mounts', inline: true })],
 };
 
-/** The name of a route tells the script of an ordinary mount. Only the others need metadata. */
+/** The name of a route tells the scripts of an ordinary mount. Only the others need metadata. */
 export function mountMetadata({ mount }: Rule) {
   if (!mount || (mount.strip && mount.rewriteResponses && mount.strays === 'unrouted')) return undefined;
-  return { [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays } };
+  return {
+    [FILTER]: { prefix: mount.prefix, keep: !mount.strip, strays: mount.strays },
+    ...(!mount.rewriteResponses && { [MOUNT_LOOKUP_FILTER.name]: { prefix: mount.prefix } }),
+  };
 }
 
 interface SharedHostContext extends MountsSummary {
@@ -77,11 +82,13 @@ export function stubRoutes(rules: readonly Rule[], host: SharedHostContext): Map
     WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
   );
   const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
-  const mayBeStray = [...MAY_BE_STRAY, ...(host.authorizesMisses ? host.reservedPaths.flatMap(pathOutside) : [])];
+  const mayBeStray = [MEETS_FIRST_STUB, ...(host.authorizesMisses ? host.authorizationPaths.flatMap(pathOutside) : [])];
   if (host.strays === 'always') {
     const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
-    for (const root of roots)
-      add(root, stub(STUB_NAMES.root, '/', [...routeMatch(root.match).headers, ...mayBeStray], host));
+    for (const root of roots) {
+      const headers = [...routeMatch(root.match).headers, headerPresent('referer'), ...mayBeStray];
+      add(root, stub(STUB_NAMES.root, '/', headers, host));
+    }
   }
   if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
   return inFront;
@@ -102,7 +109,7 @@ export function listedStrays(rules: readonly Rule[]) {
     metadata: { filterMetadata: { [FILTER]: { rules: listed } } },
     /** A `/` rule runs the script itself. Its requests are then served even while a gateway lacks the filter. */
     filterSettingsOf: ({ match }: Rule) => (beforeRoot && match.path === '/' ? RUN_SCRIPT : undefined),
-    lastRoute: stub(STUB_NAMES.unrouted, '/', MAY_BE_STRAY),
+    lastRoute: stub(STUB_NAMES.unrouted, '/', [MEETS_FIRST_STUB]),
   };
 }
 
@@ -131,7 +138,7 @@ function pathOutside(prefix: string): HeaderMatcher[] {
 }
 
 function documentStub(document: string, host: SharedHostContext): Route {
-  return stub(STUB_NAMES.document, `${document}/`, [headerAbsent(STUBS_HEADER)], host);
+  return stub(STUB_NAMES.document, `${document}/`, [MEETS_FIRST_STUB], host);
 }
 
 function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host?: SharedHostContext): Route {

@@ -103,8 +103,9 @@ function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Ma
     problems.push(...present.problems);
 
     const finish = (drafts: readonly DraftRule[], shared: SharedHost | undefined) => {
-      const redirectToHttps = match.visibility === 'ExternalIP' && !isChallenge(match) && redirects(shared, context);
-      return drafts.map((draft) => finishRule({ ...draft, redirectToHttps }));
+      const redirect =
+        match.visibility === 'ExternalIP' && !isChallenge(match) ? httpsRedirect(shared, context) : STAYS;
+      return drafts.map((draft) => finishRule({ ...draft, ...redirect }));
     };
     // To save memory, the hosts of a rule share its Rule objects. A shared host, or one with a stand-in, gets its own.
     let common: readonly Rule[] | undefined;
@@ -162,14 +163,14 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
     if (!('prefix' in placement)) continue;
 
     const mount = readMountOptions(shared, placement.prefix, kingress.annotations, problems);
-    const redirectToHttps = redirects(shared, context);
+    const redirect = httpsRedirect(shared, context);
     const mounted = mountable.map((rule) => {
       quota.spend(rule);
       return finishRule({
         ...rule,
         match: { ...rule.match, path: mount.prefix + rule.match.path },
         mount,
-        redirectToHttps,
+        ...redirect,
       });
     });
     const place = { host: shared.host, mount: claimedMount(shared, mount.prefix) };
@@ -178,9 +179,15 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
   return { claims, undecided };
 }
 
-function redirects(shared: SharedHost | undefined, { kingress, inputs }: PlanningContext): boolean {
+type HttpsRedirect = Pick<Rule, 'redirectToHttps' | 'httpsAuthority'>;
+
+const STAYS: HttpsRedirect = { redirectToHttps: false, httpsAuthority: undefined };
+
+function httpsRedirect(shared: SharedHost | undefined, { kingress, inputs }: PlanningContext): HttpsRedirect {
   const wanted = shared?.redirectHttp ?? kingress.spec.httpOption === 'Redirected';
-  return wanted && inputs.settings['https-redirects'] === 'gateway';
+  if (!wanted || inputs.settings['https-redirects'] !== 'gateway') return STAYS;
+  const httpsAuthority = shared?.url?.startsWith('https:') ? new URL(shared.url).host : undefined;
+  return { redirectToHttps: true, httpsAuthority };
 }
 
 const SECRET_NAME = /^[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?$/;

@@ -292,6 +292,39 @@ withRules('edits and rollouts lose no request, and touch no listener', [ROOT], a
   t.is(await listenerUpdates(), updatesBefore);
 });
 
+const LONG = `/${'é'.repeat(160)}/(a+b).c`;
+
+withRules(
+  'the case of a percent-escape never matters, and that of a letter does',
+  [
+    { path: '/café/menu', service: 'cart' },
+    { path: '/th%c3%a9', service: 'front' },
+    { path: LONG, service: 'front' },
+    stripped('/wishes', 'wishes'),
+  ],
+  async (t, gateway) => {
+    const long = encodeURI(LONG).toLowerCase();
+    t.is(await gateway.reach(SITE + long), 'shop/front-1');
+    for (const other of ['/CAF%C3%A9/menu', '/caf%c3%a9/Menu/menu', '/caf%c3%a9/menus', long.replace('a+b', 'A+b')]) {
+      t.is(await gateway.reach(SITE + other), 404, other);
+    }
+    const fromPage = { headers: { referer: `${SITE}/wishes/` } };
+    for (const letter of ['%C3%A9', '%c3%a9', '%C3%a9']) {
+      const url = `/caf${letter}/menu/${letter}?q`;
+      t.like((await gateway.send(SITE + url, fromPage)).json, { backend: 'shop/cart-1', url });
+      t.is(await gateway.reach(`${SITE}/th${letter}`), 'shop/front-1');
+    }
+
+    await gateway.apply(
+      servicePolicy('shop/office', OFFICE_ONLY),
+      route('shop/closed', 'cart-1', { labels: withPolicy('office') }),
+    );
+    await gateway.apply(dispatcher('shop/site', [ROOT, { path: '/café', service: 'closed' }]));
+    await untilDispatcher(gateway, 'shop/site', 'True');
+    for (const path of ['/caf%C3%A9', '/caf%c3%a9', '/caf%c3%A9/x']) t.is(await gateway.reach(SITE + path), 403, path);
+  },
+);
+
 withRules('Ready waits until every path is served', [ROOT], async (t, gateway) => {
   const slow = [route('shop/slow', 'slow-1'), service('shop/slow-1', [])];
   t.teardown(() => gateway.remove(slow));

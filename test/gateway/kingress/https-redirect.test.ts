@@ -30,5 +30,10 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
 
     const { summary, reasons } = await (await openDebugPort(t, gateway)).explain(`${CART_HOST}/`);
     t.regex(`${summary} ${reasons}`, /^301 .* other than GET or HEAD gets 308/);
+
+    for (const origin of ['https://apps.test:30443', 'https://apps.test']) {
+      await gateway.configure({ 'shared-hosts': `- {host: apps.test, url: "${origin}", redirect-http: true}` });
+      t.is(await outcome('POST', 'http://apps.test:30080/shop/cart/x?y'), `308 ${origin}/shop/cart/x?y`, 'as url says');
+    }
   });
 }

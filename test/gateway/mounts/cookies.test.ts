@@ -102,3 +102,23 @@ scenario(
     }
   },
 );
+
+scenario('a deletion also reaches the cookie that a script has set for the root', async (t, mounts) => {
+  const set = (line, path = '/logout') => baked(mounts, `${APPS}/shop/app${path}`, line);
+  for (const expiry of [
+    'Max-Age=0',
+    'Expires=Thu, 01 Jan 1970 00:00:00 GMT',
+    'expires=Mon, 11-Oct-1999 22:00:00 GMT',
+  ]) {
+    const atRoot = (rest) => `a=; ${expiry}${rest}; Path=/; Max-Age=0`;
+    t.deepEqual(await set(`a=x; ${expiry}; Path=/`), [`a=x; ${expiry}; Path=/shop/app/`, atRoot('; Path=/')]);
+    t.deepEqual(await set(`a=x; ${expiry}`), [`a=x; ${expiry}; Path=/shop/app/`, atRoot('')]);
+  }
+  const others = [
+    'a=; Max-Age=0; Path=/; HttpOnly',
+    'a=; Max-Age=0; Path=/api',
+    'a=1; Expires=Fri, 01 Jan 2100 00:00:00 GMT',
+  ];
+  for (const line of others) t.is((await set(line)).length, 1, line);
+  t.deepEqual(await set('a=; Max-Age=0', '/account/logout'), ['a=; Max-Age=0']);
+});

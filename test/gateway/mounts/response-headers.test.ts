@@ -22,7 +22,7 @@ const REWRITTEN = {
     `Basic realm="/no", Bearer error="resource_metadata=/no", resource_metadata="${APPS}§${RESOURCE}/mcp"`,
     `Bearer resource_metadata=${APPS}§${RESOURCE}`,
     `Bearer resource_metadata="${APPS}${RESOURCE}/shop/app/mcp"`,
-    `Bearer resource_metadata="${APPS}§${RESOURCE}/shop/app2"`,
+    `Bearer resource_metadata="${APPS}§${RESOURCE}/shop/app3"`,
     'Negotiate /9j+a/==, Bearer authorization_uri="§/authorize"',
   ],
   location: [
@@ -59,6 +59,44 @@ scenario('every URL that leaves the mount gets its prefix, and no other text doe
     'hx-location': '{"path":"/shop/app/c/d"}',
   });
 });
+
+scenario(
+  'a full URL in a neighbour’s mount stays, and any other URL is the application’s own',
+  async (t, { through }) => {
+    const location = async (value) => (await through(`${APPS}/shop/app/`, { location: value })).location;
+    const neighbours = [
+      '/shop/app2/callback?code=1',
+      '/shop/app2',
+      '/shop/raw/',
+      '/shop/kept#x',
+      `${RESOURCE}/shop/app2`,
+    ];
+    for (const path of neighbours) {
+      for (const origin of [APPS, '//apps.example.com']) t.is(await location(origin + path), origin + path);
+      t.is(await location(path), `/shop/app${path}`);
+    }
+    for (const path of [
+      '/shop/absent/callback',
+      '/shop/app22/',
+      '/shop',
+      '/shop/app2 x/',
+      '/%00',
+      '/a/../shop/app2/',
+    ]) {
+      t.is(await location(APPS + path), `${APPS}/shop/app${path}`);
+    }
+
+    const own = Array.from({ length: 20 }, (_, index) => `<${APPS}§/files/${index}>`);
+    const sent = {
+      link: [`<${APPS}/shop/raw/a>`, ...own, `<${APPS}/shop/raw/b>`].join(', '),
+      'content-security-policy': `report-uri ${APPS}/shop/app2/csp §/csp`,
+      location: `${APPS}/shop/app2/`,
+    };
+    const withMark = (mark) =>
+      Object.fromEntries(Object.entries(sent).map(([name, value]) => [name, value.replaceAll('§', mark)]));
+    t.like(await through(`${APPS}/shop/app/`, withMark('')), withMark('/shop/app'));
+  },
+);
 
 scenario('a router that knows its base path adds it by itself', async (t, { through }) => {
   const sent = { 'x-action-redirect': '/done;push', 'x-remix-redirect': '/done' };
@@ -111,12 +149,18 @@ scenario('a redirect that may leave its mount takes no Referer along', async (t,
   t.is(await policy('app', '/login'), 'same-origin');
 });
 
-scenario('headers as large as a backend may send are still rewritten', async (t, { through }) => {
-  const names = ['link', 'refresh', 'report-to', 'www-authenticate', 'service-worker-allowed', 'set-cookie'];
-  for (const name of names) {
-    for (const filler of [' ', 'a', '=', '"', '<', '\\', ';', '/']) {
-      const sent = { [name]: `a=/${filler.repeat(100_000)}.`, location: '/x' };
-      t.is((await through(`${APPS}/shop/app/`, sent)).location, '/shop/app/x', `${name} of ${filler}`);
+scenario(
+  'headers as large as a backend may send are rewritten, or refused for their many parts',
+  async (t, { through }) => {
+    const names = ['link', 'refresh', 'report-to', 'www-authenticate', 'service-worker-allowed', 'set-cookie'];
+    const refused = ['report-to "', 'service-worker-allowed \\', 'service-worker-allowed /', 'set-cookie ;'];
+    for (const name of names) {
+      for (const filler of [' ', 'a', '=', '"', '<', '\\', ';', '/']) {
+        const sent = { [name]: `a=/${filler.repeat(100_000)}.`, location: '/x' };
+        const { location } = await through(`${APPS}/shop/app/`, sent);
+        const isRefused = refused.includes(`${name} ${filler}`);
+        t.is(location, isRefused ? undefined : '/shop/app/x', `${name} of ${filler}`);
+      }
     }
-  }
-});
+  },
+);

@@ -120,6 +120,7 @@ scenario(
     await gateway.configure({ ...settings, 'extauthz-exempt-service-selector': 'open=yes' });
     await gateway.apply(cart(), route('bank/vault', 'vault-1', exempt), portal);
     t.is(await outcome(gateway, '/x', from('/bank/vault/')), '307 /bank/vault/x');
+    t.is(await outcome(gateway, '/static/x', from('/bank/vault/')), '307 /bank/vault/static/x');
     for (const page of ['/shop/cart/', '/shop/absent/']) t.is(await outcome(gateway, '/x', from(page)), 401);
     t.is(
       await outcome(gateway, '/x', from('/bank/vault/', { headers: { 'x-portico-stubs': 'passed' } })),
@@ -192,7 +193,7 @@ scenario(
   'explain, the log, a counter and doctor show strays, and a reserved path takes no mount',
   async (t, gateway) => {
     const logged = { 'enable-service-access-logging': 'true', 'access-log-format': 'json' };
-    await gateway.configure(logged);
+    await gateway.configure({ ...logged, ...host('reserved-paths: []') });
     await gateway.apply(cart(), route('api/users', 'absent'));
     const debug = await openDebugPort(t, gateway);
     const explanation = await debug.explain(`${APPS}/app.js`, FROM_CART);
@@ -213,9 +214,18 @@ scenario(
       /^envoy_http_lua_strays\{envoy_http_conn_manager_prefix="external_http"\} 1$/m,
     );
 
+    const unusable = { '/none': {}, '/origin': from('/'), '/foreign': from('http://other.test/shop/cart/') };
+    for (const [target, options] of Object.entries(unusable)) {
+      await gateway.send(APPS + target, options);
+      const logLine = await eventually('the log', () =>
+        gateway.accessLog.split('\n').find((each) => each.includes(`"${target}"`)),
+      );
+      t.like(JSON.parse(logLine), { status: 404, refusal: 'no_usable_referer' });
+    }
+
     const notices = async () => (await debug.get('/debug/status')).json.notices.map(({ message }) => message);
     t.regex((await notices()).join(), /has the mount \/api\/users\/, .* add \/api to the host's reserved-paths/);
-    await gateway.configure({ ...logged, ...host('reserved-paths: [api/, /shop/cart2]') });
+    await gateway.configure(logged);
     await gateway.until('api/users', 'False', /its mount apps\.test\/api\/users\/ overlaps the reserved path \/api/);
     t.deepEqual(await notices(), []);
     t.is(await outcome(gateway, '/api/users/1', FROM_CART), '307 /shop/cart/api/users/1');

@@ -1,5 +1,4 @@
 import test from 'ava';
-import { BUDGETS } from '../../../src/features/rate-limit/budgets.ts';
 import { Collection } from '../../../src/model/collection.ts';
 import { lookup } from '../../../src/table/lookup.ts';
 import { noChanges, Table } from '../../../src/table/table.ts';
@@ -104,7 +103,7 @@ function externalClusters(name) {
     externalName('shop/out', name),
     kingress('shop/out', rule('out.test', path('out'))),
   );
-  const clusters = table.resources.names('clusters').filter((cluster) => cluster !== BUDGETS);
+  const clusters = table.resources.names('clusters').filter((cluster) => cluster.startsWith('dns.'));
   return { reasons: table.reasons('shop/out'), clusters: clusters.length };
 }
 

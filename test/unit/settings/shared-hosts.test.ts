@@ -21,7 +21,8 @@ test('one hostname mounts every Service under its namespace and name', (t) => {
       redirectHttp: undefined,
       url: undefined,
       strays: 'redirect',
-      reservedPaths: [],
+      reservedPaths: ['/api', '/static', '/assets'],
+      authorizationPaths: [],
       finalSlash: 'required',
     },
   ]);
@@ -76,9 +77,17 @@ test('the long form sets every field', (t) => {
       url: 'http://localhost:30080',
       strays: 'off',
       reservedPaths: ['/api', '/static'],
+      authorizationPaths: ['/api', '/static'],
       finalSlash: 'optional',
     },
   ]);
+});
+
+test('the default reserved paths give way to a template that begins with one, and to an empty list', (t) => {
+  const reserved = (fields) => hostsOf(`- {host: a.test, ${fields}}`)[0].reservedPaths;
+  t.deepEqual(reserved('path-template: "/api/{{.Namespace}}/{{.Name}}"'), ['/static', '/assets']);
+  t.deepEqual(reserved('path-template: "/api{{.Namespace}}/{{.Name}}"'), ['/api', '/static', '/assets']);
+  t.deepEqual(reserved('reserved-paths: []'), []);
 });
 
 test('one entry can build on another through an anchor', (t) => {
