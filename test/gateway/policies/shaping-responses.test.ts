@@ -307,6 +307,7 @@ scenario(
     }
     const { json } = await gateway.send(urls[1], { headers: { cookie: blues[1].cookie } });
     t.like(json, { url: '/', headers: { 'knative-serving-revision': 'blue', 'x-forwarded-prefix': '/shop/sticky' } });
+    t.false('x-portico-split' in json.headers);
     const newcomers = await Promise.all(Array.from({ length: 12 }, () => visit(gateway, urls[0])));
     t.true(newcomers.filter(({ revision }) => revision === 'green').length > 6);
 
@@ -355,6 +356,30 @@ scenario('a request to which a browser would not add its cookie does not replace
     t.like(await gateway.send(url, options), { status, headers: { 'set-cookie': undefined } }, url);
   }
   t.truthy((await gateway.send('http://held.test/', { headers: crossSite })).headers['set-cookie']);
+});
+
+scenario('no shared cache may store a response that sets the cookie', async (t, { gateway, app }) => {
+  await gateway.apply(
+    service('shop/twin', app),
+    shaped('shop/cached', { stickyRevision: true }, { app: 50, twin: 50 }),
+  );
+  const forCdns = { 'cdn-cache-control': 'max-age=60', 'surrogate-control': 'max-age=60' };
+  const ask = async (written, headers = {}) => {
+    const query = answering({ ...forCdns, ...(written && { 'cache-control': written }) });
+    return (await gateway.send(`http://cached.test/${query}`, { headers })).headers;
+  };
+  for (const [written, sent] of [
+    ['public, max-age=60', 'private, max-age=60'],
+    ['Public,S-Maxage=600,immutable', 'private, immutable'],
+    ['private="x-a, x-b", max-age="60"', 'private, max-age="60"'],
+    ['no-store', 'private, no-store'],
+    [undefined, 'private'],
+  ]) {
+    const first = await ask(written);
+    t.like(first, { 'cache-control': sent, 'cdn-cache-control': undefined, 'surrogate-control': undefined });
+    const again = await ask(written, { cookie: first['set-cookie'][0].split(';')[0] });
+    t.like(again, { 'cache-control': written, ...forCdns, 'set-cookie': undefined });
+  }
 });
 
 scenario('a policy changes without touching a listener or a filter', async (t, { gateway }) => {
