@@ -36,11 +36,17 @@ export function resourceOf(name: string, bytes: Uint8Array): Resource {
 
 type Build = () => Uint8Array;
 
+export interface Observer {
+  changed(type: ResourceType, name: string): void;
+  /** A way into this cluster has gone, or is protected otherwise than before. */
+  protectionChanged(cluster: string): void;
+}
+
 /** What every gateway should have, already encoded. */
 export class Resources {
   readonly #byType = new Map<ResourceType, Map<string, Resource | Build>>();
   readonly #unlisted = new Set<string>();
-  readonly #observers = new Set<(type: ResourceType, name: string) => void>();
+  readonly #observers = new Set<Observer>();
   #holds = 0;
 
   /** Whether the clusters, listeners and routes may not fit each other just now, and so must not be sent. */
@@ -89,13 +95,17 @@ export class Resources {
   }
 
   /** Returns the function that ends the observation. */
-  observe(observer: (type: ResourceType, name: string) => void): () => void {
+  observe(observer: Observer): () => void {
     this.#observers.add(observer);
     return () => this.#observers.delete(observer);
   }
 
+  announceProtection(cluster: string): void {
+    for (const observer of this.#observers) observer.protectionChanged(cluster);
+  }
+
   #announce(type: ResourceType, name: string): void {
-    for (const observer of this.#observers) observer(type, name);
+    for (const observer of this.#observers) observer.changed(type, name);
   }
 
   #of(type: ResourceType): Map<string, Resource | Build> {

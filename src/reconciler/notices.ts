@@ -8,6 +8,7 @@ import { providerNotices } from '../features/authentication/providers/diagnostic
 import { exposingServices } from '../features/source-ranges/client-address.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { covers } from '../pki/key-pair.ts';
+import { describeRejection } from '../recovery/rejection-record.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import type { Api, JobOptions } from '../status/job.ts';
 import { bypassProblem } from '../status/other-classes.ts';
@@ -26,6 +27,7 @@ export function notices(view: View): Problem[] {
     ...secretNotices(view.inputs),
     ...certificateNotices(view.inputs),
     ...providerNotices(view.inputs),
+    ...rejectedProviderNotices(view),
     ...bypassNotices(view),
     ...renewalNotices(view),
     ...annotationNotices(view),
@@ -77,6 +79,19 @@ function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Probl
       reason: 'CertificatePerRoute',
       detail: 'external-domain-tls makes Serving ask for a certificate for each Route',
       fix: 'set it to Disabled in config-network, so that the wildcards take their place',
+    };
+  }
+}
+
+function* rejectedProviderNotices({ inputs, config }: View): Iterable<Problem> {
+  for (const { name } of inputs.settings['identity-providers']) {
+    const rejection = inputs.rejection(`provider ${name}`);
+    if (!rejection || config.providers.some((provider) => provider.name === name)) continue;
+    yield {
+      reason: 'GatewayRejected',
+      detail: describeRejection(`provider ${name}`, rejection.message),
+      fix: 'have it publish other keys',
+      meanwhile: 'None of its tokens is accepted.',
     };
   }
 }

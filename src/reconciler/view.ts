@@ -22,7 +22,7 @@ export interface View {
   readonly bypasses: Pick<Bypasses, 'ofSettings'>;
   readonly dispatchers: Pick<DispatcherSource, 'observed'>;
   readonly policies: Pick<PolicyRegistry, 'observed' | 'usesOf' | 'lapseOf'>;
-  readonly settings: Pick<SettingsKeeper, 'state' | 'suspectVersion'>;
+  readonly settings: Pick<SettingsKeeper, 'state' | 'suspect' | 'authorizingSince'>;
   readonly secrets: Pick<SecretStore, 'standIns' | 'saved' | 'savedVersion' | 'versionOf'>;
   readonly config: GatewayConfig;
   readonly translator: Omit<Translator, 'apply' | 'refreshEndpoints' | 'refreshSecret'>;

@@ -1,8 +1,11 @@
-// Envoy NACKs a route table or a listener as a whole, and does not say which part was to blame. So the suspects are
-// tried in ever smaller groups, on a table that no request can reach or on a listener that binds no port.
-import type { RouteOptions } from '../envoy/config.ts';
+// Envoy NACKs a route table, a listener or a filter as a whole, and does not say which part was to blame. So the suspects
+// are tried in ever smaller groups, on a table that no request can reach or on a listener that binds no port.
+import type { GatewayConfig } from '../envoy/config.ts';
+import { type Resource, resourceOf } from '../envoy/resources.ts';
+import type { Settings } from '../settings/settings.ts';
 import type { Entry } from '../table/table.ts';
-import { trialListener } from '../translator/listener.ts';
+import { featureResources, routeOptions } from '../translator/features.ts';
+import { filterTrialListener, trialListener } from '../translator/listener.ts';
 import type { ServerName } from '../translator/server-names.ts';
 import type { Translator } from '../translator/translator.ts';
 import { controlTable, trialTable } from '../translator/trial-table.ts';
@@ -32,11 +35,13 @@ async function bisect<T>(all: readonly T[], trial: Trial<T>): Promise<{ suspect:
 export async function findRejectedOwners(
   gateway: Pick<GatewayStream, 'trial'>,
   entries: ReadonlyMap<string, Entry>,
-  options: RouteOptions,
+  settings: Settings,
 ) {
+  const options = routeOptions(settings);
+  const sharedHosts = settings['shared-hosts'].map(({ host }) => host);
   const found = await bisect([...entries.values()], (suspects) => {
     const claims = suspects.flatMap(({ plan }) => plan.claims);
-    return gateway.trial(suspects.length > 0 ? trialTable(claims, options) : controlTable(options));
+    return gateway.trial(suspects.length > 0 ? trialTable(claims, options) : controlTable(sharedHosts, options));
   });
   const fingerprints = (entry: Entry | undefined) =>
     (entry?.plan.claims ?? []).flatMap(({ rules }) => rules.map(({ fingerprint }) => fingerprint)).join();
@@ -69,4 +74,26 @@ export async function findRefusedServerNames(
   return found
     .filter(({ suspect }) => present.has(keyOf(suspect)))
     .map(({ suspect: [name, secret], message }) => ({ group: parts.group, name, secret, message }));
+}
+
+/** Whether anything that the identity providers have published is part of this filter. */
+export function namesProviders(config: GatewayConfig, { name, version }: Resource): boolean {
+  const withoutProviders = filterOf({ ...config, providers: [] }, name);
+  return withoutProviders !== undefined && resourceOf(name, withoutProviders).version !== version;
+}
+
+/** Finds the identity providers for which a gateway rejects a filter. */
+export function findRejectedProviders(
+  gateway: Pick<GatewayStream, 'trialListener'>,
+  config: GatewayConfig,
+  filterName: string,
+) {
+  return bisect(config.providers, async (providers) => {
+    const filter = filterOf({ ...config, providers }, filterName);
+    return filter && gateway.trialListener(filterTrialListener(filter));
+  });
+}
+
+function filterOf(config: GatewayConfig, filterName: string): Uint8Array | undefined {
+  return featureResources(config).find(([type, name]) => type === 'filters' && name === filterName)?.[2];
 }

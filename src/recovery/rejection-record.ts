@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { parseJson } from '../api/manifest.ts';
-import { REJECTIONS_NAME } from '../api/names.ts';
+import { REJECTIONS_NAME, settingsSubject } from '../api/names.ts';
 import { MEMORY_MS } from '../inputs/clock.ts';
 import type { Inputs, Rejection, RejectionSubject } from '../inputs/inputs.ts';
 import { Reader } from '../model/reader.ts';
@@ -20,6 +20,11 @@ const recordSchema = z.record(
   z.string(),
   z.object({ version: z.string(), message: z.string(), count: z.number(), at: z.number() }),
 );
+
+export function describeRejection(subject: string, message: string): string {
+  const what = subject.replace(/^owner /, 'routes of ').replace(/ (\S+)$/, ' "$1"');
+  return `a gateway refused the ${what}: ${message}`;
+}
 
 export class RejectionRecord {
   readonly #inputs: Inputs;
@@ -54,6 +59,7 @@ export class RejectionRecord {
     });
   }
 
+  /** Each rejection also raises an Event, once it is recorded. */
   saving(api: Api): JobOptions {
     const { rejections, configMaps, installation } = this.#inputs;
     const plan = () => {
@@ -62,7 +68,13 @@ export class RejectionRecord {
       const { resourceVersion } = configMaps.get(REJECTIONS_NAME) ?? {};
       const metadata = { namespace: installation.systemNamespace, name: REJECTIONS_NAME, resourceVersion };
       const data = { [KEY]: JSON.stringify(Object.fromEntries(newest)) };
-      return () => api.save({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
+      const heard = [...this.#heard];
+      return async () => {
+        await api.save({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
+        for (const [subject, { message }] of heard) {
+          api.event(settingsSubject(installation), 'Warning', 'GatewayRejected', describeRejection(subject, message));
+        }
+      };
     };
     return { purpose: 'record what a gateway has refused', delayMs: 0, plan };
   }

@@ -41,16 +41,23 @@ export class SettingsKeeper {
   /** The version of `config-portico` that no gateway has accepted yet, and when it came, as a `performance.now()`. */
   #unproven: { version: string; since: number } | undefined;
   #unusableSince: number | undefined;
+  #authorizingSince = 0;
 
   constructor(inputs: Inputs, adjust: (settings: Settings) => Settings) {
     this.#inputs = inputs;
     this.#adjust = adjust;
   }
 
-  /** The version of `config-portico` that is to blame if a gateway rejects a listener now. */
-  get suspectVersion(): string | undefined {
+  /** The version of `config-portico` that may be to blame if a gateway rejects something now, and what came before it. */
+  get suspect(): { version: string; earlier: Settings } | undefined {
     const unproven = this.#unproven;
-    return unproven && performance.now() - unproven.since < MEMORY_MS ? unproven.version : undefined;
+    if (!unproven || !this.#earlier || performance.now() - unproven.since >= MEMORY_MS) return undefined;
+    return { version: unproven.version, earlier: this.#adjust(this.#earlier.settings) };
+  }
+
+  /** Since when the settings in force name an authorization server, as a `performance.now()`. Without one, it is 0. */
+  get authorizingSince(): number {
+    return this.#authorizingSince;
   }
 
   /** A gateway has accepted what was built at this `performance.now()`, so a later rejection has another cause. */
@@ -82,14 +89,15 @@ export class SettingsKeeper {
       }
     }
 
+    const lastGood = this.#inForce?.settings ?? DEFAULT_SETTINGS;
+    let settings = written && errors.length > 0 ? withProtectionsOf(written.data, lastGood) : lastGood;
     // The defaults have no authorization, so they must not stand in for settings that ask for it.
-    settingsHealth.set({ authorizationUnknown: !this.#inForce && [written?.data, savedData].some(asksForProtection) });
-    let settings = this.#inForce?.settings ?? DEFAULT_SETTINGS;
-    if (written && errors.length > 0) {
-      // A gateway may have refused that very filter. And while nothing is served, no request needs to be authorized.
-      const skipsAuthorization = rejected || !this.#inForce;
-      settings = withProtectionsOf({ ...written.data, ...(skipsAuthorization && { 'extauthz-host': '' }) }, settings);
-    }
+    const authorizationUnknown = !this.#inForce && [written?.data, savedData].some(asksForProtection);
+    // A gateway may have refused the very filter that asks a first server. So its Services are closed instead.
+    const authorizationRefused = Boolean(rejected && settings['extauthz-host'] && !lastGood['extauthz-host']);
+    if (authorizationUnknown || authorizationRefused) settings = { ...settings, 'extauthz-host': undefined };
+    settingsHealth.set({ authorizationUnknown, authorizationRefused });
+    this.#authorizingSince = settings['extauthz-host'] ? this.#authorizingSince || performance.now() : 0;
     settingsInForce.set(this.#adjust(settings));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
     networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));

@@ -15,6 +15,8 @@ export const GUARDING_KEYS: readonly string[] = [
   'private-domains',
 ] satisfies (keyof Settings)[];
 
+const EXEMPTIONS = ['extauthz-exempt-namespace-selector', 'extauthz-exempt-service-selector'] as const;
+
 /** Whether the text of a ConfigMap, which need not be valid, seems to ask that some clients be kept out. */
 export function asksForProtection(data: Data = {}): boolean {
   const meant = asMeant(data);
@@ -36,8 +38,7 @@ export function withProtectionsOf(unusable: Data, standIn: Settings): Settings {
   const enforced = standIn['enforced-policies'];
   return {
     ...standIn,
-    // A gateway asks only one server, so a server that is in force stays.
-    ...(!standIn['extauthz-host'] && authorization?.['extauthz-host'] && withKeys(authorization, isAboutAuthorization)),
+    ...(authorization?.['extauthz-host'] && withAuthorizationOf(authorization, standIn)),
     ...withPrivacyOf({ 'private-domains': asked('private-domains'), 'shared-hosts': asked('shared-hosts') }, standIn),
     'enforced-policies': [
       ...enforced,
@@ -74,6 +75,23 @@ function withKeys<Value>(record: Readonly<Record<string, Value>>, isWanted: (key
 
 function isAboutAuthorization(key: string): boolean {
   return key.startsWith('extauthz-');
+}
+
+/** A gateway asks only one server, so a server that is in force stays. It is asked wherever either version asks one. */
+function withAuthorizationOf(asked: Settings, standIn: Settings): Partial<Settings> {
+  if (!standIn['extauthz-host']) return withKeys(asked, isAboutAuthorization);
+  const bothExempt = [asked, standIn].every((each) => EXEMPTIONS.some((key) => each[key]));
+  const exemptions = EXEMPTIONS.map((key) => [key, bothExempt ? bothOf(standIn[key], asked[key]) : undefined]);
+  return {
+    ...Object.fromEntries(exemptions),
+    'extauthz-failure-mode-allow': asked['extauthz-failure-mode-allow'] && standIn['extauthz-failure-mode-allow'],
+    'extauthz-listeners': asked['extauthz-listeners'] === 'all' ? 'all' : standIn['extauthz-listeners'],
+  };
+}
+
+function bothOf(one: Selector | undefined, other: Selector | undefined): Selector | undefined {
+  if (!one || !other || isDeepStrictEqual(one, other)) return one ?? other;
+  return { requirements: [...one.requirements, ...other.requirements] };
 }
 
 function eitherOf(one: Selector | undefined, other: Selector | undefined): Selector | undefined {

@@ -175,13 +175,28 @@ export interface ServiceIdentity {
 export function servedService(identity: ServiceIdentity, inputs: Inputs): ServedService {
   const { settings } = inputs;
   const reportsLabels = settings['extauthz-host'] !== undefined && settings['extauthz-protocol'] === 'grpc';
+  const skipAuthorization = isExempt(identity.namespace, identity.ownLabels, inputs);
+  const protection = protectionOf(identity.namespace, identity.policy, inputs);
   return {
     namespace: identity.namespace,
     name: identity.name,
-    skipAuthorization: isExempt(identity.namespace, identity.ownLabels, inputs),
+    skipAuthorization,
     labels: reportsLabels ? identity.reportedLabels : undefined,
-    ...protectionOf(identity.namespace, identity.policy, inputs),
+    ...(skipAuthorization ? protection : withRefusedAuthorization(protection, inputs)),
   };
+}
+
+/** Closes a Service wherever an authorization server would be asked, if a gateway has refused the settings for that. */
+function withRefusedAuthorization(protection: Protection, { settings, settingsHealth }: Inputs): Protection {
+  if (!settingsHealth.live.authorizationRefused) return protection;
+  const problem = {
+    reason: 'InvalidSettings',
+    field: 'spec',
+    detail: `${SETTINGS_NAME} asks for authorization, but a gateway has refused it, so requests get 503`,
+    fix: `have the operator correct ${SETTINGS_NAME}`,
+  };
+  if (settings['extauthz-listeners'] === 'all') return closedBy(problem);
+  return { ...protection, closed: protection.closed ?? { ...problem, sparesPods: true } };
 }
 
 /** Labels that are not known satisfy no selector, not even one such as `tier!=secure`. */

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { backendCluster, type ClusterOptions, loadAssignment } from '../envoy/cluster.ts';
 import type { Resources } from '../envoy/resources.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
+import { ruleKey } from '../model/keys.ts';
 import type { Backend, Rule, Section } from '../model/rule.ts';
 import { backendsOf } from '../model/rules.ts';
 
@@ -34,7 +35,9 @@ export class BackendClusters {
     const replaced: (readonly Rule[])[] = [];
     for (const { host, mount, rules } of sections) {
       const key = mount === undefined ? host : host + mount;
-      replaced.push(this.#rulesBySection.get(key) ?? []);
+      const former = this.#rulesBySection.get(key) ?? [];
+      replaced.push(former);
+      for (const { name } of backendsOf(withOtherProtection(former, rules))) this.#resources.announceProtection(name);
       for (const backend of backendsOf(rules)) this.#use(backend);
       if (rules.length > 0) this.#rulesBySection.set(key, rules);
       else this.#rulesBySection.delete(key);
@@ -85,4 +88,12 @@ export class BackendClusters {
     const endpoints = this.#endpoints.of(target.service, target.portName, this.#options.preferIpv6);
     this.#resources.set('endpoints', name, loadAssignment(name, endpoints));
   }
+}
+
+/** The former rules of a section that are gone, or whose successors protect their Services otherwise. */
+function withOtherProtection(former: readonly Rule[], present: readonly Rule[]): Rule[] {
+  if (former.length === 0) return [];
+  const protectionOf = ({ service }: Rule) => [service.policies, service.closed, service.skipAuthorization];
+  const successors = new Map(present.map((rule) => [ruleKey('', rule.match), protectionOf(rule)]));
+  return former.filter((rule) => !isDeepStrictEqual(protectionOf(rule), successors.get(ruleKey('', rule.match))));
 }

@@ -1,12 +1,13 @@
 // An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
-import type { MessageInitShape } from '@bufbuild/protobuf';
+import { fromBinary, type MessageInitShape } from '@bufbuild/protobuf';
 import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
-import { unbound } from '../envoy/http.ts';
+import { connectionManager, router, unbound } from '../envoy/http.ts';
 import { portsOf, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, type Resource, resourceOf } from '../envoy/resources.ts';
 import { probeTls, serverTls, startupTls } from '../envoy/tls.ts';
 import { plugin, socketAddress } from '../envoy/wire.ts';
+import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import type { FilterSchema } from '../generated/envoy/config/listener/v3/listener_components_pb.js';
 import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
@@ -19,6 +20,7 @@ import { TRIAL_TABLE } from './trial-table.ts';
 
 export const PROBE_LISTENER = 'probe';
 const TRIAL_LISTENER = 'trial';
+const MISSING_SECRET = 'no-such-secret';
 
 export function listenerName(group: ListenerGroup, scheme: 'http' | 'https'): string {
   return `${group}-${scheme}`;
@@ -76,8 +78,20 @@ export function tlsListener(parts: TlsListenerParts): Uint8Array {
  */
 export function trialListener(parts: TlsListenerParts): Resource {
   const manager = trafficManager(parts.group, 'https', settingsOn(parts.group, parts.config.settings));
-  const fields = tlsFields({ ...parts, defaultSecret: 'no-such-secret' }, manager);
+  const fields = tlsFields({ ...parts, defaultSecret: MISSING_SECRET }, manager);
   return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
+}
+
+/** A listener like the trial listener, to learn whether a gateway would refuse this ECDS resource of an HTTP filter. */
+export function filterTrialListener(filter: Uint8Array): Resource {
+  const { name, typedConfig } = fromBinary(TypedExtensionConfigSchema, filter);
+  const manager = connectionManager({
+    statPrefix: TRIAL_LISTENER,
+    routeSpecifier: { case: 'routeConfig', value: {} },
+    httpFilters: [{ name, configType: { case: 'typedConfig', value: typedConfig ?? {} } }, router()],
+  });
+  const filterChains = [{ filters: [manager], transportSocket: serverTls(MISSING_SECRET, []) }];
+  return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), filterChains }));
 }
 
 function tlsFields(

@@ -24,9 +24,13 @@ const CONTROL_RULE = finishRule({
   delegated: false,
 });
 
-/** A gateway that refuses this table refuses something that all tables or all routes have, so no owner is to blame. */
-export function controlTable(options: RouteOptions): Resource {
-  return trialTable([{ host: ANY_HOST, rules: [CONTROL_RULE] }], options);
+/**
+ * A gateway that refuses this table refuses something that all tables or all routes have, or a host that the settings
+ * name. So no owner is to blame.
+ */
+export function controlTable(sharedHosts: readonly string[], options: RouteOptions): Resource {
+  const claims = [ANY_HOST, ...sharedHosts].map((host) => ({ host, rules: [CONTROL_RULE] }));
+  return trialTable(claims, options);
 }
 
 export function trialTable(claims: readonly Pick<Claim, 'host' | 'rules'>[], options: RouteOptions): Resource {

@@ -18,6 +18,7 @@ import { ClosingSteps } from './closing-steps.ts';
 import { DelayedRemoval } from './delayed-removal.ts';
 import { Round } from './round.ts';
 import { Subscription, type Update } from './subscription.ts';
+import { type Awaited, WithheldClusters } from './withheld-clusters.ts';
 
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
@@ -54,6 +55,7 @@ export class GatewayStream {
   readonly connectedAt = new Date();
   readonly #options: StreamOptions;
   readonly #unusedClusters: DelayedRemoval;
+  readonly #withheld = new WithheldClusters();
   readonly #subscriptions = new Map<ResourceType, Subscription>();
   readonly #closingSteps: ClosingSteps;
   /** What to call with the gateway's answer to each trial, by nonce. */
@@ -62,6 +64,7 @@ export class GatewayStream {
   readonly #roundEndpoints = new Map<string, Resource | undefined>();
   #round: Round | undefined;
   #acceptedUpTo = 0;
+  #initialFilters: readonly string[] = [];
   /** When the oldest change that no round holds yet was made, as a `performance.now()`. */
   #staleSince: number | undefined;
   #nonce = 0;
@@ -78,9 +81,18 @@ export class GatewayStream {
     return this.#round !== undefined || this.#staleSince !== undefined;
   }
 
-  /** The gateway has accepted all clusters, filters and listeners as they were at this `performance.now()`. */
+  /** The gateway has accepted all clusters, filters, listeners and routes as they were at this `performance.now()`. */
   get acceptedUpTo(): number {
     return this.#acceptedUpTo;
+  }
+
+  /** The filters that the gateway had when it connected. */
+  get initialFilters(): readonly string[] {
+    return this.#initialFilters;
+  }
+
+  get outdatedClusters(): string[] | undefined {
+    return this.#withheld.outdated;
   }
 
   syncStates(): Partial<Record<ResourceType, SyncState>> {
@@ -110,11 +122,25 @@ export class GatewayStream {
     if (type !== 'endpoints' && type !== 'secrets') this.#staleSince ??= performance.now();
   }
 
+  protectionChanged(cluster: string): void {
+    this.#withheld.protectionChanged(cluster);
+    if (this.#withheld.hasFrozenRoutes) this.withhold([cluster], 'routes');
+  }
+
+  /** Takes these clusters from the gateway, until it has accepted all resources of the awaited type. */
+  withhold(names: readonly string[], awaited: Awaited): void {
+    this.#withheld.add(names, awaited);
+    const clusters = this.#subscriptions.get('clusters');
+    const removed = [...new Set(names)].filter((name) => clusters?.has(name));
+    if (clusters) this.#send(clusters, { resources: [], removed });
+  }
+
   receive(type: ResourceType, request: DeltaDiscoveryRequest): void {
     const known = this.#subscriptions.get(type);
     const subscription = known ?? new Subscription(type, request, () => this.#options.resources.names(type));
     this.#subscriptions.set(type, subscription);
     known?.amend(request);
+    if (!known && type === 'filters') this.#initialFilters = subscription.sentNames();
     // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
     if (!known && type === 'endpoints') for (const name of this.#roundEndpoints.keys()) subscription.resend(name);
     this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
@@ -201,11 +227,18 @@ export class GatewayStream {
   #endRound(round: Round): void {
     this.#round = undefined;
     if (round.hasAllTypes) {
+      const hasRoutes = !this.#refuses('routes') && !this.#closingSteps.changingLayout;
       // A gateway that refuses a table or a filter keeps the previous one, which may name the unused clusters.
-      if (!this.#refuses('routes', 'filters') && !this.#closingSteps.changingLayout) this.#unusedClusters.begin();
-      if (!this.#refuses('clusters', 'filters', 'listeners')) this.#acceptedUpTo = round.began;
+      if (hasRoutes && !this.#refuses('filters')) this.#unusedClusters.begin();
+      if (!this.#refuses('clusters', 'filters', 'listeners', 'routes')) this.#acceptedUpTo = round.began;
+      if (hasRoutes) this.#release('routes', round);
+      if (!this.#refuses('listeners')) this.#release('listeners', round);
     }
     this.#options.events.acknowledged(this, round);
+  }
+
+  #release(accepted: Awaited, { began }: Round): void {
+    for (const name of this.#withheld.release(accepted, began)) this.changed('clusters', name);
   }
 
   /** The rest of the round may rely on a refused cluster or filter. The next round takes it anew, after the remedy. */
@@ -221,7 +254,9 @@ export class GatewayStream {
     const clusters = this.#subscriptions.get('clusters');
     if (!clusters) return;
     for (const name of clusters.stale) this.#unusedClusters.cancel(name);
-    const { resources: fresh, removed } = clusters.takeStale((name) => resources.get('clusters', name));
+    const { resources: fresh, removed } = clusters.takeStale((name) =>
+      this.#withheld.has(name) ? undefined : resources.get('clusters', name),
+    );
     for (const name of removed) this.#unusedClusters.add(name);
     if (fresh.length > 0) this.#roundEndpoints.clear();
     for (const { name } of fresh) {
@@ -267,7 +302,8 @@ export class GatewayStream {
     subscription.inFlight.delete(nonce);
     const [first, second] = resources;
     if (error === undefined) {
-      for (const { name } of resources) subscription.rejected.delete(name);
+      const mended = resources.filter(({ name }) => subscription.rejected.delete(name));
+      if (subscription.type === 'filters' && mended.length > 0) this.#retryListeners();
       for (const { name, version } of resources) if (subscription.wants(name)) subscription.held.set(name, version);
     } else if (second) {
       // A NACK names no resource, so halve the response until it can mean only one.
@@ -279,6 +315,12 @@ export class GatewayStream {
       if (subscription.type === 'clusters' || subscription.type === 'filters') this.#abandonRound();
       this.#options.events.rejected(this, subscription.type, first, error);
     }
+  }
+
+  /** While Envoy refuses a filter, it also refuses each new listener that names it. */
+  #retryListeners(): void {
+    const listeners = this.#subscriptions.get('listeners');
+    for (const name of listeners?.rejected.keys() ?? []) listeners?.resend(name);
   }
 
   /** A cluster whose name is stale may be in use again, so the next round decides about it. */

@@ -68,8 +68,13 @@ export class XdsServer {
     this.#options = options;
     this.#server.addService({ delta: DELTA_ADS }, { delta: (call: Call) => this.#admit(call) });
     this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
-    options.resources.observe((type, name) => {
-      for (const gateway of this.#gateways) gateway.changed(type, name);
+    options.resources.observe({
+      changed: (type, name) => {
+        for (const gateway of this.#gateways) gateway.changed(type, name);
+      },
+      protectionChanged: (cluster) => {
+        for (const gateway of this.#gateways) gateway.protectionChanged(cluster);
+      },
     });
   }
 

@@ -140,22 +140,19 @@ test.serial('a refused filter leaves the last good one in force, and its setting
   t.regex(await gateway.reconciler.metrics.registry.metrics(), /portico_xds_nacks_total\{type="filters"\} 1\n/);
 });
 
-test.serial(
-  'a first filter that is refused takes its settings back, and is sent again with the next ones',
-  async (t) => {
-    const { settings } = await startAuthorizer(t, 'grpc');
-    const { relay, gateway, verdicts } = await relayed(t);
-    relay.damage = SPOIL_FILTER;
-    await gateway.configure(settings);
-    t.regex((await gateway.event('InvalidSettings')).message, /refused these settings/);
-    await gateway.settled();
-    t.deepEqual(await verdicts(), ['shop', 'shop']);
-    t.deepEqual(gateway.reconciler.xds.gateways[0].syncStates().filters, { state: 'in sync' });
-    relay.damage = {};
-    await gateway.configure({ ...settings, _example: 'edited' });
-    t.deepEqual(await verdicts(), [401, 'shop']);
-  },
-);
+test.serial('a first filter that is refused closes its Services, and is sent again with the next ones', async (t) => {
+  const { settings } = await startAuthorizer(t, 'grpc');
+  const { relay, gateway, verdicts } = await relayed(t);
+  relay.damage = SPOIL_FILTER;
+  await gateway.configure(settings);
+  t.regex((await gateway.event('InvalidSettings')).message, /refused these settings/);
+  await gateway.settled();
+  t.deepEqual(await verdicts(), [503, 'shop']);
+  t.deepEqual(gateway.reconciler.xds.gateways[0].syncStates().filters, { state: 'in sync' });
+  relay.damage = {};
+  await gateway.configure({ ...settings, _example: 'edited' });
+  t.deepEqual(await verdicts(), [401, 'shop']);
+});
 
 test.serial('a new gateway that refuses the filter is not ready until it has it', async (t) => {
   const { settings } = await startAuthorizer(t, 'grpc');

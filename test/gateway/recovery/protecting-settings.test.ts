@@ -84,6 +84,14 @@ test('settings that stand in keep their own protections, and gain those that can
 
   const [first, second] = [{ 'extauthz-host': 'first.test:80' }, { 'extauthz-host': 'second.test:80' }];
   t.deepEqual(standIn(first, second), parseSettings(first).settings);
+  const lenient = { ...first, 'extauthz-failure-mode-allow': 'true', 'extauthz-listeners': 'external' };
+  const exempting = (selector) => ({ ...first, 'extauthz-exempt-service-selector': selector });
+  for (const lax of [lenient, exempting('public')]) {
+    t.deepEqual(standIn(lax, second), parseSettings(first).settings);
+    t.deepEqual(standIn(first, lax), parseSettings(first).settings);
+    t.deepEqual(standIn(lax, lax), parseSettings(lax).settings);
+  }
+  t.deepEqual(standIn(exempting('a'), exempting('b')), parseSettings(exempting('a,b')).settings);
   // One exemption without the other would exempt more than was asked.
   const exemptions = { 'extauthz-exempt-namespace-selector': '=', 'extauthz-exempt-service-selector': 'public' };
   t.deepEqual(standIn({}, { ...second, ...exemptions }), parseSettings(second).settings);

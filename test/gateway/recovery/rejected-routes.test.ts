@@ -1,6 +1,5 @@
 import test from 'ava';
 import { findRejectedOwners } from '../../../src/recovery/bisection.ts';
-import { routeOptions } from '../../../src/translator/features.ts';
 import { startGateway, testServices } from '../../harness/gateway.ts';
 import { site } from '../../harness/pods.ts';
 import { XdsRelay } from '../../harness/xds-relay.ts';
@@ -21,7 +20,7 @@ async function relayed(t) {
   const [stream] = gateway.reconciler.xds.gateways;
   const search = async (afterTrial = () => {}) => {
     const observed = { trial: (resource) => stream.trial(resource).finally(afterTrial) };
-    const culprits = await findRejectedOwners(observed, table.entries(), routeOptions(config.settings));
+    const culprits = await findRejectedOwners(observed, table.entries(), config.settings);
     return culprits.map(({ id }) => id);
   };
   return { relay, search };

@@ -28,7 +28,7 @@ function open(t, content) {
       );
     },
   });
-  resources.observe((type, name) => stream.changed(type, name));
+  resources.observe(stream);
   t.teardown(() => stream.close());
   const ask = (type, request = {}) => stream.receive(type, create(DeltaDiscoveryRequestSchema, request));
   const peer = {
