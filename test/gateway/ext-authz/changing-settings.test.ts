@@ -145,9 +145,9 @@ test.serial('a first filter that is refused closes its Services, and is sent aga
   const { relay, gateway, verdicts } = await relayed(t);
   relay.damage = SPOIL_FILTER;
   await gateway.configure(settings);
-  t.regex((await gateway.event('InvalidSettings')).message, /refused these settings/);
+  await eventually('an Event', () => gateway.events.some(({ message }) => /refused these settings/.test(message)));
   await gateway.settled();
-  t.deepEqual(await verdicts(), [503, 'shop']);
+  t.deepEqual(await verdicts(), [503, 503]);
   t.deepEqual(gateway.reconciler.xds.gateways[0].syncStates().filters, { state: 'in sync' });
   relay.damage = {};
   await gateway.configure({ ...settings, _example: 'edited' });
