@@ -9,14 +9,13 @@ import { run } from './run.ts';
 export const SAMPLES = inRepository('test/apps/samples');
 
 /** Returns the interpreter of a virtual environment. The environment has been moved, so run its programs with `-m`. */
-export async function fetchPythonPackages(): Promise<string> {
+export async function fetchPythonPackages(lockFile = join(SAMPLES, 'requirements.txt')): Promise<string> {
   requireInstalled('python3');
   // `python3` may be a version manager's shim, and compiled wheels fit only one version of Python.
   const identify = 'import sys; print(sys.executable); print(sys.version_info.minor)';
   const [python = '', minor] = (await run(['python3', '-c', identify])).split('\n');
   if (Number(minor) < 11) throw new Error(`${python} is Python 3.${minor}. Put Python 3.11 or later on the PATH.`);
 
-  const lockFile = join(SAMPLES, 'requirements.txt');
   const digest = digestOf([python, minor, await readFile(lockFile, 'utf8')]);
   const environment = await cached(`python-packages-${digest}`, async (folder) => {
     console.error('Fetching the Python frameworks from PyPI, once');
