@@ -129,6 +129,6 @@ export function checkLabelKey(key: string): void {
   throw new Refusal(`${quote(key)} is not a label or annotation key; after an optional "domain/", ${NAME_RULE}`);
 }
 
-function checkLabelValue(value: string): void {
+export function checkLabelValue(value: string): void {
   if (value !== '' && !NAME.test(value)) throw new Refusal(`${quote(value)} is not a label value; ${NAME_RULE}`);
 }
