@@ -44,10 +44,10 @@ export function explainCommand(): Command {
       'A call from one pod to another': 'net-portico explain http://cart.shop.svc.cluster.local',
       'Against `npm start`': 'net-portico explain --dev http://localhost:8080/shop/cart/',
     },
-    '0 if the request is forwarded or redirected; 1 if not',
+    '0 if the request reaches an application, after any redirects; 1 if not',
   );
   return inspecting('explain', 'follow a request through the gateway, or say why it goes nowhere')
-    .argument('<url>', 'as a client would ask for it; no request is sent to it')
+    .argument('<url>', 'as a client would ask for it, or a path of the shared host; no request is sent to it')
     .option(
       '-H, --header <line>',
       'a request header, as "Name: value"; may be repeated',

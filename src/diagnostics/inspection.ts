@@ -115,7 +115,7 @@ export class Inspection {
   #judge(id: string): Standing {
     const { table, inputs, kingresses, dispatchers } = this.view;
     const verdict = verdictOn(id, table, inputs);
-    const problems = verdict.problems.map((problem) => withFixForOperator(problem, verdict));
+    const problems = verdict.problems.map((problem) => withFixForOperator(problem, id, verdict, this.view));
     if (problems.length > 0) return { state: 'failed', problems };
     if (table.entry(id)?.owner.kind === 'Certificate' && verdict.waiting) {
       return {

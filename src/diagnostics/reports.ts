@@ -131,14 +131,14 @@ export const explanationSchema = z.object({
   url: z.string(),
   listener: z.string(),
   outcome: z.enum(['forward', 'redirect', 'no route', 'no certificate', 'bad request']),
-  /** Whether the request reaches an application, or is redirected on purpose. */
+  /** Whether the request reaches an application, after any redirects. */
   served: z.boolean(),
   summary: z.string(),
   certificate: z
     .object({ secret: z.string(), source: z.string(), dnsNames: z.array(z.string()), notAfter: z.string() })
     .optional(),
   route: routeSchema.optional(),
-  /** For a redirect, the absolute URL that it leads to. */
+  /** For a redirect, the absolute URL that it leads to. The route and all that follows are then those of that URL. */
   location: z.string().optional(),
   application: z.object({ host: z.string(), path: z.string(), prefix: z.string().optional() }).optional(),
   authorization: z.string().optional(),

@@ -135,6 +135,7 @@ const NOTICES: Readonly<Record<string, { check: string; isAdvice?: true }>> = {
   CertificateExpiring: { check: 'certificates', isAdvice: true },
   NoWildcardFits: { check: 'certificates', isAdvice: true },
   CertificatePerRoute: { check: 'certificates', isAdvice: true },
+  IdentityProviderFailed: { check: 'identity providers' },
   InvalidPolicy: { check: 'policies' },
   MisplacedLabel: { check: 'policies' },
   OtherIngressClass: { check: 'policies' },
@@ -176,8 +177,9 @@ export function certificateProblems({ secret, notAfter, dnsNames, uncovered }: O
 
 /** The steps of a request, as labels with their text. */
 export function stepsOf(explanation: Explanation): [label: string, text: string][] {
-  const { listener, certificate, route, authorization, application, reasons, nearest } = explanation;
+  const { listener, location, certificate, route, authorization, application, reasons, nearest } = explanation;
   const steps: [string, string][] = [['Listener', listener]];
+  if (location) steps.push(['Redirect', location]);
   if (certificate) {
     const { secret, source, dnsNames, notAfter } = certificate;
     steps.push(['Certificate', `${secret} (${source}), for ${firstFew(dnsNames)}, until ${notAfter.slice(0, 10)}`]);

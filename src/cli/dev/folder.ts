@@ -53,7 +53,8 @@ export class Folder {
   /** The objects of a file with an error stay as they were. */
   async #load(): Promise<{ faults: string[]; warnings: string[] }> {
     const { manifests, errors, failedPaths } = await readManifestPath(this.#path);
-    const faults = new Set([...errors, ...overlooked(manifests)]);
+    const meanwhile = 'Until then, what cannot be read stays as it last was.';
+    const faults = new Set([...errors.map((error) => `${error}. ${meanwhile}`), ...overlooked(manifests)]);
     const objects = manifests.map(({ manifest }) => manifest);
     const slices = await this.#backends.slicesFor(objects, errors.length > 0);
     const files = new Map<string, string | undefined>();

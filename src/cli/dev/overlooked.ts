@@ -6,12 +6,13 @@ import { idOf, type Manifest } from '../../api/manifest.ts';
 import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from '../../api/names.ts';
 import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../../api/resources.ts';
 import { parseServingObject } from '../../api/serving.ts';
+import { SLIP_EDITS } from '../../diagnostics/causes.ts';
 import { WATCHED_KINDS } from '../../reconciler/watched-kinds.ts';
 import { DEFAULT_SETTINGS } from '../../settings/settings.ts';
 import { GUARDING_KEYS } from '../../settings/stand-in.ts';
 import type { SourcedManifest } from '../files/manifests.ts';
 
-const KINDS = WATCHED_KINDS.map(({ resource }) => resource.kind);
+const RESOURCES = WATCHED_KINDS.map(({ resource }) => resource);
 const CONFIG_MAP_FIELDS = ['apiVersion', 'kind', 'metadata', 'data', 'immutable'];
 const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 /** Older versions of Serving wrote these, and no plugin acts on them. */
@@ -41,17 +42,20 @@ export function overlooked(manifests: readonly SourcedManifest[]): string[] {
 }
 
 function* mistakesIn(manifest: Manifest): Iterable<string> {
-  const { kind, metadata } = manifest;
+  const { apiVersion, kind, metadata } = manifest;
   const { systemNamespace } = DEFAULT_INSTALLATION;
   const letters = kind
     .normalize('NFKC')
     .toLowerCase()
     .replace(/^k(?=ingress)|[^a-z]/g, '');
-  const meant = KINDS.find((each) => each.toLowerCase() === letters);
+  // Another API may well have a kind whose name is nearly one of ours.
+  const meant = RESOURCES.find(
+    (each) => distance(each.kind.toLowerCase(), letters) <= (each.apiVersion === apiVersion ? SLIP_EDITS : 0),
+  )?.kind;
   if (!meant) return;
   if (meant === KINGRESSES.kind && ingressClassOf(manifest) === INGRESS_CLASS && !isKIngress(manifest)) {
-    yield `is no KIngress; write apiVersion: ${KINGRESSES.apiVersion} and kind: ${KINGRESSES.kind}`;
-  } else if (kind !== meant) yield `has a kind that does not exist; write kind: ${meant}`;
+    yield `is no KIngress, so it serves nothing; write apiVersion: ${KINGRESSES.apiVersion} and kind: ${KINGRESSES.kind}`;
+  } else if (kind !== meant) yield `has a kind that does not exist, so it is left out; write kind: ${meant}`;
 
   for (const field of ['name', 'namespace'] as const) {
     if (!OBJECT_NAME.test(metadata[field] ?? 'default')) {
@@ -66,8 +70,7 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   }
   if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
   if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
-  if (kind === KNATIVE_SERVICES.kind && manifest.apiVersion === KNATIVE_SERVICES.apiVersion)
-    yield* mistakesInLabel(manifest);
+  if (kind === KNATIVE_SERVICES.kind && apiVersion === KNATIVE_SERVICES.apiVersion) yield* mistakesInLabel(manifest);
   if (!isKIngress(manifest)) return;
   if (!ingressClassOf(manifest)) {
     yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
@@ -125,7 +128,7 @@ export function unreadSettings(manifests: readonly SourcedManifest[]): string[] 
   return manifests.flatMap(({ manifest, source }) => {
     const { kind, metadata } = manifest;
     if (kind !== 'ConfigMap' || isSettings(manifest)) return [];
-    const isMisspelt = distance(metadata.name.toLowerCase(), SETTINGS_NAME) <= 2;
+    const isMisspelt = distance(metadata.name.toLowerCase(), SETTINGS_NAME) <= SLIP_EDITS;
     const isForSettings = isMisspelt || metadata.name === KOURIER_SETTINGS || metadata.name.includes('portico');
     const lost = keysSetIn(manifest).filter(
       (key) =>

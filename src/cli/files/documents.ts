@@ -127,7 +127,7 @@ function syntaxMessage({ pos: [offset], message }: YAMLError, text: string): str
   const line = text.slice(text.lastIndexOf('\n', offset) + 1, end < 0 ? undefined : end);
   const leftover = LEFTOVERS.find(([pattern]) => pattern.test(line));
   if (leftover) return leftover[1];
-  return message.replace(/(?<=\S): .*/s, '');
+  return `${message.replace(/(?<=\S): .*/s, '')}; correct the indentation, quotes or brackets at or above this line`;
 }
 
 type MapToken = CST.BlockMap | CST.FlowCollection;

@@ -1,6 +1,7 @@
 import { PRIVATE_SERVICE, wildcardOver } from '../../api/names.ts';
 import { describeProblem } from '../../api/problem.ts';
 import { defaultSecretOf, servedOn, settingsOn } from '../../envoy/listener-groups.ts';
+import type { Rule } from '../../model/rule.ts';
 import { ANY_HOST } from '../../model/rules.ts';
 import { covers } from '../../pki/key-pair.ts';
 import type { View } from '../../reconciler/view.ts';
@@ -11,25 +12,40 @@ import { listenerName } from '../../translator/listener.ts';
 import type { Inspection } from '../inspection.ts';
 import type { Explanation, RouteReport } from '../reports.ts';
 import { certificateProblems, describeOwner, isAdvice, isDead } from '../wording.ts';
-import {
-  faultsBehind,
-  missedDispatchers,
-  missedEveryMount,
-  nearestRoute,
-  reasonsForMiss,
-  whyNotReady,
-} from './miss.ts';
+import { faultsBehind, missedEveryMount, nearestRoute, reasonsForMiss, whyNotReady } from './miss.ts';
 import { type Routed, underPolicies } from './policies.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 
 const NO_ROUTE = '404 from the gateway: no route';
 
-/** Follows a request from the handshake to the endpoints. `namespace` narrows the search for what was meant. */
+/**
+ * Follows a request from the handshake to the endpoints, and through the gateway's own redirects, which never form a
+ * loop. `namespace` narrows the search for what was meant.
+ */
 export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
   const request = readQuestion(question, inspection.view);
-  const explanation = explainRequest(inspection, request, namespace);
+  let explanation = explainRequest(inspection, request, namespace);
+  if (explanation.location && explanation.served) {
+    const { url, listener, outcome, location, summary, reasons } = explanation;
+    const next = explain(inspection, afterRedirect(location, request, inspection.view), namespace);
+    const both = { summary: `${summary}; then ${next.summary}`, reasons: [...new Set([...reasons, ...next.reasons])] };
+    explanation = { ...next, ...both, url, listener, outcome, location };
+  }
   const note = wrongPortNote(request, inspection.view);
   return note ? { ...explanation, wrongPort: true, reasons: [...explanation.reasons, note] } : explanation;
+}
+
+/** The client's next request. If a trusted proxy has the certificate, the gateway gets it from there in plain HTTP. */
+function afterRedirect(location: string, request: AskedRequest, view: View): Question {
+  const { listener, from, host, headers } = request;
+  const { 'x-forwarded-proto': _, ...kept } = headers;
+  const lines = Object.entries(kept).map(([name, value]) => `${name}: ${value}`);
+  const trustsProxy = settingsOn(listener, view.inputs.settings)['trusted-hops-count'] > 0;
+  const hasCertificate = certificateFor({ ...request, serverName: hostnameOf(host) }, view);
+  if (!location.startsWith('https:') || !trustsProxy || hasCertificate) {
+    return { url: location, headers: lines, listener, from };
+  }
+  return { url: location.replace('https:', 'http:'), headers: [...lines, 'X-Forwarded-Proto: https'], listener, from };
 }
 
 function explainRequest(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Explanation {
@@ -102,7 +118,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
   }
   const miss = { request, host, path: answer.path, namespace, matched: 'rule' in answer ? answer.rule : undefined };
   if (answer.outcome === 'no route') {
-    const found = [...reasonsForMiss(inspection, miss), ...missedDispatchers(inspection, miss)];
+    const found = reasonsForMiss(inspection, miss);
     const known = table.host(host)?.isEmpty === false;
     const plain = known ? `no rule of ${host} matches the path ${answer.path}` : `no KIngress is served on ${host}`;
     return {
@@ -121,7 +137,6 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     ...whyNotReady(rule.owner, inspection.standing(rule.owner).problems),
     ...faultsBehind(inspection, rule),
     ...reasonsForMiss(inspection, miss),
-    ...missedDispatchers(inspection, miss),
   ];
   if (answer.outcome === 'forward') {
     const routed = {
@@ -177,13 +192,17 @@ function forwarded(
         : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
     route,
     authorization: rule.service.skipAuthorization ? undefined : authorizer(inspection, request),
-    application: {
-      host: (rule.action.type === 'forward' && rule.action.rewriteHost) || request.host,
-      path: target,
-      prefix: rule.mount?.prefix,
-    },
+    application: { host: hostSeen(rule, inspection.view) || request.host, path: target, prefix: rule.mount?.prefix },
     reasons: [...idle, ...reasons],
   };
+}
+
+/** Serving's queue-proxy, which stands before each revision but not in `dev`, makes `K-Original-Host` the Host again. */
+function hostSeen({ action }: Rule, { inputs }: View): string | undefined {
+  if (action.type !== 'forward') return undefined;
+  const appended = new Map(action.splits[0]?.appendHeaders);
+  const hasQueueProxy = appended.has('knative-serving-revision') && !inputs.loopbackBackends;
+  return (hasQueueProxy && appended.get('k-original-host')) || action.rewriteHost;
 }
 
 function authorizer({ view }: Inspection, { listener }: Request): string | undefined {

@@ -8,19 +8,19 @@ import { describeProblem, type Problem } from '../../api/problem.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { renderTemplate } from '../../config/template.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
-import type { Rule } from '../../model/rule.ts';
+import type { Match, Rule } from '../../model/rule.ts';
 import { ANY_HOST, matchesPath } from '../../model/rules.ts';
 import { hostsOf } from '../../sources/dispatcher/address.ts';
 import { readPaths } from '../../sources/dispatcher/paths.ts';
 import { placeMount, type Target, targetsOf } from '../../sources/mount.ts';
 import type { Request } from '../../table/lookup.ts';
 import { verdictOn } from '../../table/verdict.ts';
+import { SLIP_EDITS } from '../causes.ts';
 import type { Inspection } from '../inspection.ts';
 import type { RouteReport } from '../reports.ts';
 import { describeOwner } from '../wording.ts';
 
 const REASONS_SHOWN = 5;
-const SLIP_EDITS = 2;
 const UNKNOWN = '\0';
 
 export interface Inquiry {
@@ -51,7 +51,7 @@ export function reasonsForMiss(inspection: Inspection, inquiry: Inquiry): string
       : asPublicHost(inspection, kingress, inquiry);
     if (reason) reasons.add(reason);
   }
-  return [...reasons];
+  return [...reasons, ...missedDispatchers(inspection, inquiry)];
 }
 
 /** Why a KIngress that names this host and path does not get the request. */
@@ -66,19 +66,22 @@ function* asWritten(
     for (const spec of http?.paths ?? []) {
       const prefix = spec.path || '/';
       if (!path.startsWith(prefix) || prefix.length < (matched?.match.path.length ?? 0)) continue;
-      const lacking = Object.entries(spec.headers ?? {}).filter(
-        ([name, { exact }]) => request.headers[name.toLowerCase()] !== exact,
-      );
+      const wanted = Object.entries(spec.headers ?? {}).map(([name, { exact }]) => [name, exact] as const);
+      const lacking = lackingOf(wanted, request);
       const obstacle = obstacleOf(inspection, kingress);
       if (visibility === 'ClusterLocal' && request.listener !== 'local') {
         yield `${subject} serves ${host}${prefix} cluster-locally only; call it from a pod, or make the rule ExternalIP`;
-      } else if (lacking.length > 0) {
-        const wanted = lacking.map(([name, { exact }]) => `"${name}: ${exact}"`).join(' and ');
-        yield `${subject} serves ${host}${prefix} only with the header ${wanted}`;
-      } else if (obstacle) yield `${subject} asks for ${host}${prefix}, but ${obstacle}`;
+      } else if (lacking) yield `${subject} serves ${host}${prefix} only with the header ${lacking}`;
+      else if (obstacle) yield `${subject} asks for ${host}${prefix}, but ${obstacle}`;
       else if (!matched) yield* movedToMount(inspection, kingress);
     }
   }
+}
+
+/** The headers that a rule asks for and the request does not have, in words. */
+function lackingOf(wanted: Match['headers'], { headers }: Request): string {
+  const lacking = wanted.filter(([name, value]) => headers[name.toLowerCase()] !== value);
+  return lacking.map(([name, value]) => `"${name}: ${value}"`).join(' and ');
 }
 
 function movedToMount({ view }: Inspection, { id }: KIngress): string[] {
@@ -157,24 +160,26 @@ export function missedEveryMount({ view }: Inspection, { host, path, matched }: 
 }
 
 /**
- * Returns the route whose host and path are nearest to the start of the URL, by edit distance. If some rule has matched
- * the request, the only candidates are longer paths on the same host that differ by a small typing mistake, and
- * the mounts that have a segment in common with the request's path.
+ * Returns the route that the URL misses by a small typing mistake, or else a mount of its host that has a segment in
+ * common with its path. Other hosts count only if the URL's own has no rule. If some rule has matched the request,
+ * only longer paths count.
  */
 export function nearestRoute(inspection: Inspection, inquiry: Inquiry): RouteReport | undefined {
   const { request, host, path, namespace, matched } = inquiry;
+  const isKnownHost = inspection.view.table.host(host)?.isEmpty === false;
   const segments = new Set(path.toLowerCase().split('/').filter(Boolean));
   let best: { host: string; rule: Rule; edits: number } | undefined;
   for (const [name, rule] of matched?.mount ? [] : inspection.rules()) {
     if (namespace && rule.service.namespace !== namespace) continue;
     if (rule.match.visibility === 'ClusterLocal' && request.listener !== 'local') continue;
-    if (matched && (name !== host || rule.match.path.length <= matched.match.path.length)) continue;
+    if ((matched || isKnownHost) && name !== host) continue;
+    if (matched && rule.match.path.length <= matched.match.path.length) continue;
     const wanted = rule.match.path.replace(/\/$/, '');
-    const typed = path.split('/', wanted.split('/').length).join('/');
-    const edits = (name === ANY_HOST ? 0 : distance(name, host)) + distance(wanted, typed);
-    const isSlip = edits <= Math.min(SLIP_EDITS, wanted.length / 4);
-    const isRelated = rule.mount?.prefix.split('/').some((segment) => segments.has(segment));
-    if (matched && !isSlip && !isRelated) continue;
+    const pathEdits = distance(wanted, path.split('/', wanted.split('/').length).join('/'));
+    const edits = pathEdits + (name === ANY_HOST ? 0 : distance(name, host));
+    const isSlip = edits <= SLIP_EDITS && pathEdits <= wanted.length / 4;
+    const isRelated = name === host && rule.mount?.prefix.split('/').some((segment) => segments.has(segment));
+    if (!isSlip && !isRelated) continue;
     // Of two routes at the same distance, the one with the longer path is the better guess.
     if (!best || edits < best.edits || (edits === best.edits && rule.match.path.length > best.rule.match.path.length)) {
       best = { host: name, rule, edits };
@@ -189,7 +194,7 @@ export function faultsBehind(inspection: Inspection, { dispatched, owner }: Rule
 }
 
 /** Why a request does not reach a rule of the Dispatcher that has its host, as its own name or by a DomainMapping. */
-export function missedDispatchers(inspection: Inspection, inquiry: Inquiry): string[] {
+function missedDispatchers(inspection: Inspection, inquiry: Inquiry): string[] {
   const { dispatchers, inputs, table } = inspection.view;
   const { request, host, matched } = inquiry;
   const onHost = new Set(table.host(host)?.won.map(({ dispatched }) => dispatched?.owner));
@@ -205,12 +210,8 @@ export function missedDispatchers(inspection: Inspection, inquiry: Inquiry): str
 
 function faultsOf(inspection: Inspection, id: string, field = ''): string[] {
   const { state, problems } = inspection.standing(id);
-  return state === 'failed'
-    ? whyNotReady(
-        id,
-        problems.filter((each) => (each.field ?? '').startsWith(field)),
-      )
-    : [];
+  const relevant = problems.filter((each) => state === 'failed' && (each.field ?? '').startsWith(field));
+  return whyNotReady(id, relevant);
 }
 
 export function whyNotReady(owner: string, problems: readonly Problem[]): string[] {
@@ -221,8 +222,7 @@ export function whyNotReady(owner: string, problems: readonly Problem[]): string
 function lackingHeaders(id: string, { rules }: Dispatcher, { request, host, path, matched }: Inquiry): string[] {
   return readPaths(rules, []).flatMap(({ match }) => {
     if (!matchesPath(match, path) || match.path.length < (matched?.match.path.length ?? 0)) return [];
-    const lacking = match.headers.filter(([name, value]) => request.headers[name] !== value);
-    const wanted = lacking.map(([name, value]) => `"${name}: ${value}"`).join(' and ');
+    const wanted = lackingOf(match.headers, request);
     return wanted ? `${describeOwner(id)} has a rule for ${host}${match.path} that needs the header ${wanted}` : [];
   });
 }

@@ -5,7 +5,8 @@ import { isOpen, LISTENER_GROUPS, portsOf } from '../../envoy/listener-groups.ts
 import { plainAddress } from '../../features/source-ranges/source-ranges.ts';
 import type { View } from '../../reconciler/view.ts';
 import type { Request } from '../../table/lookup.ts';
-import { complaintAboutLength } from '../wording.ts';
+import { originOf } from '../../table/verdict.ts';
+import { complaintAboutLength, firstFew } from '../wording.ts';
 
 /** The caller's mistake, which the message says how to correct. */
 export class BadQuestion extends Error {}
@@ -35,7 +36,7 @@ const URL_PARTS = /^(?:([a-z][\w+.-]*):\/\/)?([^/?#]*)([^#]*)/i;
 export function readQuestion(question: Question, view: View): AskedRequest {
   const tooLong = complaintAboutLength(question);
   if (tooLong) throw new BadQuestion(tooLong);
-  const [, typedScheme = 'http', authority = '', rest = ''] = URL_PARTS.exec(question.url.trim()) ?? [];
+  const [, typedScheme = 'http', authority = '', rest = ''] = URL_PARTS.exec(withHost(question.url.trim(), view)) ?? [];
   const scheme = SCHEMES[typedScheme.toLowerCase()];
   const origin = scheme && URL.parse(`${scheme}://${authority}`);
   if (!scheme || !origin) {
@@ -55,6 +56,14 @@ export function readQuestion(question: Question, view: View): AskedRequest {
   const port = Number(/:(\d+)$/.exec(authority)?.[1]) || undefined;
   const from = question.from ? readAddress(question.from) : undefined;
   return { listener, scheme, host, target, headers, serverName: normalizeHost(origin.hostname), port, from };
+}
+
+/** A path alone is taken to lie on the shared host, if there is only one. */
+function withHost(url: string, { inputs, table }: View): string {
+  if (!url.startsWith('/')) return url;
+  const urls = inputs.settings['shared-hosts'].map((shared) => originOf(shared, table, inputs) + url);
+  if (urls.length > 1) throw new BadQuestion(`there are several shared hosts; write one of ${firstFew(urls)}`);
+  return urls[0] ?? url;
 }
 
 function readAddress(typed: string): string {

@@ -1,10 +1,24 @@
 import test from 'ava';
 import fc from 'fast-check';
+import { renderOffline } from '../../../src/cli/dev/offline.ts';
+import { explain } from '../../../src/diagnostics/explain/explain.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { knativeCertificate, testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';
 import { startGateway } from '../../harness/gateway.ts';
-import { configMap, kingress, namespace, path, route, rule, service } from '../../harness/objects.ts';
+import {
+  configMap,
+  domainMapping,
+  kingress,
+  namespace,
+  path,
+  route,
+  rule,
+  service,
+  servicePolicy,
+  settings,
+  withPolicy,
+} from '../../harness/objects.ts';
 
 const APPS = 'http://apps.example.com';
 
@@ -13,6 +27,13 @@ async function setUp(t, base, objects) {
   const services = await Promise.all(ids.map(async (id) => service(id, await startBackend(t, id))));
   const gateway = await startGateway(t, { base, objects: [...services, ...objects] });
   return { gateway, debug: await openDebugPort(t, gateway) };
+}
+
+/** Explains with no gateway, as the controller of a cluster would. */
+function explainer(...objects) {
+  const manifests = [service('shop/cart-1', { address: '192.0.2.1', port: 80 }), ...objects].flat();
+  const { inspection } = renderOffline({ manifests: manifests.map((manifest) => ({ manifest })), errors: [] });
+  return (url, more) => explain(inspection, { url, headers: [], ...more });
 }
 
 test('explain says of any request what Envoy then does with it', async (t) => {
@@ -124,6 +145,59 @@ test('a miss says why, and names the nearest route', async (t) => {
 
   await gateway.configure({ 'per-service-hosts': 'drop' });
   t.regex(await why('http://cart.shop.example.com/'), /lost its own host; use http:\/\/apps.example.com\/shop\/cart\//);
+});
+
+test('the nearest route is near, or there is none', (t) => {
+  const ask = explainer(
+    settings({ 'shared-hosts': 'apps.example.com' }),
+    route('shop/cart', 'cart-1'),
+    kingress('shop/lookalike', rule('app.example.com', path('cart-1'))),
+    kingress('shop/docs', rule('docs.test', path('cart-1', { path: '/manual/' }))),
+  );
+  for (const url of [`${APPS}/bank/ledger/`, `${APPS}/`, 'http://ledger.bank.example.com/', 'http://docs.test/shop/']) {
+    t.like(ask(url), { outcome: 'no route', nearest: undefined }, url);
+  }
+  for (const url of [`${APPS}/cart/`, `${APPS}/Shop/Cart/`, 'http://apps.exampel.com/shop/cart/']) {
+    t.is(ask(url).nearest.url, `${APPS}/shop/cart/`, url);
+  }
+});
+
+test('a path alone is explained on the only shared host', (t) => {
+  const askWith = (hosts) => explainer(settings({ 'shared-hosts': hosts }), route('shop/cart', 'cart-1'));
+  t.like(askWith('apps.example.com')(' /shop/cart/x?q'), { url: `${APPS}/shop/cart/x?q`, served: true });
+  t.throws(() => askWith('[{host: a.test}, {host: b.test}]')('/shop/'), {
+    message: /a.test\/shop\/, .*b.test\/shop\//,
+  });
+});
+
+test('a redirect is followed, and is served only if its target is', (t) => {
+  const askWith = (more) =>
+    explainer(
+      settings({ 'shared-hosts': 'apps.example.com', 'use-remote-address': 'true', ...more }),
+      servicePolicy('shop/office', { sourceRanges: ['10.0.0.0/8'] }),
+      route('shop/cart', 'cart-1', { labels: withPolicy('office') }),
+      route('shop/secure', 'cart-1', { httpOption: 'Redirected' }),
+    );
+  const ask = askWith({});
+  const stray = (from) => ask(`${APPS}/app.js`, { headers: [`Referer: ${APPS}/shop/cart/`], from });
+  const location = `${APPS}/shop/cart/app.js`;
+  t.like(stray('10.1.2.3'), { outcome: 'redirect', location, served: true, application: { path: '/app.js' } });
+  t.like(stray('192.0.2.7'), { outcome: 'redirect', location, served: false, refusal: 403 });
+  t.like(stray(undefined), { served: false, servedIfAdmitted: true });
+
+  const secure = [`${APPS}/shop/secure`, { headers: ['Accept: text/html', 'X-Forwarded-Proto: http'] }];
+  t.regex(ask(...secure).summary, /redirect to .*; then the TLS handshake fails$/);
+  t.like(askWith({ 'trusted-hops-count': '1' })(...secure), { served: true, application: { path: '/' } });
+});
+
+test("the application behind a DomainMapping sees the mapping's host, which queue-proxy puts back", (t) => {
+  const ask = explainer(
+    route('shop/cart', 'cart-1'),
+    domainMapping('shop/cart.test', 'cart'),
+    kingress('shop/plain', rule('plain.test', path('cart-1', { rewriteHost: 'inner.test' }))),
+  );
+  t.is(ask('http://cart.test:8080/').application.host, 'cart.test');
+  t.is(ask('http://plain.test/').application.host, 'inner.test');
 });
 
 test('explain names the certificate, and the share of requests that finds no endpoint', async (t) => {
