@@ -2,14 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { askAll, type Replica } from '../diagnostics/replicas.ts';
 import { type ServiceTraffic, type TrafficReport, trafficSchema } from '../diagnostics/reports.ts';
-import { counted, describeShare } from '../diagnostics/wording.ts';
+import { describeGaps, describeShare, describeWindow, TRAFFIC_IS_OFF } from '../diagnostics/wording.ts';
 import { noReplicaAnswered, pathOf, replicasOf } from './debug-client.ts';
 import type { InspectOptions } from './inspect.ts';
 import { columns, print, printable, stopOnSignal, warn } from './terminal.ts';
 
 const REFRESH_MS = 2000;
 const ALTERNATE_SCREEN = { enter: '\x1b[?1049h', leave: '\x1b[?1049l', clear: '\x1b[H\x1b[J' };
-const TURNED_OFF = 'the gateways count nothing for each Service; set service-metrics: "true" in config-portico';
 
 /** Every replica reads all gateways, so one is enough. It is kept while it answers, since rates take two readings. */
 function trafficReader(options: InspectOptions): () => Promise<TrafficReport> {
@@ -29,16 +28,15 @@ function trafficReader(options: InspectOptions): () => Promise<TrafficReport> {
 
 export async function top(options: InspectOptions & { once?: true }): Promise<void> {
   const read = trafficReader(options);
+  const isLive = process.stdout.isTTY && options.output === 'text' && !options.once;
   let report = await read();
-  if (report.state === 'off') throw new Error(TURNED_OFF);
-  if (process.stdout.isTTY && options.output === 'text' && !options.once) return showLive(read, report);
-
-  while (report.state === 'measuring') {
+  while (report.state === 'measuring' && !isLive) {
     await sleep(REFRESH_MS / 4);
     report = await read();
   }
-  if (report.state === 'off') throw new Error(TURNED_OFF);
-  for (const line of missingLines(report)) warn(line);
+  if (report.state === 'off') throw new Error(TRAFFIC_IS_OFF);
+  if (isLive) return showLive(read, report);
+  for (const line of describeGaps(report)) warn(line);
   print(options.output, report, trafficText);
   process.exitCode = report.missing.length > 0 ? 1 : 0;
 }
@@ -58,20 +56,15 @@ async function showLive(read: () => Promise<TrafficReport>, first: TrafficReport
 }
 
 function liveText(report: TrafficReport): string {
-  if (report.state === 'off') return `No figures: ${TURNED_OFF}`;
+  if (report.state === 'off') return `No figures: ${TRAFFIC_IS_OFF}`;
   if (report.state === 'measuring') return 'Measuring…';
-  return [...missingLines(report), trafficText(report)].join('\n');
+  return [...describeGaps(report), trafficText(report)].join('\n');
 }
 
-function missingLines({ missing }: TrafficReport): string[] {
-  return missing.map(({ pod, reason }) => `the requests of the gateway ${pod} are not included: ${reason}`);
-}
-
-function trafficText({ services, gateways, seconds }: TrafficReport): string {
-  const window = `The last ${Math.round(seconds)} s on ${counted(gateways.length, 'gateway')}`;
-  if (services.length === 0) return `${window}: no requests`;
+function trafficText(report: TrafficReport): string {
+  if (report.services.length === 0) return `${describeWindow(report)}: no requests`;
   const heading = ['NAMESPACE', 'SERVICE', 'REQ/S', '4XX', '5XX', 'P50', 'P95', 'P99'];
-  return `${window}\n\n${columns([heading, ...services.map(rowOf)])}`;
+  return `${describeWindow(report)}\n\n${columns([heading, ...report.services.map(rowOf)])}`;
 }
 
 function rowOf(traffic: ServiceTraffic): string[] {

@@ -122,7 +122,7 @@ export const statusSchema = z.object({
   certificates: z.array(certificateSchema),
   identityProviders: z.array(providerSchema),
   clusterDomain: z.string(),
-  failingWatches: z.array(failingWatchSchema).optional(),
+  failingWatches: z.array(failingWatchSchema).default([]),
   /** The replica that this one has fallen behind, and to which it leaves the gateways. */
   handedOverTo: z.string().optional(),
 });
@@ -179,6 +179,8 @@ const serviceTrafficSchema = z.object({
   requestsPerSecond: z.number(),
   /** Answers with a status of 4xx. */
   clientErrorsPerSecond: z.number(),
+  /** Those of them with 429, if there are any. */
+  rateLimitedPerSecond: z.number().optional(),
   /** Answers with a status of 5xx. */
   serverErrorsPerSecond: z.number(),
   /** These are estimated from the histogram's buckets. They are absent where it has no request in the window. */

@@ -2,7 +2,12 @@ import { once } from 'node:events';
 import { get, type IncomingMessage, type RequestOptions } from 'node:http';
 import { createInterface } from 'node:readline';
 import { byText } from '../api/manifest.ts';
-import { DURATION_STAT, REQUESTS_STAT, STAT_PREFIX } from '../features/service-metrics/service-metrics.ts';
+import {
+  DURATION_STAT,
+  RATE_LIMITED_STAT,
+  REQUESTS_STAT,
+  STAT_PREFIX,
+} from '../features/service-metrics/service-metrics.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { ServiceTraffic, TrafficReport } from './reports.ts';
 
@@ -10,11 +15,12 @@ const STATUS_PORT = 9000;
 const PATH = `/stats/prometheus?filter=${encodeURIComponent(`^${STAT_PREFIX}\\.`)}`;
 const TIMEOUT_MS = 10_000;
 const REQUESTS = `envoy_${STAT_PREFIX}_${REQUESTS_STAT}`;
+const RATE_LIMITED = `envoy_${STAT_PREFIX}_${RATE_LIMITED_STAT}`;
 const BUCKET = `envoy_${STAT_PREFIX}_${DURATION_STAT}_bucket`;
 
 /** The counts of one Service since its series appeared. */
 interface Counts {
-  /** By status class, such as `2xx`. */
+  /** By status class, such as `2xx`. Those under `429` are among `4xx` too. */
   readonly requests: Map<string, number>;
   /** For each bucket's upper bound in milliseconds, the requests that took at most that long. */
   readonly buckets: Map<number, number>;
@@ -130,13 +136,15 @@ function serviceTraffic(id: string, { requests, buckets }: Counts, seconds: numb
   const [namespace = '', service = ''] = id.split('/');
   const perSecond = (count = 0) => Number((count / seconds).toPrecision(4));
   const ordered = [...buckets].sort(([a], [b]) => a - b);
+  const total = [...requests].reduce((sum, [status, count]) => (status === '429' ? sum : sum + count), 0);
   const isTimed = ordered.some(([, count]) => count > 0);
   return {
     namespace,
     service,
-    requestsPerSecond: perSecond([...requests.values()].reduce((sum, count) => sum + count, 0)),
+    requestsPerSecond: perSecond(total),
     clientErrorsPerSecond: perSecond(requests.get('4xx')),
     serverErrorsPerSecond: perSecond(requests.get('5xx')),
+    ...(requests.get('429') && { rateLimitedPerSecond: perSecond(requests.get('429')) }),
     ...(isTimed && {
       latencyMs: { p50: quantile(ordered, 0.5), p95: quantile(ordered, 0.95), p99: quantile(ordered, 0.99) },
     }),
@@ -177,9 +185,9 @@ async function readGateway(endpoint: RequestOptions): Promise<Reading> {
 /** The labels' values are Kubernetes names, classes and numbers, so none of them has an escape. */
 function addLine(reading: Reading, line: string): void {
   const [, name, labels = '', value] = /^(\w+)\{(.*)\} (\d+)$/.exec(line) ?? [];
-  if (name !== REQUESTS && name !== BUCKET) return;
+  if (name !== REQUESTS && name !== RATE_LIMITED && name !== BUCKET) return;
   const label = Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, text]) => [key, text]));
   const counts = countsOf(reading, `${label.namespace ?? ''}/${label.service ?? ''}`);
-  if (name === REQUESTS) counts.requests.set(label.class, Number(value));
+  if (name !== BUCKET) counts.requests.set(name === REQUESTS ? label.class : '429', Number(value));
   else counts.buckets.set(label.le === '+Inf' ? Number.POSITIVE_INFINITY : Number(label.le), Number(value));
 }

@@ -8,6 +8,7 @@ import type {
   PolicyReport,
   RouteReport,
   SplitReport,
+  TrafficReport,
 } from './reports.ts';
 
 const MINUTE_MS = 60_000;
@@ -118,6 +119,17 @@ export function rejectionsOf({ pod, types }: GatewayReport): string[] {
   return Object.entries(types).flatMap(([type, { rejected = {} }]) =>
     Object.entries(rejected).map(([name, message]) => `${pod} refused "${name}" of its ${type}: ${message}`),
   );
+}
+
+export const TRAFFIC_IS_OFF =
+  'the gateways count nothing for each Service; set service-metrics: "true" in config-portico';
+
+export function describeWindow({ seconds, gateways }: TrafficReport): string {
+  return `The last ${Math.round(seconds)} s on ${counted(gateways.length, 'gateway')}`;
+}
+
+export function describeGaps({ missing }: TrafficReport): string[] {
+  return missing.map(({ pod, reason }) => `the requests of the gateway ${pod} are not included: ${reason}`);
 }
 
 /**

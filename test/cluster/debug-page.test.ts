@@ -7,7 +7,7 @@ import { pino } from 'pino';
 import { serve, startBackend } from '../harness/backend.ts';
 import { launchChromium } from '../harness/browser.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
-import { send } from '../harness/client.ts';
+import { send, steadyLoad } from '../harness/client.ts';
 import { DIST, scratchFolder, startDevCommand, yamlOf } from '../harness/command.ts';
 import { openDebugPage } from '../harness/debug-page.ts';
 import { dispatcher, dispatcherMapping } from '../harness/dispatchers.ts';
@@ -97,11 +97,12 @@ test.serial(
     await countRequests(t);
     const paths = ['/shop/cart/', '/shop/cart/', '/shop/cart/', '/shop/search/', '/till/', '/till/'];
     keepRequesting(t, [...paths.map((at) => origin + at), 'http://nobody.test/']);
-    await shows('traffic', /over \d+ s on 1 gateway, read \d+ s ago\. Another [\d.]+ requests a second match no route/);
+    await shows('traffic', /last \d+ s on 1 gateway, read \d+ s ago\. Another [\d.]+ requests a second match no route/);
     await rowOf('/shop/cart/')
       .filter({ hasText: /\d\.\dnone[\d.]+ \/ [\d.]+ \/ [\d.]+ msready$/ })
       .waitFor();
     await shows('problems', /shop\/till: ServerErrors [\d.]+% of its requests/);
+    t.is(await page.locator('#traffic .path').first().textContent(), 'shop/cart');
     t.regex((await red(rowOf('/till/'))).join('|'), /\|[\d.]+% 5xx\|/);
     t.deepEqual((await cellsOf('/shop/wishes/')).slice(-4), ['0', '', '', 'ready']);
 
@@ -197,9 +198,74 @@ test.serial('all problems are listed, the worst first, and only the wrong values
   t.is(await page.locator('img').count(), 0);
 
   await rm(join(folder, 'b.yaml'));
-  await shows('problems', /^InvalidFile[^\n]*a\.yaml/);
+  await shows('problems', /^InvalidFile[^\n]*a\.yaml:1: .*; correct the .*brackets.* stays as it last was/);
   await rm(join(folder, 'a.yaml'));
   await shows('problems', 'None.');
+});
+
+test.serial('a mistyped kind and a mistyped policy name are problems, with what was meant', async (t) => {
+  await save(
+    t,
+    'typos.yaml',
+    { ...route('shop/lost', 'cart-00001'), kind: 'Ingres' },
+    servicePolicy('shop/staff', { compress: true }),
+    servicePolicy('bank/stiff', { compress: true }),
+    route('shop/desk', 'cart-00001', { labels: withPolicy('staf') }),
+    route('shop/till', 'cart-00001', { labels: withPolicy('stiffs') }),
+  );
+  const { page, shows, explain } = await open(t);
+  await shows('problems', /Ingres "shop\/lost" is no KIngress, so it serves nothing; write .* kind: Ingress/);
+  await shows('problems', /"shop\/staf" does not exist, so requests get 503; its namespace has "staff"/);
+  t.notRegex(await page.locator('#problems li', { hasText: '"shop/till"' }).textContent(), /has "stiff"/);
+  await explain('/shop/desk/');
+  await shows('explanation', 'its namespace has "staff"');
+});
+
+test.serial('a refused client is never shown as served: not after a click, nor by way of a redirect', async (t) => {
+  await save(
+    t,
+    'desk.yaml',
+    servicePolicy('shop/office', { sourceRanges: ['192.0.2.0/24'] }),
+    route('shop/desk', 'cart-00001', { labels: withPolicy('office') }),
+    kingress(
+      'shop/inner',
+      rule('inner.test', path('cart-00001', { path: '/in', headers: { a: '1' } }), 'ClusterLocal'),
+    ),
+  );
+  const { page, field, explain, headline } = await open(t);
+  await page.getByLabel('cluster-local too').check();
+  await page.getByRole('button', { name: '/in [a: 1]' }).click();
+  await headline('forwarded by KIngress "shop/inner"');
+  await field('Client address').fill('198.51.100.1');
+  await explain('/shop/desk/');
+  t.is(await headline('403 from the gateway'), 'bad');
+  t.is(await field('Headers').inputValue(), '');
+
+  await field('Headers').fill(`Referer: ${origin}/shop/desk/`);
+  await field('Listener').selectOption('external');
+  await explain('/shop/desk');
+  t.is(await field('Listener').inputValue(), 'external', 'what the reader has chosen stays');
+  await field('Headers').fill('Accept: text/html');
+  await explain(`${origin}/shop/desk`);
+  t.is(await headline(/^308 redirect to \S+\/shop\/desk\/; then 403 from the gateway/), 'bad');
+});
+
+test.serial('the focus follows Enter on the nearest route, on a path far down, and on "Show more"', async (t) => {
+  await save(t, 'many.yaml', ...Array.from({ length: 60 }, (_, index) => route(`shop/lost-${index + 10}`, 'absent')));
+  const { page, shows, explain, headline, rowOf, focus } = await open(t);
+  await explain(`${origin}/shop/carts/`);
+  await page.getByRole('link', { name: `${origin}/shop/cart/` }).press('Enter');
+  await headline('forwarded by KIngress "shop/cart"');
+  t.regex(await focus(), /^forwarded by KIngress "shop\/cart"/);
+
+  await shows('overview', '60 not Ready');
+  await page.locator('#problems').getByRole('button', { name: 'Show more' }).press('Enter');
+  t.regex(await focus(), /^KIngress "shop\/lost-18"/);
+  await page.locator('#routes').getByRole('button', { name: 'Show more' }).first().press('Enter');
+  t.regex(await focus(), /^\/shop\/lost-60\//);
+  await rowOf('/shop/lost-69/').getByRole('button').press('Enter');
+  await headline('503 from the gateway');
+  t.regex(await focus(), /^503 from the gateway/);
 });
 
 test.serial('a route names its policies, and an explanation is red only if they are sure to refuse', async (t) => {
@@ -430,9 +496,49 @@ test.serial('a gateway that gives no figures is named, and no route is then show
   const gateway = await startGateway(t, { base: { 'service-metrics': 'true' }, objects });
   const statsEndpoint = () => ({ socketPath: `${gateway.adminSocket}.absent` });
   const { page, shows } = await openPageOf(t, gateway.reconciler, { trafficWindowMs: 1000, statsEndpoint });
-  await shows('traffic', /The requests of the gateway \S+ are not included: .*ENOENT/);
+  await shows('traffic', /the requests of the gateway \S+ are not included: .*ENOENT/);
   const headings = await page.locator('#routes').getByRole('columnheader').allTextContents();
   t.deepEqual(headings, ['Path', 'Owner', 'Backends', 'State']);
+});
+
+test.serial('among 2,000 Services, the first screen shows the busiest and the failing', async (t) => {
+  const handle = ({ url }, response) => response.writeHead(url === '/fail' ? 500 : 200).end();
+  const app = await startBackend(t, 'app', { handle });
+  const objects = [
+    service('shop/app', app),
+    ...Array.from({ length: 2000 }, (_, index) => kingress(`shop/app-${index}`, rule(`${index}.test`, path('app')))),
+    // These fill the list of problems, but nobody calls them.
+    ...Array.from({ length: 20 }, (_, index) => kingress(`shop/a-${index}`, rule(`a${index}.test`, path('absent')))),
+  ];
+  const gateway = await startGateway(t, { base: { 'service-metrics': 'true' }, objects });
+  const urls = [...Array(6).fill('http://1777.test/'), 'http://1888.test/', 'http://1888.test/fail'];
+  const quiet = Array.from({ length: 9 }, (_, index) => `http://${index}.test/`);
+  const load = steadyLoad(() => Promise.all([...urls, ...quiet].map((url) => gateway.send(url))), {
+    clients: 1,
+    pauseMs: 100,
+  });
+  t.teardown(() => load.stop());
+
+  const statsEndpoint = () => ({ socketPath: gateway.adminSocket });
+  const { page, shows, focus } = await openPageOf(t, gateway.reconciler, { trafficWindowMs: 1000, statsEndpoint });
+  await shows('problems', /^shop\/app-1888: ServerErrors \d+% of its requests get 5xx/);
+  await shows('traffic', /p99shop\/app-1777.*shop\/app-1888.*Show more \(6 left\)/);
+  for (const text of ['shop/app-1888: ServerErrors', 'shop/app-1777']) {
+    const { y, height } = await page.getByText(text).first().boundingBox();
+    t.true(y + height < page.viewportSize().height, text);
+  }
+  await page.locator('#traffic').getByRole('button', { name: 'shop/app-1777' }).press('Enter');
+  await shows('count', '1 of 2,020 routes');
+  t.not(await focus(), undefined);
+});
+
+test.serial('an authorization server puts every request in doubt', async (t) => {
+  const objects = [route('shop/cart', 'cart-1'), service('shop/cart-1', backend)];
+  const gateway = await startGateway(t, { base: { 'extauthz-host': `127.0.0.1:${backend.port}` }, objects });
+  await gateway.ready('shop/cart');
+  const { explain, headline } = await openPageOf(t, gateway.reconciler);
+  await explain('http://cart.shop.example.com/');
+  t.is(await headline('but the authorization server may refuse it'), 'waiting');
 });
 
 test.serial('at 10,000 routes the page draws only a few, finds any, and says how old they are', async (t) => {

@@ -13,14 +13,17 @@ export async function openDebugPage(t, browser, url, viewport = { width: 1280, h
   page.on('pageerror', (error) => seen.errors.push(error.message));
   page.on('console', (message) => message.type() === 'error' && seen.errors.push(message.text()));
   await page.goto(url);
+  return { seen, ...readerOf(page) };
+}
 
+/** What a reader does with a debug page that is open. */
+export function readerOf(page) {
   const shows = (id, text) => page.locator(`#${id}`, { hasText: text }).waitFor();
   /** The row of the table whose first cell is this path. */
   const rowOf = (path) => page.locator('#routes .row', { has: page.getByRole('button', { name: path, exact: true }) });
   const presentTone = (text) => toneOf(page.locator('#explanation > p', { hasText: text }));
   return {
     page,
-    seen,
     shows,
     field: (label) => page.getByLabel(label, { exact: true }),
     rowOf,
@@ -35,6 +38,13 @@ export async function openDebugPage(t, browser, url, viewport = { width: 1280, h
      */
     headline: (text) => eventually(`a tone for ${text}`, () => presentTone(text)),
     presentTone,
+    /** The text of the element that has the focus, unless that is lost or off the screen. */
+    focus: () =>
+      page.evaluate(() => {
+        const { top } = document.activeElement.getBoundingClientRect();
+        const isInView = document.activeElement !== document.body && top >= 0 && top < innerHeight;
+        return isInView ? document.activeElement.textContent : undefined;
+      }),
     /** The texts within a part of the page that are painted red. */
     red: redTextsIn,
   };

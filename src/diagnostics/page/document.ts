@@ -13,7 +13,10 @@ export const HTML = `<!doctype html>
 <header><h1>net-portico</h1><p id="overview" class="quiet"></p></header>
 <div id="freshness"><span id="notice" role="alert"></span> <span id="age">No data yet</span></div>
 <main>
-  <section><h2>Problems</h2><div id="problems"></div></section>
+  <div id="first">
+    <section><h2>Problems</h2><div id="problems"></div></section>
+    <section><h2>Busiest Services</h2><div id="traffic"></div></section>
+  </div>
   <section>
     <h2>Explain a request</h2>
     <form id="explain" autocomplete="off">
@@ -28,7 +31,7 @@ export const HTML = `<!doctype html>
       </select>
       <button id="submit">Explain</button>
     </form>
-    <div id="explanation" aria-live="polite"></div>
+    <div id="explanation" tabindex="-1" aria-live="polite"></div>
   </section>
   <section>
     <h2>Routes</h2>
@@ -39,7 +42,6 @@ export const HTML = `<!doctype html>
       <span id="count" class="quiet"></span>
     </div>
     <div id="hidden"></div>
-    <div id="traffic"></div>
     <div id="routes"></div>
   </section>
   <section><h2>Gateways</h2><div id="gateways"></div></section>
@@ -81,7 +83,8 @@ select { padding-block: .4rem; }
 #url, #search { flex: 3 1 16rem; min-width: 0; }
 #from { flex: 0 1 9rem; min-width: 0; }
 #headers { flex: 1 1 10rem; min-width: 0; resize: none; white-space: pre; }
-.bar, #hidden p, #traffic p { margin-bottom: .5rem; }
+.bar, #hidden p { margin-bottom: .5rem; }
+#first > * > div > * + * { margin-top: .35rem; }
 .quiet, dt, th { color: var(--quiet); }
 .good { color: var(--good); }
 .waiting { color: var(--waiting); }
@@ -115,23 +118,27 @@ th:last-child, .row > :last-child { padding-right: 0; text-align: right; }
 td:first-child { padding-left: calc(var(--depth, 0) * 1rem); }
 
 @media (width > 68rem) {
+  #first { display: grid; grid-template-columns: 4fr 3fr; column-gap: .75rem; }
   [data-heading=Path] { min-width: 13rem; }
   [data-heading=Owner] { min-width: 10rem; }
   [data-heading=Policies], [data-heading="Open to"] { min-width: 8.5rem; }
 }
 @media (width <= 68rem) {
-  table, tbody, tr, td { display: block; }
-  thead, td:empty { display: none; }
-  tr { margin-left: calc(var(--depth, 0) * .5rem); padding: .35rem 0; border-top: 1px solid var(--line); }
-  td, td:first-child { padding: 0; }
-  .row { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); column-gap: 1rem; }
-  .row > :first-child { grid-column: 1 / -1; font-weight: 600; }
-  .row > td + td:not(:empty) { display: grid; grid-template-columns: 6.25rem 1fr; gap: .5rem; text-align: left; }
-  .row > td + td::before { content: attr(data-heading); color: var(--quiet); font-size: 12px; line-height: 21px; }
+  main > section {
+    table, tbody, tr, td { display: block; }
+    thead, td:empty { display: none; }
+    tr { margin-left: calc(var(--depth, 0) * .5rem); padding: .35rem 0; border-top: 1px solid var(--line); }
+    td, td:first-child { padding: 0; }
+    .row { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)); column-gap: 1rem; }
+    .row > :first-child { grid-column: 1 / -1; font-weight: 600; }
+    .row > td + td:not(:empty) { display: grid; grid-template-columns: 6.25rem 1fr; gap: .5rem; text-align: left; }
+    .row > td + td::before { content: attr(data-heading); color: var(--quiet); font-size: 12px; line-height: 21px; }
+  }
 }
 @media (width <= 40rem) {
   body { padding: .5rem; }
   section { padding: .6rem .75rem; }
+  #traffic tr > :last-child { display: none; }
   dl { display: block; }
   dt { margin-top: .35rem; font-size: 12px; white-space: normal; }
 }

@@ -28,6 +28,11 @@ export function keyed<T extends HTMLElement>(key: string, made: T): T {
   return made;
 }
 
+/** An entry of a list can take the focus, as the first that "Show more" brings does. */
+export function entry(key: string, made: HTMLElement): HTMLElement {
+  return keyed(key, Object.assign(made, { tabIndex: -1 }));
+}
+
 export function button(key: string, className: string, text: string, onClick: () => void): HTMLButtonElement {
   const made = keyed(key, element('button', className, text));
   made.onclick = onClick;
@@ -46,12 +51,12 @@ export function row(key: string, headings: readonly string[], cells: readonly Co
     cell.dataset.heading = headings[index];
     return cell;
   });
-  return keyed(key, element('tr', 'row', ...drawn));
+  return entry(key, element('tr', 'row', ...drawn));
 }
 
 export function wideRow(key: string, headings: readonly string[], ...content: Content[]): HTMLElement {
   const cell = Object.assign(element('td', '', ...content), { colSpan: headings.length });
-  return keyed(key, element('tr', 'wide', cell));
+  return entry(key, element('tr', 'wide', cell));
 }
 
 /**

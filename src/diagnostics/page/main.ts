@@ -4,7 +4,7 @@ import { counted, isUnprotected } from '../wording.ts';
 import { type Address, linkTo, type Question, questionFor, readAddress } from './address.ts';
 import { drawCertificates } from './certificates.ts';
 import { button, element, find, show } from './elements.ts';
-import { drawAnswer } from './explanation.ts';
+import { drawAnswer, focusAnswer } from './explanation.ts';
 import { Freshness, type Timing } from './freshness.ts';
 import { countGateways, drawGateways } from './gateways.ts';
 import { drawProblems } from './problems.ts';
@@ -12,9 +12,8 @@ import { Reader } from './reader.ts';
 import { type Answer, explain, type Snapshot, takeSnapshot } from './replica.ts';
 import { routesMatching } from './search.ts';
 import { Traffic } from './traffic.ts';
-import { drawTree, EXPOSURE, MATCHES } from './tree.ts';
+import { drawTree, MATCHES } from './tree.ts';
 
-const form = find('#explain', HTMLFormElement);
 const fields = {
   url: find('#url', HTMLInputElement),
   headers: find('#headers', HTMLTextAreaElement),
@@ -26,6 +25,9 @@ const fields = {
 };
 const reader = new Reader(draw);
 const traffic = new Traffic(draw);
+
+/** The fields that a click or a link has filled. They belong to its URL, and are emptied when the reader edits that. */
+const prefilled = new Set<HTMLTextAreaElement | HTMLSelectElement>();
 
 let address = readAddress();
 let snapshot: Snapshot | undefined;
@@ -42,16 +44,17 @@ function draw(): void {
     `${status.replica}${status.leader ? ' (leader)' : ''}`,
   ];
   show('overview', overview.join(' · '));
-  show('problems', ...drawProblems(snapshot, traffic.services, reader));
+  show('problems', ...drawProblems(snapshot, traffic, reader));
   showRoutes(snapshot);
-  show('traffic', ...traffic.drawNotes());
+  show('traffic', ...traffic.draw(reader, searchFor));
   show('gateways', ...drawGateways(status));
   show('certificates', ...drawCertificates(status, reader));
 }
 
 function showAnswer(): void {
   const { question } = address;
-  if (answer?.question === question) show('explanation', ...drawAnswer(answer, address, snapshot?.status));
+  if (answer?.question === question)
+    show('explanation', ...drawAnswer(answer, { address, status: snapshot?.status, traffic }));
   else show('explanation', question.url ? element('p', 'quiet', 'Waiting for the controller…') : '');
 }
 
@@ -72,11 +75,11 @@ function showRoutes({ routes }: Snapshot): void {
   const onPick = (route: RouteReport) => {
     ask(questionFor(route));
     fillForm();
-    form.scrollIntoView({ block: 'nearest' });
+    focusAnswer();
   };
-  const moreColumns = [...(address.unprotected ? [EXPOSURE] : []), ...traffic.columns()];
+  const options = { reader, search, traffic, showsExposure: address.unprotected, onPick };
   const none = `No ${address.unprotected ? 'unprotected ' : ''}route ${search ? 'matches' : 'is served'}.`;
-  if (shown.length > 0) show('routes', drawTree(shown, { reader, search, moreColumns, onPick }));
+  if (shown.length > 0) show('routes', drawTree(shown, options));
   else show('routes', hidden > 0 ? '' : element('p', 'quiet', none));
 }
 
@@ -126,6 +129,12 @@ function filter(): void {
   history.replaceState(null, '', linkTo(address));
 }
 
+function searchFor(service: string): void {
+  fields.search.value = service;
+  filter();
+  fields.search.focus();
+}
+
 function fillForm(): void {
   const { question, search, local, unprotected } = address;
   fields.url.value = question.url;
@@ -135,6 +144,7 @@ function fillForm(): void {
   fields.search.value = search;
   fields.local.checked = local;
   fields.unprotected.checked = unprotected;
+  prefilled.add(fields.headers).add(fields.listener);
   fitHeaders();
 }
 
@@ -142,15 +152,18 @@ function fitHeaders(): void {
   fields.headers.rows = fields.headers.value.split('\n').length;
 }
 
-form.addEventListener('submit', (event) => {
+find('#explain', HTMLFormElement).addEventListener('submit', (event) => {
   event.preventDefault();
   const headers = fields.headers.value.split('\n').filter((line) => line.trim());
   ask({ url: fields.url.value, headers, listener: fields.listener.value, from: fields.from.value.trim() });
 });
+fields.url.addEventListener('input', () => {
+  for (const field of prefilled) field.value = '';
+  fitHeaders();
+});
+for (const field of [fields.headers, fields.listener]) field.addEventListener('input', () => prefilled.delete(field));
+for (const field of [fields.search, fields.local, fields.unprotected]) field.addEventListener('input', filter);
 fields.headers.addEventListener('input', fitHeaders);
-fields.search.addEventListener('input', filter);
-fields.local.addEventListener('change', filter);
-fields.unprotected.addEventListener('change', filter);
 addEventListener('hashchange', () => {
   goTo(readAddress());
   fillForm();

@@ -1,42 +1,36 @@
-import type { RouteReport, ServiceTraffic, StatusReport } from '../reports.ts';
+import type { RouteReport, StatusReport } from '../reports.ts';
 import {
   certificateProblems,
   describeOwner,
-  describeShare,
   describeWatch,
   firstFew,
   isAdvice,
   isDead,
   rejectionsOf,
 } from '../wording.ts';
-import { type Content, element, keyed } from './elements.ts';
+import { type Content, element, entry } from './elements.ts';
 import { unseenGateways } from './gateways.ts';
 import type { Reader } from './reader.ts';
 import type { Snapshot } from './replica.ts';
+import type { Traffic } from './traffic.ts';
 
 const SHOWN_AT_FIRST = 8;
-/** A busy Service nearly always has a few 5xx answers. From this share on they are a problem. */
-const FAILING_SHARE = 0.05;
 
 /** A problem as the page lists it. */
 interface Item {
   readonly title: string;
   readonly message: string;
+  /** Whether it only waits, or is advice. */
+  readonly isMinor?: boolean;
 }
 
 /** The faults that can affect every route, or make the rest of the page wrong. */
-function ofInstallation(status: StatusReport): Item[] {
-  const { gateways, readyGatewayPods, failingWatches = [], handedOverTo } = status;
-  const problems: Item[] = [];
-  if (readyGatewayPods.length === 0) {
-    problems.push({ title: 'NoGateway', message: 'no gateway pod is ready; run "net-portico doctor"' });
-  }
-  if (handedOverTo) {
-    const message = `this replica has fallen behind, and its table may be old; open the page of ${handedOverTo}`;
-    problems.push({ title: 'HandedOver', message });
-  }
+export function ofInstallation({ gateways, readyGatewayPods, failingWatches, handedOverTo }: StatusReport): Item[] {
+  const noGateway = 'no gateway pod is ready; run "net-portico doctor"';
+  const behind = `this replica has fallen behind, and its table may be old; open the page of ${handedOverTo}`;
   return [
-    ...problems,
+    ...(readyGatewayPods.length === 0 ? [{ title: 'NoGateway', message: noGateway }] : []),
+    ...(handedOverTo ? [{ title: 'HandedOver', message: behind }] : []),
     ...failingWatches.map((watch) => ({ title: 'WatchFailing', message: `this replica's ${describeWatch(watch)}` })),
     ...gateways.flatMap(rejectionsOf).map((message) => ({ title: 'GatewayRejected', message })),
   ];
@@ -56,73 +50,49 @@ function ofBackends(routes: readonly RouteReport[]): Item[] {
   }));
 }
 
-/** An application can fail while its route is in order. The Service that fails the most requests comes first. */
-function ofTraffic(services: readonly ServiceTraffic[]): Item[] {
-  return services
-    .filter((each) => each.service && each.serverErrorsPerSecond >= FAILING_SHARE * each.requestsPerSecond)
-    .sort((a, b) => b.serverErrorsPerSecond - a.serverErrorsPerSecond)
-    .map(({ namespace, service, requestsPerSecond, serverErrorsPerSecond }) => ({
-      title: `${namespace}/${service}: ServerErrors`,
-      message: `${describeShare(serverErrorsPerSecond, requestsPerSecond)} of its requests get a 5xx answer; if nothing else here says why, read its logs`,
-    }));
-}
-
-function ofOwners({ notReady }: StatusReport, wanted: 'failed' | 'pending'): Item[] {
-  return notReady
-    .filter(({ state }) => state === wanted)
-    .map(({ kingress, reason, message }) => ({ title: `${describeOwner(kingress)}: ${reason}`, message }));
-}
-
-function ofCertificates({ certificates }: StatusReport, { advice }: { advice: boolean }): Item[] {
-  return certificates
-    .flatMap(certificateProblems)
-    .filter((problem) => isAdvice(problem) === advice)
-    .map(({ detail, fix }) => ({ title: 'Certificate', message: `${detail}; ${fix}` }));
-}
-
-function ofNotices({ notices }: StatusReport, { advice }: { advice: boolean }): Item[] {
-  return notices
-    .filter((notice) => isAdvice(notice) === advice)
-    .map(({ reason, message }) => ({ title: reason, message }));
-}
-
-function ofMounts({ mountsNotReady = [] }: StatusReport): Item[] {
-  return mountsNotReady.map(({ kingresses, reason, message }) => ({
-    title: `${firstFew(kingresses)}: ${reason}`,
-    message,
-  }));
-}
-
 /** The worst come first: what affects everything, what fails requests, what is not applied, what waits, and advice. */
-export function drawProblems(
-  { status, routes }: Snapshot,
-  traffic: readonly ServiceTraffic[],
-  reader: Reader,
-): Content[] {
-  const faults = [
+function problemsIn({ status, routes }: Snapshot, traffic: Traffic): Item[] {
+  const { certificates, notReady, mountsNotReady, notices } = status;
+  const items: Item[] = [
     ...ofInstallation(status),
-    ...ofCertificates(status, { advice: false }),
+    ...traffic
+      .failures()
+      .map(({ service, reason, detail, fix }) => ({ title: `${service}: ${reason}`, message: `${detail}; ${fix}` })),
+    ...certificates
+      .flatMap(certificateProblems)
+      .map((problem) => ({
+        title: 'Certificate',
+        message: `${problem.detail}; ${problem.fix}`,
+        isMinor: isAdvice(problem),
+      })),
     ...ofBackends(routes),
-    ...ofOwners(status, 'failed'),
-    ...ofTraffic(traffic),
-    ...ofNotices(status, { advice: false }),
+    ...notReady.map(({ kingress, reason, message, state }) => ({
+      title: `${describeOwner(kingress)}: ${reason}`,
+      message,
+      isMinor: state === 'pending',
+    })),
+    ...mountsNotReady.map(({ kingresses, reason, message }) => ({
+      title: `${firstFew(kingresses)}: ${reason}`,
+      message,
+      isMinor: true,
+    })),
+    ...notices.map((notice) => ({ title: notice.reason, message: notice.message, isMinor: isAdvice(notice) })),
   ];
-  const warnings = [
-    ...ofOwners(status, 'pending'),
-    ...ofMounts(status),
-    ...ofCertificates(status, { advice: true }),
-    ...ofNotices(status, { advice: true }),
-  ];
-  const unseen = unseenGateways(status);
-  const gap = unseen.length > 0 ? element('p', 'waiting', `This replica cannot see ${firstFew(unseen)}.`) : '';
-  if (faults.length + warnings.length === 0) {
-    return gap ? [element('p', '', 'None that this replica knows of.'), gap] : [element('p', 'good', 'None.')];
-  }
+  return [...items.filter(({ isMinor }) => !isMinor), ...items.filter(({ isMinor }) => isMinor)];
+}
 
-  const { shown, more = '' } = reader.someOf('problems', [...faults, ...warnings], SHOWN_AT_FIRST);
-  const items = shown.map(({ title, message }, index) => {
-    const heading = element('strong', index < faults.length ? 'bad' : 'waiting', title);
-    return keyed(title, element('li', '', heading, ` ${message}`));
-  });
-  return [element('ul', '', ...items), more, gap];
+export function drawProblems(snapshot: Snapshot, traffic: Traffic, reader: Reader): Content[] {
+  const unseen = unseenGateways(snapshot.status);
+  const gaps = [
+    unseen.length > 0 ? element('p', 'waiting', `This replica cannot see ${firstFew(unseen)}.`) : '',
+    traffic.isMeasured
+      ? ''
+      : element('p', 'quiet', 'Without figures of traffic, errors and rate limits do not show here.'),
+  ].filter(Boolean);
+  const { shown, more = '' } = reader.someOf('problems', problemsIn(snapshot, traffic), SHOWN_AT_FIRST);
+  if (shown.length === 0) return [element('p', gaps.length > 0 ? '' : 'good', 'None.'), ...gaps];
+  const items = shown.map(({ title, message, isMinor }) =>
+    entry(title, element('li', '', element('strong', isMinor ? 'waiting' : 'bad', title), ` ${message}`)),
+  );
+  return [element('ul', '', ...items), more, ...gaps];
 }

@@ -46,8 +46,13 @@ export class Reader {
     const shown = items.slice(0, length);
     if (items.length <= length) return { shown };
     const more = button(`more ${key}`, '', `Show more (${(items.length - length).toLocaleString('en')} left)`, () => {
+      const entries = () => Array.from(document.querySelectorAll<HTMLElement>('[data-key][tabindex]'));
+      const earlier = new Set(entries());
       this.#lengths.set(key, length + BATCH);
       this.#redraw();
+      entries()
+        .find((each) => !earlier.has(each))
+        ?.focus();
     });
     return { shown, more };
   }

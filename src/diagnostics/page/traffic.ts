@@ -1,21 +1,59 @@
 // Each Service's requests, errors and latency. They are asked for apart from the rest of the page, because the replica
 // has to read every gateway for them, and one that hangs must not hold up the routes.
 import type { RouteReport, ServiceTraffic, TrafficReport } from '../reports.ts';
-import { counted, describeShare } from '../wording.ts';
-import { type Content, element } from './elements.ts';
+import { describeGaps, describeShare, describeWindow, TRAFFIC_IS_OFF } from '../wording.ts';
+import { button, type Content, element, row, table } from './elements.ts';
 import { describeAge, repeatAfter } from './freshness.ts';
+import type { Reader } from './reader.ts';
 import { readTraffic } from './replica.ts';
 import type { Column } from './tree.ts';
 
 const REST_MS = 2000;
-/** The requests that matched no rule have neither a namespace nor a name. */
-const NO_ROUTE = '/';
+const BUSIEST_AT_FIRST = 5;
+/** A busy Service nearly always has a few requests that fail. From this share on they are a problem. */
+const FAILING_SHARE = 0.05;
+
+/** The answers that fail a client which has done nothing wrong. */
+const FAILURES = [
+  { status: '5xx', reason: 'ServerErrors', fix: 'if nothing else here says why, read its logs' },
+  {
+    status: '429',
+    reason: 'RateLimited',
+    fix: "see its policy's rateLimit; without one, the application refuses them",
+  },
+] as const;
+
+function errorRates({ serverErrorsPerSecond, clientErrorsPerSecond, rateLimitedPerSecond = 0 }: ServiceTraffic) {
+  return {
+    '5xx': serverErrorsPerSecond,
+    429: rateLimitedPerSecond,
+    '4xx': clientErrorsPerSecond - rateLimitedPerSecond,
+  };
+}
+
+function drawErrors(traffic: ServiceTraffic): Content {
+  const shares = Object.entries(errorRates(traffic))
+    .filter(([, rate]) => rate > 0)
+    .map(([status, rate]) =>
+      element('li', status === '4xx' ? '' : 'bad', `${describeShare(rate, traffic.requestsPerSecond)} ${status}`),
+    );
+  return shares.length > 0 ? element('ul', '', ...shares) : 'none';
+}
+
+const FIGURES: readonly { heading: string; draw(traffic: ServiceTraffic): Content; whenIdle?: string }[] = [
+  { heading: 'Req/s', draw: ({ requestsPerSecond }) => requestsPerSecond.toFixed(1), whenIdle: '0' },
+  { heading: 'Errors', draw: drawErrors },
+  { heading: 'p50 / p95 / p99', draw: ({ latencyMs: ms }) => (ms ? `${ms.p50} / ${ms.p95} / ${ms.p99} ms` : '') },
+];
+
+const figure = (content: Content) => content && element('span', 'figure', content);
 
 export class Traffic {
   readonly #redraw: () => void;
   /** A text says why there is no report. */
   #report: TrafficReport | string = 'none have arrived yet';
-  #byService = new Map<string, ServiceTraffic>();
+  /** The busiest comes first. The requests that matched no rule are not among them. */
+  #byService = new Map<string | undefined, ServiceTraffic>();
   #measuredAt = 0;
 
   constructor(redraw: () => void) {
@@ -26,63 +64,65 @@ export class Traffic {
     const report = await readTraffic().catch(({ message }: Error) => message);
     // A replica repeats its report until it has read the gateways again, which makes the figures no younger.
     if (JSON.stringify(report) !== JSON.stringify(this.#report)) {
+      const services = typeof report === 'string' ? [] : report.services.filter(({ service }) => service);
       this.#report = report;
       this.#measuredAt = Date.now();
-      this.#byService = new Map(this.services.map((each) => [`${each.namespace}/${each.service}`, each]));
+      this.#byService = new Map(services.map((each) => [`${each.namespace}/${each.service}`, each]));
       this.#redraw();
     }
     repeatAfter(REST_MS, () => this.keepFresh());
   }
 
-  get services(): readonly ServiceTraffic[] {
-    return typeof this.#report === 'string' ? [] : this.#report.services;
-  }
-
   /** Without a gateway that has answered, a Service that is not listed is not known to be idle. */
-  columns(): Column[] {
-    if (typeof this.#report === 'string' || this.#report.gateways.length === 0) return [];
-    const column = (heading: string, cell: (traffic: ServiceTraffic) => Content, idle: Content = '') => ({
-      heading,
-      cell: ({ service = '' }: RouteReport) => {
-        const traffic = this.#byService.get(service);
-        const content = traffic ? cell(traffic) : idle;
-        return content && element('span', 'figure', content);
-      },
-    });
-    return [
-      column('Req/s', ({ requestsPerSecond }) => requestsPerSecond.toFixed(1), '0'),
-      column('Errors', drawErrors),
-      column('p50 / p95 / p99', ({ latencyMs: ms }) => (ms ? `${ms.p50} / ${ms.p95} / ${ms.p99} ms` : '')),
-    ];
+  get isMeasured(): boolean {
+    return typeof this.#report !== 'string' && this.#report.gateways.length > 0;
   }
 
-  /** Says what the figures cover, or why there are none. */
-  drawNotes(): Content[] {
+  /** The ways in which a Service fails too many requests. Its route may be in order all the same. */
+  failuresOf(service: string | undefined) {
+    const traffic = this.#byService.get(service);
+    if (!traffic) return [];
+    return FAILURES.map((failure) => {
+      const rate = errorRates(traffic)[failure.status];
+      const detail = `${describeShare(rate, traffic.requestsPerSecond)} of its requests get ${failure.status}`;
+      return { ...failure, service, rate, detail };
+    }).filter(({ rate }) => rate >= FAILING_SHARE * traffic.requestsPerSecond);
+  }
+
+  /** The Service that fails the most requests comes first. */
+  failures() {
+    return [...this.#byService.keys()].flatMap((service) => this.failuresOf(service)).sort((a, b) => b.rate - a.rate);
+  }
+
+  columns(): Column[] {
+    return (this.isMeasured ? FIGURES : []).map(({ heading, draw, whenIdle = '' }) => ({
+      heading,
+      cell: ({ service }: RouteReport) => {
+        const traffic = this.#byService.get(service);
+        return figure(traffic ? draw(traffic) : whenIdle);
+      },
+    }));
+  }
+
+  /** Lists the busiest Services, and says what the figures cover or why there are none. */
+  draw(reader: Reader, onPick: (service: string) => void): Content[] {
     const report = this.#report;
     const note = (text: string) => element('p', 'quiet', text);
-    if (typeof report === 'string') return [note(`No figures of traffic: ${report}.`)];
-    if (report.state === 'off')
-      return [note('To see the traffic here, set service-metrics: "true" in config-portico.')];
-    if (report.state === 'measuring') return [note('Measuring the traffic…')];
+    if (typeof report === 'string') return [note(`No figures: ${report}.`)];
+    if (report.state !== 'measured')
+      return [note(report.state === 'off' ? `No figures: ${TRAFFIC_IS_OFF}.` : 'Measuring…')];
+    const gaps = describeGaps(report).map((gap) => element('p', 'waiting', `Incomplete: ${gap}.`));
+    if (!this.isMeasured) return [note('No figures: no gateway has given any.'), ...gaps];
 
-    const missing = report.missing.map(({ pod, reason }) =>
-      element('p', 'waiting', `The requests of the gateway ${pod} are not included: ${reason}.`),
-    );
-    if (report.gateways.length === 0) return [note('No figures of traffic: no gateway has given any.'), ...missing];
-    const window = `${Math.round(report.seconds)} s on ${counted(report.gateways.length, 'gateway')}`;
-    const age = describeAge(Date.now() - this.#measuredAt);
-    const unrouted = this.#byService.get(NO_ROUTE)?.requestsPerSecond.toFixed(1);
+    const headings = ['Service', ...FIGURES.map(({ heading }) => heading)];
+    const { shown, more = '' } = reader.someOf('busiest', [...this.#byService], BUSIEST_AT_FIRST);
+    const rows = shown.map(([service = '', traffic]) => {
+      const name = button(service, 'path', service, () => onPick(service));
+      return row(service, headings, [name, ...FIGURES.map(({ draw }) => figure(draw(traffic)))]);
+    });
+    const unrouted = report.services.find(({ service }) => !service)?.requestsPerSecond.toFixed(1);
     const misses = unrouted ? ` Another ${unrouted} requests a second match no route.` : '';
-    return [
-      note(`Figures are those of a route's whole Service, over ${window}, read ${age} ago.${misses}`),
-      ...missing,
-    ];
+    const scope = `${describeWindow(report)}, read ${describeAge(Date.now() - this.#measuredAt)} ago.${misses}`;
+    return [rows.length > 0 ? table(headings, rows) : 'No Service has had a request.', more, note(scope), ...gaps];
   }
-}
-
-function drawErrors({ requestsPerSecond, clientErrorsPerSecond, serverErrorsPerSecond }: ServiceTraffic): Content {
-  if (clientErrorsPerSecond + serverErrorsPerSecond === 0) return 'none';
-  const share = (perSecond: number, statusClass: string, className: string) =>
-    perSecond > 0 ? element('li', className, `${describeShare(perSecond, requestsPerSecond)} ${statusClass}`) : '';
-  return element('ul', '', share(serverErrorsPerSecond, '5xx', 'bad'), share(clientErrorsPerSecond, '4xx', ''));
 }

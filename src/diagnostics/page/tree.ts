@@ -11,6 +11,7 @@ import {
 } from '../wording.ts';
 import { button, type Content, element, row, type Tone, table, wideRow } from './elements.ts';
 import type { Reader } from './reader.ts';
+import type { Traffic } from './traffic.ts';
 
 /** About how many rows are drawn before further branches start closed. */
 const OPEN_ROWS = 150;
@@ -37,26 +38,25 @@ interface TreeOptions {
   readonly reader: Reader;
   /** Each search has its own open branches, so that a closed one never hides a match. */
   readonly search: string;
-  readonly moreColumns: readonly Column[];
+  readonly traffic: Traffic;
+  readonly showsExposure: boolean;
   onPick(route: RouteReport): void;
 }
 
 const POLICIES: Column = { heading: 'Policies', cell: (route) => (route.closed ? '' : policyNames(route)) };
 
-export const EXPOSURE: Column = {
+const EXPOSURE: Column = {
   heading: 'Open to',
   cell: (route) => element('span', route.exposure === 'open' ? 'waiting' : '', describeExposure(route)),
 };
 
-function healthOf({ state, splits, closed }: RouteReport): [text: string, tone: Tone] {
+function healthOf({ state, splits, closed, service }: RouteReport, traffic: Traffic): [text: string, tone: Tone] {
   if (closed) return ['closed', 'bad'];
   if (state === 'failed') return [state, 'bad'];
   if (splits.some(isDead)) return ['no endpoint', 'bad'];
+  const [failure] = traffic.failuresOf(service);
+  if (failure) return [`answers ${failure.status}`, 'bad'];
   return [state, state === 'pending' ? 'waiting' : 'good'];
-}
-
-function isUnhealthy(route: RouteReport): boolean {
-  return healthOf(route)[1] !== 'good';
 }
 
 function grouped(routes: readonly RouteReport[], labelOf: (route: RouteReport) => string): Branch[] {
@@ -77,7 +77,8 @@ function entriesBelow(prefix: string, routes: readonly RouteReport[]): Entry[] {
   });
 }
 
-function unhealthyFirst(entries: readonly Entry[]): Entry[] {
+function unhealthyFirst(entries: readonly Entry[], traffic: Traffic): Entry[] {
+  const isUnhealthy = (route: RouteReport) => healthOf(route, traffic)[1] !== 'good';
   const unhealthy = new Set(entries.filter((entry) => ('routes' in entry ? entry.routes : [entry]).some(isUnhealthy)));
   return [...unhealthy, ...entries.filter((entry) => !unhealthy.has(entry))];
 }
@@ -101,10 +102,15 @@ function backendsCell({ splits, closed }: RouteReport): Content {
   );
 }
 
-function routeCells(route: RouteReport, key: string, columns: readonly Column[], { onPick }: TreeOptions): Content[] {
+function routeCells(
+  route: RouteReport,
+  key: string,
+  columns: readonly Column[],
+  { onPick, traffic }: TreeOptions,
+): Content[] {
   const path = button(key, 'path', route.path + describeHeaders(route), () => onPick(route));
   path.title = `Explain ${route.url}`;
-  const [health, tone] = healthOf(route);
+  const [health, tone] = healthOf(route, traffic);
   return [
     path,
     ownerCell(route),
@@ -114,11 +120,16 @@ function routeCells(route: RouteReport, key: string, columns: readonly Column[],
   ];
 }
 
-function branchCells({ label, routes }: Branch, key: string, open: boolean, reader: Reader): Content[] {
+function branchCells(
+  { label, routes }: Branch,
+  key: string,
+  open: boolean,
+  { reader, traffic }: TreeOptions,
+): Content[] {
   const toggle = button(key, 'branch', label, () => reader.toggle(key));
   toggle.ariaExpanded = String(open);
   const counts = (['bad', 'waiting'] as const).map((tone) => {
-    const { length } = routes.filter((route) => healthOf(route)[1] === tone);
+    const { length } = routes.filter((route) => healthOf(route, traffic)[1] === tone);
     return length > 0 ? element('span', tone, ` ${length} ${tone === 'bad' ? 'with a problem' : 'pending'}`) : '';
   });
   return [toggle, element('span', 'quiet', ` ${counted(routes.length, 'route')}`), ...counts];
@@ -126,8 +137,9 @@ function branchCells({ label, routes }: Branch, key: string, open: boolean, read
 
 /** Draws hosts as a tree of paths, in one table. What lies in a closed branch is not drawn. */
 export function drawTree(routes: readonly RouteReport[], options: TreeOptions): HTMLElement {
-  const { reader, search, moreColumns } = options;
-  const columns = routes.some(({ policies }) => policies?.length) ? [POLICIES, ...moreColumns] : moreColumns;
+  const { reader, search, traffic, showsExposure } = options;
+  const showsPolicies = routes.some(({ policies }) => policies?.length);
+  const columns = [...(showsPolicies ? [POLICIES] : []), ...(showsExposure ? [EXPOSURE] : []), ...traffic.columns()];
   const headings = ['Path', 'Owner', 'Backends', ...columns.map(({ heading }) => heading), 'State'];
   const rows: HTMLElement[] = [];
 
@@ -136,12 +148,12 @@ export function drawTree(routes: readonly RouteReport[], options: TreeOptions): 
       drawn.dataset.depth = String(Math.min(depth, MAX_DEPTH));
       rows.push(drawn);
     };
-    const { shown, more } = reader.someOf(listKey, unhealthyFirst(entries));
+    const { shown, more } = reader.someOf(listKey, unhealthyFirst(entries, traffic));
     for (const entry of shown) {
       if ('routes' in entry) {
         const key = `${listKey} ${entry.label}`;
         const open = reader.isOpen(key, rows.length < OPEN_ROWS);
-        add(wideRow(key, headings, ...branchCells(entry, key, open, reader)));
+        add(wideRow(key, headings, ...branchCells(entry, key, open, options)));
         if (open) addList(key, entriesBelow(depth === 0 ? '/' : entry.label, entry.routes), depth + 1);
       } else {
         const key = `${listenerOf(entry)} ${entry.host}${entry.path}${describeHeaders(entry)}`;
