@@ -12,10 +12,11 @@ import { KubeClient } from '../kube/client.ts';
 import { NoKubeconfig } from '../kube/credentials.ts';
 import type { InspectOptions } from './inspect.ts';
 
+/** It gives no client if the command is meant for `dev`. */
 export async function findCluster({ dev, kubeconfig, context, debugPort }: InspectOptions) {
   if (dev) return undefined;
   try {
-    return { client: await KubeClient.connect({ kubeconfig, context }) };
+    return await KubeClient.connect({ kubeconfig, context });
   } catch (error) {
     const chosen = kubeconfig || context || process.env.KUBECONFIG;
     if (chosen || !(error instanceof NoKubeconfig)) throw error;
@@ -29,9 +30,8 @@ export async function findCluster({ dev, kubeconfig, context, debugPort }: Inspe
   }
 }
 
-export async function findReplicas(cluster: { client: KubeClient } | undefined, options: InspectOptions) {
-  const { systemNamespace: namespace, debugPort: port } = options;
-  return cluster ? replicasInCluster(cluster.client, namespace, port) : [replicaOnThisMachine(port)];
+export async function findReplicas(client: KubeClient | undefined, { systemNamespace, debugPort }: InspectOptions) {
+  return client ? replicasInCluster(client, systemNamespace, debugPort) : [replicaOnThisMachine(debugPort)];
 }
 
 export function pathOf(route: string, { namespace }: InspectOptions, query = new URLSearchParams()): string {
@@ -40,8 +40,8 @@ export function pathOf(route: string, { namespace }: InspectOptions, query = new
 }
 
 export async function replicasOf(options: InspectOptions): Promise<Replica[]> {
-  const cluster = await findCluster(options);
-  return findReplicas(cluster, options).finally(() => cluster?.client.close());
+  const client = await findCluster(options);
+  return findReplicas(client, options).finally(() => client?.close());
 }
 
 export function noReplicaAnswered(failures: readonly string[], { systemNamespace }: InspectOptions): Error {

@@ -8,7 +8,6 @@ export interface InspectOptions {
   readonly context?: string;
   readonly namespace?: string;
   readonly systemNamespace: string;
-  readonly gatewayNamespace: string;
   readonly dev?: true;
   readonly debugPort: number;
   readonly output: 'text' | 'json';
@@ -16,21 +15,18 @@ export interface InspectOptions {
 
 const work = () => import('./inspections.ts');
 
-function inspecting(name: string, description: string): Command {
+function inspecting(name: string, description: string, help: string): Command {
+  const dev = new Option('--dev', 'ask `dev` on this machine (default: when there is no kubeconfig)');
   return new Command(name)
     .description(description)
+    .addHelpText('after', help)
     .option('-n, --namespace <name>', 'only the KIngresses of this namespace (default: all)')
     .addOption(new Option('-A, --all-namespaces').hideHelp())
     .addOption(outputOption())
     .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it)")
     .option('--context <name>', "the kubeconfig's context")
     .option('--system-namespace <name>', "the controller's namespace", DEFAULT_INSTALLATION.systemNamespace)
-    .addOption(
-      new Option('--dev', 'ask `dev` on this machine (default: when there is no kubeconfig)').conflicts([
-        'kubeconfig',
-        'context',
-      ]),
-    )
+    .addOption(dev.conflicts(['kubeconfig', 'context']))
     .addOption(portOption('--debug-port', 'the debug port of the controller, or of `dev`', CONTROLLER_PORTS.debug));
 }
 
@@ -46,22 +42,16 @@ export function explainCommand(): Command {
     },
     '0 if the request reaches an application, after any redirects; 1 if not',
   );
-  return inspecting('explain', 'follow a request through the gateway, or say why it goes nowhere')
+  const listener = new Option('--listener <side>', 'where it arrives (default: by its host)');
+  return inspecting('explain', 'follow a request through the gateway, or say why it goes nowhere', help)
     .argument('<url>', 'as a client would ask for it, or a path of the shared host; no request is sent to it')
     .option(
       '-H, --header <line>',
       'a request header, as "Name: value"; may be repeated',
       (line, lines: string[] = []) => [...lines, line],
     )
-    .addOption(
-      new Option('--listener <side>', 'where it arrives (default: by its host)').choices([
-        'external',
-        'private',
-        'local',
-      ]),
-    )
+    .addOption(listener.choices(['external', 'private', 'local']))
     .option('--from <address>', "the client's IP address, to check against a policy's sourceRanges")
-    .addHelpText('after', help)
     .action(async (url, options) => (await work()).explain(url, options));
 }
 
@@ -75,10 +65,9 @@ export function routesCommand(): Command {
     },
     '0 if a controller answered',
   );
-  return inspecting('routes', 'list each URL with its KIngress, backends and readiness')
+  return inspecting('routes', 'list each URL with its KIngress, backends and readiness', help)
     .option('--external', 'leave out cluster-local routes')
     .option('--unprotected', 'only the public routes that no policy or authorization server guards')
-    .addHelpText('after', help)
     .action(async (options) => (await work()).routes(options));
 }
 
@@ -90,9 +79,9 @@ export function statusCommand(): Command {
     },
     '0 if all is Ready, every watch works, and the gateways are connected, agree and have refused nothing; 1 if not',
   );
-  return inspecting('status', 'show the gateways, their sync state, and what is not Ready')
-    .addHelpText('after', help)
-    .action(async (options) => (await work()).status(options));
+  return inspecting('status', 'show the gateways, their sync state, and what is not Ready', help).action(
+    async (options) => (await work()).status(options),
+  );
 }
 
 export function topCommand(): Command {
@@ -104,9 +93,8 @@ export function topCommand(): Command {
     },
     '0 if every ready gateway is included; 1 if not',
   );
-  return inspecting('top', 'show the requests, errors and latency of each Service; needs service-metrics')
+  return inspecting('top', 'show the requests, errors and latency of each Service; needs service-metrics', help)
     .option('--once', 'print one table and end (default: with -o json, or when the output is no terminal)')
-    .addHelpText('after', help)
     .action(async (options) => (await import('./top.ts')).top(options));
 }
 
@@ -118,8 +106,7 @@ export function doctorCommand(): Command {
     },
     '0 if there are warnings at most; 1 if there is an error',
   );
-  return inspecting('doctor', 'check an installation, and print the fix beside each finding')
-    .option('--gateway-namespace <name>', "the gateways' namespace", DEFAULT_INSTALLATION.gatewayNamespace)
-    .addHelpText('after', help)
-    .action(async (options) => (await work()).doctor(options));
+  return inspecting('doctor', 'check an installation, and print the fix beside each finding', help)
+    .option('--gateway-namespace <name>', "the gateways' namespace (default: as the controller's Deployment has it)")
+    .action(async (options) => (await import('./doctor.ts')).doctor(options));
 }

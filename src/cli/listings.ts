@@ -1,8 +1,8 @@
 import { byText } from '../api/manifest.ts';
 import { INTERNAL_SERVICE } from '../api/names.ts';
 import type { Finding } from '../diagnostics/doctor/finding.ts';
-import { describeDifference, describeFailingReplica, type FleetStatus } from '../diagnostics/fleet.ts';
-import type { Explanation, RouteReport } from '../diagnostics/reports.ts';
+import { byKind, describeDifference, describeFailingReplica, type FleetStatus } from '../diagnostics/fleet.ts';
+import type { Explanation, ProblemReport, RouteReport } from '../diagnostics/reports.ts';
 import {
   counted,
   describeExposure,
@@ -10,7 +10,6 @@ import {
   describePolicy,
   describeSplit,
   describeSync,
-  dispatcherName,
   firstFew,
   listenerOf,
   policyNames,
@@ -29,27 +28,19 @@ function describeOwners({ owner, dispatcher }: RouteReport): string {
 }
 
 export function routesText({ routes }: { routes: readonly RouteReport[] }, showsExposure = false): string {
+  if (routes.length === 0) return '';
   const showsPolicies = routes.some((route) => policyNames(route) !== '');
-  const rows = routes.map((route) => [
-    route.url + describeHeaders(route),
-    listenerOf(route),
-    describeOwners(route),
-    route.state,
-    ...(showsExposure ? [describeExposure(route)] : []),
-    ...(showsPolicies ? [policyNames(route) || '-'] : []),
-    route.closed ? 'none: 503' : route.splits.map(describeSplit).join(', '),
-  ]);
-  if (rows.length === 0) return '';
-  const head = [
-    'URL',
-    'LISTENER',
-    'KINGRESS',
-    'STATE',
-    ...(showsExposure ? ['OPEN TO'] : []),
-    ...(showsPolicies ? ['POLICIES'] : []),
-    'BACKENDS',
-  ];
-  return [columns([head, ...rows]), demandsText(routes)].filter(Boolean).join('\n\n');
+  const cells: Record<string, (route: RouteReport) => string> = {
+    URL: (route) => route.url + describeHeaders(route),
+    LISTENER: listenerOf,
+    KINGRESS: describeOwners,
+    STATE: ({ state }) => state,
+    ...(showsExposure && { 'OPEN TO': describeExposure }),
+    ...(showsPolicies && { POLICIES: (route) => policyNames(route) || '-' }),
+    BACKENDS: ({ closed, splits }) => (closed ? 'none: 503' : splits.map(describeSplit).join(', ')),
+  };
+  const rows = routes.map((route) => Object.values(cells).map((cell) => cell(route)));
+  return [columns([Object.keys(cells), ...rows]), demandsText(routes)].filter(Boolean).join('\n\n');
 }
 
 /** Lists each policy once. A field has a second row if it does something else on some routes, such as mounts. */
@@ -71,18 +62,12 @@ export function statusText(fleet: FleetStatus): string {
     ...gateways.map((gateway) => [gateway.pod, gateway.version, gateway.replica, describeSync(gateway)]),
     ...disconnected.map((pod) => [pod, '-', '-', 'not connected']),
   ];
-  const troubles = notReady
-    .filter(({ kingress }) => !dispatcherName(kingress))
-    .map(({ kingress, reason, message }) => [kingress, reason, message]);
-  const dispatchers = notReady.flatMap(({ kingress, reason, message }) => {
-    const name = dispatcherName(kingress);
-    return name ? [[name, reason, message]] : [];
-  });
-  const mountWaits = fleet.mountsNotReady.map(({ kingresses, reason, message }) => [
-    firstFew(kingresses),
-    reason,
-    message,
-  ]);
+  const troubles = byKind(notReady);
+  const mountWaits = fleet.mountsNotReady.map((wait) => ({ ...wait, kingress: firstFew(wait.kingresses) }));
+  const listing = (heading: string, entries: readonly (ProblemReport & { kingress: string })[]) => {
+    const rows = entries.map(({ kingress, reason, message }) => [kingress, reason, message]);
+    return rows.length > 0 ? columns([[heading, 'REASON', 'MESSAGE'], ...rows]) : '';
+  };
   const paragraphs = [
     `Controllers: ${replicas.map(({ name, leader }) => (leader ? `${name} (leader)` : name)).join(', ')}`,
     replicas.some(({ leader }) => leader) ? '' : 'None of them leads, so no status is written.',
@@ -95,10 +80,10 @@ export function statusText(fleet: FleetStatus): string {
     fleet.differences.map(describeDifference).join('\n'),
     gateways.flatMap(rejectionsOf).join('\n'),
     fleet.notices.map(({ reason, message }) => `${reason}: ${message}`).join('\n'),
-    `${counted(kingresses, 'KIngress', 'KIngresses')}, ${troubles.length} not Ready`,
-    troubles.length > 0 ? columns([['KINGRESS', 'REASON', 'MESSAGE'], ...troubles]) : '',
-    dispatchers.length > 0 ? columns([['DISPATCHER NOT READY', 'REASON', 'MESSAGE'], ...dispatchers]) : '',
-    mountWaits.length > 0 ? columns([['MOUNTS NOT READY', 'REASON', 'MESSAGE'], ...mountWaits]) : '',
+    `${counted(kingresses, 'KIngress', 'KIngresses')}, ${troubles.kingresses.length} not Ready`,
+    listing('KINGRESS', troubles.kingresses),
+    listing('DISPATCHER NOT READY', troubles.dispatchers),
+    listing('MOUNTS NOT READY', mountWaits),
   ];
   return paragraphs.filter(Boolean).join('\n\n');
 }

@@ -49,15 +49,14 @@ const COMMON_STRAY_SEGMENTS = new Set(
  * Finds the mounts under a first segment that pages commonly ask for, such as `/static`. A request that matches a mount
  * is never treated as a stray, so such a mount can get requests that another application's page meant for itself.
  */
-export function mountsInStraysWay({ view: { inputs, table } }: Inspection, namespace?: string): Problem[] {
+export function mountsInStraysWay({ inputs, table }: View, namespace?: string): Problem[] {
   return inputs.settings['shared-hosts'].flatMap(({ host, strays }) => {
-    const prefixesBySegment = new Map<string, string[]>();
-    for (const { mount, owner } of strays === 'off' ? [] : (table.host(host)?.mountClaims() ?? [])) {
-      const segment = mount?.prefix.split('/')[1] ?? '';
-      if (!mount || !COMMON_STRAY_SEGMENTS.has(segment) || (namespace && owner.namespace !== namespace)) continue;
-      prefixesBySegment.set(segment, [...(prefixesBySegment.get(segment) ?? []), `${mount.prefix}/`]);
-    }
-    return [...prefixesBySegment].sort(BY_KEY).map(([segment, prefixes]) => {
+    const all = [...(strays === 'off' ? [] : (table.host(host)?.mountClaims() ?? []))]
+      .filter(({ owner }) => !namespace || owner.namespace === namespace)
+      .flatMap(({ mount }) => (mount ? `${mount.prefix}/` : []));
+    const bySegment = [...groupBy(all, (prefix) => prefix.split('/')[1] ?? '')].sort(BY_KEY);
+    return bySegment.flatMap(([segment, prefixes]) => {
+      if (!COMMON_STRAY_SEGMENTS.has(segment)) return [];
       const mounts = `${host} has ${prefixes.length === 1 ? 'the mount' : 'the mounts'} ${firstFew(prefixes.sort())}`;
       const detail = `${mounts}, and other applications' pages commonly ask for /${segment}/ as their own`;
       const fix = `move what is mounted there, and add /${segment} to the host's reserved-paths`;
@@ -70,8 +69,7 @@ export function mountsInStraysWay({ view: { inputs, table } }: Inspection, names
  * Finds the Services of private domains that their teams have given a public name, as with a DomainMapping. That is
  * allowed, but an operator wants to know of it.
  */
-export function privateServicesInPublic({ view }: Inspection, namespace?: string): Problem[] {
-  const { inputs, table, kingresses } = view;
+export function privateServicesInPublic({ inputs, table, kingresses }: View, namespace?: string): Problem[] {
   if (!hasPrivateHosts(inputs.settings)) return [];
   const hasPrivateHost = (id: string) => {
     const kingress = kingresses.observed.all().get(id)?.kingress;

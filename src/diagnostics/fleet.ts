@@ -3,41 +3,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { byText, groupBy } from '../api/manifest.ts';
 import type { Answers } from './replicas.ts';
-import type {
-  CertificateReport,
-  FailingWatch,
-  GatewayReport,
-  MountWait,
-  ProviderReport,
-  StatusReport,
-  Trouble,
-} from './reports.ts';
-import { describeWatch, firstFew } from './wording.ts';
+import type { GatewayReport, StatusReport, Trouble } from './reports.ts';
+import { describeWatch, dispatcherName, firstFew } from './wording.ts';
 
-export interface ReplicaStatus {
-  readonly name: string;
-  readonly leader: boolean;
-  readonly failingWatches: FailingWatch[];
-  readonly handedOverTo: string | undefined;
-}
-
-export interface FleetStatus {
-  readonly replicas: ReplicaStatus[];
-  readonly unreachable: string[];
-  readonly gateways: (GatewayReport & { readonly replica: string })[];
-  /** Gateway pods that take traffic and have a stream to none of the replicas that answered. */
-  readonly disconnected: string[];
-  /** The pods that the internal Service leads to. Only these are probed, so without one nothing becomes Ready. */
-  readonly readyGatewayPods: string[];
-  readonly differences: Difference[];
-  readonly kingresses: number;
-  readonly routeShards: number;
-  readonly notReady: Trouble[];
-  readonly mountsNotReady: MountWait[];
-  readonly notices: StatusReport['notices'];
-  readonly certificates: CertificateReport[];
-  readonly identityProviders: ProviderReport[];
-}
+export type FleetStatus = ReturnType<typeof mergeStatuses>;
 
 function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
   return [...groupBy(items, keyOf).values()].map(([first]) => first);
@@ -47,26 +16,30 @@ function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
  * Merges the replicas' reports. Where they differ, a replica whose watches work is preferred, and among those the
  * leader.
  */
-export function mergeStatuses({ answers, failures }: Answers<StatusReport>): FleetStatus {
+export function mergeStatuses({ answers, failures }: Answers<StatusReport>) {
   const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
   const gateways = reports
     .flatMap(({ gateways, replica }) => gateways.map((gateway) => ({ ...gateway, replica })))
     .sort(byText(({ pod }) => pod));
-  const following = reports.filter(({ failingWatches = [] }) => failingWatches.length === 0);
+  const following = reports.filter(({ failingWatches }) => failingWatches.length === 0);
   const trusted = following.length > 0 ? following : reports;
   const readyPods = [...new Set(trusted.flatMap(({ readyGatewayPods }) => readyGatewayPods))];
   const troubles = trusted.flatMap(({ notReady }) => notReady);
+  const notices = trusted.flatMap((report) => report.notices);
+  const certificates = trusted.flatMap((report) => report.certificates);
   const failedFirst = troubles.sort((a, b) => Number(b.state === 'failed') - Number(a.state === 'failed'));
   return {
-    replicas: reports.map(({ replica, leader, failingWatches = [], handedOverTo }) => ({
-      name: replica,
+    replicas: reports.map(({ replica: name, leader, failingWatches, handedOverTo }) => ({
+      name,
       leader,
       failingWatches,
       handedOverTo,
     })),
     unreachable: failures,
     gateways,
+    /** Gateway pods that take traffic and have a stream to none of the replicas that answered. */
     disconnected: readyPods.filter((pod) => !gateways.some((gateway) => gateway.pod === pod)),
+    /** The pods that the internal Service leads to. Only these are probed, so without one nothing becomes Ready. */
     readyGatewayPods: readyPods,
     differences: differencesAmong(gateways),
     kingresses: trusted[0]?.kingresses ?? 0,
@@ -74,14 +47,25 @@ export function mergeStatuses({ answers, failures }: Answers<StatusReport>): Fle
     notReady: unique(failedFirst, ({ kingress }) => kingress),
     mountsNotReady: trusted[0]?.mountsNotReady ?? [],
     identityProviders: trusted[0]?.identityProviders ?? [],
-    notices: unique(
-      trusted.flatMap(({ notices }) => notices),
-      ({ message }) => message,
-    ),
-    certificates: unique(
-      trusted.flatMap(({ certificates }) => certificates),
-      ({ secret }) => secret,
-    ),
+    notices: unique(notices, ({ message }) => message),
+    certificates: unique(certificates, ({ secret }) => secret),
+  };
+}
+
+/** Asks the replicas and merges their reports. If the gateways differ, it asks again to see whether that lasts. */
+export async function askFleet(ask: () => Promise<Answers<StatusReport>>) {
+  const first = await ask();
+  const fleet = mergeStatuses(first);
+  const differences = await lastingDifferences(fleet.differences, async () => mergeStatuses(await ask()).differences);
+  return { fleet: { ...fleet, differences }, answers: first.answers };
+}
+
+/** Parts the troubles of KIngresses from those of Dispatchers, which get their plain names. */
+export function byKind(troubles: readonly Trouble[]) {
+  const named = troubles.map((trouble) => ({ ...trouble, kingress: dispatcherName(trouble.kingress) ?? '' }));
+  return {
+    kingresses: troubles.filter(({ kingress }) => !dispatcherName(kingress)),
+    dispatchers: named.filter(({ kingress }) => kingress),
   };
 }
 
@@ -101,7 +85,7 @@ export function isHealthy(fleet: FleetStatus): boolean {
 /**
  * A replica that cannot reach the API server has the same error for every kind, so only the first is described in full.
  */
-export function describeFailingReplica({ name, failingWatches, handedOverTo }: ReplicaStatus): string | undefined {
+export function describeFailingReplica({ name, failingWatches, handedOverTo }: FleetStatus['replicas'][number]) {
   const [first] = failingWatches;
   if (!first) return undefined;
   const others = [...new Set(failingWatches.map(({ kind }) => kind))].filter((kind) => kind !== first.kind);
@@ -131,18 +115,12 @@ export function differencesAmong(gateways: readonly GatewayReport[]): Difference
   const current = [...new Map(byAge.map((gateway) => [gateway.pod, gateway])).values()];
   const allTypes = new Set(current.flatMap(({ digests }) => Object.keys(digests)));
 
-  const differences: Difference[] = [];
-  for (const type of allTypes) {
-    const podsByDigest = new Map<string, string[]>();
-    for (const { pod, types, digests } of current) {
-      const digest = digests[type];
-      if (!digest || types[type]?.state === 'pending') continue;
-      podsByDigest.set(digest, [...(podsByDigest.get(digest) ?? []), pod].sort());
-    }
-    const groups = [...podsByDigest].map(([digest, pods]) => ({ digest, pods }));
-    if (groups.length > 1) differences.push({ type, groups });
-  }
-  return differences;
+  return [...allTypes].flatMap((type) => {
+    const settled = current.filter(({ types, digests }) => digests[type] && types[type]?.state !== 'pending');
+    const byDigest = groupBy(settled, ({ digests }) => digests[type] ?? '');
+    const groups = [...byDigest].map(([digest, holders]) => ({ digest, pods: holders.map(({ pod }) => pod).sort() }));
+    return groups.length > 1 ? { type, groups } : [];
+  });
 }
 
 /**

@@ -20,8 +20,6 @@ import { firstFew } from './wording.ts';
 export interface Standing {
   readonly state: Trouble['state'];
   readonly problems: readonly Problem[];
-  /** What the operator can do about an owner that is pending. */
-  readonly advice?: string;
 }
 
 /** A problem as the debug routes give it. */
@@ -103,11 +101,11 @@ export class Inspection {
     return [...this.view.table.entries().values()]
       .filter(({ owner }) => !namespace || owner.namespace === namespace)
       .flatMap(({ owner }) => {
-        const { state, problems, advice } = this.standing(owner.id);
+        const { state, problems } = this.standing(owner.id);
         const [first] = problems;
         if (!first) return [];
         const message = problems.map(describeProblem).join('\n');
-        return { kingress: owner.id, state, ...problemReport(first), message, fix: advice ?? first.fix };
+        return { kingress: owner.id, state, ...problemReport(first), message };
       })
       .sort(byText(({ state, kingress }) => state + kingress));
   }
@@ -118,11 +116,7 @@ export class Inspection {
     const problems = verdict.problems.map((problem) => withFixForOperator(problem, id, verdict, this.view));
     if (problems.length > 0) return { state: 'failed', problems };
     if (table.entry(id)?.owner.kind === 'Certificate' && verdict.waiting) {
-      return {
-        state: 'pending',
-        problems: [{ reason: 'BackendNotFound', detail: verdict.waiting }],
-        advice: SOLVER_FIX,
-      };
+      return { state: 'pending', problems: [{ reason: 'BackendNotFound', detail: verdict.waiting, fix: SOLVER_FIX }] };
     }
     const dispatcher = dispatchers.observed.all().get(id);
     if (this.#probed && dispatcher) return this.#byCondition(currentReady(dispatcher), verdict);
@@ -135,11 +129,11 @@ export class Inspection {
   #byCondition(ready: Condition | undefined, verdict: Verdict): Standing {
     if (ready?.status === 'True') return { state: 'ready', problems: [] };
     const { reason = 'Uninitialized', message = 'this generation has no status yet' } = ready ?? {};
-    const problems = [{ reason, detail: message }];
-    if (ready?.status === 'False') return { state: 'failed', problems };
-    const noStatus =
-      "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
-    return { state: 'pending', problems, advice: ready ? fixForWait(verdict, this.view) : noStatus };
+    if (ready?.status === 'False') return { state: 'failed', problems: [{ reason, detail: message }] };
+    const fix = ready
+      ? fixForWait(verdict, this.view)
+      : "if it stays so, see whether a replica leads, and whether the leader's log says that it cannot write";
+    return { state: 'pending', problems: [{ reason, detail: message, fix }] };
   }
 
   #origin(host: string, { match: { visibility } }: Rule): string {

@@ -11,6 +11,7 @@ import { HTML, POLICY, STYLES } from './page/document.ts';
 import type { ProblemReport, TrafficReport } from './reports.ts';
 import { gatewayReports, type ReplicaHealth, statusReport } from './status.ts';
 import { type MeterOptions, NO_TRAFFIC, TrafficMeter } from './traffic.ts';
+import { questionIn } from './wording.ts';
 
 const SCRIPT = /^\/debug\/(page\/[a-z-]+|wording)\.js$/;
 const ALIASES: Readonly<Record<string, ResourceType>> = {
@@ -22,11 +23,6 @@ const ALIASES: Readonly<Record<string, ResourceType>> = {
   srds: 'scopes',
   rds: 'routes',
 };
-
-export interface Refusal {
-  readonly status: number;
-  readonly error: string;
-}
 
 export interface RoutesOptions extends MeterOptions {
   readonly reconciler: Reconciler;
@@ -51,17 +47,15 @@ export class DebugRoutes {
     });
   }
 
-  async answer(request: IncomingMessage, response: ServerResponse): Promise<Refusal | undefined> {
+  /** It answers the request, or else returns the refusal for the server to send. */
+  async answer(request: IncomingMessage, response: ServerResponse) {
     const { pathname, searchParams } = URL.parse(`http://localhost${request.url}`) ?? new URL('http://localhost/?');
     response.setHeader('cache-control', 'no-store');
     try {
       const answered =
         (await this.#report(pathname, searchParams, request, response)) ?? (await page(pathname, response));
-      if (answered) return undefined;
-      return {
-        status: 404,
-        error: 'try /debug/, or below it xds, gateways, routes, status, traffic, metrics or explain?url=',
-      };
+      const error = 'try /debug/, or below it xds, gateways, routes, status, traffic, metrics or explain?url=';
+      return answered ? undefined : { status: 404, error };
     } catch (error) {
       if (error instanceof BadQuestion) return { status: 400, error: error.message };
       throw error;
@@ -92,12 +86,8 @@ export class DebugRoutes {
         response.setHeader('etag', this.#etag);
         if (request.headers['if-none-match'] === this.#etag) return response.writeHead(304).end();
         return json({ routes: inspection.routes(namespace) });
-      case '/debug/explain': {
-        const listener = query.get('listener') || undefined;
-        const from = query.get('from') || undefined;
-        const question = { url: query.get('url') ?? '', headers: query.getAll('header'), listener, from };
-        return json(explain(inspection, question, namespace));
-      }
+      case '/debug/explain':
+        return json(explain(inspection, questionIn(query), namespace));
       case '/debug/traffic':
         return json(await this.#traffic(namespace));
       case '/debug/xds':

@@ -1,7 +1,6 @@
 import { createHash } from 'node:crypto';
 import { byText } from '../api/manifest.ts';
 import { RELEASE } from '../api/names.ts';
-import type { Problem } from '../api/problem.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
 import { providerReports } from '../features/authentication/providers/diagnostics.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
@@ -34,6 +33,7 @@ export function statusReport(
 ): StatusReport {
   const { view } = inspection;
   const { inputs, table } = view;
+  const advice = [mountsInStraysWay, privateServicesInPublic, policyNotices].flatMap((find) => find(view, namespace));
   const served = [...table.entries().values()].filter(
     ({ owner }) => owner.kind === 'KIngress' && (!namespace || owner.namespace === namespace),
   );
@@ -47,22 +47,13 @@ export function statusReport(
     routeShards: inputs.settings['route-shards'],
     notReady: inspection.troubles(namespace),
     mountsNotReady: mountWaits(inspection, namespace),
-    notices: allNotices(inspection, namespace).map(problemReport),
+    notices: [...notices(view), ...advice].map(problemReport),
     certificates: certificateReports(view),
     identityProviders: providerReports(view),
     clusterDomain: inputs.installation.clusterDomain,
     failingWatches: failingWatches(health),
     handedOverTo: health?.handedOverTo,
   };
-}
-
-function allNotices(inspection: Inspection, namespace?: string): Problem[] {
-  return [
-    ...notices(inspection.view),
-    ...mountsInStraysWay(inspection, namespace),
-    ...privateServicesInPublic(inspection, namespace),
-    ...policyNotices(inspection.view, namespace),
-  ];
 }
 
 function certificateReports({ inputs, table, config }: View): CertificateReport[] {

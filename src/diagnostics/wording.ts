@@ -1,5 +1,6 @@
 // How the CLI and the page put a report into words. Browsers load this file too, so it imports only types.
 import type { Problem } from '../api/problem.ts';
+import type { Question } from './explain/question.ts';
 import type {
   CertificateReport,
   Explanation,
@@ -24,9 +25,9 @@ export function counted(count: number, one: string, many = `${one}s`): string {
   return `${count.toLocaleString('en')} ${count === 1 ? one : many}`;
 }
 
-export function firstFew(names: readonly string[]): string {
-  const shown = names.slice(0, NAMES_SHOWN).join(', ');
-  return names.length > NAMES_SHOWN ? `${shown} and ${names.length - NAMES_SHOWN} more` : shown;
+export function firstFew(names: readonly string[], most = NAMES_SHOWN): string {
+  const shown = names.slice(0, most).join(', ');
+  return names.length > most ? `${shown} and ${names.length - most} more` : shown;
 }
 
 export function describeShare(part: number, whole: number): string {
@@ -40,8 +41,19 @@ export function describeDuration(durationMs: number): string {
   return 'less than a minute';
 }
 
+/** The parameters of `/debug/explain`. */
+export function queryOf({ url, headers, listener = '', from = '' }: Question): URLSearchParams {
+  const fields = [['url', url], ...headers.map((line) => ['header', line]), ['listener', listener], ['from', from]];
+  return new URLSearchParams(fields.filter(([, value]) => value));
+}
+
+export function questionIn(query: URLSearchParams): Required<Question> {
+  const field = (name: string) => query.get(name) ?? '';
+  return { url: field('url'), headers: query.getAll('header'), listener: field('listener'), from: field('from') };
+}
+
 /** The CLI and the page check this before they ask, because a replica could not even read a much longer question. */
-export function complaintAboutLength({ url, headers }: { url: string; headers: readonly string[] }) {
+export function complaintAboutLength({ url, headers }: Question) {
   const { length } = new URLSearchParams([url, ...headers].map((text) => ['header', text])).toString();
   if (length <= MAX_QUESTION_LENGTH) return undefined;
   const limit = counted(MAX_QUESTION_LENGTH, 'character');

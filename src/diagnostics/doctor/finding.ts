@@ -1,10 +1,15 @@
 // What the checks of `doctor` have in common. A finding is one row of its output.
 
-import { configMapData } from '../../api/manifest.ts';
+import { z } from 'zod';
+import { configMapData, type Manifest } from '../../api/manifest.ts';
 import type { Installation } from '../../api/names.ts';
 import { CONFIG_MAPS, pathOf } from '../../api/resources.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/transport.ts';
+
+export interface Cluster extends Installation {
+  readonly client: KubeClient;
+}
 
 export interface Finding {
   readonly check: string;
@@ -29,13 +34,31 @@ export function error(check: string, message: string, fix: string): Finding {
 }
 
 /** Turns a refusal by the API server into a warning, and throws any other failure. */
-export function notChecked(check: string, failure: Error): Finding {
-  if (!hasStatus(failure, 403)) throw failure;
-  return warning(check, `not checked: ${failure.message}`, 'run doctor as a user who may do that');
+export function unlessForbidden(check: string, findings: Promise<Finding | Finding[]>): Promise<Finding | Finding[]> {
+  return findings.catch((failure: Error) => {
+    if (!hasStatus(failure, 403)) throw failure;
+    return warning(check, `not checked: ${failure.message}`, 'run doctor as a user who may do that');
+  });
+}
+
+const variableSchema = z.object({ name: z.string(), value: z.string().optional(), valueFrom: z.unknown().optional() });
+const podSchema = z.object({ containers: z.array(z.object({ env: z.array(variableSchema).default([]) })) });
+const deploymentSchema = z.object({
+  spec: z.object({ replicas: z.number().default(1), template: z.object({ spec: podSchema }) }),
+  status: z.object({ readyReplicas: z.number().default(0) }),
+});
+
+export function parseDeployment(manifest: Manifest) {
+  const { spec, status } = deploymentSchema.parse(manifest);
+  return {
+    wanted: spec.replicas,
+    ready: status.readyReplicas,
+    env: spec.template.spec.containers.flatMap(({ env }) => env),
+  };
 }
 
 /** The data of a ConfigMap in the controller's namespace, if that exists. */
-export async function readConfigMap(client: KubeClient, { systemNamespace }: Installation, name: string) {
+export async function readConfigMap({ client, systemNamespace }: Cluster, name: string) {
   const manifest = await client.get(pathOf(CONFIG_MAPS, { namespace: systemNamespace, name }));
   return manifest && configMapData(manifest);
 }

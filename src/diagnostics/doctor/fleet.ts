@@ -3,24 +3,18 @@
 import { groupBy } from '../../api/manifest.ts';
 import { CONTROLLER_NAME, INTERNAL_SERVICE, type Installation, SETTINGS_NAME } from '../../api/names.ts';
 import { REAPPLY } from '../causes.ts';
-import { describeDifference, describeFailingReplica, type FleetStatus } from '../fleet.ts';
+import { byKind, describeDifference, describeFailingReplica, type FleetStatus } from '../fleet.ts';
 import type { MountWait, ProblemReport, ProviderReport, Trouble } from '../reports.ts';
-import { certificateProblems, checkOf, counted, dispatcherName, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
+import { certificateProblems, checkOf, counted, firstFew, isAdvice, rejectionsOf } from '../wording.ts';
 import { error, type Finding, ok, warning } from './finding.ts';
 
 /** From this many KIngresses on, rebuilding a single route table makes each change noticeably slower. */
 const SHARDS_FROM = 1000;
 
 /** `known` holds the findings about the installation. They come with a command for their fix, and are not repeated. */
-export function checkService(
-  fleet: FleetStatus,
-  installation: Installation,
-  known: readonly Finding[] = [],
-): Finding[] {
+export function checkService(fleet: FleetStatus, installation: Installation, known: Finding[] = []): Finding[] {
   const logs = `kubectl -n ${installation.systemNamespace} logs -l app=${CONTROLLER_NAME}`;
-  const silent = fleet.unreachable.map((message) =>
-    error('controller', message, `if it is not your access, see ${logs}`),
-  );
+  const silent = fleet.unreachable.map((why) => error('controller', why, `if it is not your access, see ${logs}`));
   if (fleet.replicas.length === 0) return silent;
   const leader = fleet.replicas.find((replica) => replica.leader);
   return [
@@ -33,7 +27,7 @@ export function checkService(
     ...checkGatewayEndpoints(fleet, installation).filter(({ check }) => !known.some((each) => each.check === check)),
     ...fleet.notices.filter((notice) => !known.some((finding) => repeats(notice, finding))).map(noticed),
     ...checkCertificates(fleet),
-    ...checkProviders(fleet.identityProviders),
+    ...fleet.identityProviders.flatMap(checkProvider),
     ...checkKIngresses(fleet),
     ...checkDispatchers(fleet),
     ...checkSize(fleet),
@@ -55,27 +49,18 @@ function checkGatewayEndpoints({ gateways, readyGatewayPods }: FleetStatus, { ga
   return [error('internal Service', message, fix)];
 }
 
-function checkSync(
-  { gateways, disconnected, differences }: FleetStatus,
-  { gatewayNamespace }: Installation,
-  logs: string,
-) {
+function checkSync(fleet: FleetStatus, { gatewayNamespace }: Installation, logs: string): Finding[] {
+  const { gateways, disconnected, differences } = fleet;
+  const align =
+    'mend any failing watch or refusal, and let an upgrade finish; otherwise restart the controller, and report it';
   const faults = [
-    ...disconnected.map((pod) =>
-      error(
-        'xDS',
-        `gateway ${pod} takes traffic but is connected to no controller that answered, so its routes may be old`,
-        `allow it port 18000 of the controller, and see kubectl -n ${gatewayNamespace} logs ${pod}`,
-      ),
-    ),
+    ...disconnected.map((pod) => {
+      const message = `gateway ${pod} takes traffic but is connected to no controller that answered, so its routes may be old`;
+      const fix = `allow it port 18000 of the controller, and see kubectl -n ${gatewayNamespace} logs ${pod}`;
+      return error('xDS', message, fix);
+    }),
     ...gateways.flatMap(rejectionsOf).map((message) => error('xDS', message, `correct what it names; see ${logs}`)),
-    ...differences.map((difference) =>
-      error(
-        'xDS',
-        describeDifference(difference),
-        'mend any failing watch or refusal, and let an upgrade finish; otherwise restart the controller, and report it',
-      ),
-    ),
+    ...differences.map((difference) => error('xDS', describeDifference(difference), align)),
   ];
   if (faults.length > 0) return faults;
   return gateways.length > 0
@@ -96,12 +81,8 @@ function checkCertificates({ certificates }: FleetStatus): Finding[] {
   const problems = certificates.flatMap(certificateProblems);
   if (problems.length > 0) return problems.map((problem) => noticed({ ...problem, message: problem.detail }));
   const expiry = certificates.map(({ notAfter }) => notAfter.slice(0, 10)).sort()[0];
-  return [
-    ok(
-      'certificates',
-      expiry ? `${certificates.length} in service; the first expires on ${expiry}` : 'none in service',
-    ),
-  ];
+  const message = expiry ? `${certificates.length} in service; the first expires on ${expiry}` : 'none in service';
+  return [ok('certificates', message)];
 }
 
 function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {
@@ -114,20 +95,13 @@ function checkSize({ kingresses, routeShards }: FleetStatus): Finding[] {
 const CAUSES_SHOWN = 10;
 
 function checkKIngresses({ notReady, mountsNotReady, kingresses }: FleetStatus): Finding[] {
-  const findings = findingsOn(
-    'KIngresses',
-    notReady.filter(({ kingress }) => !dispatcherName(kingress)),
-  );
+  const findings = findingsOn('KIngresses', byKind(notReady).kingresses);
   if (findings.length === 0) findings.push(ok('KIngresses', `${kingresses} served, with no conflict`));
   return [...findings, ...mountsNotReady.map(mountFinding)];
 }
 
 export function checkDispatchers({ notReady }: Pick<FleetStatus, 'notReady'>): Finding[] {
-  const troubles = notReady.flatMap((trouble) => {
-    const name = dispatcherName(trouble.kingress);
-    return name ? { ...trouble, kingress: name } : [];
-  });
-  return findingsOn('Dispatchers', troubles);
+  return findingsOn('Dispatchers', byKind(notReady).dispatchers);
 }
 
 function findingsOn(kinds: string, troubles: readonly Trouble[]): Finding[] {
@@ -158,23 +132,17 @@ function mountFinding({ kingresses, reason, message }: MountWait): Finding {
   return warning('mounts', `MountsReady is not True for ${subject}: ${reason}: ${message}`, fix);
 }
 
-/** What is wrong with a provider comes as a notice, like any fault of the settings. */
-const CHECK = 'identity providers';
 const URIS_SHOWN = 20;
 
-function checkProviders(providers: readonly ProviderReport[]): Finding[] {
-  return providers.flatMap((provider) => [...keyFindings(provider), ...redirectFindings(provider)]);
-}
-
-function keyFindings({ name, issuer, keys, failing }: ProviderReport): Finding[] {
-  if (failing) return [];
-  if (keys > 0) return [ok(CHECK, `${name}: ${issuer} answers, with ${counted(keys, 'key', 'keys')}`)];
-  return [warning(CHECK, `${name}: ${issuer} has not answered yet`, 'run doctor again in a moment')];
-}
-
-function redirectFindings({ name, redirectUris }: ProviderReport): Finding[] {
-  if (!redirectUris) return [];
-  const rest = redirectUris.length - URIS_SHOWN;
-  const more = rest > 0 ? `, and ${rest} more, which net-portico status -o json lists` : '';
-  return [ok(CHECK, `${name}: register as redirect URIs: ${redirectUris.slice(0, URIS_SHOWN).join(', ')}${more}`)];
+/** What is wrong with a provider comes as a notice, like any fault of the settings. */
+function checkProvider({ name, issuer, keys, failing, redirectUris }: ProviderReport): Finding[] {
+  const check = 'identity providers';
+  const answer =
+    keys > 0
+      ? ok(check, `${name}: ${issuer} answers, with ${counted(keys, 'key')}`)
+      : warning(check, `${name}: ${issuer} has not answered yet`, 'run doctor again in a moment');
+  const findings = failing ? [] : [answer];
+  if (!redirectUris) return findings;
+  const more = redirectUris.length > URIS_SHOWN ? ', which net-portico status -o json lists' : '';
+  return [...findings, ok(check, `${name}: register as redirect URIs: ${firstFew(redirectUris, URIS_SHOWN)}${more}`)];
 }

@@ -1,14 +1,24 @@
 // Checks that need only the API server, and so work when the controller does not.
 
 import { z } from 'zod';
+import { configMapData } from '../../api/manifest.ts';
 import * as names from '../../api/names.ts';
 import * as resources from '../../api/resources.ts';
 import { parseNetwork } from '../../config/network.ts';
 import type { KubeClient } from '../../kube/client.ts';
-import { ApiError } from '../../kube/transport.ts';
+import { ApiError, hasStatus } from '../../kube/transport.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { INSTALL, REAPPLY } from '../causes.ts';
-import { error, type Finding, notChecked, ok, readConfigMap, warning } from './finding.ts';
+import {
+  type Cluster,
+  error,
+  type Finding,
+  ok,
+  parseDeployment,
+  readConfigMap,
+  unlessForbidden,
+  warning,
+} from './finding.ts';
 import { checkPrivateService, checkPublicService } from './load-balancers.ts';
 
 const { pathOf } = resources;
@@ -17,37 +27,38 @@ const WEBHOOKS = [
   [resources.VALIDATING_WEBHOOKS, 'config.webhook.portico.knative.dev', 'bad settings are not refused'],
 ] as const;
 
-const deploymentSchema = z.object({
-  spec: z.object({ replicas: z.number().default(1) }),
-  status: z.object({ readyReplicas: z.number().default(0) }),
-});
 const trustingSchema = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({ caBundle: z.string() }) })) });
 
-type Check = (client: KubeClient, installation: names.Installation) => Promise<Finding | Finding[]>;
-
-export async function checkInstallation(client: KubeClient, installation: names.Installation): Promise<Finding[]> {
-  const { systemNamespace, gatewayNamespace } = installation;
-  const checks: Record<string, Check> = {
-    CRDs: checkDefinitions,
-    configuration: checkConfiguration,
-    controller: () => checkDeployment(client, 'controller', systemNamespace, names.CONTROLLER_NAME),
-    gateways: () => checkDeployment(client, 'gateways', gatewayNamespace, names.GATEWAY_NAME),
-    'load balancer': checkPublicService,
-    'internal Service': checkInternalService,
-    'private hosts': checkPrivateService,
-    webhooks: checkWebhooks,
+export async function checkInstallation(cluster: Cluster): Promise<Finding[]> {
+  const checks = {
+    CRDs: checkDefinitions(cluster),
+    configuration: checkConfiguration(cluster),
+    controller: checkDeployment(cluster, 'controller', cluster.systemNamespace, names.CONTROLLER_NAME),
+    gateways: checkDeployment(cluster, 'gateways', cluster.gatewayNamespace, names.GATEWAY_NAME),
+    'load balancer': checkPublicService(cluster),
+    'internal Service': checkInternalService(cluster),
+    'private hosts': checkPrivateService(cluster),
+    webhooks: checkWebhooks(cluster),
   };
-  const findings = Object.entries(checks).map(([name, check]) =>
-    check(client, installation).catch((failure) => notChecked(name, failure)),
-  );
-  return (await Promise.all(findings)).flat();
+  return (await Promise.all(Object.entries(checks).map(([name, check]) => unlessForbidden(name, check)))).flat();
 }
 
-async function checkDefinitions(client: KubeClient): Promise<Finding> {
+async function readDeployment(client: KubeClient, namespace: string, name: string) {
+  const manifest = await client.get(pathOf(resources.DEPLOYMENTS, { namespace, name }));
+  return manifest && parseDeployment(manifest);
+}
+
+/** The controller's Deployment names it, even while no pod of that runs. Another check tells if it cannot be read. */
+export async function findGatewayNamespace(client: KubeClient, systemNamespace: string): Promise<string | undefined> {
+  const deployment = await readDeployment(client, systemNamespace, names.CONTROLLER_NAME).catch(() => undefined);
+  return deployment?.env.find(({ name }) => name === 'GATEWAY_NAMESPACE')?.value?.trim();
+}
+
+async function checkDefinitions({ client }: Cluster): Promise<Finding> {
   const isServed = (resource: resources.Resource) =>
     client.request('GET', `${pathOf(resource)}?limit=1`).then(
       () => true,
-      (failure: Error) => (failure instanceof ApiError && failure.status === 404 ? false : Promise.reject(failure)),
+      (failure: Error) => (hasStatus(failure, 404) ? false : Promise.reject(failure)),
     );
   const fix = "install Knative Serving's CRDs: kubectl apply -f serving-crds.yaml";
   if (!(await isServed(resources.KINGRESSES))) return error('CRDs', 'the cluster does not know KIngresses', fix);
@@ -55,19 +66,25 @@ async function checkDefinitions(client: KubeClient): Promise<Finding> {
   return ok('CRDs', "Knative's Ingress and Certificate are installed");
 }
 
-async function checkConfiguration(client: KubeClient, installation: names.Installation): Promise<Finding[]> {
-  const { systemNamespace, clusterDomain } = installation;
-  const read = (name: string) => readConfigMap(client, installation, name);
+async function checkConfiguration(cluster: Cluster): Promise<Finding[]> {
+  const { client, systemNamespace, clusterDomain } = cluster;
+  const read = (name: string) => readConfigMap(cluster, name);
   const patch = (name: string, data: object) =>
     `kubectl -n ${systemNamespace} patch configmap ${name} --type merge -p '${JSON.stringify({ data })}'`;
-  const [own, network, domain] = await Promise.all([names.SETTINGS_NAME, 'config-network', 'config-domain'].map(read));
-  const saved = own ? undefined : await read(names.SAVED_SETTINGS_NAME);
-  const { settings, errors } = parseSettings(own ?? saved ?? {});
+  const own = await client.get(
+    pathOf(resources.CONFIG_MAPS, { namespace: systemNamespace, name: names.SETTINGS_NAME }),
+  );
+  const [network, domain] = await Promise.all(['config-network', 'config-domain'].map(read));
+  const data = own ? configMapData(own) : ((await read(names.SAVED_SETTINGS_NAME)) ?? {});
+  const { settings, errors } = parseSettings(data);
   const { ingressClass, domains } = parseNetwork(network, domain, clusterDomain);
 
-  const edit = `kubectl -n ${systemNamespace} edit configmap ${names.SETTINGS_NAME}`;
+  // Helm's next upgrade would fail on a key that kubectl has changed.
+  const edit = own?.metadata.annotations?.['meta.helm.sh/release-name']
+    ? "correct settings in the chart's values, and repeat your helm upgrade"
+    : `kubectl -n ${systemNamespace} edit configmap ${names.SETTINGS_NAME}`;
   const findings = errors.map((message) => error('settings', message, edit));
-  if (!own) findings.push(missingSettings(saved ?? {}, systemNamespace));
+  if (!own) findings.push(missingSettings(data, systemNamespace));
   else if (settings) findings.push(ok('settings', `${names.SETTINGS_NAME} is valid`));
 
   const chosen = `new Routes get the class ${ingressClass ?? 'of Istio, as config-network names none'}`;
@@ -94,51 +111,50 @@ function missingSettings(saved: Record<string, string>, namespace: string): Find
   return error('settings', `${missing}, so the settings saved in ${names.SAVED_SETTINGS_NAME} stay in force`, fix);
 }
 
-async function checkDeployment(client: KubeClient, check: string, namespace: string, name: string): Promise<Finding> {
-  const manifest = await client.get(pathOf(resources.DEPLOYMENTS, { namespace, name }));
-  if (!manifest) return error(check, `Deployment "${namespace}/${name}" does not exist`, INSTALL);
-  const { spec, status } = deploymentSchema.parse(manifest);
-  const message = `${status.readyReplicas} of ${spec.replicas} pods are ready`;
-  if (spec.replicas === 0)
-    return error(check, message, `kubectl -n ${namespace} scale deployment ${name} --replicas 2`);
-  if (status.readyReplicas >= spec.replicas) return ok(check, message);
-  const fix = `see kubectl -n ${namespace} describe pods -l app=${name}`;
-  return (status.readyReplicas === 0 ? error : warning)(check, message, fix);
+async function checkDeployment({ client }: Cluster, check: string, namespace: string, name: string): Promise<Finding> {
+  const deployment = await readDeployment(client, namespace, name);
+  if (!deployment) return error(check, `Deployment "${namespace}/${name}" does not exist`, INSTALL);
+  const { wanted, ready } = deployment;
+  const message = `${ready} of ${wanted} pods are ready`;
+  if (wanted === 0) return error(check, message, `kubectl -n ${namespace} scale deployment ${name} --replicas 2`);
+  if (ready >= wanted) return ok(check, message);
+  return (ready === 0 ? error : warning)(check, message, `see kubectl -n ${namespace} describe pods -l app=${name}`);
 }
 
-async function checkInternalService(client: KubeClient, { gatewayNamespace: namespace }: names.Installation) {
+async function checkInternalService({ client, gatewayNamespace: namespace }: Cluster) {
   if (await client.get(pathOf(resources.SERVICES, { namespace, name: names.INTERNAL_SERVICE }))) return [];
   const effect = 'cluster-local requests fail, and no gateway can be probed for Ready';
   const message = `Service "${namespace}/${names.INTERNAL_SERVICE}" does not exist, so ${effect}`;
   return error('internal Service', message, `restore it: ${REAPPLY}`);
 }
 
-async function checkWebhooks(client: KubeClient, { systemNamespace }: names.Installation): Promise<Finding[]> {
+async function checkWebhooks({ client, systemNamespace: namespace }: Cluster): Promise<Finding | Finding[]> {
+  const check = 'webhooks';
   const findings: Finding[] = [];
   for (const [resource, name, effect] of WEBHOOKS) {
     const manifest = await client.get(pathOf(resource, { name }));
-    if (!manifest) findings.push(error('webhooks', `${name} does not exist, so ${effect}`, INSTALL));
+    if (!manifest) findings.push(error(check, `${name} does not exist, so ${effect}`, INSTALL));
     else if (!trustingSchema.safeParse(manifest).success) {
-      findings.push(
-        error('webhooks', `${name} has no caBundle, so ${effect}`, 'start the controller, which fills it in'),
-      );
+      findings.push(error(check, `${name} has no caBundle, so ${effect}`, 'start the controller, which fills it in'));
     }
   }
   if (findings.length > 0) return findings;
+  if (!(await readDeployment(client, namespace, names.CONTROLLER_NAME))?.ready) {
+    const effects = WEBHOOKS.map(([, , effect]) => effect).join(', and ');
+    return error(check, `the controller serves them, and has no ready pod, so ${effects}`, 'start the controller');
+  }
 
   // The webhooks fail open, so only a refusal shows that the API server reaches them. A dry run stores nothing.
-  const path = pathOf(resources.CONFIG_MAPS, { namespace: systemNamespace, name: names.SETTINGS_NAME });
+  const name = names.SETTINGS_NAME;
   try {
+    const path = pathOf(resources.CONFIG_MAPS, { namespace, name });
     await client.patch(`${path}?dryRun=All`, { data: { 'route-shards': 'not a number' } });
   } catch (failure) {
     if (!(failure instanceof ApiError)) throw failure;
-    if (failure.status === 404)
-      return [warning('webhooks', `not tried, as that needs ${names.SETTINGS_NAME}`, 'create it')];
-    if (failure.message.includes(WEBHOOKS[1][1])) return [ok('webhooks', 'the API server reaches them')];
-    return [
-      warning('webhooks', `not tried: ${failure.message}`, `run doctor as a user who may patch ${names.SETTINGS_NAME}`),
-    ];
+    if (failure.status === 404) return warning(check, `not tried, as that needs ${name}`, 'create it');
+    if (failure.message.includes(WEBHOOKS[1][1])) return ok(check, 'the API server reaches them');
+    return warning(check, `not tried: ${failure.message}`, `run doctor as a user who may patch ${name}`);
   }
   const fix = "let the API server reach port 8443 of the controller's pods; on a private cluster, open the firewall";
-  return [error('webhooks', 'a dry run of bad settings was accepted, so the API server does not reach them', fix)];
+  return error(check, 'a dry run of bad settings was accepted, so the API server does not reach them', fix);
 }

@@ -5,45 +5,38 @@ import { idOf, type Manifest } from '../../api/manifest.ts';
 import { INGRESS_CLASS, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
 import { DEPLOYMENTS, pathOf, SERVICES } from '../../api/resources.ts';
 import { firstFew } from '../wording.ts';
-import { error, type Finding, readConfigMap, warning } from './finding.ts';
+import { error, type Finding, parseDeployment, readConfigMap, warning } from './finding.ts';
 import type { Migration } from './other-plugins.ts';
 
 const KOURIER_CLASS = 'kourier.ingress.networking.knative.dev';
 const CHECK = 'Kourier';
 const KOURIERS = { labelSelector: 'networking.knative.dev/ingress-provider=kourier' };
 
-const variableSchema = z.object({ name: z.string(), value: z.string().optional(), valueFrom: z.unknown().optional() });
-const podSchema = z.object({ containers: z.array(z.object({ env: z.array(variableSchema).default([]) })) });
-const deploymentSchema = z.object({ replicas: z.number().default(1), template: z.object({ spec: podSchema }) });
 const serviceSchema = z.object({ type: z.string(), loadBalancerSourceRanges: z.array(z.string()).default([]) });
 
 export async function checkKourier(migration: Migration): Promise<Finding[]> {
-  const { client, installation } = migration;
+  const { client, gatewayNamespace } = migration;
   const [configMap, deployments, services, ourService] = await Promise.all([
-    readConfigMap(client, installation, 'config-kourier'),
+    readConfigMap(migration, 'config-kourier'),
     client.list(DEPLOYMENTS, KOURIERS),
     client.list(SERVICES, KOURIERS),
-    client.get(pathOf(SERVICES, { namespace: installation.gatewayNamespace, name: PUBLIC_SERVICE })),
+    client.get(pathOf(SERVICES, { namespace: gatewayNamespace, name: PUBLIC_SERVICE })),
   ]);
   const gateway = deployments.find(({ metadata }) => metadata.name === '3scale-kourier-gateway');
   const service = services.find(({ metadata }) => metadata.name === 'kourier');
   return [
     ...compareAuthorization(authorizationOf(configMap, deployments), migration),
     ...(service && ourService ? compareExposure(service, ourService) : []),
-    ...(gateway && deploymentSchema.parse(gateway.spec).replicas > 0 ? staleRoutes(gateway, migration) : []),
+    ...(gateway && parseDeployment(gateway).wanted > 0 ? staleRoutes(gateway, migration) : []),
   ];
 }
 
 /** Names what turns Kourier's authorization on. Its variables win over its ConfigMap. */
-function authorizationOf(
-  configMap: Record<string, string> | undefined,
-  deployments: readonly Manifest[],
-): string | undefined {
-  const setter = deployments.find(({ spec }) =>
-    deploymentSchema
-      .parse(spec)
-      .template.spec.containers.flatMap(({ env }) => env)
-      .some(({ name, value, valueFrom }) => name === 'KOURIER_EXTAUTHZ_HOST' && (value || valueFrom)),
+function authorizationOf(configMap: Record<string, string> | undefined, deployments: readonly Manifest[]) {
+  const setter = deployments.find((deployment) =>
+    parseDeployment(deployment).env.some(
+      (each) => each.name === 'KOURIER_EXTAUTHZ_HOST' && (each.value || each.valueFrom),
+    ),
   );
   if (setter) return `the variables KOURIER_EXTAUTHZ_* of Deployment "${idOf(setter.metadata)}"`;
   return configMap?.['extauthz-host'] ? 'the keys extauthz-* of config-kourier' : undefined;
@@ -88,7 +81,7 @@ function limitOf({ metadata, spec }: Manifest): string | undefined {
 }
 
 /** Kourier keeps the routes of a KIngress that has left its class, until its controller restarts. */
-function staleRoutes({ metadata }: Manifest, { kingresses, guarded, installation }: Migration): Finding[] {
+function staleRoutes({ metadata }: Manifest, { kingresses, guarded, systemNamespace }: Migration): Finding[] {
   const all = [...kingresses.values()];
   const ours = all.filter(({ ingressClass }) => ingressClass === INGRESS_CLASS).map(({ id }) => id);
   const open = ours.filter((id) => guarded.has(id));
@@ -96,7 +89,7 @@ function staleRoutes({ metadata }: Manifest, { kingresses, guarded, installation
   const message = open.length > 0 ? `${keeps}, so it may serve ${firstFew(open)} without their protection` : keeps;
   if (all.some(({ ingressClass }) => ingressClass === KOURIER_CLASS)) {
     // The two plugins may run side by side for good, and nothing tells whether the restart has been made.
-    const restart = `kubectl -n ${installation.systemNamespace} rollout restart deployment net-kourier-controller`;
+    const restart = `kubectl -n ${systemNamespace} rollout restart deployment net-kourier-controller`;
     return open.length > 0 ? [warning(CHECK, message, `once after each change of class: ${restart}`)] : [];
   }
   const stop = `kubectl -n ${metadata.namespace} scale deployment ${metadata.name} --replicas=0`;

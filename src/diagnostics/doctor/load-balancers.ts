@@ -2,13 +2,12 @@
 
 import { BlockList, isIPv6 } from 'node:net';
 import { z } from 'zod';
-import { GATEWAY_PORTS, type Installation, PRIVATE_SERVICE, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
+import { GATEWAY_PORTS, PRIVATE_SERVICE, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
 import { pathOf, SERVICES } from '../../api/resources.ts';
-import type { KubeClient } from '../../kube/client.ts';
 import { hasPrivateHosts } from '../../model/privacy.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { INSTALL } from '../causes.ts';
-import { error, type Finding, ok, readConfigMap, warning } from './finding.ts';
+import { type Cluster, error, type Finding, ok, readConfigMap, warning } from './finding.ts';
 
 const CHECK = 'private hosts';
 const PRIVATE_PORTS = [GATEWAY_PORTS.privateHttp, GATEWAY_PORTS.privateHttps, 'private-http', 'private-https'];
@@ -33,7 +32,7 @@ const serviceSchema = z.object({
 
 type LoadBalancer = z.infer<typeof serviceSchema>;
 
-export async function checkPublicService(client: KubeClient, { gatewayNamespace: namespace }: Installation) {
+export async function checkPublicService({ client, gatewayNamespace: namespace }: Cluster) {
   const subject = `Service "${namespace}/${PUBLIC_SERVICE}"`;
   const manifest = await client.get(pathOf(SERVICES, { namespace, name: PUBLIC_SERVICE }));
   if (!manifest) return error('load balancer', `${subject} does not exist`, INSTALL);
@@ -48,9 +47,9 @@ function judgeAddress(check: string, subject: string, { spec, status }: LoadBala
 }
 
 /** Checks that private hosts have their Service, and that it does not face the internet. */
-export async function checkPrivateService(client: KubeClient, installation: Installation): Promise<Finding[]> {
-  const namespace = installation.gatewayNamespace;
-  const written = await readConfigMap(client, installation, SETTINGS_NAME);
+export async function checkPrivateService(cluster: Cluster): Promise<Finding[]> {
+  const { client, gatewayNamespace: namespace } = cluster;
+  const written = await readConfigMap(cluster, SETTINGS_NAME);
   const settings = written && parseSettings(written).settings;
   if (!settings) return [];
   const subject = `Service "${namespace}/${PRIVATE_SERVICE}"`;

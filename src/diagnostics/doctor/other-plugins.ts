@@ -4,14 +4,13 @@
 import { z } from 'zod';
 import { ingressClassOf, type KIngress, parseKIngress } from '../../api/kingress.ts';
 import { groupBy, idOf } from '../../api/manifest.ts';
-import { INGRESS_CLASS, type Installation, NETWORKING_API, SETTINGS_NAME } from '../../api/names.ts';
+import { INGRESS_CLASS, NETWORKING_API, SETTINGS_NAME } from '../../api/names.ts';
 import { KINGRESSES, type Resource } from '../../api/resources.ts';
-import type { KubeClient } from '../../kube/client.ts';
 import { GUARDS } from '../../settings/policy.ts';
 import { parseSettings, type Settings } from '../../settings/settings.ts';
 import type { RouteReport } from '../reports.ts';
 import { firstFew } from '../wording.ts';
-import { error, type Finding, notChecked, readConfigMap, warning } from './finding.ts';
+import { type Cluster, error, type Finding, readConfigMap, unlessForbidden, warning } from './finding.ts';
 import { checkKourier } from './kourier.ts';
 
 const CHECK = 'other plugins';
@@ -26,9 +25,7 @@ const LEFT_BEHIND: readonly (Resource & { plugin: string })[] = [
 
 const ownersSchema = z.array(z.object({ apiVersion: z.string(), kind: z.string(), name: z.string() })).catch([]);
 
-export interface Migration {
-  readonly client: KubeClient;
-  readonly installation: Installation;
+export interface Migration extends Cluster {
   readonly settings: Settings;
   /** Every KIngress of the cluster, by id. */
   readonly kingresses: ReadonlyMap<string, KIngress & { ingressClass: string | undefined }>;
@@ -36,24 +33,19 @@ export interface Migration {
   readonly guarded: ReadonlySet<string>;
 }
 
-export async function checkOtherPlugins(
-  client: KubeClient,
-  installation: Installation,
-  routes: readonly RouteReport[],
-) {
-  const { settings } = parseSettings((await readConfigMap(client, installation, SETTINGS_NAME)) ?? {});
+export async function checkOtherPlugins(cluster: Cluster, routes: readonly RouteReport[]) {
+  const { settings } = parseSettings((await readConfigMap(cluster, SETTINGS_NAME)) ?? {});
   // Invalid settings are an error of their own.
   if (!settings) return [];
-  const listed = await client.listIfKnown(KINGRESSES);
+  const listed = await cluster.client.listIfKnown(KINGRESSES);
   const kingresses = new Map(
     listed.map((each) => [idOf(each.metadata), { ...parseKIngress(each), ingressClass: ingressClassOf(each) }]),
   );
   const authorizes = settings['extauthz-host'] !== undefined;
   const guarded = new Set(routes.filter((route) => authorizes || isGuarded(route)).map(({ owner }) => owner));
-  const migration = { client, installation, settings, kingresses, guarded };
+  const migration = { ...cluster, settings, kingresses, guarded };
   const checks = [...LEFT_BEHIND.map((resource) => leftovers(resource, migration)), checkKourier(migration)];
-  const found = await Promise.all(checks.map((check) => check.catch((failure) => notChecked(CHECK, failure))));
-  return found.flat();
+  return (await Promise.all(checks.map((check) => unlessForbidden(CHECK, check)))).flat();
 }
 
 function isGuarded(route: RouteReport): boolean {
@@ -64,17 +56,15 @@ function isGuarded(route: RouteReport): boolean {
 /** Gives one finding for the protected Services of a namespace, and one for its others. */
 async function leftovers(resource: (typeof LEFT_BEHIND)[number], migration: Migration): Promise<Finding[]> {
   const { client, kingresses, guarded } = migration;
-  const found = (await client.listIfKnown(resource)).flatMap(
-    ({ metadata: { namespace = '', name, ownerReferences } }) => {
-      const owner = ownersSchema
-        .parse(ownerReferences)
-        .find(({ apiVersion, kind }) => apiVersion === NETWORKING_API && kind === KINGRESSES.kind);
-      const id = owner && idOf({ namespace, name: owner.name });
-      return id && kingresses.get(id)?.ingressClass === INGRESS_CLASS
-        ? { id, namespace, name, isOpen: guarded.has(id) }
-        : [];
-    },
-  );
+  const found = (await client.listIfKnown(resource)).flatMap(({ metadata }) => {
+    const { namespace = '', name, ownerReferences } = metadata;
+    const owner = ownersSchema
+      .parse(ownerReferences)
+      .find(({ apiVersion, kind }) => apiVersion === NETWORKING_API && kind === KINGRESSES.kind);
+    const id = owner && idOf({ namespace, name: owner.name });
+    if (!id || kingresses.get(id)?.ingressClass !== INGRESS_CLASS) return [];
+    return { id, namespace, name, isOpen: guarded.has(id) };
+  });
   const { plugin, apiVersion, kind, plural } = resource;
   return [...groupBy(found, ({ namespace, isOpen }) => `${namespace} ${isOpen}`).values()].map((group) => {
     const { namespace, isOpen } = group[0];

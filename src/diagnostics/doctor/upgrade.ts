@@ -62,13 +62,7 @@ function changesOf(route: RouteReport, rule: Rule | undefined, specs: Map<string
     const steps = [...specs]
       .filter(([origin]) => held.includes(origin) || closed.blocked === origin)
       .flatMap(([origin, spec]) => stepsFor(origin, spec, namespace, inputs));
-    return [
-      error(
-        CHECK,
-        `would close: ${closed.detail}`,
-        steps.length > 0 ? [...new Set(steps)].join('\n') : (closed.fix ?? ''),
-      ),
-    ];
+    return [error(CHECK, `would close: ${closed.detail}`, [...new Set(steps)].join('\n') || (closed.fix ?? ''))];
   }
   const isLocal = route.visibility === 'ClusterLocal';
   return policies
@@ -101,7 +95,7 @@ function stepsFor(origin: string, spec: PolicySpec, namespace: string, inputs: I
       .filter(({ hidesClients }) => hidesClients)
       .map(({ id }) => id.slice(gatewayNamespace.length + 1));
     steps.push(
-      'set enable-proxy-protocol or trusted-hops-count if a proxy stands in front; otherwise run:',
+      'set enable-proxy-protocol or trusted-hops-count if a proxy stands in front; otherwise run this, or with Helm set the same in its values:',
       ...hiding.map(
         (name) =>
           `kubectl -n ${gatewayNamespace} patch service ${name} -p '{"spec":{"externalTrafficPolicy":"Local"}}'`,
@@ -137,13 +131,8 @@ function changesOfMeaning({ origin, authentication, admission }: Policy, { setti
   if (admission?.audiences.some((audience) => shared.includes(audience))) {
     const fix =
       "if the application reads it, give it an audience of its own, in authentication.audiences of the Service's policy";
-    findings.push(
-      warning(
-        CHECK,
-        "would no longer receive a bearer token for the provider's client-id or an enforced audience",
-        fix,
-      ),
-    );
+    const message = "would no longer receive a bearer token for the provider's client-id or an enforced audience";
+    findings.push(warning(CHECK, message, fix));
   }
   return findings;
 }

@@ -15,9 +15,10 @@ export interface Question {
   readonly url: string;
   /** Each as `Name: value`. */
   readonly headers: readonly string[];
-  readonly listener: string | undefined;
+  /** Without one, or with an empty one, the host decides. */
+  readonly listener?: string;
   /** The client's address, for policies that go by it. */
-  readonly from?: string | undefined;
+  readonly from?: string;
 }
 
 export interface AskedRequest extends Request {
@@ -44,7 +45,7 @@ export function readQuestion(question: Question, view: View): AskedRequest {
   }
   const { host = origin.host, ...headers } = readHeaders(question.headers);
   const target = (rest.startsWith('/') ? rest : `/${rest}`).replace(/[^!-~]+/g, encodeURI);
-  const named = question.listener ?? likelyListener(hostnameOf(host), origin, view);
+  const named = question.listener || likelyListener(hostnameOf(host), origin, view);
   const listener = LISTENER_GROUPS.find((group) => group === named);
   if (!listener) {
     throw new BadQuestion(`there is no listener ${JSON.stringify(named)}; name external, private or local`);

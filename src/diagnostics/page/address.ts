@@ -1,17 +1,8 @@
 // The question and the search live in the fragment of the page's address. A fragment is never sent, so a long one
 // cannot keep the page from loading.
+import type { Question } from '../explain/question.ts';
 import type { RouteReport } from '../reports.ts';
-import { complaintAboutLength, listenerOf } from '../wording.ts';
-
-export interface Question {
-  readonly url: string;
-  /** Each as `Name: value`. */
-  readonly headers: readonly string[];
-  /** It is empty if the host is to decide. */
-  readonly listener: string;
-  /** The client's address, or empty. */
-  readonly from: string;
-}
+import { complaintAboutLength, listenerOf, queryOf, questionIn } from '../wording.ts';
 
 export interface Address {
   readonly question: Question;
@@ -28,22 +19,11 @@ const CREDENTIAL = /^\s*(authorization|proxy-authorization|cookie)\s*:/i;
 export function readAddress(): Address {
   const fields = new URLSearchParams(location.hash.slice(1));
   return {
-    question: {
-      url: fields.get('url') ?? '',
-      headers: fields.getAll('header'),
-      listener: fields.get('listener') ?? '',
-      from: fields.get('from') ?? '',
-    },
+    question: questionIn(fields),
     search: fields.get('search') ?? '',
     local: fields.has('local'),
     unprotected: fields.has('unprotected'),
   };
-}
-
-/** The parameters of `/debug/explain`. */
-export function queryOf({ url, headers, listener, from }: Question): URLSearchParams {
-  const fields = [['url', url], ...headers.map((line) => ['header', line]), ['listener', listener], ['from', from]];
-  return new URLSearchParams(fields.filter(([, value]) => value));
 }
 
 export function linkTo({ question, search, local, unprotected }: Address): string {
@@ -61,6 +41,5 @@ export function questionFor(route: RouteReport): Question {
     url: route.url.replace('//*', '//any-host'),
     headers: Object.entries(route.headers).map(([name, value]) => `${name}: ${value}`),
     listener: listenerOf(route),
-    from: '',
   };
 }

@@ -1,7 +1,8 @@
 // Joins the address, the form and the replica's answers, and draws the page from them.
+import type { Question } from '../explain/question.ts';
 import type { RouteReport } from '../reports.ts';
 import { counted, isUnprotected } from '../wording.ts';
-import { type Address, linkTo, type Question, questionFor, readAddress } from './address.ts';
+import { type Address, linkTo, questionFor, readAddress } from './address.ts';
 import { drawCertificates } from './certificates.ts';
 import { button, element, find, show } from './elements.ts';
 import { drawAnswer, focusAnswer } from './explanation.ts';
@@ -139,8 +140,8 @@ function fillForm(): void {
   const { question, search, local, unprotected } = address;
   fields.url.value = question.url;
   fields.headers.value = question.headers.join('\n');
-  fields.from.value = question.from;
-  fields.listener.value = question.listener;
+  fields.from.value = question.from ?? '';
+  fields.listener.value = question.listener ?? '';
   fields.search.value = search;
   fields.local.checked = local;
   fields.unprotected.checked = unprotected;

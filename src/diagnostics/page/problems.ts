@@ -58,13 +58,11 @@ function problemsIn({ status, routes }: Snapshot, traffic: Traffic): Item[] {
     ...traffic
       .failures()
       .map(({ service, reason, detail, fix }) => ({ title: `${service}: ${reason}`, message: `${detail}; ${fix}` })),
-    ...certificates
-      .flatMap(certificateProblems)
-      .map((problem) => ({
-        title: 'Certificate',
-        message: `${problem.detail}; ${problem.fix}`,
-        isMinor: isAdvice(problem),
-      })),
+    ...certificates.flatMap(certificateProblems).map((problem) => ({
+      title: 'Certificate',
+      message: `${problem.detail}; ${problem.fix}`,
+      isMinor: isAdvice(problem),
+    })),
     ...ofBackends(routes),
     ...notReady.map(({ kingress, reason, message, state }) => ({
       title: `${describeOwner(kingress)}: ${reason}`,

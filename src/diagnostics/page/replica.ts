@@ -1,7 +1,7 @@
 // Asks the replica that served the page.
+import type { Question } from '../explain/question.ts';
 import type { Explanation, RouteReport, StatusReport, TrafficReport } from '../reports.ts';
-import { complaintAboutLength } from '../wording.ts';
-import { type Question, queryOf } from './address.ts';
+import { complaintAboutLength, queryOf } from '../wording.ts';
 
 const TIMEOUT_MS = 20_000;
 
@@ -23,15 +23,14 @@ export interface Snapshot {
   readonly workMs: number;
 }
 
-class BadQuestion extends Error {}
-
+/** The status 400 is an answer too, and says what is wrong with a question. */
 async function ask(path: string, headers: Record<string, string> = {}): Promise<Response> {
   const response = await fetch(path, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
     throw new Error('the controller cannot be reached; see whether it, and any port-forward, still runs');
   });
-  if (response.status < 400) return response;
+  if (response.status <= 400) return response;
   const { error }: { error: string } = await response.json();
-  throw response.status === 400 ? new BadQuestion(error) : new Error(error);
+  throw new Error(error);
 }
 
 function workMsOf({ headers }: Response): number {
@@ -56,11 +55,7 @@ export async function readTraffic(): Promise<TrafficReport> {
 export async function explain(question: Question): Promise<Answer> {
   const complaint = complaintAboutLength(question);
   if (complaint) return { question, explanation: complaint, workMs: 0 };
-  try {
-    const response = await ask(`explain?${queryOf(question)}`);
-    return { question, explanation: await response.json(), workMs: workMsOf(response) };
-  } catch (error) {
-    if (error instanceof BadQuestion) return { question, explanation: error.message, workMs: 0 };
-    throw error;
-  }
+  const response = await ask(`explain?${queryOf(question)}`);
+  const body = await response.json();
+  return { question, explanation: response.ok ? body : body.error, workMs: workMsOf(response) };
 }
