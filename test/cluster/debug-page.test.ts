@@ -341,6 +341,10 @@ test.serial('a miss, a wrong port and a bad question do not look like a hit', as
   await explain('http://crat.shop.localhost/');
   await shows('explanation', /404 from the gateway.*Nearest route.*cart\.shop\.localhost/);
 
+  await field('Headers').fill(`Referer: ${origin}/shop/cart/`);
+  await explain('/app.js');
+  await shows('explanation', /has left the mount \/shop\/cart\/ .*net-portico check URL/);
+
   await explain('what is this?');
   t.is(await headline('"what is this?" is not a URL'), 'bad');
   await explain(`${origin}/${'a'.repeat(20_000)}`);

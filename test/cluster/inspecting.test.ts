@@ -6,9 +6,10 @@ import test from 'ava';
 import { parse, stringify } from 'yaml';
 import { INGRESS_CLASS } from '../../src/api/names.ts';
 import { openPage } from '../harness/browser.ts';
-import { send } from '../harness/client.ts';
+import { send, steadyLoad } from '../harness/client.ts';
 import { netPortico, scratchFolder } from '../harness/command.ts';
-import { configMap, kingress, path, route, rule, service } from '../harness/objects.ts';
+import { readerOf } from '../harness/debug-page.ts';
+import { configMap, kingress, path, route, rule, service, servicePolicy, withPolicy } from '../harness/objects.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 import { inRepository } from '../harness/programs/repository.ts';
 import { waitFor } from '../harness/wait.ts';
@@ -25,7 +26,7 @@ const until = (what, args, check) =>
   });
 
 test.before(async () => {
-  portico = await porticoCluster({ settings: { 'shared-hosts': 'apps.example.com' } });
+  portico = await porticoCluster({ settings: { 'shared-hosts': 'apps.example.com', 'service-metrics': 'true' } });
   await portico.apply(service('shop/cart-1', await portico.backend(undefined, 'cart')), route('shop/cart', 'cart-1'));
   await portico.ready('shop/cart');
 });
@@ -94,6 +95,45 @@ test.serial('metrics are open to the cluster, while the debug port and the admin
   await t.throwsAsync(once(connect(8008, controller.address), 'connect'), { code: 'ECONNREFUSED' });
   await t.throwsAsync(once(connect(9901, gateway.address), 'connect'), { code: 'ECONNREFUSED' });
   for (const line of controller.logs().trim().split('\n')) t.truthy(JSON.parse(line).level, line);
+});
+
+test.serial("each replica's page tells of a rate limit and of errors, which each happen on one gateway", async (t) => {
+  let answers = 0;
+  const handle = (_, response) => response.writeHead(answers++ % 2 === 0 ? 200 : 500).end();
+  const objects = [
+    servicePolicy('shop/few', { rateLimit: { requests: 1, per: '1s' } }),
+    route('shop/limited', 'cart-1', { labels: withPolicy('few') }),
+    service('shop/flaky-1', await portico.backend(t, 'flaky', { handle })),
+    route('shop/flaky', 'flaky-1'),
+  ];
+  await portico.apply(objects);
+  await portico.ready('shop/limited', 'shop/flaky');
+  const gateways = portico.cluster.pods('portico-system');
+  t.deepEqual([controllers().length, gateways.length], [2, 2]);
+  for (const [index, name] of ['limited', 'flaky'].entries()) {
+    const request = () =>
+      send({ address: gateways[index].address, http: 8080 }, `http://apps.example.com/shop/${name}/`);
+    const load = steadyLoad(request, { clients: 1, pauseMs: 50 });
+    t.teardown(() => load.stop());
+  }
+
+  const readPageOf = async (controller) => {
+    const { page } = await openPage(t, { networkOf: controller.pid() });
+    await page.goto('http://localhost:8008/debug/');
+    const { shows, explain, headline, rowOf, red } = readerOf(page);
+    await shows('traffic', 'on 2 gateways');
+    await shows('problems', /shop\/limited: RateLimited \d+% of its requests get 429/);
+    await shows('problems', /shop\/flaky: ServerErrors [45]\d% of its requests get 5xx/);
+    for (const [name, status] of Object.entries({ limited: '429', flaky: '5xx' })) {
+      await explain(`/shop/${name}/`);
+      t.is(await headline(`of its requests get ${status}`), 'waiting');
+      t.is((await red(rowOf(`/shop/${name}/`))).at(-1), `answers ${status}`);
+    }
+    await explain('/shop/cart/');
+    t.is(await headline('forwarded by KIngress "shop/cart"'), 'good');
+  };
+  await Promise.all(controllers().map(readPageOf));
+  await portico.remove(objects);
 });
 
 test.serial("doctor's fixes mend what it finds, and a conflict is an Event too", async (t) => {
@@ -186,6 +226,8 @@ test.serial('doctor works with the controller down', async (t) => {
     faultsOf(result).map(({ check }) => check),
     ['settings', 'controller', 'webhooks'],
   );
+  t.regex(faultsOf(result)[2].message, /^the controller serves them, and has no ready pod/);
+  t.notRegex(result.stdout, /firewall/);
   t.regex((await run('status')).stderr, /no pod of net-portico-controller runs/);
 });
 

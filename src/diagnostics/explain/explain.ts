@@ -12,7 +12,7 @@ import { listenerName } from '../../translator/listener.ts';
 import type { Inspection } from '../inspection.ts';
 import type { Explanation, RouteReport } from '../reports.ts';
 import { certificateProblems, describeOwner, isAdvice, isDead } from '../wording.ts';
-import { faultsBehind, missedEveryMount, nearestRoute, reasonsForMiss, whyNotReady } from './miss.ts';
+import { faultsBehind, missedEveryMount, nearestRoute, reasonsForMiss, whyNotLedBack, whyNotReady } from './miss.ts';
 import { type Routed, underPolicies } from './policies.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 
@@ -24,15 +24,17 @@ const NO_ROUTE = '404 from the gateway: no route';
  */
 export function explain(inspection: Inspection, question: Question, namespace?: string): Explanation {
   const request = readQuestion(question, inspection.view);
-  let explanation = explainRequest(inspection, request, namespace);
-  if (explanation.location && explanation.served) {
-    const { url, listener, outcome, location, summary, reasons } = explanation;
-    const next = explain(inspection, afterRedirect(location, request, inspection.view), namespace);
-    const both = { summary: `${summary}; then ${next.summary}`, reasons: [...new Set([...reasons, ...next.reasons])] };
-    explanation = { ...next, ...both, url, listener, outcome, location };
-  }
+  const first = explainRequest(inspection, request, namespace);
+  const next = first.served && first.location && afterRedirect(first.location, request, inspection.view);
+  const explanation = next ? redirected(first, explain(inspection, next, namespace)) : first;
   const note = wrongPortNote(request, inspection.view);
   return note ? { ...explanation, wrongPort: true, reasons: [...explanation.reasons, note] } : explanation;
+}
+
+function redirected({ url, listener, outcome, location, ...first }: Explanation, next: Explanation): Explanation {
+  const summary = next.served && !next.missedMounts ? first.summary : `${first.summary}; then ${next.summary}`;
+  const reasons = [...new Set([...first.reasons, ...next.reasons])];
+  return { ...next, url, listener, outcome, location, summary, reasons };
 }
 
 /** The client's next request. If a trusted proxy has the certificate, the gateway gets it from there in plain HTTP. */
@@ -126,7 +128,7 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
       served: false,
       summary: NO_ROUTE,
       authorization: authorizer(inspection, request),
-      reasons: found.length > 0 ? found : [plain],
+      reasons: found.length > 0 ? found : [plain, ...whyNotLedBack(inspection, miss, answer.refusal)],
       nearest: nearestRoute(inspection, miss),
     };
   }
@@ -139,10 +141,14 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     ...reasonsForMiss(inspection, miss),
   ];
   if (answer.outcome === 'forward') {
-    const routed = {
-      ...underPolicies(forwarded(inspection, request, answer, route, reasons), request, answer, inputs.settings),
-      nearest: nearestRoute(inspection, miss),
-    };
+    reasons.push(...whyNotLedBack(inspection, miss));
+    const admitted = underPolicies(
+      forwarded(inspection, request, answer, route, reasons),
+      request,
+      answer,
+      inputs.settings,
+    );
+    const routed = { ...admitted, nearest: nearestRoute(inspection, miss) };
     if (!missedEveryMount(inspection, miss)) return routed;
     const summary = `missed every mount, and fell to the rule for /: ${routed.summary}`;
     return { ...routed, summary, missedMounts: true };

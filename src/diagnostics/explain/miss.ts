@@ -3,7 +3,7 @@
 import { distance } from 'fastest-levenshtein';
 import type { Dispatcher } from '../../api/dispatcher.ts';
 import { type KIngress, ROUTE_LABEL } from '../../api/kingress.ts';
-import { INGRESS_CLASS } from '../../api/names.ts';
+import { INGRESS_CLASS, STRAYS_ANNOTATION } from '../../api/names.ts';
 import { describeProblem, type Problem } from '../../api/problem.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { renderTemplate } from '../../config/template.ts';
@@ -13,7 +13,7 @@ import { ANY_HOST, matchesPath } from '../../model/rules.ts';
 import { hostsOf } from '../../sources/dispatcher/address.ts';
 import { readPaths } from '../../sources/dispatcher/paths.ts';
 import { placeMount, type Target, targetsOf } from '../../sources/mount.ts';
-import type { Request } from '../../table/lookup.ts';
+import { lookup, type Request } from '../../table/lookup.ts';
 import { verdictOn } from '../../table/verdict.ts';
 import { SLIP_EDITS } from '../causes.ts';
 import type { Inspection } from '../inspection.ts';
@@ -152,6 +152,30 @@ function obstacleOf(inspection: Inspection, { id }: KIngress): string | undefine
   if (observed?.deleting) return 'it is being deleted';
   const fix = `set ingress-class in config-network, or its annotation networking.knative.dev/ingress.class, to ${INGRESS_CLASS}`;
   return `its ingress class is ${observed?.ingressClass ?? 'not set'}; ${fix}`;
+}
+
+const RUN_CHECK = 'to learn what the application needs, run net-portico check URL on one of its pages';
+
+/**
+ * Why a request that may have left its mount is not redirected into it. `refusal` is the gateway's own reason, where
+ * it cannot tell which mount that is.
+ */
+export function whyNotLedBack({ view }: Inspection, { request, matched }: Inquiry, refusal?: string): string[] {
+  const { referer } = request.headers;
+  if (refusal) {
+    const lack = referer ? 'its Referer is not a page of a mount on this host' : 'it has no Referer';
+    return [`if this request has left its mount, it cannot be led back, as ${lack} (${refusal}); ${RUN_CHECK}`];
+  }
+  const page = URL.parse(referer ?? '');
+  const answer = page?.host === request.host.toLowerCase() && lookup(view.table, { ...request, target: page.pathname });
+  const mount = answer && 'rule' in answer && answer.rule.mount;
+  if (!mount || mount.prefix === matched?.mount?.prefix) return [];
+  let why = matched ? `the rule for ${matched.match.path} takes it` : 'no stray is redirected for this path';
+  if (mount.strays === 'off') why = 'that mount has strays off';
+  else if (matched?.match.path === '/') why += `, unless the Service is annotated ${STRAYS_ANNOTATION}: redirect`;
+  return [
+    `this request has left the mount ${mount.prefix}/ of its Referer, and is not led back, as ${why}; ${RUN_CHECK}`,
+  ];
 }
 
 /** Whether a request to a shared host is served only because the rule for `/` takes whatever the mounts leave. */

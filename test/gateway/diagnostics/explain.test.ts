@@ -162,6 +162,28 @@ test('the nearest route is near, or there is none', (t) => {
   }
 });
 
+test('a request that has left its mount and is not led back gets the reason, and the command that helps', (t) => {
+  const objects = [
+    settings({ 'shared-hosts': 'apps.example.com' }),
+    route('shop/cart', 'cart-1'),
+    route('shop/strict', 'cart-1', { annotations: { 'portico.knative.dev/strays': 'off' } }),
+  ];
+  const why = (ask, referer, at = '/app.js') =>
+    ask(at, { headers: referer ? [`Referer: ${referer}`] : [] }).reasons.join('\n');
+  const ask = explainer(...objects);
+  t.regex(why(ask, undefined), /as it has no Referer \(no_usable_referer\); .*net-portico check URL/);
+  for (const referer of [`${APPS}/`, 'http://other.test/shop/cart/', 'junk']) {
+    t.regex(why(ask, referer), /its Referer is not a page of a mount on this host \(no_usable_referer\)/, referer);
+  }
+  t.regex(why(ask, `${APPS}/shop/strict/`), /left the mount \/shop\/strict\/ .* has strays off; .*check URL/);
+  t.regex(why(ask, `${APPS}/shop/cart/`, '/shop/strict/x'), /the rule for \/shop\/strict\/ takes it/);
+  t.is(why(ask, `${APPS}/shop/cart/`, '/shop/cart/app.js'), '');
+  t.notRegex(why(ask, undefined, 'http://nowhere.test/app.js'), /mount/);
+
+  const withHome = explainer(...objects, kingress('shop/home', rule('apps.example.com', path('cart-1'))));
+  t.regex(why(withHome, `${APPS}/shop/cart/`), /the rule for \/ takes it, unless .*strays: redirect/);
+});
+
 test('a path alone is explained on the only shared host', (t) => {
   const askWith = (hosts) => explainer(settings({ 'shared-hosts': hosts }), route('shop/cart', 'cart-1'));
   t.like(askWith('apps.example.com')(' /shop/cart/x?q'), { url: `${APPS}/shop/cart/x?q`, served: true });
