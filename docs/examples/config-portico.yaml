@@ -200,8 +200,9 @@ data:
     # client-secret, browsers sign in; without one, only bearer tokens are taken.
     # The issuer kubernetes takes service-account tokens. A request must pass the
     # provider's allow as well as the policy's.
-    # Takes a YAML list of name, issuer, client-id, client-secret, ca-secret,
-    # scopes, allow and trust-email. For example:
+    # Takes a YAML list of name, issuer, client-id, discovery-url, client-secret,
+    # ca-secret, scopes, authorization-parameters, logout-url, max-session-age,
+    # allow, trust-email. For example:
     #   identity-providers: |
     #     - name: corp
     #       issuer: https://login.example.com
@@ -209,6 +210,13 @@ data:
     #       client-secret: {secret: corp-oidc}
     #       allow: [{emailDomain: example.com}]
     identity-providers: ""
+
+    # The one host whose /.portico/callback is registered at the providers, for
+    # sign-in on all hosts. It must be a shared host with a certificate. Without
+    # it, each host needs a redirect URI of its own.
+    # Takes a shared host. For example:
+    #   sign-in-host: "apps.example.com"
+    sign-in-host: ""
 
     # Policies that hold for every Service of the selected namespaces, besides the
     # Service's own. A spec has the fields of a ServicePolicy. Without a

@@ -86,7 +86,9 @@ export function peer(controller: string, folder: string, ingressClass: string): 
 }
 
 export function partsOf(manifests: readonly Manifest[]): Parts {
-  const deployments = manifests.filter(({ kind }) => kind === 'Deployment') as V1Deployment[];
+  const deployments = manifests.filter(
+    ({ kind, metadata }) => kind === 'Deployment' && metadata.name !== 'portico-sign-in',
+  ) as V1Deployment[];
   const services = manifests.filter(({ kind }) => kind === 'Service') as V1Service[];
   const gateway = deployments.find((deployment) => imageOf(deployment) === 'envoy');
   const controller = deployments.find((deployment) => deployment !== gateway);

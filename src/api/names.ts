@@ -13,6 +13,9 @@ export const SAVED_CERTIFICATES_NAME = 'portico-last-good-certificates';
 export const REJECTIONS_NAME = 'portico-rejections';
 export const PROVIDERS_NAME = 'portico-identity-providers';
 export const SESSION_KEY_NAME = 'portico-session-key';
+export const ENDED_SESSIONS_NAME = 'portico-ended-sessions';
+/** The sign-in service's Deployment, Service and Secret all have this name. */
+export const SIGN_IN_NAME = 'portico-sign-in';
 export const IDENTITY_NAME = 'net-portico-identity';
 export const GATEWAY_NAME = 'portico-gateway';
 export const PUBLIC_SERVICE = 'portico';
@@ -33,6 +36,7 @@ export const DISPATCHER_LABEL = 'portico.knative.dev/dispatcher';
 export const POLICY_LABEL = 'portico.knative.dev/policy';
 
 export const CONTROLLER_PORTS = { xds: 18000, webhook: 8443, metrics: 9090, debug: 8008 };
+export const SIGN_IN_PORTS = { http: 8080, metrics: 9090 };
 export const GATEWAY_PORTS = {
   http: 8080,
   https: 8443,

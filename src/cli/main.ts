@@ -4,7 +4,7 @@ import { RELEASE } from '../api/names.ts';
 import { checkCommand } from './check/command.ts';
 import { doctorCommand, explainCommand, routesCommand, statusCommand, topCommand } from './inspect.ts';
 import { renderCommand } from './render.ts';
-import { controllerCommand, devCommand } from './serve.ts';
+import { controllerCommand, devCommand, signInCommand } from './serve.ts';
 import { examples, printable } from './terminal.ts';
 
 // Each command imports its implementation only when it runs, so that no command waits for another's modules to load.
@@ -37,6 +37,7 @@ const commands = [
   renderCommand,
   devCommand,
   controllerCommand,
+  signInCommand,
 ];
 for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
 

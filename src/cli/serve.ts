@@ -1,10 +1,10 @@
-// The commands that serve until they are stopped: `controller` and `dev`.
+// The commands that serve until they are stopped: `controller`, `sign-in` and `dev`.
 
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
-import { CONTROLLER_PORTS, GATEWAY_PORTS } from '../api/names.ts';
+import { CONTROLLER_PORTS, GATEWAY_PORTS, SIGN_IN_PORTS } from '../api/names.ts';
 import { examples, portOption, stopOnSignal, wholeNumber } from './terminal.ts';
 
 interface ControllerOptions {
@@ -41,18 +41,13 @@ export function controllerCommand(): Command {
 async function runController(options: ControllerOptions): Promise<void> {
   // This comes before the imports, whose loading would otherwise wake the optimizing compiler and keep its memory.
   tuneV8For('memory');
-  const [{ pino }, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
-    import('pino'),
+  const [log, { KubeClient }, { Controller }, { findInstallation }, { DEFAULT_LINGER_MS }] = await Promise.all([
+    jsonLog(),
     import('../kube/client.ts'),
     import('../controller/controller.ts'),
     import('../controller/installation.ts'),
     import('../reconciler/reconciler.ts'),
   ]);
-  const log = pino({
-    base: null,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level) => ({ level }) },
-  });
   const controller = new Controller({
     client: await KubeClient.connect(options),
     installation: await findInstallation(process.env),
@@ -70,6 +65,35 @@ async function runController(options: ControllerOptions): Promise<void> {
   // The start builds the whole table, and in a large cluster takes twice as long if it has to save memory.
   await controller.start({ onLargeCluster: () => tuneV8For('speed') });
   tuneV8For('memory');
+}
+
+interface SignInOptions {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly port: number;
+  readonly metricsPort: number;
+}
+
+export function signInCommand(): Command {
+  return new Command('sign-in')
+    .description("sign browsers in for a cluster's gateways")
+    .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it, or the pod's account)")
+    .option('--context <name>', "the kubeconfig's context")
+    .addOption(portOption('--port', 'HTTP, for the gateways', SIGN_IN_PORTS.http))
+    .addOption(portOption('--metrics-port', '/metrics, /healthz and /readyz', SIGN_IN_PORTS.metrics))
+    .addHelpText('after', examples({ 'As the Deployment in config/ runs it': 'net-portico sign-in' }))
+    .action(runSignIn);
+}
+
+async function runSignIn(options: SignInOptions): Promise<void> {
+  tuneV8For('memory');
+  const [log, { startSignIn }] = await Promise.all([jsonLog(), import('./sign-in.ts')]);
+  stopOnSignal(await startSignIn({ ...options, log }));
+}
+
+async function jsonLog() {
+  const { pino } = await import('pino');
+  return pino({ base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level) => ({ level }) } });
 }
 
 function tuneV8For(aim: 'memory' | 'speed'): void {

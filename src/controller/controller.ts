@@ -10,13 +10,15 @@ import {
   type Installation,
 } from '../api/names.ts';
 import { debugServer } from '../diagnostics/server.ts';
+import { scaleSignIn } from '../features/authentication/sign-in/provisioning.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Election } from '../kube/lease.ts';
 import { gatewayAuthenticator } from '../kube/token-review.ts';
 import { Reconciler } from '../reconciler/reconciler.ts';
 import { requestCertificates } from './certificate-requests.ts';
 import { askReplicas, Handover, type HandoverState, PROGRESS_PATH } from './handover.ts';
-import { healthServer, registerFleetMetrics } from './health.ts';
+import { registerFleetMetrics } from './health.ts';
+import { healthServer } from './health-server.ts';
 import { IdentityKeeper } from './identity-keeper.ts';
 import { kubeApi } from './kube-api.ts';
 import { listen } from './listen.ts';
@@ -132,6 +134,7 @@ export class Controller {
     createMissingSettings(this.#context);
     requestCertificates(this.#context);
     publishUrls(this.#context);
+    scaleSignIn(this.#context);
     this.#election.start();
 
     await hasIdentity;

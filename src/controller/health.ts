@@ -1,25 +1,7 @@
-import { createServer, type Server } from 'node:http';
-import { collectDefaultMetrics, Gauge, type Registry } from 'prom-client';
+import { Gauge } from 'prom-client';
 import { digestsOf } from '../diagnostics/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
 import type { Context } from './controller.ts';
-
-/**
- * Serves the metrics and the kubelet's probes. `/healthz` says only that the event loop turns, because a restart cures
- * neither an outage of the API server nor a long first list.
- */
-export function healthServer(registry: Registry, whyNotReady: () => string | undefined): Server {
-  // The default resolution wakes an idle process a hundred times a second.
-  collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: 1000 });
-  return createServer(async (request, response) => {
-    const path = request.url?.split('?', 1)[0];
-    const obstacle = path === '/readyz' && whyNotReady();
-    if (path === '/metrics') response.setHeader('content-type', registry.contentType).end(await registry.metrics());
-    else if (obstacle) response.writeHead(503).end(`${obstacle}\n`);
-    else if (path === '/healthz' || path === '/readyz') response.end('ok\n');
-    else response.writeHead(404).end('try /metrics, /healthz or /readyz\n');
-  });
-}
 
 /** The metrics that show a replica falling behind, and gateways that differ. Their labels take no values from objects. */
 export function registerFleetMetrics({ reconciler, watches }: Context, hasHandedOver: () => boolean): void {

@@ -97,12 +97,12 @@ export function backendCluster({ name, namespace, target, http2, tls }: Backend,
   });
 }
 
-/** A listener of the gateway itself, on a Unix socket. */
+/** A listener of the gateway itself, on a Unix socket. With HTTP/1 a cancelled call ends only its own connection. */
 export function socketCluster(name: string, path: string): Uint8Array {
   const endpoint = { address: { address: { case: 'pipe', value: { path } } } } as const;
   const lbEndpoints = [{ hostIdentifier: { case: 'endpoint', value: endpoint } } as const];
   return encode(ClusterSchema, {
-    ...common(name, true, { responseHeadersKb: OWN_RESPONSE_HEADERS_KB }),
+    ...common(name, false, { responseHeadersKb: OWN_RESPONSE_HEADERS_KB }),
     loadAssignment: { clusterName: name, endpoints: [{ lbEndpoints }] },
   });
 }
@@ -114,18 +114,15 @@ export interface OperatorServer {
   readonly port: number;
   readonly http2: boolean;
   readonly tls: Pick<Peer, 'trust'> | undefined;
-  /** A warming cluster holds back every later change. With this, nothing waits for the server's name to be resolved. */
-  readonly mayBeSlow?: boolean;
 }
 
 export function operatorCluster(server: OperatorServer, config: GatewayConfig): TypedResource {
-  const { cluster, host, port, http2, tls, mayBeSlow } = server;
+  const { cluster, host, port, http2, tls } = server;
   // A final dot is for the resolver; certificates and SNI have none.
   const name = host.replace(/\.$/, '');
   const bytes = encode(ClusterSchema, {
     ...common(cluster, http2, clusterOptions(config)),
     ...resolvedByDns(cluster, { address: host, port }, config.preferIpv6),
-    ...(mayBeSlow && { waitForWarmOnInit: false }),
     ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
   return ['clusters', cluster, bytes];

@@ -1,5 +1,6 @@
 import type { GatewayPorts } from '../api/names.ts';
 import type { Provider } from '../features/authentication/providers/provider.ts';
+import type { SignIn } from '../features/authentication/sign-in/gateway.ts';
 import type { Privacy } from '../model/privacy.ts';
 import type { Identity } from '../pki/identity.ts';
 import type { Settings } from '../settings/settings.ts';
@@ -17,6 +18,8 @@ export interface GatewayConfig {
   readonly policiesInUse: boolean;
   /** The identity providers whose keys are known. */
   readonly providers: readonly Provider[];
+  /** This is there while a provider has a client secret, and the session key is known. */
+  readonly signIn: SignIn | undefined;
   /** Without an identity there is no probe listener, and no startup listener. */
   readonly identity: Identity | undefined;
   /** The Secrets of the default certificates. They are known to be good. */

@@ -23,6 +23,10 @@ export const PROBE_HASH_HEADER = 'k-network-hash';
 
 /** The namespace of our metadata, on routes and clusters. */
 export const METADATA = 'portico';
+/** A request has this namespace of dynamic metadata if a script answers it with a body, which the gateway then keeps. */
+export const OWN_BODY = 'portico.own_body';
+/** A request has this one if its policy's `cors` lets its origin send cookies. */
+export const TRUSTED_ORIGIN = 'portico.trusted_origin';
 
 export function routeMetadata(key: 'namespace' | 'service'): string {
   return `%METADATA(ROUTE:${METADATA}:${key})%`;

@@ -7,7 +7,6 @@ import type { TypedResource } from '../envoy/resources.ts';
 import type { Extension, Packed } from '../envoy/wire.ts';
 import type { Rule } from '../model/rule.ts';
 import type { Settings } from '../settings/settings.ts';
-import type { Provider } from './authentication/providers/provider.ts';
 
 export type Feature = FilterFeature | ManagerFeature | RouteFeature | UpstreamFeature | ServiceReader;
 
@@ -39,11 +38,14 @@ export interface ServiceReader {
 }
 
 /**
- * The routes that need a filter: those with a policy, those whose policy names an identity provider, all while browsers
- * can sign in, or those of a host with mounts. Other requests are mostly spared such a filter, but not always. So it
+ * The routes that need a filter: those with a policy, those whose policy names an identity provider, those of a host
+ * where browsers sign in, or those of a host with mounts. Other requests are mostly spared such a filter, but not always. So it
  * must do nothing on a route that has no settings for it.
  */
 export type FilterScope = 'policy' | 'provider' | 'sign-in' | 'mounts';
+
+/** What verifies tokens and sessions. It changes without the settings. */
+export type Keys = Pick<GatewayConfig, 'providers' | 'signIn'>;
 
 /** An HTTP filter of the listeners that serve clients. */
 export interface Filter {
@@ -60,15 +62,15 @@ export interface Filter {
   readonly formatsRoute?: boolean;
   /**
    * Its configuration, or undefined to leave it out. Only that choice may depend on `group`, and neither it nor the
-   * configuration's type may depend on `providers`.
+   * configuration's type may depend on `keys`.
    */
-  config(settings: Settings, providers: readonly Provider[], group: ListenerGroup): Packed | undefined;
+  config(settings: Settings, keys: Keys, group: ListenerGroup): Packed | undefined;
   /** Its settings on a route that forwards a rule's requests. */
   route?(rule: Rule, options: RouteOptions): Packed | undefined;
   /** Its settings on a route that redirects them. Few filters have any, as the redirect's target is judged in turn. */
   redirect?(rule: Rule, options: RouteOptions): Packed | undefined;
   /** Its settings on every route that has none of its own. */
-  table?(settings: Settings, providers: readonly Provider[]): Packed | undefined;
+  table?(settings: Settings): Packed | undefined;
 }
 
 /** A filter whose configuration is the same under all settings. */

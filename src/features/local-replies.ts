@@ -1,7 +1,7 @@
 // Envoy's own errors have no body, or one that tells of the backend's connection. These say what a client needs to know
 // and nothing else. Envoy applies them only to the answers that it makes itself, so other requests pay nothing.
 
-import { formatted } from '../envoy/headers.ts';
+import { formatted, OWN_BODY } from '../envoy/headers.ts';
 import type { Manager } from '../envoy/http.ts';
 import { headerContains } from '../envoy/match.ts';
 import { plugin, textFormat } from '../envoy/wire.ts';
@@ -41,7 +41,11 @@ const PAGE = `<!doctype html>
 
 /** Envoy counts an authorization server's refusal among its own answers, but that has the server's body. */
 const IS_ANOTHER_ANSWER = replyIs(
-  `!(response.code in [${Object.keys(REASONS).join()}]) || response.code_details == 'ext_authz_denied'`,
+  [
+    `!(response.code in [${Object.keys(REASONS).join()}])`,
+    "response.code_details == 'ext_authz_denied'",
+    `'${OWN_BODY}' in metadata.filter_metadata`,
+  ].join(' || '),
 );
 
 function requestHas(name: string, text: string) {

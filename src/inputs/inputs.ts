@@ -5,7 +5,7 @@ import type { ExposedService, Service } from '../api/service.ts';
 import type { Route, ServingObject } from '../api/serving.ts';
 import { type Network, parseNetwork } from '../config/network.ts';
 import type { IdentityProvider } from '../features/authentication/identity-providers.ts';
-import type { ProviderRecord } from '../features/authentication/providers/provider.ts';
+import type { ProviderRecord } from '../features/authentication/providers/record.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import { Collection, Fields, Index } from '../model/collection.ts';
 import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
@@ -18,7 +18,8 @@ import { Endpoints } from './endpoints.ts';
 export interface Credentials {
   readonly clientSecret: PrivateKey | undefined;
   readonly sessionKey: PrivateKey | undefined;
-  /** A comparison cannot see into the two values, so this shows that they have changed. */
+  readonly signInConfig: PrivateKey | undefined;
+  /** A comparison cannot see into those values, so this shows that they have changed. */
   readonly version: string;
 }
 

@@ -1,7 +1,9 @@
 import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
 import { SECRETS } from '../envoy/tls.ts';
+import { offersSignIn } from '../features/authentication/identity-providers.ts';
 import { usableProviders } from '../features/authentication/providers/provider.ts';
+import { signInOf } from '../features/authentication/sign-in/gateway.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Identity } from '../pki/identity.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
@@ -31,6 +33,7 @@ export function gatewayConfig(
   const families = [INTERNAL_SERVICE, PUBLIC_SERVICE].flatMap(
     (name) => inputs.services.get(`${inputs.installation.gatewayNamespace}/${name}`)?.ipFamilies ?? [],
   );
+  const preferIpv6 = families[0] === 'IPv6';
   const everyAddress = families.includes('IPv6') ? ['::'] : ['0.0.0.0'];
 
   // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
@@ -53,13 +56,12 @@ export function gatewayConfig(
     ports,
     identity,
     addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
-    preferIpv6: families[0] === 'IPv6',
+    preferIpv6,
     // Browsers may still hold sessions when the last policy has gone, and those must be kept from applications.
     policiesInUse:
-      inputs.policyCensus.live.anyExists ||
-      settings['enforced-policies'].length > 0 ||
-      settings['identity-providers'].some(({ clientSecret }) => clientSecret),
+      inputs.policyCensus.live.anyExists || settings['enforced-policies'].length > 0 || offersSignIn(settings),
     providers: usableProviders(inputs, previous?.providers ?? []),
+    signIn: signInOf(inputs, preferIpv6, previous?.signIn),
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
     trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },
   };

@@ -3,8 +3,8 @@ import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
 import type { GatewayPorts, Installation } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
-import { makingSessionKey } from '../features/authentication/providers/provider.ts';
 import { ProviderWatch } from '../features/authentication/providers/watch.ts';
+import { provisioningJobs } from '../features/authentication/sign-in/provisioning.ts';
 import { Inputs } from '../inputs/inputs.ts';
 import { Reader, Topic } from '../model/reader.ts';
 import type { Identity } from '../pki/identity.ts';
@@ -235,7 +235,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#passes.start();
     const jobs = [savingSettings(this, api), savingCertificates(this, api), announcingNotices(this, api)];
     for (const job of [...jobs, this.#rejectionRecord.saving(api)]) this.startJob(job);
-    for (const job of [makingSessionKey(this, api), ...this.providers.jobs()]) this.startJob(job);
+    for (const job of [...provisioningJobs(this, api), ...this.providers.jobs()]) this.startJob(job);
   }
 
   /** Brings the table up to date without a pause, also with the clock. It is for tests and for offline commands. */

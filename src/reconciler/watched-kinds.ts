@@ -2,11 +2,18 @@
 
 import { type Certificate, parseCertificate } from '../api/certificate.ts';
 import { configMapData, type Manifest } from '../api/manifest.ts';
-import { POLICY_LABEL, PROVIDERS_NAME, REJECTIONS_NAME, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
+import {
+  ENDED_SESSIONS_NAME,
+  POLICY_LABEL,
+  PROVIDERS_NAME,
+  REJECTIONS_NAME,
+  SAVED_SETTINGS_NAME,
+  SETTINGS_NAME,
+} from '../api/names.ts';
 import * as resources from '../api/resources.ts';
 import { parseEndpointSlice, parseExposedService, parseService } from '../api/service.ts';
 import { parseRoute, parseServingObject, type ServingKind, servingKey } from '../api/serving.ts';
-import { readProviderRecords } from '../features/authentication/providers/watch.ts';
+import { readProviderRecords } from '../features/authentication/providers/record.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { readCertificates } from '../pki/key-pair.ts';
 import type { SecretStore } from '../recovery/secret-store.ts';
@@ -20,6 +27,7 @@ const CONFIG_MAPS_READ = [
   SAVED_SETTINGS_NAME,
   REJECTIONS_NAME,
   PROVIDERS_NAME,
+  ENDED_SESSIONS_NAME,
   'config-network',
   'config-domain',
 ];

@@ -3,7 +3,7 @@ import { describeAt, nearest, quote, SETTINGS_LIMITS } from '../config/refusal.t
 import { cleanValue, parseBoolean } from '../config/scalars.ts';
 import { choice, type Entry, setting } from '../config/setting.ts';
 import { ACCESS_LOG_SETTINGS } from '../features/access-log/access-log.ts';
-import { providerWarnings } from '../features/authentication/identity-providers.ts';
+import { providerWarnings, signInHostErrors } from '../features/authentication/identity-providers.ts';
 import { AUTHORIZATION_SETTINGS, authorizationWarnings } from '../features/ext-authz/settings.ts';
 import { hasNoEffect } from '../features/feature.ts';
 import { PRIVATE_HOST_SETTINGS, privacyWarnings } from '../features/private-hosts.ts';
@@ -83,6 +83,7 @@ export function parseSettings(data: Data): ParsedSettings {
       `require-policy: ${quote(required)} would be a label's name; write {} for every namespace, or leave it empty`,
     );
   }
+  if (errors.length === 0) errors.push(...signInHostErrors(settings));
   if (errors.length > 0) return { settings: undefined, errors, warnings };
   return { settings, errors, warnings: [...warnings, ...combinationWarnings(settings)] };
 }

@@ -63,7 +63,7 @@ function settingsOf(
 export function featureFilters(settings: Settings, group: ListenerGroup): HttpFilter[] {
   const sharded = settings['route-shards'] > 0;
   return FILTERS.flatMap((filter) => {
-    const typedConfig = filter.config(settings, [], group);
+    const typedConfig = filter.config(settings, { providers: [], signIn: undefined }, group);
     if (!typedConfig) return [];
     const extension = { name: nameOn(group, filter), typedConfig };
     // With shards, the filters of mounts are on until the stub turns them off. During an upgrade a gateway has this
@@ -90,7 +90,7 @@ export function featureResources(config: GatewayConfig): TypedResource[] {
   for (const group of LISTENER_GROUPS) {
     Object.assign(
       filters,
-      settingsOf(discovered, (filter) => filter.config(config.settings, config.providers, group), group),
+      settingsOf(discovered, (filter) => filter.config(config.settings, config, group), group),
     );
   }
   return [
@@ -120,8 +120,8 @@ export function routeOptions(settings: Settings): RouteOptions {
   };
 }
 
-export function tableFilterSettings({ settings, providers }: GatewayConfig): FilterSettings {
-  return settingsOf(FILTERS, (filter) => filter.table?.(settings, providers));
+export function tableFilterSettings({ settings }: GatewayConfig): FilterSettings {
+  return settingsOf(FILTERS, (filter) => filter.table?.(settings));
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'route' | 'redirect', options: RouteOptions): FilterSettings {

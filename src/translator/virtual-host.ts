@@ -11,7 +11,7 @@ import { type FilterSettings, NOT_FOUND, pathPrefix, type Route } from '../envoy
 import { action, firstMatch, headerInput, nested, or, valueIs } from '../envoy/matcher.ts';
 import { encode } from '../envoy/resources.ts';
 import { beginning, embed, exactly, extension, join } from '../envoy/wire.ts';
-import { signInRoutes } from '../features/authentication/filters.ts';
+import { signInOnHost } from '../features/authentication/sign-in/gateway.ts';
 import { MOUNT_HOST_SETTINGS } from '../features/mounts/response-rewrite.ts';
 import { listedStrays, stubRoutes } from '../features/mounts/strays.ts';
 import { privateMatcher } from '../features/private-hosts.ts';
@@ -87,8 +87,14 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 /** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const stripping = withStrippedPrefixes(rules, options);
-  const head = { ...hostIdentity(hosts), ...stripping?.head };
-  const routes = [...signInRoutes(rules, false, options), ...(stripping?.routes ?? routesOf(rules, options))];
+  const signIn = signInOnHost(hosts, rules, options);
+  const filterMetadata = { ...stripping?.filterMetadata, ...signIn?.filterMetadata };
+  const head = {
+    ...hostIdentity(hosts),
+    typedPerFilterConfig: { ...stripping?.filterSettings, ...signIn?.filterSettings },
+    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
+  };
+  const routes = [...(signIn?.routes ?? []), ...(stripping?.routes ?? routesOf(rules, options))];
   return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
 }
 
@@ -141,14 +147,15 @@ export function sharedVirtualHost(
   layout: Layout,
   options: RouteOptions,
 ): Uint8Array[] {
+  const signIn = signInOnHost([host], 'shared', options);
   const head = {
     ...hostIdentity([host]),
-    typedPerFilterConfig: MOUNT_HOST_SETTINGS,
+    typedPerFilterConfig: { ...MOUNT_HOST_SETTINGS, ...signIn?.filterSettings },
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };
   const routes = [
-    ...signInRoutes(rest.rules, true, options),
+    ...(signIn?.routes ?? []),
     ...otherRoutes(rest, layout, options),
     ...missRoutes(rest.rules, '/', options),
   ];
@@ -166,7 +173,8 @@ function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptions) {
     })),
   );
   return {
-    head: { typedPerFilterConfig: MOUNT_HOST_SETTINGS, ...(strays && { metadata: strays.metadata }) },
+    filterSettings: MOUNT_HOST_SETTINGS,
+    filterMetadata: strays?.metadata.filterMetadata,
     routes: strays ? [...routes, strays.lastRoute] : routes,
   };
 }

@@ -9,6 +9,7 @@ import { text } from 'node:stream/consumers';
 import { pino } from 'pino';
 import { findEnvoy } from '../../src/cli/dev/envoy-binary.ts';
 import { EnvoyProcess } from '../../src/cli/dev/envoy-process.ts';
+import { startSignInPod } from '../../src/cli/dev/local-sign-in.ts';
 import { LOOPBACK, localIdentity, localReconciler } from '../../src/cli/dev/local-stack.ts';
 import { MemoryApi, objectKey } from '../../src/cli/dev/memory-api.ts';
 import { startBackend } from './backend.ts';
@@ -51,6 +52,7 @@ export async function startGateway(t, options = {}) {
   let skippedMs = 0;
   const now = () => Date.now() + skippedMs;
   let crash: Error | undefined;
+  let signInStarted: Promise<void> | undefined;
 
   const gateway = {
     api,
@@ -66,6 +68,21 @@ export async function startGateway(t, options = {}) {
     accessLog: '',
     /** The errors that Lua scripts have raised. Any that a test leaves here fails it when the gateway stops. */
     scriptErrors: [],
+
+    /** Two pods of the sign-in service start once it is configured. Their clocks are ahead by `clockMs`. */
+    signIn: {
+      pods: [],
+      clockMs: 0,
+      async start() {
+        const log = pino({}, { write: (line) => gateway.logs.push(line) });
+        const options = { api, address: LOOPBACK, log, now: () => Date.now() + gateway.signIn.clockMs };
+        gateway.signIn.pods = await Promise.all(['a', 'b'].map((name) => startSignInPod(`sign-in-${name}`, options)));
+      },
+      /** The gateway is not told, as when the pods are killed. */
+      stop() {
+        for (const pod of gateway.signIn.pods) pod.stop();
+      },
+    },
 
     send: (url, options) => send(external, url, options),
     sendLocal: (url, options) => send(local, url, options),
@@ -181,6 +198,8 @@ export async function startGateway(t, options = {}) {
     async stop() {
       await envoy?.stop();
       gateway.reconciler.stop();
+      await signInStarted;
+      gateway.signIn.stop();
       server.close();
       await rm(folder, { recursive: true, force: true });
       if (gateway.scriptErrors.length > 0) throw new Error(`a script failed:\n${gateway.scriptErrors.join('\n')}`);
@@ -188,6 +207,9 @@ export async function startGateway(t, options = {}) {
   };
 
   api.on('event', (event) => gateway.events.push(event));
+  api.on('change', (key) => {
+    if (key === 'Secret knative-serving/portico-sign-in') signInStarted ??= gateway.signIn.start();
+  });
   for (const manifest of [settings(base), ...objects.flat(2)]) api.apply(manifest);
   gateway.restartController();
   t?.teardown(gateway.stop);

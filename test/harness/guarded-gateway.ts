@@ -1,10 +1,11 @@
 // An in-process gateway with identity providers, for the tests of tokens and of sign-in.
 import { once } from 'node:events';
 import { connect } from 'node:http2';
+import { newRecord } from '../../src/features/authentication/sign-in/service/ended-sessions.ts';
 import { startBackend } from './backend.ts';
 import { openWebSocket, send } from './client.ts';
 import { eventually, lifetime } from './gateway.ts';
-import { namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
+import { configMap, namespace, route, service, servicePolicy, withPolicy } from './objects.ts';
 import { startTlsGateway } from './tls-gateway.ts';
 
 export const SHARED = 'https://apps.example.com';
@@ -17,7 +18,7 @@ export function guarded(id, authentication, { spec, ...options } = {}) {
 }
 
 /** `providers` are the entries of `identity-providers`. The namespace `bank` has the label `tier: internal`. */
-export async function startGuardedGateway({ shards, providers, enforced = [], objects = [] }) {
+export async function startGuardedGateway({ shards, providers, enforced = [], objects = [], more = {} }) {
   const base = { 'route-shards': shards, 'access-log-format': 'json' };
   const scope = lifetime();
   const app = await startBackend(scope, 'app');
@@ -31,10 +32,14 @@ export async function startGuardedGateway({ shards, providers, enforced = [], ob
     'enforced-policies': JSON.stringify(
       enforced.map((spec) => ({ 'namespace-selector': { matchLabels: { tier: 'internal' } }, spec })),
     ),
+    ...more,
   };
-  await gateway.apply(await gateway.secret('knative-serving/default', NAMES), ...objects);
+  // Sign-in has long been on, so that a test can make a session of yesterday.
+  const record = configMap('portico-ended-sessions', newRecord(0));
+  await gateway.apply(await gateway.secret('knative-serving/default', NAMES), record, ...objects);
   await gateway.configure(settings);
   await eventually('the providers to be known', () => gateway.reconciler.config.providers.length === providers.length);
+  if (providers.some((provider) => provider['client-secret'])) await signInConfigured(gateway);
   await gateway.settled();
 
   return Object.assign(gateway, {
@@ -47,6 +52,13 @@ export async function startGuardedGateway({ shards, providers, enforced = [], ob
       await eventually('the record to be written', () => gateway.reconciler.backlog === 0);
       await gateway.settled();
     },
+    /** Runs `action` while the sign-in service's clock is behind, so what it signs is that much older. */
+    async ago(ms, action) {
+      gateway.signIn.clockMs = -ms;
+      return action().finally(() => {
+        gateway.signIn.clockMs = 0;
+      });
+    },
     get: (url, headers, options?) => gateway.send(url, { ca: gateway.ca, headers, ...options }),
     status: async (url, headers?) => (await gateway.get(url, headers)).status,
     statuses: (t, url, headers) => statusOnEveryProtocol(t, gateway, url, headers),
@@ -56,6 +68,15 @@ export async function startGuardedGateway({ shards, providers, enforced = [], ob
         const line = gateway.accessLog.split('\n').find((each) => each.includes(`"user_agent":"${agent}"`));
         return line && JSON.parse(line);
       }),
+  });
+}
+
+/** Waits until the gateway and the sign-in service have all that the controller knows. */
+export async function signInConfigured(gateway) {
+  await eventually('sign-in to be configured', async () => {
+    await gateway.settled();
+    const { config, backlog } = gateway.reconciler;
+    return backlog === 0 && config.signIn?.endpoints.length === 2;
   });
 }
 

@@ -15,12 +15,13 @@ export const ANYONE = [{ anyone: true }];
 const USERS = {
   ada: { email: 'ada@example.com', email_verified: true, groups: ['staff', 'admins'] },
   bob: { email: 'bob@example.com', email_verified: true, groups: ['guests'] },
-  // Her ID token does not fit into one cookie.
+  // Her session does not fit into one cookie.
   eve: { groups: ['staff', ...Array.from({ length: 200 }, (_, index) => `department-number-${index}`)] },
 };
 
-const LOGIN_PAGE = '<form><input name="user"><button>Sign in</button></form>';
+export const LOGIN_PAGE = '<form><input name="user"><button>Sign in</button></form>';
 const HOUR = 3600;
+const FORTNIGHT = 14 * 24 * HOUR;
 
 export function newKey() {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -33,6 +34,7 @@ export function clientSecret(name, value = CLIENT_SECRET) {
 }
 
 /**
+ * It has oidc-provider's defaults: claims come from UserInfo alone, and a refresh token only with `prompt=consent`.
  * `origins` are those that browsers may be sent back to. With `tls`, a certificate and its key, it speaks HTTPS under the
  * name `host`. `grants` lists each grant that its token endpoint has served.
  */
@@ -79,13 +81,18 @@ function application({ issuer, key, grants }, redirectUris) {
         id_token_signed_response_alg: 'ES256',
       },
     ],
-    pkce: { required: () => true },
     claims: { openid: ['sub'], email: ['email', 'email_verified'], groups: ['groups'] },
-    conformIdTokenClaims: false,
     findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...USERS[sub] }) }),
-    issueRefreshToken: () => true,
     cookies: { keys: ['for the tests'] },
-    ttl: { AccessToken: HOUR, IdToken: HOUR, RefreshToken: HOUR, Grant: HOUR, Interaction: HOUR, Session: HOUR },
+    // These are its own lifetimes. It prints a notice for each that is not written.
+    ttl: {
+      AccessToken: HOUR,
+      IdToken: HOUR,
+      Interaction: HOUR,
+      RefreshToken: FORTNIGHT,
+      Grant: FORTNIGHT,
+      Session: FORTNIGHT,
+    },
     renderError(context, error) {
       context.body = error;
     },
@@ -110,7 +117,7 @@ function application({ issuer, key, grants }, redirectUris) {
     const accountId = searchParams.get('user');
     if (!accountId) return response.setHeader('content-type', 'text/html').end(LOGIN_PAGE);
     const grant = new oidc.Grant({ accountId, clientId: CLIENT_ID });
-    grant.addOIDCScope('openid email groups');
+    grant.addOIDCScope('openid email groups offline_access');
     const result = { login: { accountId }, consent: { grantId: await grant.save() } };
     await oidc.interactionFinished(request, response, result);
   };
@@ -121,19 +128,27 @@ export const NAVIGATION = { 'sec-fetch-mode': 'navigate', accept: 'text/html' };
 /** A user of the gateway, who fills in any provider's login page. `cookies(host)` is the jar of one host. */
 export function visitor(gateway, user) {
   const jars = new Map();
+  const paths = new Map();
   const self = {
     cookies: (host) => jars.get(host) ?? jars.set(host, new Map()).get(host),
-    cookie: (host) => [...self.cookies(host)].map((pair) => pair.join('=')).join('; '),
+    /** The Cookie header for a path of the host. */
+    cookie: (host, path = '/') =>
+      [...self.cookies(host)]
+        .filter(([name]) => path.startsWith(paths.get(name) ?? '/'))
+        .map((pair) => pair.join('='))
+        .join('; '),
     /** Sends one request, with the host's cookies. */
     async send(url, { headers, ...options } = {}) {
-      const { host, hostname, port } = new URL(url);
-      const target = port ? { address: hostname, http: Number(port) } : gateway.external;
-      const cookie = [headers?.cookie, self.cookie(host)].filter(Boolean).join('; ');
-      const answer = await send(target, url, { ca: gateway.ca, ...options, headers: { ...headers, cookie } });
+      const { host, hostname, port, pathname } = new URL(url);
+      const target = port ? { address: hostname, http: Number(port), https: Number(port) } : gateway.external;
+      const cookie = [headers?.cookie, self.cookie(host, pathname)].filter(Boolean).join('; ');
+      const limits = { ca: gateway.ca, maxHeaderSize: 256 * 1024 };
+      const answer = await send(target, url, { ...limits, ...options, headers: { ...headers, cookie } });
       for (const line of answer.headers['set-cookie'] ?? []) {
         const [, name, value] = /^([^=]*)=([^;]*)/.exec(line);
-        if (/Max-Age=0|1970/i.test(line)) self.cookies(host).delete(name);
-        else self.cookies(host).set(name, value);
+        if (name.startsWith('__Secure-')) paths.set(name, /Path=([^;]*)/.exec(line)?.[1]);
+        if (/Max-Age=0|expires=[^;]*1970/i.test(line)) self.cookies(host).delete(name);
+        else if (name.length + value.length <= 4096) self.cookies(host).set(name, value);
       }
       return answer;
     },
@@ -143,7 +158,7 @@ export function visitor(gateway, user) {
       for (let hops = 0; hops < 20; hops++) {
         if (stopAt?.test(url)) return { url };
         const answer = await self.send(url, { headers: NAVIGATION });
-        if (answer.body === LOGIN_PAGE) url += `?user=${user}`;
+        if (answer.body === LOGIN_PAGE) url += `${url.includes('?') ? '&' : '?'}user=${user}`;
         else if (answer.headers.location) url = new URL(answer.headers.location, url).href;
         else return { ...answer, url };
       }

@@ -9,6 +9,7 @@ import { DEFAULT_LINGER_MS, Reconciler, type ReconcilerOptions } from '../../rec
 import type { Settings } from '../../settings/settings.ts';
 import { findEnvoy } from './envoy-binary.ts';
 import { type EnvoyOptions, EnvoyProcess, LOCAL_GATEWAY } from './envoy-process.ts';
+import { signInWhenNeeded } from './local-sign-in.ts';
 import type { MemoryApi } from './memory-api.ts';
 
 export const LOOPBACK = '127.0.0.1';
@@ -59,6 +60,7 @@ export async function startLocalStack(options: LocalOptions & Pick<EnvoyOptions,
   const folder = await mkdtemp(join(tmpdir(), 'portico-'));
   const sockets = { xdsSocket: join(folder, 'xds'), adminSocket: join(folder, 'admin') };
   const reconciler = localReconciler(options);
+  const stopSignIn = signInWhenNeeded({ api: options.api, address: LOOPBACK, log: options.log });
   const attached = localIdentity().then((identity) => {
     reconciler.setIdentity(identity);
     return options.api.attach(reconciler);
@@ -78,6 +80,7 @@ export async function startLocalStack(options: LocalOptions & Pick<EnvoyOptions,
     async stop() {
       await envoy.stop();
       reconciler.stop();
+      await stopSignIn();
       server.close();
       await rm(folder, { recursive: true, force: true });
     },

@@ -20,7 +20,7 @@ export function objectKey({ apiVersion, kind, metadata }: Manifest): string {
 }
 
 /** As much of an API server as the reconciler relies on: identities, generations, versions and statuses. */
-export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements Api {
+export class MemoryApi extends EventEmitter<{ event: [RaisedEvent]; change: [key: string] }> implements Api {
   readonly #objects = new Map<string, Manifest>();
   readonly #reconcilers = new Set<Reconciler>();
   #version = 0;
@@ -74,6 +74,7 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
     const manifest = this.#objects.get(key);
     this.#objects.delete(key);
     if (manifest) this.#deliver(manifest, undefined);
+    this.emit('change', key);
   }
 
   async fetchSecret(id: string): Promise<Manifest | undefined> {
@@ -116,8 +117,10 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent] }> implements
   #store(content: Manifest): string | undefined {
     const manifest = { ...content, metadata: { ...content.metadata, resourceVersion: String(++this.#version) } };
     const error = this.#deliver(manifest, manifest);
-    if (!error) this.#objects.set(objectKey(manifest), manifest);
-    return error;
+    if (error) return error;
+    this.#objects.set(objectKey(manifest), manifest);
+    this.emit('change', objectKey(manifest));
+    return undefined;
   }
 
   #deliver(

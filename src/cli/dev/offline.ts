@@ -8,7 +8,7 @@ import { describeProblem } from '../../api/problem.ts';
 import { Inspection } from '../../diagnostics/inspection.ts';
 import { statusReport } from '../../diagnostics/status.ts';
 import { certificateProblems, isAdvice } from '../../diagnostics/wording.ts';
-import type { ProviderRecord } from '../../features/authentication/providers/provider.ts';
+import type { ProviderRecord } from '../../features/authentication/providers/record.ts';
 import { Reconciler } from '../../reconciler/reconciler.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { serviceFor } from '../../sources/dispatcher/address.ts';

@@ -33,7 +33,7 @@ export const ACCESS_LOG_SETTINGS = {
 // too, so they are kept in filter state instead.
 const ORIGINALS = [':AUTHORITY', ':PATH'] as const;
 
-const stateKey = (header: string) => `${METADATA}.${header.slice(1).toLowerCase()}`;
+export const stateKey = (header: string) => `${METADATA}.${header.slice(1).toLowerCase()}`;
 
 const KEEP_ORIGINALS = pack(SetFilterStateSchema, {
   onRequestHeaders: ORIGINALS.map(
@@ -58,7 +58,6 @@ function original(header: (typeof ORIGINALS)[number]): string {
 
 /** The reasons for the refusals of Envoy's own filters, by their details. Our scripts put theirs into metadata. */
 const REFUSALS = {
-  'oauth.missing_credentials': 'no_credentials',
   'rbac_access_denied_matched_policy[source_ranges]': 'address_not_allowed',
   ext_authz_denied: 'authorization_denied',
 };

@@ -24,9 +24,12 @@ local function textsOf(claims, name, needsVerifiedEmail)
     for word in claim:gmatch("%S+") do table.insert(texts, word) end
     return texts
   end
-  for _, value in ipairs(type(claim) == "table" and claim or { claim }) do
+  -- A null leaves a gap in a list.
+  local values = type(claim) == "table" and claim or { claim }
+  for index = 1, table.maxn(values) do
+    local value = values[index]
     if type(value) == "number" then value = string.format("%.16g", value) end
-    if type(value) ~= "table" then table.insert(texts, tostring(value)) end
+    if value ~= nil and type(value) ~= "table" then table.insert(texts, tostring(value)) end
   end
   return texts
 end
@@ -74,4 +77,35 @@ local function passesAll(claims, allows, needsVerifiedEmail)
   return true
 end
 
-return { textsOf = textsOf, hasAudience = hasAudience, passesAll = passesAll }
+-- This function returns those of a requirement's conditions that name a claim.
+local function conditionsOf(requirement)
+  local conditions = {}
+  for _, allow in ipairs(requirement.allows) do
+    for _, entry in ipairs(allow) do
+      for _, condition in ipairs(entry) do
+        if condition.claim then table.insert(conditions, condition) end
+      end
+    end
+  end
+  return conditions
+end
+
+local function namesOf(requirement)
+  local names = {}
+  for index, condition in ipairs(conditionsOf(requirement)) do names[index] = condition.claim end
+  return names
+end
+
+-- This is how a page names the user, so an address need not be verified.
+local function accountOf(claims)
+  return textsOf(claims, "email")[1] or textsOf(claims, "preferred_username")[1] or textsOf(claims, "sub")[1]
+end
+
+return {
+  accountOf = accountOf,
+  conditionsOf = conditionsOf,
+  hasAudience = hasAudience,
+  namesOf = namesOf,
+  passesAll = passesAll,
+  textsOf = textsOf,
+}

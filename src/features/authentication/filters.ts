@@ -1,72 +1,23 @@
-// The Lua filters of authentication. authentication.ts has their order. The names of the filters, and the keys of their
-// context, are those that the routes of earlier releases have.
-import type { RouteOptions } from '../../envoy/config.ts';
-import { LISTENER_HEADER, METADATA, SCHEME_HEADER } from '../../envoy/headers.ts';
-import { NOT_FOUND, type Route } from '../../envoy/http.ts';
-import { HELPERS, type LuaModule, luaFilter, luaModule, luaSet, runScript } from '../../envoy/lua/builder.ts';
-import { requestContains, responseContains, withHeaderMatcher } from '../../envoy/matcher.ts';
+// The Lua filters that every `authentication` has. authentication.ts has their order.
+import { luaSet, runScript } from '../../envoy/lua/builder.ts';
 import { allOf } from '../../model/policy.ts';
-import type { Rule } from '../../model/rule.ts';
-import { isPublic } from '../../model/rules.ts';
 import { type Filter, fixedFilter } from '../feature.ts';
 import { type Admission, sharedAudiencesOf } from './admission.ts';
-import * as INTERNAL from './internal-headers.ts';
-import { CALLBACK_PATH, LOGOUT_PATH } from './providers/provider.ts';
-import { REQUIREMENTS, requirementsText } from './requirements.ts';
+import { requirementsText } from './requirements.ts';
+import { ACCESS_CHECK_NAME, accessCheckScript, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, scriptFilter } from './scripts.ts';
 
-const SCRIPT_NAME = 'script';
-const RUN_SCRIPT = runScript(SCRIPT_NAME);
-const CONSTANTS = { ...INTERNAL, CALLBACK_PATH, LISTENER_HEADER, METADATA, SCHEME_HEADER };
-
-function script(file: string, requires: readonly LuaModule[] = []): LuaModule {
-  return luaModule(new URL(file, import.meta.url), CONSTANTS, requires);
-}
-
-const SHARED = [HELPERS, script('credentials.lua')];
-
-function scriptFilter(name: string, main: LuaModule) {
-  return luaFilter(name, main, { scriptName: SCRIPT_NAME });
-}
-
-/**
- * Works out which requirements hold for the path, and prepares the request for Envoy's sign-in, whose answers it also
- * sets right. A route without public paths and without sign-in skips it.
- */
-export const PRE_AUTH = fixedFilter(
-  scriptFilter('portico.entrance', script('pre-auth.lua', [REQUIREMENTS, ...SHARED])),
-  {
-    scope: 'provider',
-    route(rule, { signInProviders }) {
-      const requirements = allOf(rule, 'authentication').map(({ provider, publicPaths }) => ({
-        provider,
-        signIn: signInProviders.includes(provider),
-        publicPaths,
-      }));
-      if (!requirements.some(({ signIn, publicPaths }) => signIn || publicPaths.length > 0)) return undefined;
-      return runScript(SCRIPT_NAME, {
-        ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
-        demands: requirementsText(requirements),
-      });
-    },
+/** Works out which requirements hold for the path. A route without public paths skips it. */
+export const PUBLIC_PATHS = fixedFilter(scriptFilter('portico.entrance', SCRIPTS.publicPaths), {
+  scope: 'provider',
+  route(rule) {
+    const requirements = allOf(rule, 'authentication').map(({ provider, publicPaths }) => ({ provider, publicPaths }));
+    if (requirements.every(({ publicPaths }) => publicPaths.length === 0)) return undefined;
+    return runScript(SCRIPT_NAME, {
+      ...(rule.mount?.strip && { strippedPrefix: rule.mount.prefix }),
+      demands: requirementsText(requirements),
+    });
   },
-);
-
-/** The callback and the logout, which go in front of a host's `rules`. A shared host's mounts are not among them. */
-export function signInRoutes(rules: readonly Rule[], isShared: boolean, { signInProviders }: RouteOptions): Route[] {
-  const signsIn = (rule: Rule) =>
-    isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => signInProviders.includes(provider));
-  // Any mount of a shared host may sign browsers in.
-  if (signInProviders.length === 0 || !(isShared || rules.some(signsIn))) return [];
-  return [CALLBACK_PATH, LOGOUT_PATH].map((path) => ({
-    name: path,
-    match: { pathSpecifier: { case: 'path', value: path } },
-    // The filters answer, except on the cluster-local listener, where nobody signs in.
-    action: NOT_FOUND,
-    typedPerFilterConfig: { [PRE_AUTH.name]: runScript(SCRIPT_NAME, { providers: [...signInProviders] }) },
-  }));
-}
-
-const ACCESS_CHECK_SCRIPT = script('access-check.lua', [script('claims.lua'), REQUIREMENTS, ...SHARED]);
+});
 
 /** A policy whose admission has not been worked out admits nobody. */
 const NOBODY: Admission = {
@@ -82,16 +33,24 @@ const NOBODY: Admission = {
  * So if one of them is missing or has no keys, the request is refused.
  */
 export const ACCESS_CHECK: Filter = {
-  name: 'portico.verdict',
+  name: ACCESS_CHECK_NAME,
   scope: 'provider',
-  config(settings) {
-    const SHARED_AUDIENCES = Object.fromEntries(
-      settings['identity-providers'].map(({ name }) => [name, luaSet(sharedAudiencesOf(name, settings))]),
+  config(settings, { providers, signIn }) {
+    const sharedAudiences = settings['identity-providers'].map(({ name }) => [
+      name,
+      luaSet(sharedAudiencesOf(name, settings)),
+    ]);
+    const httpsOrigins = settings['shared-hosts'].flatMap(({ host, url }) =>
+      url?.startsWith('https:') ? [[host, url]] : [],
     );
-    const constants = { ...CONSTANTS, SHARED_AUDIENCES };
-    return scriptFilter(this.name, { ...ACCESS_CHECK_SCRIPT, constants }).typedConfig;
+    const script = accessCheckScript({
+      SHARED_AUDIENCES: Object.fromEntries(sharedAudiences),
+      HTTPS_ORIGINS: Object.fromEntries(httpsOrigins),
+      SIGN_IN_PROVIDERS: luaSet(providers.filter(({ signsIn }) => signIn && signsIn).map(({ name }) => name)),
+    });
+    return scriptFilter(this.name, script).typedConfig;
   },
-  route({ service }) {
+  route({ service }, { authorizesMisses: hasAuthorizer }) {
     const policies = (service.policies ?? []).flatMap(({ authentication, admission = NOBODY }) =>
       authentication ? { ...authentication, admission } : [],
     );
@@ -109,27 +68,17 @@ export const ACCESS_CHECK: Filter = {
       audiences: admission.ownAudiences,
       needsVerifiedEmail: !admission.trustEmail,
     }));
-    return runScript(SCRIPT_NAME, { demands: requirementsText(requirements), handling: requirementsText(handling) });
+    return runScript(SCRIPT_NAME, {
+      demands: requirementsText(requirements),
+      handling: requirementsText(handling),
+      ...(hasAuthorizer && { hasTokenGuard: true }),
+    });
   },
 };
 
-/**
- * A browser sends a session's cookies to every path of the host, also to applications that have no policy. So this
- * filter runs on every route while browsers can sign in, and keeps applications from reading and writing those cookies.
- */
-export const SESSION_GUARD = fixedFilter(
-  withHeaderMatcher(scriptFilter('portico.session-guard', script('session-guard.lua', SHARED)), [
-    requestContains('cookie', INTERNAL.COOKIE_MARK),
-    responseContains('set-cookie', INTERNAL.COOKIE_MARK),
-  ]),
-  {
-    scope: 'sign-in',
-    table: (settings) => (settings['identity-providers'].some((each) => each.clientSecret) ? RUN_SCRIPT : undefined),
-  },
-);
-
 /** An application could replay a bearer token at each Service that takes it. This removes one that was marked. */
-export const WITHHOLD_TOKEN = fixedFilter(scriptFilter('portico.token-guard', script('token-guard.lua')), {
+export const WITHHOLD_TOKEN = fixedFilter(scriptFilter('portico.token-guard', SCRIPTS.tokenGuard), {
   scope: 'provider',
-  route: (rule) => (allOf(rule, 'authentication').length > 0 ? RUN_SCRIPT : undefined),
+  route: (rule, { authorizesMisses: hasAuthorizer }) =>
+    hasAuthorizer && allOf(rule, 'authentication').length > 0 ? RUN_SCRIPT : undefined,
 });

@@ -1,12 +1,18 @@
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
-import { readBoolean, readList, readSecretName } from '../../config/scalars.ts';
-import { setting, type Warn } from '../../config/setting.ts';
-import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
+import { normalizeHost, readBoolean, readDurationMs, readList, readSecretName } from '../../config/scalars.ts';
+import { optional, setting, type Warn } from '../../config/setting.ts';
+import { entriesOf, fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type AllowEntry, readAllow, readProviderName, readShortText } from './schema.ts';
 
 /** The keys of all providers have to fit into one ConfigMap. */
 const MAX_PROVIDERS = 16;
+const MAX_PARAMETERS = 16;
+const MAX_URL_CHARACTERS = 1024;
+const DEFAULT_SESSION_AGE_MS = 24 * 3_600_000;
+/** The sign-in service sets these itself, or could not read the answer that they ask for. */
+const OWN_PARAMETERS =
+  /^(client_id|code_challenge(_method)?|nonce|redirect_uri|request(_uri)?|response_(mode|type)|scope|state)$/;
 
 /** This issuer stands for the cluster's own, which signs service-account tokens. */
 export const KUBERNETES_ISSUER = 'kubernetes';
@@ -17,19 +23,39 @@ export interface IdentityProvider {
   readonly name: string;
   /** A URL without a final slash, or `kubernetes`. */
   readonly issuer: string;
+  /** Where its document is, if not under the issuer. */
+  readonly discoveryUrl: string | undefined;
   readonly clientId: string | undefined;
   /** The name of the Secret that has the client secret. Without one, browsers cannot sign in. */
   readonly clientSecret: string | undefined;
   readonly caSecret: string | undefined;
   /** Without a list, the scopes are chosen from those that the provider offers. */
   readonly scopes: readonly string[] | undefined;
+  readonly authorizationParameters: Readonly<Record<string, string>>;
+  /** This is used as it is written, in place of the provider's own logout page. */
+  readonly logoutUrl: string | undefined;
+  readonly maxSessionAgeMs: number;
   /** Who belongs at all. A request must pass this as well as its policy's `allow`, unless it is empty. */
   readonly allow: readonly AllowEntry[];
   /** Whether an address counts in a token that does not say `email_verified`. */
   readonly trustEmail: boolean;
 }
 
-const FIELDS = ['name', 'issuer', 'client-id', 'client-secret', 'ca-secret', 'scopes', 'allow', 'trust-email'] as const;
+/** The fields that mean nothing for the cluster's own issuer. */
+const NOT_FOR_KUBERNETES = [
+  'discovery-url',
+  'client-secret',
+  'ca-secret',
+  'scopes',
+  'authorization-parameters',
+  'logout-url',
+  'max-session-age',
+] as const;
+const FIELDS = ['name', 'issuer', 'client-id', ...NOT_FOR_KUBERNETES, 'allow', 'trust-email'] as const;
+
+export function offersSignIn(settings: Settings): boolean {
+  return settings['identity-providers'].some(({ clientSecret }) => clientSecret);
+}
 
 function readIdentityProviders(text: string, warn: Warn): readonly IdentityProvider[] {
   const list = readYaml(text);
@@ -54,24 +80,35 @@ function readIdentityProviders(text: string, warn: Warn): readonly IdentityProvi
 
 function readProvider(item: YamlValue): IdentityProvider {
   const fields = fieldsOf(item, FIELDS);
-  const [name, issuer, clientId] = [fields.get('name'), fields.get('issuer'), fields.get('client-id')];
-  const [clientSecret, caSecret, scopes] = [fields.get('client-secret'), fields.get('ca-secret'), fields.get('scopes')];
-  const trustEmail = fields.get('trust-email');
+  const [name, issuer] = [fields.get('name'), fields.get('issuer')];
+  const [clientSecret, scopes] = [fields.get('client-secret'), fields.get('scopes')];
+  const ifWritten = <T>(field: (typeof FIELDS)[number], read: (text: string) => T) => {
+    const value = fields.get(field);
+    return value && readText(value, read);
+  };
   if (!name) throw new Refusal('has no name; add one, by which policies will refer to it', item);
   if (!issuer) throw new Refusal(`has no issuer; add the provider's URL, or ${KUBERNETES_ISSUER}`, item);
   const provider = {
     name: readText(name, readProviderName),
     issuer: readText(issuer, readIssuer),
-    clientId: clientId && readText(clientId, readShortText),
+    discoveryUrl: ifWritten('discovery-url', readUrl),
+    clientId: ifWritten('client-id', readShortText),
     clientSecret: clientSecret && readClientSecret(clientSecret),
-    caSecret: caSecret && readText(caSecret, readSecretName),
+    caSecret: ifWritten('ca-secret', readSecretName),
     scopes: scopes && readScopes(scopes),
+    authorizationParameters: readParameters(fields.get('authorization-parameters')),
+    logoutUrl: ifWritten('logout-url', readUrl),
+    maxSessionAgeMs: ifWritten('max-session-age', readSessionAgeMs) ?? DEFAULT_SESSION_AGE_MS,
     allow: readAllow(item),
-    trustEmail: trustEmail !== undefined && readText(trustEmail, readBoolean),
+    trustEmail: ifWritten('trust-email', readBoolean) ?? false,
   };
-  const needless = provider.issuer === KUBERNETES_ISSUER && (clientSecret ?? caSecret ?? scopes);
+  const needless =
+    provider.issuer === KUBERNETES_ISSUER && NOT_FOR_KUBERNETES.map((each) => fields.get(each)).find(Boolean);
   if (needless) throw new Refusal(`does not go with "issuer: ${KUBERNETES_ISSUER}"; remove it`, needless);
-  if (clientSecret && !clientId) throw new Refusal('has a client-secret but no client-id; add it', item);
+  if (clientSecret && !provider.clientId) throw new Refusal('has a client-secret but no client-id; add it', item);
+  if (provider.issuer.startsWith('https:') && provider.discoveryUrl?.startsWith('http:')) {
+    throw new Refusal('is not encrypted, although the issuer is; use https', fields.get('discovery-url'));
+  }
   return provider;
 }
 
@@ -85,6 +122,32 @@ function readIssuer(text: string): string {
     throw new Refusal(`${quote(text)} is not an issuer; ${fix}`);
   }
   return url.href.replace(DISCOVERY_PATH, '').replace(/\/+$/, '');
+}
+
+function readUrl(text: string): string {
+  checkLimit(text.length, MAX_URL_CHARACTERS, 'characters');
+  const url = URL.parse(text);
+  if (url?.username || url?.password) throw new Refusal('has a user name or a password; remove them');
+  if (url && /^https?:$/.test(url.protocol)) return url.href;
+  throw new Refusal(`${quote(text)} is not a URL; write one that begins with https://`);
+}
+
+function readParameters(map: YamlValue | undefined): Record<string, string> {
+  if (!map) return {};
+  const entries = [...entriesOf(map)];
+  readAt(map, () => checkLimit(entries.length, MAX_PARAMETERS, 'parameters'));
+  const parameters = entries.map(([name, value]) => {
+    if (OWN_PARAMETERS.test(name))
+      throw new Refusal('is set by net-portico; remove it (scopes have their own field)', value);
+    return [readAt(value, () => readShortText(name)), readText(value, readShortText)];
+  });
+  return Object.fromEntries(parameters);
+}
+
+function readSessionAgeMs(text: string): number {
+  const ms = readDurationMs(text);
+  if (ms < 1000) throw new Refusal(`${quote(text)} would end every session at once; write a duration such as 8h`);
+  return ms;
 }
 
 /** What stands here by mistake may be the secret itself, so no message repeats it. */
@@ -107,8 +170,7 @@ function readScopes(value: YamlValue): string[] {
 export const PROVIDER_SETTINGS = {
   'identity-providers': setting(
     {
-      accepts:
-        'a YAML list of `name`, `issuer`, `client-id`, `client-secret`, `ca-secret`, `scopes`, `allow` and `trust-email`',
+      accepts: `a YAML list of ${FIELDS.map((field) => `\`${field}\``).join(', ')}`,
       read: readIdentityProviders,
     },
     {
@@ -120,7 +182,26 @@ export const PROVIDER_SETTINGS = {
         '- name: corp\n  issuer: https://login.example.com\n  client-id: portico\n  client-secret: {secret: corp-oidc}\n  allow: [{emailDomain: example.com}]\n',
     },
   ),
+  'sign-in-host': setting(
+    optional('a shared host', (text) => normalizeHost(text.replace(/^https:\/\/|\/$/g, ''))),
+    {
+      about: `The one host whose \`/.portico/callback\` is registered at the providers, for sign-in on all hosts. It must be
+        a shared host with a certificate. Without it, each host needs a redirect URI of its own.`,
+      default: '',
+      example: 'apps.example.com',
+    },
+  ),
 };
+
+export function signInHostErrors(settings: Settings): string[] {
+  const host = settings['sign-in-host'];
+  const shared = settings['shared-hosts'].find((each) => each.host === host);
+  const fault = (text: string) => [`sign-in-host: ${quote(host ?? '')} ${text}`];
+  if (host === undefined) return [];
+  if (!shared) return fault('is not a shared host; add it to shared-hosts, with a certificate');
+  const hasHttps = shared.tls ?? settings['certs-secret-name'] ?? shared.url?.startsWith('https:');
+  return hasHttps ? [] : fault('has no certificate; give it tls in shared-hosts, or an https url if a proxy ends TLS');
+}
 
 export function providerWarnings(settings: Settings): string[] {
   return settings['enforced-policies'].flatMap(({ spec }, index) => {

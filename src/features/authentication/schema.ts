@@ -221,7 +221,7 @@ function readPublicPath(text: string): string {
 
 /**
  * Decodes a path, unless some application could read it as another one. Such a path is never public. The gateway's
- * Lua has a twin of this function, in pre-auth.lua.
+ * Lua has a twin of this function, in public-paths.lua.
  */
 function plainPath(path: string): string | undefined {
   if (/%2f/i.test(path)) return undefined;

@@ -1,4 +1,4 @@
-// Envoy's JWT filter verifies bearer tokens and the ID tokens of sessions. It refuses nothing, and records the claims
+// Envoy's JWT filter verifies bearer tokens and sessions. It refuses nothing, and records the claims
 // of each sound token for the access check. Audiences are checked there, so that no tenant's policy changes this
 // filter.
 
@@ -9,8 +9,10 @@ import {
 } from '../../generated/envoy/extensions/filters/http/jwt_authn/v3/config_pb.js';
 import { allOf } from '../../model/policy.ts';
 import type { Filter } from '../feature.ts';
-import { ID_TOKEN_HEADER } from './internal-headers.ts';
 import type { Provider } from './providers/provider.ts';
+import type { SignIn } from './sign-in/gateway.ts';
+import { sessionIssuer } from './sign-in/keys.ts';
+import { CLAIMS_COOKIE, COOKIE_MARK } from './sign-in/protocol.ts';
 
 /** The requirement for routes with several providers. No provider can have this name. */
 const EVERY_PROVIDER = '*';
@@ -27,11 +29,13 @@ const NOTHING = {};
 export const VERIFY_TOKENS: Filter = {
   name: 'portico.tokens',
   scope: 'provider',
-  config(_settings, providers) {
-    const requirements = providers.map((provider) => [provider.name, tryEach([provider])] as const);
+  config(_settings, { providers, signIn }) {
+    const verifiers = providers.map((provider) => [provider.name, verifiersOf(provider, signIn)] as const);
+    const all = verifiers.flatMap(([, each]) => each);
+    const requirements = [...verifiers, [EVERY_PROVIDER, all] as const].map(([name, each]) => [name, tryEach(each)]);
     return pack(JwtAuthenticationSchema, {
-      providers: Object.fromEntries(providers.flatMap(verifiersOf)),
-      requirementMap: Object.fromEntries([...requirements, [EVERY_PROVIDER, tryEach(providers)]]),
+      providers: Object.fromEntries(all.map((verifier) => [verifier.payloadInMetadata, verifier])),
+      requirementMap: Object.fromEntries(requirements),
     });
   },
   route(rule) {
@@ -42,31 +46,37 @@ export const VERIFY_TOKENS: Filter = {
   },
 };
 
-function verifiersOf({ name, clientId, clientSecret, discovery }: Provider) {
-  // Envoy refuses an empty set of keys, which is what `render` knows of a provider.
-  if (discovery.keys.length === 0) return [];
-  const verifier = (kind: 'bearer' | 'session', header: { name: string }, audiences: string[]) => {
-    const settings = {
-      issuer: discovery.tokenIssuer,
-      audiences,
-      requireExpiration: true,
-      jwksSourceSpecifier: { case: 'localJwks', value: inlineText(JSON.stringify({ keys: discovery.keys })) } as const,
-      fromHeaders: [header],
-      forward: true,
-      payloadInMetadata: `${kind}:${name}`,
-      jwtCacheConfig: CACHE,
-    };
-    return [`${kind}:${name}`, settings] as const;
+/** A verifier has the name under which it records claims. */
+function verifier(name: string, issuer: string, keys: readonly object[]) {
+  return {
+    issuer,
+    requireExpiration: true,
+    jwksSourceSpecifier: { case: 'localJwks', value: inlineText(JSON.stringify({ keys })) } as const,
+    forward: true,
+    payloadInMetadata: name,
+    jwtCacheConfig: CACHE,
   };
-  const bearer = verifier('bearer', AFTER_THE_SCHEME, []);
-  return clientId && clientSecret
-    ? [bearer, verifier('session', { name: ID_TOKEN_HEADER + name }, [clientId])]
-    : [bearer];
+}
+
+function verifiersOf(provider: Provider, signIn: SignIn | undefined) {
+  const { name, discovery, signsIn } = provider;
+  const bearer = {
+    ...verifier(`bearer:${name}`, discovery.tokenIssuer, discovery.keys),
+    fromHeaders: [AFTER_THE_SCHEME],
+  };
+  const session = signIn && {
+    ...verifier(`session:${name}`, sessionIssuer(provider), [signIn.publicKey]),
+    fromCookies: [COOKIE_MARK + name + CLAIMS_COOKIE],
+    // Zero would mean Envoy's default of a minute.
+    clockSkewSeconds: 1,
+  };
+  // Envoy refuses an empty set of keys, which is what `render` knows of a provider.
+  return [...(discovery.keys.length > 0 ? [bearer] : []), ...(session && signsIn ? [session] : [])];
 }
 
 /** Envoy's own `allow_missing_or_failed` would go without the cache, and file a token by its issuer alone. */
-function tryEach(providers: readonly Provider[]) {
-  const attempts = providers.flatMap(verifiersOf).map(([value]) => {
+function tryEach(verifiers: readonly { payloadInMetadata: string }[]) {
+  const attempts = verifiers.map(({ payloadInMetadata: value }) => {
     const requirements = [{ requiresType: { case: 'providerName', value } as const }, NOTHING];
     return { requiresType: { case: 'requiresAny', value: { requirements } } } as const;
   });

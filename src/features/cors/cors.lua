@@ -1,3 +1,4 @@
+-- luacheck: read globals TRUSTED_ORIGIN
 local helpers = require("helpers")
 
 -- A wildcard's head is a scheme, and its tail is a domain with a port. One or more labels must lie between them.
@@ -61,7 +62,13 @@ end
 
 -- The answer passes onResponse like any other, and gets its headers there.
 local function onRequest(handle)
-  if helpers.isPreflight(handle:headers()) then handle:respond({ [":status"] = "204" }, "") end
+  local headers = handle:headers()
+  if helpers.isPreflight(headers) then handle:respond({ [":status"] = "204" }, "") end
+  local origin = headers:get("origin")
+  local cors = origin and handle:filterContext():get("cors")
+  if cors and cors.credentials and allowedOrigin(cors, origin) then
+    handle:streamInfo():dynamicMetadata():set(TRUSTED_ORIGIN, "origin", origin)
+  end
 end
 
 local function onResponse(handle)

@@ -2,6 +2,7 @@ import { readHeaderName, readToken } from '../../config/http-names.ts';
 import { checkLimit, quote, Refusal, readAt } from '../../config/refusal.ts';
 import { isHostname, readBoolean, readDurationMs } from '../../config/scalars.ts';
 import { itemsOf, readText, readTexts, type YamlValue } from '../../config/yaml-value.ts';
+import { TRUSTED_ORIGIN } from '../../envoy/headers.ts';
 import { HELPERS, luaFilter, luaModule, luaSet, runScript } from '../../envoy/lua/builder.ts';
 import { firstOf } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
@@ -108,7 +109,7 @@ function readMaxAgeMs(text: string): number {
 }
 
 // Envoy's own CORS filter sends no Vary, and lets an application's headers allow an origin that the policy does not.
-const SCRIPT = luaModule(new URL('cors.lua', import.meta.url), {}, [HELPERS]);
+const SCRIPT = luaModule(new URL('cors.lua', import.meta.url), { TRUSTED_ORIGIN }, [HELPERS]);
 const SCRIPT_NAME = 'policy';
 
 /** Every gRPC-Web client sends the first of these and reads the second, so a policy need not list them. */

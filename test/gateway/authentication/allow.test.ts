@@ -5,7 +5,7 @@ import { ACCESS_CHECK } from '../../../src/features/authentication/filters.ts';
 import { requirementsText } from '../../../src/features/authentication/requirements.ts';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
-import { eventually, sharedScenarios } from '../../harness/gateway.ts';
+import { sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { domainMapping, route } from '../../harness/objects.ts';
 import { ANYONE, CLIENT_ID, clientSecret, startProvider, visitor } from '../../harness/provider.ts';
@@ -41,8 +41,6 @@ const scenario = sharedScenarios(test, async (file, shards) => {
     ],
   });
   file.teardown(gateway.stop);
-  await eventually('the session key', () => gateway.reconciler.config.providers.some((each) => each.credentials));
-  await gateway.settled();
 
   const status = async (path, claims) => gateway.status(`${SHARED}/${path}`, await issuer.bearer(claims));
   const fromPod = async (url, claims) => gateway.sendLocal(url, { headers: await issuer.bearer(claims) });

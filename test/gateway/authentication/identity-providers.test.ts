@@ -184,10 +184,10 @@ test('what is wrong with a provider is said plainly', async (t) => {
   ];
   for (const [handler, message] of faults) {
     answer = handler;
-    await t.throwsAsync(discover(issuer, [], NEVER), { message });
+    await t.throwsAsync(discover({ issuer }, [], NEVER), { message });
   }
   answer = json({ issuer: `${issuer}/`, authorization_endpoint: 'urn:kubernetes:programmatic_authorization' });
-  t.deepEqual(await discover(issuer, [], NEVER), { tokenIssuer: `${issuer}/`, keys: [KEY] });
+  t.deepEqual(await discover({ issuer }, [], NEVER), { tokenIssuer: `${issuer}/`, keys: [KEY] });
 });
 
 test('a provider over HTTPS is checked with its CA, and may not send its keys in the clear', async (t) => {
@@ -197,8 +197,8 @@ test('a provider over HTTPS is checked with its CA, and may not send its keys in
     response.end(JSON.stringify({ issuer, jwks_uri: 'http://127.0.0.1:1/keys' })),
   );
   const issuer = `https://127.0.0.1:${(await serve(t, server)).port}`;
-  await t.throwsAsync(discover(issuer, [], NEVER), { message: /certificate/ });
-  await t.throwsAsync(discover(issuer, [authority.certificate], NEVER), { message: /not encrypted/ });
+  await t.throwsAsync(discover({ issuer }, [], NEVER), { message: /certificate/ });
+  await t.throwsAsync(discover({ issuer }, [authority.certificate], NEVER), { message: /not encrypted/ });
 });
 
 test('render needs no provider, and prints no secret', (t) => {
@@ -234,6 +234,6 @@ test('render needs no provider, and prints no secret', (t) => {
     secret('portico-session-key', 'session-key', 'k'.repeat(43)),
   );
   const printed = JSON.stringify(staticConfig(inspection.view.translator.resources, { certificate: '', key: '' }));
-  t.true(printed.includes('"name":"client-secret-corp","generic_secret"'));
+  t.true(printed.includes('"name":"sign-in-password","generic_secret"'));
   t.false(printed.includes('hunter2'));
 });

@@ -1,4 +1,4 @@
-// Sign-in, seen request by request. test/cluster/sign-in.test.ts has it in Chromium.
+// Sign-in at oidc-provider, seen request by request. test/cluster/ has it in Chromium, at Keycloak.
 import test from 'ava';
 import { redactedJson } from '../../../src/diagnostics/envoy-json.ts';
 import { RESOURCE_TYPES } from '../../../src/envoy/resources.ts';
@@ -6,7 +6,7 @@ import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually, sharedScenarios } from '../../harness/gateway.ts';
-import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
+import { guarded, SHARED, signInConfigured, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { domainMapping, kingress, path, route, rule, service, withPolicy } from '../../harness/objects.ts';
 import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from '../../harness/provider.ts';
 import { site } from '../../harness/tls-gateway.ts';
@@ -17,6 +17,8 @@ const SITE = 'https://site.example.org';
 const ORIGINS = [SHARED, SITE, 'https://cart.shop.example.com', 'https://cart.example.org'];
 const COOKIE = '__Host-Http-portico.corp.';
 const WITH_SECRET = { 'client-secret': { secret: 'oidc' } };
+const RENEWING = { ...WITH_SECRET, 'authorization-parameters': { prompt: 'consent' } };
+const EXPIRED_MS = 3_700_000;
 
 const userIn = (answer) => answer.json?.headers?.['x-portico-user'] ?? answer.status;
 const leaks = ({ json }) => Object.entries(json.headers).filter((header) => /portico\.|eyJ|oauth/.test(header.join()));
@@ -25,7 +27,7 @@ const scenario = sharedScenarios(test, async (file, shards) => {
   const [corp, other] = await Promise.all([1, 2].map(() => startProvider(file, { origins: ORIGINS })));
   const gateway = await startGuardedGateway({
     shards,
-    providers: [corp.entry('corp', WITH_SECRET), other.entry('other', WITH_SECRET)],
+    providers: [corp.entry('corp', RENEWING), other.entry('other', WITH_SECRET)],
     enforced: [{ authentication: { provider: 'corp' } }],
     objects: [
       // A Secret that was made from a file ends in a newline.
@@ -47,8 +49,6 @@ const scenario = sharedScenarios(test, async (file, shards) => {
     ],
   });
   file.teardown(gateway.stop);
-  await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
-  await gateway.settled();
 
   const signedIn = async (user) => {
     const browser = visitor(gateway, user);
@@ -71,7 +71,7 @@ scenario(
     });
     t.is(asked.scope, 'openid email groups offline_access');
     t.truthy(asked.state);
-    for (const line of headers['set-cookie']) t.regex(line, /^__Host-Http-.*secure;HttpOnly;SameSite=Lax/);
+    for (const line of headers['set-cookie']) t.regex(line, /^__Host-Http-.*; Secure; HttpOnly; SameSite=Lax$/);
 
     t.deepEqual(await gateway.statuses(t, CART), [401]);
     t.is(await gateway.status(CART, { ...NAVIGATION, 'sec-fetch-mode': 'cors' }), 401);
@@ -121,10 +121,10 @@ scenario('one sign-in serves every mount of its host and provider, and no other'
   t.deepEqual(await gateway.statuses(t, admin, { cookie: ada.cookie(HOST) }), [200]);
   t.deepEqual(await gateway.statuses(t, admin, { cookie: bob.cookie(HOST) }), [403]);
   t.is(userIn(await eve.send(admin)), 'eve');
-  for (const pair of eve.cookies(HOST)) t.true(pair.join('=').length < 4096);
+  t.is((await eve.send(admin)).json.headers['x-portico-groups'].split(',').length, 201);
 
-  const cookie = bob.cookie(HOST).replace(/[^ ]*refresh=[^;]*/, '');
-  t.is(await gateway.status('https://cart.shop.example.com/', { cookie }), 401);
+  const elsewhere = await gateway.get('https://cart.shop.example.com/', { cookie: bob.cookie(HOST) });
+  t.like(elsewhere, { status: 401, headers: { 'set-cookie': undefined } });
   t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: bob.cookie(HOST) }), 401);
   const renamed = bob.cookie(HOST).replaceAll('.corp.', '.other.');
   t.is(await gateway.status(`${SHARED}/shop/partner/`, { cookie: renamed }), 401);
@@ -134,11 +134,9 @@ scenario(
   'a session cannot be made up from a token, or from parts of others',
   async (t, { gateway, corp, signedIn }) => {
     const [ada, bob] = [await signedIn('ada'), await signedIn('bob')];
-    const token = await corp.token();
-    const forged = { cookie: `${COOKIE}id=${token}; ${COOKIE}expires=4000000000`, 'x-portico-id-token-corp': token };
-    t.is(await gateway.status(CART, forged), 401);
-    bob.cookies(HOST).set(`${COOKIE}id`, ada.cookies(HOST).get(`${COOKIE}id`));
-    bob.cookies(HOST).delete(`${COOKIE}refresh`);
+    const token = await corp.token({ aud: HOST, id: 'x', claims: { sub: 'ada' } });
+    t.is(await gateway.status(CART, { cookie: `${COOKIE}claims=${token}; ${COOKIE}sid=x` }), 401);
+    bob.cookies(HOST).set(`${COOKIE}claims`, ada.cookies(HOST).get(`${COOKIE}claims`));
     t.is(userIn(await bob.send(CART)), 401);
   },
 );
@@ -149,19 +147,12 @@ scenario(
     const ada = await signedIn('ada');
     const own = 'b="x y"; a=1; a=2';
     const headers = { cookie: `${own}; ${ada.cookie(HOST)}`, authorization: 'token of-the-app' };
-    const urls = [
-      CART,
-      `${CART}healthz`,
-      `${SHARED}/shop/open/`,
-      `${SHARED}/elsewhere`,
-      'https://open.shop.example.com/',
-    ];
+    const urls = [CART, `${CART}healthz`, `${SHARED}/shop/open/`, `${SHARED}/elsewhere`, `${SITE}/open`];
     const answers = [
       ...(await Promise.all(urls.map((url) => gateway.get(url, headers)))),
       await gateway.get(`${SHARED}/.well-known/openid-configuration/shop/open`, headers),
       await gateway.get(`${SHARED}/elsewhere`, { ...headers, referer: `${SHARED}/shop/open/` }),
       await gateway.sendLocal(`http://${HOST}/shop/cart/`, { headers }),
-      await gateway.sendLocal('http://cart.shop.svc/', { headers }),
     ];
     for (const url of [CART, `${SHARED}/shop/open/`]) {
       const socket = await openWebSocket(t, gateway.external, url.replace('https', 'ws'), { headers });
@@ -176,7 +167,7 @@ scenario(
 );
 
 scenario('no application can plant a session, or end one', async (t, { gateway, corp }) => {
-  const lines = [`${COOKIE}hmac=x; Path=/; Secure; HttpOnly`, `=${COOKIE}id=x`, 'own=1; Path=/'];
+  const lines = [`${COOKIE}sid=x; Path=/; Secure; HttpOnly`, `=${COOKIE}claims=x`, 'own=1; Path=/'];
   const handle = (_, response) => response.setHeader('set-cookie', lines).end();
   await gateway.apply(
     service('shop/planter', await startBackend(t, 'planter', { handle })),
@@ -203,29 +194,30 @@ scenario("the callback takes only this browser's sign-in, and leads to no other 
   const callback = new URL((await ada.navigate(CART, /example\.com\/\.portico\/callback/)).url);
   const victim = visitor(gateway, 'bob');
   await victim.send(CART, { headers: NAVIGATION });
-  t.is((await victim.send(callback.href)).status, 401);
+  t.regex((await victim.send(callback.href)).headers.location, /\/auth\?/);
+  t.is(userIn(await victim.send(CART)), 401);
   t.is((await ada.send(`${SHARED}/.portico/callback?code=x&state=%25`)).status, 401);
 
-  const state = JSON.parse(Buffer.from(callback.searchParams.get('state'), 'base64url').toString());
-  const url = `${SHARED}.evil.test/`;
-  callback.searchParams.set('state', Buffer.from(JSON.stringify({ ...state, url })).toString('base64url'));
-  t.like(await ada.send(callback.href), { status: 302, headers: { location: `${SHARED}/` } });
+  t.is((await ada.send(`${SITE}${callback.pathname}${callback.search}`)).status, 401);
+  t.like(await ada.send(callback.href), { status: 302, headers: { location: CART } });
   t.is((await gateway.sendLocal(`http://${HOST}/.portico/logout`)).status, 404);
   t.is((await gateway.get('https://open.shop.example.com/.portico/logout')).json.url, '/.portico/logout');
 });
 
-scenario('a session is renewed without a redirect, once its cookies have expired', async (t, { corp, signedIn }) => {
-  const ada = await signedIn('ada');
-  for (const word of ['hmac', 'expires', 'id']) ada.cookies(HOST).delete(COOKIE + word);
-  const answer = await ada.send(CART, { method: 'POST', body: 'an order' });
-  t.like(answer.json, { body: 'an order', headers: { 'x-portico-user': 'ada' } });
-  t.deepEqual(leaks(answer), []);
-  t.is(answer.headers['cache-control'], 'no-store');
-  t.is(corp.grants.at(-1), 'refresh_token');
-  const grants = corp.grants.length;
-  t.is(userIn(await ada.send(`${SHARED}/shop/admin/`)), 'ada');
-  t.is(corp.grants.length, grants);
-});
+scenario(
+  'a session is renewed without a redirect, once its token has expired',
+  async (t, { gateway, corp, signedIn }) => {
+    const ada = await gateway.ago(EXPIRED_MS, () => signedIn('ada'));
+    const answer = await ada.send(CART, { method: 'POST', body: 'an order' });
+    t.like(answer.json, { body: 'an order', headers: { 'x-portico-user': 'ada' } });
+    t.deepEqual(leaks(answer), []);
+    t.is(answer.headers['cache-control'], 'no-store');
+    t.is(corp.grants.at(-1), 'refresh_token');
+    const grants = corp.grants.length;
+    t.is(userIn(await ada.send(`${SHARED}/shop/admin/`)), 'ada');
+    t.is(corp.grants.length, grants);
+  },
+);
 
 scenario(
   'with two providers a user signs in at both, and logging out ends both sessions',
@@ -239,13 +231,13 @@ scenario(
     const { headers } = await ada.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION });
     t.true(headers.location.startsWith(`${corp.issuer}/session/end?`));
     t.is(ada.cookie(HOST), '');
-    t.like(await ada.navigate(`${SHARED}/.portico/logout`), { status: 200, body: 'You are signed out.\n' });
+    t.regex((await ada.navigate(`${SHARED}/.portico/logout`)).body, /<h1>You are signed out/);
   },
 );
 
-scenario('logging out deletes every chunk of a long token', async (t, { signedIn }) => {
+scenario('logging out deletes every part of a large session', async (t, { signedIn }) => {
   const eve = await signedIn('eve');
-  t.true(eve.cookies(HOST).has(`${COOKIE}id_1`));
+  t.true(eve.cookies(HOST).has(`${COOKIE}claims.part2`));
   t.is((await eve.send(`${SHARED}/.portico/logout`, { headers: NAVIGATION })).status, 302);
   t.is(eve.cookie(HOST), '');
 });
@@ -257,24 +249,45 @@ scenario('a script that logs out is not led to an address with the ID token in i
   t.is(ada.cookie(HOST), '');
 });
 
+scenario(
+  'without a refresh token, a session ends with its ID token, and a navigation signs in again',
+  async (t, { gateway }) => {
+    const [ada, partner] = [visitor(gateway, 'ada'), `${SHARED}/shop/partner/`];
+    await gateway.ago(EXPIRED_MS, () => ada.navigate(partner));
+    t.is(userIn(await ada.send(partner)), 401);
+    t.is(userIn(await ada.navigate(partner)), 'ada');
+  },
+);
+
+scenario('only the hosts where browsers sign in have anything of it', async (t, { gateway }) => {
+  const { resources } = gateway.reconciler.translator;
+  const hosts = resources
+    .names('routes')
+    .flatMap((name) => redactedJson('routes', resources.get('routes', name)).virtual_hosts ?? []);
+  const describe = (name) => JSON.stringify(hosts.find(({ domains }) => domains.includes(name)));
+  t.regex(describe('cart.shop.example.com'), /portico\.session-guard/);
+  t.notRegex(describe('open.shop.example.com'), /portico\.(session|verdict|tokens)/);
+});
+
 scenario('a session outlasts the key that signed its ID token', async (t, { gateway, corp, signedIn }) => {
-  const ada = await signedIn('ada');
+  const ada = await gateway.ago(EXPIRED_MS, () => signedIn('ada'));
   corp.rotate();
-  await gateway.poll();
-  t.is(userIn(await ada.navigate(CART)), 'ada');
+  t.is(userIn(await ada.send(CART)), 'ada');
   t.is(corp.grants.at(-1), 'refresh_token');
 });
 
 scenario('a session holds through restarts while the provider is down', async (t, { gateway, corp, signedIn }) => {
-  const ada = await signedIn('ada');
+  const ada = await gateway.ago(600_000, () => signedIn('ada'));
+  const bob = await gateway.ago(EXPIRED_MS, () => signedIn('bob'));
   corp.down = true;
+  gateway.signIn.stop();
+  await gateway.signIn.start();
   await gateway.restartController();
   await gateway.restartEnvoy();
-  t.is(userIn(await ada.send(CART)), 'ada');
-  ada.cookies(HOST).delete(`${COOKIE}hmac`);
-  t.is(userIn(await ada.send(CART)), 401);
+  const [fresh, expired] = [await ada.send(CART), await bob.send(CART)];
   corp.down = false;
-  t.is(userIn(await ada.send(CART)), 'ada');
+  t.deepEqual([userIn(fresh), userIn(expired)], ['ada', 503]);
+  t.is(userIn(await bob.send(CART)), 'bob');
 });
 
 scenario('neither the client secret nor a session key is shown anywhere', async (t, { gateway }) => {
@@ -286,10 +299,10 @@ scenario('neither the client secret nor a session key is shown anywhere', async 
     await gateway.admin('/config_dump'),
     gateway.accessLog,
   ].join();
-  const keys = gateway.reconciler.config.providers.map(({ credentials }) => credentials.sessionKey.reveal());
+  const password = gateway.reconciler.config.signIn.password.reveal();
   const stored = atob(gateway.stored('Secret', 'portico-session-key').data['session-key']);
-  t.true(shown.includes('session-key-corp'));
-  for (const secret of [CLIENT_SECRET, stored, ...keys]) t.false(shown.includes(secret));
+  t.true(shown.includes('sign-in-password'));
+  for (const secret of [CLIENT_SECRET, stored, password]) t.false(shown.includes(secret));
 });
 
 scenario(
@@ -300,6 +313,7 @@ scenario(
     await gateway.apply(await gateway.secret('shop/late', 'late.test'), site('shop/late', 'late.test', 'late'));
     const providers = [corp.entry('corp', { ...WITH_SECRET, scopes: ['email'] }), other.entry('other', WITH_SECRET)];
     await gateway.configure({ ...gateway.settings, 'identity-providers': JSON.stringify(providers) });
+    await signInConfigured(gateway);
     const { location } = (await gateway.get(CART, NAVIGATION)).headers;
     t.is(new URL(location).searchParams.get('scope'), 'openid email');
     corp.rotate();
@@ -313,7 +327,7 @@ scenario('deleting the session key ends every session', async (t, { gateway, sig
   const ada = await signedIn('ada');
   await gateway.remove(gateway.stored('Secret', 'portico-session-key'));
   await eventually('a new key', () => gateway.stored('Secret', 'portico-session-key'));
-  await gateway.settled();
+  await signInConfigured(gateway);
   t.is(userIn(await ada.send(CART)), 401);
   t.is(userIn(await ada.navigate(CART)), 'ada');
 });
@@ -325,6 +339,7 @@ scenario(
     await eventually('the Event', () =>
       gateway.events.find(({ message }) => /oidc" has no client-secret/.test(message)),
     );
+    await gateway.settled();
     t.is(await gateway.status(CART, NAVIGATION), 401);
     t.is(await gateway.status(CART, await corp.bearer({ aud: 'cart' })), 200);
   },

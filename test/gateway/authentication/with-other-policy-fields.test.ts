@@ -1,6 +1,6 @@
 // How rate limits, CORS and the gateway's own errors go together with authentication.
 import test from 'ava';
-import { eventually, sharedScenarios } from '../../harness/gateway.ts';
+import { sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { clientSecret, startProvider, visitor } from '../../harness/provider.ts';
 
@@ -23,8 +23,6 @@ const scenario = sharedScenarios(test, async (file, shards) => {
     ],
   });
   file.teardown(gateway.stop);
-  await eventually('the session key', () => gateway.reconciler.config.providers.every((each) => each.credentials));
-  await gateway.settled();
   return { gateway, corp };
 });
 

@@ -124,7 +124,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
 
     for (const choice of CHOICES) {
       await gateway.configure({ ...FEATURES, ...choice, 'identity-providers': JSON.stringify([provider]) });
-      await eventually('sign-in to be possible', () => gateway.reconciler.config.providers[0]?.credentials);
+      await eventually('sign-in to be possible', () => gateway.reconciler.config.signIn?.endpoints.length === 2);
       await gateway.settled();
       const { resources } = gateway.reconciler.translator;
       t.not(resources.names('filters').length, 0);

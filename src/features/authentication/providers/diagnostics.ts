@@ -7,7 +7,8 @@ import { allOf } from '../../../model/policy.ts';
 import { ANY_HOST, isPublic } from '../../../model/rules.ts';
 import type { View } from '../../../reconciler/view.ts';
 import type { IdentityProvider } from '../identity-providers.ts';
-import { CALLBACK_PATH, exists, ownSecret, SESSION_KEY_LENGTH } from './provider.ts';
+import { CALLBACK_PATH } from '../sign-in/protocol.ts';
+import { exists, ownSecret, SESSION_KEY_LENGTH } from './provider.ts';
 
 /** What keeps each identity provider from working in full. */
 export function providerNotices(inputs: Inputs) {
@@ -21,7 +22,7 @@ export function providerNotices(inputs: Inputs) {
 }
 
 function* troublesWith(provider: IdentityProvider, inputs: Inputs) {
-  const { discovery, problem } = inputs.providerRecord(provider) ?? {};
+  const { discovery, problem, refusesClient } = inputs.providerRecord(provider) ?? {};
   if (problem) {
     const meanwhile = discovery ? 'Its last keys stay in use.' : 'The Services that name it answer 503.';
     yield { detail: problem, fix: 'check its issuer and ca-secret, and that the controller can reach it', meanwhile };
@@ -35,6 +36,10 @@ function* troublesWith(provider: IdentityProvider, inputs: Inputs) {
   if (!client.pending && !client.credentials?.clientSecret) {
     const detail = `Secret "${inputs.installation.systemNamespace}/${provider.clientSecret}" has no client-secret`;
     yield { detail, fix: 'create it with that key', meanwhile };
+  }
+  if (refusesClient) {
+    const fix = `compare its client-id, and the client-secret in Secret "${provider.clientSecret}", with the provider's`;
+    yield { detail: 'it does not accept the client-id and the client secret', fix, meanwhile };
   }
   const session = ownSecret(SESSION_KEY_NAME, inputs);
   if (exists(session) && !session.credentials?.sessionKey) {
@@ -59,12 +64,17 @@ export function providerReports(view: View): ProviderReport[] {
 
 /** The shared hosts come first, as any of their mounts may come to name the provider. */
 function signInHosts(name: string, { inputs, table }: View): string[] {
-  const shared = inputs.settings['shared-hosts'].map(({ host }) => host);
-  const others = [...table.hosts().values()].filter((host) =>
-    [...host.sections()]
-      .flatMap(({ rules }) => rules.filter(isPublic))
-      .some((rule) => allOf(rule, 'authentication').some(({ provider }) => provider === name)),
-  );
+  const { 'sign-in-host': signInHost, 'shared-hosts': sharedHosts } = inputs.settings;
+  const shared = signInHost ? [signInHost] : sharedHosts.map(({ host }) => host);
+  // A sign-in is not handed on to a host that only a rule without hosts serves.
+  const needsOwn = ({ name }: { name: string }) => !signInHost || name === ANY_HOST;
+  const others = [...table.hosts().values()]
+    .filter(needsOwn)
+    .filter((host) =>
+      [...host.sections()]
+        .flatMap(({ rules }) => rules.filter(isPublic))
+        .some((rule) => allOf(rule, 'authentication').some(({ provider }) => provider === name)),
+    );
   const hosts = new Set([...shared, ...others.map((host) => (host.name === ANY_HOST ? SOME_HOST : host.name)).sort()]);
   return hosts.size > 0 ? [...hosts] : [SOME_HOST];
 }

@@ -5,12 +5,19 @@ import { z } from 'zod';
 import { parseJson } from '../../../api/manifest.ts';
 import { quote } from '../../../config/refusal.ts';
 import { DISCOVERY_PATH } from '../identity-providers.ts';
-import type { Discovery } from './provider.ts';
+import type { Discovery } from './record.ts';
 
 const TIMEOUT_MS = 5000;
-const MAX_BYTES = 1024 * 1024;
-/** These give the identity headers their claims, and the session its renewal. */
-const USUAL_SCOPES = ['email', 'profile', 'groups', 'offline_access'];
+const MAX_BYTES = 256 * 1024;
+
+/**
+ * These give the identity headers their claims, and the session its renewal. Keycloak renews without `offline_access`,
+ * and with it gives a token that outlives the user's logout.
+ */
+function usualScopes(issuer: string): string[] {
+  const isKeycloak = /\/realms\/[^/]+$/.test(issuer);
+  return ['email', 'profile', 'groups', ...(isKeycloak ? [] : ['offline_access'])];
+}
 
 const endpoint = z
   .url({ protocol: /^https?$/ })
@@ -19,11 +26,14 @@ const endpoint = z
   .pipe(z.string().regex(/^https?:\/\/([\w.-]+|\[[\da-f:]+\])(:[1-9]\d*)?\/[!-~]*$/));
 const optionalEndpoint = endpoint.optional().catch(undefined);
 const documentSchema = z.object({
-  issuer: z.string().min(1).max(1024),
+  issuer: z.string().regex(/^[!-~]{1,1024}$/),
   jwks_uri: endpoint,
   authorization_endpoint: optionalEndpoint,
   token_endpoint: optionalEndpoint,
+  userinfo_endpoint: optionalEndpoint,
+  revocation_endpoint: optionalEndpoint,
   end_session_endpoint: optionalEndpoint,
+  authorization_response_iss_parameter_supported: z.boolean().catch(false),
   scopes_supported: z.array(z.string()).catch(['email', 'profile']),
   token_endpoint_auth_methods_supported: z.array(z.string()).catch(['client_secret_basic']),
 });
@@ -31,29 +41,33 @@ const keySetSchema = z.object({ keys: z.array(z.unknown()) });
 
 /** It throws an error whose message is for the operator. Without any `authorities`, the system's roots count. */
 export async function discover(
-  issuer: string,
+  { issuer, discoveryUrl }: { issuer: string; discoveryUrl?: string | undefined },
   authorities: readonly string[],
   signal: AbortSignal,
 ): Promise<Discovery> {
   const read = (url: string) => fetchJson(url, authorities, signal);
-  const url = issuer + DISCOVERY_PATH;
+  const url = discoveryUrl ?? issuer + DISCOVERY_PATH;
   const document = documentSchema.safeParse(await read(url)).data;
   if (!document) throw new Error(`${url} is not a discovery document, with an issuer and a jwks_uri`);
   if (!URL.canParse(document.issuer) || new URL(document.issuer).href.replace(/\/+$/, '') !== issuer) {
     throw new Error(`${url} says that the issuer is ${quote(document.issuer)}`);
   }
   const { jwks_uri, authorization_endpoint: authorizationEndpoint, token_endpoint: tokenEndpoint } = document;
-  const unencrypted = [jwks_uri, tokenEndpoint].find((each) => each?.startsWith('http:'));
-  if (unencrypted && issuer.startsWith('https:'))
-    throw new Error(`${url} names ${unencrypted}, which is not encrypted`);
+  const isSafe = (each: string | undefined) => each?.startsWith('https:') || (each && issuer.startsWith('http:'));
+  const unencrypted = [jwks_uri, tokenEndpoint].find((each) => each && !isSafe(each));
+  if (unencrypted) throw new Error(`${url} names ${unencrypted}, which is not encrypted`);
 
   const keys = keysIn(await read(jwks_uri), jwks_uri);
   if (!authorizationEndpoint || !tokenEndpoint) return { tokenIssuer: document.issuer, keys };
   const signIn = {
     authorizationEndpoint,
     tokenEndpoint,
+    jwksUri: jwks_uri,
+    ...(isSafe(document.userinfo_endpoint) && { userinfoEndpoint: document.userinfo_endpoint }),
+    ...(isSafe(document.revocation_endpoint) && { revocationEndpoint: document.revocation_endpoint }),
     ...(document.end_session_endpoint && { endSessionEndpoint: document.end_session_endpoint }),
-    scopes: ['openid', ...USUAL_SCOPES.filter((scope) => document.scopes_supported.includes(scope))],
+    namesIssuerInCallback: document.authorization_response_iss_parameter_supported,
+    scopes: ['openid', ...usualScopes(issuer).filter((scope) => document.scopes_supported.includes(scope))],
     clientAuthentication: ['client_secret_basic', 'client_secret_post'].filter((method) =>
       document.token_endpoint_auth_methods_supported.includes(method),
     ),
@@ -69,7 +83,12 @@ export async function discoverCluster(read: (path: string) => Promise<unknown>):
 }
 
 function keysIn(keySet: unknown, where: string): Discovery['keys'] {
-  const keys = usableKeys(keySetSchema.safeParse(keySet).data?.keys ?? []);
+  const published = keySetSchema.safeParse(keySet).data?.keys ?? [];
+  // Reading a key takes time, so they are counted first.
+  const signing = published.filter((key) => !(key instanceof Object && 'use' in key && key.use === 'enc'));
+  if (signing.length > MAX_KEYS)
+    throw new Error(`${where} has ${signing.length} signing keys, and the limit is ${MAX_KEYS}`);
+  const keys = usableKeys(signing);
   if (keys.length === 0) throw new Error(`${where} has no signing key of RSA with 2048 bits or more, ECDSA or Ed25519`);
   return keys;
 }
@@ -134,10 +153,7 @@ type Key = Discovery['keys'][number];
 
 /** The keys that can verify a token. They are sorted, so that a provider which shuffles them changes nothing. */
 export function usableKeys(published: readonly unknown[]): Key[] {
-  const keys = published
-    .map(usableKey)
-    .filter((key) => key !== undefined)
-    .slice(0, MAX_KEYS);
+  const keys = published.map(usableKey).filter((key) => key !== undefined);
   return keys.sort((a, b) => (JSON.stringify(a) < JSON.stringify(b) ? -1 : 1));
 }
 
@@ -152,8 +168,10 @@ function usableKey(published: unknown): Key | undefined {
     const { modulusLength = 0, publicExponent } = key.asymmetricKeyDetails ?? {};
     const isSoundRsa =
       modulusLength >= RSA_BITS.min && modulusLength <= RSA_BITS.max && publicExponent === RSA_EXPONENT;
-    if (jwk.kty === 'RSA' && !isSoundRsa) return undefined;
     const parts = z.record(z.string(), z.string()).parse(key.export({ format: 'jwk' }));
+    // Node takes an even modulus, and Envoy does not.
+    const isOdd = (Buffer.from(parts.n ?? '', 'base64url').at(-1) ?? 0) % 2 === 1;
+    if (jwk.kty === 'RSA' && !(isSoundRsa && isOdd)) return undefined;
     return { ...parts, ...(kid && { kid }), ...(alg && { alg }) };
   } catch {
     return undefined;

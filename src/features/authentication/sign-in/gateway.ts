@@ -1,0 +1,113 @@
+// What a gateway needs for sign-in besides the access check: the routes of the callback and of signing out, two small
+// filters, and the keys and addresses of the sign-in service.
+import { createPublicKey } from 'node:crypto';
+import { SESSION_KEY_NAME, SIGN_IN_NAME } from '../../../api/names.ts';
+import { loadAssignment } from '../../../envoy/cluster.ts';
+import type { RouteOptions } from '../../../envoy/config.ts';
+import { type FilterSettings, NOT_FOUND, type Route } from '../../../envoy/http.ts';
+import { runScript } from '../../../envoy/lua/builder.ts';
+import {
+  compositeFilter,
+  firstMatch,
+  requestContains,
+  responseContains,
+  runFilter,
+  withHeaderMatcher,
+} from '../../../envoy/matcher.ts';
+import { genericSecret } from '../../../envoy/tls.ts';
+import type { Endpoint } from '../../../inputs/endpoints.ts';
+import type { Inputs } from '../../../inputs/inputs.ts';
+import { allOf } from '../../../model/policy.ts';
+import type { Rule } from '../../../model/rule.ts';
+import { ANY_HOST, isPublic } from '../../../model/rules.ts';
+import { PrivateKey } from '../../../pki/key-pair.ts';
+import { fixedFilter, type UpstreamFeature } from '../../feature.ts';
+import { offersSignIn } from '../identity-providers.ts';
+import { ownSecret } from '../providers/provider.ts';
+import { ACCESS_CHECK_NAME, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, SERVICE_CLUSTER, scriptFilter } from '../scripts.ts';
+import { PASSWORD_SECRET, serviceCluster } from './cluster.ts';
+import { deriveKeys, SIGNATURE_ALGORITHM } from './keys.ts';
+import * as protocol from './protocol.ts';
+
+/** What the gateways know of the sign-in service. */
+export interface SignIn {
+  /** The JWK that verifies sessions. */
+  readonly publicKey: object;
+  readonly password: PrivateKey;
+  readonly endpoints: readonly Endpoint[];
+}
+
+/** While the session key is still being read, the `earlier` keys serve. */
+export function signInOf(inputs: Inputs, preferIpv6: boolean, earlier: SignIn | undefined): SignIn | undefined {
+  if (!offersSignIn(inputs.settings)) return undefined;
+  const endpoints = inputs.endpoints.of(`${inputs.installation.systemNamespace}/${SIGN_IN_NAME}`, 'http', preferIpv6);
+  const { pending, credentials } = ownSecret(SESSION_KEY_NAME, inputs);
+  if (!credentials?.sessionKey) return pending && earlier ? { ...earlier, endpoints } : undefined;
+  const { signing, gatewayPassword } = deriveKeys(credentials.sessionKey.reveal());
+  const publicKey = { ...createPublicKey(signing).export({ format: 'jwk' }), alg: SIGNATURE_ALGORITHM };
+  return { publicKey, password: new PrivateKey(gatewayPassword), endpoints };
+}
+
+export const SIGN_IN_SERVICE: UpstreamFeature = {
+  resources({ signIn }) {
+    if (!signIn) return [];
+    return [
+      genericSecret(PASSWORD_SECRET, signIn.password),
+      ['endpoints', SERVICE_CLUSTER, loadAssignment(SERVICE_CLUSTER, signIn.endpoints)],
+      ['clusters', SERVICE_CLUSTER, serviceCluster(SERVICE_CLUSTER)],
+    ];
+  },
+};
+
+function signsIn(rule: Rule, { signInProviders }: RouteOptions): boolean {
+  return isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => signInProviders.includes(provider));
+}
+
+const JOIN_PARTS = scriptFilter('portico.session-parts', SCRIPTS.sessionParts);
+const HAS_PARTS = requestContains('cookie', protocol.CLAIMS_COOKIE + protocol.PART);
+
+/** Envoy looks for a session in one cookie, so this joins the parts of a large one. Other requests skip the script. */
+export const SESSION_PARTS = fixedFilter(
+  compositeFilter(JOIN_PARTS.name, firstMatch([{ predicate: HAS_PARTS, onMatch: runFilter(JOIN_PARTS) }])),
+  { scope: 'sign-in', route: (rule, options) => (signsIn(rule, options) ? RUN_SCRIPT : undefined) },
+);
+
+/**
+ * A browser sends a session's cookies to every path of the host, also to applications that have no policy. So this
+ * filter runs on every route of a host where browsers sign in, and keeps applications from reading and writing them.
+ */
+export const SESSION_GUARD = fixedFilter(
+  withHeaderMatcher(scriptFilter('portico.session-guard', SCRIPTS.sessionGuard), [
+    requestContains('cookie', protocol.COOKIE_MARK),
+    responseContains('set-cookie', protocol.COOKIE_MARK),
+  ]),
+  { scope: 'sign-in' },
+);
+
+const CALLS = { [protocol.CALLBACK_PATH]: protocol.CALLBACK_CALL, [protocol.LOGOUT_PATH]: protocol.SIGN_OUT_CALL };
+
+const ROUTES: Route[] = Object.entries(CALLS).map(([path, call]) => ({
+  name: path,
+  match: { pathSpecifier: { case: 'path', value: path } },
+  // The script answers, except on the cluster-local listener, where nobody signs in.
+  action: NOT_FOUND,
+  typedPerFilterConfig: { [ACCESS_CHECK_NAME]: runScript(SCRIPT_NAME, { call }) },
+}));
+
+interface HostParts {
+  /** These go in front of the host's own routes. */
+  readonly routes: Route[];
+  readonly filterSettings: FilterSettings;
+  readonly filterMetadata: Record<string, { anyHost: true }>;
+}
+
+/** What a virtual host needs if browsers sign in on it. Any mount of a shared host may come to ask for that. */
+export function signInOnHost(hosts: readonly string[], rules: readonly Rule[] | 'shared', options: RouteOptions) {
+  if (options.signInProviders.length === 0) return undefined;
+  if (rules !== 'shared' && !rules.some((rule) => signsIn(rule, options))) return undefined;
+  return {
+    routes: ROUTES,
+    filterSettings: { [SESSION_GUARD.name]: RUN_SCRIPT },
+    filterMetadata: hosts.includes(ANY_HOST) ? { [ACCESS_CHECK_NAME]: { anyHost: true } } : {},
+  } satisfies HostParts;
+}

@@ -1,0 +1,173 @@
+// A session is kept in the browser alone. This file turns it into cookies and back, and seals what else the browser
+// carries for us. Each value names its host, so that none is of use on another.
+import { createPublicKey, type KeyObject } from 'node:crypto';
+import { compactVerify, EncryptJWT, type JWTPayload, jwtDecrypt, SignJWT } from 'jose';
+import { z } from 'zod';
+import { parseJson } from '../../../../api/manifest.ts';
+import type { ProviderConfig } from '../config.ts';
+import { deriveKeys, SIGNATURE_ALGORITHM } from '../keys.ts';
+import { CLAIMS_COOKIE, COOKIE_MARK, ID_COOKIE, LOGOUT_PATH, PART, REFRESH_COOKIE } from '../protocol.ts';
+
+/** The gateway takes a session for this long at most, and then has the service look at it again. */
+const CHECK_INTERVAL_MS = 5 * 60_000;
+/** Browsers keep 4,096 bytes of a cookie's name and value. */
+const PART_CHARACTERS = 3900;
+/** Proxies in front of the gateway limit a request's headers too. */
+const MAX_SESSION_CHARACTERS = 36_000;
+/** A client can send any number of cookies under our names. */
+const MAX_DELETIONS = 32;
+
+/** The times are those of `Date.now()`. */
+const signedSchema = z.object({
+  id: z.string(),
+  beganAt: z.number(),
+  endsAt: z.number(),
+  /** When the provider has to be asked again. */
+  tokenExpiresAt: z.number(),
+  claims: z.record(z.string(), z.unknown()),
+  /** The names of the provider's other claims, on a line each. No policy read them when the session got its claims. */
+  omitted: z.string(),
+  /** The names of the claims that only UserInfo had, likewise. */
+  added: z.string(),
+});
+/** Each renewal gives another `generation`, whether or not the provider replaces the token. */
+const refreshSchema = z.object({ id: z.string(), generation: z.string(), token: z.string() });
+
+export interface Session extends z.infer<typeof signedSchema> {
+  readonly issuer: string;
+  readonly refresh?: z.infer<typeof refreshSchema> | undefined;
+  /** A session has its ID token only when it comes from the provider. */
+  readonly idToken?: string | undefined;
+}
+
+export class SessionTooLarge extends Error {}
+
+export function loadKeys(sessionKey: string) {
+  const keys = deriveKeys(sessionKey);
+  return { ...keys, verifying: createPublicKey(keys.signing) };
+}
+
+type Keys = { signing: KeyObject; verifying: KeyObject; encryption: Uint8Array };
+
+/** The cookies of one request to `host`, and the `lines` of Set-Cookie for its answer. */
+export class Cookies {
+  readonly lines: string[] = [];
+  readonly #received: ReadonlyMap<string, string>;
+  readonly #host: string;
+  readonly #keys: Keys;
+  readonly #now: number;
+
+  constructor(header: string, host: string, keys: Keys, now: number) {
+    const pairs = header.split(';').map((pair) => /^\s*([\w.-]+)=([\w.-]*)\s*$/.exec(pair));
+    this.#received = new Map(pairs.flatMap((pair) => (pair ? [[pair[1] ?? '', pair[2] ?? '']] : [])));
+    this.#host = host;
+    this.#keys = keys;
+    this.#now = now;
+  }
+
+  /** Encrypts a value that can be opened only for the same purpose, and only until `expiresAt`. */
+  seal(purpose: string, value: JWTPayload, expiresAt: number): Promise<string> {
+    const jwt = new EncryptJWT(value).setProtectedHeader({ alg: 'dir', enc: 'A256GCM' });
+    return jwt.setAudience(purpose).setExpirationTime(new Date(expiresAt)).encrypt(this.#keys.encryption);
+  }
+
+  async open<T>(purpose: string, sealed: string | undefined, schema: z.ZodType<T>): Promise<T | undefined> {
+    const options = { audience: purpose, currentDate: new Date(this.#now), keyManagementAlgorithms: ['dir'] };
+    const opened = await jwtDecrypt(sealed ?? '', this.#keys.encryption, options).catch(() => undefined);
+    return schema.safeParse(opened?.payload).data;
+  }
+
+  get(name: string): string | undefined {
+    const parts: string[] = [];
+    for (let number = 1; this.#received.has(name + PART + number); number++) {
+      parts.push(this.#received.get(name + PART + number) ?? '');
+    }
+    return parts.join('') || this.#received.get(name);
+  }
+
+  /** The cookie must come along when the provider, which is another site, sends the browser back. So it is Lax. */
+  set(name: string, value: string, expiresAt: number, path = '/'): void {
+    const seconds = Math.max(0, Math.ceil((expiresAt - this.#now) / 1000));
+    this.lines.push(`${name}=${value}; Path=${path}; Max-Age=${seconds}; Secure; HttpOnly; SameSite=Lax`);
+  }
+
+  /** Deletes the cookies whose names begin like this, but for those that this answer sets. */
+  deleteOthers(prefix: string): void {
+    const isSet = (name: string) => this.lines.some((line) => line.startsWith(`${name}=`));
+    const names = [...this.#received.keys()].filter((name) => name.startsWith(prefix) && !isSet(name));
+    for (const name of names.slice(0, MAX_DELETIONS)) this.set(name, '', 0);
+  }
+
+  /** Returns the session that we once signed for this browser, even if it is due or has ended. */
+  async session({ name, sessionIssuer: issuer }: ProviderConfig): Promise<Session | undefined> {
+    const base = COOKIE_MARK + name;
+    const options = { algorithms: [SIGNATURE_ALGORITHM] };
+    const jws = await compactVerify(this.get(base + CLAIMS_COOKIE) ?? '', this.#keys.verifying, options).catch(
+      () => {},
+    );
+    const id = this.get(base + ID_COOKIE) ?? '';
+    const ours = signedSchema.extend({ iss: z.literal(issuer), aud: z.literal(this.#host), id: z.literal(id) });
+    const signed = jws && ours.safeParse(parseJson(Buffer.from(jws.payload).toString())).data;
+    if (!signed) return undefined;
+    const refresh = await this.open(`refresh ${id}`, this.get(base + REFRESH_COOKIE), refreshSchema);
+    return { ...signedSchema.parse(signed), issuer, refresh };
+  }
+
+  /** Sets the cookies of a session that has just begun, and deletes what is left of any earlier one. */
+  async begin(provider: ProviderConfig, session: Session): Promise<void> {
+    await this.renew(provider, session);
+    this.set(COOKIE_MARK + provider.name + ID_COOKIE, session.id, session.endsAt);
+    this.deleteOthers(`${COOKIE_MARK}${provider.name}.`);
+  }
+
+  /** Sets the claims anew. The tokens are set only if they are news, so that a slow answer cannot bring back old ones. */
+  async renew(provider: ProviderConfig, session: Session, { withTokens = true } = {}): Promise<void> {
+    const { id, endsAt, tokenExpiresAt, refresh, idToken } = session;
+    const claims = await new SignJWT(signedSchema.parse(session))
+      .setProtectedHeader({ alg: SIGNATURE_ALGORITHM })
+      .setIssuer(session.issuer)
+      .setAudience(this.#host)
+      .setExpirationTime(new Date(Math.min(this.#now + CHECK_INTERVAL_MS, tokenExpiresAt, endsAt)))
+      .sign(this.#keys.signing);
+    const sealed = withTokens && refresh ? await this.seal(`refresh ${id}`, refresh, endsAt) : '';
+    if (claims.length + sealed.length > MAX_SESSION_CHARACTERS) throw new SessionTooLarge();
+
+    this.#setInParts(COOKIE_MARK + provider.name + CLAIMS_COOKIE, claims, endsAt);
+    if (sealed) this.#setInParts(COOKIE_MARK + provider.name + REFRESH_COOKIE, sealed, endsAt);
+    if (withTokens && idToken) {
+      const hint = await this.seal(this.#hintPurpose(provider), { idToken }, endsAt);
+      this.set(
+        hintCookie(provider),
+        ...(hint.length > PART_CHARACTERS ? NO_VALUE : ([hint, endsAt] as const)),
+        LOGOUT_PATH,
+      );
+    }
+  }
+
+  /** Returns the ID token that the provider's logout page wants as a hint, and deletes its cookie. */
+  async takeIdToken(provider: ProviderConfig): Promise<string | undefined> {
+    const sealed = this.get(hintCookie(provider));
+    if (sealed) this.set(hintCookie(provider), ...NO_VALUE, LOGOUT_PATH);
+    return (await this.open(this.#hintPurpose(provider), sealed, z.object({ idToken: z.string() })))?.idToken;
+  }
+
+  #hintPurpose({ sessionIssuer }: ProviderConfig): string {
+    return `hint ${sessionIssuer} ${this.#host}`;
+  }
+
+  #setInParts(name: string, value: string, expiresAt: number): void {
+    const count = Math.ceil(value.length / PART_CHARACTERS);
+    for (let index = 0; index < count; index++) {
+      const part = value.slice(index * PART_CHARACTERS, (index + 1) * PART_CHARACTERS);
+      this.set(count === 1 ? name : name + PART + (index + 1), part, expiresAt);
+    }
+    this.deleteOthers(name);
+  }
+}
+
+const NO_VALUE = ['', 0] as const;
+
+/** Only a sign-out needs the ID token, so its cookie has that path. The prefix `__Host-` would not allow one. */
+function hintCookie({ name }: ProviderConfig): string {
+  return `__Secure-portico.${name}.hint`;
+}

@@ -1,0 +1,206 @@
+// The sign-in service: the OpenID client that gives browsers their sessions. Only gateways call it, and only for the
+// callback, for signing out, and for a session that is missing or due. protocol.ts describes those calls.
+import { createHash, timingSafeEqual } from 'node:crypto';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import { Counter, Registry } from 'prom-client';
+import { type Manifest, parseJson, secretData } from '../../../../api/manifest.ts';
+import { CONFIG_KEY, configSchema, type ProviderConfig } from '../config.ts';
+import { PAGE_HEADERS, signedOutPage } from '../pages.ts';
+import * as protocol from '../protocol.ts';
+import { type Answer, type Call, type Provider, UNAVAILABLE } from './call.ts';
+import { ProviderClient } from './client.ts';
+import { Cookies, loadKeys, SessionTooLarge } from './cookies.ts';
+import { EndedSessions } from './ended-sessions.ts';
+import { beginSignIn, finishSignIn } from './flow.ts';
+import { omittedFrom, Sessions } from './sessions.ts';
+
+/** This is more than a gateway lets a browser send by default. */
+const MAX_HEADER_BYTES = 256 * 1024;
+/** A user who signs out waits this long for the provider to revoke a token. */
+const REVOCATION_WAIT_MS = 3000;
+const OUTCOMES = { grant: 'refused', client: 'failed', provider: 'failed' };
+/** Envoy routes by what precedes a host's last colon, and a URL's parser might find another host in the rest. */
+const PLAIN_URL = /^(https?:\/\/([\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?)(\/.*)$/is;
+
+interface ServiceOptions {
+  readonly log: Logger;
+  /** Replaces the version of the record of ended sessions that it names, and throws on a conflict. */
+  save(configMap: Manifest): Promise<unknown>;
+  readonly now?: () => number;
+}
+
+interface Configured {
+  readonly keys: ReturnType<typeof loadKeys>;
+  readonly signInOrigin: string | undefined;
+  readonly providers: readonly Provider[];
+}
+
+export class SignInService {
+  readonly server: Server;
+  readonly registry = new Registry();
+  readonly ended: EndedSessions;
+  readonly #log: Logger;
+  readonly #now: () => number;
+  readonly #sessions: Sessions;
+  readonly #requests = new Counter({
+    name: 'portico_sign_in_requests_total',
+    help: 'Sign-ins that began, callbacks, renewals at the provider and sign-outs, by their outcome.',
+    labelNames: ['provider', 'action', 'outcome'],
+    registers: [this.registry],
+  });
+  #configured: Configured | undefined;
+
+  constructor({ log, save, now = Date.now }: ServiceOptions) {
+    this.#log = log;
+    this.#now = now;
+    this.ended = new EndedSessions(save, now, log);
+    this.#sessions = new Sessions(this.ended, now);
+    // The gateways close their idle connections themselves, so none is closed under a call.
+    this.server = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 }, async (request, response) => {
+      const { answer, cookies } = await this.#serve(request).catch((error: Error) => {
+        log.error({ error: error.name }, 'a call failed');
+        return { answer: UNAVAILABLE, cookies: [] };
+      });
+      response.writeHead(answer.status, {
+        'set-cookie': cookies,
+        ...(answer.refusal && { [protocol.REFUSAL_HEADER]: answer.refusal }),
+        ...(answer.location && { location: answer.location }),
+        ...(answer.page && PAGE_HEADERS),
+      });
+      response.end(answer.page ?? answer.text);
+    });
+  }
+
+  get whyNotReady(): string | undefined {
+    return this.#configured && this.ended.isKnown ? undefined : 'waiting for the controller to configure sign-in';
+  }
+
+  /** Takes in the service's Secret. One that cannot be read changes nothing. */
+  configure(secret: Manifest): void {
+    const config = configSchema.safeParse(parseJson(secretData(secret)[CONFIG_KEY] ?? '')).data;
+    if (!config) {
+      this.#log.warn(`${CONFIG_KEY} cannot be read, so the configuration stays as it is`);
+      return;
+    }
+    const providers = config.providers.map((each) => this.#providerOf(each));
+    this.#configured = { keys: loadKeys(config.sessionKey), signInOrigin: config.signInOrigin, providers };
+    this.#log.info({ providers: providers.map(({ name }) => name) }, 'configured');
+  }
+
+  #providerOf(config: ProviderConfig): Provider {
+    const provider = config.name;
+    // A series that is born with its first failure would not show as an increase.
+    for (const action of ['begin', 'callback', 'renew', 'sign_out']) {
+      for (const outcome of ['ok', 'refused', 'failed']) this.#requests.inc({ provider, action, outcome }, 0);
+    }
+    const report: Provider['report'] = (action, failure) => {
+      this.#requests.inc({ provider, action, outcome: failure ? OUTCOMES[failure.of] : 'ok' });
+      if (failure) this.#log[failure.of === 'grant' ? 'info' : 'warn']({ provider, action }, failure.message);
+    };
+    return { ...config, client: new ProviderClient(config), report };
+  }
+
+  async #serve(request: IncomingMessage): Promise<{ answer: Answer; cookies: string[] }> {
+    const header = (name: string) => request.headers[name]?.toString();
+    const configured = this.#configured;
+    const refuse = (answer: Answer) => ({ answer, cookies: [] });
+    if (!configured || !this.ended.isKnown) return refuse(UNAVAILABLE);
+    if (!isEqual(header('authorization') ?? '', configured.keys.gatewayPassword)) {
+      return refuse({ status: 403, text: 'only gateways may call this service\n' });
+    }
+    const [, origin = '', host = '', path = ''] = PLAIN_URL.exec(header(protocol.URL_HEADER) ?? '') ?? [];
+    if (!URL.canParse(origin)) return refuse({ status: 401, refusal: 'no_credentials' });
+
+    const now = this.#now();
+    const call: Call = {
+      origin: origin.toLowerCase(),
+      path,
+      isNavigation: header(protocol.NAVIGATION_HEADER) !== undefined,
+      isOnAnyHost: header(protocol.ANY_HOST_HEADER) !== undefined,
+      referer: header('referer'),
+      cookies: new Cookies(header('cookie') ?? '', host.toLowerCase(), configured.keys, now),
+      now,
+    };
+    const { providers, signInOrigin } = configured;
+    const provider = providers.find(({ name }) => name === header(protocol.PROVIDER_HEADER));
+    let answer = UNAVAILABLE;
+    if (request.url === protocol.CALLBACK_CALL) answer = await finishSignIn(call, providers, this.#sessions);
+    if (request.url === protocol.SIGN_OUT_CALL) answer = await this.#signOut(call, providers);
+    if (request.url === protocol.SESSION_CALL && provider) {
+      answer = await this.#findSession(call, provider, signInOrigin, (await text(request)).split('\n').filter(Boolean));
+    }
+    return { answer, cookies: call.cookies.lines };
+  }
+
+  /** `names` are the claims that the route reads. */
+  async #findSession(
+    call: Call,
+    provider: Provider,
+    signInOrigin: string | undefined,
+    names: string[],
+  ): Promise<Answer> {
+    const { cookies, isNavigation } = call;
+    const sent = await cookies.session(provider);
+    const session = sent && (await this.#sessions.current(sent, provider, names));
+    if (!session) {
+      if (sent) cookies.deleteOthers(`${protocol.COOKIE_MARK}${provider.name}.`);
+      if (isNavigation) return beginSignIn(call, provider, signInOrigin, []);
+      return { status: 401, refusal: sent ? 'stale_session' : 'no_credentials' };
+    }
+    // Without a refresh token, only a new sign-in brings a claim that the session lacks.
+    const lacking = omittedFrom(session, names);
+    if (lacking.length > 0 && !session.refresh && isNavigation) {
+      return beginSignIn(call, provider, signInOrigin, [...Object.keys(session.claims), ...lacking]);
+    }
+    try {
+      await cookies.renew(provider, session, { withTokens: session !== sent });
+    } catch (error) {
+      if (!(error instanceof SessionTooLarge)) throw error;
+      cookies.deleteOthers(`${protocol.COOKIE_MARK}${provider.name}.`);
+      return isNavigation ? beginSignIn(call, provider, signInOrigin, []) : { status: 401, refusal: 'stale_session' };
+    }
+    return call.now < session.tokenExpiresAt ? { status: 200, text: claimLines(session.claims, []) } : UNAVAILABLE;
+  }
+
+  /** Ends each session that the browser has on the host. */
+  async #signOut({ cookies, origin, referer, isNavigation }: Call, providers: readonly Provider[]): Promise<Answer> {
+    const logoutPages: string[] = [];
+    const revocations: Promise<void>[] = [];
+    for (const provider of providers) {
+      const [session, idToken] = [await cookies.session(provider), await cookies.takeIdToken(provider)];
+      if (session) revocations.push(this.#sessions.end(session, provider));
+      const page = (session || idToken) && (provider.logoutUrl ?? provider.client.logoutUrl(idToken));
+      if (page) logoutPages.push(page);
+    }
+    cookies.deleteOthers(protocol.COOKIE_MARK);
+    await Promise.race([Promise.all(revocations), sleep(REVOCATION_WAIT_MS, undefined, { ref: false })]);
+    // The address of a logout page holds the ID token, and a script could read where its request led.
+    if (!isNavigation) return { status: 200, text: 'You are signed out.\n' };
+    const [location] = logoutPages;
+    if (location) return { status: 302, location };
+    const isWayBack = referer?.startsWith(`${origin}/`) && !referer.startsWith(`${origin}/.portico/`);
+    return { status: 200, page: signedOutPage(isWayBack && referer ? referer : '/') };
+  }
+}
+
+function isEqual(given: string, secret: string): boolean {
+  const digest = (value: string) => createHash('sha256').update(value).digest();
+  return timingSafeEqual(digest(given), digest(secret));
+}
+
+/**
+ * Envoy's Lua cannot read JSON. So each plain value has a line, with the keys that lead to it and then the value, all
+ * percent-encoded and separated by spaces. The key of a list's item is `#` and its number.
+ */
+function claimLines(value: unknown, keys: readonly string[]): string {
+  const encoded = (plain: unknown) => encodeURIComponent(Buffer.from(String(plain)).toString());
+  if (value === null || value === undefined) return '';
+  if (typeof value !== 'object') return `${[...keys, encoded(value)].join(' ')}\n`;
+  const keyOf = (key: string) => (Array.isArray(value) ? `#${Number(key) + 1}` : encoded(key));
+  return Object.entries(value)
+    .map(([key, each]) => claimLines(each, [...keys, keyOf(key)]))
+    .join('');
+}
