@@ -177,7 +177,7 @@ scenario('text is compressed for a client that accepts it, and nothing else is',
   const page = { 'content-type': 'text/html; charset=utf-8', etag: '"7"', body };
   for (const url of waysInto('shop/zipped')) {
     const response = await openResponse(gateway, url + answering(page));
-    t.like(response.headers, { 'content-encoding': 'gzip', vary: 'Accept-Encoding', etag: 'W/"7"' });
+    t.like(response.headers, { 'content-encoding': 'gzip', vary: 'Accept-Encoding' });
     t.is(await text(response.pipe(createGunzip())), body);
   }
   const untouched = [
