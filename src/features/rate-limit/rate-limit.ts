@@ -6,9 +6,8 @@ import { CLIENT_ADDRESS_HEADER } from '../../envoy/headers.ts';
 import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import { allOf } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
-import { fixedFilter, type UpstreamFeature } from '../feature.ts';
+import { fixedFilter } from '../feature.ts';
 import { fieldsIn, objectSchema, type PolicyField, validated } from '../policy-field.ts';
-import { BUDGET_HEADERS, BUDGETS, budgetResources, chargeFor } from './budgets.ts';
 
 const MAX_REQUESTS = 1_000_000;
 const MIN_PERIOD_MS = 1000;
@@ -75,9 +74,13 @@ function describePeriod(periodMs: number): string {
   return periodMs % 60_000 === 0 ? `${periodMs / 60_000}m` : `${periodMs / 1000}s`;
 }
 
-// A request is charged to each of its Service's budgets by a call to the gateway's own listener in budgets.ts.
-const CONSTANTS = { BUDGET_HEADERS, BUDGETS, CLIENT_ADDRESS_HEADER };
-const SCRIPT = luaModule(new URL('rate-limit.lua', import.meta.url), CONSTANTS, [HELPERS]);
+/** A route states a limit as a bucket of this many tokens, with the cost of a request and the rate of refilling. */
+const TOKENS = 1_000_000_000;
+
+const SHARED_MEMORY = luaModule(new URL('shared-memory.lua', import.meta.url));
+export const BUDGETS = luaModule(new URL('budgets.lua', import.meta.url), {}, [SHARED_MEMORY]);
+const CONSTANTS = { CLIENT_ADDRESS_HEADER, TOKENS };
+const SCRIPT = luaModule(new URL('rate-limit.lua', import.meta.url), CONSTANTS, [BUDGETS, HELPERS]);
 const SCRIPT_NAME = 'policy';
 
 function filterSettingsOf(rule: Rule) {
@@ -86,17 +89,17 @@ function filterSettingsOf(rule: Rule) {
   // A client's own budget is charged first, so that a client who has used it up takes nothing from the others.
   const inOrder = [...all.filter(({ by }) => by === 'client'), ...all.filter(({ by }) => by === 'service')];
   const { namespace, name, budgetHolder = name } = rule.service;
-  const limits = inOrder.map((limit) => {
-    const { requests, periodMs, by } = limit;
-    const { kind, cost, tokensPerSecond } = chargeFor(limit);
-    const key = hash('sha256', `${namespace}/${budgetHolder} ${requests} ${periodMs} ${by}`, 'base64url');
-    return { key: key.slice(0, 20), kind, cost, tokens_per_second: tokensPerSecond, by_client: by === 'client' };
-  });
+  const limits = inOrder.map(({ requests, periodMs, by }) => ({
+    key: `${namespace}/${hash('sha256', `${budgetHolder} ${requests} ${periodMs} ${by}`, 'base64url').slice(0, 12)}`,
+    cost: TOKENS / requests,
+    tokens_per_second: TOKENS / (periodMs / 1000),
+    by_client: by === 'client',
+  }));
   // Two policies with the very same limit have one budget, which a request must not be charged to twice.
   return runScript(SCRIPT_NAME, { limits: [...new Map(limits.map((limit) => [limit.key, limit])).values()] });
 }
 
-export const RATE_LIMIT: PolicyField<'rateLimit', RateLimit> & UpstreamFeature = {
+export const RATE_LIMIT: PolicyField<'rateLimit', RateLimit> = {
   name: 'rateLimit',
   schema: SCHEMA,
   read: readRateLimit,
@@ -112,6 +115,4 @@ export const RATE_LIMIT: PolicyField<'rateLimit', RateLimit> & UpstreamFeature =
       route: filterSettingsOf,
     }),
   ],
-  // These are there even without a policy, so that the first and the last one change no listener.
-  resources: budgetResources,
 };

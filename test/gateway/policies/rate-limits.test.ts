@@ -1,6 +1,5 @@
 // The periods here are so long that no budget regains a request while a test runs.
 import test from 'ava';
-import { chargeFor } from '../../../src/features/rate-limit/budgets.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { eventually } from '../../harness/gateway.ts';
 import { directDomainMapping, kingress, path, route, rule, service, servicePolicy } from '../../harness/objects.ts';
@@ -80,7 +79,7 @@ scenario('a refusal says when to come back, and then the request passes', async 
   t.like({ status, json }, { status: 429, json: { status: 429, reason: 'Too many requests. Try again later.' } });
   t.regex((await gateway.send('http://slow.test/', { headers: { accept: 'text/html' } })).body, /<p>Too many requests/);
   const seconds = Number(headers['retry-after']);
-  t.true(seconds > 3600 && seconds <= 3.5 * 3600, `Retry-After is ${seconds}`);
+  t.true(seconds > 3.4 * 3600 && seconds <= 3.5 * 3600, `Retry-After is ${seconds}`);
 
   const grpc = await gateway.send('http://slow.test/a.B/C', { headers: { 'content-type': 'application/grpc' } });
   t.like(grpc, { status: 200, headers: { 'grpc-status': '8' } });
@@ -99,7 +98,6 @@ scenario('by client, each address has a budget, and no header gives a client ano
     'x-forwarded-for': '192.0.2.1',
     'x-portico-user': 'ada',
     'x-portico-client-address': '192.0.2.1',
-    'budget-cost': '0',
   };
   t.is(await gateway.reach(`${APPS}/shop/each/`, { ...from(1), headers }), 429);
   t.is(await gateway.reach('http://each.test/', from(2)), 200);
@@ -132,15 +130,3 @@ scenario(
     t.deepEqual(seen.sort(), [...Array(30).fill(200), ...Array(20).fill(429)]);
   },
 );
-
-test('any period admits the limit at once, and refills no faster than asked and at most a third slower', (t) => {
-  for (const requests of [1, 2, 3, 10, 999, 5000]) {
-    for (const seconds of [1, 1.001, 6, 31, 59, 60, 61, 2700, 3601, 86_399, 86_400]) {
-      const { cost, tokensPerSecond } = chargeFor({ requests, periodMs: seconds * 1000, by: 'service' });
-      t.is(Math.floor(1e9 / cost), requests);
-      const share = ((tokensPerSecond / cost) * seconds) / requests;
-      const least = [1, 60, 2700, 86_400].includes(seconds) ? 0.999 : 2 / 3;
-      t.true(share > least && share < 1.001, `${requests} in ${seconds}s: ${share}`);
-    }
-  }
-});
