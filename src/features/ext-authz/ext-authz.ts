@@ -2,7 +2,9 @@ import { type Duration, durationFromMs } from '@bufbuild/protobuf/wkt';
 import { coversHeader, dashed, type NamePattern } from '../../config/http-names.ts';
 import { grpcService, httpUri, type OperatorServer, operatorCluster } from '../../envoy/cluster.ts';
 import { formatted, mutation, routeMetadata } from '../../envoy/headers.ts';
+import type { Route } from '../../envoy/http.ts';
 import { HELPERS, type LuaModule, luaFilter, luaModule, luaSet } from '../../envoy/lua/builder.ts';
+import { headerBegins, type routeMatch } from '../../envoy/match.ts';
 import { beginning, exactly, pack } from '../../envoy/wire.ts';
 import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
 import {
@@ -10,6 +12,8 @@ import {
   ExtAuthzSchema,
 } from '../../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
+import type { Rule } from '../../model/rule.ts';
+import { backendsOf } from '../../model/rules.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Filter, FilterFeature, ServiceReader, UpstreamFeature } from '../feature.ts';
 
@@ -77,6 +81,13 @@ function overGrpc(server: OperatorServer, timeout: Duration) {
   return { services: { case: 'grpcService', value } as const };
 }
 
+function checkSettings({ service, match }: Rule, disableRequestBodyBuffering = false) {
+  // Tenants write the labels, so our own keys come last.
+  const context = service.labels && { ...service.labels, [CLIENT.key]: CLIENT.value, visibility: match.visibility };
+  const value = { contextExtensions: context ?? {}, disableRequestBodyBuffering };
+  return pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value } });
+}
+
 const CHECK: Filter = {
   name: 'envoy.filters.http.ext_authz',
   config(settings, _providers, group) {
@@ -97,16 +108,38 @@ const CHECK: Filter = {
       ...(server.http2 ? overGrpc(server, timeout) : overHttp(server, timeout, settings)),
     });
   },
-  route({ service, match }) {
-    if (service.skipAuthorization) return SKIP;
-    if (!service.labels) return undefined;
-    // Tenants write the labels, so our own keys come last.
-    const contextExtensions = { ...service.labels, [CLIENT.key]: CLIENT.value, visibility: match.visibility };
-    return pack(ExtAuthzPerRouteSchema, { override: { case: 'checkSettings', value: { contextExtensions } } });
+  route(rule) {
+    if (rule.service.skipAuthorization) return SKIP;
+    return rule.service.labels && checkSettings(rule);
   },
   // A redirect shows nothing, and its target is authorized in turn.
   redirect: (_rule, { attributed }) => (attributed ? SKIP : undefined),
 };
+
+// The filter waits for the body that the server is to see, but a streaming call sends more only after it was answered.
+// No header tells such a call from a unary one, so all gRPC calls are checked without their body.
+
+/** With `extauthz-pack-as-bytes` the operator has asked for binary bodies, and the server may be judging messages. */
+export function sparesGrpcBodies(settings: Settings): boolean {
+  const sendsBodies = settings['extauthz-host'] !== undefined && settings['extauthz-max-request-body-bytes'] > 0;
+  return sendsBodies && !settings['extauthz-pack-as-bytes'];
+}
+
+const IS_GRPC = [
+  headerBegins('content-type', 'application/grpc'),
+  { ...headerBegins('content-type', 'application/grpc-web'), invertMatch: true },
+];
+
+/** Puts a route for gRPC calls in front. Where no backend speaks HTTP/2, a request cannot hide its body by that type. */
+export function withGrpcRoute(
+  route: Omit<Route, 'match'> & { match: ReturnType<typeof routeMatch> },
+  rule: Rule,
+): Route[] {
+  if (rule.service.skipAuthorization || !backendsOf([rule]).some(({ http2 }) => http2)) return [route];
+  const match = { ...route.match, headers: [...route.match.headers, ...IS_GRPC] };
+  const typedPerFilterConfig = { ...route.typedPerFilterConfig, [CHECK.name]: checkSettings(rule, true) };
+  return [{ ...route, match, typedPerFilterConfig }, route];
+}
 
 // Two scripts stand around the authorization filter. The first drops a client's copies of the headers that only the
 // server may give an application. The second keeps the server's cookies from applications, in both directions.
