@@ -56,6 +56,10 @@ export interface Service {
   readonly ipFamilies: readonly string[];
 }
 
+/** Knative writes the first two names. gRPC has no other transport than HTTP/2. */
+const H2C_NAMES = ['http2', 'h2c', 'grpc'];
+const H2C_PROTOCOLS = ['kubernetes.io/h2c', 'grpc'];
+
 /** Throws on a shape that an API server would not have accepted. */
 export function parseService(manifest: Manifest): Service {
   const { spec } = service.parse(manifest);
@@ -65,7 +69,7 @@ export function parseService(manifest: Manifest): Service {
       .map(({ name, port, appProtocol }) => ({
         name: name ?? '',
         port,
-        h2c: name === 'http2' || name === 'h2c' || appProtocol === 'kubernetes.io/h2c',
+        h2c: H2C_NAMES.includes(name ?? '') || H2C_PROTOCOLS.includes(appProtocol ?? ''),
       })),
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
