@@ -6,6 +6,9 @@ metadata:
   labels:
     app.kubernetes.io/name: net-portico
     networking.knative.dev/ingress-provider: portico
+  annotations:
+    # AKS would otherwise take over each namespaceSelector, and the next server-side apply would conflict with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # Shows a Service's path on the shared host as its URL.
   - name: routes.webhook.portico.knative.dev
@@ -29,6 +32,9 @@ metadata:
   labels:
     app.kubernetes.io/name: net-portico
     networking.knative.dev/ingress-provider: portico
+  annotations:
+    # AKS would otherwise take over each namespaceSelector, and the next server-side apply would conflict with it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # Refuses bad settings at `kubectl apply`.
   - name: config.webhook.portico.knative.dev

@@ -5,8 +5,10 @@ import { stringify } from 'yaml';
 import { z } from 'zod';
 import { POLICY_SCHEMA } from '../src/settings/policy.ts';
 import { NEAR_MISSES, PRIVATE_MARK } from '../src/settings/protections.ts';
+import { KEYS } from '../src/settings/settings.ts';
 import { readManifestFile } from '../test/harness/cluster/manifests.ts';
 import { inRepository } from '../test/harness/programs/repository.ts';
+import { CHART_SCHEMA } from './chart-schema.ts';
 import { VERSION } from './release-files.ts';
 
 const POLICY = 'config/110-service-policy.yaml';
@@ -16,15 +18,18 @@ const CHART = 'charts/net-portico/Chart.yaml';
 /** The text that each file should have, by its path in the repository. */
 export function derivedManifests(): Record<string, string> {
   const read = (file: string) => readFileSync(inRepository(file), 'utf8');
-  const protections = { nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
+  const protections = { keys: KEYS, nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
   return {
     [CHART]: read(CHART).replace(/(?<=^(version|appVersion): ).*/gm, VERSION),
     [POLICY]: read(POLICY).replace(/^ {12}spec:\n.*?(?=^ {12}status:)/ms, policySpecSchema),
     [GATEWAY]: read(GATEWAY).replace(/(?<=bootstrap-checksum: ).*/, `sha256-${bootstrapChecksum()}`),
     'config/Kustomization': kustomization(),
-    'charts/net-portico/files/protections.json': `${JSON.stringify(protections, null, 2)}\n`,
+    'charts/net-portico/files/protections.json': json(protections),
+    'charts/net-portico/values.schema.json': json(CHART_SCHEMA),
   };
 }
+
+const json = (value: object) => `${JSON.stringify(value, null, 2)}\n`;
 
 function policySpecSchema(): string {
   const onOneLine = (key: string, value: unknown) =>

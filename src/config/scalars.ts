@@ -18,6 +18,7 @@ export function cleanValue(text: string): string {
 
 const TRUE_FORMS = new Set(['true', 't', '1', 'yes', 'y', 'on']);
 const FALSE_FORMS = new Set(['false', 'f', '0', 'no', 'n', 'off']);
+export const BOOLEAN_FORMS = [...TRUE_FORMS, ...FALSE_FORMS];
 
 /** Go's forms and YAML 1.1's, in any letter case. */
 export function parseBoolean(text: string): boolean | undefined {

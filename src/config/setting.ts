@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { checkLimit, type Place, Refusal, SETTINGS_LIMITS } from './refusal.ts';
-import { cleanValue, readBoolean, readChoice, readInteger, withoutEditorMarks } from './scalars.ts';
+import { BOOLEAN_FORMS, cleanValue, readBoolean, readChoice, readInteger, withoutEditorMarks } from './scalars.ts';
 
 export type Warn = (message: string, place?: Place) => void;
 
@@ -17,6 +17,9 @@ export interface Kind<T> {
   readonly read: (text: string, warn: Warn) => T;
   /** Spaces, quotes and the final newline are part of the value. */
   readonly verbatim?: boolean;
+  /** The chart's schema checks values against these two. */
+  readonly choices?: readonly string[];
+  readonly range?: { readonly minimum: number; readonly maximum: number };
 }
 
 interface Description {
@@ -39,17 +42,20 @@ export function setting<T>(kind: Kind<T>, description: Description) {
     }
     return kind.read(description.default, warn);
   });
-  return Object.assign(schema, { reference: { ...description, accepts: kind.accepts } });
+  const { accepts, choices, range } = kind;
+  return Object.assign(schema, { reference: { ...description, accepts, choices, range } });
 }
 
-export const BOOLEAN: Kind<boolean> = { accepts: '`true` or `false`', read: readBoolean };
+export const BOOLEAN: Kind<boolean> = { accepts: '`true` or `false`', choices: BOOLEAN_FORMS, read: readBoolean };
 
 export function choice<const Choice extends string>(...choices: Choice[]): Kind<Choice> {
-  return { accepts: choices.map((word) => `\`${word}\``).join(' or '), read: (text) => readChoice(text, choices) };
+  const accepts = choices.map((word) => `\`${word}\``).join(' or ');
+  return { accepts, choices, read: (text) => readChoice(text, choices) };
 }
 
 export function integer(min: number, max: number): Kind<number> {
-  return { accepts: `a whole number from ${min} to ${max}`, read: (text) => readInteger(text, min, max) };
+  const range = { minimum: min, maximum: max };
+  return { accepts: `a whole number from ${min} to ${max}`, range, read: (text) => readInteger(text, min, max) };
 }
 
 export function optional<T>(accepts: string, read: Kind<T>['read']): Kind<T | undefined> {

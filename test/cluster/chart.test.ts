@@ -1,8 +1,13 @@
 // What the chart renders, and what a real API server makes of it. test/image runs its pods.
-import { readFileSync } from 'node:fs';
+import { lstatSync, readFileSync } from 'node:fs';
+import { cp, mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import test from 'ava';
 import { parse } from 'yaml';
-import { DEFAULT_SETTINGS } from '../../src/settings/settings.ts';
+import { VERSION } from '../../hack/release-files.ts';
+import { ENVOY_VERSION } from '../../src/cli/dev/envoy-binary.ts';
+import { REFERENCE } from '../../src/settings/reference.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
 import { readManifests } from '../harness/cluster/manifests.ts';
 import { netPortico, yamlOf } from '../harness/command.ts';
@@ -17,22 +22,39 @@ const PLACEMENT = {
   tolerations: [{ key: 'edge', operator: 'Exists' }],
   priorityClassName: 'high',
 };
+const WORKLOAD = {
+  ...PLACEMENT,
+  annotations: { reload: true },
+  serviceAccount: { annotations: { role: 'edge' } },
+  podDisruptionBudget: { minAvailable: '50%' },
+  podSecurityContext: { fsGroup: 2000 },
+  securityContext: { readOnlyRootFilesystem: false },
+  extraEnv: [{ name: 'MALLOC_ARENA_MAX', value: 2 }],
+  extraVolumes: [{ name: 'roots', configMap: { name: 'roots' } }],
+  extraVolumeMounts: [{ name: 'roots', mountPath: '/etc/roots' }],
+};
 const EVERYTHING = {
   gatewayNamespace: 'edge',
+  gatewayNamespaceLabels: { gate: 'enabled' },
+  commonLabels: { cost: 42 },
   imagePullSecrets: [{ name: 'registry' }],
   openshift: true,
   networkPolicies: true,
-  controller: { ...PLACEMENT, replicas: 3, resources: { limits: { cpu: 1 } }, podLabels: { tier: 1 } },
-  signIn: PLACEMENT,
+  controller: { ...WORKLOAD, replicas: 3, resources: { limits: { cpu: 1 } }, podLabels: { tier: 1 } },
+  signIn: WORKLOAD,
   gateway: {
-    ...PLACEMENT,
+    ...WORKLOAD,
+    logLevel: 'info',
+    extraArgs: ['--drain-time-s', 60],
+    autoscaling: { behavior: { scaleDown: { stabilizationWindowSeconds: 900 } } },
     replicas: 4,
     resources: { limits: { memory: '0.5Gi' } },
     drain: { propagationSeconds: 120, deadlineSeconds: 600 },
   },
   services: {
     public: { type: 'NodePort', externalTrafficPolicy: 'Local', nodePorts: { http: 30080 }, annotations: { on: true } },
-    private: { enabled: true, loadBalancerSourceRanges: ['10.1.0.0/16'] },
+    internal: { ipFamilies: ['IPv4'] },
+    private: { enabled: true, ports: { http: 0, https: 8443 }, loadBalancerSourceRanges: ['10.1.0.0/16'] },
   },
 };
 
@@ -48,6 +70,7 @@ const byKey = (objects) => Object.fromEntries(objects.map((object) => [keyOf(obj
 const template = (values, ...flags) =>
   helm(undefined, ['template', ...RELEASE, IMAGE, '--values=-', ...flags], JSON.stringify(values));
 const render = async (values, ...flags) => byKey(objectsIn(await template(values, ...flags)));
+const deploymentsIn = (objects) => Object.values(objects).filter(({ kind }) => kind === 'Deployment');
 const shipped = byKey(readManifests('config'));
 
 test('the kustomization and the chart give the objects of config/', async (t) => {
@@ -62,20 +85,40 @@ test('the kustomization and the chart give the objects of config/', async (t) =>
 });
 
 test('each value reaches its object', async (t) => {
-  const monitoring = { podMonitors: true, alerts: true, dashboard: true, labels: { a: 'b' } };
+  const monitoring = { podMonitors: true, alerts: true, dashboard: true, interval: '15s', labels: { a: 'b' } };
   const objects = await render({ ...EVERYTHING, monitoring });
   const controller = objects['Deployment/knative-serving/net-portico-controller'].spec;
   const gateway = objects['Deployment/edge/portico-gateway'].spec;
   const signIn = objects['Deployment/knative-serving/portico-sign-in'].spec;
   t.false('replicas' in signIn);
-  for (const { template } of [controller, gateway, signIn]) {
-    t.like(template.spec, { ...PLACEMENT, imagePullSecrets: [{ name: 'registry' }] });
-    t.deepEqual(template.spec.securityContext, { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } });
+  for (const { metadata, spec } of deploymentsIn(objects)) {
+    const pod = spec.template.spec;
+    const [{ env, securityContext, volumeMounts }] = pod.containers;
+    t.like(metadata.annotations, { reload: 'true' });
+    t.like(spec.template.metadata.labels, { cost: '42' });
+    t.like(pod, { ...PLACEMENT, imagePullSecrets: [{ name: 'registry' }] });
+    t.deepEqual(pod.securityContext, { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' }, fsGroup: 2000 });
+    t.like(securityContext, { readOnlyRootFilesystem: false, allowPrivilegeEscalation: false });
+    t.deepEqual(
+      env.filter(({ name }) => name === 'MALLOC_ARENA_MAX'),
+      [{ name: 'MALLOC_ARENA_MAX', value: '2' }],
+    );
+    t.deepEqual([pod.volumes.at(-1), volumeMounts.at(-1)], [...WORKLOAD.extraVolumes, ...WORKLOAD.extraVolumeMounts]);
+    t.is(objects[`ServiceAccount/${metadata.namespace}/${pod.serviceAccountName}`].metadata.annotations.role, 'edge');
+    const budget = objects[`PodDisruptionBudget/${metadata.namespace}/${metadata.name}`].spec;
+    t.like(budget, { minAvailable: '50%', maxUnavailable: null, selector: spec.selector });
   }
+  for (const [key, { metadata }] of Object.entries(objects)) t.is(metadata.labels.cost, '42', key);
+  t.is(objects['Namespace/edge'].metadata.labels.gate, 'enabled');
   t.like(controller, { replicas: 3, template: { metadata: { labels: { tier: '1' } } } });
   t.deepEqual(controller.template.spec.containers[0].resources.limits, { cpu: '1', memory: '1Gi' });
 
-  t.like(objects['HorizontalPodAutoscaler/edge/portico-gateway'].spec, { minReplicas: 4, maxReplicas: 4 });
+  t.like(objects['HorizontalPodAutoscaler/edge/portico-gateway'].spec, {
+    minReplicas: 4,
+    maxReplicas: 4,
+    ...EVERYTHING.gateway.autoscaling,
+  });
+  t.regex(gateway.template.spec.containers[0].args.join(' '), / --log-level info --drain-time-s 60$/);
   t.is(gateway.template.spec.terminationGracePeriodSeconds, 610);
   t.deepEqual(gateway.template.spec.containers[0].lifecycle.preStop.exec.command.slice(2), ['120', '600']);
   t.regex(objects['ConfigMap/edge/portico-bootstrap'].data['envoy.yaml'], /max_heap_size_bytes: 469762048\n/);
@@ -84,7 +127,9 @@ test('each value reaches its object', async (t) => {
     metadata: { annotations: { on: 'true' } },
     spec: { type: 'NodePort', externalTrafficPolicy: 'Local', ports: [{ name: 'http', nodePort: 30080 }] },
   });
+  t.like(objects['Service/edge/portico-internal'].spec, { ipFamilyPolicy: 'SingleStack', ipFamilies: ['IPv4'] });
   t.like(objects['Service/edge/portico-private'].spec, { type: 'LoadBalancer' });
+  t.deepEqual(objects['Service/edge/portico-private'].spec.ports, [{ name: 'https', port: 8443, targetPort: 8445 }]);
   t.deepEqual(objects['Service/edge/portico-private'].spec.loadBalancerSourceRanges, ['10.1.0.0/16']);
 
   const monitors = Object.keys(objects).filter((key) => key.startsWith('PodMonitor/'));
@@ -92,8 +137,8 @@ test('each value reaches its object', async (t) => {
   for (const key of monitors) {
     const { metadata, spec } = objects[key];
     const pods = objects[key.replace('PodMonitor', 'Deployment')].spec.template;
-    const [{ port, path, honorLabels }] = spec.podMetricsEndpoints;
-    t.true(honorLabels);
+    const [{ port, path, ...scraping }] = spec.podMetricsEndpoints;
+    t.deepEqual(scraping, { honorLabels: true, interval: '15s' });
     const { containerPort } = pods.spec.containers[0].ports.find(({ name }) => name === port);
     t.like(pods.metadata.annotations, { 'prometheus.io/port': `${containerPort}`, 'prometheus.io/path': path });
     t.like(pods.metadata.labels, spec.selector.matchLabels);
@@ -109,7 +154,7 @@ test('each value reaches its object', async (t) => {
 
 test('the network policies name every port of each pod', async (t) => {
   const objects = await render({ networkPolicies: true });
-  for (const { metadata } of Object.values(objects).filter(({ kind }) => kind === 'Deployment')) {
+  for (const { metadata } of deploymentsIn(objects)) {
     const id = `${metadata.namespace}/${metadata.name}`;
     const allowed = objects[`NetworkPolicy/${id}`].spec.ingress.flatMap(({ ports }) => ports.map(({ port }) => port));
     const [{ ports }] = objects[`Deployment/${id}`].spec.template.spec.containers;
@@ -154,13 +199,89 @@ test('settings may be written as numbers, booleans, lists and maps', async (t) =
   t.true(stdout.includes('/cart.shop'));
 });
 
-test('no setting is taken for a near miss of another, and an empty map is a selector', async (t) => {
-  const written = {
-    ...Object.fromEntries(Object.keys(DEFAULT_SETTINGS).map((key) => [key, 'x'])),
-    sharedHosts: 'a.test',
+test("the schema takes each setting's default and example, also as people type them", async (t) => {
+  const catalog = REFERENCE.flatMap(({ settings }) => settings);
+  const typed = {
+    'log-level': ' Debug',
+    'publish-url': '"No"',
+    'service-metrics': 1,
+    'route-shards': '8\n',
+    _note: 'x',
   };
-  const objects = await render({ settings: { ...written, 'require-policy': {} } });
-  t.like(objects['ConfigMap/knative-serving/config-portico'].data, { ...written, 'require-policy': '{}' });
+  for (const written of [
+    Object.fromEntries(catalog.map((setting) => [setting.key, setting.default])),
+    Object.fromEntries(catalog.map((setting) => [setting.key, setting.example ?? ''])),
+    typed,
+  ]) {
+    const objects = await render({ settings: { ...written, 'require-policy': {} } });
+    const texts = Object.fromEntries(Object.entries(written).map(([key, value]) => [key, String(value)]));
+    t.like(objects['ConfigMap/knative-serving/config-portico'].data, { ...texts, 'require-policy': '{}' });
+  }
+});
+
+test("Envoy's workers and the autoscaler's target follow the gateway's CPU", async (t) => {
+  for (const [gateway, workers, target] of [
+    [{ resources: { requests: { cpu: 1 } } }, 2, 100],
+    [{ resources: { requests: { cpu: 2 } } }, 2, 70],
+    [{ resources: { requests: { cpu: '8000m' } } }, 8, 70],
+    [{ resources: { requests: { cpu: 2.5 } } }, 3, 84],
+    [{ resources: { requests: { cpu: 1 }, limits: { cpu: 4 } } }, 4, 100],
+    [{ resources: { requests: { cpu: '500m' }, limits: { cpu: '.5' } } }, 1, 70],
+    [{ resources: { requests: { cpu: 8 } }, workers: 4 }, 4, 35],
+    [{ autoscaling: { targetCPUUtilizationPercentage: 400 } }, 2, 400],
+  ]) {
+    const objects = await render({ gateway });
+    const [{ args }] = objects['Deployment/portico-system/portico-gateway'].spec.template.spec.containers;
+    const [{ resource }] = objects['HorizontalPodAutoscaler/portico-system/portico-gateway'].spec.metrics;
+    const rendered = [Number(args[args.indexOf('--concurrency') + 1]), resource.target.averageUtilization];
+    t.deepEqual(rendered, [workers, target], JSON.stringify(gateway));
+  }
+});
+
+test('a global registry takes the place of the one in each image', async (t) => {
+  const global = { imageRegistry: 'mirror.test/cache/', imagePullSecrets: ['mirror'] };
+  for (const [image, mirrored] of Object.entries({
+    'ghcr.io/org/portico@sha256:00': 'mirror.test/cache/org/portico@sha256:00',
+    'localhost:5000/portico:1': 'mirror.test/cache/portico:1',
+    'org/portico:1': 'mirror.test/cache/org/portico:1',
+    'mirror.test/cache/portico:1': 'mirror.test/cache/portico:1',
+  })) {
+    const objects = await render({ global, imagePullSecrets: [{ name: 'own' }] }, `--set=image=${image}`);
+    const pods = deploymentsIn(objects).map(({ spec }) => spec.template.spec);
+    const images = pods.map(({ containers }) => containers[0].image);
+    t.deepEqual(images, [mirrored, `mirror.test/cache/envoyproxy/envoy:v${ENVOY_VERSION}`, mirrored]);
+    for (const { imagePullSecrets } of pods) t.deepEqual(imagePullSecrets, [{ name: 'mirror' }, { name: 'own' }]);
+  }
+});
+
+test('the CRDs, a disruption budget and the autoscaler can be left out', async (t) => {
+  const objects = await render({
+    crds: { enabled: false },
+    signIn: { podDisruptionBudget: { enabled: false } },
+    gateway: { autoscaling: { enabled: false, external: true } },
+  });
+  t.deepEqual(
+    Object.keys(shipped).filter((key) => !(key in objects)),
+    [
+      'CustomResourceDefinition/servicepolicies.portico.knative.dev',
+      'CustomResourceDefinition/dispatchers.portico.knative.dev',
+      'HorizontalPodAutoscaler/portico-system/portico-gateway',
+      'PodDisruptionBudget/knative-serving/portico-sign-in',
+    ],
+  );
+  t.false('replicas' in objects['Deployment/portico-system/portico-gateway'].spec);
+});
+
+test('a copy without symbolic links, as Flux makes of a Git source, is told to use the packaged chart', async (t) => {
+  const folder = await mkdtemp(join(tmpdir(), 'portico-chart-'));
+  t.teardown(() => rm(folder, { recursive: true }));
+  const copy = join(folder, 'copy');
+  await cp(RELEASE[1], copy, { recursive: true, filter: (path) => !lstatSync(path).isSymbolicLink() });
+  await t.throwsAsync(helm(undefined, ['template', ...RELEASE.with(1, copy), IMAGE]), { message: /packaged chart/ });
+
+  await helm(undefined, ['package', RELEASE[1], `--destination=${folder}`]);
+  const archive = join(folder, `net-portico-${VERSION}.tgz`);
+  t.is(await helm(undefined, ['template', ...RELEASE.with(1, archive), IMAGE]), await template({}));
 });
 
 test("each type of Service that can keep the client's address does so", async (t) => {
@@ -182,6 +303,26 @@ test('values that cannot work are refused by name', async (t) => {
     [{}, /--set-json 'settings.require-policy={}'/, '--set=settings.require-policy={}'],
     [{ settings: { sharedHosts: [{ host: 'a.test', private: true }] } }, /Write settings.shared-hosts/],
     ...NEAR_MISSES.map(([written, meant]) => [{ settings: { [written]: 'x' } }, new RegExp(`Write settings.${meant}`)]),
+    [{ settings: { logLevel: 'debug' } }, /Write settings.log-level/],
+    [{ settings: { colour: 'blue' } }, /settings.colour is not a setting/],
+    [{ settings: { 'log-level': 'verbose' } }, /log-level.*'debug', 'info'/s],
+    [{ settings: { 'publish-url': 'never' } }, /publish-url.*true, false/s],
+    [{ settings: { 'trusted-hops-count': -1 } }, /trusted-hops-count.*minimum/s],
+    [{ gateway: { resources: { requests: { memory: '4Gi' } } } }, /gateway.resources.requests.memory is 4Gi.* 2Gi/],
+    [{ controller: { resources: { limits: { cpu: '50m' } } } }, /controller.resources.requests.cpu is 100m/],
+    [{ gateway: { autoscaling: { targetCPUUtilizationPercentage: 800 } } }, /only 800% of its CPU request/],
+    [{ gateway: { extraArgs: ['--concurrency', 8] } }, /gateway.workers/],
+    [
+      { signIn: { podDisruptionBudget: { minAvailable: 1, maxUnavailable: 1 } } },
+      /signIn.podDisruptionBudget has both/,
+    ],
+    [{ services: { private: { enabled: true, ipFamilyPolicy: 'PreferDualStack' } } }, /would admit everybody/],
+    [{ services: { private: { enabled: true, ipFamilies: ['IPv6'] } } }, /would admit everybody/],
+    [{ services: { public: { ports: { http: 0, https: 0 } } } }, /turns off both ports/],
+    [{ services: { internal: { ports: { http: 81 } } } }, /internal.*'ports'/],
+    [{ commonLabels: { app: 'mine' } }, /commonLabels.app/],
+    [{ monitoring: { interval: '5m' } }, /monitoring.interval/],
+    [{}, /kubeVersion/, '--kube-version=1.30.9'],
     [{ gatewayNamespace: 'Edge' }, /gatewayNamespace/],
     [{ services: { public: { type: 'loadbalancer' } } }, /services.public.type/],
     [{ gateway: { podLabels: { app: 'mine' } } }, /podLabels.app/],
@@ -249,4 +390,23 @@ test.serial('the sign-in service can read one Secret, and the controller can onl
   ]) {
     t.is(await can(account, question), answer, `${account}: ${question}`);
   }
+});
+
+test.serial('turning the autoscaler off and on again never leaves the gateways with fewer pods', async (t) => {
+  const gateways = ['--namespace=portico-system', 'deployment/portico-gateway'];
+  const replicas = async () =>
+    Number(await cluster.kubectl(['get', ...gateways, '--output=jsonpath={.spec.replicas}']));
+  const upgrade = (...flags) => helm(cluster, ['upgrade', ...RELEASE, IMAGE, ...flags]);
+  // No autoscaler runs here. Like one, `kubectl scale` takes the field over through the subresource.
+  const autoscale = (count) => cluster.kubectl(['scale', ...gateways, `--replicas=${count}`]);
+
+  await autoscale(3);
+  await upgrade('--set=gateway.autoscaling.enabled=false,gateway.replicas=5', '--force-conflicts');
+  t.is(await replicas(), 5);
+  t.is(await cluster.kubectl(['get', 'hpa', '--namespace=portico-system']), '');
+  await upgrade();
+  t.is(await replicas(), 5);
+  await autoscale(7);
+  await upgrade();
+  t.is(await replicas(), 7);
 });

@@ -1,7 +1,7 @@
 {{- /* Stops an installation that could not work, or that would open the load balancer by accident. */}}
 {{- define "portico.check" }}
   {{- if not (.Files.Glob "files/config/*.yaml") }}
-    {{- fail "files/config is a symbolic link to config/, and leads nowhere in this copy. Use a whole checkout, or the archive that `helm package` makes from one." }}
+    {{- fail "files/config is a symbolic link to config/, and leads nowhere in this copy. Flux drops links from a Git source. Use a whole checkout, or the packaged chart: see docs/install.md#argo-cd-and-flux." }}
   {{- end }}
   {{- if not .Values.image }}
     {{- fail "The value image is empty. Name the controller's image: --set image=registry.example.com/net-portico:TAG" }}
@@ -41,9 +41,4 @@
     {{- $json = replace (printf . "knative-serving") (printf . $system) $json }}
   {{- end }}
   {{- replace "@gateway@" $gateway $json }}
-{{- end }}
-
-{{- define "portico.labels" -}}
-app.kubernetes.io/name: net-portico
-networking.knative.dev/ingress-provider: portico
 {{- end }}

@@ -14,9 +14,8 @@ ConfigMap only if the values have settings. Without it, the controller creates o
       {{- fail "settings.require-policy is a list. Write one label selector, or for every namespace: --set-json 'settings.require-policy={}'" }}
     {{- end }}
     {{- if not (kindIs "invalid" $value) }}
-      {{- $text := include "portico.settingText" $value }}
-      {{- include "portico.refuseNearMiss" (list $protections $key $text) }}
-      {{- $_ := set $configMap.data $key $text }}
+      {{- include "portico.refuseUnknownKey" (list $protections $key) }}
+      {{- $_ := set $configMap.data $key (include "portico.settingText" $value) }}
     {{- end }}
   {{- end }}
   {{- include "portico.refuseDroppedSettings" (list $root $protections $configMap.data) }}
@@ -47,18 +46,18 @@ ConfigMap only if the values have settings. Without it, the controller creates o
   {{- end }}
 {{- end }}
 
-{{- /* Takes (list protections key text). No webhook runs yet during a first installation. */}}
-{{- define "portico.refuseNearMiss" }}
+{{- /* Takes (list protections key). No webhook runs yet during a first installation, and none refuses every unknown key. */}}
+{{- define "portico.refuseUnknownKey" }}
   {{- $protections := index . 0 }}
   {{- $written := index . 1 }}
-  {{- $text := index . 2 }}
-  {{- $letters := regexReplaceAll "[^a-z]" (lower $written) "" }}
-  {{- range $key, $pattern := $protections.nearMisses }}
-    {{- if and (ne $written $key) (not (hasPrefix "_" $written)) (regexMatch $pattern $letters) }}
-      {{- if include "portico.protects" (list $protections $key $text) }}
+  {{- if not (or (has $written $protections.keys) (hasPrefix "_" $written)) }}
+    {{- $letters := regexReplaceAll "[^a-z]" (lower $written) "" }}
+    {{- range $key := $protections.keys }}
+      {{- if regexMatch (get $protections.nearMisses $key | default (printf "^%ss?$" (replace "-" "" $key | trimSuffix "s"))) $letters }}
         {{- fail (printf "settings.%s is not a setting. Write settings.%s." $written $key) }}
       {{- end }}
     {{- end }}
+    {{- fail (printf "settings.%s is not a setting. Remove it, or find its name in docs/settings.md." $written) }}
   {{- end }}
 {{- end }}
 
@@ -79,14 +78,5 @@ keys that it wrote. If config-portico is missing, the new one would take the pla
         {{- fail (printf "settings.%s protects Services now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To turn it off on purpose, add: --set settings.%s=" $key $key) }}
       {{- end }}
     {{- end }}
-  {{- end }}
-{{- end }}
-
-{{- /* Takes (list liveObject section field), and writes something if Helm, or a tool built on it, has set that field. */}}
-{{- define "portico.helmWrote" }}
-  {{- $section := print "f:" (index . 1) }}
-  {{- $field := print "f:" (index . 2) }}
-  {{- range dig "metadata" "managedFields" list (index . 0) }}
-    {{- if and (contains "helm" .manager) (hasKey (dig "fieldsV1" $section dict .) $field) }}true{{ end }}
   {{- end }}
 {{- end }}

@@ -18,23 +18,32 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
 {{- end }}
 
 {{- include "portico.addSettings" (list . $objects) }}
-{{- include "portico.editProgram" (list . .Values.controller (get $objects "Deployment/net-portico-controller")) }}
-{{- include "portico.editProgram" (list . .Values.signIn (get $objects "Deployment/portico-sign-in")) }}
+{{- include "portico.editProgram" (list . $objects "controller" "net-portico-controller") }}
+{{- include "portico.editProgram" (list . $objects "signIn" "portico-sign-in") }}
 {{- include "portico.editGateway" (list . $objects) }}
-{{- include "portico.editService" (list .Values.services.public (get $objects "Service/portico")) }}
-{{- include "portico.editService" (list .Values.services.internal (get $objects "Service/portico-internal")) }}
+{{- include "portico.editService" (list . "public" (get $objects "Service/portico")) }}
+{{- include "portico.editService" (list . "internal" (get $objects "Service/portico-internal")) }}
 
 {{- if .Values.services.private.enabled }}
   {{- $private := include "portico.read" (list . (.Files.Get "files/portico-private.yaml")) | fromJson }}
-  {{- include "portico.editService" (list .Values.services.private $private) }}
+  {{- include "portico.editService" (list . "private" $private) }}
   {{- $_ := set $objects "Service/portico-private" $private }}
 {{- end }}
 
+{{- $namespace := printf "Namespace/%s" .Values.gatewayNamespace }}
+{{- include "portico.addTexts" (list (get $objects $namespace).metadata "labels" .Values.gatewayNamespaceLabels) }}
 {{- if or (not .Values.createGatewayNamespace) (eq .Values.gatewayNamespace .Release.Namespace) }}
-  {{- $_ := unset $objects (printf "Namespace/%s" .Values.gatewayNamespace) }}
+  {{- $_ := unset $objects $namespace }}
+{{- end }}
+
+{{- if not (dig "enabled" true (.Values.crds | default dict)) }}
+  {{- range $key := keys $objects }}
+    {{- if hasPrefix "CustomResourceDefinition/" $key }}{{ $_ := unset $objects $key }}{{ end }}
+  {{- end }}
 {{- end }}
 
 {{- range $object := $objects }}
+  {{- include "portico.addTexts" (list $object.metadata "labels" $.Values.commonLabels) }}
   {{- /* Deleting one of these would delete what others have written: tenants' objects, a namespace's, or settings. */}}
   {{- if or (has $object.kind (list "CustomResourceDefinition" "Namespace")) (eq $object.metadata.name "config-portico") }}
     {{- $_ := merge $object.metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}

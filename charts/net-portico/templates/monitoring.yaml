@@ -18,6 +18,9 @@ spec:
   podMetricsEndpoints:
     - port: {{ .port }}
       path: {{ .path }}
+      {{- with $.Values.monitoring.interval }}
+      interval: {{ . }}
+      {{- end }}
       # A Service's series have their own namespace and service labels.
       honorLabels: true
 {{- end }}

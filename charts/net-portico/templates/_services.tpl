@@ -1,0 +1,46 @@
+{{- /* Takes (list $ valuesKey service). */}}
+{{- define "portico.editService" }}
+  {{- $key := index . 1 }}
+  {{- $values := get (index . 0).Values.services $key }}
+  {{- $service := index . 2 }}
+  {{- include "portico.addTexts" (list $service.metadata "annotations" $values.annotations) }}
+  {{- include "portico.addTexts" (list $service.metadata "labels" $values.labels) }}
+  {{- $_ := mergeOverwrite $service.spec (omit $values "enabled" "annotations" "labels" "ports" "nodePorts") }}
+
+  {{- $ports := list }}
+  {{- range $port := $service.spec.ports }}
+    {{- with get ($values.nodePorts | default dict) $port.name }}{{ $_ := set $port "nodePort" . }}{{ end }}
+    {{- with dig "ports" $port.name $port.port $values }}{{ $ports = append $ports (set $port "port" .) }}{{ end }}
+  {{- end }}
+  {{- if not $ports }}{{ fail (printf "services.%s.ports turns off both ports. Keep one." $key) }}{{ end }}
+  {{- $_ := set $service.spec "ports" $ports }}
+
+  {{- /* The API server refuses these shipped fields on other types of Service. */}}
+  {{- if or (not $service.spec.loadBalancerSourceRanges) (and (ne $service.spec.type "LoadBalancer") (not $values.loadBalancerSourceRanges)) }}
+    {{- $_ := unset $service.spec "loadBalancerSourceRanges" }}
+  {{- end }}
+  {{- if and (eq $service.spec.type "ClusterIP") (not $values.externalTrafficPolicy) }}
+    {{- $_ := unset $service.spec "externalTrafficPolicy" }}
+  {{- end }}
+  {{- include "portico.editFamilies" (list $key $values $service.spec) }}
+{{- end }}
+
+{{- /* kube-proxy admits everybody in an IP family that has no range, so the Service gets no address in such a family. */}}
+{{- define "portico.editFamilies" }}
+  {{- $values := index . 1 }}
+  {{- $spec := index . 2 }}
+  {{- $guarded := dict }}
+  {{- range $spec.loadBalancerSourceRanges }}{{ $_ := set $guarded (contains ":" . | ternary "IPv6" "IPv4") true }}{{ end }}
+
+  {{- if eq (len $guarded) 1 }}
+    {{- $family := first (keys $guarded) }}
+    {{- if or (contains "Dual" ($values.ipFamilyPolicy | default "")) (without ($values.ipFamilies | default list) $family) }}
+      {{- fail (printf "services.%s has source ranges only for %s, so its other IP family would admit everybody. Add a range for that family to loadBalancerSourceRanges, or remove ipFamilyPolicy and ipFamilies." (index . 0) $family) }}
+    {{- end }}
+    {{- $_ := mergeOverwrite $spec (dict "ipFamilyPolicy" "SingleStack" "ipFamilies" (list $family)) }}
+  {{- else }}
+    {{- $isSingle := eq (len ($values.ipFamilies | default list)) 1 }}
+    {{- $_ := set $spec "ipFamilyPolicy" ($values.ipFamilyPolicy | default ($isSingle | ternary "SingleStack" "PreferDualStack")) }}
+    {{- if not $values.ipFamilies }}{{ $_ := unset $spec "ipFamilies" }}{{ end }}
+  {{- end }}
+{{- end }}
