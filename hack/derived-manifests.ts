@@ -9,6 +9,7 @@ import { KEYS } from '../src/settings/settings.ts';
 import { readManifestFile } from '../test/harness/cluster/manifests.ts';
 import { inRepository } from '../test/harness/programs/repository.ts';
 import { CHART_SCHEMA } from './chart-schema.ts';
+import { DASHBOARD } from './dashboard.ts';
 import { VERSION } from './release-files.ts';
 
 const POLICY = 'config/110-service-policy.yaml';
@@ -25,6 +26,7 @@ export function derivedManifests(): Record<string, string> {
     [GATEWAY]: read(GATEWAY).replace(/(?<=bootstrap-checksum: ).*/, `sha256-${bootstrapChecksum()}`),
     'config/Kustomization': kustomization(),
     'charts/net-portico/files/protections.json': json(protections),
+    'charts/net-portico/files/dashboard.json': json(DASHBOARD),
     'charts/net-portico/values.schema.json': json(CHART_SCHEMA),
   };
 }

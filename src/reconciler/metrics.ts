@@ -9,7 +9,7 @@ import type { View } from './view.ts';
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
 
-/** No label takes its values from objects, so the number of series does not grow with the cluster. */
+/** No label names an object but a namespace, so the number of series does not grow with the Services. */
 export function createMetrics(view: View, queueDepths: () => Record<string, number>) {
   const registry = new Registry();
   const named = (name: string, help: string) => ({ name: `portico_${name}`, help, registers: [registry] });
@@ -22,20 +22,35 @@ export function createMetrics(view: View, queueDepths: () => Record<string, numb
         this.set(read());
       },
     });
-  const gauges = (name: string, help: string, label: string, read: () => Record<string, number>) =>
+  const gauges = (name: string, help: string, labelNames: string[], fill: (series: Gauge) => void) =>
     new Gauge({
       ...named(name, help),
-      labelNames: [label],
+      labelNames,
       collect() {
         this.reset();
-        for (const [value, amount] of Object.entries(read())) this.set({ [label]: value }, amount);
+        fill(this);
       },
     });
 
-  gauges('kingresses', 'KIngresses of our class, by their Ready condition.', 'state', () => kingressStates(view));
-  gauges('queue_depth', 'KIngresses that wait for probes or for a status write.', 'queue', queueDepths);
-  gauges('certificate_expiry_timestamp_seconds', 'When the first certificate in service expires.', 'owner', () =>
-    firstExpiries(view),
+  gauges('kingresses', 'KIngresses of our class, by their Ready condition.', ['state'], (series) => {
+    for (const state of ['ready', 'pending', 'failed']) series.set({ state }, 0);
+    for (const { state } of kingressStates(view)) series.inc({ state });
+  });
+  gauges('unready_kingresses', 'KIngresses of our class that are not Ready.', ['namespace', 'state'], (series) => {
+    for (const labels of kingressStates(view)) if (labels.state !== 'ready') series.inc(labels);
+  });
+  gauges('queue_depth', 'KIngresses that wait for probes or for a status write.', ['queue'], (series) => {
+    for (const [queue, depth] of Object.entries(queueDepths())) series.set({ queue }, depth);
+  });
+  gauges(
+    'certificate_expiry_timestamp_seconds',
+    'When the first certificate in service expires.',
+    ['namespace', 'owner'],
+    (series) => {
+      // The earliest expiry is set last, and so stays.
+      const latestFirst = [...certificatesInService(view)].sort((a, b) => b.expiry - a.expiry);
+      for (const { expiry, ...labels } of latestFirst) series.set(labels, expiry);
+    },
   );
   gauge('connected_gateways', 'Gateways with an xDS stream to this replica.', () => view.xds.gateways.length);
   gauge(
@@ -72,20 +87,19 @@ export function createMetrics(view: View, queueDepths: () => Record<string, numb
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
-function kingressStates({ kingresses, inputs }: View): Record<string, number> {
-  const states = { ready: 0, pending: 0, failed: 0 };
+const namespaceOf = (id: string) => id.slice(0, id.indexOf('/'));
+
+function* kingressStates({ kingresses, inputs }: View) {
   for (const [id, observed] of kingresses.observed.all()) {
     if (!kingresses.ours(id)) continue;
     const ready = isCurrent(observed, inputs.installation) && readyCondition(observed.status)?.status;
-    if (ready === 'True') states.ready++;
-    else if (ready === 'False') states.failed++;
-    else states.pending++;
+    const namespace = namespaceOf(id);
+    if (ready === 'True') yield { namespace, state: 'ready' };
+    else yield { namespace, state: ready === 'False' ? 'failed' : 'pending' };
   }
-  return states;
 }
 
-function firstExpiries({ inputs, table }: View): Record<string, number> {
-  const first: Record<string, number> = {};
+function* certificatesInService({ inputs, table }: View) {
   const served = new Set(
     [...table.hosts().values()].flatMap(({ tls }) => [tls?.ExternalIP?.secret, tls?.ClusterLocal?.secret]),
   );
@@ -95,10 +109,10 @@ function firstExpiries({ inputs, table }: View): Record<string, number> {
   for (const [id, { pair }] of inputs.secrets.all()) {
     const isDefault = defaults.includes(id);
     if (!pair || !(isDefault || served.has(id))) continue;
-    const owner = isDefault || id.startsWith(`${inputs.installation.systemNamespace}/`) ? 'operator' : 'tenant';
-    first[owner] = Math.min(first[owner] ?? Number.POSITIVE_INFINITY, pair.notAfter.getTime() / 1000);
+    const namespace = namespaceOf(id);
+    const owner = isDefault || namespace === inputs.installation.systemNamespace ? 'operator' : 'tenant';
+    yield { namespace, owner, expiry: pair.notAfter.getTime() / 1000 };
   }
-  return first;
 }
 
 export interface StreamListeners {

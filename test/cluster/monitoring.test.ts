@@ -2,7 +2,6 @@
 import '../harness/failing-scripts.ts';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -11,6 +10,7 @@ import { serve } from '../harness/backend.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send, steadyLoad } from '../harness/client.ts';
 import { DIST, netPortico } from '../harness/command.ts';
+import { DASHBOARD, filled, queryOf } from '../harness/dashboard.ts';
 import { startGateway } from '../harness/gateway.ts';
 import { route, service } from '../harness/objects.ts';
 import { allReady, controllers, gateways, listenerOf } from '../harness/pods.ts';
@@ -19,8 +19,11 @@ import { inRepository } from '../harness/programs/repository.ts';
 import { startPrometheus } from '../harness/prometheus.ts';
 import { waitFor } from '../harness/wait.ts';
 
-const DASHBOARD = JSON.parse(readFileSync(inRepository('charts/net-portico/files/dashboard.json'), 'utf8'));
-const SLOW_MS = 120;
+const DELAYS_MS = { '/slow': 120, '/cold': 11_000 };
+/** Grafana's step is a minute or more, which would take as long to fill. */
+const STEP = { stepSeconds: 15 };
+/** These go on firing for five minutes after the requests that raised them. */
+const TRAFFIC_ALERTS = ['PorticoGatewayErrors', 'PorticoServiceErrors', 'PorticoSlowColdStart'];
 
 let portico;
 let prometheus;
@@ -31,21 +34,19 @@ let faultyStats;
 
 const top = (...args) => netPortico(['top', ...args, '--kubeconfig', portico.cluster.kubeconfig]);
 
-/** Fills in Grafana's variables. */
-const filled = (query, { namespace = '.*' } = {}) =>
-  query.replaceAll('$__rate_interval', '5m').replaceAll('$namespace', namespace).replaceAll('$service', '.*');
-const queryOf = (title) => DASHBOARD.panels.find((panel) => panel.title === title).targets[0].expr;
+/** Adds up the points of a graph. */
+const overSteps = (query) => `sum_over_time((${query})[10m:${STEP.stepSeconds}s])`;
 
 async function activeAlerts() {
   const { rules } = (await prometheus.ask('rules')).groups[0];
   const unsound = rules.find(({ health }) => health !== 'ok');
   if (unsound) throw new Error(`${unsound.name}: ${unsound.health} ${unsound.lastError}`);
-  return rules.filter(({ alerts }) => alerts.length > 0);
+  return rules.filter(({ alerts }) => alerts?.length > 0);
 }
 
 const untilAlerts = (...names) =>
   waitFor(`the alerts ${names}`, async () => {
-    const active = await activeAlerts();
+    const active = (await activeAlerts()).filter(({ name }) => !TRAFFIC_ALERTS.includes(name));
     if (String(active.map(({ name }) => name)) === String(names)) return active;
     throw new Error(`active: ${active.map(({ name }) => name)}`);
   });
@@ -61,13 +62,14 @@ test.before(async () => {
   await applyCertificate(60);
   await cluster.configure({ 'shared-hosts': '- {host: apps.example.com, tls: {secret: apps}}' });
   const handle = async ({ url }, response) => {
-    if (url === '/slow') await sleep(SLOW_MS);
+    if (url in DELAYS_MS) await sleep(DELAYS_MS[url]);
     response.writeHead(Number(/\d{3}/.exec(url)?.[0] ?? 200)).end();
   };
   const backend = await portico.backend(undefined, 'app', { handle });
   await portico.apply(service('shop/app', backend), route('shop/cart', 'app'), route('shop/search', 'app'));
   await portico.apply(service('blog/app', backend), route('blog/posts', 'app'));
-  await portico.ready('shop/cart', 'shop/search', 'blog/posts');
+  await portico.apply(route('shop/sleepy', 'app'), route('shop/quiet', 'app'));
+  await portico.ready('shop/cart', 'shop/search', 'shop/sleepy', 'shop/quiet', 'blog/posts');
   await allReady('gateways', () => gateways(cluster));
   await allReady('controllers', () => controllers(cluster));
   faulty = await startGateway(undefined, { base: { 'route-shards': '8' } });
@@ -82,6 +84,12 @@ test.after.always(async () => {
   await portico?.stop();
   faultyStats?.stop();
   await faulty?.stop();
+});
+
+test.serial('no alert is active on a sound cluster', async (t) => {
+  await waitFor('both gateways', async () => (await prometheus.query('instance:portico_gateway:up')).length === 2);
+  await untilAlerts();
+  t.deepEqual(await activeAlerts(), []);
 });
 
 test.serial('top says how to turn the figures on, and then shows each Service across all gateways', async (t) => {
@@ -131,21 +139,25 @@ test.serial('in a terminal, top draws again and again, and Ctrl-C restores the s
 });
 
 test.serial("each of the dashboard's queries has data", async (t) => {
+  const coldStart = portico.send('http://sleepy.shop.example.com/cold');
   // A change gives the controller's histograms something to show.
   await portico.apply(route('shop/new', 'app'));
+  t.is((await coldStart).status, 200);
   for (const { title, targets = [] } of DASHBOARD.panels) {
     for (const { expr, legendFormat } of targets) {
       const samples = await waitFor(`data for "${title}": ${expr}`, async () => {
-        const found = await prometheus.query(filled(expr));
+        const query = filled(expr, STEP);
+        // The one cold start may lie in an earlier step by now.
+        const found = await prometheus.query(title.includes('10 s') ? overSteps(query) : query);
         return found.length > 0 && found.every(({ value }) => Number.isFinite(value)) && found;
       });
       for (const [, label] of legendFormat.matchAll(/\{\{(\w+)\}\}/g))
         t.truthy(samples[0][label], `${title}: ${label}`);
     }
   }
-  const failing = await prometheus.query(filled(queryOf('Server errors')));
+  const failing = await prometheus.query(queryOf('Server errors', STEP));
   t.deepEqual(failing, [{ namespace: 'shop', service: 'search', value: 1 }]);
-  const [only, ...others] = await prometheus.query(filled(queryOf('Requests'), { namespace: 'blog' }));
+  const [only, ...others] = await prometheus.query(queryOf('Requests', { ...STEP, namespace: 'blog' }));
   t.deepEqual([only.service, others], ['posts', []]);
 
   const choices = [];
@@ -155,21 +167,53 @@ test.serial("each of the dashboard's queries has data", async (t) => {
   }
   t.deepEqual(choices, [
     ['blog', 'shop'],
-    ['cart', 'search'],
+    ['cart', 'search', 'sleepy'],
   ]);
 });
 
-test.serial('every alert has its series, none is active on a sound cluster, and faults raise theirs', async (t) => {
-  const { cluster } = portico;
+test.serial('a burst of errors and a cold start, in series that are born with them, show and fire', async (t) => {
   await Promise.all(loads.map((load) => load.stop()));
-  await untilAlerts();
+  await Promise.all(Array.from({ length: 200 }, () => portico.send('http://quiet.shop.example.com/500')));
+
+  const untilGraphed = (title, service, total) =>
+    waitFor(`${total} in "${title}"`, async () => {
+      const samples = await prometheus.query(overSteps(queryOf(title, STEP)));
+      const { value } = samples.find((sample) => sample.service === service);
+      if (Math.abs(value - total) > 1e-6) throw new Error(`it shows ${value}`);
+      return true;
+    });
+  await untilGraphed('Requests', 'quiet', 200 / STEP.stepSeconds);
+  await untilGraphed('Answers that took over 10 s', 'sleepy', 1);
+
+  const firing = await prometheus.query('ALERTS{alertstate="firing"}');
+  t.deepEqual(
+    firing.map(({ alertname, namespace, service }) => [alertname, namespace, service].join(' ').trim()).sort(),
+    [
+      'PorticoGatewayErrors',
+      'PorticoServiceErrors shop quiet',
+      'PorticoServiceErrors shop search',
+      'PorticoSlowColdStart shop sleepy',
+    ],
+  );
+});
+
+test.serial('every alert has its series, and faults up to a total outage raise theirs', async (t) => {
+  const { cluster } = portico;
+  const broken = route('blog/broken', 'absent');
+  await portico.apply(broken);
+  const [unready] = await untilAlerts('PorticoKIngressesNotReady');
+  t.is(unready.alerts[0].labels.namespace, 'blog');
+  // The series of a script's errors comes below, and no sign-in service runs here.
+  const names = /(?<![\w:])(?!envoy_http_lua_script|portico_sign_in_)(envoy|portico)_\w+\b(?!=)/g;
   for (const { name, query } of (await prometheus.ask('rules')).groups[0].rules) {
-    for (const metric of query.match(/portico_\w+/g) ?? []) t.notDeepEqual(await prometheus.query(metric), [], name);
+    for (const metric of query.match(names) ?? [])
+      t.notDeepEqual(await prometheus.query(metric), [], `${name}: ${metric}`);
   }
+  await portico.remove(broken);
 
   await applyCertificate(3);
   const [expiring] = await untilAlerts('PorticoCertificateExpiring');
-  t.is(expiring.alerts[0].annotations.summary, 'A certificate of the operator expires within 14 days.');
+  t.is(expiring.alerts[0].annotations.summary, 'A certificate in knative-serving expires within 14 days.');
   await applyCertificate(60);
 
   await cluster.client.delete('/api/v1/namespaces/portico-system/services/portico-internal');
@@ -184,6 +228,9 @@ test.serial('every alert has its series, none is active on a sound cluster, and 
     t.notDeepEqual(await prometheus.query(`envoy_http_lua_errors{pod="${name}"} == 0`), [], name);
   }
   t.is((await faulty.send('http://any.test/', { headers: { 'x-fail': 'shards onRequest' } })).status, 503);
-  await untilAlerts('PorticoNoLeader', 'PorticoScriptFailing');
+  await untilAlerts('PorticoScriptFailing', 'PorticoNoLeader');
   t.is(faulty.scriptErrors.splice(0).length, 1);
+
+  await cluster.kubectl(['scale', '--namespace=portico-system', 'deployment/portico-gateway', '--replicas=0']);
+  await untilAlerts('PorticoNoGateway', 'PorticoScriptFailing', 'PorticoNoLeader');
 });

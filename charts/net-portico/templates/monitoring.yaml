@@ -34,7 +34,8 @@ metadata:
   name: net-portico
   namespace: {{ quote .Release.Namespace }}
   labels: {{- toYaml $labels | nindent 4 }}
-spec: {{- .Files.Get "files/alerts.yaml" | replace "portico-system" .Values.gatewayNamespace | fromYaml | toYaml | nindent 2 }}
+{{- $rules := .Files.Get "files/alerts.yaml" | replace "-n knative-serving" (print "-n " .Release.Namespace) }}
+spec: {{- $rules | replace "portico-system" .Values.gatewayNamespace | fromYaml | toYaml | nindent 2 }}
 {{- end }}
 
 {{- if .Values.monitoring.dashboard }}

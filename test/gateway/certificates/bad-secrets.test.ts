@@ -160,7 +160,7 @@ test.serial('only the Secrets in use are held, and the first to expire is a metr
     const seconds = Date.parse(new X509Certificate(atob(data['tls.crt'])).validTo) / 1000;
     t.regex(
       await metrics.registry.metrics(),
-      new RegExp(`^portico_certificate_expiry_timestamp_seconds{owner="tenant"} ${seconds}$`, 'm'),
+      new RegExp(`^portico_certificate_expiry_timestamp_seconds{namespace="shop",owner="tenant"} ${seconds}$`, 'm'),
     );
   };
   const sites = ['soon', 'late'].map((name) => site(`shop/${name}`, `${name}.test`, name));

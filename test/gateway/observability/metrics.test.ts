@@ -1,6 +1,5 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { parse } from 'yaml';
 import { registerFleetMetrics } from '../../../src/controller/health.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { startGateway } from '../../harness/gateway.ts';
@@ -27,6 +26,7 @@ test('metrics count what happens, and their number does not grow with the Servic
   t.like(few, {
     'portico_kingresses{state="ready"}': 1,
     'portico_kingresses{state="failed"}': 1,
+    'portico_unready_kingresses{namespace="first",state="failed"}': 1,
     'portico_xds_nacks_total{type="routes"}': 0,
     portico_ready_duration_seconds_count: 1,
     portico_connected_gateways: 1,
@@ -52,11 +52,13 @@ test('the alerts and the manual name exactly the metrics that exist', async (t) 
   const { reconciler } = await startGateway(t);
   addFleetMetrics(reconciler);
   const existing = reconciler.metrics.registry.getMetricsAsArray().map(({ name }) => name);
-  const read = (file) => readFileSync(inRepository('docs', file), 'utf8');
-  for (const { alert, expr } of parse(read('alerts.yaml')).groups[0].rules) {
-    for (const name of expr.match(/portico_\w+/g) ?? []) t.true(existing.includes(name), `${alert}: ${name}`);
-  }
-  t.deepEqual([...new Set(read('observability.md').match(/portico_\w+/g))].sort(), existing.sort());
+  // The metrics of sign-in are in the manual too, but they come from other registries.
+  const namedIn = (file) => {
+    const names = readFileSync(inRepository('docs', file), 'utf8').match(/(?<![\w:])portico_(?!sign_in_)\w+/g);
+    return [...new Set(names)].sort();
+  };
+  for (const name of namedIn('alerts.yaml')) t.true(existing.includes(name), name);
+  t.deepEqual(namedIn('observability.md'), existing.sort());
 });
 
 test('logs are quiet while nothing changes, and their level follows the settings', async (t) => {
