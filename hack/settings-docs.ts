@@ -45,11 +45,8 @@ const PROTECTING = Object.keys(NEAR_MISSES)
 
 const INTRODUCTION = [
   paragraph(`Settings live in the ConfigMap \`${SETTINGS_NAME}\` in \`${DEFAULT_INSTALLATION.systemNamespace}\`, and apply
-    without a restart. Kourier's keys keep their names.`),
-  codeBlock('sh', [
-    `kubectl -n ${DEFAULT_INSTALLATION.systemNamespace} patch configmap ${SETTINGS_NAME} --type merge \\`,
-    `  -p '{"data":{"shared-hosts":"apps.example.com"}}'`,
-  ]),
+    without a restart. With Helm, [change them in the values](install.md#changing-a-setting). Kourier's keys keep their
+    names.`),
   paragraph(`One bad value refuses the whole ConfigMap, and the last good settings stay in force. An unknown key draws a
     warning, as do Kourier's \`enable-cryptomb: "true"\` and a setting that the others leave without effect. Keys that
     start with \`_\` are ignored.`),
