@@ -6,6 +6,7 @@ import { usableProviders } from '../features/authentication/providers/provider.t
 import { signInOf } from '../features/authentication/sign-in/gateway.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Identity } from '../pki/identity.ts';
+import { withoutRejected } from '../recovery/rejected-providers.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
 import { defaultSecret } from '../table/certificates/candidates.ts';
 import { featureAuthorities } from '../translator/features.ts';
@@ -60,7 +61,7 @@ export function gatewayConfig(
     // Browsers may still hold sessions when the last policy has gone, and those must be kept from applications.
     policiesInUse:
       inputs.policyCensus.live.anyExists || settings['enforced-policies'].length > 0 || offersSignIn(settings),
-    providers: usableProviders(inputs, previous?.providers ?? []),
+    providers: withoutRejected(usableProviders(inputs, previous?.providers ?? []), inputs),
     signIn: signInOf(inputs, preferIpv6, previous?.signIn),
     defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
     trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },

@@ -6,12 +6,17 @@ import { SignJWT } from 'jose';
 import { serve } from './backend.ts';
 import { ANYONE, CLIENT_ID, CLIENT_SECRET, LOGIN_PAGE, newKey } from './provider.ts';
 
+/** Keycloak's are about this long. */
+const REFRESH_TOKEN_CHARACTERS = 700;
+
 const USUAL = {
   /** What follows the port in the issuer, and where the document is. */
   issuerPath: '',
   documentPath: undefined,
   /** Fields that replace those of the document. */
   document: {},
+  /** What it publishes in place of its key. */
+  keys: undefined,
   /** The user's claims in the ID token, and at UserInfo. */
   claims: (user) => ({ email: `${user}@example.com`, email_verified: true, groups: ['staff'] }),
   userInfo: (_user) => ({}),
@@ -61,7 +66,7 @@ export async function startScriptedProvider(t, quirks = {}) {
   };
 
   async function tokensOf(session, more) {
-    const [access_token, refresh_token] = [randomUUID(), randomUUID()];
+    const [access_token, refresh_token] = [randomUUID(), randomUUID().padEnd(REFRESH_TOKEN_CHARACTERS, 'x')];
     accessTokens.set(access_token, session);
     refreshTokens.set(refresh_token, { session, isSpent: false });
     const id_token = await provider.token({ sub: session.user, ...provider.claims(session.user), ...more });

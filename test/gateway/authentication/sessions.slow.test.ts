@@ -48,7 +48,7 @@ const scenario = sharedScenarios(
         }),
         service('shop/slow', await startBackend(file, 'slow', { handle })),
         route('shop/slow', 'slow', { labels: withPolicy('cart') }),
-        kingress('shop/any', rule([], path('app')), { labels: withPolicy('cart') }),
+        kingress('shop/any', rule([], path('web')), { labels: withPolicy('cart') }),
       ],
     });
     file.teardown(gateway.stop);
