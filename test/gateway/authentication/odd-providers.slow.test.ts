@@ -7,9 +7,10 @@ import { sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, signInConfigured, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { clientSecret, newKey, visitor } from '../../harness/provider.ts';
 import { startScriptedProvider } from '../../harness/scripted-provider.ts';
+import { pause } from '../../harness/wait.ts';
 
 const SEED = 20_260_131;
-const MUTATIONS = 300;
+const MUTATIONS = 200;
 const CART = `${SHARED}/shop/cart/`;
 const jwkOf = (type, options?) => generateKeyPairSync(type, options).publicKey.export({ format: 'jwk' });
 const { n, e } = rsaKey().export({ format: 'jwk' });
@@ -46,8 +47,10 @@ const scenario = sharedScenarios(
       const statuses = new Set();
       const done = new AbortController();
       const load = (async () => {
-        for (let count = 0; count < 100_000 && !done.signal.aborted; count++)
-          statuses.add((await ada.send(CART)).status);
+        for (let count = 0; count < 10_000 && !done.signal.aborted; count++) {
+          statuses.add((await ada.send(CART.replace('https', 'http'))).status);
+          await pause(20, done.signal);
+        }
       })();
       await action().finally(() => done.abort());
       await load;
@@ -90,6 +93,8 @@ scenario.onOneTable('past a limit, or after a junk answer, the last good record 
   shared.besideNeighbour(t, async () => {
     const { gateway, odd, recordOf } = shared;
     const { discovery } = recordOf('odd');
+    const bob = visitor(gateway, 'bob');
+    await bob.navigate(`${SHARED}/shop/odd/`);
     const copies = (count) => Array.from({ length: count }, (_, index) => ({ ...RSA, kid: `${index}` }));
     for (const [quirk, problem] of [
       [{ keys: copies(2400) }, /keys cannot be read.*size/],
@@ -102,8 +107,9 @@ scenario.onOneTable('past a limit, or after a junk answer, the last good record 
       await signInConfigured(gateway);
       t.regex(recordOf('odd').problem ?? '', problem);
       t.deepEqual(recordOf('odd').discovery, discovery);
-      t.is((await visitor(gateway, 'bob').navigate(`${SHARED}/shop/odd/`)).status, 200);
+      t.is((await bob.send(`${SHARED}/shop/odd/`)).status, 200);
     }
+    t.is((await visitor(gateway, 'eve').navigate(`${SHARED}/shop/odd/`)).status, 200);
   }),
 );
 

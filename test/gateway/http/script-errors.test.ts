@@ -3,13 +3,15 @@ import test from 'ava';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { eventually, LAYOUTS } from '../../harness/gateway.ts';
-import { guarded, SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
-import { service } from '../../harness/objects.ts';
+import { SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
+import { route, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { clientSecret, startProvider } from '../../harness/provider.ts';
 
-const IN_BOTH_DIRECTIONS = ['cors', 'pre-auth', 'session-guard', 'hidden-cookies', 'response-rewrite'];
+const IN_BOTH_DIRECTIONS = ['cors', 'sticky-revision', 'session-guard', 'hidden-cookies', 'response-rewrite'];
 const IN_REQUESTS = [
   'client-address',
+  'public-paths',
+  'session-parts',
   'access-check',
   'token-guard',
   'upstream-headers',
@@ -20,14 +22,20 @@ const IN_REQUESTS = [
 
 const POLICY = {
   cors: { allowOrigins: ['*'] },
+  stickyRevision: true,
   sourceRanges: ['127.0.0.0/8'],
   rateLimit: { requests: 1000, per: '1s' },
 };
 /** These start the scripts that run only for some requests. */
-const HEADERS = { cookie: '__Host-Http-portico.corp.x=1; __Host-Http-!a|b=1', 'k-network-hash': 'override' };
+const HEADERS = {
+  cookie: '__Host-Http-portico.corp.x=1; __Host-Http-portico.corp.claims.part1=1; __Host-Http-!a|b=1',
+  'k-network-hash': 'override',
+};
 
 function answerWithSecrets(_request, response) {
-  response.writeHead(200, { 'set-cookie': 'secret=1', 'x-secret': '1' }).write('secret');
+  response
+    .writeHead(200, { 'set-cookie': ['secret=1', '__Host-Http-portico.secret=1'], 'x-secret': '1' })
+    .write('secret');
   response.addTrailers({ secret: '1' });
   response.end('secret');
 }
@@ -46,7 +54,10 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const objects = [
       clientSecret('oidc'),
       service('shop/app', app),
-      guarded('shop/cart', { provider: 'corp', publicPaths: ['/open'] }, { spec: POLICY }),
+      service('shop/next', app),
+      route('shop/plain', 'app'),
+      servicePolicy('shop/cart', { authentication: { provider: 'corp', publicPaths: ['/open'] }, ...POLICY }),
+      route('shop/cart', { app: 50, next: 50 }, { labels: withPolicy('cart') }),
     ];
     const gateway = await startGuardedGateway({ shards, providers: [provider], objects });
     t.teardown(gateway.stop);
@@ -59,7 +70,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await gateway.ready('shop/cart');
     const failing = (fault) => {
       const headers = { ...HEADERS, 'x-fail': fault, 'user-agent': fault, referer: `${SHARED}/shop/cart/` };
-      return gateway.get(fault.startsWith('strays') ? `${SHARED}/open` : `${SHARED}/shop/cart/open`, headers);
+      // The access check removes a session's cookies by itself, so their guard acts only on a route without a policy.
+      const path = { strays: '/open', 'session-guard': '/shop/plain/' }[fault.split(' ')[0]] ?? '/shop/cart/open';
+      return gateway.get(SHARED + path, headers);
     };
     t.like(await failing('nothing'), { status: 200, body: 'secretsecret' });
 
