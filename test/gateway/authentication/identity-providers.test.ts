@@ -51,6 +51,12 @@ test('a faulty provider is refused with its place and the fix, and no secret is 
     ['[{name: a, issuer: "https://u:hunter2@a.test"}]', /password/],
     ['[{name: a, issuer: kubernetes}, {name: A, issuer: kubernetes}]', /\[1\].*given twice/],
     ['[{name: a, issuer: kubernetes, ca-secret: x}]', /ca-secret.*remove it/],
+    [entry('discovery-url: "http://a.test/x"'), /discovery-url.*not encrypted/],
+    [entry('logout-url: "javascript:alert(1)"'), /logout-url.*not a URL/],
+    [entry('max-session-age: 24'), /max-session-age.*give each number a unit/],
+    [entry('max-session-age: 0'), /max-session-age.*at once/],
+    [entry('authorization-parameters: {redirect_uri: x}'), /redirect_uri.*set by net-portico/],
+    [entry('authorization-parameters: prompt=consent'), /authorization-parameters.*map/],
     [entry('clientId: x'), /did you mean "client-id"/],
     [entry('client-secret: {secret: x}'), /no client-id/],
     [entry('client-id: x, client-secret: hunter2'), /write \{secret: NAME\}/],
@@ -63,6 +69,13 @@ test('a faulty provider is refused with its place and the fix, and no secret is 
   }
   const enforced = { 'enforced-policies': '[{spec: {authentication: {provider: crop}}}]' };
   t.regex(parseSettings(enforced).warnings.join(), /enforced-policies\[0\].*"crop".*503/);
+});
+
+test('sign-in-host must be a shared host that has HTTPS', (t) => {
+  const read = (host, shared) => parseSettings({ 'sign-in-host': host, 'shared-hosts': shared });
+  t.is(read(' https://Login.test/ ', '[{host: login.test, tls: {secret: a}}]').settings['sign-in-host'], 'login.test');
+  t.regex(read('login.test', 'apps.test').errors.join(), /^sign-in-host: "login.test" is not a shared host; add it/);
+  t.regex(read('login.test', 'login.test').errors.join(), /has no certificate/);
 });
 
 test('an authentication that could admit more than was meant is refused', (t) => {

@@ -431,6 +431,20 @@ scenario(
   },
 );
 
+scenario.onOneTable(
+  "a provider whose CA is missing is not trusted by the system's roots",
+  async (t, { gateway, corp, other }) => {
+    t.teardown(async () => {
+      await gateway.configure(gateway.settings);
+      await signInConfigured(gateway);
+    });
+    const providers = [corp.entry('corp', { 'ca-secret': 'missing' }), other.entry('other')];
+    await gateway.configure({ ...gateway.settings, 'identity-providers': JSON.stringify(providers) });
+    await signInConfigured(gateway);
+    t.is(await gateway.status(CART, NAVIGATION), 503);
+  },
+);
+
 scenario.onOneTable('the service answers nobody but a gateway', async (t, { gateway }) => {
   const headers = { 'x-portico-url': CART, 'x-portico-provider': 'corp', 'x-portico-navigation': 'true' };
   const [{ port }] = gateway.signIn.pods[0].slice.ports;

@@ -85,7 +85,9 @@ function providerConfig(provider: IdentityProvider, inputs: Inputs): ProviderCon
   const { name, clientId, caSecret, authorizationParameters, logoutUrl, maxSessionAgeMs } = provider;
   const clientSecret = provider.clientSecret && ownSecret(provider.clientSecret, inputs).credentials?.clientSecret;
   const discovery = inputs.providerRecord(provider)?.discovery;
-  if (!clientId || !clientSecret || !discovery?.signIn) return undefined;
+  const authorities = caSecret ? [...(ownSecret(caSecret, inputs).authorities ?? [])] : [];
+  // The system's roots must not stand in for a CA that is missing.
+  if (!clientId || !clientSecret || !discovery?.signIn || (caSecret && authorities.length === 0)) return undefined;
   return {
     ...discovery.signIn,
     name,
@@ -93,7 +95,7 @@ function providerConfig(provider: IdentityProvider, inputs: Inputs): ProviderCon
     sessionIssuer: sessionIssuer(provider),
     clientId,
     clientSecret: clientSecret.reveal(),
-    authorities: caSecret ? [...(ownSecret(caSecret, inputs).authorities ?? [])] : [],
+    authorities,
     scopes: [...(provider.scopes ?? discovery.signIn.scopes)],
     authorizationParameters,
     logoutUrl,
