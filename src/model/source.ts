@@ -10,7 +10,10 @@ import type { Rule } from './rule.ts';
  */
 export type RulesOf = (host: string) => readonly Rule[];
 
-/** A gateway has NACKed what an owner built. With each further NACK, the owner's source falls back to less. */
+/**
+ * A gateway has NACKed what an owner built, or it is too much for its namespace. With each further NACK, the owner's
+ * source falls back to less.
+ */
 export interface Objection {
   readonly problem: Problem;
   /** How often the owner's present version, or a fallback for it, was rejected. */

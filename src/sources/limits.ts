@@ -1,9 +1,9 @@
 import type { Spec } from '../api/kingress-spec.ts';
-import type { Labels } from '../api/manifest.ts';
 import type { Problem } from '../api/problem.ts';
-import type { Policy } from '../model/policy.ts';
 import type { DraftRule } from '../model/rule.ts';
 import { splitsOf } from '../model/rules.ts';
+
+const MIB = 1024 * 1024;
 
 /** These limits are checked before a KIngress is planned. A Route with 300 tags stays below all of them. */
 const WRITTEN_LIMITS = {
@@ -11,14 +11,15 @@ const WRITTEN_LIMITS = {
   paths: 2000,
   'host and path pairs': 10_000,
   splits: 10_000,
-  'header bytes': 1024 * 1024,
+  'header bytes': MIB,
 };
 
 /**
  * These limits are checked during planning, because mounts, placeholders, policies and the labels for an authorization
- * server multiply what is written in a KIngress.
+ * server multiply what is written in a KIngress. They bound the work of planning, and of hashing a policy into the name
+ * of each rule. table/budgets.ts bounds what the gateways are sent.
  */
-const BUILT_LIMITS = { splits: 20_000, bytes: 8 * 1024 * 1024 };
+const BUILT_LIMITS = { splits: 20_000, bytes: 8 * MIB, policyBytes: 64 * MIB };
 
 export const MAX_PAIRS = WRITTEN_LIMITS['host and path pairs'];
 
@@ -60,9 +61,7 @@ export function exceededLimit(spec: Spec): Problem | undefined {
 export class Quota {
   #splits = 0;
   #bytes = 0;
-  /** Many rules share one object of labels, which may be large. */
-  readonly #labelBytes = new Map<Labels, number>();
-  readonly #bytesByPolicy = new Map<string, number>();
+  #policyBytes = 0;
 
   /** Throws if that many more splits would be too many. */
   allowSplits(count: number): void {
@@ -79,28 +78,36 @@ export class Quota {
     this.#splits += count;
 
     const appended = splits.reduce((sum, { appendHeaders }) => sum + bytesOf(appendHeaders), 0);
-    const policies = (rule.service.policies ?? []).reduce((sum, policy) => sum + this.#sizeOfPolicy(policy), 0);
-    this.#bytes += copies * (appended + policies + bytesOf(rule.match.headers) + this.#sizeOf(rule.service.labels));
-    if (this.#bytes <= BUILT_LIMITS.bytes) return;
-    const what =
-      'bytes of headers and of labels for the authorization server, and of policies, counted once for each rule';
-    throw new OverLimit(BUILT_LIMITS.bytes, what, 'use fewer labels, headers or tags, or a smaller policy');
-  }
+    this.#bytes += copies * (appended + bytesOf(rule.match.headers) + jsonBytes(rule.service.labels));
+    if (this.#bytes > BUILT_LIMITS.bytes) {
+      const what = 'bytes of headers and of labels for the authorization server, counted once for each rule';
+      throw new OverLimit(BUILT_LIMITS.bytes, what, 'use fewer labels, headers or tags');
+    }
 
-  #sizeOfPolicy(policy: Policy): number {
-    const size = this.#bytesByPolicy.get(policy.origin) ?? Buffer.byteLength(JSON.stringify(policy));
-    this.#bytesByPolicy.set(policy.origin, size);
-    return size;
-  }
-
-  #sizeOf(labels: Labels | undefined): number {
-    if (!labels) return 0;
-    const size = this.#labelBytes.get(labels) ?? bytesOf(Object.entries(labels));
-    this.#labelBytes.set(labels, size);
-    return size;
+    const fields = (rule.service.policies ?? []).flatMap((policy) => Object.values(policy));
+    for (const value of fields) this.#policyBytes += typeof value === 'object' ? copies * jsonBytes(value) : 0;
+    if (this.#policyBytes > BUILT_LIMITS.policyBytes) {
+      const what = 'bytes of policies, counted once for each rule';
+      throw new OverLimit(BUILT_LIMITS.policyBytes, what, 'use fewer rules or tags, or a smaller policy');
+    }
   }
 }
 
-function bytesOf(headers: readonly (readonly [name: string, value: string])[]): number {
+/** Many rules share one object of labels, or one field of a policy, which may be large. */
+const JSON_BYTES = new WeakMap<object, number>();
+
+export function jsonBytes(value: object | undefined): number {
+  if (!value) return 0;
+  const size = JSON_BYTES.get(value) ?? escapedBytes(JSON.stringify(value));
+  JSON_BYTES.set(value, size);
+  return size;
+}
+
+/** Envoy is sent a "%" of a policy as up to three bytes. */
+function escapedBytes(text: string): number {
+  return Buffer.byteLength(text.replaceAll('%', '%25'));
+}
+
+export function bytesOf(headers: readonly (readonly [name: string, value: string])[]): number {
   return headers.reduce((sum, [name, value]) => sum + Buffer.byteLength(name) + Buffer.byteLength(value), 0);
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { gatewayRejected, internalError } from '../api/problem.ts';
+import { gatewayRejected, internalError, type Problem } from '../api/problem.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { withinBorders } from '../model/borders.ts';
 import type { Claim, Owner, Plan } from '../model/claim.ts';
@@ -9,6 +9,7 @@ import { Readers, Topic } from '../model/reader.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import type { Objection, RulesOf, Source } from '../model/source.ts';
+import { Budgets, isWithinAllowance } from './budgets.ts';
 import { chooseTls, type HostTls } from './certificates/choice.ts';
 import { Fallback } from './fallback.ts';
 import { Host, type HostView } from './host.ts';
@@ -55,6 +56,7 @@ export class Table {
   readonly #planners = new Readers();
   readonly #settlers = new Readers();
   readonly #fallback = new Fallback((host) => this.#settlers.invalidate(host));
+  readonly #budgets = new Budgets((id) => this.#planners.invalidate(id));
   readonly #topics = { outcome: new Topic(), section: new Topic(), certificate: new Topic(), whole: new Topic() };
   #isDraft = true;
 
@@ -158,6 +160,7 @@ export class Table {
     } else {
       this.#planners.dispose(id);
       this.#entries.delete(id);
+      this.#budgets.release(id);
     }
     this.#touch(id, changes);
   }
@@ -165,10 +168,19 @@ export class Table {
   /** An exception becomes a problem of the owner. Otherwise one object would crash every replica. */
   #plan(source: Source, owner: Owner): Plan {
     try {
-      return source.plan(owner, this.rulesOf, this.#objectionTo(source, owner));
+      const plan = source.plan(owner, this.rulesOf, this.#objectionTo(source, owner));
+      const problem = this.#budgets.spend(owner, plan);
+      return problem ? this.#smallFallback(source, owner, problem) : plan;
     } catch (error) {
+      this.#budgets.release(owner.id);
       return { claims: [], problems: [internalError(error)] };
     }
+  }
+
+  /** An owner that is over its namespace's budget falls back as after a NACK, if that takes none of the budget. */
+  #smallFallback(source: Source, owner: Owner, problem: Problem): Plan {
+    const plan = source.plan(owner, this.rulesOf, { count: 1, problem });
+    return isWithinAllowance(plan) ? plan : { claims: [], problems: [problem] };
   }
 
   /** A rejection applies only to the version of the owner that was rejected. */

@@ -9,11 +9,16 @@
 //   join all               adds the next condition to the entry before it
 //   claim level
 //   value 3
+//   join allow
+//   allow 1f0c2a9b…        stands for the lines of a large `allow`, which the virtual host has under this digest
 //
 // As nested fields, the same would be slower for Envoy to load with every change of the table, and would be copied into
 // Lua for every request. During an upgrade one release reads another's text, so no key may change its meaning.
 
+import { hash } from 'node:crypto';
 import { luaModule } from '../../envoy/lua/builder.ts';
+import type { Policy } from '../../model/policy.ts';
+import type { Rule } from '../../model/rule.ts';
 import type { AllowEntry } from './schema.ts';
 
 /** Each script is told only the fields that it reads. */
@@ -27,10 +32,14 @@ export interface Requirement {
   readonly needsVerifiedEmail?: boolean;
 }
 
-/** Each of Envoy's workers remembers the requirements of this many bytes of text, and then starts afresh. */
-const REMEMBERED_BYTES = 1024 * 1024;
+/** Each of Envoy's workers remembers the requirements of a text for at least this long after their last use. */
+const REMEMBERED_SECONDS = 10;
+const MAX_BYTES_ON_ROUTE = 1024;
 
-export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.url), { REMEMBERED_BYTES });
+export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.url), {
+  REMEMBERED_BYTES: 1024 * 1024,
+  REMEMBERED_SECONDS,
+});
 
 export function requirementsText(requirements: readonly Requirement[]): string {
   const lines = requirements.flatMap(
@@ -47,6 +56,43 @@ export function requirementsText(requirements: readonly Requirement[]): string {
     ],
   );
   return lines.join('');
+}
+
+interface EncodedAllow {
+  readonly onRoute: string;
+  /**
+   * A large `allow` is sent once, in the metadata of the virtual host. That is part of the same table as the routes
+   * that refer to it, so none of them can meet another version of it.
+   */
+  readonly onHost?: { readonly digest: string; readonly text: string; readonly bytes: number };
+}
+
+const ENCODED = new WeakMap<readonly AllowEntry[], EncodedAllow>();
+
+/** Each `allow` that a user must pass under a policy. */
+export function encodedAllowsOf({ authentication, admission }: Policy): EncodedAllow[] {
+  if (!authentication || !admission) return [];
+  const inherited = admission.enforcedAllows.map(({ allow }) => allow);
+  return [admission.providerAllow, ...inherited, authentication.allow].map(encodedAllow);
+}
+
+/** The texts that a rule's routes refer to, by their digests. */
+export function largeAllowsOf({ service }: Rule): Record<string, string> {
+  const allows = (service.policies ?? []).flatMap(encodedAllowsOf);
+  return Object.fromEntries(allows.flatMap(({ onHost }) => (onHost ? [[onHost.digest, onHost.text]] : [])));
+}
+
+function encodedAllow(allow: readonly AllowEntry[]): EncodedAllow {
+  const encoded = ENCODED.get(allow) ?? placed(allow.map(entryText).join(''));
+  ENCODED.set(allow, encoded);
+  return encoded;
+}
+
+function placed(text: string): EncodedAllow {
+  const bytes = Buffer.byteLength(text);
+  if (bytes <= MAX_BYTES_ON_ROUTE) return { onRoute: text };
+  const digest = hash('sha256', text, 'base64url');
+  return { onRoute: line('allow', digest), onHost: { digest, text, bytes } };
 }
 
 function entryText(entry: AllowEntry): string {

@@ -40,6 +40,7 @@ export function planKIngress(planning: Planning, earlier: readonly Generation[],
       return { claims: closedClaims(planning), problems: [AUTHORIZATION_UNKNOWN], earlier };
     }
     if (!objection) return planGeneration(planning, earlier);
+    if (objection.problem.reason === 'LimitExceeded') return planRefused(planning, earlier, [objection.problem]);
     // After one rejection the earlier generations serve. After two, the keys answer 503. After three, nothing is
     // claimed.
     const { problem, count } = objection;

@@ -11,6 +11,7 @@ import { eventually, LAYOUTS, startGateway, testServices } from '../../harness/g
 import { configMap, namespace, route, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { underLoad } from '../../harness/pods.ts';
 import { FROM_OFFICE, OFFICE_ONLY } from '../../harness/policies.ts';
+import { startProvider } from '../../harness/provider.ts';
 import { XdsRelay } from '../../harness/xds-relay.ts';
 
 const [CART, WIKI, NEIGHBOUR] = ['cart.shop', 'wiki.shop', 'app.next'].map((name) => `http://${name}.example.com/`);
@@ -187,4 +188,41 @@ test.serial('a refused bundle of CAs is reported, and keeps no gateway from turn
   t.regex(await findings(), /refused "authorization-trust" of its secrets/);
   await gateway.restartEnvoy();
   t.is(await gateway.reach(NEIGHBOUR), 'next/web');
+});
+
+test.serial('a provider whose keys are refused fails alone, also just after a change of settings', async (t) => {
+  const [good, bad] = await Promise.all([startProvider(t), startProvider(t)]);
+  const providers = { 'identity-providers': JSON.stringify([good.entry('good'), bad.entry('bad')]) };
+  const { relay, gateway, besideNeighbour, answers, announced, findings } = await relayed(t, '0', providers);
+  await gateway.apply(
+    ['good', 'bad'].map((provider) => servicePolicy(`shop/${provider}`, { authentication: { provider } })),
+    route('shop/cart', 'blue', { labels: withPolicy('good') }),
+    route('shop/wiki', 'green', { labels: withPolicy('bad') }),
+  );
+  const [withdrawn, ofBad] = [{ headers: await good.bearer() }, { headers: await bad.bearer() }];
+  await Promise.all([answers(CART, 'shop/blue', withdrawn), answers(WIKI, 'shop/green', ofBad)]);
+
+  await besideNeighbour(async () => {
+    for (const provider of [good, bad]) provider.rotate();
+    // Without its closing quote, the key set is no JSON.
+    const damage = { [`${bad.key.kid}"`]: `${bad.key.kid} ` };
+    relay.damage = { filters: damage, listeners: damage };
+    gateway.cutOffXds();
+    await gateway.reconciler.providers.askAll();
+    await eventually('the record to be written', () => gateway.reconciler.backlog === 0);
+    gateway.api.apply(configMap('config-portico', { ...providers, 'shared-hosts': 'apps.example.com' }));
+    await gateway.restartController();
+    await answers(CART, 'shop/blue', { headers: await good.bearer() });
+  });
+  t.is(await gateway.reach(CART, withdrawn), 401);
+  t.not(await gateway.reach(WIKI, ofBad), 'shop/green');
+  await announced(/a gateway refused the provider "bad"/);
+  t.regex(await findings(), /a gateway refused the provider "bad"/);
+  await gateway.restartEnvoy();
+  t.deepEqual(gateway.reconciler.settings.state.errors, []);
+  t.is(await gateway.reach('http://apps.example.com/next/app/'), 'next/web');
+
+  bad.rotate();
+  await gateway.reconciler.providers.askAll();
+  await answers(WIKI, 'shop/green', { headers: await bad.bearer() });
 });
