@@ -1,5 +1,6 @@
 import { createServer as createHttpsServer } from 'node:https';
 import type { Server } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createServer as createTlsServer } from 'node:tls';
 import type { Logger } from 'pino';
 import {
@@ -28,6 +29,9 @@ import { Watches } from './watches.ts';
 import { admit } from './webhook.ts';
 
 const TOKEN_AUDIENCE = 'net-portico';
+
+/** The Service leads to a stopping pod for a moment more. A webhook's call that failed there would flip a Route's URL. */
+const ENDPOINT_REMOVAL_MS = 5000;
 
 /** What the parts of the controller share. */
 export interface Context {
@@ -114,6 +118,8 @@ export class Controller {
       else reconciler.xds.accept(socket);
     });
     const webhook = createHttpsServer((request, response) => {
+      // The API server would otherwise keep its connection to a stopping replica.
+      if (!this.#ready) response.setHeader('connection', 'close');
       if (request.url === PROGRESS_PATH) response.end(JSON.stringify(this.#handover.progress));
       else void admit(request, response, reconciler);
     });
@@ -147,8 +153,10 @@ export class Controller {
   }
 
   async stop(): Promise<void> {
+    const wasReady = this.#ready;
     this.#ready = false;
     this.#handover.stop();
+    if (wasReady) await sleep(ENDPOINT_REMOVAL_MS);
     for (const server of this.#servers) server.close();
     this.#context.watches.stop();
     this.#context.reconciler.stop();
