@@ -69,6 +69,8 @@ export interface Filter {
   route?(rule: Rule, options: RouteOptions): Packed | undefined;
   /** Its settings on a route that redirects them. Few filters have any, as the redirect's target is judged in turn. */
   redirect?(rule: Rule, options: RouteOptions): Packed | undefined;
+  /** What those settings refer to by a key, because it is large. Its script finds that in the virtual host's metadata. */
+  host?(rule: Rule): Record<string, string>;
   /** Its settings on every route that has none of its own. */
   table?(settings: Settings): Packed | undefined;
 }

@@ -1,4 +1,5 @@
 // What the features add up to.
+import type { JsonObject } from '@bufbuild/protobuf';
 import type { GatewayConfig, ListenerGroup, RouteOptions } from '../envoy/config.ts';
 import type { FilterSettings, HttpFilter, Manager, Route } from '../envoy/http.ts';
 import { LISTENER_GROUPS } from '../envoy/listener-groups.ts';
@@ -20,6 +21,7 @@ const ALL: readonly Feature[] = FEATURES;
 const FILTERS = ALL.flatMap((feature) => ('filters' in feature ? feature.filters : []));
 const POLICY_FILTERS = FILTERS.filter(servesPolicy);
 const OTHER_FILTERS = FILTERS.filter((filter) => !servesPolicy(filter) && (filter.route ?? filter.redirect));
+const HOST_FILTERS = FILTERS.filter((filter) => filter.host);
 const UPSTREAMS = ALL.filter((feature) => 'resources' in feature);
 const RESHAPING = POLICY_FIELDS.filter((field) => 'reshape' in field);
 
@@ -133,6 +135,22 @@ export function routeFilterSettings(rule: Rule, kind: 'route' | 'redirect', opti
     ...(isPublic(rule) && settingsOf(POLICY_FILTERS, forRule(rule))),
     ...settingsOf(POLICY_FILTERS, forRule(onLocalListener(rule)), 'local'),
   };
+}
+
+/** What the routes of these rules refer to in the metadata of their virtual host, by filter, added to `others`. */
+export function hostMetadata(rules: readonly Rule[], others: readonly (object | undefined)[] = []) {
+  const metadata: Record<string, JsonObject> = Object.assign({}, ...others);
+  const add = (group: ListenerGroup, rule: Rule) => {
+    for (const filter of HOST_FILTERS) {
+      const [name, entries] = [nameOn(group, filter), filter.host?.(rule) ?? {}];
+      if (Object.keys(entries).length > 0) metadata[name] = Object.assign(metadata[name] ?? {}, entries);
+    }
+  };
+  for (const rule of rules.filter(({ service }) => service.policies)) {
+    if (isPublic(rule)) add('external', rule);
+    add('local', onLocalListener(rule));
+  }
+  return metadata;
 }
 
 /** Whether a policy that does not hold for pods changes the routes themselves, and not only filters' settings. */

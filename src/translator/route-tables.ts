@@ -6,8 +6,9 @@ import { shardOf } from '../envoy/shard-of.ts';
 import { isPrivateHost } from '../model/privacy.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
+import { hostMetadata } from './features.ts';
 import { type Layout, ONE_TABLE, ROOT_TABLE, rootTable, scope, tableNames } from './shards.ts';
-import { mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
+import { type EncodedMount, mountBranches, plainVirtualHost, routeTable, sharedVirtualHost } from './virtual-host.ts';
 
 /** Hosts with the same rules and privacy share a virtual host: a Service's three cluster-local names cost Envoy one. */
 interface Group {
@@ -20,9 +21,11 @@ interface Group {
 interface Table {
   name: string;
   readonly groups: Map<string, Group>;
-  /** Encoded branches by shared host, then by prefix. */
-  readonly mounts: Map<string, Map<string, Uint8Array>>;
+  /** The mounts by shared host, then by prefix. */
+  readonly mounts: Map<string, Map<string, EncodedMount>>;
 }
+
+const NO_RULES: readonly Rule[] = [];
 
 /** The route tables of one layout: a single table, or that many shards. */
 export class RouteTables {
@@ -117,10 +120,11 @@ export class RouteTables {
   #setMount(prefix: string, section: Section): void {
     const { host, rules } = section;
     const table = this.#tableFor(prefix.split('/'));
-    const branches = table.mounts.get(host) ?? new Map<string, Uint8Array>();
-    if (rules.length > 0) branches.set(prefix, mountBranches(prefix, rules, this.options));
-    else branches.delete(prefix);
-    if (branches.size > 0) table.mounts.set(host, branches);
+    const mounts = table.mounts.get(host) ?? new Map<string, EncodedMount>();
+    const referring = Object.keys(hostMetadata(rules)).length > 0 ? rules : NO_RULES;
+    if (rules.length > 0) mounts.set(prefix, { branches: mountBranches(prefix, rules, this.options), referring });
+    else mounts.delete(prefix);
+    if (mounts.size > 0) table.mounts.set(host, mounts);
     else table.mounts.delete(host);
     this.#publish(table);
   }
@@ -188,8 +192,8 @@ export class RouteTables {
     const special = [...named].sort().map((host) => {
       const rest = this.#everywhere.get(host) ?? { rules: [] };
       if (host === ANY_HOST) return this.#otherHosts(rest.rules, groups, named);
-      const branches = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, Uint8Array>()));
-      return sharedVirtualHost(host, branches, rest, this.#layout, this.options);
+      const ofHost = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, EncodedMount>()));
+      return sharedVirtualHost(host, ofHost, rest, this.#layout, this.options);
     });
     return routeTable(name, [plain, ...special], this.#filterSettings);
   }

@@ -26,7 +26,7 @@ import { isPrivateHost } from '../model/privacy.ts';
 import type { Rule, Section } from '../model/rule.ts';
 import { ANY_HOST } from '../model/rules.ts';
 import { catchesAll } from '../table/mount.ts';
-import { policyFiltersOn } from './features.ts';
+import { hostMetadata, policyFiltersOn } from './features.ts';
 import { routesFor } from './route.ts';
 import type { Layout } from './shards.ts';
 
@@ -88,7 +88,7 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
   const stripping = withStrippedPrefixes(rules, options);
   const signIn = signInOnHost(hosts, rules, options);
-  const filterMetadata = { ...stripping?.filterMetadata, ...signIn?.filterMetadata };
+  const filterMetadata = hostMetadata(rules, [stripping?.filterMetadata, signIn?.filterMetadata]);
   const head = {
     ...hostIdentity(hosts),
     typedPerFilterConfig: { ...stripping?.filterSettings, ...signIn?.filterSettings },
@@ -140,16 +140,24 @@ function otherRoutes({ rules, mounts }: OutsideMounts, layout: Layout, options: 
   return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
 }
 
+export interface EncodedMount {
+  readonly branches: Uint8Array;
+  /** Those of its rules that refer to the metadata of the virtual host. */
+  readonly referring: readonly Rule[];
+}
+
 export function sharedVirtualHost(
   host: string,
-  branches: readonly Uint8Array[],
+  mounts: readonly EncodedMount[],
   rest: OutsideMounts,
   layout: Layout,
   options: RouteOptions,
 ): Uint8Array[] {
   const signIn = signInOnHost([host], 'shared', options);
+  const filterMetadata = hostMetadata([...rest.rules, ...mounts.flatMap(({ referring }) => referring)]);
   const head = {
     ...hostIdentity([host]),
+    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
     typedPerFilterConfig: { ...MOUNT_HOST_SETTINGS, ...signIn?.filterSettings },
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
@@ -159,6 +167,7 @@ export function sharedVirtualHost(
     ...otherRoutes(rest, layout, options),
     ...missRoutes(rest.rules, '/', options),
   ];
+  const branches = mounts.map((mount) => mount.branches);
   return virtualHost(head, branches, routes, options);
 }
 

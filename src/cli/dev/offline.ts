@@ -116,7 +116,7 @@ const STAND_IN_SIGN_IN = {
  * Nothing asks the identity providers here. Unless their record is given, each is taken to answer and to offer sign-in,
  * with no keys.
  */
-function assumedProviders(manifests: readonly Manifest[]): Manifest[] {
+export function assumedProviders(manifests: readonly Manifest[]): Manifest[] {
   const written = manifests.findLast(isSettings);
   if (!written || manifests.some(({ metadata }) => metadata.name === PROVIDERS_NAME)) return [];
   const providers = parseSettings(configMapData(written)).settings?.['identity-providers'] ?? [];

@@ -67,7 +67,7 @@ local function onRequest(handle)
   local call = context:get("call")
   if call then return sessions.serveOwnPath(handle, call) end
 
-  local requirements, handlings = requirementsOf(context), requirementsOf(context, "handling")
+  local requirements, handlings = requirementsOf(handle), requirementsOf(handle, "handling")
   local request = sessions.of(handle, metadata:get("envoy.filters.http.jwt_authn") or {})
   local authorization = headers:get("authorization")
   local tokenAt = authorization and authorization:match("^[Bb][Ee][Aa][Rr][Ee][Rr] +()")

@@ -3,7 +3,7 @@ import { luaSet, runScript } from '../../envoy/lua/builder.ts';
 import { allOf } from '../../model/policy.ts';
 import { type Filter, fixedFilter } from '../feature.ts';
 import { type Admission, sharedAudiencesOf } from './admission.ts';
-import { requirementsText } from './requirements.ts';
+import { largeAllowsOf, requirementsText } from './requirements.ts';
 import { ACCESS_CHECK_NAME, accessCheckScript, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, scriptFilter } from './scripts.ts';
 
 /** Works out which requirements hold for the path. A route without public paths skips it. */
@@ -74,6 +74,7 @@ export const ACCESS_CHECK: Filter = {
       ...(hasAuthorizer && { hasTokenGuard: true }),
     });
   },
+  host: largeAllowsOf,
 };
 
 /** An application could replay a bearer token at each Service that takes it. This removes one that was marked. */

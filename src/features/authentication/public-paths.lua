@@ -26,7 +26,7 @@ end
 
 local function onRequest(handle)
   local headers, context, waived = handle:headers(), handle:filterContext(), ""
-  for number, requirement in ipairs(requirementsOf(context)) do
+  for number, requirement in ipairs(requirementsOf(handle)) do
     if isPublic(headers, context:get("strippedPrefix") or "", requirement.publicPaths) then
       waived = waived .. "[" .. number .. "]"
     end

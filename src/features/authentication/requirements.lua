@@ -1,6 +1,6 @@
 -- This module reads the text that requirements.ts writes. A requirement's `audiences` and a condition's `values` are
 -- sets. Its `allows` is a list of allows, an allow is a list of entries, and an entry is a list of conditions.
--- luacheck: read globals REMEMBERED_BYTES
+-- luacheck: read globals REMEMBERED_SECONDS
 local DECODED = { ["%25"] = "%", ["%0A"] = "\n" }
 
 local function append(list, item)
@@ -8,7 +8,22 @@ local function append(list, item)
   return item
 end
 
-local function parse(text)
+-- A large allow is parsed once, and kept for as long as some remembered requirement has it.
+local allowsByDigest = setmetatable({}, { __mode = "v" })
+
+local parse
+
+local function allowOfHost(handle, digest)
+  local allow = allowsByDigest[digest]
+  if not allow then
+    local text = assert(handle:virtualHost():metadata():get(digest), "the virtual host lacks an allow")
+    allow = parse(handle, "provider any\n" .. text)[1].allows[1]
+    allowsByDigest[digest] = allow
+  end
+  return allow
+end
+
+function parse(handle, text)
   local requirements, requirement, allow, entry, joinsEntry = {}, nil, nil, nil, false
 
   local function addCondition(condition)
@@ -31,6 +46,8 @@ local function parse(text)
       table.insert(requirement.publicPaths, value)
     elseif key == "audience" then
       requirement.audiences[value] = true
+    elseif key == "allow" then
+      table.insert(requirement.allows, allowOfHost(handle, value))
     elseif key == "claim" then
       addCondition({ claim = value, values = {} })
     elseif key == "value" then
@@ -51,18 +68,23 @@ local function parse(text)
   return requirements
 end
 
-local requirementsByText, rememberedBytes = {}, 0
+-- The requirements by their texts. All that are in use stay, however many they are. Only a text that is not among the
+-- recent ones can add to the memory, so only then are those dropped that nothing has used for a period.
+local recent, older, periodBegan = {}, {}, os.time()
+
+local function remember(handle, text)
+  local requirements = older[text] or parse(handle, text)
+  if os.time() - periodBegan > REMEMBERED_SECONDS then recent, older, periodBegan = {}, recent, os.time() end
+  recent[text] = requirements
+  return requirements
+end
 
 -- This function returns the requirements in one field of a route's context. They are in "demands" by default, as on the
 -- routes of earlier releases.
-local function requirementsOf(context, field)
-  local text = context:get(field or "demands")
+local function requirementsOf(handle, field)
+  local text = handle:filterContext():get(field or "demands")
   if field and not text then return {} end
-  if not requirementsByText[text] then
-    if rememberedBytes > REMEMBERED_BYTES then requirementsByText, rememberedBytes = {}, 0 end
-    requirementsByText[text], rememberedBytes = parse(text), rememberedBytes + #text
-  end
-  return requirementsByText[text]
+  return recent[text] or remember(handle, text)
 end
 
 return { requirementsOf = requirementsOf }

@@ -36,10 +36,7 @@ export interface Requirement {
 const REMEMBERED_SECONDS = 10;
 const MAX_BYTES_ON_ROUTE = 1024;
 
-export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.url), {
-  REMEMBERED_BYTES: 1024 * 1024,
-  REMEMBERED_SECONDS,
-});
+export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.url), { REMEMBERED_SECONDS });
 
 export function requirementsText(requirements: readonly Requirement[]): string {
   const lines = requirements.flatMap(
@@ -51,7 +48,7 @@ export function requirementsText(requirements: readonly Requirement[]): string {
       ...audiences.map((audience) => line('audience', audience)),
       allows
         .filter((allow) => allow.length > 0)
-        .map((allow) => allow.map(entryText).join(''))
+        .map((allow) => encodedAllow(allow).onRoute)
         .join(line('join', 'allow')),
     ],
   );
