@@ -65,11 +65,21 @@ function helpers.logRefusal(handle, reason)
   handle:streamInfo():dynamicMetadata():set(METADATA, "refusal", reason)
 end
 
+-- This function reads to the end of an upload that the gateway is going to answer itself, as early-answers.ts explains.
+-- One that is passing may have filled a buffer and paused its client, so its end would never come.
+function helpers.skipUpload(handle)
+  local metadata = handle:streamInfo():dynamicMetadata()
+  if (metadata:get(METADATA) or {}).upload ~= "unread" then return end
+  metadata:set(METADATA, "upload", "unwanted")
+  handle:body()
+end
+
 -- This function ends the script. local-replies.ts gives a refusal its body.
 function helpers.answer(handle, status, reason, headers, body)
   if reason then helpers.logRefusal(handle, reason) end
   headers = headers or {}
   headers[":status"], headers["cache-control"] = status, "no-store"
+  helpers.skipUpload(handle)
   handle:respond(headers, body)
 end
 
