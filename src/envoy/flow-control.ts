@@ -1,10 +1,15 @@
 // The bounds that connections to clients and to backends have in common. A transfer that one side does not read fills
 // a buffer and a window, and then pauses the other side.
 
-// Smaller sizes slow a single large transfer down. Larger ones bring a gateway under pressure sooner.
-export const CLIENT_BUFFER_BYTES = 1024 * 1024;
-export const SERVER_BUFFER_BYTES = 1024 * 1024;
-export const SERVER_WINDOW_BYTES = 2 * 1024 * 1024;
+/**
+ * A worker also reads at most this much from one server before it turns to the next, so this bounds what it
+ * compresses or encodes at a time.
+ */
+export const SERVER_BUFFER_BYTES = 64 * 1024;
+/** Under pressure the largest buffers are shed. A download that only waits for its network holds about this much. */
+export const CLIENT_BUFFER_BYTES = 64 * 1024;
+/** A server is near, so a smaller window than a client's is fast enough. */
+export const SERVER_WINDOW_BYTES = 256 * 1024;
 
 /** Envoy's default is 100, and HTTP/2 clients send each cookie as a header of its own. */
 export const MAX_HEADER_COUNT = 1000;
