@@ -22,11 +22,10 @@ local function budgetOf(handle, limit)
 end
 
 local function refuse(handle, wait)
-  local headers = { [":status"] = "429", ["retry-after"] = tostring(math.ceil(wait / SECOND)) }
+  local headers = { ["retry-after"] = tostring(math.ceil(wait / SECOND)) }
   -- Envoy would say UNAVAILABLE, which clients retry at once. This status is RESOURCE_EXHAUSTED.
   if (handle:headers():get("content-type") or ""):find("^application/grpc") then headers["grpc-status"] = "8" end
-  helpers.logRefusal(handle, "rate_limited")
-  handle:respond(headers, "")
+  helpers.answer(handle, "429", "rate_limited", headers)
 end
 
 local function onRequest(handle)
