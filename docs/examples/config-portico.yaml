@@ -186,8 +186,8 @@ data:
     # at most this much in one round trip. A download that is not read holds this
     # much of the gateway's memory.
     # Takes a whole number from 64 to 16384. For example:
-    #   http2-window-kb: "512"
-    http2-window-kb: "8192"
+    #   http2-window-kb: "4096"
+    http2-window-kb: "1024"
 
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.
@@ -260,8 +260,9 @@ data:
     extauthz-timeout: "2000"
 
     # How much of a request body the authorization server sees. The application
-    # still gets all of it, but only once that much or the end has arrived:
-    # streaming calls need 0, which sends no body.
+    # still gets all of it, but only once that much or the end has arrived. 0
+    # sends no body. A gRPC call to an HTTP/2 backend is checked without its body,
+    # so that it can stream.
     # Takes a whole number from 0 to 4294967295.
     extauthz-max-request-body-bytes: "8192"
 
@@ -305,7 +306,8 @@ data:
     extauthz-listeners: "all"
 
     # Give a grpc server the body in raw_body instead of body, which holds only
-    # UTF-8.
+    # UTF-8. It then gets the bodies of gRPC calls too, so a call that waits for
+    # an answer before it ends cannot pass.
     # Takes true or false.
     extauthz-pack-as-bytes: "false"
 

@@ -38,7 +38,8 @@ export function clusterOptions({ preferIpv6, settings }: GatewayConfig): Cluster
   return { preferIpv6, responseHeadersKb: settings['max-response-headers-kb'] };
 }
 
-function common(name: string, http2: boolean, { responseHeadersKb }: Pick<ClusterOptions, 'responseHeadersKb'>) {
+/** A `shared` server is called for the requests of all tenants. */
+function common(name: string, http2: boolean, options: Pick<ClusterOptions, 'responseHeadersKb'>, shared = false) {
   return {
     name,
     connectTimeout: { seconds: 5n },
@@ -48,7 +49,7 @@ function common(name: string, http2: boolean, { responseHeadersKb }: Pick<Cluste
       ],
     },
     perConnectionBufferLimitBytes: SERVER_BUFFER_BYTES,
-    typedExtensionProtocolOptions: protocolOptions(http2, responseHeadersKb),
+    typedExtensionProtocolOptions: protocolOptions(http2, options.responseHeadersKb, shared),
   };
 }
 
@@ -121,7 +122,7 @@ export function operatorCluster(server: OperatorServer, config: GatewayConfig): 
   // A final dot is for the resolver; certificates and SNI have none.
   const name = host.replace(/\.$/, '');
   const bytes = encode(ClusterSchema, {
-    ...common(cluster, http2, clusterOptions(config)),
+    ...common(cluster, http2, clusterOptions(config), true),
     ...resolvedByDns(cluster, { address: host, port }, config.preferIpv6),
     ...(tls && { transportSocket: clientTls({ ...tls, names: [name], sni: name, http2 }) }),
   });
@@ -158,17 +159,23 @@ const RETRY_SAFE_METHODS_ONCE = {
 /** An application that relays another's response often sends a length beside its chunks. Clients ignore the length. */
 const OVER_HTTP1 = { enableTrailers: true, allowChunkedLength: true };
 
+/**
+ * A client that cancels its request cancels the call for it too. An HTTP/2 server ends a connection with all its calls
+ * once too many were cancelled: Envoy from 250, and nghttp2 from 1,000. So a shared connection never carries that many.
+ */
+const CALLS_PER_SHARED_CONNECTION = 200;
+
 const encodedOptions = new Map<string, ReturnType<typeof encodeOptions>>();
 
 /** A cluster's `typedExtensionProtocolOptions`. Thousands of clusters have the same, so it is encoded once. */
-function protocolOptions(http2: boolean, responseHeadersKb: number) {
-  const key = `${http2} ${responseHeadersKb}`;
-  const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb);
+function protocolOptions(http2: boolean, responseHeadersKb: number, shared: boolean) {
+  const key = `${http2} ${responseHeadersKb} ${shared}`;
+  const options = encodedOptions.get(key) ?? encodeOptions(http2, responseHeadersKb, shared);
   encodedOptions.set(key, options);
   return options;
 }
 
-function encodeOptions(http2: boolean, responseHeadersKb: number) {
+function encodeOptions(http2: boolean, responseHeadersKb: number, shared: boolean) {
   const overHttp2 = {
     ...http2Windows(SERVER_WINDOW_BYTES),
     maxHeaderFieldSizeKb: singleHeaderKb(responseHeadersKb),
@@ -178,7 +185,11 @@ function encodeOptions(http2: boolean, responseHeadersKb: number) {
     : ({ case: 'httpProtocolOptions', value: OVER_HTTP1 } as const);
   return {
     [HttpProtocolOptionsSchema.typeName]: pack(HttpProtocolOptionsSchema, {
-      commonHttpProtocolOptions: { maxHeadersCount: MAX_HEADER_COUNT, maxResponseHeadersKb: responseHeadersKb },
+      commonHttpProtocolOptions: {
+        maxHeadersCount: MAX_HEADER_COUNT,
+        maxResponseHeadersKb: responseHeadersKb,
+        ...(shared && http2 && { maxRequestsPerConnection: CALLS_PER_SHARED_CONNECTION }),
+      },
       upstreamProtocolOptions: { case: 'explicitHttpConfig', value: { protocolConfig } },
       retryPolicy: RETRY_SAFE_METHODS_ONCE,
     }),

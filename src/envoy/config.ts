@@ -34,6 +34,8 @@ export interface RouteOptions {
   readonly attributed: boolean;
   /** Whether there is an authorization server, which is asked about requests that match no rule too. */
   readonly authorizesMisses: boolean;
+  /** Whether that server is given the bodies of requests, but not those of gRPC calls. */
+  readonly sparesGrpcBodies: boolean;
   readonly privacy: Privacy;
   readonly hasProviders: boolean;
   /** The names of the identity providers that are meant to sign browsers in. */

@@ -1,10 +1,11 @@
 import { ACCESS_LOG } from './access-log/access-log.ts';
 import { AUTHENTICATION, TOKEN_GUARD } from './authentication/authentication.ts';
-import { COMPRESS } from './compress.ts';
+import { COMPRESS } from './compress/compress.ts';
 import { CORS } from './cors/cors.ts';
+import { DROP_UPLOADS, UNFORWARDED_UPLOADS } from './early-answers/early-answers.ts';
 import { AUTHORIZATION } from './ext-authz/ext-authz.ts';
 import { FORGED_TRAILERS } from './forged-headers.ts';
-import { GRPC_WEB } from './grpc-web.ts';
+import { GRPC_WEB } from './grpc-web/grpc-web.ts';
 import { LOCAL_REPLIES } from './local-replies.ts';
 import { RESPONSE_REWRITE } from './mounts/response-rewrite.ts';
 import { STRAYS } from './mounts/strays.ts';
@@ -24,6 +25,7 @@ export const FEATURES = [
   ACCESS_LOG,
   SERVICE_METRICS,
   TRACING,
+  DROP_UPLOADS,
   STRAYS,
   CHOOSE_REVISION,
   CLIENT_ADDRESS,
@@ -39,5 +41,6 @@ export const FEATURES = [
   GRPC_WEB,
   STICKY_REVISION,
   FORGED_TRAILERS,
+  UNFORWARDED_UPLOADS,
   LOCAL_REPLIES,
 ] as const;

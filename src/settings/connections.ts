@@ -88,8 +88,8 @@ export const CONNECTIONS = {
   'http2-window-kb': setting(integer(64, 16_384), {
     about: `The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves at most this much in one round
       trip. A download that is not read holds this much of the gateway's memory.`,
-    default: '8192',
-    example: '512',
+    default: '1024',
+    example: '4096',
   }),
   'disable-envoy-server-header': setting(BOOLEAN, {
     about: "Leave the `Server` header of a response as the application sent it, instead of setting Envoy's.",

@@ -5,6 +5,7 @@ import type { FilterSettings, HttpFilter, Manager, Route } from '../envoy/http.t
 import { LISTENER_GROUPS } from '../envoy/listener-groups.ts';
 import { encode, type TypedResource } from '../envoy/resources.ts';
 import { asPlugin, byEcds, type Packed, pack, plugin } from '../envoy/wire.ts';
+import { sparesGrpcBodies } from '../features/ext-authz/ext-authz.ts';
 import type { Feature, Filter, FilterScope } from '../features/feature.ts';
 import { FEATURES } from '../features/features.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
@@ -116,6 +117,7 @@ export function routeOptions(settings: Settings): RouteOptions {
   return {
     attributed: ALL.some((feature) => 'readsService' in feature && feature.readsService(settings)),
     authorizesMisses: settings['extauthz-host'] !== undefined,
+    sparesGrpcBodies: sparesGrpcBodies(settings),
     privacy: privacyOf(settings),
     hasProviders: providers.length > 0,
     signInProviders: providers.filter(({ clientSecret }) => clientSecret).map(({ name }) => name),

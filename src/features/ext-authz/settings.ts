@@ -72,7 +72,8 @@ export const AUTHORIZATION_SETTINGS = {
   ),
   'extauthz-max-request-body-bytes': setting(integer(0, UINT32_MAX), {
     about: `How much of a request body the authorization server sees. The application still gets all of it, but only
-      once that much or the end has arrived: streaming calls need 0, which sends no body.`,
+      once that much or the end has arrived. 0 sends no body. A gRPC call to an HTTP/2 backend is checked without its
+      body, so that it can stream.`,
     default: '8192',
   }),
   'extauthz-path-prefix': setting(
@@ -123,7 +124,8 @@ export const AUTHORIZATION_SETTINGS = {
     default: 'all',
   }),
   'extauthz-pack-as-bytes': setting(BOOLEAN, {
-    about: 'Give a `grpc` server the body in `raw_body` instead of `body`, which holds only UTF-8.',
+    about: `Give a \`grpc\` server the body in \`raw_body\` instead of \`body\`, which holds only UTF-8. It then gets
+      the bodies of gRPC calls too, so a call that waits for an answer before it ends cannot pass.`,
     default: 'false',
   }),
   'extauthz-exempt-namespace-selector': setting(EXEMPTION, {
