@@ -4,7 +4,7 @@
 import { createPrivateKey, type JsonWebKey, type KeyObject, sign, verify, X509Certificate } from 'node:crypto';
 import { inspect } from 'node:util';
 import { AsnConvert } from '@peculiar/asn1-schema';
-import { Certificate, id_ce_keyUsage, KeyUsage } from '@peculiar/asn1-x509';
+import { Certificate, id_ce_keyUsage, KeyUsage, Version } from '@peculiar/asn1-x509';
 
 const REDACTED = '[redacted private key]';
 const CURVES = new Set(['prime256v1', 'secp384r1', 'secp521r1']);
@@ -101,9 +101,16 @@ function certificateBlocks(pem: string): PemBlock[] {
   return pemBlocks(pem).filter(({ label }) => label === 'CERTIFICATE');
 }
 
+/** OpenSSL passes over a wrong version, date or length of a key, for which Envoy refuses the whole chain or bundle. */
 function parseCertificate({ der }: PemBlock): X509Certificate | undefined {
   try {
-    return new X509Certificate(der);
+    const certificate = new X509Certificate(der);
+    const { version, extensions, subjectPublicKeyInfo } = AsnConvert.parse(certificate.raw, Certificate).tbsCertificate;
+    // The byte in front of a key says how many of its bits are padding.
+    const hasWholeKey = der[der.indexOf(Buffer.from(subjectPublicKeyInfo.subjectPublicKey)) - 1] === 0;
+    const hasVersion = version === Version.v3 || (!extensions && (version === Version.v1 || version === Version.v2));
+    const hasDates = [certificate.validFrom, certificate.validTo].every((date) => !Number.isNaN(Date.parse(date)));
+    return hasVersion && hasDates && hasWholeKey ? certificate : undefined;
   } catch {
     return undefined;
   }
@@ -176,9 +183,6 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
     return 'the certificate has neither a common name nor a subject alternative name; reissue it for its host names';
   }
   if (fields.mustStaple) return 'the certificate demands OCSP stapling; reissue it without the must-staple extension';
-  if (Number.isNaN(Date.parse(leaf.validTo)) || Number.isNaN(Date.parse(leaf.validFrom))) {
-    return "the certificate's validity dates are malformed; reissue it";
-  }
   return undefined;
 }
 
@@ -242,6 +246,7 @@ function fieldsOf({ raw, subjectAltName = '' }: X509Certificate): CertificateFie
   const extension = (id: string) => extensions?.find(({ extnID }) => extnID === id)?.extnValue.buffer;
   const bytes = (buffer: ArrayBuffer | null | undefined) => Buffer.from(buffer ?? new ArrayBuffer(0));
   const usage = extension(id_ce_keyUsage);
+  if (usage && !isPaddedWithZeros(bytes(usage))) throw new Error('the key usage is not DER');
   return {
     // Node escapes a comma inside a name, so one name cannot pass for two.
     dnsNames: subjectAltName
@@ -252,4 +257,10 @@ function fieldsOf({ raw, subjectAltName = '' }: X509Certificate): CertificateFie
     maySign: !usage || AsnConvert.parse(usage, KeyUsage).toJSON().includes('digitalSignature'),
     mustStaple: bytes(extension(TLS_FEATURE)).includes(STATUS_REQUEST),
   };
+}
+
+/** After its tag and length, a BIT STRING says how many bits of its last byte are padding. */
+function isPaddedWithZeros(bitString: Buffer): boolean {
+  const [, , padding = 0] = bitString;
+  return (bitString.at(-1) ?? 0) % 2 ** padding === 0;
 }
