@@ -29,10 +29,11 @@ const POD_COUNT = { ...matching(/^\d+%$/, 'integer'), minimum: 0 };
 /** The label `app` is what Deployments and Services select by. */
 const POD_LABELS = { ...TEXTS, properties: { app: false } };
 
+/** Other charts' users write `cpu: null` for no limit. */
 const QUANTITIES = {
   ...TEXTS,
   properties: {
-    cpu: matching(/^(\d+\.?\d*|\.\d+)m?$/, 'number'),
+    cpu: matching(/^(\d+\.?\d*|\.\d+)m?$/, 'number', 'null'),
     memory: matching(/^\d+(\.\d+)?(k|M|G|T|Ki|Mi|Gi|Ti)?$/, 'integer'),
   },
 };

@@ -75,7 +75,7 @@ gateway:
   autoscaling:
     # With false, there is no HorizontalPodAutoscaler, and the Deployment has `replicas` pods, or else minReplicas.
     enabled: true
-    # With enabled: false, this leaves the number of pods to an autoscaler of your own, such as KEDA.
+    # With true, there is none either, and the number of pods is left to an autoscaler of your own, such as KEDA.
     external: false
     minReplicas: 2
     maxReplicas: 10

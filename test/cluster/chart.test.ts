@@ -222,7 +222,7 @@ test("the schema takes each setting's default and example, also as people type t
 test("Envoy's workers and the autoscaler's target follow the gateway's CPU", async (t) => {
   for (const [gateway, workers, target] of [
     [{ resources: { requests: { cpu: 1 } } }, 2, 100],
-    [{ resources: { requests: { cpu: 2 } } }, 2, 70],
+    [{ resources: { requests: { cpu: 2 }, limits: { cpu: null } } }, 2, 70],
     [{ resources: { requests: { cpu: '8000m' } } }, 8, 70],
     [{ resources: { requests: { cpu: 2.5 } } }, 3, 84],
     [{ resources: { requests: { cpu: 1 }, limits: { cpu: 4 } } }, 4, 100],
@@ -258,7 +258,7 @@ test('the CRDs, a disruption budget and the autoscaler can be left out', async (
   const objects = await render({
     crds: { enabled: false },
     signIn: { podDisruptionBudget: { enabled: false } },
-    gateway: { autoscaling: { enabled: false, external: true } },
+    gateway: { autoscaling: { external: true } },
   });
   t.deepEqual(
     Object.keys(shipped).filter((key) => !(key in objects)),

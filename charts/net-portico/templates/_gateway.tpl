@@ -16,7 +16,7 @@
   {{- include "portico.editFlag" (list $container "--concurrency" $workers) }}
   {{- with $values.logLevel }}{{ include "portico.editFlag" (list $container "--log-level" .) }}{{ end }}
 
-  {{- if dig "enabled" true $values.autoscaling }}
+  {{- if and (dig "enabled" true $values.autoscaling) (not $values.autoscaling.external) }}
     {{- include "portico.editAutoscaler" (list $root $objects (divf (mul $usable 100) (max $request 1) | int)) }}
   {{- else }}
     {{- $_ := unset $objects "HorizontalPodAutoscaler/portico-gateway" }}

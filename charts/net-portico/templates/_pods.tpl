@@ -83,7 +83,7 @@
 
   {{- $resources := $container.resources }}
   {{- range $bound, $quantities := $values.resources }}
-    {{- include "portico.addTexts" (list $resources $bound $quantities) }}
+    {{- include "portico.addTexts" (list $resources $bound (empty $quantities.cpu | ternary (omit $quantities "cpu") $quantities)) }}
   {{- end }}
   {{- range $resource, $limit := pick $resources.limits "cpu" "memory" }}
     {{- $request := get $resources.requests $resource }}
