@@ -35,3 +35,11 @@ test('the tests run the Envoy that is shipped', (t) => {
 test("Istio's injector is told to pass over every kind of pod", (t) => {
   for (const { metadata } of [controller, gateway, signIn]) t.is(metadata.labels['sidecar.istio.io/inject'], 'false');
 });
+
+test('AKS is told to leave the selectors of every webhook alone', (t) => {
+  const webhooks = readManifests(inRepository('config')).filter(({ kind }) => kind.endsWith('WebhookConfiguration'));
+  t.deepEqual(
+    webhooks.map(({ metadata }) => metadata.annotations['admissions.enforcer/disabled']),
+    ['true', 'true'],
+  );
+});
