@@ -7,15 +7,11 @@ import { policyReports } from '../inspection.ts';
 import type { Explanation } from '../reports.ts';
 import type { AskedRequest } from './question.ts';
 
-export interface Admission {
-  /** The first answer that the gateway is certain to give in the application's stead. */
-  readonly refusal: Check['refusal'];
-  /** What has to be true for the request to pass. Each reads well after "if". */
-  readonly conditions: readonly string[];
-  readonly reasons: readonly string[];
-}
+const LACKS_CORS =
+  "under authentication the gateway answers preflights, and allows nothing, whatever the application's own CORS says; to let another origin call, add cors to the policy";
 
-export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings): Admission {
+/** The first refusal that is certain, the conditions for passing, and the reasons, from the checks of all policies. */
+export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings) {
   if (rule.service.closed) {
     const refusal = { status: 503, summary: '503 from the gateway: a policy cannot be enforced' } as const;
     return { refusal, conditions: [], reasons: [] };
@@ -30,6 +26,8 @@ export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings): A
     ),
     ...passedOver.map(({ origin }) => ({ reason: `${origin} does not hold for pods, as it lacks clusterLocal: true` })),
   ];
+  const has = (field: 'authentication' | 'cors') => holding.some((policy) => policy[field]);
+  if (arrival.headers.origin && has('authentication') && !has('cors')) checks.push({ reason: LACKS_CORS });
   return {
     refusal: checks.find(({ refusal }) => refusal)?.refusal,
     conditions: [...new Set(checks.flatMap(({ condition }) => condition ?? []))],
@@ -56,5 +54,5 @@ export function underPolicies(
   }
   if (conditions.length === 0) return explained;
   const summary = `${forwarded.summary}, if ${conditions.join(' and ')}`;
-  return { ...explained, served: false, servedIfAdmitted: forwarded.served, conditions: [...conditions], summary };
+  return { ...explained, served: false, servedIfAdmitted: forwarded.served, conditions, summary };
 }

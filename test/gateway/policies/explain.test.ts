@@ -105,6 +105,14 @@ test('explain says who is refused, and calls nothing served that depends on a ch
   t.throws(() => ask(MOUNT, { from: '10.0.0.0/8' }), { message: /is not an IP address; write one such as/ });
 });
 
+test('explain says to add cors where authentication keeps preflights from the application', (t) => {
+  const headers = [...TOKEN, 'Origin: https://shop.example'];
+  const bare = render(OPERATOR, backend, cart, servicePolicy('shop/staff', { authentication: { provider: 'corp' } }));
+  t.regex(ask(MOUNT, { headers }, bare.inspection).reasons.join(), /add cors to the policy/);
+  t.notRegex(ask(MOUNT, { headers: TOKEN }, bare.inspection).reasons.join(), /cors/);
+  t.notRegex(ask(MOUNT, { headers }).reasons.join(), /cors/);
+});
+
 test('explain says that a pod meets no policy that lacks clusterLocal', (t) => {
   for (const answer of [ask('http://cart.shop.svc.cluster.local/'), ask(MOUNT, { listener: 'local' })]) {
     t.like(answer, { served: true, route: { policies: undefined } });
