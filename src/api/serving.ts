@@ -19,6 +19,7 @@ export interface ServingObject {
   /** The label in `spec.template.metadata`, where it is meant for revisions. */
   readonly templatePolicy: PolicyLabel | undefined;
   readonly mountAnnotation: string | undefined;
+  readonly isDeleting: boolean;
   /** The object whose controller writes this one, such as `InferenceService "iris"`. */
   readonly managedBy: string | undefined;
 }
@@ -46,6 +47,7 @@ export function parseServingObject({ apiVersion, kind, metadata, spec }: Manifes
     policy: policyLabelOf(metadata),
     templatePolicy: policyLabelOf(templateSchema.safeParse(spec).data?.template.metadata ?? {}),
     mountAnnotation: annotations?.[MOUNT_ANNOTATION],
+    isDeleting: Boolean(metadata.deletionTimestamp),
     managedBy: manager && `${manager.kind} "${manager.name}"`,
   };
 }

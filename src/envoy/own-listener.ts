@@ -1,5 +1,4 @@
 // A listener that only the gateway's own scripts call.
-import { hash } from 'node:crypto';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Listener_DrainType, ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
@@ -26,9 +25,9 @@ export function ownListener(name: string, manager: Manager, config: GatewayConfi
   ];
 }
 
-/** No network reaches a Unix socket. The gateway's own address and port keep it apart from another gateway's. */
-function socketPath(listener: string, { addresses, ports }: GatewayConfig): string {
-  const name = `portico-${listener}-${hash('sha256', `${addresses} ${ports.http}`).slice(0, 8)}`;
+/** No network reaches a Unix socket. The gateway's own port keeps it apart from another gateway's. */
+function socketPath(listener: string, { ports }: GatewayConfig): string {
+  const name = `portico-${listener}-${ports.http}`;
   // Linux's abstract sockets need no file. A gateway runs on another system only under `dev`, beside this process.
   return process.platform === 'linux' ? `@${name}` : join(tmpdir(), name);
 }

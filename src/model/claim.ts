@@ -33,6 +33,12 @@ export interface ClaimedMount {
    * other namespace's rule can keep the mount out.
    */
   readonly namespaced: boolean;
+  /** The place of the owner's label among the values of the host's `precedence`. The rest is set only with this. */
+  readonly precedence?: number | undefined;
+  /** Whether the owner has yet to show that it can serve. */
+  readonly isUnproven?: boolean;
+  /** Whether the owner is about to be deleted. */
+  readonly isLeaving?: boolean;
 }
 
 export interface ClaimedCertificate {

@@ -27,8 +27,10 @@ export interface Target {
   readonly annotations: Labels;
 }
 
+export type Place = Pick<ClaimedMount, 'prefix' | 'precedence'>;
+
 export type MountPlacement =
-  | { readonly prefix: string }
+  | Place
   /** `undecided` is set where an input that has yet to arrive may mount the target after all. */
   | { readonly skipped: string; readonly undecided?: true }
   | { readonly problem: Problem };
@@ -75,6 +77,14 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
     return { skipped: `its host ${target.host} is not in the domains ${domains.join(', ')}` };
   }
 
+  const precedence = shared.precedence?.values.indexOf(
+    fieldValue({ field: 'Labels', key: shared.precedence.label }, target),
+  );
+  if (shared.precedence && precedence === -1) {
+    const { label, values } = shared.precedence;
+    return { skipped: `its label "${label}" is none of the host's precedence values, ${values.join(', ')}` };
+  }
+
   for (const part of pathTemplate.parts) {
     if (typeof part === 'string') continue;
     const value = fieldValue(part, target);
@@ -94,7 +104,7 @@ export function placeMount(shared: SharedHost, target: Target, inputs: Inputs): 
     const fix = `give it another path or the annotation ${MOUNT_ANNOTATION}: "false", or have the operator change reserved-paths`;
     return { problem: { reason: 'InvalidMount', field: 'metadata', detail, fix } };
   }
-  return { prefix };
+  return { prefix, precedence };
 }
 
 export function readMountOptions(
@@ -127,11 +137,11 @@ function readStrays(annotations: Labels, problems: Problem[]): Strays {
   return 'unrouted';
 }
 
-export function claimedMount({ pathTemplate }: SharedHost, prefix: string): ClaimedMount {
+export function claimedMount({ pathTemplate }: SharedHost, place: Place): ClaimedMount {
   // Each value of the template becomes a mark: N for the namespace, and X for anything that a tenant chooses.
   const shape = renderTemplate(pathTemplate, ({ field }) => (field === 'Namespace' ? '\0N' : '\0X'));
   return {
-    prefix,
+    ...place,
     base: shape.slice(0, shape.indexOf('\0')),
     namespaced: shape.split('/').some((segment) => segment.includes('\0N') && !segment.includes('\0X')),
   };

@@ -4,8 +4,8 @@ import { ROUTE_LABEL } from '../api/kingress.ts';
 import { INGRESS_CLASS, isClusterLocalName } from '../api/names.ts';
 import type { Route, RouteStatus } from '../api/serving.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { placeMount, taggedName } from '../sources/mount.ts';
-import { catchesAll } from '../table/mount.ts';
+import { type Place, placeMount, taggedName } from '../sources/mount.ts';
+import { catchesAll, takeTurns } from '../table/mount.ts';
 import type { TableView } from '../table/table.ts';
 import { mountUrl } from '../table/verdict.ts';
 
@@ -33,7 +33,7 @@ export function publish(route: Route, table: TableView, inputs: Inputs): RouteSt
     for (const shared of sharedHosts) {
       const placement = placeMount(shared, target, inputs);
       if (!('prefix' in placement)) continue;
-      if (isHeldByAnother(table, shared.host, placement.prefix, route)) continue;
+      if (isHeldByAnother(table, shared.host, placement, route)) continue;
       const shown = mountUrl(shared, placement.prefix, table, inputs);
       // During a gradual rollout a tag is listed once for each of its revisions.
       if ((replaced.get(shown) ?? original) !== original) continue;
@@ -67,11 +67,15 @@ function mapUrls(status: RouteStatus, change: (url: string, tag: string) => stri
   };
 }
 
-function isHeldByAnother(table: TableView, hostName: string, prefix: string, { id, namespace }: Route): boolean {
+function isHeldByAnother(table: TableView, hostName: string, place: Place, route: Route): boolean {
+  const { id, namespace } = route;
+  const { prefix } = place;
   const mount = table.host(hostName, prefix)?.mount(prefix);
+  // A platform copies the URL from whichever component it deems the first, before and after the mount changes hands.
+  const isShared = mount?.holder && takeTurns({ owner: route, mount: place }, mount.holder);
   // A mount without a holder counts as the Route's, unless the Route's KIngress has claimed it and was refused.
   const claimed = table.entry(id) && mount?.claims.some(({ owner }) => owner.id === id);
-  if (mount?.holder ? mount.holder.owner.id !== id : claimed) return true;
+  if (mount?.holder ? mount.holder.owner.id !== id && !isShared : claimed) return true;
   // If a rule of the Route's own namespace holds the key of the mount's root, the URL would lead to that rule.
   const others = table.host(hostName)?.won ?? [];
   return others.some((rule) => rule.service.namespace === namespace && catchesAll(rule, `${prefix}/`));

@@ -14,6 +14,8 @@ export interface HostClaims {
   readonly isRecorded: IsRecorded;
   /** The claim that holds the mount at or above a path. */
   mountOver(path: string): Claim | undefined;
+  /** The rules that were served in that mount when the host was last settled. */
+  holdingInMountOver(path: string): readonly Rule[];
 }
 
 export interface Outcome {
@@ -65,8 +67,10 @@ export function arbitrate(contested: HostClaims): Outcome {
       let claimants = claimantsByKey.get(key);
       if (!claimants) {
         // The mount itself may have a rule with this key.
-        const twin = mounted?.rules.find((other) => ruleKey(host, other.match) === key);
-        claimants = mounted && twin ? [{ owner: mounted.owner, rule: twin, holding: !lastHolders.has(key) }] : [];
+        const hasKey = (other: Rule) => other.owner === mounted?.owner.id && ruleKey(host, other.match) === key;
+        const twin = mounted?.rules.find(hasKey);
+        const holding = contested.holdingInMountOver(rule.match.path).some(hasKey);
+        claimants = mounted && twin ? [{ owner: mounted.owner, rule: twin, holding }] : [];
         claimantsByKey.set(key, claimants);
       }
       claimants.push({ owner, rule, holding: lastHolders.get(key) === owner.id });

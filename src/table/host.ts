@@ -100,8 +100,9 @@ export class Host {
     const { id } = claim.owner;
     const problems = this.#losses.filter(({ owner }) => owner === id).map(({ problem }) => problem);
     if (!claim.mount) return { rules: this.won.filter(({ owner }) => owner === id), problems };
-    const lost = this.#mounts?.get(claim.mount.prefix)?.problemOf(claim);
-    if (lost) return { rules: NONE, problems: [lost] };
+    const mount = this.#mounts?.get(claim.mount.prefix);
+    const lost = mount?.problemOf(claim);
+    if (mount?.holder !== claim) return { rules: NONE, problems: lost ? [lost] : NONE };
     return { rules: claim.rules.filter((rule) => !this.#displaced.includes(rule)), problems };
   }
 
@@ -131,7 +132,9 @@ export class Host {
     }
 
     const mountOver = (path: string) => this.#heldMountOver(path)?.holder;
-    const { won, losses, displaced } = arbitrate({ host, shared, claims, holding, isRecorded, mountOver });
+    const holdingInMountOver = (path: string) => (favorsHolders && this.#heldMountOver(path)?.rules) || NONE;
+    const contested = { host, shared, claims, holding, isRecorded, mountOver, holdingInMountOver };
+    const { won, losses, displaced } = arbitrate(contested);
     const overLimit = new Set<string>();
     const allLosses = () => [...losses, ...[...overLimit].map((owner) => ({ owner, problem: tooManyCopies(host) }))];
     const displacedBefore = this.#displaced;

@@ -1,5 +1,5 @@
 import type { Problem } from '../api/problem.ts';
-import type { Claim } from '../model/claim.ts';
+import type { Claim, ClaimedMount, Owner } from '../model/claim.ts';
 import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
 import { inPrecedence } from '../model/precedence.ts';
 import type { Rule } from '../model/rule.ts';
@@ -37,11 +37,12 @@ export class Mount {
   chooseHolder(around: Surroundings): void {
     const key = mountKey(this.host, this.prefix);
     const contested = this.claims.length > 1 || around.claims.length > 0;
+    const last = around.favorsHolders ? this.holder : undefined;
     const claimants = this.claims.map((claim) => ({
       claim,
       owner: claim.owner,
       recorded: contested && around.isRecorded(claim.owner.id, key),
-      holding: around.favorsHolders && claim.owner.id === this.holder?.owner.id,
+      holding: last !== undefined && (claim.owner.id === last.owner.id || takeTurns(claim, last)),
     }));
     this.#blocked = undefined;
     this.holder = undefined;
@@ -50,16 +51,16 @@ export class Mount {
       if (problem) {
         this.#blocked ??= new Map();
         this.#blocked.set(claimant.claim, problem);
-      } else {
-        this.holder ??= claimant.claim;
+      } else if (!this.holder || precedes(claimant.claim, this.holder)) {
+        this.holder = claimant.claim;
       }
     }
   }
 
-  /** Why a claim does not hold the mount. */
+  /** Why a claim does not hold the mount. One that only waits for its turn has no problem. */
   problemOf(claim: Claim): Problem | undefined {
     const { holder } = this;
-    if (holder === claim) return undefined;
+    if (holder === claim || (holder && takeTurns(claim, holder))) return undefined;
     return (
       this.#blocked?.get(claim) ?? (holder && conflict('metadata', mountKey(this.host, this.prefix), holder.owner))
     );
@@ -106,6 +107,22 @@ export class Mount {
     }
     return undefined;
   }
+}
+
+/** Whether the host's `precedence` decides between two claims on a mount, so that they are in no conflict. */
+export function takeTurns(a: Contender, b: Contender): boolean {
+  return a.owner.namespace === b.owner.namespace && a.mount?.precedence !== b.mount?.precedence;
+}
+
+interface Contender {
+  readonly owner: Pick<Owner, 'namespace'>;
+  readonly mount: Pick<ClaimedMount, 'precedence'> | undefined;
+}
+
+function precedes(a: Claim, b: Claim): boolean {
+  const by = (key: 'isLeaving' | 'isUnproven' | 'precedence') =>
+    Number(a.mount?.[key] ?? 0) - Number(b.mount?.[key] ?? 0);
+  return takeTurns(a, b) && (by('isLeaving') || by('isUnproven') || by('precedence')) < 0;
 }
 
 /** Whether a path lies at, below or above a mount. A path above all the host's mounts, such as `/`, does not count. */

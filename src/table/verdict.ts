@@ -65,7 +65,8 @@ export function verdictOn(id: string, table: TableView, inputs: Inputs): Verdict
     }
     const shared = inputs.sharedHost(name);
     if (!shared || host.mount(claim.mount.prefix)?.holder !== claim) continue;
-    held.push(mountKey(name, claim.mount.prefix));
+    // The record of a mount also says that its holder has been able to serve.
+    if (!claim.mount.isUnproven) held.push(mountKey(name, claim.mount.prefix));
     mounts.push({ host: name, url: mountUrl(shared, claim.mount.prefix, table, inputs), waiting: tls?.waiting });
   }
   return { problems: distinct(problems.flat()), waiting, served, held, mounts };

@@ -18,7 +18,7 @@ function component(name, { labels, ...options } = {}) {
 
 test.before(async () => {
   portico = await porticoCluster({ serving: true, images: ECHO_IMAGE });
-  await portico.cluster.kubectl(['apply', '--filename', inRepository('docs/examples/kserve')]);
+  await portico.cluster.kubectl(['apply', '--filename', inRepository('docs/examples/kserve/config-portico.yaml')]);
   await portico.apply(component('predictor'), component('transformer'));
 });
 test.after.always(() => portico?.stop());

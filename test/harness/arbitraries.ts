@@ -174,6 +174,7 @@ export const routingSettings = fc.record({
     '- { host: apps.test, root-namespace: red, final-slash: optional }',
     '- { host: apps.test, strays: off, reserved-paths: [/red/ab] }',
     `- { host: apps.test, path-template: '/{{index .Labels "app"}}' }`,
+    '- { host: apps.test, path-template: "/{{.Namespace}}/a", precedence: { label: app, values: [red, blue] } }',
     '- { host: apps.test, path-template: "/red/{{.Name}}", namespace-selector: { matchLabels: { open: "yes" } } }',
     '',
   ),

@@ -8,7 +8,7 @@ import {
   readNamespace,
   readSecretName,
 } from '../../config/scalars.ts';
-import { checkLabelKey, readYamlSelector, type Selector } from '../../config/selector.ts';
+import { checkLabelKey, checkLabelValue, readYamlSelector, type Selector } from '../../config/selector.ts';
 import { BOOLEAN, choice, setting, type Warn } from '../../config/setting.ts';
 import { parseTemplate, renderTemplate, type Template } from '../../config/template.ts';
 import { fieldsOf, itemsOf, readText, readYaml, type YamlValue } from '../../config/yaml-value.ts';
@@ -52,6 +52,8 @@ export interface SharedHost {
   readonly pathTemplate: Template;
   /** The number of segments in a rendered path. */
   readonly depth: number;
+  /** Of one namespace's Services that have the same path, it goes to the one whose label has the earliest value. */
+  readonly precedence: { readonly label: string; readonly values: readonly string[] } | undefined;
   readonly namespaceSelector: Selector | undefined;
   readonly domains: readonly string[] | undefined;
   readonly rootNamespace: string | undefined;
@@ -75,6 +77,10 @@ export const SHARED_HOST_FIELDS = new Map([
     'Whether it is a [private host](access.md#private-hosts). Default: only if it is under `private-domains`.',
   ],
   ['path-template', `Where a Service is mounted. Default: \`${DEFAULT_PATH_TEMPLATE}\`.`],
+  [
+    'precedence',
+    '`{label: KEY, values: [FIRST, SECOND]}` lets Services [share a path](shared-hosts.md#components-that-share-a-path). Default: none.',
+  ],
   ['namespace-selector', 'The namespaces whose Services are mounted. Default: all.'],
   ['domains', 'Mount only Services of these domains from `config-domain`. Default: every external domain.'],
   ['root-namespace', 'The one namespace whose DomainMapping may name this host. Default: none.'],
@@ -123,6 +129,7 @@ function plainHost(text: string, warn?: Warn): SharedHost {
     host,
     private: undefined,
     ...readPathTemplate(DEFAULT_PATH_TEMPLATE),
+    precedence: undefined,
     namespaceSelector: undefined,
     domains: undefined,
     rootNamespace: undefined,
@@ -157,6 +164,7 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     private: readOne('private', readBoolean),
     pathTemplate,
     depth,
+    precedence: read('precedence', readPrecedence),
     namespaceSelector: read('namespace-selector', readYamlSelector),
     domains: read('domains', readDomains),
     rootNamespace: readOne('root-namespace', readNamespace),
@@ -186,6 +194,23 @@ function readDomains(value: YamlValue): readonly string[] {
     throw new Refusal('an empty list mounts nothing; name a domain, or remove the field for all');
   }
   return domains;
+}
+
+function readPrecedence(value: YamlValue): SharedHost['precedence'] {
+  const fields = fieldsOf(value, ['label', 'values']);
+  const [label, listed] = [fields.get('label'), fields.get('values')];
+  const values = listed ? readAt(listed, () => readDistinct(listed, checkedBy(checkLabelValue), 'values')) : [];
+  if (!label || values.length === 0) {
+    throw new Refusal('needs a label and its values, as in {label: component, values: [transformer, predictor]}');
+  }
+  return { label: readText(label, checkedBy(checkLabelKey)), values };
+}
+
+function checkedBy(check: (text: string) => void) {
+  return (text: string) => {
+    check(text);
+    return text;
+  };
 }
 
 /** YAML 1.1 tools write `off` back as `false`. */

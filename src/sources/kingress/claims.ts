@@ -173,7 +173,7 @@ function planMounts(target: Target, rules: readonly Rule[], context: ClaimsConte
         ...redirect,
       });
     });
-    const place = { host: shared.host, mount: claimedMount(shared, mount.prefix) };
+    const place = { host: shared.host, mount: claimedMount(shared, placement) };
     claims.push({ owner, ...place, rules: mounted, tls: undefined, wantsCertificate: false });
   }
   return { claims, undecided };

@@ -25,6 +25,7 @@ import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
 import { type Planning, planKIngress } from './plan.ts';
 import { applicationBackendsOf } from './policy-choice.ts';
+import { withStanding } from './standing.ts';
 
 export interface ObservedKIngress extends Observed<KIngressStatus> {
   readonly kingress: KIngress;
@@ -99,7 +100,7 @@ export class KIngressSource implements Source {
     this.#needed.set(id, earlier.length > 0 ? earlier : undefined);
     if (objection) this.#rejected.add(id);
     else this.#rejected.delete(id);
-    return plan;
+    return { ...plan, claims: plan.claims.map((claim) => withStanding(claim, () => this.ours(id), this.#inputs)) };
   }
 
   settled(): void {

@@ -13,6 +13,7 @@ test('one hostname mounts every Service under its namespace and name', (t) => {
         parts: ['/', { field: 'Namespace' }, '/', { field: 'Name' }],
       },
       depth: 2,
+      precedence: undefined,
       namespaceSelector: undefined,
       domains: undefined,
       rootNamespace: undefined,
@@ -51,6 +52,7 @@ test('the long form sets every field', (t) => {
 - host: localhost:30080
   path-template: 'apps/{{index .Labels "flyte.org/project"}}/v-{{.Name}}/'
   namespace-selector: {matchLabels: {version: 1.10}}
+  precedence: {label: component, values: 'transformer, predictor'}
   domains: [Example.com]
   root-namespace: portal
   tls: {issue: yes}
@@ -68,6 +70,7 @@ test('the long form sets every field', (t) => {
         parts: ['/apps/', { field: 'Labels', key: 'flyte.org/project' }, '/v-', { field: 'Name' }],
       },
       depth: 3,
+      precedence: { label: 'component', values: ['transformer', 'predictor'] },
       namespaceSelector: { requirements: [{ key: 'version', operator: 'In', values: ['1.10'] }] },
       domains: ['example.com'],
       rootNamespace: 'portal',
@@ -115,6 +118,12 @@ const BAD_FIELDS: [field: string, value: string, message: string][] = [
   ['path-template', '{{.Name}}', `has a key that is not text; ${QUOTE_IT}`],
   ['namespace-selector', '!internal', `"!internal" reads as a YAML tag; ${QUOTE_IT}`],
   ['domains', '[]', 'an empty list mounts nothing; name a domain, or remove the field for all'],
+  [
+    'precedence',
+    '{label: component}',
+    'needs a label and its values, as in {label: component, values: [transformer, predictor]}',
+  ],
+  ['precedence', '[transformer]', 'found a list; write a map with the fields label, values'],
   ['tls', '{secret: a, issue: true}', 'has both "secret" and "issue"; keep one'],
   ['tls', 'cert', 'found "cert"; write a map with the fields secret, issue'],
   ['url', 'http://b.test/x', '"http://b.test/x" has more than a scheme, host and port; write http://b.test'],
