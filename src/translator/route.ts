@@ -3,6 +3,7 @@ import type { RouteOptions } from '../envoy/config.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from '../envoy/headers.ts';
 import type { Route } from '../envoy/http.ts';
 import { headerIs, NAVIGATIONS, routeMatch } from '../envoy/match.ts';
+import { withGrpcRoute } from '../features/ext-authz/ext-authz.ts';
 import { spelledOut } from '../features/mounts/paths.ts';
 import { mountMetadata } from '../features/mounts/strays.ts';
 import {
@@ -62,13 +63,14 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
     }));
   }
 
-  const forward: Route = {
+  const forward = {
     ...named,
     match,
     ...forwarding(rule),
     typedPerFilterConfig: routeFilterSettings(rule, 'route', options),
   };
-  if (!rule.redirectToHttps) return [forward];
+  const forwards = options.sparesGrpcBodies ? withGrpcRoute(forward, rule) : [forward];
+  if (!rule.redirectToHttps) return forwards;
 
   const insecure = [headerIs(LISTENER_HEADER, 'local'), headerIs(SCHEME_HEADER, 'https')].map((matcher) => ({
     ...matcher,
@@ -85,7 +87,7 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
       },
     },
   };
-  return [toHttps, forward];
+  return [toHttps, ...forwards];
 }
 
 function forwarding(rule: Rule) {

@@ -1,5 +1,6 @@
 -- What this script takes from a Referer is used only if it is the prefix of a mount.
 -- luacheck: read globals AUTHORIZATION_SERVER METADATA NO_USABLE_REFERER PROTECTED_RESOURCE STUBS_HEADER STUB_NAMES
+local helpers = require("helpers")
 local mounts = require("mounts")
 local reroute = require("reroute")
 
@@ -48,7 +49,7 @@ end
 local function redirect(handle, prefix, target)
   handle:streamInfo():dynamicMetadata():set(METADATA, "stray", prefix)
   handle:stats():counter("strays"):inc()
-  handle:respond({ [":status"] = "307", location = prefix .. target, ["cache-control"] = "no-store" }, "")
+  helpers.answer(handle, "307", nil, { location = prefix .. target })
 end
 
 -- The access log gives this reason unless something else refuses the request, as an authorization server may.

@@ -14,7 +14,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '@bufbuild/protobuf';
 import { LISTENER_HEADER, METADATA, STUBS_HEADER } from '../../envoy/headers.ts';
 import { NOT_FOUND, pathPrefix, type Route } from '../../envoy/http.ts';
-import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import {
   type HeaderMatcher,
   headerAbsent,
@@ -44,7 +44,7 @@ const SCRIPT_NAME = 'stubs';
 const STUB_NAMES = { document: 'well-known', unrouted: 'stray', root: 'stray-before-root' };
 
 const CONSTANTS = { AUTHORIZATION_SERVER, METADATA, NO_USABLE_REFERER, PROTECTED_RESOURCE, STUB_NAMES, STUBS_HEADER };
-const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [MOUNTS, REROUTE]);
+const SCRIPT = luaModule(new URL('strays.lua', import.meta.url), CONSTANTS, [HELPERS, MOUNTS, REROUTE]);
 
 const RUN_SCRIPT = { [FILTER]: runScript(SCRIPT_NAME) };
 
