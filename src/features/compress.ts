@@ -1,1 +1,0 @@
-export { COMPRESS } from './compress/compress.ts';

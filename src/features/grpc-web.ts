@@ -1,1 +1,0 @@
-export { GRPC_WEB } from './grpc-web/grpc-web.ts';
