@@ -1,7 +1,7 @@
 // Small operations on rules, which the sources, the table and the gateway's configuration all use.
 import { hash } from 'node:crypto';
 import { BY_KEY } from '../api/manifest.ts';
-import { closureOf } from './policy.ts';
+import { closureOf, type Policy } from './policy.ts';
 import type { Action, Backend, DraftRule, Headers, Match, Rule, Split } from './rule.ts';
 
 /** The host of a rule that names none. */
@@ -11,8 +11,21 @@ export const CHALLENGE_PREFIX = '/.well-known/acme-challenge/';
 /** Every rule passes through here, so no source can serve a Service that is closed. */
 export function finishRule(planned: DraftRule): Rule {
   const draft: DraftRule = closureOf(planned) ? { ...planned, action: closedAction(planned) } : planned;
-  const content = JSON.stringify({ ...draft, fingerprint: undefined });
+  const service = { ...draft.service, policies: draft.service.policies?.map(withDigests) };
+  const content = JSON.stringify({ ...draft, service, fingerprint: undefined });
   return { ...draft, fingerprint: hash('sha1', content, 'base64url') };
+}
+
+/** Many rules share one field of a policy, which may be large. So each field is hashed only once. */
+const DIGESTS = new WeakMap<object, string>();
+
+function withDigests(policy: Policy): unknown[] {
+  return Object.entries(policy).map(([name, value]) => {
+    if (typeof value !== 'object') return [name, value];
+    const digest = DIGESTS.get(value) ?? hash('sha1', JSON.stringify(value), 'base64url');
+    DIGESTS.set(value, digest);
+    return [name, digest];
+  });
 }
 
 function closedAction({ service, action }: DraftRule): Action {
