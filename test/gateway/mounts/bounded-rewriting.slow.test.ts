@@ -1,10 +1,10 @@
 // One tenant's response headers cannot take the gateway's memory or its worker from the others.
-import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
 import { steadyLoad } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping } from '../../harness/dispatchers.ts';
 import { eventually, scenarios } from '../../harness/gateway.ts';
+import { peakMiB } from '../../harness/memory.ts';
 import { route, service } from '../../harness/objects.ts';
 
 const PREFIX = `/${'p'.repeat(999)}`;
@@ -20,16 +20,6 @@ const FLOODS = {
   'stored-cookies': { 'set-cookie': Array(900).fill('__Host-a=1; HttpOnly') },
 };
 const ORDINARY = { link: Array(100).fill('</a>').join() };
-
-/** Envoy's own figures leave out Lua's memory, so this asks the kernel. */
-function peakMiB({ adminSocket }) {
-  const read = (path) => readFileSync(`/proc/${path}`, 'utf8');
-  const children = readdirSync('/proc/self/task').flatMap(
-    (task) => read(`self/task/${task}/children`).match(/\d+/g) ?? [],
-  );
-  const envoy = children.find((pid) => read(`${pid}/cmdline`).includes(adminSocket));
-  return Number(/VmHWM:\s+(\d+)/.exec(read(`${envoy}/status`))[1]) / 1024;
-}
 
 const scenario = scenarios(test, { backends: ['bank/vault-1'], base: { 'access-log-format': 'json' } });
 
