@@ -183,11 +183,11 @@ data:
     upgrade-protocols: "websocket"
 
     # The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves
-    # at most this much in one round trip. A download that is not read holds this
-    # much of the gateway's memory.
+    # at least half of it in one round trip, which by default is 110 Mbit/s over
+    # 50 ms. A download that is not read holds all of it in the gateway's memory.
     # Takes a whole number from 64 to 16384. For example:
     #   http2-window-kb: "4096"
-    http2-window-kb: "1024"
+    http2-window-kb: "1344"
 
     # Leave the Server header of a response as the application sent it, instead of
     # setting Envoy's.

@@ -86,9 +86,9 @@ export const CONNECTIONS = {
     },
   ),
   'http2-window-kb': setting(integer(64, 16_384), {
-    about: `The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves at most this much in one round
-      trip. A download that is not read holds this much of the gateway's memory.`,
-    default: '1024',
+    about: `The flow-control window of a client's HTTP/2 stream, in KiB. An upload moves at least half of it in one round
+      trip, which by default is 110 Mbit/s over 50 ms. A download that is not read holds all of it in the gateway's memory.`,
+    default: '1344',
     example: '4096',
   }),
   'disable-envoy-server-header': setting(BOOLEAN, {

@@ -188,7 +188,7 @@ test('half a request is ended, while a quiet WebSocket, a slow upload and a slow
 test("a client's HTTP/2 streams have the window of http2-window-kb", async (t) => {
   const gateway = await startShop(t);
   const windowKb = async () => (await once(http2Connection(t, gateway), 'remoteSettings'))[0].initialWindowSize / 1024;
-  t.is(await windowKb(), 1024);
+  t.is(await windowKb(), 1344);
   await gateway.configure({ 'http2-window-kb': '512' });
   t.is(await windowKb(), 512);
 });
