@@ -56,7 +56,8 @@ data:
     # Splits the routes into this many tables, so that a change resends only one
     # of them; 0 and 1 both mean a single table. It pays with thousands of
     # Services. Turning shards on or off replaces the listeners, which drains
-    # their connections.
+    # their connections for ten minutes. Until then, or until the gateways
+    # restart, a change costs as much as with one table.
     # Takes a whole number from 0 to 1024. For example:
     #   route-shards: "256"
     route-shards: "0"

@@ -38,7 +38,7 @@ export const ROUTING = {
   'route-shards': setting(SHARD_COUNT, {
     about: `Splits the routes into this many tables, so that a change resends only one of them; 0 and 1 both mean a
       single table. It pays with thousands of Services. Turning shards on or off replaces the listeners, which drains
-      their connections.`,
+      their connections for ten minutes. Until then, or until the gateways restart, a change costs as much as with one table.`,
     default: '0',
     example: '256',
   }),
