@@ -40,7 +40,11 @@ export async function doctor(options: InspectOptions & { gatewayNamespace?: stri
       clusterDomain: answers[0]?.report.clusterDomain ?? DEFAULT_INSTALLATION.clusterDomain,
     };
     const cluster = client && { client, ...installation };
-    const found = cluster ? await checkInstallation(cluster) : [];
+    // An earlier release signs users in without the service.
+    const offersSignIn = answers.some(
+      ({ report }) => !isEarlier(report) && report.identityProviders.some((each) => each.redirectUris),
+    );
+    const found = cluster ? await checkInstallation(cluster, offersSignIn) : [];
     const findings = [...found, ...checkService(fleet, installation, found)];
     if (cluster) findings.push(...(await checkTransitions(cluster, answers, options.namespace)));
     print(options.output, { findings }, findingsText);

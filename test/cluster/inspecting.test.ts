@@ -215,6 +215,35 @@ test.serial('with portico-internal deleted, doctor names that Service, once for 
   await portico.ready('shop/a', 'shop/b');
 });
 
+test.serial('while a provider has a client secret, doctor demands a ready pod of the sign-in service', async (t) => {
+  const { cluster } = portico;
+  const at = '/apis/apps/v1/namespaces/knative-serving/deployments/portico-sign-in';
+  const findingsOn = (check, { json }) => json.findings.filter((finding) => finding.check === check);
+  const untilSignIn = (text) =>
+    until(text, ['doctor'], (result) => findingsOn('sign-in', result)[0]?.message.includes(text));
+  await cluster.kubectl([
+    'set',
+    'env',
+    '--namespace=knative-serving',
+    'deployment/portico-sign-in',
+    'NODE_OPTIONS=--unknown',
+  ]);
+  const provider = '- {name: corp, issuer: "https://login.invalid", client-id: portico, client-secret: {secret: corp}}';
+  await cluster.configure({ 'identity-providers': provider });
+  const stuck = await untilSignIn('0 of 2 pods are ready');
+  t.like(findingsOn('sign-in', stuck), [{ level: 'error' }]);
+  t.true(
+    findingsOn('identity providers', stuck).some(
+      ({ level, message }) => level === 'error' && /has no client-secret/.test(message),
+    ),
+  );
+
+  await cluster.client.delete(at);
+  t.like(findingsOn('sign-in', await untilSignIn('does not exist')), [{ level: 'error' }]);
+  await cluster.configure({ 'identity-providers': null });
+  await until('no finding on sign-in', ['doctor'], (result) => findingsOn('sign-in', result).length === 0);
+});
+
 test.serial('doctor works with the controller down', async (t) => {
   const { cluster } = portico;
   await cluster.kubectl(['scale', '--namespace=knative-serving', 'deployment/net-portico-controller', '--replicas=0']);

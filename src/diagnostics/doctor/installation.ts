@@ -29,12 +29,15 @@ const WEBHOOKS = [
 
 const trustingSchema = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({ caBundle: z.string() }) })) });
 
-export async function checkInstallation(cluster: Cluster): Promise<Finding[]> {
+/** `offersSignIn` is whether the controller should have started the sign-in service. */
+export async function checkInstallation(cluster: Cluster, offersSignIn: boolean): Promise<Finding[]> {
+  const { systemNamespace, gatewayNamespace } = cluster;
   const checks = {
     CRDs: checkDefinitions(cluster),
     configuration: checkConfiguration(cluster),
-    controller: checkDeployment(cluster, 'controller', cluster.systemNamespace, names.CONTROLLER_NAME),
-    gateways: checkDeployment(cluster, 'gateways', cluster.gatewayNamespace, names.GATEWAY_NAME),
+    controller: checkDeployment(cluster, 'controller', systemNamespace, names.CONTROLLER_NAME),
+    gateways: checkDeployment(cluster, 'gateways', gatewayNamespace, names.GATEWAY_NAME),
+    ...(offersSignIn && { 'sign-in': checkDeployment(cluster, 'sign-in', systemNamespace, names.SIGN_IN_NAME) }),
     'load balancer': checkPublicService(cluster),
     'internal Service': checkInternalService(cluster),
     'private hosts': checkPrivateService(cluster),
@@ -71,9 +74,8 @@ async function checkConfiguration(cluster: Cluster): Promise<Finding[]> {
   const read = (name: string) => readConfigMap(cluster, name);
   const patch = (name: string, data: object) =>
     `kubectl -n ${systemNamespace} patch configmap ${name} --type merge -p '${JSON.stringify({ data })}'`;
-  const own = await client.get(
-    pathOf(resources.CONFIG_MAPS, { namespace: systemNamespace, name: names.SETTINGS_NAME }),
-  );
+  const address = { namespace: systemNamespace, name: names.SETTINGS_NAME };
+  const own = await client.get(pathOf(resources.CONFIG_MAPS, address));
   const [network, domain] = await Promise.all(['config-network', 'config-domain'].map(read));
   const data = own ? configMapData(own) : ((await read(names.SAVED_SETTINGS_NAME)) ?? {});
   const { settings, errors } = parseSettings(data);
