@@ -16,10 +16,9 @@ function worstOf<T>({ answers, failures }: Answers<T>, faults: (report: T) => nu
   const [worst, ...others] = answers.toSorted((a, b) => faults(b.report) - faults(a.report));
   if (!worst) throw new Error('no replica answered');
   for (const failure of failures) warn(failure);
+  const fix = 'if that lasts, run net-portico status';
   for (const { replica } of others.filter(({ report }) => !isDeepStrictEqual(report, worst.report))) {
-    warn(
-      `this is the answer of ${worst.replica.name}, and ${replica.name} gives another; if that lasts, run net-portico status`,
-    );
+    warn(`this is the answer of ${worst.replica.name}, and ${replica.name} gives another; ${fix}`);
   }
   return worst.report;
 }

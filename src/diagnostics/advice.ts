@@ -129,10 +129,7 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
 function adviceOnManaged(policyIds: readonly string[], { servingObjects }: Inputs): string {
   const namespaces = new Set(policyIds.map((id) => id.split('/')[0]));
   const managed = [...servingObjects.all().values()]
-    .filter(
-      ({ kind, namespace, managedBy, policy }) =>
-        kind === 'Service' && managedBy && !policy && namespaces.has(namespace),
-    )
+    .filter((each) => each.kind === 'Service' && each.managedBy && !each.policy && namespaces.has(each.namespace))
     .map(placeForLabel);
   return managed.length > 0 ? `, or else into that of its owner: ${firstFew(managed.sort())}` : '';
 }
@@ -140,17 +137,14 @@ function adviceOnManaged(policyIds: readonly string[], { servingObjects }: Input
 /** A mistake in a selector leaves open the namespaces that it was meant for. */
 function idleSelectors({ settings, namespaces }: Inputs): Problem[] {
   const known = [...namespaces.all().values()];
-  const enforced = settings['enforced-policies'].map((each, index) => ({
-    origin: originOfEnforced(index),
-    selector: each.namespaceSelector,
-  }));
-  return [...enforced, { origin: 'require-policy', selector: settings['require-policy'] }].flatMap(
-    ({ origin, selector }) => {
-      if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
-      const detail = `${origin} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
-      return { reason: 'UnusedPolicy', detail, fix: 'label the namespaces, or correct the selector' };
-    },
+  const enforced = settings['enforced-policies'].map(
+    (each, index) => [originOfEnforced(index), each.namespaceSelector] as const,
   );
+  return [...enforced, ['require-policy', settings['require-policy']] as const].flatMap(([origin, selector]) => {
+    if (!selector || known.length === 0 || known.some((labels) => selects(selector, labels))) return [];
+    const detail = `${origin} protects nothing, as no Namespace matches ${describeSelector(selector)}`;
+    return { reason: 'UnusedPolicy', detail, fix: 'label the namespaces, or correct the selector' };
+  });
 }
 
 function named(ids: readonly string[]): string {

@@ -4,7 +4,7 @@ import { RELEASE } from '../api/names.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
 import { providerReports } from '../features/authentication/providers/diagnostics.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
-import { ANY_HOST } from '../model/rules.ts';
+import { ANY_HOST, isPublic } from '../model/rules.ts';
 import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
@@ -61,11 +61,9 @@ function certificateReports({ inputs, table, config }: View): CertificateReport[
   const hostsBySecret = new Map([external, local].flatMap((id) => (id ? [[id, new Set<string>()]] : [])));
   for (const host of table.hosts().values()) {
     if (host.name === ANY_HOST) continue;
-    const isPublic = [...host.sections()].some(({ rules }) =>
-      rules.some((rule) => rule.match.visibility === 'ExternalIP'),
-    );
+    const isServedOutside = [...host.sections()].some(({ rules }) => rules.some(isPublic));
     // The cluster-local default is left out: it cannot name all three forms of every Service's host.
-    for (const id of [host.tls?.ExternalIP?.secret ?? (isPublic && external), host.tls?.ClusterLocal?.secret]) {
+    for (const id of [host.tls?.ExternalIP?.secret ?? (isServedOutside && external), host.tls?.ClusterLocal?.secret]) {
       if (id) hostsBySecret.set(id, (hostsBySecret.get(id) ?? new Set()).add(host.name));
     }
   }

@@ -3,6 +3,7 @@ import test from 'ava';
 import { SERVICE_POLICIES } from '../../src/api/resources.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket, steadyLoad } from '../harness/client.ts';
+import { netPortico } from '../harness/command.ts';
 import { servicePolicy, withPolicy } from '../harness/objects.ts';
 import { answersWith } from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
@@ -91,6 +92,8 @@ test.serial('a DomainMapping carries WebSockets, the scheme and the client’s a
     t.is(hops[0], portico.cluster.nodeAddress);
     t.is(hops.filter((hop) => gateways.includes(hop)).length, 1, `${hops}`);
   }
+  const explained = await netPortico(['explain', 'https://cart.test/live', '--kubeconfig', portico.cluster.kubeconfig]);
+  t.regex(explained.stdout, /Application sees +\/live with Host cart\.test\n/);
 });
 
 test.serial('a rollout under load loses no request', async (t) => {

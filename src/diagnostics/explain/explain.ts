@@ -7,13 +7,13 @@ import { covers } from '../../pki/key-pair.ts';
 import type { View } from '../../reconciler/view.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { HostView } from '../../table/host.ts';
-import { type Answer, lookup, type Request } from '../../table/lookup.ts';
+import { lookup, type Request } from '../../table/lookup.ts';
 import { listenerName } from '../../translator/listener.ts';
 import type { Inspection } from '../inspection.ts';
 import type { Explanation, RouteReport } from '../reports.ts';
 import { certificateProblems, describeOwner, isAdvice, isDead } from '../wording.ts';
 import { faultsBehind, missedEveryMount, nearestRoute, reasonsForMiss, whyNotLedBack, whyNotReady } from './miss.ts';
-import { type Routed, underPolicies } from './policies.ts';
+import { type Forward, type Routed, underPolicies } from './policies.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 
 const NO_ROUTE = '404 from the gateway: no route';
@@ -99,12 +99,8 @@ function certificateFor({ serverName, listener }: AskedRequest, { inputs, table,
   const secret = chosen?.secret ?? defaultSecretOf(listener, config);
   const pair = secret && inputs.secrets.get(secret)?.pair;
   if (!secret || !pair) return undefined;
-  return {
-    secret,
-    source: chosen?.source ?? 'default',
-    dnsNames: pair.dnsNames,
-    notAfter: pair.notAfter.toISOString(),
-  };
+  const { dnsNames, notAfter } = pair;
+  return { secret, source: chosen?.source ?? 'default', dnsNames, notAfter: notAfter.toISOString() };
 }
 
 function follow(inspection: Inspection, request: AskedRequest, namespace: string | undefined): Routed {
@@ -141,14 +137,9 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
     ...reasonsForMiss(inspection, miss),
   ];
   if (answer.outcome === 'forward') {
-    reasons.push(...whyNotLedBack(inspection, miss));
-    const admitted = underPolicies(
-      forwarded(inspection, request, answer, route, reasons),
-      request,
-      answer,
-      inputs.settings,
-    );
-    const routed = { ...admitted, nearest: nearestRoute(inspection, miss) };
+    const admitted = underPolicies(forwarded(inspection, request, answer, route), request, answer, inputs.settings);
+    const all = [...admitted.reasons, ...reasons, ...whyNotLedBack(inspection, miss)];
+    const routed = { ...admitted, reasons: all, nearest: nearestRoute(inspection, miss) };
     if (!missedEveryMount(inspection, miss)) return routed;
     const summary = `missed every mount, and fell to the rule for /: ${routed.summary}`;
     return { ...routed, summary, missedMounts: true };
@@ -177,29 +168,21 @@ function asBelieved(request: AskedRequest, settings: Settings): Request {
   };
 }
 
-function forwarded(
-  inspection: Inspection,
-  request: AskedRequest,
-  { rule, target }: Extract<Answer, { outcome: 'forward' }>,
-  route: RouteReport,
-  reasons: readonly string[],
-): Routed {
+function forwarded(inspection: Inspection, request: Request, { rule, target }: Forward, route: RouteReport): Routed {
   const dead = route.splits.filter(isDead);
   const failing = dead.reduce((sum, { percent }) => sum + percent, 0);
+  const failure = `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`;
   const idle = dead.flatMap(({ backend }) =>
     backend ? `Service "${backend}" has no ready endpoint; check its pods, and Serving's activator` : [],
   );
   return {
     outcome: 'forward',
     served: dead.length === 0,
-    summary:
-      dead.length === 0
-        ? `forwarded by ${describeOwner(rule.owner)}`
-        : `503 from the gateway${failing < 100 ? ` for ${failing}% of requests` : ''}: no endpoint`,
+    summary: dead.length === 0 ? `forwarded by ${describeOwner(rule.owner)}` : failure,
     route,
     authorization: rule.service.skipAuthorization ? undefined : authorizer(inspection, request),
     application: { host: hostSeen(rule, inspection.view) || request.host, path: target, prefix: rule.mount?.prefix },
-    reasons: [...idle, ...reasons],
+    reasons: idle,
   };
 }
 

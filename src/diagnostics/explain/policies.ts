@@ -3,6 +3,7 @@ import { onLocalListener } from '../../model/policy.ts';
 import type { Rule } from '../../model/rule.ts';
 import { POLICY_FIELDS } from '../../settings/policy.ts';
 import type { Settings } from '../../settings/settings.ts';
+import type { Answer } from '../../table/lookup.ts';
 import { policyReports } from '../inspection.ts';
 import type { Explanation } from '../reports.ts';
 import type { AskedRequest } from './question.ts';
@@ -36,18 +37,14 @@ export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings) {
 }
 
 export type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
+export type Forward = Extract<Answer, { outcome: 'forward' }>;
 
 /** Adds to the explanation of a forwarded request what its policies make of it. */
-export function underPolicies(
-  forwarded: Routed,
-  { listener, headers, from }: AskedRequest,
-  { rule, target }: { readonly rule: Rule; readonly target: string },
-  settings: Settings,
-): Routed {
+export function underPolicies(forwarded: Routed, request: AskedRequest, { rule, target }: Forward, settings: Settings) {
   if (!forwarded.route || !(rule.service.policies || rule.service.closed)) return forwarded;
-  const holding = listener === 'local' ? onLocalListener(rule) : rule;
+  const holding = request.listener === 'local' ? onLocalListener(rule) : rule;
   const route = { ...forwarded.route, policies: policyReports(holding, settings, (items) => items.join(', ')) };
-  const { refusal, conditions, reasons } = admissionTo(rule, { listener, headers, from, path: target }, settings);
+  const { refusal, conditions, reasons } = admissionTo(rule, { ...request, path: target }, settings);
   const explained = { ...forwarded, route, reasons: [...reasons, ...forwarded.reasons] };
   if (refusal) {
     return { ...explained, served: false, refusal: refusal.status, summary: refusal.summary, application: undefined };

@@ -1,6 +1,6 @@
 // Refreshes the page, and says how old its data is.
 import { describeDuration } from '../wording.ts';
-import { find, show } from './elements.ts';
+import { show } from './elements.ts';
 import type { Snapshot } from './replica.ts';
 
 const LEAST_REST_MS = 1000;
@@ -20,48 +20,36 @@ export function repeatAfter(restMs: number, ask: () => void): void {
   setTimeout(() => requestAnimationFrame(ask), restMs);
 }
 
-export class Freshness {
-  readonly #refresh: () => Promise<Timing>;
-  readonly #openedAt = Date.now();
-  #last: Timing | undefined;
-  #failure: string | undefined;
-  #isAsking = false;
+export function keepFresh(refresh: () => Promise<Timing>): void {
+  const openedAt = Date.now();
+  let last: Timing | undefined;
+  let failure: string | undefined;
+  let isAsking = false;
 
-  constructor(refresh: () => Promise<Timing>) {
-    this.#refresh = refresh;
-  }
-
-  start(): void {
-    setInterval(() => this.#showAge(), TICK_MS);
-    void this.#keepFresh();
-  }
-
-  async #keepFresh(): Promise<void> {
-    this.#isAsking = true;
+  async function ask(): Promise<void> {
+    isAsking = true;
     try {
-      this.#last = await this.#refresh();
-      this.#failure = undefined;
+      last = await refresh();
+      failure = undefined;
     } catch (error) {
-      this.#failure = error instanceof Error ? error.message : String(error);
+      failure = error instanceof Error ? error.message : String(error);
     }
-    this.#isAsking = false;
-    this.#showAge();
-    const restMs = Math.max(LEAST_REST_MS, (this.#last?.workMs ?? 0) * REST_FACTOR);
-    repeatAfter(restMs, () => this.#keepFresh());
+    isAsking = false;
+    showAge();
+    repeatAfter(Math.max(LEAST_REST_MS, (last?.workMs ?? 0) * REST_FACTOR), ask);
   }
 
-  #showAge(): void {
-    const ageMs = Date.now() - (this.#last?.takenAt ?? this.#openedAt);
-    const isOld = this.#failure !== undefined || ageMs > OLD_AFTER_MS;
-    const age = this.#last ? `Updated ${describeAge(ageMs)} ago` : 'No data yet';
-    show('age', age);
-    show('notice', isOld ? `Out of date: ${this.#whyOld()}.` : '');
-    find('body', HTMLElement).classList.toggle('old', isOld);
+  function showAge(): void {
+    const ageMs = Date.now() - (last?.takenAt ?? openedAt);
+    const isOld = failure !== undefined || ageMs > OLD_AFTER_MS;
+    const delay = isAsking
+      ? 'waiting for the controller to answer'
+      : 'answers take the controller long, so the page asks less often';
+    show('age', last ? `Updated ${describeAge(ageMs)} ago` : 'No data yet');
+    show('notice', isOld ? `Out of date: ${failure ?? delay}.` : '');
+    document.body.classList.toggle('old', isOld);
   }
 
-  #whyOld(): string {
-    if (this.#failure) return this.#failure;
-    if (this.#isAsking) return 'waiting for the controller to answer';
-    return 'answers take the controller long, so the page asks less often';
-  }
+  setInterval(showAge, TICK_MS);
+  void ask();
 }

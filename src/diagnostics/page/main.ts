@@ -6,7 +6,7 @@ import { type Address, linkTo, questionFor, readAddress } from './address.ts';
 import { drawCertificates } from './certificates.ts';
 import { button, element, find, show } from './elements.ts';
 import { drawAnswer, focusAnswer } from './explanation.ts';
-import { Freshness, type Timing } from './freshness.ts';
+import { keepFresh, type Timing } from './freshness.ts';
 import { countGateways, drawGateways } from './gateways.ts';
 import { drawProblems } from './problems.ts';
 import { Reader } from './reader.ts';
@@ -54,8 +54,8 @@ function draw(): void {
 
 function showAnswer(): void {
   const { question } = address;
-  if (answer?.question === question)
-    show('explanation', ...drawAnswer(answer, { address, status: snapshot?.status, traffic }));
+  const surroundings = { address, status: snapshot?.status, traffic };
+  if (answer?.question === question) show('explanation', ...drawAnswer(answer, surroundings));
   else show('explanation', question.url ? element('p', 'quiet', 'Waiting for the controller…') : '');
 }
 
@@ -121,12 +121,8 @@ function ask(question: Question): void {
 }
 
 function filter(): void {
-  setAddress({
-    ...address,
-    search: fields.search.value,
-    local: fields.local.checked,
-    unprotected: fields.unprotected.checked,
-  });
+  const { search, local, unprotected } = fields;
+  setAddress({ ...address, search: search.value, local: local.checked, unprotected: unprotected.checked });
   history.replaceState(null, '', linkTo(address));
 }
 
@@ -172,5 +168,5 @@ addEventListener('hashchange', () => {
 addEventListener('pagehide', () => reader.save());
 
 fillForm();
-new Freshness(refresh).start();
+keepFresh(refresh);
 void traffic.keepFresh();

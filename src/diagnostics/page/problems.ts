@@ -16,65 +16,52 @@ import type { Traffic } from './traffic.ts';
 
 const SHOWN_AT_FIRST = 8;
 
-/** A problem as the page lists it. */
-interface Item {
-  readonly title: string;
-  readonly message: string;
-  /** Whether it only waits, or is advice. */
-  readonly isMinor?: boolean;
+/** A problem as the page lists it. A minor one only waits, or is advice. */
+function item(title: string, message: string, isMinor = false) {
+  return { title, message, isMinor };
 }
 
 /** The faults that can affect every route, or make the rest of the page wrong. */
-export function ofInstallation({ gateways, readyGatewayPods, failingWatches, handedOverTo }: StatusReport): Item[] {
-  const noGateway = 'no gateway pod is ready; run "net-portico doctor"';
+export function ofInstallation({ gateways, readyGatewayPods, failingWatches, handedOverTo }: StatusReport) {
   const behind = `this replica has fallen behind, and its table may be old; open the page of ${handedOverTo}`;
   return [
-    ...(readyGatewayPods.length === 0 ? [{ title: 'NoGateway', message: noGateway }] : []),
-    ...(handedOverTo ? [{ title: 'HandedOver', message: behind }] : []),
-    ...failingWatches.map((watch) => ({ title: 'WatchFailing', message: `this replica's ${describeWatch(watch)}` })),
-    ...gateways.flatMap(rejectionsOf).map((message) => ({ title: 'GatewayRejected', message })),
+    ...(readyGatewayPods.length === 0 ? [item('NoGateway', 'no gateway pod is ready; run "net-portico doctor"')] : []),
+    ...(handedOverTo ? [item('HandedOver', behind)] : []),
+    ...failingWatches.map((watch) => item('WatchFailing', `this replica's ${describeWatch(watch)}`)),
+    ...gateways.flatMap(rejectionsOf).map((message) => item('GatewayRejected', message)),
   ];
 }
 
 /** A KIngress stays Ready when its backend loses its endpoints, so only the routes show that. */
-function ofBackends(routes: readonly RouteReport[]): Item[] {
+function ofBackends(routes: readonly RouteReport[]) {
   const urlsByBackend = new Map<string, Set<string>>();
   for (const { url, splits } of routes) {
     for (const { backend } of splits.filter(isDead)) {
       if (backend) urlsByBackend.set(backend, (urlsByBackend.get(backend) ?? new Set<string>()).add(url));
     }
   }
-  return [...urlsByBackend].map(([backend, urls]) => ({
-    title: `${backend}: NoEndpoints`,
-    message: `its share of ${firstFew([...urls])} gets 503; check its pods, and Serving's activator`,
-  }));
+  const fix = "check its pods, and Serving's activator";
+  return [...urlsByBackend].map(([backend, urls]) =>
+    item(`${backend}: NoEndpoints`, `its share of ${firstFew([...urls])} gets 503; ${fix}`),
+  );
 }
 
 /** The worst come first: what affects everything, what fails requests, what is not applied, what waits, and advice. */
-function problemsIn({ status, routes }: Snapshot, traffic: Traffic): Item[] {
-  const { certificates, notReady, mountsNotReady, notices } = status;
-  const items: Item[] = [
+function problemsIn({ status, routes }: Snapshot, traffic: Traffic) {
+  const { notReady, mountsNotReady, notices } = status;
+  const certificates = status.certificates.flatMap(certificateProblems);
+  const items = [
     ...ofInstallation(status),
-    ...traffic
-      .failures()
-      .map(({ service, reason, detail, fix }) => ({ title: `${service}: ${reason}`, message: `${detail}; ${fix}` })),
-    ...certificates.flatMap(certificateProblems).map((problem) => ({
-      title: 'Certificate',
-      message: `${problem.detail}; ${problem.fix}`,
-      isMinor: isAdvice(problem),
-    })),
+    ...traffic.failures().map(({ service, reason, detail, fix }) => item(`${service}: ${reason}`, `${detail}; ${fix}`)),
+    ...certificates.map((problem) => item('Certificate', `${problem.detail}; ${problem.fix}`, isAdvice(problem))),
     ...ofBackends(routes),
-    ...notReady.map(({ kingress, reason, message, state }) => ({
-      title: `${describeOwner(kingress)}: ${reason}`,
-      message,
-      isMinor: state === 'pending',
-    })),
-    ...mountsNotReady.map(({ kingresses, reason, message }) => ({
-      title: `${firstFew(kingresses)}: ${reason}`,
-      message,
-      isMinor: true,
-    })),
-    ...notices.map((notice) => ({ title: notice.reason, message: notice.message, isMinor: isAdvice(notice) })),
+    ...notReady.map(({ kingress, reason, message, state }) =>
+      item(`${describeOwner(kingress)}: ${reason}`, message, state === 'pending'),
+    ),
+    ...mountsNotReady.map(({ kingresses, reason, message }) =>
+      item(`${firstFew(kingresses)}: ${reason}`, message, true),
+    ),
+    ...notices.map((notice) => item(notice.reason, notice.message, isAdvice(notice))),
   ];
   return [...items.filter(({ isMinor }) => !isMinor), ...items.filter(({ isMinor }) => isMinor)];
 }
@@ -83,9 +70,7 @@ export function drawProblems(snapshot: Snapshot, traffic: Traffic, reader: Reade
   const unseen = unseenGateways(snapshot.status);
   const gaps = [
     unseen.length > 0 ? element('p', 'waiting', `This replica cannot see ${firstFew(unseen)}.`) : '',
-    traffic.isMeasured
-      ? ''
-      : element('p', 'quiet', 'Without figures of traffic, errors and rate limits do not show here.'),
+    traffic.isMeasured ? '' : element('p', 'quiet', 'Without figures of traffic, failing requests do not show.'),
   ].filter(Boolean);
   const { shown, more = '' } = reader.someOf('problems', problemsIn(snapshot, traffic), SHOWN_AT_FIRST);
   if (shown.length === 0) return [element('p', gaps.length > 0 ? '' : 'good', 'None.'), ...gaps];

@@ -1,43 +1,33 @@
 // Each Service's requests, errors and latency. They are asked for apart from the rest of the page, because the replica
 // has to read every gateway for them, and one that hangs must not hold up the routes.
-import type { RouteReport, ServiceTraffic, TrafficReport } from '../reports.ts';
+import type { ServiceTraffic, TrafficReport } from '../reports.ts';
 import { describeGaps, describeShare, describeWindow, TRAFFIC_IS_OFF } from '../wording.ts';
 import { button, type Content, element, row, table } from './elements.ts';
 import { describeAge, repeatAfter } from './freshness.ts';
 import type { Reader } from './reader.ts';
 import { readTraffic } from './replica.ts';
-import type { Column } from './tree.ts';
+import type { Columns } from './tree.ts';
 
 const REST_MS = 2000;
 const BUSIEST_AT_FIRST = 5;
 /** A busy Service nearly always has a few requests that fail. From this share on they are a problem. */
 const FAILING_SHARE = 0.05;
 
-/** The answers that fail a client which has done nothing wrong. */
-const FAILURES = [
-  { status: '5xx', reason: 'ServerErrors', fix: 'if nothing else here says why, read its logs' },
-  {
-    status: '429',
-    reason: 'RateLimited',
-    fix: "see its policy's rateLimit; without one, the application refuses them",
-  },
-] as const;
-
-function errorRates({ serverErrorsPerSecond, clientErrorsPerSecond, rateLimitedPerSecond = 0 }: ServiceTraffic) {
-  return {
-    '5xx': serverErrorsPerSecond,
-    429: rateLimitedPerSecond,
-    '4xx': clientErrorsPerSecond - rateLimitedPerSecond,
-  };
+/** A Service's errors by status. Those with a `reason` fail a client that has done nothing wrong. */
+function errorsOf(traffic: ServiceTraffic) {
+  const { requestsPerSecond, serverErrorsPerSecond, clientErrorsPerSecond, rateLimitedPerSecond = 0 } = traffic;
+  return [
+    { status: '5xx', rate: serverErrorsPerSecond, reason: 'ServerErrors', fix: 'read its logs' },
+    { status: '429', rate: rateLimitedPerSecond, reason: 'RateLimited', fix: 'see its rateLimit, or else its logs' },
+    { status: '4xx', rate: clientErrorsPerSecond - rateLimitedPerSecond },
+  ].flatMap((errors) => (errors.rate > 0 ? { ...errors, share: describeShare(errors.rate, requestsPerSecond) } : []));
 }
 
 function drawErrors(traffic: ServiceTraffic): Content {
-  const shares = Object.entries(errorRates(traffic))
-    .filter(([, rate]) => rate > 0)
-    .map(([status, rate]) =>
-      element('li', status === '4xx' ? '' : 'bad', `${describeShare(rate, traffic.requestsPerSecond)} ${status}`),
-    );
-  return shares.length > 0 ? element('ul', '', ...shares) : 'none';
+  const items = errorsOf(traffic).map(({ status, share, reason }) =>
+    element('li', reason ? 'bad' : '', `${share} ${status}`),
+  );
+  return items.length > 0 ? element('ul', '', ...items) : 'none';
 }
 
 const FIGURES: readonly { heading: string; draw(traffic: ServiceTraffic): Content; whenIdle?: string }[] = [
@@ -82,11 +72,9 @@ export class Traffic {
   failuresOf(service: string | undefined) {
     const traffic = this.#byService.get(service);
     if (!traffic) return [];
-    return FAILURES.map((failure) => {
-      const rate = errorRates(traffic)[failure.status];
-      const detail = `${describeShare(rate, traffic.requestsPerSecond)} of its requests get ${failure.status}`;
-      return { ...failure, service, rate, detail };
-    }).filter(({ rate }) => rate >= FAILING_SHARE * traffic.requestsPerSecond);
+    return errorsOf(traffic)
+      .filter(({ reason, rate }) => reason && rate >= FAILING_SHARE * traffic.requestsPerSecond)
+      .map((errors) => ({ ...errors, service, detail: `${errors.share} of its requests get ${errors.status}` }));
   }
 
   /** The Service that fails the most requests comes first. */
@@ -94,14 +82,15 @@ export class Traffic {
     return [...this.#byService.keys()].flatMap((service) => this.failuresOf(service)).sort((a, b) => b.rate - a.rate);
   }
 
-  columns(): Column[] {
-    return (this.isMeasured ? FIGURES : []).map(({ heading, draw, whenIdle = '' }) => ({
-      heading,
-      cell: ({ service }: RouteReport) => {
+  columns(): Columns {
+    const columns: Columns = {};
+    for (const { heading, draw, whenIdle = '' } of this.isMeasured ? FIGURES : []) {
+      columns[heading] = ({ service }) => {
         const traffic = this.#byService.get(service);
         return figure(traffic ? draw(traffic) : whenIdle);
-      },
-    }));
+      };
+    }
+    return columns;
   }
 
   /** Lists the busiest Services, and says what the figures cover or why there are none. */
@@ -109,8 +98,8 @@ export class Traffic {
     const report = this.#report;
     const note = (text: string) => element('p', 'quiet', text);
     if (typeof report === 'string') return [note(`No figures: ${report}.`)];
-    if (report.state !== 'measured')
-      return [note(report.state === 'off' ? `No figures: ${TRAFFIC_IS_OFF}.` : 'Measuring…')];
+    if (report.state === 'off') return [note(`No figures: ${TRAFFIC_IS_OFF}.`)];
+    if (report.state === 'measuring') return [note('Measuring…')];
     const gaps = describeGaps(report).map((gap) => element('p', 'waiting', `Incomplete: ${gap}.`));
     if (!this.isMeasured) return [note('No figures: no gateway has given any.'), ...gaps];
 

@@ -29,10 +29,8 @@ interface Branch {
 }
 type Entry = RouteReport | Branch;
 
-export interface Column {
-  readonly heading: string;
-  cell(route: RouteReport): Content;
-}
+/** What draws a route's cell, by the heading of its column. */
+export type Columns = Record<string, (route: RouteReport) => Content>;
 
 interface TreeOptions {
   readonly reader: Reader;
@@ -42,13 +40,6 @@ interface TreeOptions {
   readonly showsExposure: boolean;
   onPick(route: RouteReport): void;
 }
-
-const POLICIES: Column = { heading: 'Policies', cell: (route) => (route.closed ? '' : policyNames(route)) };
-
-const EXPOSURE: Column = {
-  heading: 'Open to',
-  cell: (route) => element('span', route.exposure === 'open' ? 'waiting' : '', describeExposure(route)),
-};
 
 function healthOf({ state, splits, closed, service }: RouteReport, traffic: Traffic): [text: string, tone: Tone] {
   if (closed) return ['closed', 'bad'];
@@ -95,37 +86,37 @@ function ownerCell(route: RouteReport): Content {
 
 function backendsCell({ splits, closed }: RouteReport): Content {
   if (closed) return element('span', 'bad', `503: ${closed}`);
-  return element(
-    'ul',
-    'quiet',
-    ...splits.map((split) => element('li', isDead(split) ? 'bad' : '', describeSplit(split))),
-  );
+  const items = splits.map((split) => element('li', isDead(split) ? 'bad' : '', describeSplit(split)));
+  return element('ul', 'quiet', ...items);
 }
 
-function routeCells(
-  route: RouteReport,
-  key: string,
-  columns: readonly Column[],
-  { onPick, traffic }: TreeOptions,
-): Content[] {
-  const path = button(key, 'path', route.path + describeHeaders(route), () => onPick(route));
-  path.title = `Explain ${route.url}`;
-  const [health, tone] = healthOf(route, traffic);
-  return [
-    path,
-    ownerCell(route),
-    backendsCell(route),
-    ...columns.map((column) => column.cell(route)),
-    element('span', tone, health),
-  ];
+function keyOf(route: RouteReport): string {
+  return `${listenerOf(route)} ${route.host}${route.path}${describeHeaders(route)}`;
 }
 
-function branchCells(
-  { label, routes }: Branch,
-  key: string,
-  open: boolean,
-  { reader, traffic }: TreeOptions,
-): Content[] {
+function columnsFor(routes: readonly RouteReport[], { onPick, traffic, showsExposure }: TreeOptions): Columns {
+  return {
+    Path(route) {
+      const path = button(keyOf(route), 'path', route.path + describeHeaders(route), () => onPick(route));
+      return Object.assign(path, { title: `Explain ${route.url}` });
+    },
+    Owner: ownerCell,
+    Backends: backendsCell,
+    ...(routes.some(({ policies }) => policies?.length) && {
+      Policies: (route) => (route.closed ? '' : policyNames(route)),
+    }),
+    ...(showsExposure && {
+      'Open to': (route) => element('span', route.exposure === 'open' ? 'waiting' : '', describeExposure(route)),
+    }),
+    ...traffic.columns(),
+    State(route) {
+      const [health, tone] = healthOf(route, traffic);
+      return element('span', tone, health);
+    },
+  };
+}
+
+function branchCells({ label, routes }: Branch, key: string, open: boolean, { reader, traffic }: TreeOptions) {
   const toggle = button(key, 'branch', label, () => reader.toggle(key));
   toggle.ariaExpanded = String(open);
   const counts = (['bad', 'waiting'] as const).map((tone) => {
@@ -137,10 +128,9 @@ function branchCells(
 
 /** Draws hosts as a tree of paths, in one table. What lies in a closed branch is not drawn. */
 export function drawTree(routes: readonly RouteReport[], options: TreeOptions): HTMLElement {
-  const { reader, search, traffic, showsExposure } = options;
-  const showsPolicies = routes.some(({ policies }) => policies?.length);
-  const columns = [...(showsPolicies ? [POLICIES] : []), ...(showsExposure ? [EXPOSURE] : []), ...traffic.columns()];
-  const headings = ['Path', 'Owner', 'Backends', ...columns.map(({ heading }) => heading), 'State'];
+  const { reader, search, traffic } = options;
+  const columns = columnsFor(routes, options);
+  const headings = Object.keys(columns);
   const rows: HTMLElement[] = [];
 
   const addList = (listKey: string, entries: readonly Entry[], depth: number) => {
@@ -156,8 +146,8 @@ export function drawTree(routes: readonly RouteReport[], options: TreeOptions): 
         add(wideRow(key, headings, ...branchCells(entry, key, open, options)));
         if (open) addList(key, entriesBelow(depth === 0 ? '/' : entry.label, entry.routes), depth + 1);
       } else {
-        const key = `${listenerOf(entry)} ${entry.host}${entry.path}${describeHeaders(entry)}`;
-        add(row(key, headings, routeCells(entry, key, columns, options)));
+        const cells = Object.values(columns).map((cell) => cell(entry));
+        add(row(keyOf(entry), headings, cells));
       }
     }
     if (more) add(wideRow(`more ${listKey}`, headings, more));
