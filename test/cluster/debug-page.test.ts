@@ -177,9 +177,9 @@ test.serial('all problems are listed, the worst first, and only the wrong values
   await save(
     t,
     'b.yaml',
-    // A mount under /static/ only earns advice.
-    route('static/files', 'files'),
-    service('static/files', backend),
+    // A mount under /media/ only earns advice.
+    route('media/files', 'files'),
+    service('media/files', backend),
     kingress('shop/marked', rule('localhost', marked)),
     kingress('shop/till', rule('localhost', path({ 'cart-00001': 90, idle: 10 }, { path: '/till/' }))),
     service('shop/idle', []),
