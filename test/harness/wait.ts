@@ -35,3 +35,14 @@ export function eventually<T>(what: string, check: () => T | Promise<T>) {
 export function pause(durationMs: number, signal: AbortSignal): Promise<void> {
   return sleep(durationMs, undefined, { signal }).catch(() => {});
 }
+
+/** Waits until a count has stood still for a second. */
+export async function untilSteady(what: string, count: () => number): Promise<void> {
+  let before: number | undefined;
+  const isSteady = () => {
+    const isSame = count() === before;
+    before = count();
+    return isSame;
+  };
+  await waitFor(what, isSteady, { intervalMs: 1000 });
+}

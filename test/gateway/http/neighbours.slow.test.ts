@@ -13,7 +13,7 @@ import { service } from '../../harness/objects.ts';
 import { underLoad } from '../../harness/pods.ts';
 import { http2Connection, http2Get } from '../../harness/raw-http.ts';
 import { shaped, trafficScenarios } from '../../harness/shaped-traffic.ts';
-import { eventually, waitFor } from '../../harness/wait.ts';
+import { eventually, untilSteady } from '../../harness/wait.ts';
 
 const MIB = 1024 * 1024;
 const GENEROUS = { rateLimit: { requests: 1_000_000, per: '1s' } };
@@ -103,13 +103,7 @@ scenario('a gRPC-Web text message of 450 MiB that is not read pauses its backend
     const headers = { ':authority': 'huge.test', ':method': 'POST', 'content-type': type, accept: type };
     const call = http2Connection(t, gateway).request(headers);
     await once(call.end(grpcFrame(Buffer.alloc(0)).toString('base64')), 'response');
-    let before = 0;
-    const hasPaused = () => {
-      const isSame = source.sent() === before;
-      before = source.sent();
-      return isSame && before > 0;
-    };
-    await waitFor('the backend to pause', hasPaused, { intervalMs: 500, timeoutMs: 30_000 });
+    await untilSteady('the backend to pause', source.sent);
     t.true(source.sent() < 16 * MIB, `${source.sent() / MIB} MiB`);
     call.resume();
     await eventually('the backend to go on', () => source.sent() > 32 * MIB);
