@@ -15,6 +15,7 @@ export interface Answer {
   readonly status: number;
   readonly type: string;
   readonly referrerPolicy: string;
+  readonly securityPolicy: string;
   /** Where a redirect leads. */
   readonly location: URL | undefined;
   readonly body: string;
@@ -82,6 +83,7 @@ export class Client {
       status: statusCode,
       type,
       referrerPolicy: header('referrer-policy').join(),
+      securityPolicy: header('content-security-policy').join(),
       location: (location && URL.parse(location, url.href)) || undefined,
       body: await this.#read(body, type),
     };

@@ -45,7 +45,11 @@ export const FRAMEWORKS: readonly Framework[] = [
   {
     name: 'Spring Boot',
     marks: [/Whitelabel Error Page|"timestamp":"[^"]{1,40}","status":404/],
-    recipe: [['environment', 'SERVER_FORWARD_HEADERS_STRATEGY=framework']],
+    // Spring Boot 4.2 and later ignore X-Forwarded-Prefix without the second variable.
+    recipe: [
+      ['environment', 'SERVER_FORWARD_HEADERS_STRATEGY=framework'],
+      ['environment', 'SERVER_REQUEST_HEADER_FORWARDED_USEPREFIX=true'],
+    ],
   },
   { name: 'MCP over SSE, in Python', marks: [/^data: \S{1,200}\?session_id=/m], recipe: [UVICORN] },
   { name: 'FastAPI', marks: [/\{"detail":"Not Found"\}/], recipe: [UVICORN] },

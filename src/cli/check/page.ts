@@ -5,6 +5,8 @@ import { type Answer, type Client, isUnder } from './client.ts';
 const MAX_ELEMENTS = 20_000;
 const MAX_REFERENCES = 2000;
 const MAX_SCRIPTS = 60;
+/** This is room for a word such as "Loading". */
+const MAX_TEXT_OF_SHELL = 20;
 
 export interface Reference {
   /** A browser loads a `script` or a `file` by itself. `data` is in an API's answer, whose client is no browser. */
@@ -23,12 +25,17 @@ export interface Page {
   readonly base?: string | undefined;
   /** Whether the server sent next to no text, and leaves the page to its scripts. */
   readonly isShell: boolean;
+  /** How many script files it loads that are not modules. */
+  readonly classicScripts: number;
   readonly hiddenBy?: string | undefined;
   readonly isCut: boolean;
 }
 
 const HIDING_POLICY = /^(no-referrer|never|origin|strict-origin)$/;
 const isRelative = (target: string) => !/^\s*([/\\]|https?:)/i.test(target);
+
+/** A `blob:` URL has its page's origin too, but no server. */
+const isOnOrigin = (url: URL, page: URL) => url.href.startsWith(`${page.origin}/`);
 
 /** Of a list of referrer policies, the last counts. */
 function hiding(policies: string): string | undefined {
@@ -46,14 +53,18 @@ function targetOf(tag: string, attributes: Record<string, string>): [Reference['
 
 function readHtml({ url, body, referrerPolicy }: Answer): Page {
   const references: Reference[] = [];
-  let [inlineScripts, tag, textLength, elements] = ['', '', 0, 0];
-  let [baseUrl, hiddenBy] = [url, hiding(referrerPolicy)];
+  const count = { elements: 0, characters: 0, classicScripts: 0 };
+  let inlineScripts = '';
+  let tag = '';
+  let hiddenBy = hiding(referrerPolicy);
+  let baseUrl = url;
   let base: string | undefined;
   const parser = new Parser({
     onopentag(name, attributes) {
       tag = name;
-      if (++elements > MAX_ELEMENTS) parser.pause();
+      if (++count.elements > MAX_ELEMENTS) parser.pause();
       const { href, content = '', rel = '', referrerpolicy } = attributes;
+      if (name === 'script' && attributes.src && attributes.type !== 'module') count.classicScripts++;
       if (name === 'meta' && attributes.name?.toLowerCase() === 'referrer') hiddenBy = hiding(content);
       if (name === 'base' && href) {
         baseUrl = URL.parse(href, url.href) ?? url;
@@ -61,7 +72,7 @@ function readHtml({ url, body, referrerPolicy }: Answer): Page {
       }
       const [kind, target] = targetOf(name, attributes);
       const resolved = target && URL.parse(target, baseUrl.href);
-      if (!resolved || resolved.origin !== url.origin) return;
+      if (!resolved || !isOnOrigin(resolved, url)) return;
       const policy = rel.includes('noreferrer') ? 'no-referrer' : (referrerpolicy ?? hiddenBy ?? '');
       references.push({ kind, url: resolved, isRelative: !base && isRelative(target), hiddenBy: hiding(policy) });
     },
@@ -70,11 +81,13 @@ function readHtml({ url, body, referrerPolicy }: Answer): Page {
     },
     ontext(text) {
       if (tag === 'script') inlineScripts += text;
-      else if (!['style', 'title', 'noscript'].includes(tag)) textLength += text.trim().length;
+      else if (!['style', 'title', 'noscript'].includes(tag)) count.characters += text.trim().length;
     },
   });
   parser.end(body);
-  return { references, inlineScripts, base, isShell: textLength < 20, hiddenBy, isCut: elements > MAX_ELEMENTS };
+  const { elements, characters, classicScripts } = count;
+  const isShell = characters <= MAX_TEXT_OF_SHELL;
+  return { references, inlineScripts, base, isShell, classicScripts, hiddenBy, isCut: elements > MAX_ELEMENTS };
 }
 
 /** A full URL, a path under the key `href`, or a path that is the whole of an event. */
@@ -89,7 +102,8 @@ function readData({ url, body }: Answer): Page {
     if (found?.hostname === url.hostname) references.push({ kind: 'data', url: found, isRelative: false });
     if (references.length === MAX_REFERENCES) break;
   }
-  return { references, inlineScripts: '', isShell: false, isCut: references.length === MAX_REFERENCES };
+  const isCut = references.length === MAX_REFERENCES;
+  return { references, inlineScripts: '', isShell: false, classicScripts: 0, isCut };
 }
 
 export function readPage(answer: Answer): Page {
@@ -121,7 +135,7 @@ export async function fetchScripts(client: Client, prefix: string, page: Page) {
     const imports: string[] = [];
     for (const [, target = ''] of answer.body.matchAll(IMPORT)) {
       const imported = URL.parse(target, answer.url.href);
-      if (imported?.origin !== answer.url.origin) continue;
+      if (!imported || !isOnOrigin(imported, answer.url)) continue;
       wanted.add(inMount(prefix, imported).href);
       if (imports.push(imported.href) === MAX_SCRIPTS) break;
     }

@@ -2,8 +2,10 @@ import { columns } from '../terminal.ts';
 import type { Step } from './frameworks.ts';
 import type { Reference } from './page.ts';
 
+type Problem = 'prefix' | 'referer' | 'strays' | 'https' | 'body-url' | 'router' | 'module' | 'websocket' | 'worker';
+
 export interface Finding {
-  readonly problem: 'prefix' | 'referer' | 'strays' | 'body-url' | 'router' | 'websocket' | 'service-worker' | 'module';
+  readonly problem: Problem;
   readonly message: string;
   readonly fix: readonly Step[];
 }
@@ -29,6 +31,9 @@ export interface Report {
   readonly unknown: readonly string[];
 }
 
+/** Whether a base path goes with `prefix: keep` shows only once the application has one. */
+const AGAIN = 'Then run check again, because a setting can call for another.';
+
 export function shown({ pathname }: { pathname: string }): string {
   return pathname.length > 200 ? `${pathname.slice(0, 200)}...` : pathname;
 }
@@ -38,8 +43,7 @@ export function reportText({ verdict, mount, framework, findings, fix, unknown }
   const conclusion = {
     ok: `Found nothing that keeps it from working at ${mount}/.`,
     unknown: 'Cannot tell.',
-    'needs-setting': `${framework ?? 'The application'} needs this at ${mount}/:\n\n${steps}\n
-Then run check again. Once an application has a base path, check can tell whether it also needs "prefix: keep".`,
+    'needs-setting': `${framework ?? 'The application'} needs this at ${mount}/:\n\n${steps}\n\n${AGAIN}`,
   }[verdict];
   const problems = findings.map(({ message }) => `Problem: ${message}`);
   return [...problems, ...unknown.map((doubt) => `Not known: ${doubt}`), `Verdict: ${conclusion}`].join('\n');

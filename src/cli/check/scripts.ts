@@ -2,8 +2,7 @@
 // Every repetition in a pattern is bounded, so that the time to search grows only with the length of the text.
 import { isUnder } from './client.ts';
 import { inMount } from './page.ts';
-import type { Finding } from './report.ts';
-import { shown } from './report.ts';
+import { type Finding, shown } from './report.ts';
 import type { Visit } from './visit.ts';
 
 /** A configuration such as `baseURL: "/"`, also as JSON inside a string. */
@@ -15,6 +14,8 @@ const SOCKET_PATH = /(?:WebSocket\(\s{0,40}["'`]|\bwss?\b[^\n]{0,150}?\.host(?: 
 const SOCKET_IO_PATH = /\bpath ?: ?(?! ?["'`]\/socket\.io)[^,;\n]{1,200}socket\.io/;
 const WORKER_PATH = /serviceWorker\s{0,40}\.register\(\s{0,40}["'`](\/\w[\w./-]{0,200})/;
 const COOKIE_DELETION = /\.cookie ?=(?=[^\n]{0,200}path=\/["'`;])[^\n]{0,200}(?:max-age=(?:0|-1)|1970)/i;
+/** A bundle has a router only if it is used. A page with more scripts than this loads whole libraries, used or not. */
+const MAX_BUNDLES = 5;
 
 const usesHistory = (code: string) => ['pushState', 'popstate', 'pathname'].every((word) => code.includes(word));
 
@@ -27,7 +28,7 @@ function router({ mount: { prefix }, page, code, servesAnyPath, recipe }: Visit)
   const knowsMount = code.includes(prefix) || isUnder(prefix, page.base ?? '');
   if (fixed.length === 0 || (knowsMount && fixed.every(({ url }) => isUnder(prefix, url.pathname)))) return undefined;
 
-  const hasRouter = usesHistory(code) && !HASH_ROUTING.test(code);
+  const hasRouter = usesHistory(code) && !HASH_ROUTING.test(code) && page.classicScripts <= MAX_BUNDLES;
   const isToldRoot = ROOT_AS_BASE.test(page.inlineScripts);
   const leavesPageToScripts = page.isShell || servesAnyPath;
   if ([hasRouter, isToldRoot, leavesPageToScripts].filter(Boolean).length < 2) return undefined;
@@ -68,7 +69,7 @@ function serviceWorker({ mount: { prefix }, code }: Visit): Finding | undefined 
   if (!path || isUnder(prefix, path)) return undefined;
   const message = `A script registers the service worker ${path}, outside the mount. Browsers follow no redirect for it.`;
   return {
-    problem: 'service-worker',
+    problem: 'worker',
     message,
     fix: [{ where: 'serviceWorker.register()', set: `'${prefix}${path}'` }],
   };

@@ -38,7 +38,7 @@ async function meansOwn({ client, mount }: Visit, { kind, url }: Reference, stat
 function findingFor({ mount, recipe }: Visit, { kind, url, hiddenBy }: Reference): Finding {
   const leaves = `${shown(url)} lies outside the mount`;
   if (kind === 'data') {
-    const message = `The answer names a URL whose path ${leaves}. Its client sends no Referer to be led back by.`;
+    const message = `${leaves}, and the answer names it to a client that sends no Referer to be led back by.`;
     return { problem: 'body-url', message, fix: recipe };
   }
   if (hiddenBy) {
@@ -54,6 +54,13 @@ host, the annotation has no effect, and the application needs its base path.`;
   return { problem: 'strays', message, fix: [{ where: 'annotation', set: `${STRAYS_ANNOTATION}: redirect` }] };
 }
 
+/** A browser exempts localhost from the upgrade, but not once a request has been redirected. */
+const UPGRADED: Finding = {
+  problem: 'https',
+  message: 'The page came over HTTP, and tells the browser to use HTTPS. The redirects of its strays will fail.',
+  fix: [{ where: 'use HTTPS, or remove from Content-Security-Policy', set: 'upgrade-insecure-requests' }],
+};
+
 export async function checkStrays(visit: Visit): Promise<{ strays: Stray[]; findings: Finding[] }> {
   const strays: Stray[] = [];
   const findings = new Map<string, Finding>();
@@ -67,5 +74,8 @@ export async function checkStrays(visit: Visit): Promise<{ strays: Stray[]; find
     if (redirected || findings.has(finding.problem)) continue;
     if (await meansOwn(visit, reference, status)) findings.set(finding.problem, finding);
   }
+  const { url, securityPolicy } = visit.answer;
+  const upgrades = url.protocol === 'http:' && securityPolicy.includes('upgrade-insecure-requests');
+  if (upgrades && strays.some(({ redirected }) => redirected)) findings.set(UPGRADED.problem, UPGRADED);
   return { strays, findings: [...findings.values()] };
 }

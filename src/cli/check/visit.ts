@@ -29,7 +29,12 @@ export async function visitPage(client: Client, mount: Mount, answer: Answer): P
   const texts = [answer.body, missing.body, code];
   const framework = FRAMEWORKS.find(({ marks }) => marks.every((mark) => texts.some((text) => mark.test(text))));
   return {
-    ...{ client, mount, answer, page, scripts, code },
+    client,
+    mount,
+    answer,
+    page,
+    scripts,
+    code,
     servesAnyPath: missing.body === answer.body,
     framework: framework?.name,
     recipe: recipeOf(framework, mount.prefix),
