@@ -3,7 +3,7 @@ import { exitWith } from '../test/harness/cluster/script.ts';
 import { chooseTestFiles, runTestFiles } from '../test/harness/cluster/test-files.ts';
 import { requireInstalled } from '../test/harness/programs/installed.ts';
 import { fetchPrograms } from '../test/harness/programs/programs.ts';
-import { fetchNodePackages, fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
+import { fetchSamplePackages } from '../test/harness/programs/sample-packages.ts';
 
 const FOLDER = 'test/apps';
 
@@ -15,8 +15,8 @@ const program = new Command('npm run test:apps --')
 
 await exitWith(async () => {
   const files = chooseTestFiles(program.args, [FOLDER]);
-  requireInstalled('chromium');
+  requireInstalled('chromium', 'javac');
   // A test has no route out, so all that it needs is fetched first.
-  const [programs] = await Promise.all([fetchPrograms({ goBuild: true }), fetchPythonPackages(), fetchNodePackages()]);
+  const [programs] = await Promise.all([fetchPrograms({ goBuild: true }), fetchSamplePackages()]);
   return runTestFiles(files, programs, program.opts<{ match?: string }>().match);
 });

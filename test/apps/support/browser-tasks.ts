@@ -67,7 +67,7 @@ export async function callExpress(t, page, url) {
   t.is(await result.evaluate((element) => getComputedStyle(element).color), 'rgb(0, 128, 0)');
 }
 
-/** The Next.js and Vite samples have the same two pages. A button counts only once its scripts have run. */
+/** The samples of Next.js, Nuxt and Vite have the same two pages. A button counts only once its scripts have run. */
 export async function followLinkAndReload(t, page, url) {
   const count = async (name) => {
     await button(page, `${name}: 0`).click();
@@ -88,4 +88,18 @@ export async function runCellInJupyterLab(t, page, url) {
   await page.getByText('1234 + 4321').click();
   await page.keyboard.press('Shift+Enter');
   t.is(await page.locator('.jp-OutputArea-output pre').textContent(), '5555');
+}
+
+/** A link in JSON is followed as any client of an API would, with no Referer. */
+export async function openLinkOfApi(t, page, url) {
+  const index = await (await page.goto(url)).json();
+  const stock = await page.goto(index._links.stock.href);
+  t.deepEqual(await stock.json(), { apples: 42 });
+}
+
+export async function shoutOverWebSocket(t, page, url) {
+  await page.goto(url);
+  await page.getByText('Transport: websocket').waitFor();
+  await button(page, 'Shout').click();
+  t.is(await page.locator('output:not(:empty)').textContent(), 'HELLO');
 }

@@ -2,13 +2,15 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import type { Step } from '../../../src/cli/check/frameworks.ts';
+import { tlsSecret } from '../../harness/certificates.ts';
 import { currentIsolation } from '../../harness/cluster/isolation.ts';
 import { scratchFolder } from '../../harness/command.ts';
 import { startGateway } from '../../harness/gateway.ts';
 import { route, service } from '../../harness/objects.ts';
 import { waitFor } from '../../harness/wait.ts';
 import { buildImage } from './image.ts';
-import { NO_RECIPE, type Recipe } from './recipes.ts';
+import { sortSteps } from './recipes.ts';
 import type { Sample } from './samples.ts';
 
 export const JUPYTER_TOKEN = 'sample-token';
@@ -16,24 +18,29 @@ export const JUPYTER_TOKEN = 'sample-token';
 // Each test file has a network of its own, so these ports are free.
 let nextPort = 8000;
 
-/** Resolves to the URL of the mount, with its final slash. */
-export async function mount(t, sample: Sample, recipe: Recipe = NO_RECIPE): Promise<string> {
+/** Resolves to the URL of the mount, with its final slash. With a certificate, that is an HTTPS URL. */
+export async function mount(t, sample: Sample, steps: readonly Step[] = [], certificate?): Promise<string> {
   // The samples listen on every address, as in a container, so they must not run in the machine's own network.
   currentIsolation();
-  const entryPoint = await buildImage(sample, recipe);
-  const gateway = await startGateway(t, { base: { 'shared-hosts': 'localhost' } });
-  const url = `http://localhost:${gateway.ports.http}/team/app`;
+  const { annotations, env, args, edits } = sortSteps(steps);
+  const entryPoint = await buildImage(sample, edits);
+  const gateway = await startGateway(t, {
+    base: { 'shared-hosts': certificate ? '[{host: localhost, tls: {secret: apps-cert}}]' : 'localhost' },
+    objects: certificate ? [tlsSecret('knative-serving', 'apps-cert', certificate)] : [],
+  });
+  const scheme = certificate ? 'https' : 'http';
+  const url = `${scheme}://localhost:${gateway.ports[scheme]}/team/app`;
   const port = nextPort++;
-  await serve(t, [...entryPoint, ...recipe.args], {
+  await serve(t, [...entryPoint, ...args], {
     HOME: await scratchFolder(t),
     PORT: String(port),
     PUBLIC_URL: url,
     JUPYTER_TOKEN,
-    ...Object.fromEntries(recipe.env.map(({ name, value }) => [name, value])),
+    ...env,
   });
   await gateway.apply(
     service('team/app-00001', { address: '127.0.0.1', port }),
-    route('team/app', 'app-00001', { annotations: recipe.annotations }),
+    route('team/app', 'app-00001', { annotations }),
   );
   await gateway.ready('team/app');
   return `${url}/`;

@@ -1,40 +1,29 @@
-// The tests take each framework's recipe from the manual, so that the two cannot differ.
-import { readFileSync } from 'node:fs';
+// Does to a sample what a team does with the steps that `net-portico check` prints.
+import { appendFile, readdir, readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { parse } from 'yaml';
-import { inRepository } from '../../harness/programs/repository.ts';
+import type { Step } from '../../../src/cli/check/frameworks.ts';
 
-const MANUAL = 'docs/applications.md';
+const OF_THE_SERVICE = ['annotation', 'environment', 'argument'];
 
-export interface Recipe {
-  readonly annotations: Record<string, string>;
-  readonly env: { name: string; value: string }[];
-  readonly args: string[];
-  readonly files: { name: string; text: string; append: boolean }[];
+/** Sorts steps into the parts of a Knative Service, and the edits of the application's source. */
+export function sortSteps(steps: readonly Step[]) {
+  const settings = (place: string) => steps.filter(({ where }) => where === place).map(({ set }) => set);
+  return {
+    annotations: parse(settings('annotation').join('\n')) ?? {},
+    env: Object.fromEntries(settings('environment').map((variable) => variable.split('='))),
+    args: settings('argument'),
+    edits: steps.filter(({ where }) => !OF_THE_SERVICE.includes(where)),
+  };
 }
 
-export const NO_RECIPE: Recipe = { annotations: {}, env: [], args: [], files: [] };
-
-/**
- * Reads the code blocks under a heading of the manual. A YAML block is part of a Knative Service. Any other block
- * starts with a comment that says `FILE`, if it is the whole file, or `Add to FILE`.
- */
-export function recipeFor(heading: string): Recipe {
-  const sections = readFileSync(inRepository(MANUAL), 'utf8').split(/^#{2,3} /m);
-  const section = sections.find((text) => text.startsWith(`${heading}\n`)) ?? '';
-  const blocks = [...section.matchAll(/^```(\w+)\n(.*?)^```$/gms)];
-  if (blocks.length === 0) throw new Error(`${MANUAL} has no code block under the heading "${heading}"`);
-
-  let service = {};
-  const files = [];
-  for (const [, language, text] of blocks) {
-    if (language === 'yaml') {
-      service = parse(text);
-      continue;
-    }
-    const comment = /^(?:#|\/\/) (Add to )?(\S+)\n/.exec(text);
-    if (!comment) throw new Error(`${MANUAL}: a block under "${heading}" must name its file in its first line`);
-    files.push({ name: comment[2], text, append: comment[1] !== undefined });
+/** A line of Python is added to its file. In JavaScript, a sample marks each place with a comment that names it. */
+export async function edit(folder: string, { where, set }: Step): Promise<void> {
+  if (where.endsWith('.py')) return appendFile(join(folder, where), `${set}\n`);
+  const mark = `/* ${where} */`;
+  for (const name of await readdir(folder, { recursive: true })) {
+    const text = /\.m?js$/.test(name) ? await readFile(join(folder, name), 'utf8') : '';
+    if (text.includes(mark)) return writeFile(join(folder, name), text.replace(mark, set));
   }
-  const { env = [], args = [] } = service.spec?.template.spec.containers[0] ?? {};
-  return { annotations: service.metadata?.annotations ?? {}, env, args, files };
+  throw new Error(`The sample has no place "${where}" for ${set}`);
 }

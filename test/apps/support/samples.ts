@@ -7,6 +7,8 @@ export interface Sample {
   readonly build?: string;
   /** A shell command that serves on `$PORT`. It may write only to `$HOME`. A recipe's arguments are added to it. */
   readonly start: string;
+  /** What to run `check` on, below the mount, if the application has nothing at its root. */
+  readonly page?: string;
 }
 
 const uvicorn = (app) => `exec python -m uvicorn ${app} --host 0.0.0.0 --port $PORT`;
@@ -17,11 +19,11 @@ export const STREAMLIT: Sample = {
   folder: 'streamlit',
   start: 'exec python -m streamlit run main.py --server.port $PORT --server.headless true',
 };
-export const CHAT_API: Sample = { folder: 'chat', start: uvicorn('main:app') };
-export const MCP_STREAMABLE: Sample = { folder: 'mcp', start: uvicorn('main:streamable') };
-export const MCP_SSE: Sample = { folder: 'mcp', start: uvicorn('main:sse') };
-export const MCP_OAUTH: Sample = { folder: 'mcp', start: uvicorn('protected:app') };
-export const FASTAPI: Sample = { folder: 'fastapi', start: uvicorn('main:app') };
+export const CHAT_API: Sample = { folder: 'chat', start: uvicorn('main:app'), page: 'v1/chat/completions' };
+export const MCP_STREAMABLE: Sample = { folder: 'mcp', start: uvicorn('main:streamable'), page: 'mcp' };
+export const MCP_SSE: Sample = { folder: 'mcp', start: uvicorn('main:sse'), page: 'sse' };
+export const MCP_OAUTH: Sample = { folder: 'mcp', start: uvicorn('protected:app'), page: 'mcp' };
+export const FASTAPI: Sample = { folder: 'fastapi', start: uvicorn('main:app'), page: 'docs' };
 export const GRADIO: Sample = {
   folder: 'gradio',
   // A pod cannot write Python's bytecode, and Gradio starts slowly without it.
@@ -32,6 +34,7 @@ export const DJANGO: Sample = {
   folder: 'django',
   build: 'sh build.sh',
   start: `cp db.sqlite3 "$HOME" && DJANGO_SETTINGS_MODULE=settings ${gunicorn('project.wsgi')}`,
+  page: 'admin/',
 };
 export const FLASK: Sample = { folder: 'flask', start: gunicorn('app:app') };
 export const JUPYTERLAB: Sample = {
@@ -39,9 +42,18 @@ export const JUPYTERLAB: Sample = {
   start: 'cp sums.ipynb "$HOME" && cd && exec python -m jupyterlab --ip 0.0.0.0 --port $PORT --no-browser --allow-root',
 };
 export const EXPRESS: Sample = { folder: 'express', start: 'exec node server.js' };
+export const HELMET: Sample = { folder: 'express', start: 'exec node helmet.js' };
+export const SOCKET_IO: Sample = { folder: 'socketio', start: 'exec node server.js' };
 export const NEXT: Sample = { folder: 'next', build: 'next build', start: 'exec next start' };
 export const VITE: Sample = {
   folder: 'vite',
   build: 'vite build',
   start: 'exec vite preview --host 0.0.0.0 --port $PORT',
+};
+export const VUE: Sample = { ...VITE, folder: 'vue' };
+export const NUXT: Sample = { folder: 'nuxt', build: 'nuxt build', start: 'exec node .output/server/index.mjs' };
+export const SPRING: Sample = {
+  folder: 'spring',
+  build: 'javac -d classes Shop.java',
+  start: 'SERVER_PORT=$PORT exec java -XX:TieredStopAtLevel=1 shop.Shop',
 };

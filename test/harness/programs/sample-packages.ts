@@ -5,6 +5,7 @@ import { cached, digestOf } from './cache.ts';
 import { requireInstalled } from './installed.ts';
 import { inRepository } from './repository.ts';
 import { run } from './run.ts';
+import { fetchTool } from './tools.ts';
 
 export const SAMPLES = inRepository('test/apps/samples');
 
@@ -36,4 +37,28 @@ export async function fetchNodePackages(): Promise<string> {
     for (const name of ['package.json', 'package-lock.json']) await copyFile(join(SAMPLES, name), join(folder, name));
     await run(['npm', 'ci', '--prefix', folder, '--ignore-scripts', '--no-audit', '--no-fund'], { cwd: folder });
   });
+}
+
+/** Returns a folder of JAR files. */
+export async function fetchJavaPackages(): Promise<string> {
+  const project = join(SAMPLES, 'pom.xml');
+  return cached(`java-packages-${digestOf(await readFile(project, 'utf8'))}`, async (folder) => {
+    requireInstalled('mvn');
+    console.error('Fetching Spring Boot from Maven Central, once');
+    const goal = ['dependency:copy-dependencies', `-DoutputDirectory=${folder}`];
+    await mkdir(folder);
+    // Maven leaves files beside the project that it reads.
+    await copyFile(project, join(folder, 'pom.xml'));
+    await run(['mvn', '--batch-mode', '--quiet', ...goal], { cwd: folder });
+  });
+}
+
+/** Fetches all that the samples need. Nuxt and Helmet need a later Node than the tests do. */
+export async function fetchSamplePackages() {
+  return {
+    python: await fetchPythonPackages(),
+    node: await fetchTool('node'),
+    nodePackages: await fetchNodePackages(),
+    jars: await fetchJavaPackages(),
+  };
 }

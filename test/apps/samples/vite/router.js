@@ -1,4 +1,6 @@
 import { createBrowserRouter } from 'react-router';
 import { routes } from './routes.jsx';
 
-export const router = createBrowserRouter(routes);
+export const router = createBrowserRouter(routes, {
+  /* createBrowserRouter() */
+});

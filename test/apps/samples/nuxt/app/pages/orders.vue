@@ -1,0 +1,9 @@
+<script>
+import ClickCounter from '../components/ClickCounter.vue';
+
+export default { components: { ClickCounter } };
+</script>
+
+<template>
+  <ClickCounter name="Orders" />
+</template>
