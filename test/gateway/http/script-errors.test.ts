@@ -7,7 +7,15 @@ import { SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { route, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { clientSecret, startProvider } from '../../harness/provider.ts';
 
-const IN_BOTH_DIRECTIONS = ['cors', 'sticky-revision', 'session-guard', 'hidden-cookies', 'response-rewrite'];
+const IN_BOTH_DIRECTIONS = [
+  'cors',
+  'sticky-revision',
+  'session-guard',
+  'hidden-cookies',
+  'response-rewrite',
+  'etags',
+  'text-responses',
+];
 const IN_REQUESTS = [
   'client-address',
   'public-paths',
@@ -23,6 +31,8 @@ const IN_REQUESTS = [
 const POLICY = {
   cors: { allowOrigins: ['*'] },
   stickyRevision: true,
+  compress: true,
+  grpcWeb: true,
   sourceRanges: ['127.0.0.0/8'],
   rateLimit: { requests: 1000, per: '1s' },
 };
