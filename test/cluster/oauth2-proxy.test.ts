@@ -24,6 +24,8 @@ const RECIPE = { flags: block('sh').match(/--\S+/g), settings: parse(block('yaml
 async function startProxy(t, issuer) {
   const [port] = await reservePorts();
   const flags = [`--http-address=127.0.0.1:${port}`, `--oidc-issuer-url=${issuer}`, '--cookie-refresh=1s'];
+  // Only with these does this provider give a refresh token.
+  flags.push('--scope=openid email offline_access', '--prompt=consent');
   const env = {
     OAUTH2_PROXY_CLIENT_SECRET: CLIENT_SECRET,
     OAUTH2_PROXY_COOKIE_SECRET: randomBytes(16).toString('hex'),
