@@ -17,12 +17,21 @@ import { dispatcher } from '../harness/dispatchers.ts';
 import { helm, RELEASE } from '../harness/helm.ts';
 import { startIssuer } from '../harness/issuer.ts';
 import { configMap, kingress, path, rule, service, servicePolicy } from '../harness/objects.ts';
-import { controllers, deletePod, gateways, leaseHolder, metric, underLoad } from '../harness/pods.ts';
+import {
+  allReady,
+  controllers,
+  deletePod,
+  gateways,
+  leaseHolder,
+  listenerOf,
+  metric,
+  underLoad,
+} from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 import { buildReleased } from '../harness/programs/released.ts';
 import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
 import { run } from '../harness/programs/run.ts';
-import { clientSecret, startProvider } from '../harness/provider.ts';
+import { clientSecret, startProvider, visitor } from '../harness/provider.ts';
 import {
   DOMAIN_MAPPINGS,
   ECHO_IMAGE,
@@ -35,7 +44,9 @@ import { waitFor } from '../harness/wait.ts';
 
 const CONTROLLER = ['--namespace=knative-serving', 'deployment/net-portico-controller'];
 const GATEWAY = ['--namespace=portico-system', 'deployment/portico-gateway'];
-const CART = 'https://apps.example.com/shop/cart/';
+const SHARED = 'https://apps.example.com';
+const CART = `${SHARED}/shop/cart/`;
+const TEAM = `${SHARED}/shop/team/`;
 /** The upgrade by Helm gives the new pods this label. */
 const NEW_LABEL = 'upgraded';
 const isNew = (pod) => NEW_LABEL in pod.object.metadata.labels;
@@ -79,7 +90,7 @@ async function startReleased(t, install) {
     async prepare(started) {
       cluster = started;
       t.teardown(() => cluster.stop());
-      corp = await startProvider(t, { address: cluster.nodeAddress });
+      corp = await startProvider(t, { address: cluster.nodeAddress, origins: [SHARED] });
       const enforced = (name, spec) => ({ 'namespace-selector': `kubernetes.io/metadata.name=${name}`, spec });
       await cluster.apply([clientSecret('oidc')]);
       await install({
@@ -235,13 +246,14 @@ async function storedState(issuer) {
     const { _example, ...keys } = data;
     return { uid: metadata.uid, keys };
   };
+  const providers = await read('knative-serving/configmaps/portico-identity-providers');
   const held = async (id) => (await portico.object(id)).status.annotations['portico.knative.dev/held'];
   return {
     settings: await read('knative-serving/configmaps/config-portico'),
     lastGoodSettings: await read('knative-serving/configmaps/portico-last-good-settings'),
     identity: await read('knative-serving/secrets/net-portico-identity'),
     sessionKey: await read('knative-serving/secrets/portico-session-key'),
-    providers: await read('knative-serving/configmaps/portico-identity-providers'),
+    providers: { uid: providers.uid, corp: JSON.parse(providers.keys.corp) },
     authority: await read('portico-system/configmaps/portico-xds-ca'),
     held: [await held('shop/cart'), await held('shop/younger')],
     certificates: (await issuer.list()).map(({ metadata, spec }) => [metadata.uid, spec]),
@@ -312,6 +324,8 @@ test.serial(
     for (const id of SERVICES) await serviceReady(portico, id);
     for (const name of ['anyone', 'staff', 'inner', 'office'])
       await portico.until(`shop/${name}`, 'True', undefined, SERVICE_POLICIES);
+    const ada = visitor({ external: portico.external, ...trusting }, 'ada');
+    t.is((await ada.navigate(TEAM)).json.backend, 'team-v1');
     const before = await storedState(issuer);
     const unready = await recordUnready(t, [KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES, DISPATCHERS]);
 
@@ -356,14 +370,29 @@ test.serial(
         // The old gateways still carry traffic when the new controllers take them over.
         await finishRollout(CONTROLLER, 'knative-serving', 'net-portico-controller');
         await deploy('under-new-leader');
-        t.is(gateways(cluster).filter((pod) => !isNew(pod)).length, 2);
+        const oldGateways = gateways(cluster).filter((pod) => !isNew(pod));
+        t.is(oldGateways.length, 2);
+        await allReady('pods of the sign-in service', () => cluster.pods('knative-serving', 'portico-sign-in'));
+        const bob = visitor({ external: listenerOf(oldGateways[0]), ...trusting }, 'bob');
+        await waitFor('a sign-in through an old gateway', async () => (await bob.navigate(TEAM)).status === 200);
         await finishRollout(GATEWAY, 'portico-system', 'portico-gateway');
       },
     );
 
     t.deepEqual([...unready], ['Ingress shop/elder False']);
-    t.deepEqual(await storedState(issuer), before);
+    // A provider's record gains the endpoints that the sign-in service calls.
+    const after = await storedState(issuer);
+    t.like(after.providers, before.providers);
+    t.deepEqual({ ...after, providers: before.providers }, before);
     t.deepEqual((await diagnose()).findings, []);
+
+    // The provider has the client that it had, and a user of 0.2.0 signs in only once more.
+    const grants = corp.grants.length;
+    for (const visit of ['first', 'second']) {
+      const { json } = await ada.navigate(TEAM);
+      t.like(json, { backend: 'team-v1', headers: { 'x-portico-user': 'ada', cookie: undefined } }, visit);
+    }
+    t.deepEqual(corp.grants.slice(grants), ['authorization_code']);
 
     // The URL that 0.2.0 replaced is still known.
     await cluster.configure({ 'publish-url': 'false' });
