@@ -10,7 +10,7 @@ import { runIsolated } from './isolation.ts';
 const SIDE_BY_SIDE = 2;
 
 /** These take the longest. They start first, so that none of them is left running alone at the end. */
-const LONGEST = /unruly-clients|churn|falling-behind|controller-faults/;
+const LONGEST = /sign-in|unruly-clients|churn|falling-behind|controller-faults/;
 
 function testsIn(folder: string): string[] {
   const names = existsSync(folder) ? readdirSync(folder) : [];
