@@ -9,6 +9,7 @@ import { gzipSync } from 'node:zlib';
 import test from 'ava';
 import { listen } from '../../src/controller/listen.ts';
 import { openPage } from '../harness/browser.ts';
+import { helm, RELEASE } from '../harness/helm.ts';
 import { answersWith } from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 import { requireInstalled } from '../harness/programs/installed.ts';
@@ -32,9 +33,11 @@ test.before(async () => {
   const dashboard = [await fetchPythonPackages(), '-m', 'streamlit', 'run', example('dashboard.py')];
   // Chromium drops its requests when a pod's interface comes or goes on the node, so nothing may scale to zero.
   const serving = { 'config-autoscaler': { 'enable-scale-to-zero': 'false' } };
-  portico = await porticoCluster({ serving, images: { ...ECHO_IMAGE, dashboard } });
+  const values = ['--set=image=net-portico:0', '--values', example('values.yaml')];
+  const install = (cluster) => helm(cluster, ['upgrade', '--install', ...RELEASE, '--wait', ...values]);
+  portico = await porticoCluster({ serving, install, images: { ...ECHO_IMAGE, dashboard } });
   const { cluster } = portico;
-  await cluster.kubectl(['apply', '--filename', example('')]);
+  await cluster.kubectl(['apply', '--filename', example('dashboard.yaml')]);
   await portico.apply(knativeService('flyte/upload-77c1', { labels: labelsOf('upload') }));
   // A node port answers on the node's address. This is the port mapping of a kind or k3d cluster.
   const mapping = createServer((client) => pipeline(client, connect(PORT, cluster.nodeAddress), client, () => {}));

@@ -10,12 +10,13 @@ import { waitFor } from './wait.ts';
 
 /**
  * `serving` is true, or the settings of `installServing`. `prepare(cluster)` runs before the install, and resolves to an
- * `edit`. The other options are those of `startCluster`.
+ * `edit`. `install(cluster)` takes the place of the manifests. The other options are those of `startCluster`.
  */
-export async function porticoCluster({ serving = false, settings, edit, prepare, ...options } = {}) {
+export async function porticoCluster({ serving = false, settings, edit, prepare, install, ...options } = {}) {
   const cluster = await startCluster(options);
   await (serving ? cluster.installServing(serving === true ? {} : serving) : cluster.installNetworking());
-  await cluster.installPortico({ settings, edit: (await prepare?.(cluster)) ?? edit });
+  if (install) await install(cluster);
+  else await cluster.installPortico({ settings, edit: (await prepare?.(cluster)) ?? edit });
   const external = { address: await cluster.gatewayAddress(), http: 80, https: 443 };
   const local = { ...external, address: await cluster.gatewayAddress('portico-internal') };
   const namespaces = new Set(['default', 'knative-serving', 'portico-system']);

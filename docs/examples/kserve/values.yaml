@@ -1,4 +1,4 @@
-# Add this to your own values. Helm replaces a list whole, so put the host beside those that you have.
+# Add this to your own values. Put the host before those that you have, as a Service's URL is its first mount.
 settings:
   shared-hosts:
     - host: models.example.com
