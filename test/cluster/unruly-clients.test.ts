@@ -7,23 +7,53 @@ import { connect as connectHttp2, createServer as createH2cServer } from 'node:h
 import { connect, createServer as createTcpServer } from 'node:net';
 import { pipeline, Readable } from 'node:stream';
 import test from 'ava';
-import { residentMiB, untilQuiet } from '../../hack/bench/usage.ts';
+import { residentMiB } from '../../hack/bench/usage.ts';
 import { serve } from '../harness/backend.ts';
 import { openWebSocket, send } from '../harness/client.ts';
-import { service } from '../harness/objects.ts';
-import { allReady, askPod, deletePod, dropInto, gateways, listenerOf, metric, site } from '../harness/pods.ts';
+import { route, service, servicePolicy, withPolicy } from '../harness/objects.ts';
+import {
+  allReady,
+  askPod,
+  deletePod,
+  dropInto,
+  gateways,
+  inPod,
+  listenerOf,
+  metric,
+  site,
+  underLoad,
+} from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
-import { waitFor } from '../harness/wait.ts';
+import { untilSteady, waitFor } from '../harness/wait.ts';
 
 const MEMORY_LIMIT_MIB = 2048;
+const MIB = 1024 * 1024;
+const ENDLESS = { ':authority': 'plain.example.com', ':path': '/endless' };
 const CHUNK = Buffer.alloc(64 * 1024);
 const DOWNLOAD_CHUNKS = 512;
 let portico;
 let cluster;
+/** How many endless downloads the backend is sending. A client would learn of a reset only after all that is under way. */
+let endless = 0;
+/** How many chunks of the other downloads it has sent. */
+let sent = 0;
+
+function chunks(count) {
+  function* all() {
+    for (let index = 0; index < count; index++) {
+      if (count === DOWNLOAD_CHUNKS) sent++;
+      yield CHUNK;
+    }
+  }
+  return Readable.from(all(), { highWaterMark: 1 });
+}
 
 function answer({ url }, response) {
   if (url === '/download') {
-    pipeline(Readable.from(Array(DOWNLOAD_CHUNKS).fill(CHUNK), { highWaterMark: 1 }), response, () => {});
+    pipeline(chunks(DOWNLOAD_CHUNKS), response, () => {});
+  } else if (url === '/endless') {
+    endless++;
+    pipeline(chunks(Number.POSITIVE_INFINITY), response, () => endless--);
   } else if (url === '/events') {
     const timer = setInterval(() => response.write('event\n'), 500);
     response.on('close', () => clearInterval(timer));
@@ -67,7 +97,7 @@ async function leaveUnread(t, pod, backend, { connections, streams }) {
   await Promise.all(
     downloads.map((stream) => new Promise((resolve) => stream.on('response', resolve).on('close', resolve))),
   );
-  await untilQuiet([pod.pid()]);
+  await untilSteady('the backend to pause', () => sent);
   const reset = downloads.filter(({ closed }) => closed).length;
   t.log(`${Math.round(residentMiB(pod.pid()))} MiB, at most ${Math.round(peakMiB(pod))} MiB so far; ${reset} reset`);
   t.true(peakMiB(pod) < MEMORY_LIMIT_MIB);
@@ -80,6 +110,72 @@ async function servesOthers(t, pod, backend) {
   t.is(body.length, DOWNLOAD_CHUNKS * CHUNK.length);
   t.is((await askPod(pod, 9000, '/ready')).status, 200);
 }
+
+/** Takes one piece every 20 ms. */
+function readSlowly(source, take = () => {}) {
+  source.on('data', (piece) => {
+    take(piece);
+    source.pause();
+    setTimeout(() => source.resume(), 20);
+  });
+}
+
+/** A download that its reader holds back. */
+function slowlyRead(_t, pod) {
+  const session = connectHttp2(`http://${pod.address}:8080`).on('error', () => {});
+  const download = session.request(ENDLESS).on('error', () => {});
+  readSlowly(download);
+  return download;
+}
+
+/** A download that the network holds back, as its windows are larger than the buffers of loopback sockets. */
+async function overSlowLink(t, pod) {
+  const link = createTcpServer((client) => {
+    const gateway = connect(8080, pod.address).on('error', () => {});
+    client
+      .on('error', () => {})
+      .on('close', () => gateway.destroy())
+      .pipe(gateway);
+    readSlowly(gateway, (piece) => client.write(piece));
+  });
+  const settings = { initialWindowSize: 64 * MIB };
+  const session = connectHttp2(`http://127.0.0.1:${(await serve(t, link)).port}`, { settings }).on('error', () => {});
+  await once(session, 'connect');
+  session.setLocalWindowSize(64 * MIB);
+  return session
+    .request(ENDLESS)
+    .on('error', () => {})
+    .resume();
+}
+
+/** Runs `work` beside a steady load and five moving downloads, none of which may fail. */
+async function besideNeighbours(t, pod, startDownload, work) {
+  const downloads = await Promise.all(Array.from({ length: 5 }, () => startDownload(t, pod)));
+  try {
+    await waitFor('the downloads to start', () => endless === 5);
+    await underLoad(t, () => send(listenerOf(pod), 'http://blue.example.com/'), work);
+    t.is(endless, 5);
+  } finally {
+    for (const { session } of downloads) session?.destroy();
+  }
+}
+
+for (const [index, backend] of ['plain', 'h2c'].entries()) {
+  test.serial(`40 unread downloads from a ${backend} backend take less than 2 MiB each`, async (t) => {
+    const pod = gateways(cluster)[index];
+    const before = residentMiB(pod.pid());
+    await leaveUnread(t, pod, backend, { connections: 1, streams: 40 });
+    t.true(peakMiB(pod) - before < 40 * 2);
+  });
+}
+
+test.serial('200 paused downloads are left alone, and so are those that move', async (t) => {
+  const [pod] = gateways(cluster);
+  await besideNeighbours(t, pod, slowlyRead, async () => {
+    const downloads = await leaveUnread(t, pod, 'h2c', { connections: 8, streams: 25 });
+    t.false(downloads.some(({ closed }) => closed));
+  });
+});
 
 for (const backend of ['plain', 'h2c']) {
   for (const connections of [1, 100]) {
@@ -94,26 +190,25 @@ for (const backend of ['plain', 'h2c']) {
   }
 }
 
-test.serial('eighty paused downloads are left alone', async (t) => {
-  const [pod] = gateways(cluster);
-  const downloads = await leaveUnread(t, pod, 'plain', { connections: 8, streams: 10 });
-  t.false(downloads.some(({ closed }) => closed));
-});
-
-test.serial('under pressure the largest streams are reset, and small ones stay', async (t) => {
-  const [pod] = gateways(cluster);
-  const session = connectHttp2(`http://${pod.address}:8080`).on('error', () => {});
-  const events = session.request({ ':authority': 'plain.example.com', ':path': '/events' }).resume();
-  await once(events, 'response');
-  try {
-    const downloads = await leaveUnread(t, pod, 'h2c', { connections: 4, streams: 1000 });
-    t.true(downloads.some(({ closed }) => closed));
-    await servesOthers(t, pod, 'h2c');
-    t.false(events.closed);
-  } finally {
-    session.destroy();
-  }
-});
+test.serial(
+  'under pressure the streams that read nothing are reset, and those that move or are small stay',
+  async (t) => {
+    const [pod] = gateways(cluster);
+    const session = connectHttp2(`http://${pod.address}:8080`).on('error', () => {});
+    const events = session.request({ ':authority': 'plain.example.com', ':path': '/events' }).resume();
+    await once(events, 'response');
+    try {
+      await besideNeighbours(t, pod, overSlowLink, async () => {
+        const downloads = await leaveUnread(t, pod, 'h2c', { connections: 4, streams: 1000 });
+        t.true(downloads.some(({ closed }) => closed));
+      });
+      await servesOthers(t, pod, 'h2c');
+      t.false(events.closed);
+    } finally {
+      session.destroy();
+    }
+  },
+);
 
 test.serial('half requests and vanished clients are ended, and do not hold the stop hook', async (t) => {
   const [pod, other] = gateways(cluster);
@@ -157,4 +252,41 @@ test.serial('half requests and vanished clients are ended, and do not hold the s
   }
   t.log(`the pod went after ${seconds()} s`);
   t.is((await webSocket.echo('still here')).text, 'still here');
+});
+
+/** 127.0.0.1:8080, as /proc/net/tcp writes it. */
+const LOOPBACK_8080 = '0100007F:1F90';
+
+test.serial('a change of listen-ip-addresses refills no budget, and fails no request that was accepted', async (t) => {
+  const limited = async (name, requests) => [
+    service(`shop/${name}-1`, await portico.backend(t, name)),
+    servicePolicy(`shop/${name}`, { rateLimit: { requests, per: '24h' } }),
+    route(`shop/${name}`, `${name}-1`, { labels: withPolicy(name) }),
+  ];
+  await portico.apply(await limited('scarce', 5), await limited('ample', 1_000_000));
+  await portico.ready('shop/scarce', 'shop/ample');
+  await allReady('gateways', () => gateways(cluster));
+  const [pod] = gateways(cluster);
+  // Linux resets the connections that wait in a socket which Envoy has replaced. The next attempt finds the new one.
+  const ask = (name) => {
+    const attempt = () => send(listenerOf(pod), `http://${name}.shop.example.com/`);
+    return attempt().catch((error) => (error.code === 'ECONNRESET' ? attempt() : Promise.reject(error)));
+  };
+  // Each request has a connection of its own, so both workers get some.
+  const admitted = async () => {
+    const answers = await Promise.all(Array.from({ length: 30 }, () => ask('scarce')));
+    return answers.filter(({ status }) => status !== 429).length;
+  };
+  t.is(await admitted(), 5);
+  await underLoad(
+    t,
+    () => ask('ample'),
+    async () => {
+      await cluster.configure({ 'listen-ip-addresses': '0.0.0.0,127.0.0.1' });
+      await waitFor('the new listeners', async () =>
+        (await inPod(pod, 'cat', '/proc/net/tcp')).includes(LOOPBACK_8080),
+      );
+      t.is(await admitted(), 0);
+    },
+  );
 });
