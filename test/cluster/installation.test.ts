@@ -1,12 +1,14 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import test from 'ava';
+import { parse } from 'yaml';
 import { serve, startBackend } from '../harness/backend.ts';
-import { send } from '../harness/client.ts';
+import { send, steadyLoad } from '../harness/client.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
 import { netPortico, yamlOf } from '../harness/command.ts';
 import { helm, RELEASE } from '../harness/helm.ts';
-import { kingress, path, rule, service, settings } from '../harness/objects.ts';
+import { kingress, path, route, rule, service, settings } from '../harness/objects.ts';
 import { inRepository, typescriptCommand } from '../harness/programs/repository.ts';
 import { run } from '../harness/programs/run.ts';
 import { waitFor } from '../harness/wait.ts';
@@ -24,10 +26,15 @@ test.before(async () => {
 });
 test.after.always(() => cluster?.stop());
 
+/** The one command of docs/install.md, for installing, changing a setting and upgrading. */
+const applyValues = (values) =>
+  helm(cluster, ['upgrade', '--install', ...RELEASE, '--wait', '--values=-'], JSON.stringify(values));
+const VALUES = { image: IMAGE, gatewayNamespace: 'edge', settings: { 'shared-hosts': [{ host: 'apps.example.com' }] } };
+
 test.serial(
   'the chart serves from a gateway namespace of your choice, and its notes say how to check that',
   async (t) => {
-    const notes = await helm(cluster, ['install', ...RELEASE, `--set=image=${IMAGE},gatewayNamespace=edge`, '--wait']);
+    const notes = await applyValues(VALUES);
     const backend = await startBackend(t, 'shop', { address: cluster.nodeAddress });
     await cluster.apply([
       ...service('default/shop', backend),
@@ -42,12 +49,59 @@ test.serial(
     const { stdout } = await netPortico(doctor, { env: { KUBECONFIG: cluster.kubeconfig } });
     t.regex(stdout, /ok +gateways +2 of 2/);
     t.notRegex(stdout, /portico-system/);
-
-    await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
-    await waitFor('the controllers to go', () => cluster.pods('knative-serving').length === 0);
-    await inSystem('delete', 'configmap/config-portico', 'configmap/portico-last-good-settings');
   },
 );
+
+test.serial("the KServe example, a changed setting and an upgrade fail no request and no webhook's call", async (t) => {
+  const backend = await startBackend(t, 'app', { address: cluster.nodeAddress });
+  const labels = { 'serving.kserve.io/inferenceservice': 'iris', component: 'predictor' };
+  await cluster.apply([
+    ...service('default/app', backend),
+    route('default/cart', 'app'),
+    route('default/iris-predictor', 'app', { labels }),
+  ]);
+  const gateway = { address: await cluster.gatewayAddress('portico', 'edge'), http: 80 };
+  const untilServed = (url) => waitFor(url, async () => (await send(gateway, url)).status === 200);
+  await cluster.kubectl(['wait', '--for=condition=Ready', '--timeout=2m', 'kingress/cart']);
+  const requests = steadyLoad(() => send(gateway, 'http://apps.example.com/default/cart/'), { pauseMs: 50 });
+  t.teardown(() => requests.stop());
+
+  const example = parse(readFileSync(inRepository('docs/examples/kserve/values.yaml'), 'utf8')).settings;
+  const hosts = [...VALUES.settings['shared-hosts'], ...example['shared-hosts']];
+  const withModels = { ...VALUES, settings: { ...example, 'shared-hosts': hosts } };
+  await applyValues(withModels);
+  await untilServed('http://models.example.com/default/iris/');
+
+  const changed = { ...withModels.settings, 'shared-hosts': [...hosts, { host: 'more.example.com' }] };
+  await applyValues({ ...VALUES, settings: changed });
+  await untilServed('http://more.example.com/default/cart/');
+
+  // Both webhooks fail open, and share a port. So invalid settings pass exactly when a Route's URL would flip.
+  const invalid = { data: { 'log-level': 'loud' } };
+  const askWebhook = () =>
+    cluster.client.patch('/api/v1/namespaces/knative-serving/configmaps/config-portico?dryRun=All', invalid).then(
+      () => ({ status: 'admitted' }),
+      ({ message }) => ({ status: /log-level/.test(message) ? 200 : message }),
+    );
+  const admissions = steadyLoad(askWebhook, { clients: 2, pauseMs: 10 });
+  t.teardown(() => admissions.stop());
+  const pods = () => [...cluster.pods('knative-serving', 'net-portico'), ...cluster.pods('edge')];
+  const oldPods = pods();
+  await applyValues({ ...VALUES, settings: changed, image: `${IMAGE}-next`, gateway: { workers: 1 } });
+  await waitFor('the old pods to go', () => !pods().some((pod) => oldPods.includes(pod)));
+
+  for (const { sent, failures } of await Promise.all([requests.stop(), admissions.stop()])) {
+    t.true(sent > 0);
+    t.deepEqual(failures, []);
+  }
+  await untilServed('http://models.example.com/default/iris/');
+});
+
+test.serial('uninstalling the chart stops its pods', async (t) => {
+  await helm(cluster, ['uninstall', 'portico', '--namespace=knative-serving']);
+  await t.notThrowsAsync(waitFor('the controllers to go', () => cluster.pods('knative-serving').length === 0));
+  await inSystem('delete', 'configmap/config-portico', 'configmap/portico-last-good-settings');
+});
 
 test.serial(
   'the release file installs with one kubectl apply, serves, keeps its settings, and uninstalls',
