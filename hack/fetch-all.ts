@@ -1,9 +1,10 @@
 // Fills the cache with all that the suites would fetch or build on their first run.
 import { exitWith } from '../test/harness/cluster/script.ts';
 import { fetchKeycloak } from '../test/harness/programs/keycloak.ts';
+import { fetchKServe } from '../test/harness/programs/kserve.ts';
 import { fetchPrograms } from '../test/harness/programs/programs.ts';
 import { buildReleased } from '../test/harness/programs/released.ts';
-import { fetchNodePackages, fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
+import { fetchSamplePackages } from '../test/harness/programs/sample-packages.ts';
 import { fetchTool } from '../test/harness/programs/tools.ts';
 
 await exitWith(async () => {
@@ -11,10 +12,10 @@ await exitWith(async () => {
   for (const tool of ['node', 'helm', 'actionlint', 'prometheus', 'oauth2-proxy', 'syft'] as const)
     await fetchTool(tool);
   await fetchPrograms({ goBuild: false });
-  await fetchPythonPackages();
-  await fetchNodePackages();
+  await fetchSamplePackages();
   await fetchKeycloak();
   await buildReleased();
   await fetchPrograms({ goBuild: true });
+  await fetchKServe();
   return 0;
 });

@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { exitWith } from '../test/harness/cluster/script.ts';
 import { chooseTestFiles, runTestFiles } from '../test/harness/cluster/test-files.ts';
 import { fetchKeycloak } from '../test/harness/programs/keycloak.ts';
+import { fetchKServe } from '../test/harness/programs/kserve.ts';
 import { fetchPrograms } from '../test/harness/programs/programs.ts';
 import { buildReleased } from '../test/harness/programs/released.ts';
 import { fetchPythonPackages } from '../test/harness/programs/sample-packages.ts';
@@ -25,6 +26,7 @@ await exitWith(async () => {
   const extras = {
     fetchPythonPackages,
     buildReleased,
+    fetchKServe,
     'harness/keycloak': fetchKeycloak,
     'harness/helm.ts': () => fetchTool('helm'),
     'harness/prometheus.ts': () => fetchTool('prometheus'),
