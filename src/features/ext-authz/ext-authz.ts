@@ -34,7 +34,8 @@ function authorizationServer(settings: Settings): OperatorServer | undefined {
     address && {
       ...address,
       // A new protocol gets a new cluster, because the filter speaks the old one until its own update arrives.
-      cluster: `authorization-${protocol}`,
+      // Envoy fails the checks under way when a cluster changes, so a release that changes this one renames it too.
+      cluster: `authorization-server-${protocol}`,
       http2: protocol === 'grpc',
       tls: protocol === 'https' ? { trust } : undefined,
     }

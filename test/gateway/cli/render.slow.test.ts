@@ -36,7 +36,7 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     t.is(stdout.includes(issued.key.split('\n')[1]), withKeys);
     t.regex(stdout, /"10\.0\.0\.1"/);
     t.notRegex(stdout, /"ads"/);
-    t.regex(stdout, /"cluster_name": ?"authorization-grpc"/);
+    t.regex(stdout, /"cluster_name": ?"authorization-server-grpc"/);
     const file = join(await scratchFolder(t, { 'envoy.json': stdout }), 'envoy.json');
     const checked = await promisify(execFile)(await findEnvoy(), ['--mode', 'validate', '-c', file]);
     t.regex(checked.stdout, /OK/);
