@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { createServer, type Server } from 'node:net';
 import type { Logger } from 'pino';
 import { idOf } from '../../api/manifest.ts';
@@ -25,10 +26,19 @@ interface DevOptions {
 
 const LOCALHOST = parseSettings({ 'shared-hosts': 'localhost' }).settings?.['shared-hosts'] ?? [];
 const PRINT_DELAY_MS = 30;
+/** These lie below the ports that a system picks by itself. */
+const SPARE_PORTS = [30_000, 32_768] as const;
 
 function listenOn(server: Server, port: number | undefined, usual: number, flag: string): Promise<number> {
+  if (port === 0) return listenOnSparePort(server);
   const attempt = listen(server, { port: port ?? usual, host: LOOPBACK, flag });
-  return port === undefined ? attempt.catch(() => listen(server, { port: 0, host: LOOPBACK })) : attempt;
+  return port === undefined ? attempt.catch(() => listenOnSparePort(server)) : attempt;
+}
+
+/** Envoy opens its ports later. The system would hand one of its own choosing to another program meanwhile. */
+async function listenOnSparePort(server: Server, attempts = 20): Promise<number> {
+  const attempt = listen(server, { port: randomInt(...SPARE_PORTS), host: LOOPBACK });
+  return attempts > 1 ? attempt.catch(() => listenOnSparePort(server, attempts - 1)) : attempt;
 }
 
 /** Envoy shares a port with another Envoy without complaint, so each is tried here first. */

@@ -28,7 +28,8 @@ end
 
 -- An HTTP/1 client may send several Cookie headers, which Envoy would join with commas.
 function helpers.cookiesOf(headers)
-  return table.concat(helpers.valuesOf(headers, "cookie"), "; ")
+  local values = helpers.valuesOf(headers, "cookie")
+  return #values == 1 and values[1] or table.concat(values, "; ")
 end
 
 function helpers.setCookies(headers, cookies)

@@ -345,7 +345,8 @@ test('a change of policy plans its own Services again, and no others', (t) => {
 test('a large policy on a Service with many tags is over the limit, and closes that Service alone', (t) => {
   const sourceRanges = times(256, (index) => `2001:db8:${index}::/48`);
   const tags = Object.fromEntries(times(400, (index) => [`t${index}`, 'cart-1']));
-  const table = shop(servicePolicy('shop/office', { sourceRanges }), route('shop/open', 'web'), cart());
+  const cors = { allowOrigins: times(64, (index) => `https://${`${'a'.repeat(60)}.`.repeat(3)}shop-${index}.example`) };
+  const table = shop(servicePolicy('shop/office', { sourceRanges, cors }), route('shop/open', 'web'), cart());
   t.deepEqual(table.reasons('shop/cart'), []);
   table.apply(route('shop/wide', 'cart-1', { tags, labels: withPolicy('office') }));
   t.deepEqual([table.reasons('shop/wide'), table.reasons('shop/open')], [['LimitExceeded'], []]);

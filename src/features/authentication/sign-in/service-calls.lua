@@ -2,7 +2,7 @@
 -- luacheck: read globals COOKIE_MARK GATEWAY_PAGES ID_COOKIE NAVIGATION_HEADER OWN_BODY PAGE_HEADERS
 -- luacheck: read globals PROVIDER_HEADER REFUSAL_HEADER SERVICE_CLUSTER SESSION_HEADER URL_HEADER ANY_HOST_HEADER
 local helpers = require("helpers")
-local sortCookies = require("cookies").sortCookies
+local ourCookies = require("cookies").ours
 
 local calls = {}
 
@@ -37,7 +37,7 @@ function calls.call(handle, path, options)
     referer = headers:get("referer"),
     [URL_HEADER] = helpers.originOf(headers) .. headers:get(":path"),
     [PROVIDER_HEADER] = options.provider,
-    [SESSION_HEADER] = sessionIdIn((sortCookies(cookies)), options.provider),
+    [SESSION_HEADER] = sessionIdIn(ourCookies(cookies), options.provider),
     [NAVIGATION_HEADER] = options.mayRedirect and "true" or nil,
     [ANY_HOST_HEADER] = handle:virtualHost():metadata():get("anyHost") and "true" or nil,
   }, options.body or "", OPTIONS)

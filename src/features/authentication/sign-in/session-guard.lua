@@ -1,10 +1,10 @@
 -- luacheck: read globals COOKIE_MARK RENEWED
 local helpers = require("helpers")
-local sortCookies = require("cookies").sortCookies
+local cookies = require("cookies")
 
 local function onRequest(handle)
   local headers = handle:headers()
-  helpers.setCookies(headers, select(2, sortCookies(helpers.cookiesOf(headers))))
+  helpers.setCookies(headers, cookies.ofApplication(helpers.cookiesOf(headers)))
 end
 
 local function onResponse(handle)

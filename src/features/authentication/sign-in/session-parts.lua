@@ -1,11 +1,11 @@
 -- luacheck: read globals CLAIMS_COOKIE PART
 local helpers = require("helpers")
-local sortCookies = require("cookies").sortCookies
+local ourCookies = require("cookies").ours
 
 local function onRequest(handle)
   local headers = handle:headers()
   local cookies, values = { helpers.cookiesOf(headers) }, {}
-  for _, pair in ipairs((sortCookies(cookies[1]))) do
+  for _, pair in ipairs(ourCookies(cookies[1])) do
     local name, value = pair:match("^([^=]*)=(.*)")
     if name then values[name] = value end
   end

@@ -4,7 +4,7 @@
 local namesOf = require("claims").namesOf
 local helpers = require("helpers")
 local calls = require("service-calls")
-local sortCookies = require("cookies").sortCookies
+local applicationCookies = require("cookies").ofApplication
 
 local sessions = {}
 
@@ -141,7 +141,7 @@ function sessions.finish(request)
   if #request.cookiesToSet > 0 then
     request.handle:streamInfo():dynamicMetadata():set(RENEWED, "cookies", request.cookiesToSet)
   elseif request.hasOurCookies then
-    helpers.setCookies(request.headers, select(2, sortCookies(request.cookies)))
+    helpers.setCookies(request.headers, applicationCookies(request.cookies))
   end
 end
 
