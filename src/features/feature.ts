@@ -61,8 +61,8 @@ export interface Filter {
   /** Whether its format strings read the route, which must then have been chosen. */
   readonly formatsRoute?: boolean;
   /**
-   * Its configuration, or undefined to leave it out. Only that choice may depend on `group`, and neither it nor the
-   * configuration's type may depend on `keys`.
+   * Its configuration, or undefined to leave it out. Only that choice may depend on `group`, unless the filter is a
+   * policy's. Neither the choice nor the configuration's type may depend on `keys`.
    */
   config(settings: Settings, keys: Keys, group: ListenerGroup): Packed | undefined;
   /** Its settings on a route that forwards a rule's requests. */

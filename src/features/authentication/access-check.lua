@@ -23,7 +23,7 @@ end
 local function judge(request, requirement, needsVerifiedEmail)
   local handle, provider, allows = request.handle, requirement.provider, requirement.allows
   -- Many applications answer every method alike, so a preflight that the policy's cors has not answered ends here.
-  if helpers.isPreflight(request.headers) then helpers.answer(handle, "204") end
+  if request.method == "OPTIONS" and helpers.isPreflight(request.headers) then helpers.answer(handle, "204") end
 
   local bearer = request.hasOneToken and request.verified["bearer:" .. provider]
   if bearer and hasAudience(bearer, requirement.audiences) then
@@ -31,7 +31,7 @@ local function judge(request, requirement, needsVerifiedEmail)
   end
 
   local session, refusal
-  if sessions.areOffered(request, provider) then session, refusal = sessions.find(request, requirement) end
+  if sessions.areOffered(provider) then session, refusal = sessions.find(request, requirement) end
   if session then
     if passesAll(session, allows, needsVerifiedEmail) then return session end
     session = sessions.complete(request, requirement) or session

@@ -35,7 +35,9 @@ const NOBODY: Admission = {
 export const ACCESS_CHECK: Filter = {
   name: ACCESS_CHECK_NAME,
   scope: 'provider',
-  config(settings, { providers, signIn }) {
+  config(settings, { providers, signIn }, group) {
+    // Nobody signs in on the cluster-local listener.
+    const offersSignIn = signIn !== undefined && group !== 'local';
     const sharedAudiences = settings['identity-providers'].map(({ name }) => [
       name,
       luaSet(sharedAudiencesOf(name, settings)),
@@ -46,7 +48,7 @@ export const ACCESS_CHECK: Filter = {
     const script = accessCheckScript({
       SHARED_AUDIENCES: Object.fromEntries(sharedAudiences),
       HTTPS_ORIGINS: Object.fromEntries(httpsOrigins),
-      SIGN_IN_PROVIDERS: luaSet(providers.filter(({ signsIn }) => signIn && signsIn).map(({ name }) => name)),
+      SIGN_IN_PROVIDERS: luaSet(providers.filter(({ signsIn }) => offersSignIn && signsIn).map(({ name }) => name)),
     });
     return scriptFilter(this.name, script).typedConfig;
   },

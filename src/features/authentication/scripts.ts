@@ -1,6 +1,6 @@
 // The Lua of authentication, and the names by which its filters tell each other what they found.
 import type { JsonObject } from '@bufbuild/protobuf';
-import { LISTENER_HEADER, METADATA, OWN_BODY, SCHEME_HEADER, TRUSTED_ORIGIN } from '../../envoy/headers.ts';
+import { METADATA, OWN_BODY, SCHEME_HEADER, TRUSTED_ORIGIN } from '../../envoy/headers.ts';
 import { HELPERS, type LuaModule, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import { stateKey } from '../access-log/access-log.ts';
 import { REQUIREMENTS } from './requirements.ts';
@@ -19,7 +19,6 @@ const CONSTANTS = {
   ...protocol,
   ...{
     GATEWAY_PAGES,
-    LISTENER_HEADER,
     METADATA,
     OWN_BODY,
     PAGE_HEADERS,

@@ -40,7 +40,7 @@ const scenario = sharedScenarios(
       objects: [
         clientSecret('oidc'),
         guarded('shop/cart', { provider: 'corp', audiences: ['cart'] }),
-        guarded('shop/api', { provider: 'corp' }, { spec: { cors } }),
+        guarded('shop/api', { provider: 'corp' }, { spec: { cors, clusterLocal: true } }),
         guarded('shop/admin', {
           provider: 'corp',
           audiences: ['admin'],
@@ -444,6 +444,22 @@ scenario.onOneTable(
     t.is(await gateway.status(CART, NAVIGATION), 503);
   },
 );
+
+scenario('nobody has a session on the cluster-local listener, or signs in there', async (t, { gateway, signedIn }) => {
+  const headers = { ...NAVIGATION, cookie: (await signedIn('ada')).cookie(HOST) };
+  t.is(userIn(await gateway.get(`${SHARED}/shop/api/`, headers)), 'ada');
+  t.is(userIn(await gateway.sendLocal(`http://${HOST}/shop/api/`, { headers })), 401);
+});
+
+scenario("a browser on plain HTTP is sent to the shared host's own URL first", async (t, { gateway }) => {
+  t.teardown(() => gateway.configure(gateway.settings));
+  await gateway.configure({ ...gateway.settings, 'shared-hosts': `[{host: ${HOST}, url: "https://${HOST}:30443"}]` });
+  const { headers } = await gateway.get(`http://${HOST}:30080/shop/cart/`, {
+    accept: 'text/html',
+    'upgrade-insecure-requests': '1',
+  });
+  t.is(headers.location, `https://${HOST}:30443/shop/cart/`);
+});
 
 scenario.onOneTable('the service answers nobody but a gateway', async (t, { gateway }) => {
   const headers = { 'x-portico-url': CART, 'x-portico-provider': 'corp', 'x-portico-navigation': 'true' };

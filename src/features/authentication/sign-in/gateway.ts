@@ -89,7 +89,7 @@ const CALLS = { [protocol.CALLBACK_PATH]: protocol.CALLBACK_CALL, [protocol.LOGO
 const ROUTES: Route[] = Object.entries(CALLS).map(([path, call]) => ({
   name: path,
   match: { pathSpecifier: { case: 'path', value: path } },
-  // The script answers, except on the cluster-local listener, where nobody signs in.
+  // The script answers. The cluster-local listener has it under another name, and so gives 404.
   action: NOT_FOUND,
   typedPerFilterConfig: { [ACCESS_CHECK_NAME]: runScript(SCRIPT_NAME, { call }) },
 }));

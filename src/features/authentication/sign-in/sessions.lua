@@ -1,5 +1,5 @@
 -- How the access check finds a browser's session. Envoy has verified any that is not due, so few requests need a call.
--- luacheck: read globals COOKIE_MARK ID_COOKIE LISTENER_HEADER RENEWED SCHEME_HEADER SESSION_CALL SIGN_IN_PROVIDERS
+-- luacheck: read globals COOKIE_MARK ID_COOKIE RENEWED SCHEME_HEADER SESSION_CALL SIGN_IN_PROVIDERS
 -- luacheck: read globals HTTPS_ORIGINS LOGGED_PATH TRUSTED_ORIGIN
 local namesOf = require("claims").namesOf
 local helpers = require("helpers")
@@ -10,11 +10,6 @@ local sessions = {}
 
 local SAFE_METHODS = { GET = true, HEAD = true, OPTIONS = true }
 
--- Nobody signs in on the cluster-local listener.
-local function servesBrowsers(headers)
-  return headers:get(LISTENER_HEADER) ~= "local"
-end
-
 -- This function returns what is known of one request's sessions. `claims` has them by provider, and `cookiesToSet`
 -- what the service has given meanwhile.
 function sessions.of(handle, verified)
@@ -24,21 +19,20 @@ function sessions.of(handle, verified)
     handle = handle,
     headers = headers,
     verified = verified,
+    method = headers:get(":method"),
     cookies = cookies,
-    hasOurCookies = cookies:find(COOKIE_MARK, 1, true) ~= nil,
     claims = {},
     cookiesToSet = {},
   }
 end
 
-function sessions.areOffered(request, provider)
-  return SIGN_IN_PROVIDERS[provider] and servesBrowsers(request.headers)
+function sessions.areOffered(provider)
+  return SIGN_IN_PROVIDERS[provider]
 end
 
 -- This function hands the callback, or a sign-out, to the service.
 function sessions.serveOwnPath(handle, call)
   local headers = handle:headers()
-  if not servesBrowsers(headers) then return end
   if not next(SIGN_IN_PROVIDERS) then calls.answer(handle, { status = "503", refusal = "sign_in_unavailable" }) end
   -- A browser may fetch a link before it is clicked, and that must not sign anybody out.
   if headers:get("sec-purpose") then helpers.answer(handle, "403") end
@@ -60,7 +54,7 @@ end
 -- A browser also sends its cookies with a form or a WebSocket of a sibling host's page, which CORS does not cover.
 local function isCrossOrigin(request)
   local headers = request.headers
-  if SAFE_METHODS[headers:get(":method")] and not headers:get("upgrade") then return false end
+  if SAFE_METHODS[request.method] and not headers:get("upgrade") then return false end
   if request.handle:streamInfo():dynamicMetadata():get(TRUSTED_ORIGIN) then return false end
   local site, origin = headers:get("sec-fetch-site"), headers:get("origin")
   if site then return site ~= "same-origin" and site ~= "none" end
@@ -94,8 +88,7 @@ end
 
 -- A form would come back from a sign-in as a GET, without its content.
 local function mayRedirect(request)
-  local headers = request.headers
-  return not request.hasToken and headers:get(":method") == "GET" and calls.isNavigation(headers)
+  return not request.hasToken and request.method == "GET" and calls.isNavigation(request.headers)
 end
 
 -- If the service has no session, the second result is its refusal.
@@ -122,8 +115,7 @@ function sessions.find(request, requirement)
   local refusal = { status = "401", refusal = "no_credentials" }
   if mayRedirect(request) then redirectToHttps(request) end
   if hasSession or mayRedirect(request) then claims, refusal = askService(request, requirement) end
-  local isForm = request.headers:get(":method") ~= "GET"
-  if refusal and refusal.status == "401" and isForm then refusal.page = "form_without_session" end
+  if refusal and refusal.status == "401" and request.method ~= "GET" then refusal.page = "form_without_session" end
   return claims, refusal
 end
 
@@ -140,7 +132,7 @@ end
 function sessions.finish(request)
   if #request.cookiesToSet > 0 then
     request.handle:streamInfo():dynamicMetadata():set(RENEWED, "cookies", request.cookiesToSet)
-  elseif request.hasOurCookies then
+  elseif request.cookies:find(COOKIE_MARK, 1, true) then
     helpers.setCookies(request.headers, applicationCookies(request.cookies))
   end
 end

@@ -17,14 +17,22 @@ const MAX_SESSION_CHARACTERS = 36_000;
 /** A client can send any number of cookies under our names. */
 const MAX_DELETIONS = 32;
 
-/** The times are those of `Date.now()`. */
-const signedSchema = z.object({
+/** What the gateway reads of a session, besides `exp`. */
+const payloadSchema = z.object({
+  iss: z.string(),
+  aud: z.string(),
   id: z.string(),
+  claims: z.record(z.string(), z.unknown()),
+});
+/**
+ * What only the service reads. It is signed in the JWT's header, because Envoy copies the payload for every request.
+ * The times are those of `Date.now()`.
+ */
+const notesSchema = z.object({
   beganAt: z.number(),
   endsAt: z.number(),
   /** When the provider has to be asked again. */
   tokenExpiresAt: z.number(),
-  claims: z.record(z.string(), z.unknown()),
   /** The names of the provider's other claims, on a line each. No policy read them when the session got its claims. */
   omitted: z.string(),
   /** The names of the claims that only UserInfo had, likewise. */
@@ -33,7 +41,9 @@ const signedSchema = z.object({
 /** Each renewal gives another `generation`, whether or not the provider replaces the token. */
 const refreshSchema = z.object({ id: z.string(), generation: z.string(), token: z.string() });
 
-export interface Session extends z.infer<typeof signedSchema> {
+export interface Session extends z.infer<typeof notesSchema> {
+  readonly id: string;
+  readonly claims: Record<string, unknown>;
   readonly issuer: string;
   readonly refresh?: z.infer<typeof refreshSchema> | undefined;
   /** A session has its ID token only when it comes from the provider. */
@@ -106,11 +116,11 @@ export class Cookies {
       () => {},
     );
     const id = this.get(base + ID_COOKIE) ?? '';
-    const ours = signedSchema.extend({ iss: z.literal(issuer), aud: z.literal(this.#host), id: z.literal(id) });
-    const signed = jws && ours.safeParse(parseJson(Buffer.from(jws.payload).toString())).data;
-    if (!signed) return undefined;
+    const signed = jws && payloadSchema.safeParse(parseJson(Buffer.from(jws.payload).toString())).data;
+    if (signed?.iss !== issuer || signed.aud !== this.#host || signed.id !== id) return undefined;
     const refresh = await this.open(`refresh ${id}`, this.get(base + REFRESH_COOKIE), refreshSchema);
-    return { ...signedSchema.parse(signed), issuer, refresh };
+    const notes = notesSchema.safeParse(jws?.protectedHeader).data;
+    return notes && { ...notes, id, claims: signed.claims, issuer, refresh };
   }
 
   /** Sets the cookies of a session that has just begun, and deletes what is left of any earlier one. */
@@ -123,8 +133,8 @@ export class Cookies {
   /** Sets the claims anew. The tokens are set only if they are news, so that a slow answer cannot bring back old ones. */
   async renew(provider: ProviderConfig, session: Session, { withTokens = true } = {}): Promise<void> {
     const { id, endsAt, tokenExpiresAt, refresh, idToken } = session;
-    const claims = await new SignJWT(signedSchema.parse(session))
-      .setProtectedHeader({ alg: SIGNATURE_ALGORITHM })
+    const claims = await new SignJWT({ id, claims: session.claims })
+      .setProtectedHeader({ ...notesSchema.parse(session), alg: SIGNATURE_ALGORITHM })
       .setIssuer(session.issuer)
       .setAudience(this.#host)
       .setExpirationTime(new Date(Math.min(this.#now + CHECK_INTERVAL_MS, tokenExpiresAt, endsAt)))
