@@ -5,7 +5,7 @@ import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
 import { ENDED_SESSIONS_NAME, SIGN_IN_NAME } from '../api/names.ts';
 import { CONFIG_MAPS, type Resource, SECRETS } from '../api/resources.ts';
-import { healthServer } from '../controller/health-server.ts';
+import { healthServer } from '../controller/health.ts';
 import { findInstallation } from '../controller/installation.ts';
 import { listen } from '../controller/listen.ts';
 import { SignInService } from '../features/authentication/sign-in/service/service.ts';

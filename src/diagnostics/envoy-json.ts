@@ -81,7 +81,7 @@ export function staticConfig(resources: Resources, standIn: StandIn | undefined)
     };
   };
   const secrets = all('secrets').map((secret) => {
-    // A known session key would let anybody sign in to a gateway that is run on this output.
+    // The gateways' password would let anybody call the sign-in service.
     if (standIn && secret.generic_secret)
       return { ...secret, generic_secret: { secret: { inline_string: randomUUID() } } };
     if (!standIn || !secret.tls_certificate) return secret;

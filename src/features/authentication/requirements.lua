@@ -38,8 +38,6 @@ function parse(handle, text)
     if key == "provider" then
       requirement = append(requirements, { provider = value, publicPaths = {}, audiences = {}, allows = {} })
       allow = nil
-    elseif key == "sign-in" then
-      requirement.signIn = true
     elseif key == "verified-email" then
       requirement.needsVerifiedEmail = true
     elseif key == "public-path" then
@@ -60,7 +58,8 @@ function parse(handle, text)
       joinsEntry = true
     elseif key == "join" and value == "allow" then
       allow = nil
-    else
+    elseif key ~= "sign-in" then
+      -- The routes of 0.2.0 have that key, and meet this script during an upgrade.
       error("a requirement has the unknown key " .. key)
     end
   end

@@ -24,7 +24,6 @@ import type { AllowEntry } from './schema.ts';
 /** Each script is told only the fields that it reads. */
 export interface Requirement {
   readonly provider: string;
-  readonly signIn?: boolean;
   readonly publicPaths?: readonly string[];
   readonly audiences?: readonly string[];
   /** A user must pass each of these that has entries. */
@@ -40,9 +39,8 @@ export const REQUIREMENTS = luaModule(new URL('requirements.lua', import.meta.ur
 
 export function requirementsText(requirements: readonly Requirement[]): string {
   const lines = requirements.flatMap(
-    ({ provider, signIn, publicPaths = [], audiences = [], allows = [], needsVerifiedEmail }) => [
+    ({ provider, publicPaths = [], audiences = [], allows = [], needsVerifiedEmail }) => [
       line('provider', provider),
-      signIn ? line('sign-in', 'true') : '',
       needsVerifiedEmail ? line('verified-email', 'true') : '',
       ...publicPaths.map((path) => line('public-path', path)),
       ...audiences.map((audience) => line('audience', audience)),

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { registerFleetMetrics } from '../../../src/controller/health.ts';
+import { registerFleetMetrics } from '../../../src/controller/fleet-metrics.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { startGateway } from '../../harness/gateway.ts';
 import { route, service } from '../../harness/objects.ts';
