@@ -4,7 +4,7 @@ import { startGateway, testServices } from '../harness/gateway.ts';
 import { http2Connection, http2Get } from '../harness/raw-http.ts';
 import { shaped } from '../harness/shaped-traffic.ts';
 
-test("beyond 10,000 clients a rate limit forgets the quietest, and never a Service's budget", async (t) => {
+test("10,000 more clients refill neither a quiet client's budget nor a Service's", async (t) => {
   const once = { requests: 1, per: '24h' };
   const objects = [
     ...(await testServices(t, ['shop/app'])),
@@ -26,6 +26,6 @@ test("beyond 10,000 clients a rate limit forgets the quietest, and never a Servi
     await Promise.all(Array.from({ length: 100 }, (_, index) => ask(first + index)));
     t.is(await ask(busy), 429);
   }
-  t.deepEqual([await ask(100), await ask(quiet)], [429, 503]);
+  t.deepEqual([await ask(100), await ask(quiet)], [429, 429]);
   t.is(await gateway.reach('http://spent.test/'), 429);
 });

@@ -264,7 +264,7 @@ scenario.onOneTable(
 
     for (const [quirk, cause] of [
       [{ intercept: async (path) => path === '/token' && 502 }, /could not be reached/],
-      [{ intercept: async (path) => path === '/token' && 401 }, /could not be reached|client secret/],
+      [{ intercept: async (path) => path === '/token' && 401 }, /not set up right.*client secret/],
       [{ intercept: async (path) => path === '/userinfo' && 500 }, /could not be reached/],
       [{ forgedKey: { ...newKey(), kid: corp.key.kid } }, /answer was not valid/],
       [{ claims: () => ({ aud: 'another-client' }) }, /answer was not valid/],

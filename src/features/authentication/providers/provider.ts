@@ -16,9 +16,7 @@ export interface Provider extends IdentityProvider {
 export function usableProviders(inputs: Inputs, previous: readonly Provider[]): Provider[] {
   return inputs.settings['identity-providers'].flatMap((provider) => {
     // The Secret is read even without a record, so that it is loaded by the time that the record comes.
-    const { pending, credentials } = provider.clientSecret
-      ? ownSecret(provider.clientSecret, inputs)
-      : ({} as SecretState);
+    const { pending, credentials }: SecretState = provider.clientSecret ? ownSecret(provider.clientSecret, inputs) : {};
     const discovery = inputs.providerRecord(provider)?.discovery;
     const signedIn = previous.some(({ name, signsIn }) => name === provider.name && signsIn);
     const hasSecret = pending ? signedIn : credentials?.clientSecret !== undefined;

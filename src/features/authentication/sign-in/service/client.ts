@@ -26,8 +26,16 @@ export interface Failure {
 /** Anybody can make up a callback, so a fault in one is never the provider's or ours. */
 class InvalidCallback extends Error {}
 
+/** What the provider answered, if an error tells. One without an OAuth error code has the response as its cause. */
+function answerIn(error: unknown): { code?: string; status?: number } {
+  if (error instanceof oidc.ResponseBodyError) return { code: error.error, status: error.status };
+  if (error instanceof oidc.AuthorizationResponseError) return { code: error.error };
+  if (error instanceof oidc.WWWAuthenticateChallengeError) return { status: error.status };
+  return error instanceof Error && error.cause instanceof Response ? { status: error.cause.status } : {};
+}
+
 export function failureOf(error: unknown): Failure {
-  const { error: code, status } = error as { error?: string; status?: number };
+  const { code, status } = answerIn(error);
   // Only a plain word is repeated, as a page shows it.
   const answered = `the provider answered "${/^[\w.-]{1,64}$/.test(code ?? '') ? code : 'error'}"`;
   if (error instanceof oidc.AuthorizationResponseError) return { of: 'grant', message: answered };
@@ -67,12 +75,12 @@ function configuration(config: ClientConfig, send: Send): oidc.Configuration {
     issuer: config.tokenIssuer,
     authorization_endpoint: config.authorizationEndpoint,
     token_endpoint: config.tokenEndpoint,
-    userinfo_endpoint: config.userinfoEndpoint,
-    revocation_endpoint: config.revocationEndpoint,
-    end_session_endpoint: config.endSessionEndpoint,
-    authorization_response_iss_parameter_supported: config.namesIssuerInCallback,
+    ...(config.userinfoEndpoint && { userinfo_endpoint: config.userinfoEndpoint }),
+    ...(config.revocationEndpoint && { revocation_endpoint: config.revocationEndpoint }),
+    ...(config.endSessionEndpoint && { end_session_endpoint: config.endSessionEndpoint }),
+    authorization_response_iss_parameter_supported: config.namesIssuerInCallback ?? false,
     id_token_signing_alg_values_supported: [...ALGORITHMS, 'EdDSA', 'Ed25519'],
-  } as oidc.ServerMetadata;
+  };
   const configured = new oidc.Configuration(server, config.clientId, {}, clientAuthentication(config));
   configured.timeout = TIMEOUT_SECONDS;
   configured[oidc.customFetch] = send;
@@ -94,7 +102,7 @@ export class ProviderClient {
       connect: authorities.length > 0 ? { ca: authorities } : {},
     });
     this.#config = config;
-    this.#send = (url, options) => fetch(url, { ...options, dispatcher } as RequestInit);
+    this.#send = (url, options) => fetch(url, Object.assign<RequestInit, object, object>({}, options, { dispatcher }));
     this.#oidc = configuration(config, this.#send);
     // Only the provider's own tokens are verified, so no stranger can have its keys fetched again and again.
     const options = { cooldownDuration: 0, [customKeyFetch]: this.#send };
@@ -137,8 +145,9 @@ export class ProviderClient {
     const claims: Claims = Object.assign({}, ...sources);
     // email_verified vouches only for the address beside it.
     const vouching = sources.findLast((each) => each.email === claims.email && each.email_verified !== undefined);
+    claims.email_verified = vouching?.email_verified;
     return {
-      claims: { ...claims, email_verified: vouching?.email_verified } as Claims,
+      claims,
       added: Object.keys(userInfo).filter((name) => !(name in (ofToken ?? earlier))),
       lifetimeMs: 1000 * (ofToken ? ofToken.exp - Date.now() / 1000 : (tokens.expires_in ?? DEFAULT_LIFETIME_SECONDS)),
     };
@@ -150,8 +159,7 @@ export class ProviderClient {
       return await oidc.fetchUserInfo(this.#oidc, accessToken, subject);
     } catch (error) {
       // Some providers keep UserInfo from some clients. One that merely fails must not leave a user without groups.
-      const { status, cause } = error as { status?: number; cause?: { status?: number } };
-      if ([400, 401, 403, 404].includes(status ?? cause?.status ?? 0)) return {};
+      if ([400, 401, 403, 404].includes(answerIn(error).status ?? 0)) return {};
       throw error;
     }
   }
