@@ -84,7 +84,11 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
   step('the label counts while a revision crashes, and while Serving does not even write the Route', async (t) => {
     const traffic = [{ revisionName: 'cart-bad', percent: 100 }];
     await patch('ksvc/cart', { spec: knativeService(id, { version: 'bad', image: 'crashing', traffic }).spec });
-    await waitFor('the crash', async () => /exit|ExitCode|failed/i.test(await kubectl('get', 'revision/cart-bad')));
+    await waitFor('the crash', async () => {
+      // Serving watches no pods, and so notices a crash only when something else has it look at the revision.
+      await kubectl('annotate', '--overwrite', 'deployment/cart-bad-deployment', `looked-at=${Date.now()}`);
+      return /exit|ExitCode|failed/i.test(await kubectl('get', 'revision/cart-bad'));
+    });
     await label('ksvc/cart', 'staff');
     await everyWay(403);
     t.false(POLICY_LABEL in (await portico.object(id)).metadata.labels);

@@ -57,6 +57,8 @@ export class XdsRelay {
   dropped = [];
   /** Each has `peer`, `target` and the `responses` so far. */
   streams = new Set();
+  /** These include the streams that no controller has answered yet. */
+  #dialled = new Set();
 
   /** `dial()` gives the session to a controller, and a name for it. */
   attach(server, dial) {
@@ -67,10 +69,12 @@ export class XdsRelay {
       const upstream = session.on('error', () => {}).request(headers);
       const close = () => {
         this.streams.delete(stream);
+        this.#dialled.delete(stream);
         session.destroy();
         downstream.destroy();
       };
       const stream = { peer: downstream.session.socket.remoteAddress, target, responses: [], close };
+      this.#dialled.add(stream);
       upstream.on('error', close).on('end', close).on('close', close);
       const pass = (message) => {
         const response = decodeResponse(Buffer.from(message));
@@ -92,7 +96,7 @@ export class XdsRelay {
   }
 
   disconnect() {
-    for (const { close } of this.streams) close();
+    for (const { close } of this.#dialled) close();
   }
 
   /** For the `intercept` option of `startGateway`. */
