@@ -48,9 +48,9 @@ spec:
             - name: SYSTEM_NAMESPACE
               valueFrom:
                 fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}
-            # These three save memory, as they do for the controller.
+            # These three save memory, as they do for the controller. The service makes little garbage.
             - name: NODE_OPTIONS
-              value: --max-semi-space-size=8 --v8-pool-size=1
+              value: --max-semi-space-size=1 --v8-pool-size=1
             - name: MALLOC_ARENA_MAX
               value: "1"
             - name: MALLOC_MMAP_THRESHOLD_
