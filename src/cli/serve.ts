@@ -17,11 +17,16 @@ interface ControllerOptions {
   readonly clusterLinger?: number;
 }
 
-export function controllerCommand(): Command {
-  return new Command('controller')
-    .description("reconcile a cluster's KIngresses into its gateways")
+/** A command that runs in a pod, or against a kubeconfig. */
+function clusterCommand(name: string): Command {
+  return new Command(name)
     .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it, or the pod's account)")
-    .option('--context <name>', "the kubeconfig's context")
+    .option('--context <name>', "the kubeconfig's context");
+}
+
+export function controllerCommand(): Command {
+  return clusterCommand('controller')
+    .description("reconcile a cluster's KIngresses into its gateways")
     .addOption(portOption('--xds-port', 'xDS, for the gateways', CONTROLLER_PORTS.xds))
     .addOption(portOption('--webhook-port', 'the admission webhooks', CONTROLLER_PORTS.webhook))
     .addOption(portOption('--metrics-port', '/metrics, /healthz and /readyz', CONTROLLER_PORTS.metrics))
@@ -75,10 +80,8 @@ interface SignInOptions {
 }
 
 export function signInCommand(): Command {
-  return new Command('sign-in')
+  return clusterCommand('sign-in')
     .description("sign browsers in for a cluster's gateways")
-    .option('--kubeconfig <file>', "the cluster's kubeconfig (default: as kubectl finds it, or the pod's account)")
-    .option('--context <name>', "the kubeconfig's context")
     .addOption(portOption('--port', 'HTTP, for the gateways', SIGN_IN_PORTS.http))
     .addOption(portOption('--metrics-port', '/metrics, /healthz and /readyz', SIGN_IN_PORTS.metrics))
     .addHelpText('after', examples({ 'As the Deployment in config/ runs it': 'net-portico sign-in' }))

@@ -90,5 +90,7 @@ export function runFilter(filter: Extension): OnMatch {
  * costs a tenth of a request. The filter keeps its name and its settings on routes.
  */
 export function withHeaderMatcher(filter: Extension, predicates: Predicate[]): Extension {
-  return compositeFilter(filter.name, firstMatch([{ predicate: or(predicates), onMatch: runFilter(filter) }]));
+  const [first, second] = predicates;
+  const predicate = first && !second ? first : or(predicates);
+  return compositeFilter(filter.name, firstMatch([{ predicate, onMatch: runFilter(filter) }]));
 }

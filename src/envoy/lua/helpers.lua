@@ -37,6 +37,10 @@ function helpers.setCookies(headers, cookies)
   if #cookies > 0 then headers:add("cookie", table.concat(cookies, "; ")) end
 end
 
+function helpers.percentDecoded(text)
+  return (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
+end
+
 function helpers.originOf(headers)
   return headers:get(SCHEME_HEADER) .. "://" .. headers:get(":authority")
 end

@@ -17,15 +17,13 @@ export const SERVICE_CLUSTER = 'sign-in';
 
 const CONSTANTS = {
   ...protocol,
-  ...{
-    GATEWAY_PAGES,
-    METADATA,
-    OWN_BODY,
-    PAGE_HEADERS,
-    SCHEME_HEADER,
-    SERVICE_CLUSTER,
-    TRUSTED_ORIGIN,
-  },
+  GATEWAY_PAGES,
+  METADATA,
+  OWN_BODY,
+  PAGE_HEADERS,
+  SCHEME_HEADER,
+  SERVICE_CLUSTER,
+  TRUSTED_ORIGIN,
   LOGGED_PATH: stateKey(':PATH'),
   /** The numbers of the requirements that a public path waives, each in brackets. No client can send such a header. */
   WAIVED_HEADER: 'x-portico-waived',
@@ -45,7 +43,7 @@ const SERVICE_CALLS = script('sign-in/service-calls.lua', [HELPERS, COOKIES]);
 const SESSIONS = script('sign-in/sessions.lua', [HELPERS, CLAIMS, COOKIES, SERVICE_CALLS]);
 
 export const SCRIPTS = {
-  publicPaths: script('public-paths.lua', [REQUIREMENTS]),
+  publicPaths: script('public-paths.lua', [HELPERS, REQUIREMENTS]),
   sessionParts: script('sign-in/session-parts.lua', [HELPERS, COOKIES]),
   sessionGuard: script('sign-in/session-guard.lua', [HELPERS, COOKIES]),
   tokenGuard: script('token-guard.lua'),

@@ -6,14 +6,7 @@ import { loadAssignment } from '../../../envoy/cluster.ts';
 import type { RouteOptions } from '../../../envoy/config.ts';
 import { type FilterSettings, NOT_FOUND, type Route } from '../../../envoy/http.ts';
 import { runScript } from '../../../envoy/lua/builder.ts';
-import {
-  compositeFilter,
-  firstMatch,
-  requestContains,
-  responseContains,
-  runFilter,
-  withHeaderMatcher,
-} from '../../../envoy/matcher.ts';
+import { requestContains, responseContains, withHeaderMatcher } from '../../../envoy/matcher.ts';
 import { genericSecret } from '../../../envoy/tls.ts';
 import type { Endpoint } from '../../../inputs/endpoints.ts';
 import type { Inputs } from '../../../inputs/inputs.ts';
@@ -63,12 +56,11 @@ function signsIn(rule: Rule, { signInProviders }: RouteOptions): boolean {
   return isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => signInProviders.includes(provider));
 }
 
-const JOIN_PARTS = scriptFilter('portico.session-parts', SCRIPTS.sessionParts);
-const HAS_PARTS = requestContains('cookie', protocol.CLAIMS_COOKIE + protocol.PART);
-
 /** Envoy looks for a session in one cookie, so this joins the parts of a large one. Other requests skip the script. */
 export const SESSION_PARTS = fixedFilter(
-  compositeFilter(JOIN_PARTS.name, firstMatch([{ predicate: HAS_PARTS, onMatch: runFilter(JOIN_PARTS) }])),
+  withHeaderMatcher(scriptFilter('portico.session-parts', SCRIPTS.sessionParts), [
+    requestContains('cookie', protocol.CLAIMS_COOKIE + protocol.PART),
+  ]),
   { scope: 'sign-in', route: (rule, options) => (signsIn(rule, options) ? RUN_SCRIPT : undefined) },
 );
 

@@ -2,6 +2,7 @@
 -- luacheck: read globals COOKIE_MARK GATEWAY_PAGES ID_COOKIE NAVIGATION_HEADER OWN_BODY PAGE_HEADERS
 -- luacheck: read globals PROVIDER_HEADER REFUSAL_HEADER SERVICE_CLUSTER SESSION_HEADER URL_HEADER ANY_HOST_HEADER
 local helpers = require("helpers")
+local decoded = helpers.percentDecoded
 local ourCookies = require("cookies").ours
 
 local calls = {}
@@ -51,10 +52,6 @@ function calls.call(handle, path, options)
     body = body,
     isPage = replied["content-type"] == PAGE_HEADERS["content-type"],
   }
-end
-
-local function decoded(text)
-  return (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
 end
 
 -- This function reads what claimLines in service.ts writes.
