@@ -1,7 +1,7 @@
 // What Knative's suite does not ask. These tests use only the API server and the gateways' public ports.
 import { createServer } from 'node:http';
 import test from 'ava';
-import { DISPATCHERS, SERVICE_POLICIES } from '../src/api/resources.ts';
+import { DISPATCHERS, SERVICE_POLICIES } from '../src/api/names.ts';
 import { serve } from '../test/harness/backend.ts';
 import { openWebSocket } from '../test/harness/client.ts';
 import { dispatcher, dispatcherMapping } from '../test/harness/dispatchers.ts';

@@ -1,7 +1,6 @@
 import { resolve } from 'node:path';
 import { Command, Option } from 'commander';
-import { INGRESS_CLASS } from '../src/api/names.ts';
-import { NAMESPACES, pathOf } from '../src/api/resources.ts';
+import { INGRESS_CLASS, NAMESPACES, pathOf } from '../src/api/names.ts';
 import { KubeClient } from '../src/kube/client.ts';
 import { startCluster } from '../test/harness/cluster/cluster.ts';
 import { namespace } from '../test/harness/cluster/knative.ts';

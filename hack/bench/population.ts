@@ -10,7 +10,7 @@ import {
   SECRETS,
   SERVICE_POLICIES,
   SERVICES,
-} from '../../src/api/resources.ts';
+} from '../../src/api/names.ts';
 import type { KubeClient } from '../../src/kube/client.ts';
 import { type Issued, issueCertificate } from '../../src/pki/issue.ts';
 import { Mirror } from '../../test/harness/cluster/mirror.ts';

@@ -12,7 +12,7 @@ export interface PolicyLabel {
   readonly mistake?: { readonly detail: string; readonly fix: string };
 }
 
-export interface Metadata {
+interface Metadata {
   readonly labels?: Labels | null | undefined;
   readonly annotations?: Labels | null | undefined;
 }

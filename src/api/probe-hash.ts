@@ -1,7 +1,7 @@
 // Knative hashes Go's JSON encoding of a spec, so this file has to give the same bytes: declaration order,
 // omitted empty values, map keys in byte order, and HTML-safe escapes.
 import { hash } from 'node:crypto';
-import type { PathSpec, RuleSpec, Spec, SplitSpec } from './kingress-spec.ts';
+import type { PathSpec, RuleSpec, Spec, SplitSpec } from './kingress.ts';
 
 type Encoded = string | undefined;
 

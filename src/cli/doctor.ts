@@ -1,8 +1,7 @@
 // The command `doctor`. It loads the whole reconciler, which the other commands need not wait for.
 
 import { idOf } from '../api/manifest.ts';
-import { DEFAULT_INSTALLATION, RELEASE } from '../api/names.ts';
-import { SECRETS } from '../api/resources.ts';
+import { DEFAULT_INSTALLATION, RELEASE, SECRETS } from '../api/names.ts';
 import { type Cluster, type Finding, unlessForbidden, warning } from '../diagnostics/doctor/finding.ts';
 import { checkService } from '../diagnostics/doctor/fleet.ts';
 import { checkInstallation, findGatewayNamespace } from '../diagnostics/doctor/installation.ts';

@@ -95,7 +95,7 @@ export function topCommand(): Command {
   );
   return inspecting('top', 'show the requests, errors and latency of each Service; needs service-metrics', help)
     .option('--once', 'print one table and end (default: with -o json, or when the output is no terminal)')
-    .action(async (options) => (await import('./top.ts')).top(options));
+    .action(async (options) => (await import('./inspections.ts')).top(options));
 }
 
 export function doctorCommand(): Command {

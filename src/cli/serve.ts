@@ -50,7 +50,7 @@ async function runController(options: ControllerOptions): Promise<void> {
     jsonLog(),
     import('../kube/client.ts'),
     import('../controller/controller.ts'),
-    import('../controller/installation.ts'),
+    import('../controller/pod.ts'),
     import('../reconciler/reconciler.ts'),
   ]);
   const controller = new Controller({

@@ -6,13 +6,12 @@ import {
   EXTERNAL_TYPE,
   MANAGED_LABEL,
 } from '../api/certificate.ts';
-import { SETTINGS_NAME } from '../api/names.ts';
-import { CERTIFICATES, pathOf } from '../api/resources.ts';
+import { CERTIFICATES, pathOf, SETTINGS_NAME } from '../api/names.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { hasStatus } from '../kube/transport.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Write } from '../status/job.ts';
-import { certificateName } from '../table/certificates/candidates.ts';
+import { certificateName } from '../table/certificates/choice.ts';
 import { wantedCertificates } from '../table/certificates/wanted.ts';
 import type { Context } from './controller.ts';
 

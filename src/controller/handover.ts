@@ -6,8 +6,7 @@ import { get } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { CONTROLLER_NAME } from '../api/names.ts';
-import { MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../api/resources.ts';
+import { CONTROLLER_NAME, MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../api/names.ts';
 import type { WatchState } from '../kube/reflector.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 

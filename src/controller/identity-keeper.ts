@@ -3,15 +3,16 @@
 
 import { z } from 'zod';
 import { configMapData, type Manifest, secretData } from '../api/manifest.ts';
-import { CONTROLLER_NAME, IDENTITY_NAME } from '../api/names.ts';
 import {
   CONFIG_MAPS,
+  CONTROLLER_NAME,
+  IDENTITY_NAME,
   MUTATING_WEBHOOKS,
   pathOf,
   type Resource,
   SECRETS,
   VALIDATING_WEBHOOKS,
-} from '../api/resources.ts';
+} from '../api/names.ts';
 import { type Identity, readIdentity, renewIdentity, WORKER_ISSUER } from '../pki/identity.ts';
 import type { Job } from '../status/job.ts';
 import type { Context } from './controller.ts';

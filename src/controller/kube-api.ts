@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
 import { idOf } from '../api/manifest.ts';
-import { CONTROLLER_NAME } from '../api/names.ts';
-import { pathOf, type Resource, SECRETS } from '../api/resources.ts';
+import { CONTROLLER_NAME, pathOf, type Resource, SECRETS } from '../api/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { EventRecorder } from '../kube/events.ts';
 import { hasStatus } from '../kube/transport.ts';

@@ -1,8 +1,7 @@
 // The manifests hold no config-portico, because `kubectl apply` of an empty one would remove the keys of the operator's
 // own. So the controller creates it, and brings it back after a tool has pruned it.
 
-import { SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
-import { CONFIG_MAPS } from '../api/resources.ts';
+import { CONFIG_MAPS, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../api/names.ts';
 import { MEMORY_MS } from '../inputs/clock.ts';
 import { exampleSettings, settingsConfigMap } from '../settings/reference.ts';
 import type { Context } from './controller.ts';

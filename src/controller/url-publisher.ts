@@ -2,11 +2,11 @@
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
 import { manifestSchema } from '../api/manifest.ts';
-import { pathOf, ROUTES } from '../api/resources.ts';
+import { pathOf, ROUTES } from '../api/names.ts';
 import { parseRoute, type Route, type RouteStatus } from '../api/serving.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import { Readers } from '../model/reader.ts';
+import { Readers } from '../model/collection.ts';
 import { publish, REPLACED_URLS_ANNOTATION, unpublish } from '../status/published-urls.ts';
 import type { Context } from './controller.ts';
 import { patchVersion } from './kube-api.ts';

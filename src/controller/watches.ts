@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { idOf, type Manifest } from '../api/manifest.ts';
-import { KINGRESSES, type Resource, SECRETS } from '../api/resources.ts';
+import { KINGRESSES, type Resource, SECRETS } from '../api/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { Reflector, type ReflectorOptions, type RestartReason, type WatchState } from '../kube/reflector.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';

@@ -4,7 +4,7 @@
 import { distance } from 'fastest-levenshtein';
 import { GATEWAY_NAME, INTERNAL_SERVICE } from '../api/names.ts';
 import type { Problem } from '../api/problem.ts';
-import { isChallenge, splitsOf } from '../model/rules.ts';
+import { isChallenge, splitsOf } from '../model/rule.ts';
 import type { View } from '../reconciler/view.ts';
 import { policyLabelOfKIngress } from '../sources/knative-routes.ts';
 import type { Verdict } from '../table/verdict.ts';

@@ -19,12 +19,12 @@ function isFile(value: unknown): value is DescFile {
   return typeof value === 'object' && value !== null && 'kind' in value && value.kind === 'file';
 }
 
-export function isJsonObject(value: JsonValue | undefined): value is JsonObject {
+function isJsonObject(value: JsonValue | undefined): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** The result includes private keys. Use `redactedJson` for anything that is shown or logged. */
-export function envoyJson(type: ResourceType, { bytes }: Resource): JsonObject {
+function envoyJson(type: ResourceType, { bytes }: Resource): JsonObject {
   const schema = registry.getMessage(TYPE_URLS[type].replace(/.*\//, ''));
   const json = schema && toJson(schema, fromBinary(schema, bytes), { registry, useProtoFieldName: true });
   if (!isJsonObject(json)) throw new Error(`${TYPE_URLS[type]} is not among the generated types`);

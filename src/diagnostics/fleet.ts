@@ -98,7 +98,7 @@ export function describeFailingReplica({ name, failingWatches, handedOverTo }: F
 /** How many more times the replicas are asked, a second apart. A change should reach every gateway within that time. */
 const FURTHER_LOOKS = 5;
 
-export interface Difference {
+interface Difference {
   /** A type of resource, such as `routes`. */
   readonly type: string;
   /** The gateway pods, grouped by the digest of the resources that they hold. */

@@ -2,22 +2,21 @@ import { isIPv6 } from 'node:net';
 import { byText } from '../api/manifest.ts';
 import { describeProblem, type Problem } from '../api/problem.ts';
 import { type Condition, currentReady, isCurrent } from '../api/status.ts';
-import { listenerGroupOf, portsOf } from '../envoy/listener-groups.ts';
+import { listenerGroupOf, portsOf } from '../envoy/config.ts';
+import { liesUnder } from '../features/authentication/schema.ts';
 import type { Explaining } from '../features/policy-field.ts';
 import { closureOf, onLocalListener } from '../model/policy.ts';
-import type { Rule, Split } from '../model/rule.ts';
-import { lacksBackend, splitsOf } from '../model/rules.ts';
+import { isChallenge, isPublic, lacksBackend, type Rule, type Split, splitsOf } from '../model/rule.ts';
 import type { View } from '../reconciler/view.ts';
-import { POLICY_FIELDS } from '../settings/policy.ts';
+import { POLICY_FIELDS, restrictsAccess } from '../settings/policy.ts';
 import type { Settings } from '../settings/settings.ts';
 import { originOf, usesHttps, type Verdict, verdictOn } from '../table/verdict.ts';
 import { fixForWait, SOLVER_FIX, withFixForOperator } from './causes.ts';
-import { exposureOf } from './exposure.ts';
 import type { PolicyReport, ProblemReport, RouteReport, SplitReport, Trouble } from './reports.ts';
 import { firstFew } from './wording.ts';
 
 /** How an owner is doing. One that is not Ready has at least one problem, or is `pending` for one cause. */
-export interface Standing {
+interface Standing {
   readonly state: Trouble['state'];
   readonly problems: readonly Problem[];
 }
@@ -172,4 +171,22 @@ export function policyReports(rule: Rule, settings: Settings, list: Explaining['
       return text ? { field: name, text } : [];
     }),
   }));
+}
+
+/** Whether a route lets in somebody from outside the cluster whom nothing has checked. */
+function exposureOf(rule: Rule, isPrivate: boolean, settings: Settings): Pick<RouteReport, 'exposure' | 'publicPaths'> {
+  const { closed, policies = [], skipAuthorization } = rule.service;
+  const isServed = isPublic(rule) && rule.action.type === 'forward' && !closed && !isChallenge(rule.match);
+  if (!isServed || (settings['extauthz-host'] && !skipAuthorization)) return { exposure: 'none' };
+
+  const restricting = policies.filter(restrictsAccess);
+  if (restricting.length > 0) {
+    const lists = restricting.map(({ sourceRanges, authentication }) =>
+      sourceRanges ? [] : (authentication?.publicPaths ?? []),
+    );
+    const publicPaths = [...new Set(lists.flat())].filter((path) => lists.every((list) => liesUnder(path, list)));
+    return publicPaths.length > 0 ? { exposure: 'public-paths', publicPaths } : { exposure: 'none' };
+  }
+  if (isPrivate) return { exposure: 'private-host' };
+  return { exposure: policies.some((policy) => policy.public) ? 'declared-public' : 'open' };
 }

@@ -4,7 +4,7 @@ import type { DebugRoutes, RoutesOptions } from './routes.ts';
 import { failingWatches, type ReplicaHealth } from './status.ts';
 import { describeWatch } from './wording.ts';
 
-export interface DebugOptions extends RoutesOptions {
+interface DebugOptions extends RoutesOptions {
   readonly log: Logger;
   /** Until its caches are full, a replica would explain every URL as a 404. */
   isReady(): boolean;

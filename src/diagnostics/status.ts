@@ -4,7 +4,7 @@ import { RELEASE } from '../api/names.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
 import { providerReports } from '../features/authentication/providers/diagnostics.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
-import { ANY_HOST, isPublic } from '../model/rules.ts';
+import { ANY_HOST, isPublic } from '../model/rule.ts';
 import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';

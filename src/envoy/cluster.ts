@@ -1,4 +1,6 @@
 import { isIPv6 } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Duration } from '@bufbuild/protobuf/wkt';
 import {
   Cluster_DiscoveryType,
@@ -6,6 +8,7 @@ import {
   ClusterSchema,
 } from '../generated/envoy/config/cluster/v3/cluster_pb.js';
 import { ClusterLoadAssignmentSchema } from '../generated/envoy/config/endpoint/v3/endpoint_pb.js';
+import { Listener_DrainType, ListenerSchema } from '../generated/envoy/config/listener/v3/listener_pb.js';
 import { HttpProtocolOptionsSchema } from '../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import type { Endpoint } from '../inputs/endpoints.ts';
 import type { Backend } from '../model/rule.ts';
@@ -18,7 +21,7 @@ import {
   singleHeaderKb,
 } from './flow-control.ts';
 import { METADATA } from './headers.ts';
-import { headerIs } from './match.ts';
+import { connectionManager, headerIs, type Manager } from './http.ts';
 import { encode, type TypedResource } from './resources.ts';
 import { clientTls, type Peer, SECRETS } from './tls.ts';
 import { FROM_ADS, pack, socketAddress } from './wire.ts';
@@ -99,7 +102,7 @@ export function backendCluster({ name, namespace, target, http2, tls }: Backend,
 }
 
 /** A listener of the gateway itself, on a Unix socket. With HTTP/1 a cancelled call ends only its own connection. */
-export function socketCluster(name: string, path: string): Uint8Array {
+function socketCluster(name: string, path: string): Uint8Array {
   const endpoint = { address: { address: { case: 'pipe', value: { path } } } } as const;
   const lbEndpoints = [{ hostIdentifier: { case: 'endpoint', value: endpoint } } as const];
   return encode(ClusterSchema, {
@@ -194,4 +197,31 @@ function encodeOptions(http2: boolean, responseHeadersKb: number, shared: boolea
       retryPolicy: RETRY_SAFE_METHODS_ONCE,
     }),
   };
+}
+
+// A listener that only the gateway's own scripts call.
+
+/** The listener, and the cluster of the same name that leads to it. */
+export function ownListener(name: string, manager: Manager, config: GatewayConfig): TypedResource[] {
+  const path = socketPath(name, config);
+  const listener = encode(ListenerSchema, {
+    name,
+    address: { address: { case: 'pipe', value: { path } } },
+    filterChains: [{ filters: [connectionManager({ statPrefix: name, generateRequestId: false, ...manager })] }],
+    // A request that the gateway has accepted must be able to finish, also while the pod is stopping or overloaded.
+    drainType: Listener_DrainType.MODIFY_ONLY,
+    ignoreGlobalConnLimit: true,
+    bypassOverloadManager: true,
+  });
+  return [
+    ['clusters', name, socketCluster(name, path)],
+    ['listeners', name, listener],
+  ];
+}
+
+/** No network reaches a Unix socket. The gateway's own port keeps it apart from another gateway's. */
+function socketPath(listener: string, { ports }: GatewayConfig): string {
+  const name = `portico-${listener}-${ports.http}`;
+  // Linux's abstract sockets need no file. A gateway runs on another system only under `dev`, beside this process.
+  return process.platform === 'linux' ? `@${name}` : join(tmpdir(), name);
 }

@@ -36,7 +36,7 @@ export function resourceOf(name: string, bytes: Uint8Array): Resource {
 
 type Build = () => Uint8Array;
 
-export interface Observer {
+interface Observer {
   changed(type: ResourceType, name: string): void;
   /** A way into this cluster has gone, or is protected otherwise than before. */
   protectionChanged(cluster: string): void;

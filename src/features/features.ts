@@ -14,7 +14,7 @@ import { RESPONSE_HEADERS } from './response-headers.ts';
 import { SERVICE_METRICS } from './service-metrics/service-metrics.ts';
 import { CLIENT_ADDRESS } from './source-ranges/client-address.ts';
 import { SOURCE_RANGES } from './source-ranges/source-ranges.ts';
-import { CHOOSE_REVISION, STICKY_REVISION } from './sticky-revision.ts';
+import { CHOOSE_REVISION, STICKY_REVISION } from './sticky-revision/sticky-revision.ts';
 import { TRACING } from './tracing.ts';
 
 /**

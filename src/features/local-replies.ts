@@ -2,8 +2,7 @@
 // and nothing else. Envoy applies them only to the answers that it makes itself, so other requests pay nothing.
 
 import { formatted, OWN_BODY } from '../envoy/headers.ts';
-import type { Manager } from '../envoy/http.ts';
-import { headerContains } from '../envoy/match.ts';
+import { headerContains, type Manager } from '../envoy/http.ts';
 import { plugin, textFormat } from '../envoy/wire.ts';
 import { ExpressionFilterSchema } from '../generated/envoy/extensions/access_loggers/filters/cel/v3/cel_pb.js';
 import type { ManagerFeature } from './feature.ts';

@@ -13,7 +13,7 @@ import type { FilterFeature, RouteFeature } from './feature.ts';
 
 export type PolicyField<Name extends string, T> = FieldDescription<Name, T> & (FilterFeature | RouteFeature);
 
-export interface FieldDescription<Name extends string, T> {
+interface FieldDescription<Name extends string, T> {
   readonly name: Name;
   /** Its part of the CRD. */
   readonly schema: Schema;
@@ -36,7 +36,7 @@ export interface Explaining {
   list(items: readonly string[]): string;
 }
 
-export interface Guard<T> {
+interface Guard<T> {
   /** Why a valid value cannot be enforced. `enforced` are the operator's policies for the same namespace. */
   obstacle(value: T, inputs: Inputs, enforced: readonly PolicySpec[]): Obstacle | undefined;
   /** What it makes of one request, as far as `explain` can tell. `origin` is that of the policy. */

@@ -1,7 +1,7 @@
 // The settings of private hosts, and the check that keeps their routes from the external listeners.
-import { readHostname } from '../config/addresses.ts';
+
 import { checkLimit, quote, SETTINGS_LIMITS } from '../config/refusal.ts';
-import { readList } from '../config/scalars.ts';
+import { readHostname, readList } from '../config/scalars.ts';
 import { BOOLEAN, integer, optional, setting, UINT32_MAX } from '../config/setting.ts';
 import { itemsOf, readText, readYaml } from '../config/yaml-value.ts';
 import type { ListenerGroup } from '../envoy/config.ts';

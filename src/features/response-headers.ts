@@ -7,7 +7,7 @@ import type { Rule } from '../model/rule.ts';
 import { type Explaining, fieldsIn, listSchema, objectSchema, type PolicyField, textSchema } from './policy-field.ts';
 
 /** The names are in lower case, and none is in both lists. */
-export interface ResponseHeaders {
+interface ResponseHeaders {
   readonly set: readonly (readonly [name: string, value: string])[];
   readonly remove: readonly string[];
 }

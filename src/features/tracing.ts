@@ -1,7 +1,6 @@
 import { durationFromMs } from '@bufbuild/protobuf/wkt';
-import { readTracingEndpoint } from '../config/addresses.ts';
 import { quote, Refusal } from '../config/refusal.ts';
-import { readFraction } from '../config/scalars.ts';
+import { readFraction, readTracingEndpoint } from '../config/scalars.ts';
 import { choice, optional, setting } from '../config/setting.ts';
 import { grpcService, httpUri, type OperatorServer, operatorCluster } from '../envoy/cluster.ts';
 import { plugin } from '../envoy/wire.ts';

@@ -1,4 +1,4 @@
-import { Topic } from '../model/reader.ts';
+import { Topic } from '../model/collection.ts';
 
 /**
  * How long a process may act on something that only it remembers. By then the cluster must have a record of it, or

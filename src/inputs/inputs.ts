@@ -9,7 +9,7 @@ import type { ProviderRecord } from '../features/authentication/providers/record
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import { Collection, Fields, Index } from '../model/collection.ts';
 import type { KeyPair, PrivateKey } from '../pki/key-pair.ts';
-import type { ServicePolicy } from '../settings/service-policy.ts';
+import type { ServicePolicy } from '../settings/policy.ts';
 import { DEFAULT_SETTINGS, type Settings } from '../settings/settings.ts';
 import { Clock } from './clock.ts';
 import { Endpoints } from './endpoints.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
-import { pathOf, type Resource } from '../api/resources.ts';
+import { pathOf, type Resource } from '../api/names.ts';
 import { type ClusterChoice, type Credentials, findCredentials } from './credentials.ts';
 import { ApiError, type Deadline, hasStatus, type RequestOptions, Transport } from './transport.ts';
 

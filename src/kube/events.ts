@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Logger } from 'pino';
-import { EVENTS, pathOf } from '../api/resources.ts';
+import { EVENTS, pathOf } from '../api/names.ts';
 import type { Subject } from '../api/status.ts';
 import type { KubeClient } from './client.ts';
 import { hasStatus } from './transport.ts';

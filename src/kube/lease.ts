@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import type { Manifest } from '../api/manifest.ts';
-import { LEASES, pathOf } from '../api/resources.ts';
+import { LEASES, pathOf } from '../api/names.ts';
 import type { KubeClient } from './client.ts';
 import { hasStatus } from './transport.ts';
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { z } from 'zod';
 import { idOf, type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
-import type { Resource } from '../api/resources.ts';
+import type { Resource } from '../api/names.ts';
 import { collectionPath, type KubeClient, type Selection } from './client.ts';
 import { ApiError, DeadlineError, hasStatus, statusSchema } from './transport.ts';
 

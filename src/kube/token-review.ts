@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { parseJson } from '../api/manifest.ts';
-import { pathOf, TOKEN_REVIEWS } from '../api/resources.ts';
+import { pathOf, TOKEN_REVIEWS } from '../api/names.ts';
 import type { KubeClient } from './client.ts';
 
 const REVIEW_LIFETIME_MS = 60_000;

@@ -4,9 +4,9 @@ import { isClusterLocalName } from '../api/names.ts';
 import { invalid, type Problem, quote } from '../api/problem.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Owner, Plan } from './claim.ts';
-import { isPublic } from './rules.ts';
+import { isPublic } from './rule.ts';
 
-export interface HostRequest {
+interface HostRequest {
   readonly host: string;
   readonly isPublic: boolean;
   /** The YAML path that a problem is to name. */

@@ -9,8 +9,16 @@
 // The two new rules belong to the DomainMapping, and each split appends K-Original-Host besides the target's headers.
 // Percentages are multiplied, so the second rule's weights are 9000 and 1000.
 import { bothProtections } from './policy.ts';
-import type { Delegate, DraftRule, Placement, Rule, Split } from './rule.ts';
-import { intersect, mergeHeaders, splitsOf } from './rules.ts';
+import {
+  type Delegate,
+  type DraftRule,
+  intersect,
+  mergeHeaders,
+  type Placement,
+  type Rule,
+  type Split,
+  splitsOf,
+} from './rule.ts';
 
 const NO_BACKEND: Split = { backend: undefined, weight: 100, appendHeaders: [] };
 

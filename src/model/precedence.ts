@@ -12,8 +12,7 @@
 // A gold request for /pay goes to bank, because between owners only the longer path counts.
 
 import { byText, groupBy } from '../api/manifest.ts';
-import type { Rule } from './rule.ts';
-import { coversPath, intersect, isPublic, overlap } from './rules.ts';
+import { coversPath, intersect, isPublic, overlap, type Rule } from './rule.ts';
 
 /** The number of copies could grow with the square of an owner's rules. This limit keeps it linear. */
 export const COPIES_PER_RULE = 8;

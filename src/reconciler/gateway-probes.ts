@@ -2,13 +2,13 @@ import { byText } from '../api/manifest.ts';
 import { INTERNAL_SERVICE } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { Reader } from '../model/reader.ts';
+import { Reader } from '../model/collection.ts';
 import type { Gateway } from '../status/probe.ts';
 import { Prober } from '../status/prober.ts';
 import { Readiness, type ReadinessOptions } from '../status/readiness.ts';
 import type { Metrics } from './metrics.ts';
 
-export interface GatewayProbesOptions extends Omit<ReadinessOptions, 'probe'> {
+interface GatewayProbesOptions extends Omit<ReadinessOptions, 'probe'> {
   readonly inputs: Inputs;
   readonly metrics: Metrics;
   config(): GatewayConfig;

@@ -2,9 +2,9 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isCurrent, readyCondition } from '../api/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
 import type { NackHandler } from '../recovery/nacks.ts';
-import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/gateway.ts';
 import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
-import { operatorSecrets } from './gateway-config.ts';
+import { operatorSecrets } from './publisher.ts';
 import type { View } from './view.ts';
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60];
@@ -115,7 +115,7 @@ function* certificatesInService({ inputs, table }: View) {
   }
 }
 
-export interface StreamListeners {
+interface StreamListeners {
   readonly metrics: Metrics;
   readonly nackHandler: NackHandler;
   /** Called when a gateway has been through a round, which holds every change until `roundBegan`. */

@@ -9,12 +9,12 @@ import { exposingServices } from '../features/source-ranges/client-address.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { covers } from '../pki/key-pair.ts';
 import { describeRejection } from '../recovery/rejection-record.ts';
-import { DEFAULT_CERTIFICATE_KEYS } from '../settings/certificates.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/gateway.ts';
 import type { Api, JobOptions } from '../status/job.ts';
 import { bypassProblem } from '../status/other-classes.ts';
-import { sharedHostSecret } from '../table/certificates/candidates.ts';
+import { sharedHostSecret } from '../table/certificates/choice.ts';
 import { hasFailed, wildcardShape } from '../table/certificates/wanted.ts';
-import { operatorSecrets } from './gateway-config.ts';
+import { operatorSecrets } from './publisher.ts';
 import type { View } from './view.ts';
 
 /** Changes that come within this time are looked at together. */

@@ -1,6 +1,16 @@
+import { type GatewayPorts, INTERNAL_SERVICE, PUBLIC_SERVICE } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
+import { SECRETS } from '../envoy/tls.ts';
+import { offersSignIn } from '../features/authentication/identity-providers.ts';
+import { usableProviders } from '../features/authentication/providers/provider.ts';
+import { signInOf } from '../features/authentication/sign-in/gateway.ts';
 import type { Inputs } from '../inputs/inputs.ts';
+import type { Identity } from '../pki/identity.ts';
+import { withoutRejected } from '../recovery/blame.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../settings/gateway.ts';
+import { defaultSecret } from '../table/certificates/choice.ts';
 import type { Changes } from '../table/table.ts';
+import { featureAuthorities } from '../translator/features.ts';
 import type { Translator } from '../translator/translator.ts';
 import type { XdsServer } from '../xds/server.ts';
 
@@ -65,4 +75,65 @@ export class Publisher {
       this.#xds.push();
     };
   }
+}
+
+/** The Secrets that the settings name, as `namespace/name`. */
+export function operatorSecrets(inputs: Inputs) {
+  const { settings, installation } = inputs;
+  const id = (name: string | undefined) => name && `${installation.systemNamespace}/${name}`;
+  return {
+    external: defaultSecret(inputs),
+    local: id(settings['cluster-cert-secret']),
+    authorization: id(settings['extauthz-ca-secret']),
+  };
+}
+
+export function gatewayConfig(
+  inputs: Inputs,
+  { ports, identity }: { ports: GatewayPorts; identity: Identity | undefined },
+  previous: GatewayConfig | undefined,
+): GatewayConfig {
+  const settings = inputs.settingsInForce.snapshot();
+  const secrets = operatorSecrets(inputs);
+  // The IP families of the internal Service count first, because operators adapt the public Service to their load
+  // balancer, or replace it.
+  const families = [INTERNAL_SERVICE, PUBLIC_SERVICE].flatMap(
+    (name) => inputs.services.get(`${inputs.installation.gatewayNamespace}/${name}`)?.ipFamilies ?? [],
+  );
+  const preferIpv6 = families[0] === 'IPv6';
+  const everyAddress = families.includes('IPv6') ? ['::'] : ['0.0.0.0'];
+
+  // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
+  const servedDefault = (group: 'external' | 'local') => {
+    const named = secrets[group];
+    if (!named) return undefined;
+    const earlier = inputs.lastServingSecrets.get(DEFAULT_CERTIFICATE_KEYS[group]) ?? previous?.defaultSecrets[group];
+    // Both are read, so that a controller that starts learns of both before it lists the Secrets.
+    return [named, earlier].filter((id) => id && inputs.secret(id).pair)[0];
+  };
+  const featureTrust = featureAuthorities(settings).map(([name, secret]) => {
+    const { authorities = [], pending } = inputs.secret(`${inputs.installation.systemNamespace}/${secret}`);
+    // Without any CA, the cluster would keep warming and hold back every other change. So our own CA stands in. It has
+    // signed no such server's certificate, which means that every connection fails.
+    return [name, bundle(authorities) ?? (pending ? previous?.trust[name] : undefined) ?? identity?.trust];
+  });
+
+  return {
+    settings,
+    ports,
+    identity,
+    addresses: settings['listen-ip-addresses'].length > 0 ? settings['listen-ip-addresses'] : everyAddress,
+    preferIpv6,
+    // Browsers may still hold sessions when the last policy has gone, and those must be kept from applications.
+    policiesInUse:
+      inputs.policyCensus.live.anyExists || settings['enforced-policies'].length > 0 || offersSignIn(settings),
+    providers: withoutRejected(usableProviders(inputs, previous?.providers ?? []), inputs),
+    signIn: signInOf(inputs, preferIpv6, previous?.signIn),
+    defaultSecrets: { external: servedDefault('external'), local: servedDefault('local') },
+    trust: { ...Object.fromEntries(featureTrust), [SECRETS.knativeTrust]: bundle(inputs.knativeAuthorities()) },
+  };
+}
+
+function bundle(certificates: readonly string[]): string | undefined {
+  return [...new Set(certificates)].sort().join('') || undefined;
 }

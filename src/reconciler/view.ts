@@ -5,7 +5,7 @@ import type { SettingsKeeper } from '../recovery/settings-keeper.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
 import type { Bypasses } from '../status/other-classes.ts';
-import type { PolicyRegistry } from '../status/policy-registry.ts';
+import type { PolicyRegistry } from '../status/policy.ts';
 import type { Gateway } from '../status/probe.ts';
 import type { TableView } from '../table/table.ts';
 import type { Translator } from '../translator/translator.ts';

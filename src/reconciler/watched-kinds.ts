@@ -2,6 +2,7 @@
 
 import { type Certificate, parseCertificate } from '../api/certificate.ts';
 import { configMapData, type Manifest } from '../api/manifest.ts';
+import * as resources from '../api/names.ts';
 import {
   ENDED_SESSIONS_NAME,
   POLICY_LABEL,
@@ -10,7 +11,6 @@ import {
   SAVED_SETTINGS_NAME,
   SETTINGS_NAME,
 } from '../api/names.ts';
-import * as resources from '../api/resources.ts';
 import { parseEndpointSlice, parseExposedService, parseService } from '../api/service.ts';
 import { parseRoute, parseServingObject, type ServingKind, servingKey } from '../api/serving.ts';
 import { readProviderRecords } from '../features/authentication/providers/record.ts';
@@ -19,7 +19,7 @@ import { readCertificates } from '../pki/key-pair.ts';
 import type { SecretStore } from '../recovery/secret-store.ts';
 import type { DispatcherSource } from '../sources/dispatcher/source.ts';
 import type { KIngressSource } from '../sources/kingress/source.ts';
-import type { PolicyRegistry } from '../status/policy-registry.ts';
+import type { PolicyRegistry } from '../status/policy.ts';
 
 const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
 const CONFIG_MAPS_READ = [
@@ -32,7 +32,7 @@ const CONFIG_MAPS_READ = [
   'config-domain',
 ];
 
-export interface Stores {
+interface Stores {
   readonly inputs: Inputs;
   readonly kingresses: KIngressSource;
   readonly dispatchers: DispatcherSource;
@@ -43,7 +43,7 @@ export interface Stores {
 /** Puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a pass. */
 export type PendingUpdate = () => void;
 
-export interface WatchedKind {
+interface WatchedKind {
   readonly resource: resources.Resource;
   /** The cluster may lack this kind. */
   readonly optional?: true;

@@ -5,17 +5,21 @@ import type { Resource, ResourceType } from '../envoy/resources.ts';
 import { AUTHORIZATION } from '../features/ext-authz/ext-authz.ts';
 import type { RejectionSubject } from '../inputs/inputs.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import type { Rule } from '../model/rule.ts';
-import { backendsOf } from '../model/rules.ts';
+import { backendsOf, type Rule } from '../model/rule.ts';
 import type { View } from '../reconciler/view.ts';
 import { serverNameVersion } from '../table/certificates/choice.ts';
-import { isBackendCluster } from '../xds/delayed-removal.ts';
+import { isBackendCluster } from '../xds/cluster-removal.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
-import { findRefusedServerNames, findRejectedOwners, findRejectedProviders, namesProviders } from './bisection.ts';
-import { providerVersion } from './rejected-providers.ts';
-import { differsUnder } from './settings-blame.ts';
+import {
+  differsUnder,
+  findRefusedServerNames,
+  findRejectedOwners,
+  findRejectedProviders,
+  namesProviders,
+  providerVersion,
+} from './blame.ts';
 
-export interface NackHandlerOptions {
+interface NackHandlerOptions {
   readonly log: Logger;
   view(): Promise<View>;
   /** Has the next pass take a rejection into account. */

@@ -6,7 +6,7 @@ import { parseJson } from '../api/manifest.ts';
 import { REJECTIONS_NAME, settingsSubject } from '../api/names.ts';
 import { MEMORY_MS } from '../inputs/clock.ts';
 import type { Inputs, Rejection, RejectionSubject } from '../inputs/inputs.ts';
-import { Reader } from '../model/reader.ts';
+import { Reader } from '../model/collection.ts';
 import type { Api, JobOptions } from '../status/job.ts';
 
 const KEY = 'rejections.json';

@@ -5,8 +5,7 @@ import { credentialsIn } from '../features/authentication/providers/provider.ts'
 import { MEMORY_MS } from '../inputs/clock.ts';
 import type { Credentials, Inputs } from '../inputs/inputs.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import { Collection } from '../model/collection.ts';
-import { Readers } from '../model/reader.ts';
+import { Collection, Readers } from '../model/collection.ts';
 import { checkKeyPair, readCertificates } from '../pki/key-pair.ts';
 import type { Api } from '../status/job.ts';
 import { type GoodContent, readSavedContent, savedKeyOf } from './saved-certificates.ts';
@@ -32,7 +31,7 @@ interface Wanted {
   badSince: number | undefined;
 }
 
-export interface SecretStoreOptions {
+interface SecretStoreOptions {
   readonly inputs: Inputs;
   readonly api: Api;
   readonly log: Logger;

@@ -43,7 +43,7 @@ export function protects(key: string, text = ''): boolean {
 }
 
 /** A protecting setting that is written where it has no effect. */
-export interface StrayProtection {
+interface StrayProtection {
   readonly key: string;
   readonly text: string;
   /** The key of the ConfigMap that resembles it, or whose value holds it. */

@@ -9,11 +9,9 @@ import { hasNoEffect } from '../features/feature.ts';
 import { PRIVATE_HOST_SETTINGS, privacyWarnings } from '../features/private-hosts.ts';
 import { SERVICE_METRICS_SETTINGS } from '../features/service-metrics/service-metrics.ts';
 import { TRACING_SETTINGS } from '../features/tracing.ts';
-import { CERTIFICATES } from './certificates.ts';
-import { CONNECTIONS } from './connections.ts';
+import { CERTIFICATES, CONNECTIONS, ROUTING } from './gateway.ts';
 import { POLICIES } from './policy.ts';
 import { type Data, strayProtections } from './protections.ts';
-import { ROUTING } from './routing.ts';
 
 const OBSERVABILITY = {
   'log-level': setting(choice('debug', 'info', 'warn', 'error'), {
@@ -49,7 +47,7 @@ export const KEYS = Object.keys(SCHEMA.shape);
 /** Plain data, keyed as in the ConfigMap. Durations are in milliseconds. */
 export type Settings = Readonly<z.output<typeof SCHEMA>>;
 
-export interface ParsedSettings {
+interface ParsedSettings {
   /** Undefined if there is any error. */
   settings: Settings | undefined;
   errors: string[];

@@ -1,12 +1,18 @@
 import type { Certificate } from '../api/certificate.ts';
 import { invalid, type Problem } from '../api/problem.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import type { Claim, Owner, Plan } from '../model/claim.ts';
+import {
+  type Claim,
+  type Objection,
+  type Owner,
+  type Plan,
+  type RulesOf,
+  type Source,
+  versionOfClaims,
+} from '../model/claim.ts';
 import { Collection } from '../model/collection.ts';
 import { UNPROTECTED } from '../model/policy.ts';
-import type { Action } from '../model/rule.ts';
-import { CHALLENGE_PREFIX, finishRule } from '../model/rules.ts';
-import { type Objection, type RulesOf, type Source, versionOfClaims } from '../model/source.ts';
+import { type Action, CHALLENGE_PREFIX, finishRule } from '../model/rule.ts';
 import { resolveBackend } from './backend.ts';
 import { servedService } from './policies.ts';
 import { readHost, readPath } from './validation.ts';

@@ -14,7 +14,7 @@ import { isHostname, normalizeHost } from '../config/scalars.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Backend } from '../model/rule.ts';
 
-export interface BackendReference {
+interface BackendReference {
   readonly serviceNamespace: string;
   readonly serviceName: string;
   readonly servicePort: number | string;

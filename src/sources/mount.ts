@@ -11,8 +11,7 @@ import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { ClaimedMount } from '../model/claim.ts';
 import { isPrivateHost } from '../model/privacy.ts';
-import type { MountOptions, Strays } from '../model/rule.ts';
-import { overlap } from '../model/rules.ts';
+import { type MountOptions, overlap, type Strays } from '../model/rule.ts';
 import { mountAnnotationsOf } from './knative-routes.ts';
 
 /** A Route's default target, or one of its tags, with a public host. */
@@ -29,7 +28,7 @@ export interface Target {
 
 export type Place = Pick<ClaimedMount, 'prefix' | 'precedence'>;
 
-export type MountPlacement =
+type MountPlacement =
   | Place
   /** `undecided` is set where an input that has yet to arrive may mount the target after all. */
   | { readonly skipped: string; readonly undecided?: true }

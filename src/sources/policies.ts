@@ -9,8 +9,7 @@ import { KUBERNETES_ISSUER } from '../features/authentication/identity-providers
 import type { Inputs } from '../inputs/inputs.ts';
 import { type Closure, closedBy, type Policy, type Protection, policyProblem, UNPROTECTED } from '../model/policy.ts';
 import type { ServedService } from '../model/rule.ts';
-import { LISTED_FIELDS, type PolicySpec, restrictsAccess } from '../settings/policy.ts';
-import type { ServicePolicy } from '../settings/service-policy.ts';
+import { LISTED_FIELDS, type PolicySpec, restrictsAccess, type ServicePolicy } from '../settings/policy.ts';
 
 /** The ServicePolicy that a rule is to have, if any, or why that cannot be told. */
 export type PolicyChoice =
@@ -162,7 +161,7 @@ function unknownNamespace(origin: string, selector: Selector, namespace: string)
   return { ...problem, field: 'metadata.namespace' };
 }
 
-export interface ServiceIdentity {
+interface ServiceIdentity {
   readonly namespace: string;
   readonly name: string;
   /** Each version of its labels that is known. All of them have to exempt it from authorization. */

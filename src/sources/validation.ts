@@ -3,8 +3,7 @@
 import { invalid, type Problem, quote } from '../api/problem.ts';
 import { isHostname, normalizeHost } from '../config/scalars.ts';
 import { isForged } from '../features/forged-headers.ts';
-import type { Headers } from '../model/rule.ts';
-import { mergeHeaders, withUpperCaseEscapes } from '../model/rules.ts';
+import { type Headers, mergeHeaders, withUpperCaseEscapes } from '../model/rule.ts';
 
 export const PATH_LIMITS = { pathBytes: 1024, splits: 1000, headers: 64, headerBytes: 8000 };
 

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
 import type { Subject, Versioned } from '../api/status.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import { Reader, Topic } from '../model/reader.ts';
+import { Reader, Topic } from '../model/collection.ts';
 
 /** A change to the cluster. */
 export type Write = () => Promise<void>;

@@ -24,7 +24,7 @@ import {
   unknown,
 } from '../api/status.ts';
 import { keyDigest } from '../model/keys.ts';
-import { isPublic } from '../model/rules.ts';
+import { isPublic } from '../model/rule.ts';
 import { encodeGenerations } from '../sources/kingress/generations.ts';
 import type { KIngressSource, ObservedKIngress } from '../sources/kingress/source.ts';
 import { type ServedRule, type Verdict, verdictOn } from '../table/verdict.ts';

@@ -1,15 +1,13 @@
 // Another ingress knows nothing of our policies. It may serve a Service itself, or pass requests on to our cluster-local
 // listener, where they count as a pod's. Nothing here can stop that, so it is found and reported.
 
-import type { KIngress } from '../api/kingress.ts';
-import type { PathSpec } from '../api/kingress-spec.ts';
+import type { KIngress, PathSpec } from '../api/kingress.ts';
 import type { Problem } from '../api/problem.ts';
 import { normalizeHost } from '../config/scalars.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import { Collection, Index } from '../model/collection.ts';
+import type { RulesOf } from '../model/claim.ts';
+import { Collection, Index, Readers } from '../model/collection.ts';
 import { isPrivateHost } from '../model/privacy.ts';
-import { Readers } from '../model/reader.ts';
-import type { RulesOf } from '../model/source.ts';
 import { restrictsAccess } from '../settings/policy.ts';
 import {
   type ChoiceContext,
@@ -22,7 +20,7 @@ import type { RouteFinder } from '../sources/knative-routes.ts';
 import { isExempt, originOfEnforced, originOfPolicy, selectsNamespace } from '../sources/policies.ts';
 
 /** A KIngress of another class, and what it gets around. */
-export interface Bypass {
+interface Bypass {
   readonly id: string;
   readonly ingressClass: string | undefined;
   /** The origins of ServicePolicies. */

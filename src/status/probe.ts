@@ -1,7 +1,14 @@
 // What is asked of a gateway, and what counts as proof.
 
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http2';
-import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
+import {
+  defaultSecretOf,
+  type GatewayConfig,
+  type ListenerGroup,
+  listenerGroupOf,
+  portsOf,
+  settingsOn,
+} from '../envoy/config.ts';
 import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
@@ -9,10 +16,8 @@ import {
   PROBE_HASH_HEADER,
   RULE_STAMP_HEADER,
 } from '../envoy/headers.ts';
-import { defaultSecretOf, listenerGroupOf, portsOf, settingsOn } from '../envoy/listener-groups.ts';
 import type { Inputs } from '../inputs/inputs.ts';
-import type { Rule } from '../model/rule.ts';
-import { ANY_HOST, backendsOf, isChallenge, lacksBackend, splitsOf } from '../model/rules.ts';
+import { ANY_HOST, backendsOf, isChallenge, lacksBackend, type Rule, splitsOf } from '../model/rule.ts';
 import type { ServedRule } from '../table/verdict.ts';
 import { routeOptions } from '../translator/features.ts';
 import { routeName } from '../translator/route-name.ts';

@@ -20,7 +20,7 @@ const NO_ANSWER: Failure = { kind: 'failed', answer: `none within ${PROBE_DEADLI
 /** A PROXY protocol v2 header that says "this connection is my own". */
 const PROXY_LOCAL = Buffer.from('0d0a0d0a000d0a515549540a20000000', 'hex');
 
-export interface ProberConfig {
+interface ProberConfig {
   readonly identity: Identity;
   readonly port: number;
 }

@@ -5,9 +5,8 @@ import type { GatewayConfig } from '../envoy/config.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { WorkQueue } from '../kube/work-queue.ts';
-import type { Collection } from '../model/collection.ts';
-import { Reader, Readers } from '../model/reader.ts';
-import { backendsOf } from '../model/rules.ts';
+import { type Collection, Reader, Readers } from '../model/collection.ts';
+import { backendsOf } from '../model/rule.ts';
 import type { TableView } from '../table/table.ts';
 import type { Api, Leadership, Write } from './job.ts';
 import type { Proof } from './probe.ts';
@@ -29,7 +28,7 @@ export interface Report {
 }
 
 /** What a reporter makes of one object and the finished table. */
-export interface Review {
+interface Review {
   /** What the gateways still have to be shown to serve. */
   readonly proofs: readonly Proof[] | undefined;
   /** Returns what has to be written, if anything. `progress` is that of the proofs. */
@@ -110,7 +109,7 @@ export function statusReport<S extends Status & { annotations?: object | undefin
   return { good: good ?? now?.status === 'True', write };
 }
 
-export interface StatusUpdaterOptions {
+interface StatusUpdaterOptions {
   /** No two of them have an object with the same id. */
   readonly reporters: readonly Reporter[];
   readonly readiness: Readiness;

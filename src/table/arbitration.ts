@@ -5,7 +5,7 @@ import type { Claim, Loss, Owner } from '../model/claim.ts';
 import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
 import type { Rule, Visibility } from '../model/rule.ts';
 
-export interface HostClaims {
+interface HostClaims {
   readonly host: string;
   readonly shared: boolean;
   readonly claims: readonly Claim[];

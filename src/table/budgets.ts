@@ -3,11 +3,11 @@
 import { byText } from '../api/manifest.ts';
 import type { Problem } from '../api/problem.ts';
 import type { Owner, Plan } from '../model/claim.ts';
-import { builtSize } from '../sources/built-size.ts';
+import { builtSize } from '../sources/limits.ts';
 
 /** Each owner has this much for free. That is several times what an ordinary Service builds. */
-export const ALLOWANCE_BYTES = 32 * 1024;
-export const NAMESPACE_BYTES = 16 * 1024 * 1024;
+const ALLOWANCE_BYTES = 32 * 1024;
+const NAMESPACE_BYTES = 16 * 1024 * 1024;
 
 interface Spender {
   readonly owner: Owner;

@@ -1,7 +1,6 @@
 import type { Problem } from '../api/problem.ts';
-import { Topic } from '../model/reader.ts';
-import type { Rule } from '../model/rule.ts';
-import { ANY_HOST, sameRules } from '../model/rules.ts';
+import { Topic } from '../model/collection.ts';
+import { ANY_HOST, type Rule, sameRules } from '../model/rule.ts';
 
 const MAX_COPIES = 10_000;
 

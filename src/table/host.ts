@@ -4,13 +4,12 @@ import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Claim, Loss } from '../model/claim.ts';
 import type { IsRecorded } from '../model/keys.ts';
 import { COPIES_PER_RULE, inPrecedence } from '../model/precedence.ts';
-import type { MountsSummary, Rule, Section } from '../model/rule.ts';
-import { isPublic, overlap, sameRules } from '../model/rules.ts';
+import { isPublic, type MountsSummary, overlap, type Rule, type Section, sameRules } from '../model/rule.ts';
 import { arbitrate } from './arbitration.ts';
 import type { HostTls } from './certificates/choice.ts';
 import { catchesAll, Mount } from './mount.ts';
 
-export interface HostContext {
+interface HostContext {
   readonly shared: SharedHost | undefined;
   readonly isRecorded: IsRecorded;
   /** Whether an owner that won a key the last time is preferred to its rivals. */

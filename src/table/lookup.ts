@@ -10,8 +10,7 @@ import {
   spelledOut,
 } from '../features/mounts/paths.ts';
 import { onLocalListener } from '../model/policy.ts';
-import type { Match, MountsSummary, Rule } from '../model/rule.ts';
-import { ANY_HOST, matchesPath } from '../model/rules.ts';
+import { ANY_HOST, type Match, type MountsSummary, matchesPath, type Rule } from '../model/rule.ts';
 import type { HostView } from './host.ts';
 import type { TableView } from './table.ts';
 

@@ -2,8 +2,7 @@ import type { Problem } from '../api/problem.ts';
 import type { Claim, ClaimedMount, Owner } from '../model/claim.ts';
 import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
 import { inPrecedence } from '../model/precedence.ts';
-import type { Rule } from '../model/rule.ts';
-import { isPublic, overlap } from '../model/rules.ts';
+import { isPublic, overlap, type Rule } from '../model/rule.ts';
 import { conflict } from './arbitration.ts';
 
 /** The rest of the host, as far as a mount has to know of it. */

@@ -2,8 +2,7 @@ import { distinct, type Problem } from '../api/problem.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { certificateKey, mountKey, ruleKey } from '../model/keys.ts';
-import type { Rule } from '../model/rule.ts';
-import { ANY_HOST } from '../model/rules.ts';
+import { ANY_HOST, type Rule } from '../model/rule.ts';
 import type { TableView } from './table.ts';
 
 export interface ServedRule {
@@ -13,7 +12,7 @@ export interface ServedRule {
   readonly secret: string | undefined;
 }
 
-export interface HeldMount {
+interface HeldMount {
   readonly host: string;
   readonly url: string;
   /** Why the shared host has no certificate yet. */

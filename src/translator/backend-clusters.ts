@@ -3,8 +3,7 @@ import { backendCluster, type ClusterOptions, loadAssignment } from '../envoy/cl
 import type { Resources } from '../envoy/resources.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import { ruleKey } from '../model/keys.ts';
-import type { Backend, Rule, Section } from '../model/rule.ts';
-import { backendsOf } from '../model/rules.ts';
+import { type Backend, backendsOf, type Rule, type Section } from '../model/rule.ts';
 
 /** A cluster and its endpoints for each backend, for as long as some section names it. */
 export class BackendClusters {

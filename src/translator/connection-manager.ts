@@ -1,12 +1,11 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
-import { type ListenerGroup, trustsProxy } from '../envoy/config.ts';
+import { LISTENER_GROUPS, type ListenerGroup, settingsOn, trustsProxy } from '../envoy/config.ts';
 import { formatted, LISTENER_HEADER, mutation, removal, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
-import { LISTENER_GROUPS, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
 import { FORGED_HEADER_PATTERNS } from '../features/forged-headers.ts';
-import { MOUNT_LOOKUP_FILTER } from '../features/mounts/neighbours.ts';
+import { MOUNT_LOOKUP_FILTER } from '../features/mounts/mounts.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';

@@ -1,8 +1,7 @@
 // What the features add up to.
 import type { JsonObject } from '@bufbuild/protobuf';
-import type { GatewayConfig, ListenerGroup, RouteOptions } from '../envoy/config.ts';
+import { type GatewayConfig, LISTENER_GROUPS, type ListenerGroup, type RouteOptions } from '../envoy/config.ts';
 import type { FilterSettings, HttpFilter, Manager, Route } from '../envoy/http.ts';
-import { LISTENER_GROUPS } from '../envoy/listener-groups.ts';
 import { encode, type TypedResource } from '../envoy/resources.ts';
 import { asPlugin, byEcds, type Packed, pack, plugin } from '../envoy/wire.ts';
 import { sparesGrpcBodies } from '../features/ext-authz/ext-authz.ts';
@@ -13,8 +12,7 @@ import { FilterConfigSchema } from '../generated/envoy/config/route/v3/route_com
 import { HeaderMutationSchema } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
 import { onLocalListener } from '../model/policy.ts';
 import { privacyOf } from '../model/privacy.ts';
-import type { Rule } from '../model/rule.ts';
-import { isPublic } from '../model/rules.ts';
+import { isPublic, type Rule } from '../model/rule.ts';
 import { POLICY_FIELDS } from '../settings/policy.ts';
 import type { Settings } from '../settings/settings.ts';
 

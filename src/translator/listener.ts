@@ -1,9 +1,8 @@
 // An edit inside a filter chain closes that chain's connections, and one elsewhere in a listener closes all of them;
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
 import { fromBinary, type MessageInitShape } from '@bufbuild/protobuf';
-import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
+import { type GatewayConfig, type ListenerGroup, portsOf, settingsOn } from '../envoy/config.ts';
 import { connectionManager, router, unbound } from '../envoy/http.ts';
-import { portsOf, settingsOn } from '../envoy/listener-groups.ts';
 import { encode, type Resource, resourceOf } from '../envoy/resources.ts';
 import { probeTls, serverTls, startupTls } from '../envoy/tls.ts';
 import { plugin, socketAddress } from '../envoy/wire.ts';

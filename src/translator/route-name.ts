@@ -3,8 +3,7 @@
 import { hash } from 'node:crypto';
 import { hashedProviderOf } from '../features/authentication/admission.ts';
 import type { Policy } from '../model/policy.ts';
-import type { Backend, Rule, Split } from '../model/rule.ts';
-import { splitsOf } from '../model/rules.ts';
+import { type Backend, type Rule, type Split, splitsOf } from '../model/rule.ts';
 import { LISTED_FIELDS } from '../settings/policy.ts';
 
 const UNAVAILABLE: readonly Split[] = [{ backend: undefined, weight: 100, appendHeaders: [] }];

@@ -1,8 +1,7 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { RouteOptions } from '../envoy/config.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from '../envoy/headers.ts';
-import type { Route } from '../envoy/http.ts';
-import { headerIs, NAVIGATIONS, routeMatch } from '../envoy/match.ts';
+import { headerIs, NAVIGATIONS, type Route, routeMatch } from '../envoy/http.ts';
 import { withGrpcRoute } from '../features/ext-authz/ext-authz.ts';
 import { spelledOut } from '../features/mounts/paths.ts';
 import { mountMetadata } from '../features/mounts/strays.ts';
@@ -11,8 +10,7 @@ import {
   type RouteActionSchema,
 } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { onLocalListener } from '../model/policy.ts';
-import type { Headers, Rule, Split } from '../model/rule.ts';
-import { splitsOf } from '../model/rules.ts';
+import { type Headers, type Rule, type Split, splitsOf } from '../model/rule.ts';
 import { needsClusterLocalRoute, reshapedRoutes, routeFilterSettings } from './features.ts';
 import { routeName } from './route-name.ts';
 

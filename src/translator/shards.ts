@@ -7,16 +7,15 @@
 
 import { hash } from 'node:crypto';
 import { PROBE_HASH_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
-import { type FilterSettings, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
+import { type FilterSettings, headerPresent, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
 import { luaFilter, luaModule, runOwnScript } from '../envoy/lua/builder.ts';
-import { headerPresent } from '../envoy/match.ts';
 import { encode } from '../envoy/resources.ts';
 import { SHARD_OF } from '../envoy/shard-of.ts';
 import { asPlugin } from '../envoy/wire.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
-import { ANY_HOST } from '../model/rules.ts';
+import { ANY_HOST } from '../model/rule.ts';
 import { mountFilters, type ProviderUse, policyFiltersOn, TURNED_OFF } from './features.ts';
 import { PROBE_HASH_FILTER } from './probe-filters.ts';
 import { hostIdentity } from './virtual-host.ts';

@@ -1,11 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
-import { clusterOptions } from '../envoy/cluster.ts';
-import type { GatewayConfig, ListenerGroup } from '../envoy/config.ts';
-import { defaultSecretOf, isOpen, LISTENER_GROUPS, servedOn } from '../envoy/listener-groups.ts';
-import { ownListener } from '../envoy/own-listener.ts';
+import { clusterOptions, ownListener } from '../envoy/cluster.ts';
+import {
+  defaultSecretOf,
+  type GatewayConfig,
+  isOpen,
+  LISTENER_GROUPS,
+  type ListenerGroup,
+  servedOn,
+} from '../envoy/config.ts';
 import { Resources, type TypedResource } from '../envoy/resources.ts';
 import { certificateSecret, SECRETS, trustSecret } from '../envoy/tls.ts';
-import { MOUNT_LOOKUP } from '../features/mounts/neighbours.ts';
+import { MOUNT_LOOKUP } from '../features/mounts/mounts.ts';
 import type { Endpoints } from '../inputs/endpoints.ts';
 import type { Section } from '../model/rule.ts';
 import type { KeyPair } from '../pki/key-pair.ts';
@@ -30,7 +35,7 @@ import { ListenerHistory, ServerNames } from './server-names.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
 
 /** What the translator reads besides the changes that it is given. */
-export interface TableContents {
+interface TableContents {
   readonly endpoints: Endpoints;
   sections(): Iterable<Section>;
   keyPair(secret: string): KeyPair | undefined;

@@ -5,8 +5,7 @@ import type { RouteOptions } from '../envoy/config.ts';
 import { type Resource, resourceOf } from '../envoy/resources.ts';
 import type { Claim } from '../model/claim.ts';
 import { UNPROTECTED } from '../model/policy.ts';
-import type { Rule } from '../model/rule.ts';
-import { ANY_HOST, finishRule } from '../model/rules.ts';
+import { ANY_HOST, finishRule, type Rule } from '../model/rule.ts';
 import { plainVirtualHost, routeTable } from './virtual-host.ts';
 
 export const TRIAL_TABLE = 'trial';

@@ -23,8 +23,7 @@ import {
   MatcherSchema,
 } from '../generated/xds/type/matcher/v3/matcher_pb.js';
 import { isPrivateHost } from '../model/privacy.ts';
-import type { Rule, Section } from '../model/rule.ts';
-import { ANY_HOST } from '../model/rules.ts';
+import { ANY_HOST, type Rule, type Section } from '../model/rule.ts';
 import { catchesAll } from '../table/mount.ts';
 import { hostMetadata, policyFiltersOn } from './features.ts';
 import { routesFor } from './route.ts';

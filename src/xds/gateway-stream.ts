@@ -14,11 +14,9 @@ import { loadAssignment } from '../envoy/cluster.ts';
 import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
-import { ClosingSteps } from './closing-steps.ts';
-import { DelayedRemoval } from './delayed-removal.ts';
-import { Round } from './round.ts';
+import { type Awaited, DelayedRemoval, WithheldClusters } from './cluster-removal.ts';
+import { ClosingSteps, Round } from './round.ts';
 import { Subscription, type Update } from './subscription.ts';
-import { type Awaited, WithheldClusters } from './withheld-clusters.ts';
 
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;

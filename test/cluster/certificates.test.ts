@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
-import { CERTIFICATES, EVENTS, pathOf, SECRETS } from '../../src/api/resources.ts';
+import { CERTIFICATES, EVENTS, pathOf, SECRETS } from '../../src/api/names.ts';
 import { knativeCertificate, tlsSecret } from '../harness/certificates.ts';
 import { startIssuer } from '../harness/issuer.ts';
 import { namespace, route, service } from '../harness/objects.ts';

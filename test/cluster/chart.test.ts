@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { parse } from 'yaml';
 import { VERSION } from '../../hack/release-files.ts';
-import { ENVOY_VERSION } from '../../src/cli/dev/envoy-binary.ts';
+import { ENVOY_VERSION } from '../../src/cli/dev/envoy.ts';
 import { REFERENCE } from '../../src/settings/reference.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
 import { readManifests } from '../harness/cluster/manifests.ts';

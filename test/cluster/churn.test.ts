@@ -1,6 +1,6 @@
 import test from 'ava';
 import PQueue from 'p-queue';
-import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
+import { KINGRESSES, pathOf } from '../../src/api/names.ts';
 import { route, service } from '../harness/objects.ts';
 import { controllerPod, controllers, gateways, metric, quickApi, roles, underLoad } from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';

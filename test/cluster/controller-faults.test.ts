@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { connect } from 'node:tls';
 import test from 'ava';
 import { configMapData, secretData } from '../../src/api/manifest.ts';
-import { KINGRESSES } from '../../src/api/resources.ts';
+import { KINGRESSES } from '../../src/api/names.ts';
 import { issueCertificate } from '../../src/pki/issue.ts';
 import { startApiProxy } from '../harness/api-proxy.ts';
 import { openWebSocket } from '../harness/client.ts';

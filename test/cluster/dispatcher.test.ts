@@ -3,7 +3,7 @@
 import { once } from 'node:events';
 import { Client, credentials } from '@grpc/grpc-js';
 import test from 'ava';
-import { CERTIFICATES, DISPATCHERS, EVENTS, pathOf, ROUTES, SERVICES } from '../../src/api/resources.ts';
+import { CERTIFICATES, DISPATCHERS, EVENTS, pathOf, ROUTES, SERVICES } from '../../src/api/names.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket } from '../harness/client.ts';
 import { readManifestFile } from '../harness/cluster/manifests.ts';

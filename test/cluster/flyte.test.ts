@@ -7,7 +7,7 @@ import { pipeline, Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import test from 'ava';
-import { listen } from '../../src/controller/listen.ts';
+import { listen } from '../../src/controller/pod.ts';
 import { openPage } from '../harness/browser.ts';
 import { helm, RELEASE } from '../harness/helm.ts';
 import { answersWith } from '../harness/pods.ts';

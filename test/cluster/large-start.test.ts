@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import PQueue from 'p-queue';
-import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
+import { KINGRESSES, pathOf } from '../../src/api/names.ts';
 import { kingress, namespace, path, rule, service } from '../harness/objects.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 

@@ -1,7 +1,7 @@
 // The kind ServicePolicy on a real API server, which gets its CRD while the controller runs.
 import test from 'ava';
-import { EVENTS, pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
-import { parseServicePolicy } from '../../src/settings/service-policy.ts';
+import { EVENTS, pathOf, SERVICE_POLICIES } from '../../src/api/names.ts';
+import { parseServicePolicy } from '../../src/settings/policy.ts';
 import { readManifestFile } from '../harness/cluster/manifests.ts';
 import { netPortico } from '../harness/command.ts';
 import { route, service, servicePolicy, withPolicy } from '../harness/objects.ts';

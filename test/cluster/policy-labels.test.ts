@@ -1,7 +1,6 @@
 // The places where people put the policy label, under unmodified Knative Serving. Each check is made on both layouts.
 import test from 'ava';
-import { INGRESS_CLASS, POLICY_LABEL } from '../../src/api/names.ts';
-import { DISPATCHERS, EVENTS, SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { DISPATCHERS, EVENTS, INGRESS_CLASS, POLICY_LABEL, SERVICE_POLICIES } from '../../src/api/names.ts';
 import { netPortico } from '../harness/command.ts';
 import { dispatcher } from '../harness/dispatchers.ts';
 import { LAYOUTS } from '../harness/gateway.ts';

@@ -1,7 +1,7 @@
 // What the API server takes of a ServicePolicy's `allow` and `public`, and what kubectl makes of an empty field.
 import test from 'ava';
-import { pathOf, SERVICE_POLICIES } from '../../src/api/resources.ts';
-import { parseServicePolicy } from '../../src/settings/service-policy.ts';
+import { pathOf, SERVICE_POLICIES } from '../../src/api/names.ts';
+import { parseServicePolicy } from '../../src/settings/policy.ts';
 import { namespace, servicePolicy } from '../harness/objects.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 

@@ -1,6 +1,5 @@
 import test from 'ava';
-import { IDENTITY_NAME } from '../../src/api/names.ts';
-import { MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/api/resources.ts';
+import { IDENTITY_NAME, MUTATING_WEBHOOKS, pathOf, ROUTES, SECRETS } from '../../src/api/names.ts';
 import { renewIdentity } from '../../src/pki/identity.ts';
 import * as x509 from '../../src/pki/issue.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';

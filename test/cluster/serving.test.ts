@@ -1,6 +1,6 @@
 // Unmodified Knative Serving. The tests follow one Service through its life.
 import test from 'ava';
-import { SERVICE_POLICIES } from '../../src/api/resources.ts';
+import { SERVICE_POLICIES } from '../../src/api/names.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket, steadyLoad } from '../harness/client.ts';
 import { netPortico } from '../harness/command.ts';

@@ -2,7 +2,7 @@
 import { X509Certificate } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import test from 'ava';
-import { EVENTS } from '../../src/api/resources.ts';
+import { EVENTS } from '../../src/api/names.ts';
 import { PASS, startAuthorizer } from '../harness/authorizer.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { send } from '../harness/client.ts';

@@ -2,7 +2,7 @@ import { createServer } from 'node:http';
 import { createServer as createH2cServer } from 'node:http2';
 import { buffer } from 'node:stream/consumers';
 import { WebSocketServer } from 'ws';
-import { listen } from '../../src/controller/listen.ts';
+import { listen } from '../../src/controller/pod.ts';
 
 /** Listens until the test ends. Resolves to `{ address, port }`, as `service` takes it. */
 export async function serve(t, server, address = '127.0.0.1') {

@@ -1,4 +1,4 @@
-import { KINGRESSES } from '../../src/api/resources.ts';
+import { KINGRESSES } from '../../src/api/names.ts';
 
 /**
  * Has a reconciler that has not started yet get the KIngresses of its first list last and one by one, newest first. It

@@ -1,6 +1,6 @@
 // Fulfils Knative Certificates, and reports on them as Serving does for cert-manager.
 import { randomUUID } from 'node:crypto';
-import { CERTIFICATES, pathOf } from '../../src/api/resources.ts';
+import { CERTIFICATES, pathOf } from '../../src/api/names.ts';
 import { testAuthority, tlsSecret } from './certificates.ts';
 import { service } from './objects.ts';
 import { pause, waitFor } from './wait.ts';

@@ -1,6 +1,6 @@
 // The pods of net-portico in a test cluster, and the load that must not notice what happens to them.
 
-import { ENDPOINT_SLICES, KINGRESSES, pathOf, SERVICES } from '../../src/api/resources.ts';
+import { ENDPOINT_SLICES, KINGRESSES, pathOf, SERVICES } from '../../src/api/names.ts';
 import { send, steadyLoad } from './client.ts';
 import { kingress, path, rule } from './objects.ts';
 import { run } from './programs/run.ts';

@@ -1,6 +1,6 @@
 // net-portico from its shipped manifests, on the local cluster.
 
-import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
+import { KINGRESSES, pathOf } from '../../src/api/names.ts';
 import { startBackend } from './backend.ts';
 import { reach, send } from './client.ts';
 import { startCluster } from './cluster/cluster.ts';

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { LOOPBACK } from '../../src/cli/dev/local-stack.ts';
-import { listen } from '../../src/controller/listen.ts';
+import { listen } from '../../src/controller/pod.ts';
 
 const BLOCK = 8;
 const TRIES = 20;

@@ -11,7 +11,7 @@ import { create, toBinary } from '@bufbuild/protobuf';
 import type { ExecutionContext } from 'ava';
 import { parse } from 'yaml';
 import { z } from 'zod';
-import { findEnvoy } from '../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../src/cli/dev/envoy.ts';
 import { readManifestPath } from '../../src/cli/files/manifests.ts';
 import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.ts';
 import type { Issued } from '../../src/pki/issue.ts';

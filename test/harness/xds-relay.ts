@@ -4,7 +4,7 @@ import { Duplex } from 'node:stream';
 import { connect as connectTls, createSecureContext } from 'node:tls';
 import { fromBinary } from '@bufbuild/protobuf';
 import { secretData } from '../../src/api/manifest.ts';
-import { SECRETS } from '../../src/api/resources.ts';
+import { SECRETS } from '../../src/api/names.ts';
 import { RESOURCE_TYPES, TYPE_URLS } from '../../src/envoy/resources.ts';
 import { DeltaDiscoveryResponseSchema } from '../../src/generated/envoy/service/discovery/v3/discovery_pb.js';
 import { serve } from './backend.ts';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { KINGRESSES, pathOf } from '../../src/api/resources.ts';
+import { KINGRESSES, pathOf } from '../../src/api/names.ts';
 import { startCluster } from '../harness/cluster/cluster.ts';
 import { kingress, path, rule } from '../harness/objects.ts';
 import { waitFor } from '../harness/wait.ts';

@@ -1,12 +1,9 @@
 // Finds out from an application's answers whether it works at its mount, and what to set if it does not.
-import { PREFIX_ANNOTATION, REWRITE_ANNOTATION } from '../../api/names.ts';
-import { type Answer, Client } from './client.ts';
-import { findMount, type Mount } from './mount.ts';
-import { inMount, isFile } from './page.ts';
-import { type Finding, type Report, shown } from './report.ts';
-import { checkScripts } from './scripts.ts';
-import { checkStrays } from './strays.ts';
-import { type Visit, visitPage } from './visit.ts';
+import { PREFIX_ANNOTATION, REWRITE_ANNOTATION, STRAYS_ANNOTATION } from '../../api/names.ts';
+import { type Answer, Client, isUnder } from './client.ts';
+import { inMount, isFile, type Reference } from './page.ts';
+import { type Finding, type Report, type Stray, shown } from './report.ts';
+import { findMount, type Mount, type Visit, visitPage } from './visit.ts';
 
 type Outcome = Partial<Pick<Report, 'framework' | 'strays' | 'findings' | 'unknown'>> & { readonly sawPage?: true };
 
@@ -87,4 +84,168 @@ export async function check(url: URL, headers: Record<string, string>): Promise<
     fix: [...steps.values()],
     unknown,
   };
+}
+
+// Whether the gateway leads each reference that leaves the mount back into it.
+
+const MAX_OF_EACH_KIND = 10;
+const CALL = /\b(?:fetch|EventSource|axios\.[a-z]{3,6})\(\s{0,40}["'`](\/\w[\w./-]{0,200})/g;
+
+/** Returns the first few references of each kind that leave the mount, each path once. */
+function leaving({ mount, answer, page, code }: Visit): Reference[] {
+  const paths = new Set(Array.from(code.matchAll(CALL), ([, path = '']) => path));
+  const calls = [...paths].slice(0, MAX_OF_EACH_KIND).map((path): Reference => {
+    return { kind: 'link', url: new URL(path, answer.url), isRelative: false, hiddenBy: page.hiddenBy };
+  });
+  const chosen: Reference[] = [];
+  for (const reference of [...page.references, ...calls]) {
+    const alike = chosen.filter(({ kind }) => kind === reference.kind);
+    const isNew = alike.length < MAX_OF_EACH_KIND && alike.every(({ url }) => url.pathname !== reference.url.pathname);
+    if (isNew && !isUnder(mount.prefix, reference.url.pathname)) chosen.push(reference);
+  }
+  return chosen;
+}
+
+/**
+ * Whether a reference that is not led back means the application itself, and not a neighbour or the host's portal.
+ * The application is never asked for a link or a form, which might sign the user out.
+ */
+async function meansOwn({ client, mount }: Visit, { kind, url }: Reference, statusOutside: number): Promise<boolean> {
+  if (kind === 'link') return statusOutside === 404;
+  if (kind === 'form') return statusOutside === 404 || !mount.redirectsStrays;
+  const { pathname } = inMount(mount.prefix, url);
+  const inside = await client.get(pathname);
+  return kind === 'data' ? inside.status !== 404 : isFile(inside);
+}
+
+function findingFor({ mount, recipe }: Visit, { kind, url, hiddenBy }: Reference): Finding {
+  const leaves = `${shown(url)} lies outside the mount`;
+  if (kind === 'data') {
+    const message = `${leaves}, and the answer names it to a client that sends no Referer to be led back by.`;
+    return { problem: 'body-url', message, fix: recipe };
+  }
+  if (hiddenBy) {
+    const message = `${leaves}, and the referrer policy "${hiddenBy}" hides the Referer by which it would be led back.`;
+    const where = 'the referrer policy, in <meta name="referrer">, an attribute or the header Referrer-Policy';
+    return { problem: 'referer', message, fix: [{ where, set: 'same-origin' }] };
+  }
+  if (mount.redirectsStrays) {
+    return { problem: 'strays', message: `${leaves}, where another Service has that path.`, fix: recipe };
+  }
+  const message = `${leaves}, and is not redirected: a portal has "/", or strays are off. If they are off for the whole \
+host, the annotation has no effect, and the application needs its base path.`;
+  return { problem: 'strays', message, fix: [{ where: 'annotation', set: `${STRAYS_ANNOTATION}: redirect` }] };
+}
+
+/** A browser exempts localhost from the upgrade, but not once a request has been redirected. */
+const UPGRADED: Finding = {
+  problem: 'https',
+  message: 'The page came over HTTP, and tells the browser to use HTTPS. The redirects of its strays will fail.',
+  fix: [{ where: 'use HTTPS, or remove from Content-Security-Policy', set: 'upgrade-insecure-requests' }],
+};
+
+async function checkStrays(visit: Visit): Promise<{ strays: Stray[]; findings: Finding[] }> {
+  const strays: Stray[] = [];
+  const findings = new Map<string, Finding>();
+  for (const reference of leaving(visit)) {
+    const { kind, url, hiddenBy } = reference;
+    const referer = kind === 'data' || hiddenBy ? undefined : visit.answer.url;
+    const { status, location } = await visit.client.probe(url.pathname, referer);
+    const redirected = status === 307 && location?.pathname === visit.mount.prefix + url.pathname;
+    strays.push({ path: shown(url), kind, redirected });
+    const finding = findingFor(visit, reference);
+    if (redirected || findings.has(finding.problem)) continue;
+    if (await meansOwn(visit, reference, status)) findings.set(finding.problem, finding);
+  }
+  const { url, securityPolicy } = visit.answer;
+  const upgrades = url.protocol === 'http:' && securityPolicy.includes('upgrade-insecure-requests');
+  if (upgrades && strays.some(({ redirected }) => redirected)) findings.set(UPGRADED.problem, UPGRADED);
+  return { strays, findings: [...findings.values()] };
+}
+
+// What a page's scripts would do that no stray redirect can save, as far as their text shows it.
+// Every repetition in a pattern is bounded, so that the time to search grows only with the length of the text.
+
+/** A configuration such as `baseURL: "/"`, also as JSON inside a string. */
+const ROOT_AS_BASE = /\bbase(?:_?url|_?path|name|_?href)?\\?["']? ?: ?\\?["'`]\\?\/\\?["'`]/i;
+/** A router that keeps its routes after the "#" works at any path. */
+const HASH_ROUTING = /location\.hash\.(?:substring|substr|slice)\(1\)|\+= ?["'`]#["'`]/;
+const SOCKET_PATH = /(?:WebSocket\(\s{0,40}["'`]|\bwss?\b[^\n]{0,150}?\.host(?: ?\+ ?["'`]|\}))(\/\w[\w./-]{0,200})/;
+/** The option `path` of socket.io's client, with another value than its default. */
+const SOCKET_IO_PATH = /\bpath ?: ?(?! ?["'`]\/socket\.io)[^,;\n]{1,200}socket\.io/;
+const WORKER_PATH = /serviceWorker\s{0,40}\.register\(\s{0,40}["'`](\/\w[\w./-]{0,200})/;
+const COOKIE_DELETION = /\.cookie ?=(?=[^\n]{0,200}path=\/["'`;])[^\n]{0,200}(?:max-age=(?:0|-1)|1970)/i;
+/** A bundle has a router only if it is used. A page with more scripts than this loads whole libraries, used or not. */
+const MAX_BUNDLES = 5;
+
+const usesHistory = (code: string) => ['pushState', 'popstate', 'pathname'].every((word) => code.includes(word));
+
+/**
+ * Many scripts use the history and do no harm, such as those that load each next page from the server. A router is
+ * taken to choose the page only if the server evidently does not, or if it has been told that it is at the root.
+ */
+function router({ mount: { prefix }, page, code, servesAnyPath, recipe }: Visit): Finding | undefined {
+  const fixed = page.references.filter(({ kind, isRelative }) => kind === 'script' && !isRelative);
+  const knowsMount = code.includes(prefix) || isUnder(prefix, page.base ?? '');
+  if (fixed.length === 0 || (knowsMount && fixed.every(({ url }) => isUnder(prefix, url.pathname)))) return undefined;
+
+  const hasRouter = usesHistory(code) && !HASH_ROUTING.test(code) && page.classicScripts <= MAX_BUNDLES;
+  const isToldRoot = ROOT_AS_BASE.test(page.inlineScripts);
+  const leavesPageToScripts = page.isShell || servesAnyPath;
+  if ([hasRouter, isToldRoot, leavesPageToScripts].filter(Boolean).length < 2) return undefined;
+  const message = `Its scripts seem to choose the page by the address bar, and do not know of ${prefix}. They will find \
+no page there, or move the address out of the mount.`;
+  return { problem: 'router', message, fix: page.base ? [{ where: '<base href>', set: `${prefix}/` }] : recipe };
+}
+
+/** A browser knows a module by the URL that it asked for, and resolves its imports against the one that answered. */
+function moduleTwice({ mount: { prefix }, page, scripts, recipe }: Visit): Finding | undefined {
+  const imported = new Set(scripts.flatMap(({ imports }) => imports));
+  const entry = page.references.find(
+    ({ url }) => !isUnder(prefix, url.pathname) && imported.has(inMount(prefix, url).href),
+  );
+  if (!entry) return undefined;
+  const message = `The page loads the module ${shown(entry.url)} from outside the mount, and another module imports it \
+from inside. It will run twice.`;
+  return { problem: 'module', message, fix: recipe };
+}
+
+function webSocket({ mount: { prefix }, code }: Visit): Finding | undefined {
+  const path = SOCKET_PATH.exec(code)?.[1];
+  if (!path || isUnder(prefix, path)) return undefined;
+  const message = `A script opens a WebSocket at ${path}, outside the mount. It has no Referer to be led back by.`;
+  return { problem: 'websocket', message, fix: [{ where: "the WebSocket's path", set: prefix + path }] };
+}
+
+async function socketIo({ client, mount: { prefix }, code }: Visit): Promise<Finding | undefined> {
+  if (!/["'`]\/socket\.io["'`]/.test(code) || SOCKET_IO_PATH.test(code)) return undefined;
+  // The server refuses a request that names no transport, and so shows that it is there.
+  if ((await client.get(`${prefix}/socket.io/`)).status !== 400) return undefined;
+  const message = "socket.io's WebSocket goes to /socket.io/, outside the mount. The client can only poll.";
+  return { problem: 'websocket', message, fix: [{ where: 'io()', set: `path: '${prefix}/socket.io'` }] };
+}
+
+function serviceWorker({ mount: { prefix }, code }: Visit): Finding | undefined {
+  const path = WORKER_PATH.exec(code)?.[1];
+  if (!path || isUnder(prefix, path)) return undefined;
+  const message = `A script registers the service worker ${path}, outside the mount. Browsers follow no redirect for it.`;
+  return {
+    problem: 'worker',
+    message,
+    fix: [{ where: 'serviceWorker.register()', set: `'${prefix}${path}'` }],
+  };
+}
+
+async function checkScripts(visit: Visit): Promise<{ findings: Finding[]; unknown: string[] }> {
+  const { mount, code } = visit;
+  const routing = router(visit);
+  const findings = [routing ?? moduleTwice(visit), webSocket(visit), await socketIo(visit), serviceWorker(visit)];
+  const unknown = [];
+  if (!routing && usesHistory(code) && !code.includes(mount.prefix)) {
+    unknown.push(`what its scripts do with the address bar. If that leaves ${mount.prefix}/, set a base path.`);
+  }
+  if (COOKIE_DELETION.test(code)) {
+    unknown.push(`whose cookie a script deletes with path=/. If the server set it, the path must be ${mount.prefix}.`);
+  }
+  return { findings: findings.filter((finding) => finding !== undefined), unknown };
 }

@@ -8,7 +8,7 @@ export interface Step {
   readonly set: string;
 }
 
-export interface Framework {
+interface Framework {
   readonly name: string;
   /** Each of these is in the page, in its scripts, or in the answer for a missing path. */
   readonly marks: readonly RegExp[];

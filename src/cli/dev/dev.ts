@@ -1,16 +1,19 @@
 import { randomInt } from 'node:crypto';
 import { createServer, type Server } from 'node:net';
 import type { Logger } from 'pino';
-import { idOf } from '../../api/manifest.ts';
+import { BY_KEY, idOf } from '../../api/manifest.ts';
 import { CONTROLLER_PORTS, GATEWAY_PORTS, type GatewayPorts } from '../../api/names.ts';
-import { listen } from '../../controller/listen.ts';
+import { type Condition, currentReady, isCurrent } from '../../api/status.ts';
+import { listen } from '../../controller/pod.ts';
 import { debugServer } from '../../diagnostics/server.ts';
-import { listenerGroupOf, portsOf } from '../../envoy/listener-groups.ts';
+import { listenerGroupOf, portsOf } from '../../envoy/config.ts';
+import { ANY_HOST, isPublic } from '../../model/rule.ts';
+import type { View } from '../../reconciler/view.ts';
 import { parseSettings, type Settings } from '../../settings/settings.ts';
+import { type ServedRule, verdictOn } from '../../table/verdict.ts';
 import { Folder } from './folder.ts';
 import { LOOPBACK, startLocalStack } from './local-stack.ts';
 import { MemoryApi } from './memory-api.ts';
-import { PATIENCE_MS, summarize } from './summary.ts';
 
 interface DevOptions {
   readonly path: string;
@@ -143,4 +146,54 @@ export async function startDev(options: DevOptions): Promise<{ stop(): Promise<v
       for (const timer of timers) clearTimeout(timer);
     },
   };
+}
+
+/** Every new generation waits for its probes a moment, and that is no news. */
+const PATIENCE_MS = 3000;
+
+function shellWord(text: string): string {
+  return `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** What `dev` prints of each KIngress and Dispatcher, by its id as an owner, once there is something to say. */
+export function summarize({ inputs, config, table, kingresses, dispatchers }: View): Map<string, string> {
+  const howToReach = ({ host, rule, secret }: ServedRule): string => {
+    const name = host === ANY_HOST ? 'localhost' : host;
+    const ports = portsOf(listenerGroupOf(host, rule.match.visibility, inputs.settings), config.ports);
+    const port = ports.http;
+    const headers = rule.match.headers.map(([key, value]) => ` -H ${shellWord(`${key}: ${value}`)}`).join('');
+    // Envoy's redirect would keep the port of plain HTTP.
+    if (rule.redirectToHttps && (secret || config.defaultSecrets.external)) {
+      return `curl -k${headers} --resolve ${name}:${ports.https}:127.0.0.1 https://${name}:${ports.https}${rule.match.path}`;
+    }
+    // Browsers and curl resolve every name under .localhost by themselves.
+    const resolves = name === 'localhost' || name.endsWith('.localhost');
+    if (resolves) return `${headers && `curl${headers} `}http://${name}:${port}${rule.match.path}`;
+    return `curl -H 'Host: ${name}'${headers} http://localhost:${port}${rule.match.path}`;
+  };
+
+  const blocks = new Map<string, string>();
+  const describe = (id: string, ready: Condition | undefined, seenAt: number) => {
+    if (!ready || (ready.status === 'Unknown' && performance.now() - seenAt < PATIENCE_MS)) return;
+    const { served } = verdictOn(id, table, inputs);
+    const external = served.filter(({ rule }) => isPublic(rule));
+    const isOnSharedHost = ({ rule }: ServedRule) => rule.mount !== undefined && !rule.dispatched;
+    const mountsFirst = external.toSorted((a, b) => Number(isOnSharedHost(b)) - Number(isOnSharedHost(a)));
+    const urls = new Set((external.length > 0 ? mountsFirst : served.slice(0, 1)).map(howToReach));
+    const lines = ready.status === 'True' ? [...urls] : (ready.message ?? '').split('\n');
+    const state =
+      ready.status === 'True' ? 'Ready' : ready.status === 'False' ? `not Ready (${ready.reason})` : 'waiting';
+    blocks.set(id, [`${id}: ${state}`, ...lines].join('\n  '));
+  };
+
+  for (const [id, observed] of [...kingresses.observed.all()].sort(BY_KEY)) {
+    const { ingressClass, seenAt } = observed;
+    const ready = isCurrent(observed, inputs.installation) ? currentReady(observed) : undefined;
+    if (table.entry(id)) describe(id, ready, seenAt);
+    else blocks.set(id, `${id}: ignored, as its ingress class is ${ingressClass ?? 'not set'}`);
+  }
+  for (const [id, observed] of [...dispatchers.observed.all()].sort(BY_KEY)) {
+    describe(id, currentReady(observed), observed.seenAt);
+  }
+  return blocks;
 }

@@ -1,7 +1,7 @@
 import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
 import { idOf, type Manifest } from '../../api/manifest.ts';
 import { parseService } from '../../api/service.ts';
-import { listen } from '../../controller/listen.ts';
+import { listen } from '../../controller/pod.ts';
 import { LOOPBACK } from './local-stack.ts';
 
 /** On a Service in a `dev` folder: stand up a backend for it, which greets with this text. */

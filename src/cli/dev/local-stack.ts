@@ -3,13 +3,18 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import { DEFAULT_INSTALLATION, type GatewayPorts, INTERNAL_SERVICE } from '../../api/names.ts';
+import {
+  DEFAULT_INSTALLATION,
+  ENDED_SESSIONS_NAME,
+  type GatewayPorts,
+  INTERNAL_SERVICE,
+  SIGN_IN_NAME,
+} from '../../api/names.ts';
+import { listen } from '../../controller/pod.ts';
 import { readIdentity, renewIdentity } from '../../pki/identity.ts';
 import { DEFAULT_LINGER_MS, Reconciler, type ReconcilerOptions } from '../../reconciler/reconciler.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { findEnvoy } from './envoy-binary.ts';
-import { type EnvoyOptions, EnvoyProcess, LOCAL_GATEWAY } from './envoy-process.ts';
-import { signInWhenNeeded } from './local-sign-in.ts';
+import { type EnvoyOptions, EnvoyProcess, findEnvoy, LOCAL_GATEWAY } from './envoy.ts';
 import type { MemoryApi } from './memory-api.ts';
 
 export const LOOPBACK = '127.0.0.1';
@@ -85,4 +90,53 @@ export async function startLocalStack(options: LocalOptions & Pick<EnvoyOptions,
       await rm(folder, { recursive: true, force: true });
     },
   };
+}
+
+// The sign-in service runs in this process too.
+
+const { systemNamespace: namespace } = DEFAULT_INSTALLATION;
+const SECRET = `Secret ${namespace}/${SIGN_IN_NAME}`;
+const RECORD = `ConfigMap ${namespace}/${ENDED_SESSIONS_NAME}`;
+
+interface Options {
+  readonly api: MemoryApi;
+  readonly address: string;
+  readonly log: Logger;
+  readonly now?: () => number;
+}
+
+/** Starts what stands for one pod, with an EndpointSlice of that `name`. */
+export async function startSignInPod(name: string, { api, address, ...options }: Options) {
+  const { SignInService } = await import('../../features/authentication/sign-in/service/service.ts');
+  const service = new SignInService({ ...options, save: (configMap) => api.save(configMap) });
+  const take = (key: string) => {
+    const manifest = api.get(key);
+    if (key === SECRET && manifest) service.configure(manifest);
+    if (key === RECORD) service.ended.follow(manifest);
+  };
+  api.on('change', take);
+  for (const key of [SECRET, RECORD]) take(key);
+  const slice = {
+    apiVersion: 'discovery.k8s.io/v1',
+    kind: 'EndpointSlice',
+    metadata: { namespace, name, labels: { 'kubernetes.io/service-name': SIGN_IN_NAME } },
+    ports: [{ name: 'http', port: await listen(service.server, { port: 0, host: address }) }],
+    endpoints: [{ addresses: [address] }],
+  };
+  api.apply(slice);
+  const stop = () => {
+    api.off('change', take);
+    service.ended.stop();
+    service.server.close().closeAllConnections();
+  };
+  return { service, slice, stop };
+}
+
+/** Starts the service once the reconciler has configured it. Returns the function that stops it. */
+function signInWhenNeeded(options: Options): () => Promise<void> {
+  let pod: ReturnType<typeof startSignInPod> | undefined;
+  options.api.on('change', (key) => {
+    if (key === SECRET) pod ??= startSignInPod(SIGN_IN_NAME, options);
+  });
+  return async () => (await pod)?.stop();
 }

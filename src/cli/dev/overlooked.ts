@@ -1,10 +1,17 @@
 import { distance } from 'fastest-levenshtein';
 import { dispatcherSpec } from '../../api/dispatcher.ts';
-import { ingressClassOf } from '../../api/kingress.ts';
-import { parseSpec } from '../../api/kingress-spec.ts';
+import { ingressClassOf, parseSpec } from '../../api/kingress.ts';
 import { idOf, type Manifest } from '../../api/manifest.ts';
-import { DEFAULT_INSTALLATION, INGRESS_CLASS, PORTICO_API, SETTINGS_NAME } from '../../api/names.ts';
-import { DISPATCHERS, KINGRESSES, KNATIVE_SERVICES, SERVICE_POLICIES } from '../../api/resources.ts';
+import {
+  DEFAULT_INSTALLATION,
+  DISPATCHERS,
+  INGRESS_CLASS,
+  KINGRESSES,
+  KNATIVE_SERVICES,
+  PORTICO_API,
+  SERVICE_POLICIES,
+  SETTINGS_NAME,
+} from '../../api/names.ts';
 import { parseServingObject } from '../../api/serving.ts';
 import { SLIP_EDITS } from '../../diagnostics/causes.ts';
 import { WATCHED_KINDS } from '../../reconciler/watched-kinds.ts';

@@ -2,8 +2,7 @@
 
 import { z } from 'zod';
 import { configMapData, type Manifest } from '../../api/manifest.ts';
-import type { Installation } from '../../api/names.ts';
-import { CONFIG_MAPS, pathOf } from '../../api/resources.ts';
+import { CONFIG_MAPS, type Installation, pathOf } from '../../api/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/transport.ts';
 

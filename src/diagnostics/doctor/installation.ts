@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import { configMapData } from '../../api/manifest.ts';
 import * as names from '../../api/names.ts';
-import * as resources from '../../api/resources.ts';
+import * as resources from '../../api/names.ts';
 import { parseNetwork } from '../../config/network.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ApiError, hasStatus } from '../../kube/transport.ts';

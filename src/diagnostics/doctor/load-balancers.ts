@@ -2,8 +2,7 @@
 
 import { BlockList, isIPv6 } from 'node:net';
 import { z } from 'zod';
-import { GATEWAY_PORTS, PRIVATE_SERVICE, PUBLIC_SERVICE, SETTINGS_NAME } from '../../api/names.ts';
-import { pathOf, SERVICES } from '../../api/resources.ts';
+import { GATEWAY_PORTS, PRIVATE_SERVICE, PUBLIC_SERVICE, pathOf, SERVICES, SETTINGS_NAME } from '../../api/names.ts';
 import { hasPrivateHosts } from '../../model/privacy.ts';
 import { parseSettings } from '../../settings/settings.ts';
 import { INSTALL } from '../causes.ts';

@@ -8,8 +8,7 @@ import { describeProblem, type Problem } from '../../api/problem.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { renderTemplate } from '../../config/template.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
-import type { Match, Rule } from '../../model/rule.ts';
-import { ANY_HOST, matchesPath } from '../../model/rules.ts';
+import { ANY_HOST, type Match, matchesPath, type Rule } from '../../model/rule.ts';
 import { hostsOf } from '../../sources/dispatcher/address.ts';
 import { readPaths } from '../../sources/dispatcher/paths.ts';
 import { placeMount, type Target, targetsOf } from '../../sources/mount.ts';
@@ -23,7 +22,7 @@ import { describeOwner } from '../wording.ts';
 const REASONS_SHOWN = 5;
 const UNKNOWN = '\0';
 
-export interface Inquiry {
+interface Inquiry {
   readonly request: Request;
   readonly host: string;
   /** The request's path, normalised and without the query. */

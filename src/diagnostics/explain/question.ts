@@ -1,7 +1,6 @@
 import { isClusterLocalName } from '../../api/names.ts';
 import { normalizeHost } from '../../config/scalars.ts';
-import type { ListenerGroup } from '../../envoy/config.ts';
-import { isOpen, LISTENER_GROUPS, portsOf } from '../../envoy/listener-groups.ts';
+import { isOpen, LISTENER_GROUPS, type ListenerGroup, portsOf } from '../../envoy/config.ts';
 import { plainAddress } from '../../features/source-ranges/source-ranges.ts';
 import type { View } from '../../reconciler/view.ts';
 import type { Request } from '../../table/lookup.ts';

@@ -3,9 +3,8 @@
 import type { ServiceTraffic, TrafficReport } from '../reports.ts';
 import { describeGaps, describeShare, describeWindow, TRAFFIC_IS_OFF } from '../wording.ts';
 import { button, type Content, element, row, table } from './elements.ts';
-import { describeAge, repeatAfter } from './freshness.ts';
 import type { Reader } from './reader.ts';
-import { readTraffic } from './replica.ts';
+import { describeAge, readTraffic, repeatAfter } from './replica.ts';
 import type { Columns } from './tree.ts';
 
 const REST_MS = 2000;

@@ -41,7 +41,7 @@ function checkToken(match: RegExpExecArray): void {
 
 // The access log commands of the pinned Envoy. A test checks this table against the real binary.
 
-export interface LogCommand {
+interface LogCommand {
   /** What may stand between the parentheses. No parentheses count as an empty argument. */
   readonly argument: RegExp;
   /** An example of what may follow the command's name. Error messages offer it as the fix. */

@@ -6,7 +6,7 @@ import type { IdentityProvider } from './identity-providers.ts';
 import { type AllowEntry, type Authentication, hashedAllow } from './schema.ts';
 
 /** An `allow` that holds for a policy, although it is written in another place. */
-export interface InheritedAllow {
+interface InheritedAllow {
   readonly origin: string;
   readonly allow: readonly AllowEntry[];
 }

@@ -10,7 +10,7 @@ import { fixedFilter } from '../feature.ts';
 import { fieldsIn, listSchema, OVERRULED, objectSchema, type PolicyField, textSchema } from '../policy-field.ts';
 
 /** In each of the lists, `*` stands for any. */
-export interface Cors {
+interface Cors {
   /** Origins are spelt as a browser sends them, but a host may begin with `*.`. */
   readonly allowOrigins: readonly string[];
   readonly allowMethods: readonly string[];

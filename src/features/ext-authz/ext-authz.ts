@@ -2,9 +2,8 @@ import { type Duration, durationFromMs } from '@bufbuild/protobuf/wkt';
 import { coversHeader, dashed, type NamePattern } from '../../config/http-names.ts';
 import { grpcService, httpUri, type OperatorServer, operatorCluster } from '../../envoy/cluster.ts';
 import { formatted, mutation, routeMetadata } from '../../envoy/headers.ts';
-import type { Route } from '../../envoy/http.ts';
+import { headerBegins, type Route, type routeMatch } from '../../envoy/http.ts';
 import { HELPERS, type LuaModule, luaFilter, luaModule, luaSet } from '../../envoy/lua/builder.ts';
-import { headerBegins, type routeMatch } from '../../envoy/match.ts';
 import { beginning, exactly, pack } from '../../envoy/wire.ts';
 import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
 import {
@@ -12,8 +11,7 @@ import {
   ExtAuthzSchema,
 } from '../../generated/envoy/extensions/filters/http/ext_authz/v3/ext_authz_pb.js';
 import { HeaderMutationSchema } from '../../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Rule } from '../../model/rule.ts';
-import { backendsOf } from '../../model/rules.ts';
+import { backendsOf, type Rule } from '../../model/rule.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { Filter, FilterFeature, ServiceReader, UpstreamFeature } from '../feature.ts';
 

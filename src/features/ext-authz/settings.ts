@@ -1,7 +1,6 @@
-import { readHostPort } from '../../config/addresses.ts';
 import { coversHeader, describePatterns, type NamePattern, readNamePatterns } from '../../config/http-names.ts';
 import { quote, Refusal } from '../../config/refusal.ts';
-import { readDurationMs, readSecretName } from '../../config/scalars.ts';
+import { readDurationMs, readHostPort, readSecretName } from '../../config/scalars.ts';
 import { readSelector } from '../../config/selector.ts';
 import { BOOLEAN, choice, integer, type Kind, optional, setting, UINT32_MAX } from '../../config/setting.ts';
 import type { Settings } from '../../settings/settings.ts';

@@ -1,4 +1,4 @@
--- Finds out whether a path lies in some mount of the host. neighbours.ts says how.
+-- Finds out whether a path lies in some mount of the host. mounts.ts says how.
 -- luacheck: read globals CLUSTER LISTENER_HEADER MAX_LOOKUPS PREFIX_HEADER
 local mounts = require("mounts")
 

@@ -14,8 +14,7 @@ import {
 } from '../../envoy/matcher.ts';
 import type { Rule } from '../../model/rule.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
-import { MOUNTS } from './mounts.ts';
-import { NEIGHBOURS } from './neighbours.ts';
+import { MOUNTS, NEIGHBOURS } from './mounts.ts';
 
 interface UrlHeader {
   readonly name: string;

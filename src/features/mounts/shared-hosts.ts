@@ -1,11 +1,12 @@
-import { readHostname, readOrigin } from '../../config/addresses.ts';
 import { checkLimit, quote, Refusal, readAt, SETTINGS_LIMITS } from '../../config/refusal.ts';
 import {
   parseBoolean,
   readBoolean,
   readChoice,
+  readHostname,
   readList,
   readNamespace,
+  readOrigin,
   readSecretName,
 } from '../../config/scalars.ts';
 import { checkLabelKey, checkLabelValue, readYamlSelector, type Selector } from '../../config/selector.ts';

@@ -13,22 +13,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '@bufbuild/protobuf';
 import { LISTENER_HEADER, METADATA, STUBS_HEADER } from '../../envoy/headers.ts';
-import { NOT_FOUND, pathPrefix, type Route } from '../../envoy/http.ts';
-import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import {
   type HeaderMatcher,
   headerAbsent,
   headerBegins,
   headerIs,
   headerPresent,
+  NOT_FOUND,
+  pathPrefix,
+  type Route,
   routeMatch,
-} from '../../envoy/match.ts';
+} from '../../envoy/http.ts';
+import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import { REROUTE } from '../../envoy/shard-of.ts';
-import type { MountsSummary, Rule } from '../../model/rule.ts';
-import { isPublic } from '../../model/rules.ts';
+import { isPublic, type MountsSummary, type Rule } from '../../model/rule.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
-import { MOUNTS } from './mounts.ts';
-import { MOUNT_LOOKUP_FILTER } from './neighbours.ts';
+import { MOUNT_LOOKUP_FILTER, MOUNTS } from './mounts.ts';
 import {
   AUTHORIZATION_SERVER,
   insertedDocument,

@@ -14,7 +14,7 @@ const MIN_PERIOD_MS = 1000;
 const MAX_PERIOD_MS = 24 * 3_600_000;
 
 /** The budget of one gateway pod. */
-export interface RateLimit {
+interface RateLimit {
   readonly requests: number;
   readonly periodMs: number;
   readonly by: 'service' | 'client';

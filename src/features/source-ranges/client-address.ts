@@ -5,9 +5,8 @@
 
 import { byText } from '../../api/manifest.ts';
 import { GATEWAY_PORTS } from '../../api/names.ts';
-import type { ListenerGroup } from '../../envoy/config.ts';
+import { type ListenerGroup, settingsOn } from '../../envoy/config.ts';
 import { CLIENT_ADDRESS_HEADER, LISTENER_HEADER } from '../../envoy/headers.ts';
-import { settingsOn } from '../../envoy/listener-groups.ts';
 import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { allOf } from '../../model/policy.ts';

@@ -13,7 +13,7 @@ import { fixedFilter } from '../feature.ts';
 import { type Arrival, type Check, listSchema, type PolicyField, type Schema, validated } from '../policy-field.ts';
 import { addressObstacle } from './client-address.ts';
 
-export interface AddressRange {
+interface AddressRange {
   readonly address: string;
   readonly prefixLength: number;
 }

@@ -3,8 +3,7 @@
 import type { DispatcherRule } from '../../api/dispatcher.ts';
 import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { ruleKey } from '../../model/keys.ts';
-import type { Headers, Match } from '../../model/rule.ts';
-import { CHALLENGE_PREFIX } from '../../model/rules.ts';
+import { CHALLENGE_PREFIX, type Headers, type Match } from '../../model/rule.ts';
 import { readHeaderMatches, readPath, tooMany } from '../validation.ts';
 
 /** config/111-dispatcher.yaml has the same limits. */

@@ -2,9 +2,15 @@ import { type Dispatcher, parseDispatcher } from '../../api/dispatcher.ts';
 import type { Manifest } from '../../api/manifest.ts';
 import { type DispatcherStatus, dispatcherStatus, type Observed, observe } from '../../api/status.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
-import type { Owner, Plan } from '../../model/claim.ts';
+import {
+  type Objection,
+  type Owner,
+  type Plan,
+  type RulesOf,
+  type Source,
+  versionOfClaims,
+} from '../../model/claim.ts';
 import { Collection } from '../../model/collection.ts';
-import { type Objection, type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
 import type { RouteFinder } from '../knative-routes.ts';
 import { type Planning, planDispatcher } from './plan.ts';
 

@@ -1,7 +1,6 @@
 // Turns one generation of a KIngress into claims.
 
-import { isTenant, type KIngress } from '../../api/kingress.ts';
-import type { RuleSpec } from '../../api/kingress-spec.ts';
+import { isTenant, type KIngress, type RuleSpec } from '../../api/kingress.ts';
 import { wildcardOver } from '../../api/names.ts';
 import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { parseBoolean } from '../../config/scalars.ts';
@@ -11,8 +10,7 @@ import type { Claim, ClaimedCertificate } from '../../model/claim.ts';
 import { closureOf } from '../../model/policy.ts';
 import { withoutHidden } from '../../model/precedence.ts';
 import { isPrivateHost } from '../../model/privacy.ts';
-import type { DraftRule, Rule } from '../../model/rule.ts';
-import { ANY_HOST, finishRule, isChallenge, isPublic } from '../../model/rules.ts';
+import { ANY_HOST, type DraftRule, finishRule, isChallenge, isPublic, type Rule } from '../../model/rule.ts';
 import { isLabelledClusterLocal } from '../knative-routes.ts';
 import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from '../mount.ts';
 import { readHost } from '../validation.ts';
@@ -25,7 +23,7 @@ const DECLINES_CERTIFICATE = ['disable-external-domain-tls', 'disable-auto-tls',
   (name) => `networking.knative.dev/${name}`,
 );
 
-export interface ClaimsContext extends PlanningContext {
+interface ClaimsContext extends PlanningContext {
   readonly history: History;
   /** Whatever is wrong with the KIngress is added here. */
   readonly problems: Problem[];

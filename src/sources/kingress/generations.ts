@@ -4,11 +4,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
-import type { KIngress } from '../../api/kingress.ts';
-import { parseSpec } from '../../api/kingress-spec.ts';
+import { type KIngress, parseSpec } from '../../api/kingress.ts';
 import { type Clock, MEMORY_MS } from '../../inputs/clock.ts';
-import { Collection } from '../../model/collection.ts';
-import { Topic } from '../../model/reader.ts';
+import { Collection, Topic } from '../../model/collection.ts';
 import { exceededLimit } from '../limits.ts';
 import type { Generation } from './history.ts';
 

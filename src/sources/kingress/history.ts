@@ -9,11 +9,10 @@
 // answers 503. /pay stays with pay-1 until pay-2 has endpoints, and the rule that serves it meanwhile is called a
 // stand-in. So all that is still needed of generation 1 is its /pay.
 
-import type { PathSpec, Spec } from '../../api/kingress-spec.ts';
+import type { PathSpec, Spec } from '../../api/kingress.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { ruleKey } from '../../model/keys.ts';
-import type { DraftRule, Match } from '../../model/rule.ts';
-import { ANY_HOST, backendsOf } from '../../model/rules.ts';
+import { ANY_HOST, backendsOf, type DraftRule, type Match } from '../../model/rule.ts';
 import { MAX_PAIRS } from '../limits.ts';
 import { type Path, type ResolvedPath, readMatch, resolvePath } from './path.ts';
 import type { PlanningContext } from './plan.ts';
@@ -108,7 +107,7 @@ export class History {
 /** A spec that is over its limits may have millions of keys. Only this many are looked at. */
 const MAX_KEYS = 5 * MAX_PAIRS;
 
-export interface KeyedPath {
+interface KeyedPath {
   readonly key: string;
   readonly host: string;
   readonly spec: PathSpec;

@@ -1,21 +1,27 @@
 // What one path of a KIngress does with a request.
 
-import { serviceNameOf } from '../../api/kingress.ts';
-import type { PathSpec } from '../../api/kingress-spec.ts';
+import { type PathSpec, serviceNameOf } from '../../api/kingress.ts';
 import { DISABLE_HTTP2_ANNOTATION, INTERNAL_SERVICE } from '../../api/names.ts';
 import { invalid, type Problem } from '../../api/problem.ts';
 import { parseBoolean } from '../../config/scalars.ts';
 import { delegate, delegatedSplitCount, delegationTargets } from '../../model/delegation.ts';
 import { UNPROTECTED } from '../../model/policy.ts';
-import type { Delegate, DraftRule, Match, Rule, ServedService, Split } from '../../model/rule.ts';
-import { isChallenge, mergeHeaders } from '../../model/rules.ts';
+import {
+  type Delegate,
+  type DraftRule,
+  isChallenge,
+  type Match,
+  mergeHeaders,
+  type Rule,
+  type ServedService,
+  type Split,
+} from '../../model/rule.ts';
 import { type Resolution, resolveBackend } from '../backend.ts';
 import { labelSetsOf } from '../knative-routes.ts';
 import { servedService, withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
-import { mappedService, withBudgetHolder } from './backend-owners.ts';
 import type { PlanningContext } from './plan.ts';
-import { choosePolicy, leadsToSolver, misplacedLabels } from './policy-choice.ts';
+import { choosePolicy, leadsToSolver, mappedService, misplacedLabels, withBudgetHolder } from './policy-choice.ts';
 
 const DISABLE_HTTP2 = [DISABLE_HTTP2_ANNOTATION, 'kourier.knative.dev/disable-http2'];
 

@@ -4,10 +4,9 @@ import type { KIngress } from '../../api/kingress.ts';
 import { SETTINGS_NAME } from '../../api/names.ts';
 import { distinct, internalError, invalid, type Problem } from '../../api/problem.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
-import type { Claim, Owner, Plan } from '../../model/claim.ts';
+import type { Claim, Objection, Owner, Plan, RulesOf } from '../../model/claim.ts';
 import { keyDigest, ruleKey } from '../../model/keys.ts';
 import type { DraftRule } from '../../model/rule.ts';
-import type { Objection, RulesOf } from '../../model/source.ts';
 import type { RouteFinder } from '../knative-routes.ts';
 import { exceededLimit, MAX_PAIRS, OverLimit, Quota } from '../limits.ts';
 import { planClaims } from './claims.ts';
@@ -16,7 +15,7 @@ import { type Path, resolvePath, unavailable } from './path.ts';
 
 export type Planning = Omit<PlanningContext, 'quota'>;
 
-export interface KIngressPlan extends Plan {
+interface KIngressPlan extends Plan {
   /** What has to be kept of the earlier generations. */
   readonly earlier: readonly Generation[];
 }

@@ -1,5 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { annotationsOf, ingressClassOf, isTenant, type KIngress, parseKIngress } from '../../api/kingress.ts';
+import {
+  annotationsOf,
+  ingressClassOf,
+  isTenant,
+  type KIngress,
+  parseKIngress,
+  SERVICE_LABEL,
+} from '../../api/kingress.ts';
 import type { Manifest } from '../../api/manifest.ts';
 import {
   DISABLE_HTTP2_ANNOTATION,
@@ -12,20 +19,28 @@ import {
   STRAYS_ANNOTATION,
 } from '../../api/names.ts';
 import { type Problem, quote } from '../../api/problem.ts';
+import { servingKey } from '../../api/serving.ts';
 import { isCurrent, isReady, type KIngressStatus, kingressStatus, type Observed, observe } from '../../api/status.ts';
 import { nearest } from '../../config/refusal.ts';
 import { parseBoolean } from '../../config/scalars.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
-import type { Owner, Plan } from '../../model/claim.ts';
+import {
+  type Claim,
+  type Objection,
+  type Owner,
+  type Plan,
+  type RulesOf,
+  type Source,
+  versionOfClaims,
+} from '../../model/claim.ts';
 import { Collection, Index } from '../../model/collection.ts';
-import { type Objection, type RulesOf, type Source, versionOfClaims } from '../../model/source.ts';
+import { keyDigest, mountKey } from '../../model/keys.ts';
 import type { RouteFinder } from '../knative-routes.ts';
 import { exceededLimit } from '../limits.ts';
 import { EarlierGenerations } from './generations.ts';
 import type { Generation } from './history.ts';
 import { type Planning, planKIngress } from './plan.ts';
 import { applicationBackendsOf } from './policy-choice.ts';
-import { withStanding } from './standing.ts';
 
 export interface ObservedKIngress extends Observed<KIngressStatus> {
   readonly kingress: KIngress;
@@ -212,4 +227,21 @@ function annotationMistakes({ annotations, labels }: KIngress): Problem[] {
     mistakes.push({ detail, fix: 'write "true" or "false"' });
   }
   return mistakes.map((mistake) => ({ reason: 'IgnoredAnnotation', ...mistake }));
+}
+
+// Under a shared host's `precedence`, a mount changes hands while both Services exist. So the table has to know which of
+// them can serve it. Every replica learns that from the same objects.
+
+/** `observe` is called only for a claim with a precedence, so that no other plan depends on a status. */
+function withStanding(claim: Claim, observe: () => ObservedKIngress | undefined, inputs: Inputs): Claim {
+  const { host, mount, owner } = claim;
+  const observed = mount?.precedence === undefined ? undefined : observe();
+  if (!mount || !observed) return claim;
+  // A holder keeps its standing through a rollout or a fault, or else its requests would go around it in silence.
+  const isRecorded = inputs.heldKeys.get(owner.id)?.includes(keyDigest(mountKey(host, mount.prefix)));
+  const isUnproven = !isRecorded && !isReady(observed, inputs.installation);
+  // The revisions of a deleted Service go as soon as its KIngress does, or sooner.
+  const kind = observed.kingress.labels[SERVICE_LABEL] ? 'Service' : 'Route';
+  const isLeaving = inputs.servingObjects.get(servingKey(kind, owner.id))?.isDeleting ?? true;
+  return { ...claim, mount: { ...mount, isUnproven, isLeaving } };
 }

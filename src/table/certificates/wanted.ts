@@ -14,7 +14,7 @@ import {
   coveringDefault,
   isValidFor,
   needsCertificate,
-} from './candidates.ts';
+} from './choice.ts';
 
 export function hasFailed({ state, overdueAt }: Certificate, { clock }: Inputs): boolean {
   return state === 'failed' || (state === 'pending' && clock.hasPassed(overdueAt));

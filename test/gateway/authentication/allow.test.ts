@@ -1,7 +1,7 @@
 // The `allow` of providers and policies, verified addresses, audiences, and which tokens reach an application.
 import test from 'ava';
 import { runScript } from '../../../src/envoy/lua/builder.ts';
-import { ACCESS_CHECK } from '../../../src/features/authentication/filters.ts';
+import { ACCESS_CHECK } from '../../../src/features/authentication/authentication.ts';
 import { requirementsText } from '../../../src/features/authentication/requirements.ts';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';

@@ -8,7 +8,7 @@ import { describeProblem } from '../../../src/api/problem.ts';
 import { renderOffline } from '../../../src/cli/dev/offline.ts';
 import { staticConfig } from '../../../src/diagnostics/envoy-json.ts';
 import { discover, usableKeys } from '../../../src/features/authentication/providers/discovery.ts';
-import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
+import { parseServicePolicy } from '../../../src/settings/policy.ts';
 import { parseSettings } from '../../../src/settings/settings.ts';
 import { serve } from '../../harness/backend.ts';
 import { rsaKey, testAuthority } from '../../harness/certificates.ts';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { createPrivateKey, generateKeyPairSync, X509Certificate } from 'node:crypto';
 import { inspect, promisify } from 'node:util';
 import test from 'ava';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import type { Issued } from '../../../src/pki/issue.ts';
 import { checkKeyPair, covers, type KeyPair, readCertificates } from '../../../src/pki/key-pair.ts';
 import { ecKey, type LeafOptions, rsaKey, testAuthority } from '../../harness/certificates.ts';

@@ -8,7 +8,7 @@ import { rootCertificates } from 'node:tls';
 import { promisify } from 'node:util';
 import test from 'ava';
 import fc from 'fast-check';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import { checkKeyPair, readCertificates } from '../../../src/pki/key-pair.ts';
 import { testAuthority } from '../../harness/certificates.ts';
 

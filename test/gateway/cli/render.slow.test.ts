@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import test from 'ava';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import { renderOffline } from '../../../src/cli/dev/offline.ts';
 import { readManifests } from '../../../src/cli/files/manifests.ts';
 import { testAuthority, tlsSecret } from '../../harness/certificates.ts';

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { DEFAULT_INSTALLATION } from '../../../src/api/names.ts';
-import { ENVOY_VERSION } from '../../../src/cli/dev/envoy-binary.ts';
+import { ENVOY_VERSION } from '../../../src/cli/dev/envoy.ts';
 import { checkService } from '../../../src/diagnostics/doctor/fleet.ts';
 import { isHealthy, mergeStatuses } from '../../../src/diagnostics/fleet.ts';
 import { encode } from '../../../src/envoy/resources.ts';

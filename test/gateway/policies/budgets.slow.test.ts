@@ -4,7 +4,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import test from 'ava';
 import { residentMiB } from '../../../hack/bench/usage.ts';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import { redactedJson } from '../../../src/diagnostics/envoy-json.ts';
 import { connectionManager, router } from '../../../src/envoy/http.ts';
 import { luaFilter } from '../../../src/envoy/lua/builder.ts';

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { findRefusedServerNames } from '../../../src/recovery/bisection.ts';
+import { findRefusedServerNames } from '../../../src/recovery/blame.ts';
 import { eventually } from '../../harness/gateway.ts';
 import { site, startTlsGateway } from '../../harness/tls-gateway.ts';
 import { XdsRelay } from '../../harness/xds-relay.ts';

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { findRejectedOwners } from '../../../src/recovery/bisection.ts';
+import { findRejectedOwners } from '../../../src/recovery/blame.ts';
 import { startGateway, testServices } from '../../harness/gateway.ts';
 import { site } from '../../harness/pods.ts';
 import { XdsRelay } from '../../harness/xds-relay.ts';

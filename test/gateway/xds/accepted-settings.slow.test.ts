@@ -1,8 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import test from 'ava';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import { LOG_COMMANDS } from '../../../src/features/access-log/log-template.ts';
-import { CIPHER_SUITES } from '../../../src/settings/certificates.ts';
+import { CIPHER_SUITES } from '../../../src/settings/gateway.ts';
 import { parseSettings } from '../../../src/settings/settings.ts';
 
 const envoy = await findEnvoy();

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import test from 'ava';
 import fc from 'fast-check';
-import { admissionTo } from '../../../src/diagnostics/explain/policies.ts';
+import { admissionTo } from '../../../src/diagnostics/explain/explain.ts';
 import { hasPrivateHosts } from '../../../src/model/privacy.ts';
-import { splitsOf } from '../../../src/model/rules.ts';
+import { splitsOf } from '../../../src/model/rule.ts';
 import { lookup } from '../../../src/table/lookup.ts';
 import {
   BACKENDS,

@@ -1,5 +1,5 @@
 import type { V1Service } from '@kubernetes/client-node';
-import { pathOf, SERVICES } from '../../../src/api/resources.ts';
+import { pathOf, SERVICES } from '../../../src/api/names.ts';
 import type { Connection, Mirror } from './mirror.ts';
 
 /** Cluster IPs are reachable from the node, so each can stand for its Service's external address. */

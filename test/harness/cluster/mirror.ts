@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { idOf } from '../../../src/api/manifest.ts';
-import type { Resource } from '../../../src/api/resources.ts';
+import type { Resource } from '../../../src/api/names.ts';
 import type { KubeClient } from '../../../src/kube/client.ts';
 import { Reflector } from '../../../src/kube/reflector.ts';
 

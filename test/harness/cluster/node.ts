@@ -1,6 +1,6 @@
 import type { Socket } from 'node:dgram';
 import type { V1ConfigMap, V1EndpointSlice, V1Pod, V1Secret, V1Service } from '@kubernetes/client-node';
-import { CONFIG_MAPS, ENDPOINT_SLICES, PODS, SECRETS, SERVICES } from '../../../src/api/resources.ts';
+import { CONFIG_MAPS, ENDPOINT_SLICES, PODS, SECRETS, SERVICES } from '../../../src/api/names.ts';
 import { NODE_NAME, type Site } from './control-plane.ts';
 import { serveDns } from './dns.ts';
 import { provideLoadBalancers } from './load-balancer.ts';

@@ -5,7 +5,7 @@ import { mkdir, mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
-import { cacheDirectory, ENVOY_VERSION } from '../../../src/cli/dev/envoy-binary.ts';
+import { cacheDirectory, ENVOY_VERSION } from '../../../src/cli/dev/envoy.ts';
 import { cached, digestOf } from '../programs/cache.ts';
 import type { Programs } from '../programs/programs.ts';
 import { inRepository } from '../programs/repository.ts';

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, rename, rm } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { cacheDirectory } from '../../../src/cli/dev/envoy-binary.ts';
+import { cacheDirectory } from '../../../src/cli/dev/envoy.ts';
 
 /**
  * Returns the cache's folder `name`, filled on first use. An interrupted or parallel run never exposes half of one.

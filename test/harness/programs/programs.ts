@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { findEnvoy } from '../../../src/cli/dev/envoy-binary.ts';
+import { findEnvoy } from '../../../src/cli/dev/envoy.ts';
 import { buildKnative, fetchKnativeModule } from './knative.ts';
 import { fetchKubernetes } from './tools.ts';
 

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { parseNetwork } from '../../../src/config/network.ts';
-import { findInstallation } from '../../../src/controller/installation.ts';
+import { findInstallation } from '../../../src/controller/pod.ts';
 import { scratchFolder } from '../../harness/command.ts';
 
 test("without its ConfigMaps, Serving's defaults hold", (t) => {

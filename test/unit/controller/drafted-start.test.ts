@@ -2,7 +2,7 @@
 import test from 'ava';
 import { MemoryApi } from '../../../src/cli/dev/memory-api.ts';
 import { offlineReconciler } from '../../../src/cli/dev/offline.ts';
-import { backendsOf } from '../../../src/model/rules.ts';
+import { backendsOf } from '../../../src/model/rule.ts';
 import { draftingNewestFirst } from '../../harness/drafts.ts';
 import { eventually } from '../../harness/gateway.ts';
 import {

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test, { type ExecutionContext } from 'ava';
 import { pino } from 'pino';
-import { KINGRESSES, pathOf } from '../../../src/api/resources.ts';
+import { KINGRESSES, pathOf } from '../../../src/api/names.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
 import { EventRecorder } from '../../../src/kube/events.ts';
 import { ApiError } from '../../../src/kube/transport.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import test, { type ExecutionContext } from 'ava';
 import type { Manifest } from '../../../src/api/manifest.ts';
-import { SECRETS } from '../../../src/api/resources.ts';
+import { SECRETS } from '../../../src/api/names.ts';
 import { Reflector, type ReflectorOptions } from '../../../src/kube/reflector.ts';
 import { type Call, scriptedApi, silentLog } from '../../harness/scripted-api.ts';
 

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, realpathSync } from 'node:fs';
 import test from 'ava';
 import { derivedManifests } from '../../../hack/derived-manifests.ts';
-import { ENVOY_VERSION } from '../../../src/cli/dev/envoy-binary.ts';
+import { ENVOY_VERSION } from '../../../src/cli/dev/envoy.ts';
 import { readManifests } from '../../harness/cluster/manifests.ts';
 import { inRepository } from '../../harness/programs/repository.ts';
 

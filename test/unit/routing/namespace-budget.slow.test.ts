@@ -2,8 +2,8 @@
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
 import { assumedProviders } from '../../../src/cli/dev/offline.ts';
-import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
-import { builtSize } from '../../../src/sources/built-size.ts';
+import { parseServicePolicy } from '../../../src/settings/policy.ts';
+import { builtSize } from '../../../src/sources/limits.ts';
 import { evenSplit, fanOut, largestPolicy, SHAPES, tenant, times } from '../../harness/largest-tenants.ts';
 import { route, service, servicePolicy, settings, withPolicy } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';

@@ -3,7 +3,7 @@
 import test from 'ava';
 import { renderOffline } from '../../../src/cli/dev/offline.ts';
 import { checkUpgrade } from '../../../src/diagnostics/doctor/upgrade.ts';
-import { finishRule } from '../../../src/model/rules.ts';
+import { finishRule } from '../../../src/model/rule.ts';
 import { routeName } from '../../../src/translator/route-name.ts';
 import { startGateway } from '../../harness/gateway.ts';
 import { domainMapping, kingress, path, route, rule, service, servicePolicy, settings } from '../../harness/objects.ts';

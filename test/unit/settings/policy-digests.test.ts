@@ -1,6 +1,6 @@
 // During an upgrade one release probes the routes of another by their names, so what a field adds to them is fixed.
 import test from 'ava';
-import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
+import { parseServicePolicy } from '../../../src/settings/policy.ts';
 import { routeName } from '../../../src/translator/route-name.ts';
 import { servicePolicy } from '../../harness/objects.ts';
 

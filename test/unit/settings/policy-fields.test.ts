@@ -1,7 +1,7 @@
 import test from 'ava';
 import { parse } from 'yaml';
 import { describeProblem } from '../../../src/api/problem.ts';
-import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
+import { parseServicePolicy } from '../../../src/settings/policy.ts';
 import { servicePolicy } from '../../harness/objects.ts';
 
 const read = (yaml) => parseServicePolicy(servicePolicy('shop/policy', parse(yaml)));

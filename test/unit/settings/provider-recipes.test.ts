@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { parse } from 'yaml';
-import { parseServicePolicy } from '../../../src/settings/service-policy.ts';
+import { parseServicePolicy } from '../../../src/settings/policy.ts';
 import { parseSettings } from '../../../src/settings/settings.ts';
 import { servicePolicy } from '../../harness/objects.ts';
 import { inRepository } from '../../harness/programs/repository.ts';

@@ -4,7 +4,7 @@ import { SESSION_KEY_NAME } from '../../../api/names.ts';
 import type { ProviderReport } from '../../../diagnostics/reports.ts';
 import type { Inputs } from '../../../inputs/inputs.ts';
 import { allOf } from '../../../model/policy.ts';
-import { ANY_HOST, isPublic } from '../../../model/rules.ts';
+import { ANY_HOST, isPublic } from '../../../model/rule.ts';
 import type { View } from '../../../reconciler/view.ts';
 import type { IdentityProvider } from '../identity-providers.ts';
 import { CALLBACK_PATH } from '../sign-in/protocol.ts';

@@ -1,5 +1,6 @@
 // What a gateway needs for sign-in besides the access check: the routes of the callback and of signing out, two small
 // filters, and the keys and addresses of the sign-in service.
+
 import { createPublicKey } from 'node:crypto';
 import { SESSION_KEY_NAME, SIGN_IN_NAME } from '../../../api/names.ts';
 import { loadAssignment } from '../../../envoy/cluster.ts';
@@ -7,20 +8,31 @@ import type { RouteOptions } from '../../../envoy/config.ts';
 import { type FilterSettings, NOT_FOUND, type Route } from '../../../envoy/http.ts';
 import { runScript } from '../../../envoy/lua/builder.ts';
 import { requestContains, responseContains, withHeaderMatcher } from '../../../envoy/matcher.ts';
-import { genericSecret } from '../../../envoy/tls.ts';
+import { encode } from '../../../envoy/resources.ts';
+import { bySds, genericSecret } from '../../../envoy/tls.ts';
+import { extension, FROM_ADS, pack, plugin } from '../../../envoy/wire.ts';
+import {
+  Cluster_DiscoveryType,
+  Cluster_LbPolicy,
+  ClusterSchema,
+} from '../../../generated/envoy/config/cluster/v3/cluster_pb.js';
+import { CredentialInjectorSchema } from '../../../generated/envoy/extensions/filters/http/credential_injector/v3/credential_injector_pb.js';
+import { UpstreamCodecSchema } from '../../../generated/envoy/extensions/filters/http/upstream_codec/v3/upstream_codec_pb.js';
+import { GenericSchema } from '../../../generated/envoy/extensions/http/injected_credentials/generic/v3/generic_pb.js';
+import { PreviousHostsPredicateSchema } from '../../../generated/envoy/extensions/retry/host/previous_hosts/v3/previous_hosts_pb.js';
+import { HttpProtocolOptionsSchema } from '../../../generated/envoy/extensions/upstreams/http/v3/http_protocol_options_pb.js';
 import type { Endpoint } from '../../../inputs/endpoints.ts';
 import type { Inputs } from '../../../inputs/inputs.ts';
 import { allOf } from '../../../model/policy.ts';
-import type { Rule } from '../../../model/rule.ts';
-import { ANY_HOST, isPublic } from '../../../model/rules.ts';
+import { ANY_HOST, isPublic, type Rule } from '../../../model/rule.ts';
 import { PrivateKey } from '../../../pki/key-pair.ts';
 import { fixedFilter, type UpstreamFeature } from '../../feature.ts';
 import { offersSignIn } from '../identity-providers.ts';
 import { ownSecret } from '../providers/provider.ts';
 import { ACCESS_CHECK_NAME, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, SERVICE_CLUSTER, scriptFilter } from '../scripts.ts';
-import { PASSWORD_SECRET, serviceCluster } from './cluster.ts';
 import { deriveKeys, SIGNATURE_ALGORITHM } from './keys.ts';
 import * as protocol from './protocol.ts';
+import { SESSION_HEADER } from './protocol.ts';
 
 /** What the gateways know of the sign-in service. */
 export interface SignIn {
@@ -102,4 +114,45 @@ export function signInOnHost(hosts: readonly string[], rules: readonly Rule[] | 
     filterSettings: { [SESSION_GUARD.name]: RUN_SCRIPT },
     filterMetadata: hosts.includes(ANY_HOST) ? { [ACCESS_CHECK_NAME]: { anyHost: true } } : {},
   } satisfies HostParts;
+}
+
+// How a gateway reaches the pods of the sign-in service.
+
+/** The password is an SDS secret, so that no dump of a gateway's configuration shows it. */
+const PASSWORD_SECRET = 'sign-in-password';
+/** An answer has the cookies of a whole session. */
+const MAX_RESPONSE_HEADERS_KB = 96;
+
+function serviceCluster(name: string): Uint8Array {
+  const credential = extension('password', GenericSchema, { credential: bySds(PASSWORD_SECRET) });
+  const options = pack(HttpProtocolOptionsSchema, {
+    commonHttpProtocolOptions: { maxResponseHeadersKb: MAX_RESPONSE_HEADERS_KB },
+    upstreamProtocolOptions: {
+      case: 'explicitHttpConfig',
+      value: { protocolConfig: { case: 'httpProtocolOptions', value: {} } },
+    },
+    hashPolicy: [{ policySpecifier: { case: 'header', value: { headerName: SESSION_HEADER } } }],
+    // A pod that has died is among the endpoints for a moment longer. Its sessions all go to the same other pod.
+    retryPolicy: {
+      retryOn: 'connect-failure,reset',
+      numRetries: 2,
+      retryHostPredicate: [plugin('previous_hosts', PreviousHostsPredicateSchema, {})],
+      hostSelectionRetryMaxAttempts: 32n,
+    },
+    httpFilters: [
+      plugin('password', CredentialInjectorSchema, { overwrite: true, credential }),
+      plugin('codec', UpstreamCodecSchema, {}),
+    ],
+  });
+  return encode(ClusterSchema, {
+    name,
+    connectTimeout: { seconds: 1n },
+    clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.EDS },
+    edsClusterConfig: { edsConfig: FROM_ADS },
+    // When a pod comes or goes, a ring moves only the sessions that have to move.
+    lbPolicy: Cluster_LbPolicy.RING_HASH,
+    // Envoy's other limits, of 1,024 calls and as many that wait, keep a flood of strangers out of the pods' memory.
+    circuitBreakers: { thresholds: [{ maxRetries: 1024 }] },
+    typedExtensionProtocolOptions: { [HttpProtocolOptionsSchema.typeName]: options },
+  });
 }

@@ -3,8 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { Gauge } from 'prom-client';
 import { z } from 'zod';
-import { ENDED_SESSIONS_NAME, SESSION_KEY_NAME, SIGN_IN_NAME } from '../../../api/names.ts';
-import { DEPLOYMENTS, pathOf } from '../../../api/resources.ts';
+import { DEPLOYMENTS, ENDED_SESSIONS_NAME, pathOf, SESSION_KEY_NAME, SIGN_IN_NAME } from '../../../api/names.ts';
 import type { Context } from '../../../controller/controller.ts';
 import type { Inputs } from '../../../inputs/inputs.ts';
 import { Collection } from '../../../model/collection.ts';

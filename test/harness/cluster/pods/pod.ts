@@ -3,7 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { V1Pod, V1PodStatus } from '@kubernetes/client-node';
 import PQueue from 'p-queue';
-import { PODS, pathOf } from '../../../../src/api/resources.ts';
+import { PODS, pathOf } from '../../../../src/api/names.ts';
 import { pause } from '../../wait.ts';
 import { NODE_NAME } from '../control-plane.ts';
 import { Container } from './container.ts';

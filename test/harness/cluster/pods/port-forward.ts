@@ -3,7 +3,7 @@
 import { spawn } from 'node:child_process';
 import { createServer } from 'node:https';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { listen } from '../../../../src/controller/listen.ts';
+import { listen } from '../../../../src/controller/pod.ts';
 import { createAuthority, issueCertificate } from '../../../../src/pki/issue.ts';
 import type { Pod } from './pod.ts';
 

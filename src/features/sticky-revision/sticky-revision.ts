@@ -4,14 +4,13 @@
 // The script hands its choice to Envoy as the number that Envoy would otherwise draw itself. A route for each revision
 // would need no script, but each would repeat all of the Service's policies.
 import { hash } from 'node:crypto';
-import { METADATA, STUBS_HEADER } from '../envoy/headers.ts';
-import type { Route } from '../envoy/http.ts';
-import { HELPERS, luaFilter, luaModule, runScript } from '../envoy/lua/builder.ts';
-import { firstOf } from '../model/policy.ts';
-import type { Backend, Rule } from '../model/rule.ts';
-import { splitsOf } from '../model/rules.ts';
-import { type FilterFeature, fixedFilter } from './feature.ts';
-import { type PolicyField, switchField } from './policy-field.ts';
+import { METADATA, STUBS_HEADER } from '../../envoy/headers.ts';
+import type { Route } from '../../envoy/http.ts';
+import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import { firstOf } from '../../model/policy.ts';
+import { type Backend, type Rule, splitsOf } from '../../model/rule.ts';
+import { type FilterFeature, fixedFilter } from '../feature.ts';
+import { type PolicyField, switchField } from '../policy-field.ts';
 
 const SPLIT_HEADER = 'x-portico-split';
 const CONSTANTS = { METADATA, SPLIT_HEADER, STUBS_HEADER };

@@ -1,14 +1,22 @@
 // Envoy NACKs a route table, a listener or a filter as a whole, and does not say which part was to blame. So the suspects
 // are tried in ever smaller groups, on a table that no request can reach or on a listener that binds no port.
+
+import { hash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { clusterOptions } from '../envoy/cluster.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
-import { type Resource, resourceOf } from '../envoy/resources.ts';
+import { type Resource, type ResourceType, resourceOf } from '../envoy/resources.ts';
+import type { Provider } from '../features/authentication/providers/provider.ts';
+import { Endpoints } from '../inputs/endpoints.ts';
+import type { Inputs } from '../inputs/inputs.ts';
 import type { Settings } from '../settings/settings.ts';
-import type { Entry } from '../table/table.ts';
+import { type Entry, noChanges } from '../table/table.ts';
 import { featureResources, routeOptions } from '../translator/features.ts';
 import { filterTrialListener, trialListener } from '../translator/listener.ts';
 import type { ServerName } from '../translator/server-names.ts';
-import type { Translator } from '../translator/translator.ts';
+import { Translator } from '../translator/translator.ts';
 import { controlTable, trialTable } from '../translator/trial-table.ts';
+import { isBackendCluster } from '../xds/cluster-removal.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
 
 /** Has a gateway load the suspects, and resolves to its NACK's message if there is one. Without any, it is the control. */
@@ -96,4 +104,39 @@ export function findRejectedProviders(
 
 function filterOf(config: GatewayConfig, filterName: string): Uint8Array | undefined {
   return featureResources(config).find(([type, name]) => type === 'filters' && name === filterName)?.[2];
+}
+
+// An identity provider whose keys a gateway has refused is left out of the configuration, so that the keys of the
+// others go on changing. None of its tokens is accepted until its record or its settings change.
+
+/** The version under which the rejection of a provider is recorded. */
+export function providerVersion(provider: Provider): string {
+  return hash('sha256', JSON.stringify(provider), 'base64url').slice(0, 16);
+}
+
+export function withoutRejected(providers: readonly Provider[], inputs: Inputs): Provider[] {
+  return providers.filter((each) => inputs.rejection(`provider ${each.name}`)?.version !== providerVersion(each));
+}
+
+// Whether a change of settings can be the cause of a NACK. It cannot if the refused resource would be the same without it.
+
+export function differsUnder(earlier: Settings, config: GatewayConfig, type: ResourceType, name: string): boolean {
+  const [before, now] = [earlier, config.settings].map((settings) => settingsPart({ ...config, settings }, type, name));
+  return !isDeepStrictEqual(before, now);
+}
+
+/** What the settings put into a resource, without what tenants and identity providers do. */
+function settingsPart(config: GatewayConfig, type: ResourceType, name: string): unknown {
+  const { settings } = config;
+  if (type === 'routes' || type === 'scopes') {
+    return [routeOptions(settings), settings['shared-hosts'], settings['route-shards']];
+  }
+  if (type === 'clusters' && isBackendCluster(name)) return clusterOptions(config);
+
+  const translator = new Translator({ endpoints: new Endpoints(), sections: () => [], keyPair: () => undefined });
+  // A TLS listener exists only with a certificate.
+  const defaultSecrets = { external: 'any', local: 'any' };
+  const addresses = settings['listen-ip-addresses'];
+  Array.from(translator.apply(noChanges(), { ...config, providers: [], defaultSecrets, addresses }));
+  return translator.resources.get(type, name)?.version;
 }
