@@ -5,6 +5,7 @@
 local helpers = require("helpers")
 local mountUrls = require("mount-urls")
 local mounts = require("mounts")
+local neighbours = require("neighbours")
 
 local METADATA_NAMESPACE = "portico.cookies"
 
@@ -104,11 +105,13 @@ local function withMountedPath(mount, cookie)
 end
 
 -- The gateway never sees a cookie that a script sets, so its `path=/` stays the root of the host. The server's deletion
--- has to reach it there. No script's cookie is HttpOnly.
-local function ordinaryCookieLines(mount, cookie)
-  local mayBeScripts = isDeletion(cookie) and not cookie.attributes.httponly and ownPath(mount, cookie) == "/"
-  local deleteAtRoot = mayBeScripts and cookie.name .. "=" .. cookie.rest .. "; Path=/; Max-Age=0" or nil
-  return { withMountedPath(mount, cookie), deleteAtRoot }
+-- has to reach it there, unless the cookie may be that of an application at the root. No script's cookie is HttpOnly.
+local function ordinaryCookieLines(handle, mount, cookie)
+  local lines = { withMountedPath(mount, cookie) }
+  if not isDeletion(cookie) or cookie.attributes.httponly or ownPath(mount, cookie) ~= "/" then return lines end
+  if mount.isRootServed == nil then mount.isRootServed = neighbours.servesRoot(handle, mount.authority) end
+  if not mount.isRootServed then table.insert(lines, cookie.name .. "=" .. cookie.rest .. "; Path=/; Max-Age=0") end
+  return lines
 end
 
 -- No mount is given for an application whose responses are not rewritten.
@@ -125,7 +128,7 @@ local function rewrittenCookies(handle, mount, lines)
     elseif cookie.name:lower():find("^__host%-") then
       replacements = hostCookieLines(handle, mount, cookie)
     else
-      replacements = ordinaryCookieLines(mount, cookie)
+      replacements = ordinaryCookieLines(handle, mount, cookie)
     end
     for _, replacement in ipairs(replacements) do table.insert(rewritten, replacement) end
   end

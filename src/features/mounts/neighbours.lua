@@ -1,4 +1,4 @@
--- Finds out whether a path lies in some mount of the host. mounts.ts says how.
+-- This module finds out what else a host serves. mounts.ts says how.
 -- luacheck: read globals CLUSTER LISTENER_HEADER MAX_LOOKUPS PREFIX_HEADER
 local mounts = require("mounts")
 
@@ -7,9 +7,14 @@ local TIMEOUT_MS = 5000
 local PATH_CHARACTERS = "^[%w/._~-]*"
 local MAX_PREFIX_BYTES = 4096
 
-local function prefixAt(handle, authority, path)
+local function lookUp(handle, authority, path)
   local request = { [":method"] = "GET", [":authority"] = authority, [":path"] = path, [LISTENER_HEADER] = "local" }
-  return handle:httpCall(CLUSTER, request, nil, { timeout_ms = TIMEOUT_MS, trace_sampled = false })[PREFIX_HEADER]
+  return handle:httpCall(CLUSTER, request, nil, { timeout_ms = TIMEOUT_MS, trace_sampled = false })
+end
+
+-- This function may yield, as the test below does. If the look-up fails, the root counts as served.
+local function servesRoot(handle, authority)
+  return lookUp(handle, authority, "/")[":status"] ~= "404"
 end
 
 -- The result is a test of paths, for one response. It may yield, which ends the life of any headers that the caller
@@ -20,7 +25,7 @@ local function finder(handle, authority)
     local path = target:sub(1, MAX_PREFIX_BYTES):match(PATH_CHARACTERS)
     if answers[path] == nil and lookups < MAX_LOOKUPS then
       lookups = lookups + 1
-      answers[path] = prefixAt(handle, authority, path) or false
+      answers[path] = lookUp(handle, authority, path)[PREFIX_HEADER] or false
     end
     for _, prefix in pairs(answers) do
       if prefix and mounts.isUnder(prefix, target) then return true end
@@ -29,4 +34,4 @@ local function finder(handle, authority)
   end
 end
 
-return { finder = finder }
+return { finder = finder, servesRoot = servesRoot }

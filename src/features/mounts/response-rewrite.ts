@@ -83,6 +83,7 @@ const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK:
   HELPERS,
   MOUNT_URLS,
   MOUNTS,
+  NEIGHBOURS,
 ]);
 const SCRIPT = luaModule(new URL('response-rewrite.lua', import.meta.url), {}, [
   HELPERS,

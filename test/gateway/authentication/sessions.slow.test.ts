@@ -489,6 +489,7 @@ scenario.onOneTable(
 );
 
 scenario('no log of all these tests holds a token, a cookie or a code', async (t, { gateway, corp }) => {
+  t.is((await gateway.get(`${SHARED}/.portico/callback?code=unused`, { 'sec-purpose': 'prefetch' })).status, 403);
   await gateway.get(CART, { 'user-agent': 'last' });
   await gateway.logged('last');
   const logs = [gateway.accessLog, ...gateway.logs, JSON.stringify(gateway.events)].join();

@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import test from 'ava';
+import { openPage } from '../../harness/browser.ts';
 import { sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { route } from '../../harness/objects.ts';
@@ -18,6 +19,7 @@ const scenario = sharedScenarios(test, async (file, shards) => {
     route('shop/lost', 'missing'),
     guarded('shop/staff', { provider: 'corp', allow: [{ anyone: true }] }),
     shaped('shop/scarce', { rateLimit: { requests: 1, per: '24h' } }),
+    shaped('shop/office', { sourceRanges: ['192.0.2.0/24'] }),
   ];
   const gateway = await startGuardedGateway({
     shards,
@@ -73,4 +75,11 @@ scenario('a client that waits for a 100 is answered without sending its upload',
   connection.write(headOf('http://nobody.test/', 'expect: 100-continue\r\n'));
   await connection.until(/\r\n\r\n/);
   t.regex(connection.received, /^HTTP\/1.1 404/);
+});
+
+scenario.onOneTable('a browser gets a refusal for which the gateway does not read the upload', async (t, gateway) => {
+  const { page } = await openPage(t, { hosts: { 'office.test': gateway.external.address } });
+  await page.goto(`http://office.test:${gateway.external.http}/`);
+  const post = async (length) => (await fetch('/', { method: 'POST', body: new Uint8Array(length) })).status;
+  t.is(await page.evaluate(post, UPLOAD.length), 403);
 });

@@ -104,15 +104,15 @@ scenario(
 );
 
 scenario('a deletion also reaches the cookie that a script has set for the root', async (t, mounts) => {
-  const set = (line, path = '/logout') => baked(mounts, `${APPS}/shop/app${path}`, line);
+  const set = (line, path = '/logout') => baked(mounts, `${BARE}/shop/app${path}`, line);
   for (const expiry of [
     'Max-Age=0',
     'Expires=Thu, 01 Jan 1970 00:00:00 GMT',
     'expires=Mon, 11-Oct-1999 22:00:00 GMT',
   ]) {
     const atRoot = (rest) => `a=; ${expiry}${rest}; Path=/; Max-Age=0`;
-    t.deepEqual(await set(`a=x; ${expiry}; Path=/`), [`a=x; ${expiry}; Path=/shop/app/`, atRoot('; Path=/')]);
-    t.deepEqual(await set(`a=x; ${expiry}`), [`a=x; ${expiry}; Path=/shop/app/`, atRoot('')]);
+    t.deepEqual(await set(`a=x; ${expiry}; Path=/`), [`a=x; ${expiry}; Path=/shop/app`, atRoot('; Path=/')]);
+    t.deepEqual(await set(`a=x; ${expiry}`), [`a=x; ${expiry}`, atRoot('')]);
   }
   const others = [
     'a=; Max-Age=0; Path=/; HttpOnly',
@@ -121,4 +121,12 @@ scenario('a deletion also reaches the cookie that a script has set for the root'
   ];
   for (const line of others) t.is((await set(line)).length, 1, line);
   t.deepEqual(await set('a=; Max-Age=0', '/account/logout'), ['a=; Max-Age=0']);
+});
+
+scenario('a deletion spares the cookies of an application at the root', async (t, mounts) => {
+  const lines = ['sessionid=; Max-Age=0; Path=/', 'csrftoken=; Max-Age=0; Path=/'];
+  t.deepEqual(
+    await baked(mounts, `${APPS}/shop/app/logout`, lines),
+    lines.map((line) => `${line}shop/app/`),
+  );
 });

@@ -30,13 +30,17 @@ function sessions.areOffered(provider)
   return SIGN_IN_PROVIDERS[provider]
 end
 
+local function replyTo(handle, call)
+  local headers = handle:headers()
+  if not next(SIGN_IN_PROVIDERS) then return { status = "503", refusal = "sign_in_unavailable" } end
+  -- A browser may fetch a link before it is clicked, and that must not sign anybody out.
+  if headers:get("sec-purpose") then return { status = "403" } end
+  return calls.call(handle, call, { mayRedirect = calls.isNavigation(headers) })
+end
+
 -- This function hands the callback, or a sign-out, to the service.
 function sessions.serveOwnPath(handle, call)
-  local headers = handle:headers()
-  if not next(SIGN_IN_PROVIDERS) then calls.answer(handle, { status = "503", refusal = "sign_in_unavailable" }) end
-  -- A browser may fetch a link before it is clicked, and that must not sign anybody out.
-  if headers:get("sec-purpose") then helpers.answer(handle, "403") end
-  local reply = calls.call(handle, call, { mayRedirect = calls.isNavigation(headers) })
+  local reply = replyTo(handle, call)
   -- The query of a callback holds a code, which no log or trace is to have.
   local path = handle:headers():get(":path"):match("^[^?]*")
   handle:headers():replace(":path", path)
