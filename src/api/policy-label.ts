@@ -36,10 +36,13 @@ export function policyLabelOf({ labels, annotations }: Metadata): PolicyLabel | 
 }
 
 function findResembling(entries: Labels | null | undefined): { key: string; value: string } | undefined {
-  for (const [key, value] of Object.entries(entries ?? {})) {
-    if (MISREMEMBERED_KEY.test(key) || distance(key.toLowerCase(), POLICY_LABEL) <= MAX_TYPING_MISTAKES) {
-      return { key, value };
-    }
-  }
-  return undefined;
+  const [key, value = ''] = Object.entries(entries ?? {}).find(([each]) => resemblesLabel(each)) ?? [];
+  return key === undefined ? undefined : { key, value };
+}
+
+/** Every key of every object comes here, and its length rules most of them out. */
+function resemblesLabel(key: string): boolean {
+  if (MISREMEMBERED_KEY.test(key)) return true;
+  if (Math.abs(key.length - POLICY_LABEL.length) > MAX_TYPING_MISTAKES) return false;
+  return distance(key.toLowerCase(), POLICY_LABEL) <= MAX_TYPING_MISTAKES;
 }
