@@ -24,9 +24,10 @@ function isJsonObject(value: JsonValue | undefined): value is JsonObject {
 }
 
 /** The result includes private keys. Use `redactedJson` for anything that is shown or logged. */
-function envoyJson(type: ResourceType, { bytes }: Resource): JsonObject {
+function envoyJson(type: ResourceType, { pieces }: Resource): JsonObject {
   const schema = registry.getMessage(TYPE_URLS[type].replace(/.*\//, ''));
-  const json = schema && toJson(schema, fromBinary(schema, bytes), { registry, useProtoFieldName: true });
+  const json =
+    schema && toJson(schema, fromBinary(schema, Buffer.concat(pieces)), { registry, useProtoFieldName: true });
   if (!isJsonObject(json)) throw new Error(`${TYPE_URLS[type]} is not among the generated types`);
   return json;
 }

@@ -5,7 +5,7 @@ import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/
 import { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import type { Match } from '../model/rule.ts';
 import { LISTENER_HEADER } from './headers.ts';
-import { beginning, containing, exactly, type Packed, plugin, socketAddress } from './wire.ts';
+import { beginning, containing, exactly, matching, type Packed, plugin, socketAddress } from './wire.ts';
 
 export type Manager = Exclude<MessageInitShape<typeof HttpConnectionManagerSchema>, Message>;
 export type HttpFilter = NonNullable<Manager['httpFilters']>[number];
@@ -58,10 +58,7 @@ export function routeMatch({ visibility, pathType, path, headers, notForPods }: 
  */
 function pathBeginsInAnyEscapeCase(path: string): HeaderMatcher {
   const regex = `${path.replace(/[$()*+.[\]]/g, '\\$&').replace(/%../g, '(?i:$&)')}\\C*`;
-  // Without a size of its own, an expression may have only 100 instructions. This one has about one for each character.
-  const engineType = { case: 'googleRe2', value: { maxProgramSize: 100 + regex.length } } as const;
-  const value = { matchPattern: { case: 'safeRegex', value: { regex, engineType } } } as const;
-  return { name: ':path', headerMatchSpecifier: { case: 'stringMatch', value } };
+  return { name: ':path', headerMatchSpecifier: { case: 'stringMatch', value: matching(regex) } };
 }
 
 export function headerIs(name: string, value: string): HeaderMatcher {

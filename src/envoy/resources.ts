@@ -1,4 +1,4 @@
-import { hash } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { create, type DescMessage, type MessageInitShape, toBinary } from '@bufbuild/protobuf';
 
 const PREFIX = 'type.googleapis.com/envoy.';
@@ -21,8 +21,14 @@ export interface Resource {
   readonly name: string;
   /** A hash of the bytes, so that replicas and restarts agree on it. */
   readonly version: string;
-  readonly bytes: Uint8Array;
+  /**
+   * The bytes, in order. A route table shares its pieces with the cache of its virtual hosts. A copy of megabytes for
+   * each change would keep the garbage collector busy.
+   */
+  readonly pieces: readonly Uint8Array[];
 }
+
+type Encoded = Uint8Array | readonly Uint8Array[];
 
 export type TypedResource = readonly [type: ResourceType, name: string, bytes: Uint8Array];
 
@@ -30,11 +36,14 @@ export function encode<Schema extends DescMessage>(schema: Schema, init: Message
   return toBinary(schema, create(schema, init));
 }
 
-export function resourceOf(name: string, bytes: Uint8Array): Resource {
-  return { name, bytes, version: hash('sha256', bytes, 'base64url').slice(0, 16) };
+export function resourceOf(name: string, encoded: Encoded): Resource {
+  const pieces = [encoded].flat();
+  const hash = createHash('sha256');
+  for (const piece of pieces) hash.update(piece);
+  return { name, pieces, version: hash.digest('base64url').slice(0, 16) };
 }
 
-type Build = () => Uint8Array;
+type Build = () => Encoded;
 
 interface Observer {
   changed(type: ResourceType, name: string): void;
@@ -63,7 +72,7 @@ export class Resources {
   }
 
   /** A function is not called until somebody wants the bytes, so a burst of changes builds a large resource once. */
-  set(type: ResourceType, name: string, content: Uint8Array | Build): void {
+  set(type: ResourceType, name: string, content: Encoded | Build): void {
     const next = typeof content === 'function' ? content : resourceOf(name, content);
     const known = this.#of(type).get(name);
     this.#unlisted.delete(`${type} ${name}`);

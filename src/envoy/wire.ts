@@ -21,7 +21,7 @@ export function join(pieces: readonly Uint8Array[]): Uint8Array {
   return bytes;
 }
 
-function lengthOf(pieces: readonly Uint8Array[]): number {
+export function lengthOf(pieces: readonly Uint8Array[]): number {
   return pieces.reduce((sum, piece) => sum + piece.length, 0);
 }
 
@@ -72,7 +72,9 @@ export function containing(value: string) {
 
 /** The regular expression must match the whole text. */
 export function matching(regex: string) {
-  return { matchPattern: { case: 'safeRegex', value: { regex } } } as const;
+  // Without a size of its own, an expression may have only 100 instructions. Ours have a few for each character.
+  const engineType = { case: 'googleRe2', value: { maxProgramSize: 100 + 4 * regex.length } } as const;
+  return { matchPattern: { case: 'safeRegex', value: { regex, engineType } } } as const;
 }
 
 /** Gives up waiting after Envoy's 15 s, so that one lost resource cannot hold back all later ones. */

@@ -12,31 +12,25 @@ import { type FilterFeature, fixedFilter } from './feature.ts';
 // copies are dropped before anything reads them. So are their twins: CGI, WSGI, Rack and PHP read `X_Forwarded_Prefix`,
 // and PHP also `X.Forwarded.Prefix`, as `X-Forwarded-Prefix`. Other names with underscores pass.
 
-/**
- * Envoy limits the size of a regular expression, so there are several. Each begins with `^` and a literal, by which RE2
- * turns most names down without running its automaton.
- */
-export const FORGED_HEADER_PATTERNS = [
-  '^x[-_.](envoy|portico)[-_.].*',
-  '^x([_.]forwarded[-_.]|-forwarded[_.])(for|host|port|prefix|proto|client[-_.]cert)',
-  '^x(-forwarded-client[_.]cert|([_.]request[-_.]|-request[_.])id)',
-  '^k([_.](network|original)[-_.]|-(network|original)[_.])(hash|probe|host)',
-  '^knative([_.]serving[-_.]|-serving[_.]|-serving-default[_.]).*',
-];
+const FORGED_NAMES = [
+  'x[-_.](envoy|portico)[-_.].*',
+  'x([_.]forwarded[-_.]|-forwarded[_.])(for|host|port|prefix|proto|client[-_.]cert)',
+  'x(-forwarded-client[_.]cert|([_.]request[-_.]|-request[_.])id)',
+  'k([_.](network|original)[-_.]|-(network|original)[_.])(hash|probe|host)',
+  'knative([_.]serving[-_.]|-serving[_.]|-serving-default[_.]).*',
+].join('|');
 
-/**
- * Nothing checks or replaces a trailer. So the names that the gateway or Knative would check or replace in a header are
- * dropped as well.
- */
-const FORGED_TRAILER_PATTERNS = [
-  ...FORGED_HEADER_PATTERNS,
-  '^x-forwarded-(for|host|port|prefix|proto|client-cert)',
-  '^(x-request-id|k-(network|original)-(hash|probe|host))',
-  '^knative-serving-.*',
-  '^(authorization|cookie|forwarded|host)',
-];
+/** The gateway or Knative checks or replaces these in a header, but nothing does in a trailer. */
+const CHECKED_NAMES = [
+  'x-forwarded-(for|host|port|prefix|proto|client-cert)',
+  'x-request-id|k-(network|original)-(hash|probe|host)',
+  'knative-serving-.*',
+  'authorization|cookie|forwarded|host',
+].join('|');
 
-const FORGED = new RegExp(`(?:${FORGED_HEADER_PATTERNS.join('|')})$`);
+export const REMOVE_FORGED_HEADERS = removal(FORGED_NAMES);
+
+const FORGED = new RegExp(`^(?:${FORGED_NAMES})$`);
 
 /** Whether the gateway drops a client's header of this name, which is in lower case. */
 export function isForged(name: string): boolean {
@@ -46,20 +40,17 @@ export function isForged(name: string): boolean {
 // Some servers merge a request's trailers into its headers. So a client's trailer is dropped if an application would
 // believe a header of that name. Envoy looks at these patterns only for a request that has trailers.
 
-/** Envoy limits the size of a regular expression, so a longer name is known by its beginning. */
-const MAX_NAME_LENGTH = 24;
-
 function dropping(regexes: readonly string[]) {
   return { mutations: { requestTrailersMutations: regexes.map(removal) } };
 }
 
 /** The result matches a name's twins too. */
 function regexOf({ name, isPrefix }: NamePattern): string {
-  const escaped = dashed(name.slice(0, MAX_NAME_LENGTH)).replace(/[$+^|]/g, '\\$&');
-  return `^${escaped.replaceAll('-', '[-_.]')}${isPrefix || name.length > MAX_NAME_LENGTH ? '.*' : ''}`;
+  const escaped = dashed(name).replace(/[$+^|]/g, '\\$&');
+  return escaped.replaceAll('-', '[-_.]') + (isPrefix ? '.*' : '');
 }
 
-const FILTER = extension('portico.forged_trailers', HeaderMutationSchema, dropping(FORGED_TRAILER_PATTERNS));
+const FILTER = extension('portico.forged_trailers', HeaderMutationSchema, dropping([FORGED_NAMES, CHECKED_NAMES]));
 
 /** The operator's names are in the tables, so that a change of them holds on open connections too. */
 function table({ 'extauthz-host': server, 'extauthz-upstream-headers': patterns }: Settings) {

@@ -1,6 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isCurrent, readyCondition } from '../api/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
+import { lengthOf } from '../envoy/wire.ts';
 import type { NackHandler } from '../recovery/nacks.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../settings/gateway.ts';
 import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
@@ -126,9 +127,8 @@ interface StreamListeners {
 export function streamEvents({ metrics, nackHandler, onConfigured }: StreamListeners): StreamEvents {
   return {
     pushed(type, { resources }) {
-      const size = resources.reduce((sum, { bytes }) => sum + bytes.length, 0);
       metrics.pushes.inc({ type });
-      metrics.pushedBytes.inc({ type }, size);
+      metrics.pushedBytes.inc({ type }, lengthOf(resources.flatMap(({ pieces }) => pieces)));
     },
     acknowledged(gateway, { since, began }) {
       metrics.ackSeconds.observe((performance.now() - since) / 1000);

@@ -63,7 +63,7 @@ export function clientProtocols(settings: Settings) {
 }
 
 // A server may ignore an offer to upgrade, but Envoy answers 403 unless it is told to ignore that very protocol. Its
-// matchers cannot negate, and it limits the size of a regular expression. So "any other protocol" is spelt out.
+// matchers cannot negate. So "any other protocol" is spelt out.
 
 /**
  * Matchers for every name but these, which are in lower case. Each matcher covers the names that follow a listed one up

@@ -1,10 +1,10 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
 import { LISTENER_GROUPS, type ListenerGroup, settingsOn, trustsProxy } from '../envoy/config.ts';
-import { formatted, LISTENER_HEADER, mutation, removal, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
+import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
-import { FORGED_HEADER_PATTERNS } from '../features/forged-headers.ts';
+import { REMOVE_FORGED_HEADERS } from '../features/forged-headers.ts';
 import { MOUNT_LOOKUP_FILTER } from '../features/mounts/mounts.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
@@ -56,7 +56,7 @@ function routing(sharded: boolean, early: EarlyMutations, filters: HttpFilter[])
 
 export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https', settings: Settings) {
   const early = [
-    ...FORGED_HEADER_PATTERNS.map(removal),
+    REMOVE_FORGED_HEADERS,
     mutation(formatted(LISTENER_HEADER, listener)),
     mutation(formatted(SCHEME_HEADER, scheme)),
     ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),

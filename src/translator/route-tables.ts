@@ -182,7 +182,7 @@ export class RouteTables {
   }
 
   /** Everything is sorted, so that every replica builds the same bytes whatever order its events came in. */
-  #assemble(name: string, tables: readonly Table[]): Uint8Array {
+  #assemble(name: string, tables: readonly Table[]): Uint8Array[] {
     const groups = tables.flatMap((table) => inKeyOrder(table.groups));
     const plain = groups.map((group) => this.#bytesOf(group));
     const mounted = tables.flatMap(({ mounts }) => [...mounts.keys()]);

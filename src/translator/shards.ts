@@ -7,11 +7,12 @@
 
 import { hash } from 'node:crypto';
 import { PROBE_HASH_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
-import { type FilterSettings, headerPresent, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
+import { type FilterSettings, headerAbsent, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
 import { luaFilter, luaModule, runOwnScript } from '../envoy/lua/builder.ts';
 import { encode } from '../envoy/resources.ts';
 import { SHARD_OF } from '../envoy/shard-of.ts';
 import { asPlugin } from '../envoy/wire.ts';
+import { DROP_UPLOADS, UNFORWARDED_UPLOADS } from '../features/early-answers/early-answers.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
@@ -98,13 +99,18 @@ export function rootTable(layout: Layout, prefixesStripped: boolean): Uint8Array
   });
 }
 
+/** Most requests are neither probes nor uploads. */
+const IS_ORDINARY = [headerAbsent(PROBE_HASH_HEADER), headerAbsent('content-length')];
+const RARE_FILTERS = [PROBE_HASH_FILTER, ...DROP_UPLOADS.filters, ...UNFORWARDED_UPLOADS.filters];
+const WITHOUT_RARE_FILTERS = Object.fromEntries(RARE_FILTERS.map(({ name }) => [name, TURNED_OFF]));
+
 function stubHost(hosts: readonly string[], { hasMounts }: { hasMounts: boolean }) {
   return {
     ...hostIdentity(hosts),
     typedPerFilterConfig: mountFilters(hasMounts),
     routes: [
-      { match: pathPrefix('', [headerPresent(PROBE_HASH_HEADER)]), action: NOT_FOUND },
-      { match: pathPrefix(''), action: NOT_FOUND, typedPerFilterConfig: { [PROBE_HASH_FILTER.name]: TURNED_OFF } },
+      { match: pathPrefix('', IS_ORDINARY), action: NOT_FOUND, typedPerFilterConfig: WITHOUT_RARE_FILTERS },
+      { match: pathPrefix(''), action: NOT_FOUND },
     ],
   };
 }

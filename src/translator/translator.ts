@@ -59,7 +59,7 @@ export class Translator {
   constructor(contents: TableContents) {
     this.#contents = contents;
     this.#clusters = new BackendClusters(this.resources, contents.endpoints);
-    this.resources.set('routes', TRIAL_TABLE, trialTable([], this.#tables.options).bytes);
+    this.resources.set('routes', TRIAL_TABLE, trialTable([], this.#tables.options).pieces);
   }
 
   /** `config` is given when it may have changed, and must be given the first time. It yields between steps. */

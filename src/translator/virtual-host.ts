@@ -36,7 +36,7 @@ export function routeTable(
   name: string,
   virtualHosts: readonly (readonly Uint8Array[])[],
   typedPerFilterConfig: FilterSettings = {},
-): Uint8Array {
+): Uint8Array[] {
   const head = encode(RouteConfigurationSchema, {
     name,
     ignorePortInHostMatching: true,
@@ -45,7 +45,7 @@ export function routeTable(
     // A listener that was made for shards may use any table, the single one too.
     requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, SHARD_HEADER],
   });
-  return join([head, ...virtualHosts.flat()]);
+  return [head, ...virtualHosts.flat()];
 }
 
 /** Both spellings are listed, so that Host reaches the application as it was sent. */

@@ -156,9 +156,9 @@ function response(type: ResourceType, nonce: string, { resources, removed }: Upd
   const typeUrl = TYPE_URLS[type];
   // Encoding a table of megabytes as a nested field would copy it once for each level.
   const typeField = encode(AnySchema, { typeUrl });
-  const entries = resources.flatMap(({ name, version: hash, bytes }) => {
+  const entries = resources.flatMap(({ name, version: hash, pieces }) => {
     const version = type === 'listeners' ? hash + LISTENER_MARK : hash;
-    const packed = embed(ResourceSchema.field.resource, [typeField, ...embed(AnySchema.field.value, [bytes])]);
+    const packed = embed(ResourceSchema.field.resource, [typeField, ...embed(AnySchema.field.value, pieces)]);
     return embed(DeltaDiscoveryResponseSchema.field.resources, [encode(ResourceSchema, { name, version }), ...packed]);
   });
   const head = encode(DeltaDiscoveryResponseSchema, { typeUrl, nonce, removedResources: [...removed] });

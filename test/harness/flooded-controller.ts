@@ -1,5 +1,7 @@
 // A controller in a process of its own, with a real Envoy, to which the largest tenants are applied on request.
+
 import { once } from 'node:events';
+import { lengthOf } from '../../src/envoy/wire.ts';
 import { eventually, startGateway } from './gateway.ts';
 import { everyShape, tenant } from './largest-tenants.ts';
 import { peakMiB } from './memory.ts';
@@ -26,7 +28,7 @@ const tables = translator.resources.names('routes').map((name) => translator.res
 process.send({
   controllerMiB: process.resourceUsage().maxRSS / 1024,
   gatewayMiB: peakMiB(gateway),
-  tablesMiB: tables.reduce((sum, { bytes }) => sum + bytes.length, 0) / 2 ** 20,
+  tablesMiB: lengthOf(tables.flatMap(({ pieces }) => pieces)) / 2 ** 20,
   routes: xds.gateways[0].syncStates().routes.state,
   reasons: [...table.entries().values()].flatMap(({ plan }) => plan.problems.map(({ reason }) => reason)),
 });

@@ -30,7 +30,9 @@ const policy = (id, allow, more = {}) => servicePolicy(id, { authentication: { p
 
 /** How often a text occurs in all route tables. */
 function copiesOf(text, { reconciler: { translator } }) {
-  const tables = translator.resources.names('routes').map((name) => translator.resources.get('routes', name).bytes);
+  const tables = translator.resources
+    .names('routes')
+    .map((name) => Buffer.concat(translator.resources.get('routes', name).pieces));
   return Buffer.concat(tables).toString('latin1').split(text).length - 1;
 }
 

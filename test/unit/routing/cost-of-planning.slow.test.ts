@@ -10,7 +10,7 @@ const times = (count, make) => Array.from({ length: count }, (_, index) => make(
 const tags = (count) => Object.fromEntries(times(count, (index) => [`t${index}`, 'app']));
 const apps = (count) => times(count, (index) => route(`shop/app-${index}`, 'app'));
 const tableOf = (...objects) => routingTable(service('shop/app', { address: '192.0.2.1', port: 80 }), ...objects);
-const sizeOf = (table) => table.resources.get('routes', 'routes').bytes.length;
+const sizeOf = (table) => Buffer.concat(table.resources.get('routes', 'routes').pieces).length;
 const neighbour = route('shop/neighbour', 'app');
 
 test('labels for an authorization server count once for each rule', (t) => {

@@ -18,7 +18,7 @@ const LARGE = { labels: withPolicy('large') };
 
 const tableOf = (...objects) =>
   routingTable(settings(SETTINGS), assumedProviders([settings(SETTINGS)]), tenant('shop', BACKEND), ...objects);
-const bytesOf = ({ resources }) => resources.get('routes', 'routes').bytes.length;
+const bytesOf = ({ resources }) => Buffer.concat(resources.get('routes', 'routes').pieces).length;
 const plansOf = ({ reconciler }) => [...reconciler.table.entries()].map(([id, { plan }]) => ({ id, ...plan }));
 const isOverLimit = ({ reason }) => reason === 'LimitExceeded';
 const refusedIn = (table) =>

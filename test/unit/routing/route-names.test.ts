@@ -20,7 +20,7 @@ const tableWith = (data) =>
   );
 
 function assertNames(t, data, expected) {
-  const sent = Buffer.from(tableWith(data).resources.get('routes', 'routes').bytes).toString('latin1');
+  const sent = Buffer.concat(tableWith(data).resources.get('routes', 'routes').pieces).toString('latin1');
   t.deepEqual(
     expected.filter((name) => !sent.includes(name)),
     [],
