@@ -169,6 +169,25 @@ test.serial('okta: the logout page gets the ID token, also after it has expired'
   t.true(providers.okta.issued.includes(json.id_token_hint));
 });
 
+test.serial('okta: the logout page gets a large ID token, and a small one that has replaced it', async (t) => {
+  const { okta } = providers;
+  t.teardown(okta.reset);
+  const large = () => ({ profile: 'p'.repeat(3500) });
+  const hintOf = async (user) => (await user.navigate(`${urlOf('okta')}.portico/logout`)).json.id_token_hint;
+
+  okta.claims = large;
+  const ada = visitor(gateway, 'ada');
+  await ada.navigate(urlOf('okta'));
+  t.true(okta.issued.at(-1).length > 5000);
+  t.is(await hintOf(ada), okta.issued.at(-1));
+
+  const grace = await expired('okta');
+  okta.reset();
+  await grace.send(urlOf('okta'));
+  t.true(okta.issued.at(-1).length < 1000);
+  t.is(await hintOf(grace), okta.issued.at(-1));
+});
+
 test.serial('auth0: a stranger who has signed up is refused, and so is an opaque token', async (t) => {
   t.is(userIn(await signIn('auth0', 'stranger')), 403);
   t.is(await gateway.status(urlOf('auth0'), { authorization: `Bearer ${providers.auth0.issued[0]}` }), 401);

@@ -14,6 +14,8 @@ const CHECK_INTERVAL_MS = 5 * 60_000;
 const PART_CHARACTERS = 3900;
 /** Proxies in front of the gateway limit a request's headers too. */
 const MAX_SESSION_CHARACTERS = 36_000;
+/** A longer ID token would make an address of the logout page that common servers refuse. */
+const MAX_HINT_PARTS = 2;
 /** A client can send any number of cookies under our names. */
 const MAX_DELETIONS = 32;
 
@@ -145,20 +147,24 @@ export class Cookies {
     this.#setInParts(COOKIE_MARK + provider.name + CLAIMS_COOKIE, claims, endsAt);
     if (sealed) this.#setInParts(COOKIE_MARK + provider.name + REFRESH_COOKIE, sealed, endsAt);
     if (withTokens && idToken) {
-      const hint = await this.seal(this.#hintPurpose(provider), { idToken }, endsAt);
-      this.set(
-        hintCookie(provider),
-        ...(hint.length > PART_CHARACTERS ? NO_VALUE : ([hint, endsAt] as const)),
-        LOGOUT_PATH,
-      );
+      this.#setHint(provider, await this.seal(this.#hintPurpose(provider), { idToken }, endsAt), endsAt);
     }
   }
 
-  /** Returns the ID token that the provider's logout page wants as a hint, and deletes its cookie. */
+  /** Returns the ID token that the provider's logout page wants as a hint, and deletes its cookies. */
   async takeIdToken(provider: ProviderConfig): Promise<string | undefined> {
     const sealed = this.get(hintCookie(provider));
-    if (sealed) this.set(hintCookie(provider), ...NO_VALUE, LOGOUT_PATH);
+    if (sealed) this.#setHint(provider, '', 0);
     return (await this.open(this.#hintPurpose(provider), sealed, z.object({ idToken: z.string() })))?.idToken;
+  }
+
+  /** Only a sign-out shows which parts the browser has, so each is either set or deleted. */
+  #setHint(provider: ProviderConfig, sealed: string, expiresAt: number): void {
+    const parts = partsOf(sealed);
+    for (let number = 1; number <= MAX_HINT_PARTS; number++) {
+      const part = (parts.length <= MAX_HINT_PARTS && parts[number - 1]) || '';
+      this.set(hintCookie(provider) + PART + number, part, part ? expiresAt : 0, LOGOUT_PATH);
+    }
   }
 
   #hintPurpose({ sessionIssuer }: ProviderConfig): string {
@@ -166,18 +172,19 @@ export class Cookies {
   }
 
   #setInParts(name: string, value: string, expiresAt: number): void {
-    const count = Math.ceil(value.length / PART_CHARACTERS);
-    for (let index = 0; index < count; index++) {
-      const part = value.slice(index * PART_CHARACTERS, (index + 1) * PART_CHARACTERS);
-      this.set(count === 1 ? name : name + PART + (index + 1), part, expiresAt);
+    const parts = partsOf(value);
+    for (const [index, part] of parts.entries()) {
+      this.set(parts.length === 1 ? name : name + PART + (index + 1), part, expiresAt);
     }
     this.deleteOthers(name);
   }
 }
 
-const NO_VALUE = ['', 0] as const;
+function partsOf(value: string): string[] {
+  return value.match(new RegExp(`.{1,${PART_CHARACTERS}}`, 'g')) ?? [];
+}
 
-/** Only a sign-out needs the ID token, so its cookie has that path. The prefix `__Host-` would not allow one. */
+/** Only a sign-out needs the ID token, so its cookies have that path. The prefix `__Host-` would not allow one. */
 function hintCookie({ name }: ProviderConfig): string {
   return `__Secure-portico.${name}.hint`;
 }
