@@ -1,4 +1,5 @@
 // What a request with a session costs a gateway, beside one with a token and one without a policy. It needs wrk.
+// The cost of a request drifts over time, so each case has a gateway of its own, and all are loaded at the same moment.
 import { readFileSync } from 'node:fs';
 import { divideCores, pin } from '../../hack/bench/cores.ts';
 import { meterCpu } from '../../hack/bench/usage.ts';
@@ -50,19 +51,21 @@ async function start(providers) {
   return Object.assign(gateway, { pid });
 }
 
-const [plain, signingIn] = [await start([]), await start([corp.entry('corp')])];
-await pin(process.pid, cores.load);
-const ada = visitor(signingIn, 'ada');
+const plain = () => start([]);
+const signingIn = () => start([corp.entry('corp')]);
+const withSession = await signingIn();
+const ada = visitor(withSession, 'ada');
 await ada.navigate(`https://${GUARDED}/`);
 
 const CASES = {
-  'no policy, no provider': [plain, OPEN, '/'],
-  'no policy, sign-in on': [signingIn, OPEN, '/'],
-  'mount, no policy, no provider': [plain, SHARED, '/shop/open/'],
-  'mount, no policy, sign-in on': [signingIn, SHARED, '/shop/open/'],
-  token: [signingIn, GUARDED, '/', `Authorization: Bearer ${await corp.token(CLAIMS)}`],
-  session: [signingIn, GUARDED, '/', `Cookie: ${ada.cookie(GUARDED)}`],
+  'no policy, no provider': [await plain(), OPEN, '/'],
+  'no policy, sign-in on': [await signingIn(), OPEN, '/'],
+  'mount, no policy, no provider': [await plain(), SHARED, '/shop/open/'],
+  'mount, no policy, sign-in on': [await signingIn(), SHARED, '/shop/open/'],
+  token: [await signingIn(), GUARDED, '/', `Authorization: Bearer ${await corp.token(CLAIMS)}`],
+  session: [withSession, GUARDED, '/', `Cookie: ${ada.cookie(GUARDED)}`],
 };
+await pin(process.pid, cores.load);
 const RATIOS = [
   ['session', 'token'],
   ['token', 'no policy, no provider'],
@@ -73,7 +76,7 @@ const RATIOS = [
 
 async function microsecondsPerRequest([{ pid, external }, host, path, ...headers]) {
   const usedMs = meterCpu([pid]);
-  const wrk = ['wrk', '-t1', '-c8', '-d1s', ...[`Host: ${host}`, ...headers].flatMap((header) => ['-H', header])];
+  const wrk = ['wrk', '-t1', '-c8', '-d2s', ...[`Host: ${host}`, ...headers].flatMap((header) => ['-H', header])];
   const report = await run([...wrk, `http://${external.address}:${external.http}${path}`]);
   if (/Non-2xx|Socket errors/.test(report)) throw new Error(`Requests failed:\n${report}`);
   backend.requests.length = 0;
@@ -82,9 +85,8 @@ async function microsecondsPerRequest([{ pid, external }, host, path, ...headers
 
 const rounds = [];
 while (rounds.length < ROUNDS) {
-  const round = {};
-  for (const [name, each] of Object.entries(CASES)) round[name] = await microsecondsPerRequest(each);
-  rounds.push(round);
+  const loads = Object.entries(CASES).map(async ([name, each]) => [name, await microsecondsPerRequest(each)]);
+  rounds.push(Object.fromEntries(await Promise.all(loads)));
 }
 for (const [one, other] of RATIOS) {
   const ratios = rounds.map((round) => round[one] / round[other]).sort((a, b) => a - b);
