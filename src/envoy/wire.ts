@@ -72,8 +72,8 @@ export function containing(value: string) {
 
 /** The regular expression must match the whole text. */
 export function matching(regex: string) {
-  // Without a size of its own, an expression may have only 100 instructions. Ours have a few for each character.
-  const engineType = { case: 'googleRe2', value: { maxProgramSize: 100 + 4 * regex.length } } as const;
+  // Without a size of its own, an expression may have only 100 instructions. The limits on our input bound ours.
+  const engineType = { case: 'googleRe2', value: { maxProgramSize: 2 ** 31 } } as const;
   return { matchPattern: { case: 'safeRegex', value: { regex, engineType } } } as const;
 }
 

@@ -50,7 +50,11 @@ function regexOf({ name, isPrefix }: NamePattern): string {
   return escaped.replaceAll('-', '[-_.]') + (isPrefix ? '.*' : '');
 }
 
-const FILTER = extension('portico.forged_trailers', HeaderMutationSchema, dropping([FORGED_NAMES, CHECKED_NAMES]));
+const FILTER = extension(
+  'portico.forged_trailers',
+  HeaderMutationSchema,
+  dropping([`${FORGED_NAMES}|${CHECKED_NAMES}`]),
+);
 
 /** The operator's names are in the tables, so that a change of them holds on open connections too. */
 function table({ 'extauthz-host': server, 'extauthz-upstream-headers': patterns }: Settings) {

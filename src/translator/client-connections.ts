@@ -49,7 +49,7 @@ export function clientProtocols(settings: Settings) {
       enableTrailers: true,
       // Envoy would refuse the methods that it does not know, such as WebDAV's VERSION-CONTROL.
       allowCustomMethods: true,
-      ignoreHttp11Upgrade: otherProtocolsThan(upgrades),
+      ignoreHttp11Upgrade: [anyProtocolBut(upgrades)],
     },
     http2ProtocolOptions: {
       ...http2Windows(settings['http2-window-kb'] * 1024),
@@ -66,17 +66,17 @@ export function clientProtocols(settings: Settings) {
 // matchers cannot negate. So "any other protocol" is spelt out.
 
 /**
- * Matchers for every name but these, which are in lower case. Each matcher covers the names that follow a listed one up
- * to some point, and then end or depart from it. For `ws` they are `[^w].*`, `w([^s].*)?` and `ws.+`.
+ * Matches every name but these, which are in lower case. Each alternative covers the names that follow a listed one up
+ * to some point, and then end or depart from it. For `ws` they are `([^w].*)?`, `w([^s].*)?` and `ws.+`.
  */
-function otherProtocolsThan(names: readonly string[]) {
+function anyProtocolBut(names: readonly string[]) {
   const beginnings = new Set(['', ...names.flatMap((name) => [...name].map((_, index) => name.slice(0, index + 1)))]);
-  return [...beginnings].map((beginning) => {
+  const alternatives = [...beginnings].map((beginning) => {
     const next = names.filter((name) => name.startsWith(beginning)).map((name) => name.charAt(beginning.length));
     const departure = next.some(Boolean) ? `[^${escaped(next.join(''))}].*` : '.+';
-    const rest = names.includes(beginning) ? departure : `(${departure})?`;
-    return matching(`(?i)${escaped(beginning)}${rest}`);
+    return escaped(beginning) + (names.includes(beginning) ? departure : `(${departure})?`);
   });
+  return matching(`(?i)${alternatives.join('|')}`);
 }
 
 function escaped(text: string): string {
