@@ -2,9 +2,9 @@
 // and nothing else. Envoy applies them only to the answers that it makes itself, so other requests pay nothing.
 
 import { formatted, OWN_BODY } from '../envoy/headers.ts';
-import { headerContains, type Manager } from '../envoy/http.ts';
-import { plugin, textFormat } from '../envoy/wire.ts';
-import { ExpressionFilterSchema } from '../generated/envoy/extensions/access_loggers/filters/cel/v3/cel_pb.js';
+import type { Manager } from '../envoy/http.ts';
+import { requestHas, where } from '../envoy/log-filter.ts';
+import { textFormat } from '../envoy/wire.ts';
 import type { ManagerFeature } from './feature.ts';
 
 type LocalReply = NonNullable<NonNullable<Manager['localReplyConfig']>['mappers']>[number];
@@ -20,12 +20,6 @@ const REASONS = {
 const reasonsByStatus = Object.entries(REASONS).map(([status, reason]) => `${status}:'${reason}'`);
 const REASON = `%CEL({${reasonsByStatus.join()}}[response.code])%`;
 
-/** Selects those of the gateway's own answers for which a CEL expression is true. */
-function replyIs(expression: string) {
-  const value = plugin('cel', ExpressionFilterSchema, { expression });
-  return { filterSpecifier: { case: 'extensionFilter', value } } as const;
-}
-
 /** A client can write this id. Envoy escapes it in JSON and in a gRPC message. */
 const REQUEST_ID = '%REQ(X-REQUEST-ID):128%';
 /** Envoy cannot escape HTML, so a page shows only an id that needs no escaping. */
@@ -39,17 +33,13 @@ const PAGE = `<!doctype html>
 `;
 
 /** Envoy counts an authorization server's refusal among its own answers, but that has the server's body. */
-const IS_ANOTHER_ANSWER = replyIs(
+const IS_ANOTHER_ANSWER = where(
   [
     `!(response.code in [${Object.keys(REASONS).join()}])`,
     "response.code_details == 'ext_authz_denied'",
     `'${OWN_BODY}' in metadata.filter_metadata`,
   ].join(' || '),
 );
-
-function requestHas(name: string, text: string) {
-  return { filterSpecifier: { case: 'headerFilter', value: { header: headerContains(name, text) } } } as const;
-}
 
 /** No request counts as a health check, as the gateway has no filter for them. */
 const ANY_REQUEST = { filterSpecifier: { case: 'notHealthCheckFilter', value: {} } } as const;
@@ -82,7 +72,7 @@ const ERROR_BODIES: LocalReply[] = [
 // A route has only one status, so the gateway changes its own answer, which spares each rule a further route.
 
 /** An authorization server's refusal counts as the gateway's own answer too, but has other details. */
-const IS_301_FOR_ANOTHER_METHOD = replyIs(
+const IS_301_FOR_ANOTHER_METHOD = where(
   "response.code == 301 && response.code_details == 'direct_response' && !(request.method in ['GET', 'HEAD'])",
 );
 

@@ -3,9 +3,9 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import { BOOLEAN, setting } from '../../config/setting.ts';
 import { routeMetadata } from '../../envoy/headers.ts';
+import { allOf, anyOf, type LogFilter, requestHas, where } from '../../envoy/log-filter.ts';
 import { plugin } from '../../envoy/wire.ts';
 import {
-  type AccessLogFilterSchema,
   ComparisonFilter_Op,
   GrpcStatusFilter_Status as Grpc,
 } from '../../generated/envoy/config/accesslog/v3/accesslog_pb.js';
@@ -38,12 +38,7 @@ const SERVICE_TAGS = [
   { name: 'service', valueFormat: routeMetadata('service') },
 ];
 
-type Filter = MessageInitShape<typeof AccessLogFilterSchema>;
-
-const allOf = (...filters: Filter[]): Filter => ({ filterSpecifier: { case: 'andFilter', value: { filters } } });
-const anyOf = (...filters: Filter[]): Filter => ({ filterSpecifier: { case: 'orFilter', value: { filters } } });
-
-function statusIs(op: ComparisonFilter_Op, status: number): Filter {
+function statusIs(op: ComparisonFilter_Op, status: number): LogFilter {
   return {
     filterSpecifier: { case: 'statusCodeFilter', value: { comparison: { op, value: { defaultValue: status } } } },
   };
@@ -54,13 +49,12 @@ const statusUpTo = (highest: number) => statusIs(ComparisonFilter_Op.LE, highest
 const statusBetween = (lowest: number, highest: number) => allOf(statusFrom(lowest), statusUpTo(highest));
 
 /** A gRPC call fails with the HTTP status 200, so its own status decides. */
-function successfulWithGrpcStatus(statuses: Grpc[], { exclude = false } = {}): Filter {
+function successfulWithGrpcStatus(statuses: Grpc[], { exclude = false } = {}): LogFilter {
   return allOf(statusBetween(200, 299), {
     filterSpecifier: { case: 'grpcStatusFilter', value: { statuses, exclude } },
   });
 }
 
-/** Envoy gives UNKNOWN to every answer that has no gRPC status, so that status cannot count as a failure. */
 const GRPC_SERVER_ERRORS = [
   Grpc.DEADLINE_EXCEEDED,
   Grpc.UNIMPLEMENTED,
@@ -70,20 +64,27 @@ const GRPC_SERVER_ERRORS = [
 ];
 const GRPC_SUCCESSES = [Grpc.OK, Grpc.UNKNOWN];
 
+// A server sends UNKNOWN when its handler has failed, but Envoy also gives that status to every answer that has none.
+// The cheap look at the request's type spares other requests the expression.
+const SENT_UNKNOWN =
+  "response.grpc_status == 2 && ('grpc-status' in response.headers || 'grpc-status' in response.trailers)";
+const HANDLER_FAILED = allOf(requestHas('content-type', 'grpc'), statusBetween(200, 299), where(SENT_UNKNOWN));
+const NO_HANDLER_FAILED = anyOf(requestHas('content-type', 'grpc', { invertMatch: true }), where(`!(${SENT_UNKNOWN})`));
+
 /** Each request falls into one class. The class 0xx is that of a client that left before it had an answer. */
-const CLASSES: Record<string, Filter> = {
+const CLASSES: Record<string, LogFilter> = {
   '0xx': statusUpTo(99),
   '1xx': statusBetween(100, 199),
-  '2xx': successfulWithGrpcStatus(GRPC_SUCCESSES),
+  '2xx': allOf(successfulWithGrpcStatus(GRPC_SUCCESSES), NO_HANDLER_FAILED),
   '3xx': statusBetween(300, 399),
   '4xx': anyOf(
     statusBetween(400, 499),
     successfulWithGrpcStatus([...GRPC_SUCCESSES, ...GRPC_SERVER_ERRORS], { exclude: true }),
   ),
-  '5xx': anyOf(statusFrom(500), successfulWithGrpcStatus(GRPC_SERVER_ERRORS)),
+  '5xx': anyOf(statusFrom(500), successfulWithGrpcStatus(GRPC_SERVER_ERRORS), HANDLER_FAILED),
 };
 
-function statsLogger(filter: Filter, stats: Pick<MessageInitShape<typeof ConfigSchema>, 'counters' | 'histograms'>) {
+function statsLogger(filter: LogFilter, stats: Pick<MessageInitShape<typeof ConfigSchema>, 'counters' | 'histograms'>) {
   return { ...plugin('envoy.access_loggers.stats', ConfigSchema, { statsScope: SCOPE, ...stats }), filter };
 }
 

@@ -83,6 +83,27 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
   });
 }
 
+test('a gRPC call whose handler has failed is a 5xx, and an answer without a gRPC status is none', async (t) => {
+  const answerAsNamed = ({ url }, response) => {
+    const [, place, status] = url.split('/');
+    if (place === 'headers') response.setHeader('grpc-status', status);
+    if (place === 'trailers') response.addTrailers({ 'grpc-status': status });
+    response.end('message');
+  };
+  const backend = await startBackend(t, 'app', { h2c: true, handle: answerAsNamed });
+  const gateway = await startGateway(t, {
+    base: { 'service-metrics': 'true' },
+    statsFlushSeconds: 0.05,
+    objects: [service('shop/app', backend, { name: 'http2' }), route('shop/cart', 'app')],
+  });
+  for (const path of ['headers/2', 'trailers/2', 'trailers/13', 'trailers/5', 'trailers/0', 'nowhere']) {
+    const call = { method: 'POST', headers: { 'content-type': 'application/grpc' } };
+    await gateway.send(`http://cart.shop.example.com/${path}`, call);
+  }
+  const counts = { [labels('cart', '2xx')]: 2, [labels('cart', '4xx')]: 1, [labels('cart', '5xx')]: 3 };
+  await hasSeries(t, gateway, 'requests_total', counts);
+});
+
 test("a deleted Service's series go, while those of a Service in use count on", async (t) => {
   const backend = await startBackend(t, 'app');
   const gateway = await startGateway(t, {
