@@ -200,7 +200,7 @@ test.serial(
     try {
       await besideNeighbours(t, pod, overSlowLink, async () => {
         const downloads = await leaveUnread(t, pod, 'h2c', { connections: 4, streams: 1000 });
-        t.true(downloads.some(({ closed }) => closed));
+        await waitFor('an unread download to be reset', () => downloads.some(({ closed }) => closed));
       });
       await servesOthers(t, pod, 'h2c');
       t.false(events.closed);
