@@ -36,8 +36,10 @@ export function policyLabelOf({ labels, annotations }: Metadata): PolicyLabel | 
 }
 
 function findResembling(entries: Labels | null | undefined): { key: string; value: string } | undefined {
-  const [key, value = ''] = Object.entries(entries ?? {}).find(([each]) => resemblesLabel(each)) ?? [];
-  return key === undefined ? undefined : { key, value };
+  for (const [key, value] of Object.entries(entries ?? {})) {
+    if (resemblesLabel(key)) return { key, value };
+  }
+  return undefined;
 }
 
 /** Every key of every object comes here, and its length rules most of them out. */

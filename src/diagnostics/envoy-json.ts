@@ -5,6 +5,7 @@ import { readdir } from 'node:fs/promises';
 import { createRegistry, type DescFile, fromBinary, type JsonObject, type JsonValue, toJson } from '@bufbuild/protobuf';
 import * as wellKnown from '@bufbuild/protobuf/wkt';
 import { type Resource, type Resources, type ResourceType, TYPE_URLS } from '../envoy/resources.ts';
+import { join } from '../envoy/wire.ts';
 
 const GENERATED = new URL('../generated/', import.meta.url);
 
@@ -26,8 +27,7 @@ function isJsonObject(value: JsonValue | undefined): value is JsonObject {
 /** The result includes private keys. Use `redactedJson` for anything that is shown or logged. */
 function envoyJson(type: ResourceType, { pieces }: Resource): JsonObject {
   const schema = registry.getMessage(TYPE_URLS[type].replace(/.*\//, ''));
-  const json =
-    schema && toJson(schema, fromBinary(schema, Buffer.concat(pieces)), { registry, useProtoFieldName: true });
+  const json = schema && toJson(schema, fromBinary(schema, join(pieces)), { registry, useProtoFieldName: true });
   if (!isJsonObject(json)) throw new Error(`${TYPE_URLS[type]} is not among the generated types`);
   return json;
 }

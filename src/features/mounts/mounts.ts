@@ -17,7 +17,7 @@ export const MOUNTS = luaModule(new URL('mounts.lua', import.meta.url), { LIMITS
 /** The name of the listener, and of the cluster that leads to it. */
 export const MOUNT_LOOKUP = 'mount-lookup';
 const PREFIX_HEADER = 'mount-prefix';
-/** The calls that one response may cause. */
+/** The calls that one response may cause for its URLs. Its deletions of cookies may cause one more. */
 const MAX_LOOKUPS = 8;
 
 export const NEIGHBOURS = luaModule(

@@ -66,8 +66,8 @@ const GRPC_SUCCESSES = [Grpc.OK, Grpc.UNKNOWN];
 
 // A server sends UNKNOWN when its handler has failed, but Envoy also gives that status to every answer that has none.
 // The cheap look at the request's type spares other requests the expression.
-const SENT_UNKNOWN =
-  "response.grpc_status == 2 && ('grpc-status' in response.headers || 'grpc-status' in response.trailers)";
+const SENT_STATUS = "'grpc-status' in response.headers || 'grpc-status' in response.trailers";
+const SENT_UNKNOWN = `response.grpc_status == ${Grpc.UNKNOWN} && (${SENT_STATUS})`;
 const HANDLER_FAILED = allOf(requestHas('content-type', 'grpc'), statusBetween(200, 299), where(SENT_UNKNOWN));
 const NO_HANDLER_FAILED = anyOf(requestHas('content-type', 'grpc', { invertMatch: true }), where(`!(${SENT_UNKNOWN})`));
 

@@ -32,7 +32,7 @@ const policy = (id, allow, more = {}) => servicePolicy(id, { authentication: { p
 function copiesOf(text, { reconciler: { translator } }) {
   const tables = translator.resources
     .names('routes')
-    .map((name) => Buffer.concat(translator.resources.get('routes', name).pieces));
+    .flatMap((name) => translator.resources.get('routes', name).pieces);
   return Buffer.concat(tables).toString('latin1').split(text).length - 1;
 }
 

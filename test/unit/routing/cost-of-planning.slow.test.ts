@@ -2,6 +2,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
+import { lengthOf } from '../../../src/envoy/wire.ts';
 import { eventually } from '../../harness/gateway.ts';
 import { domainMapping, externalName, kingress, path, route, rule, service, settings } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';
@@ -10,7 +11,7 @@ const times = (count, make) => Array.from({ length: count }, (_, index) => make(
 const tags = (count) => Object.fromEntries(times(count, (index) => [`t${index}`, 'app']));
 const apps = (count) => times(count, (index) => route(`shop/app-${index}`, 'app'));
 const tableOf = (...objects) => routingTable(service('shop/app', { address: '192.0.2.1', port: 80 }), ...objects);
-const sizeOf = (table) => Buffer.concat(table.resources.get('routes', 'routes').pieces).length;
+const sizeOf = (table) => lengthOf(table.resources.get('routes', 'routes').pieces);
 const neighbour = route('shop/neighbour', 'app');
 
 test('labels for an authorization server count once for each rule', (t) => {

@@ -1,5 +1,6 @@
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
+import { lengthOf } from '../../../src/envoy/wire.ts';
 import { kingress, path, route, rule, service, settings } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';
 
@@ -65,7 +66,7 @@ test('one heavy rule cannot be multiplied by giving each of its hosts a rule of 
 });
 
 test('below the limits, what a gateway is sent grows in proportion', (t) => {
-  const bytes = (rules) => Buffer.concat(tableOf(big(rules)).resources.get('routes', 'routes').pieces).length;
+  const bytes = (rules) => lengthOf(tableOf(big(rules)).resources.get('routes', 'routes').pieces);
   const ownRules = (size) => hosts(size).map((host) => rule(host, path('app')));
   for (const rules of [LIMITS['2000 hosts'][0], LIMITS['2000 paths'][0], ownRules]) {
     t.true(bytes(rules(1000)) < 4.4 * bytes(rules(250)));

@@ -2,6 +2,7 @@
 import test from 'ava';
 import { describeProblem } from '../../../src/api/problem.ts';
 import { assumedProviders } from '../../../src/cli/dev/offline.ts';
+import { lengthOf } from '../../../src/envoy/wire.ts';
 import { parseServicePolicy } from '../../../src/settings/policy.ts';
 import { builtSize } from '../../../src/sources/limits.ts';
 import { evenSplit, fanOut, largestPolicy, SHAPES, tenant, times } from '../../harness/largest-tenants.ts';
@@ -18,7 +19,7 @@ const LARGE = { labels: withPolicy('large') };
 
 const tableOf = (...objects) =>
   routingTable(settings(SETTINGS), assumedProviders([settings(SETTINGS)]), tenant('shop', BACKEND), ...objects);
-const bytesOf = ({ resources }) => Buffer.concat(resources.get('routes', 'routes').pieces).length;
+const bytesOf = ({ resources }) => lengthOf(resources.get('routes', 'routes').pieces);
 const plansOf = ({ reconciler }) => [...reconciler.table.entries()].map(([id, { plan }]) => ({ id, ...plan }));
 const isOverLimit = ({ reason }) => reason === 'LimitExceeded';
 const refusedIn = (table) =>

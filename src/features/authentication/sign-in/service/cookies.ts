@@ -160,9 +160,9 @@ export class Cookies {
 
   /** Only a sign-out shows which parts the browser has, so each is either set or deleted. */
   #setHint(provider: ProviderConfig, sealed: string, expiresAt: number): void {
-    const parts = partsOf(sealed);
+    const parts = sealed.length <= MAX_HINT_PARTS * PART_CHARACTERS ? partsOf(sealed) : [];
     for (let number = 1; number <= MAX_HINT_PARTS; number++) {
-      const part = (parts.length <= MAX_HINT_PARTS && parts[number - 1]) || '';
+      const part = parts[number - 1] ?? '';
       this.set(hintCookie(provider) + PART + number, part, part ? expiresAt : 0, LOGOUT_PATH);
     }
   }
