@@ -194,6 +194,10 @@ rules:
     resources: [configmaps]
     resourceNames: [portico-ended-sessions]
     verbs: [get, list, watch, update]
+  # Its pods find each other by these.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

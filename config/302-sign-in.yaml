@@ -103,7 +103,7 @@ spec:
   selector:
     matchLabels: {app: portico-sign-in}
 ---
-# Only gateways may call the service. Its probes and metrics are open to all.
+# Only gateways and its own pods may call the service. Its probes and metrics are open to all.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -124,5 +124,7 @@ spec:
             matchLabels: {kubernetes.io/metadata.name: portico-system}
           podSelector:
             matchLabels: {app: portico-gateway}
+        - podSelector:
+            matchLabels: {app: portico-sign-in}
       ports:
         - {port: 8080, protocol: TCP}

@@ -69,3 +69,5 @@ spec:
   policyTypes: [Egress]
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 6443}]
+    - to: [{podSelector: {matchLabels: {app: portico-sign-in}}}]
+      ports: [{port: 8080}]

@@ -1,7 +1,12 @@
 // Sign-in at a real Keycloak, while the provider, the sign-in service or the controllers fail.
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { CALLBACK_CALL, SESSION_CALL, SIGN_OUT_CALL } from '../../src/features/authentication/sign-in/protocol.ts';
+import {
+  CALLBACK_CALL,
+  RENEWALS_CALL,
+  SESSION_CALL,
+  SIGN_OUT_CALL,
+} from '../../src/features/authentication/sign-in/protocol.ts';
 import { send } from '../harness/client.ts';
 import { readManifests } from '../harness/cluster/manifests.ts';
 import { netPortico, yamlOf } from '../harness/command.ts';
@@ -103,7 +108,7 @@ test.serial("the service's account can read no other Secret, and only gateways m
 
   const headers = { ...cookiesOf(await site.visit('ada', CART)), 'x-portico-url': CART, 'x-portico-provider': 'corp' };
   for (const { address } of site.signInPods()) {
-    for (const path of [SESSION_CALL, CALLBACK_CALL, SIGN_OUT_CALL]) {
+    for (const path of [SESSION_CALL, CALLBACK_CALL, SIGN_OUT_CALL, RENEWALS_CALL]) {
       t.is((await send({ address, http: 8080 }, `http://${HOST}${path}`, { method: 'POST', headers })).status, 403);
     }
   }
@@ -129,6 +134,8 @@ test.serial('with Keycloak down, a session holds until its token expires, and re
 test.serial('with one pod killed, nobody is signed out', async (t) => {
   const users = await manySessions();
   await tokensExpire();
+  // The users never get the answers to these renewals.
+  for (const user of users) t.deepEqual(await site.statuses(LIVE, cookiesOf(user)), [200, 200]);
   const restarted = kill(site.signInPods()[0]);
   t.deepEqual(await statusesOf(users), ALL_PASS);
   await restarted;
@@ -136,12 +143,14 @@ test.serial('with one pod killed, nobody is signed out', async (t) => {
   t.deepEqual(await statusesOf(users), ALL_PASS);
 });
 
-// A session's requests do not overlap here. Two that meet its expiry just as it moves to another pod would both renew it.
 test.serial('while the pods are rolled, no request fails and nobody is signed out', async (t) => {
-  const idle = await manySessions();
-  function sendAsNextUser() {
-    const user = idle.shift();
-    return user.send(LIVE).finally(() => idle.push(user));
+  const users = await manySessions();
+  // These copies never get a renewal's cookies, as if every answer to them had been aborted. Both gateways get each.
+  const stale = users.map(cookiesOf);
+  let turn = 0;
+  async function sendAsNextUser() {
+    const answers = await site.sendToEach(LIVE, stale[turn++ % SESSIONS]);
+    return answers.find(({ status }) => status !== 200) ?? answers[0];
   }
   await underLoad(t, sendAsNextUser, async () => {
     const old = allSignInPods();

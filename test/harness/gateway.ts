@@ -71,10 +71,17 @@ export async function startGateway(t, options = {}) {
     signIn: {
       pods: [],
       clockMs: 0,
-      async start() {
+      startPod(name) {
         const log = pino({}, { write: (line) => gateway.logs.push(line) });
-        const options = { api, address: LOOPBACK, log, now: () => Date.now() + gateway.signIn.clockMs };
-        gateway.signIn.pods = await Promise.all(['a', 'b'].map((name) => startSignInPod(`sign-in-${name}`, options)));
+        return startSignInPod(`-${name}`, {
+          api,
+          address: LOOPBACK,
+          log,
+          now: () => Date.now() + gateway.signIn.clockMs,
+        });
+      },
+      async start() {
+        gateway.signIn.pods = await Promise.all(['a', 'b'].map(gateway.signIn.startPod));
       },
       /** The gateway is not told, as when the pods are killed. */
       stop() {

@@ -97,6 +97,7 @@ export async function startLocalStack(options: LocalOptions & Pick<EnvoyOptions,
 const { systemNamespace: namespace } = DEFAULT_INSTALLATION;
 const SECRET = `Secret ${namespace}/${SIGN_IN_NAME}`;
 const RECORD = `ConfigMap ${namespace}/${ENDED_SESSIONS_NAME}`;
+const SLICES = `EndpointSlice.discovery.k8s.io ${namespace}/${SIGN_IN_NAME}`;
 
 interface Options {
   readonly api: MemoryApi;
@@ -105,29 +106,30 @@ interface Options {
   readonly now?: () => number;
 }
 
-/** Starts what stands for one pod, with an EndpointSlice of that `name`. */
-export async function startSignInPod(name: string, { api, address, ...options }: Options) {
+/** Starts what stands for one pod, with an EndpointSlice whose name ends in `suffix`. */
+export async function startSignInPod(suffix: string, { api, address, ...options }: Options) {
   const { SignInService } = await import('../../features/authentication/sign-in/service/service.ts');
   const service = new SignInService({ ...options, save: (configMap) => api.save(configMap) });
   const take = (key: string) => {
     const manifest = api.get(key);
     if (key === SECRET && manifest) service.configure(manifest);
     if (key === RECORD) service.ended.follow(manifest);
+    if (key.startsWith(SLICES)) service.peers.setSlice(key, manifest);
   };
   api.on('change', take);
-  for (const key of [SECRET, RECORD]) take(key);
+  for (const key of api.keys()) take(key);
   const slice = {
     apiVersion: 'discovery.k8s.io/v1',
     kind: 'EndpointSlice',
-    metadata: { namespace, name, labels: { 'kubernetes.io/service-name': SIGN_IN_NAME } },
+    metadata: { namespace, name: SIGN_IN_NAME + suffix, labels: { 'kubernetes.io/service-name': SIGN_IN_NAME } },
     ports: [{ name: 'http', port: await listen(service.server, { port: 0, host: address }) }],
     endpoints: [{ addresses: [address] }],
   };
   api.apply(slice);
   const stop = () => {
     api.off('change', take);
-    service.ended.stop();
-    service.server.close().closeAllConnections();
+    void service.stop();
+    service.server.closeAllConnections();
   };
   return { service, slice, stop };
 }
@@ -136,7 +138,7 @@ export async function startSignInPod(name: string, { api, address, ...options }:
 function signInWhenNeeded(options: Options): () => Promise<void> {
   let pod: ReturnType<typeof startSignInPod> | undefined;
   options.api.on('change', (key) => {
-    if (key === SECRET) pod ??= startSignInPod(SIGN_IN_NAME, options);
+    if (key === SECRET) pod ??= startSignInPod('', options);
   });
   return async () => (await pod)?.stop();
 }

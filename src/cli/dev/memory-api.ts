@@ -30,6 +30,10 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent]; change: [key
     return this.#objects.get(key);
   }
 
+  keys(): Iterable<string> {
+    return this.#objects.keys();
+  }
+
   /** Starts a reconciler on the objects that are there. Returns a message for each one that it could not read. */
   attach(reconciler: Reconciler): Map<string, string> {
     this.#reconcilers.add(reconciler);

@@ -1,9 +1,8 @@
 // The life of a session, and its bad days, at a scripted provider whose refresh tokens are single-use.
-import { once } from 'node:events';
-import { get } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
-import { openWebSocket } from '../../harness/client.ts';
+import { openWebSocket, send } from '../../harness/client.ts';
 import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, signInConfigured, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { kingress, path, route, rule, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
@@ -431,6 +430,91 @@ scenario(
   },
 );
 
+/** Calls a pod as a gateway does. Resolves to the status. */
+async function callPod(gateway, { slice }, cookie) {
+  const authorization = gateway.reconciler.config.signIn.password.reveal();
+  const headers = { authorization, cookie, 'x-portico-url': CART, 'x-portico-provider': 'corp' };
+  const pod = { address: '127.0.0.1', http: slice.ports[0].port };
+  return (await send(pod, 'http://sign-in/session', { method: 'POST', headers })).status;
+}
+
+/** Holds the provider's answers to renewals back, until the function that it returns is called. */
+function holdRenewals(corp) {
+  let release;
+  const held = new Promise((resolve) => (release = resolve));
+  corp.intercept = (path) => path === '/token' && held;
+  return () => release();
+}
+
+scenario.onOneTable(
+  'two pods that are called for one session at once, or one while the other waits, renew it once',
+  async (t, { gateway, corp, signedIn }) => {
+    const { pods } = gateway.signIn;
+    const cookie = (await signedIn('ada', EXPIRED)).cookie(HOST);
+    t.deepEqual(await Promise.all(pods.map((pod) => callPod(gateway, pod, cookie))), [200, 200]);
+    t.is(renewalsAt(corp), 1);
+
+    for (const [first, second] of [pods, pods.toReversed()]) {
+      const cookie = (await signedIn('bob', EXPIRED)).cookie(HOST);
+      const release = holdRenewals(corp);
+      const early = callPod(gateway, first, cookie);
+      await eventually('the provider to be asked', () => renewalsAt(corp) === 1);
+      const late = callPod(gateway, second, cookie);
+      await sleep(200);
+      release();
+      t.deepEqual([await early, await late, renewalsAt(corp)], [200, 200, 1]);
+    }
+  },
+);
+
+scenario.onOneTable(
+  'the cookies from before a renewal still work after each pod has been killed and replaced',
+  async (t, { gateway, corp, signedIn }) => {
+    const users = ['a', 'b', 'c', 'd', 'e', 'f'];
+    const cookies = [];
+    for (const user of users) cookies.push((await signedIn(user, EXPIRED)).cookie(HOST));
+    const usersNow = () => Promise.all(cookies.map(async (cookie) => userIn(await gateway.get(CART, { cookie }))));
+    t.deepEqual(await usersNow(), users);
+    for (const [index, name] of ['a', 'b'].entries()) {
+      gateway.signIn.pods[index].stop();
+      t.deepEqual(await usersNow(), users);
+      gateway.signIn.pods[index] = await gateway.signIn.startPod(name);
+      await gateway.settled();
+      t.deepEqual(await usersNow(), users);
+    }
+    t.is(renewalsAt(corp), users.length);
+  },
+);
+
+scenario.onOneTable(
+  'a pod that stops tells of the renewal that it waits for, and one that dies leaves the renewal to the other',
+  async (t, { gateway, corp, signedIn, restartPods }) => {
+    t.teardown(restartPods);
+    for (const dies of [false, true]) {
+      await restartPods();
+      const [leaving, staying] = gateway.signIn.pods;
+      const cookie = (await signedIn('ada', EXPIRED)).cookie(HOST);
+      const release = holdRenewals(corp);
+      const lost = callPod(gateway, leaving, cookie).catch(() => {});
+      await eventually('the provider to be asked', () => renewalsAt(corp) === 1);
+      if (dies) {
+        corp.intercept = () => undefined;
+        leaving.stop();
+      } else {
+        void leaving.service.stop();
+        release();
+      }
+      await lost;
+      await eventually(
+        'the other pod to have the session',
+        async () => (await callPod(gateway, staying, cookie)) === 200,
+      );
+      t.is(renewalsAt(corp), dies ? 2 : 1);
+      release();
+    }
+  },
+);
+
 scenario.onOneTable(
   "a provider whose CA is missing is not trusted by the system's roots",
   async (t, { gateway, corp, other }) => {
@@ -464,8 +548,9 @@ scenario("a browser on plain HTTP is sent to the shared host's own URL first", a
 scenario.onOneTable('the service answers nobody but a gateway', async (t, { gateway }) => {
   const headers = { 'x-portico-url': CART, 'x-portico-provider': 'corp', 'x-portico-navigation': 'true' };
   const [{ port }] = gateway.signIn.pods[0].slice.ports;
-  const [response] = await once(get({ host: '127.0.0.1', port, path: '/session', headers, agent: false }), 'response');
-  t.is(response.resume().statusCode, 403);
+  for (const path of ['/session', '/renewals']) {
+    t.is((await send({ address: '127.0.0.1', http: port }, `http://sign-in${path}`, { headers })).status, 403);
+  }
 });
 
 scenario.onOneTable(

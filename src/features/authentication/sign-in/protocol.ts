@@ -27,6 +27,8 @@ export const PART = '.part';
 export const SESSION_CALL = '/session';
 export const CALLBACK_CALL = '/callback';
 export const SIGN_OUT_CALL = '/sign-out';
+/** Only the service's own pods make this call, as service/peers.ts describes. */
+export const RENEWALS_CALL = '/renewals';
 
 /** The address that the browser asked for. */
 export const URL_HEADER = 'x-portico-url';

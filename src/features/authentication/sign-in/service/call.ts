@@ -1,7 +1,7 @@
 // One call from a gateway, and its answer. protocol.ts has their form on the wire.
 import type { ProviderConfig } from '../config.ts';
 import type { Failure, ProviderClient } from './client.ts';
-import type { Cookies } from './cookies.ts';
+import type { Cookies, Keys } from './cookies.ts';
 
 export interface Call {
   /** The address that the browser asked for. Its host has been checked to be a plain name. */
@@ -11,6 +11,7 @@ export interface Call {
   readonly isOnAnyHost: boolean;
   readonly referer: string | undefined;
   readonly cookies: Cookies;
+  readonly keys: Keys;
   readonly now: number;
 }
 

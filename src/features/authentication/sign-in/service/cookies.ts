@@ -1,6 +1,6 @@
 // A session is kept in the browser alone. This file turns it into cookies and back, and seals what else the browser
 // carries for us. Each value names its host, so that none is of use on another.
-import { createPublicKey, type KeyObject } from 'node:crypto';
+import { createPublicKey } from 'node:crypto';
 import { compactVerify, EncryptJWT, type JWTPayload, jwtDecrypt, SignJWT } from 'jose';
 import { z } from 'zod';
 import { parseJson } from '../../../../api/manifest.ts';
@@ -43,23 +43,40 @@ const notesSchema = z.object({
 /** Each renewal gives another `generation`, whether or not the provider replaces the token. */
 const refreshSchema = z.object({ id: z.string(), generation: z.string(), token: z.string() });
 
-export interface Session extends z.infer<typeof notesSchema> {
-  readonly id: string;
-  readonly claims: Record<string, unknown>;
-  readonly issuer: string;
-  readonly refresh?: z.infer<typeof refreshSchema> | undefined;
+export const sessionSchema = notesSchema.extend({
+  id: z.string(),
+  claims: z.record(z.string(), z.unknown()),
+  issuer: z.string(),
+  refresh: refreshSchema.optional(),
   /** A session has its ID token only when it comes from the provider. */
-  readonly idToken?: string | undefined;
-}
+  idToken: z.string().optional(),
+});
+
+export type Session = z.infer<typeof sessionSchema>;
 
 export class SessionTooLarge extends Error {}
 
-export function loadKeys(sessionKey: string) {
-  const keys = deriveKeys(sessionKey);
-  return { ...keys, verifying: createPublicKey(keys.signing) };
+export function loadKeys(sessionKey: string, now: () => number) {
+  const { encryption, ...keys } = deriveKeys(sessionKey);
+  return {
+    ...keys,
+    verifying: createPublicKey(keys.signing),
+
+    /** Encrypts a value that can be opened only for the same purpose, and only until `expiresAt`. */
+    seal(purpose: string, value: JWTPayload, expiresAt: number): Promise<string> {
+      const jwt = new EncryptJWT(value).setProtectedHeader({ alg: 'dir', enc: 'A256GCM' });
+      return jwt.setAudience(purpose).setExpirationTime(new Date(expiresAt)).encrypt(encryption);
+    },
+
+    async open<T>(purpose: string, sealed: string | undefined, schema: z.ZodType<T>): Promise<T | undefined> {
+      const options = { audience: purpose, currentDate: new Date(now()), keyManagementAlgorithms: ['dir'] };
+      const opened = await jwtDecrypt(sealed ?? '', encryption, options).catch(() => undefined);
+      return schema.safeParse(opened?.payload).data;
+    },
+  };
 }
 
-type Keys = { signing: KeyObject; verifying: KeyObject; encryption: Uint8Array };
+export type Keys = ReturnType<typeof loadKeys>;
 
 /** The cookies of one request to `host`, and the `lines` of Set-Cookie for its answer. */
 export class Cookies {
@@ -75,18 +92,6 @@ export class Cookies {
     this.#host = host;
     this.#keys = keys;
     this.#now = now;
-  }
-
-  /** Encrypts a value that can be opened only for the same purpose, and only until `expiresAt`. */
-  seal(purpose: string, value: JWTPayload, expiresAt: number): Promise<string> {
-    const jwt = new EncryptJWT(value).setProtectedHeader({ alg: 'dir', enc: 'A256GCM' });
-    return jwt.setAudience(purpose).setExpirationTime(new Date(expiresAt)).encrypt(this.#keys.encryption);
-  }
-
-  async open<T>(purpose: string, sealed: string | undefined, schema: z.ZodType<T>): Promise<T | undefined> {
-    const options = { audience: purpose, currentDate: new Date(this.#now), keyManagementAlgorithms: ['dir'] };
-    const opened = await jwtDecrypt(sealed ?? '', this.#keys.encryption, options).catch(() => undefined);
-    return schema.safeParse(opened?.payload).data;
   }
 
   get(name: string): string | undefined {
@@ -120,7 +125,7 @@ export class Cookies {
     const id = this.get(base + ID_COOKIE) ?? '';
     const signed = jws && payloadSchema.safeParse(parseJson(Buffer.from(jws.payload).toString())).data;
     if (signed?.iss !== issuer || signed.aud !== this.#host || signed.id !== id) return undefined;
-    const refresh = await this.open(`refresh ${id}`, this.get(base + REFRESH_COOKIE), refreshSchema);
+    const refresh = await this.#keys.open(`refresh ${id}`, this.get(base + REFRESH_COOKIE), refreshSchema);
     const notes = notesSchema.safeParse(jws?.protectedHeader).data;
     return notes && { ...notes, id, claims: signed.claims, issuer, refresh };
   }
@@ -141,13 +146,13 @@ export class Cookies {
       .setAudience(this.#host)
       .setExpirationTime(new Date(Math.min(this.#now + CHECK_INTERVAL_MS, tokenExpiresAt, endsAt)))
       .sign(this.#keys.signing);
-    const sealed = withTokens && refresh ? await this.seal(`refresh ${id}`, refresh, endsAt) : '';
+    const sealed = withTokens && refresh ? await this.#keys.seal(`refresh ${id}`, refresh, endsAt) : '';
     if (claims.length + sealed.length > MAX_SESSION_CHARACTERS) throw new SessionTooLarge();
 
     this.#setInParts(COOKIE_MARK + provider.name + CLAIMS_COOKIE, claims, endsAt);
     if (sealed) this.#setInParts(COOKIE_MARK + provider.name + REFRESH_COOKIE, sealed, endsAt);
     if (withTokens && idToken) {
-      this.#setHint(provider, await this.seal(this.#hintPurpose(provider), { idToken }, endsAt), endsAt);
+      this.#setHint(provider, await this.#keys.seal(this.#hintPurpose(provider), { idToken }, endsAt), endsAt);
     }
   }
 
@@ -155,7 +160,7 @@ export class Cookies {
   async takeIdToken(provider: ProviderConfig): Promise<string | undefined> {
     const sealed = this.get(hintCookie(provider));
     if (sealed) this.#setHint(provider, '', 0);
-    return (await this.open(this.#hintPurpose(provider), sealed, z.object({ idToken: z.string() })))?.idToken;
+    return (await this.#keys.open(this.#hintPurpose(provider), sealed, z.object({ idToken: z.string() })))?.idToken;
   }
 
   /** Only a sign-out shows which parts the browser has, so each is either set or deleted. */

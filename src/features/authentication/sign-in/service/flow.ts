@@ -52,7 +52,7 @@ export function beginSignIn(call: Call, provider: Provider, signInOrigin: string
 }
 
 async function sendToProvider(
-  { cookies, now }: Call,
+  { cookies, keys, now }: Call,
   provider: Provider,
   wish: Pick<Flow, 'origin' | 'path' | 'callbackOrigin' | 'claims' | 'isRetry'>,
 ): Promise<Answer> {
@@ -66,7 +66,7 @@ async function sendToProvider(
     redirect_uri: flow.callbackOrigin + CALLBACK_PATH,
     scope: provider.scopes.join(' '),
     nonce: flow.nonce,
-    state: await cookies.seal('state', flow, now + STATE_MS),
+    state: await keys.seal('state', flow, now + STATE_MS),
   };
   provider.report('begin');
   const location = await provider.client.authorizationUrl(parameters, flow.verifier);
@@ -76,7 +76,7 @@ async function sendToProvider(
 export async function finishSignIn(call: Call, providers: readonly Provider[], sessions: Sessions): Promise<Answer> {
   const { search, searchParams, hostname } = new URL(call.origin + call.path);
   const state = searchParams.get('state') ?? '';
-  const flow = await call.cookies.open('state', state, flowSchema);
+  const flow = await call.keys.open('state', state, flowSchema);
   const provider = providers.find(({ sessionIssuer }) => sessionIssuer === flow?.provider);
   const isAt = (origin: string) => new URL(origin).hostname === hostname;
   if (!flow || !provider || !(isAt(flow.origin) || isAt(flow.callbackOrigin))) {

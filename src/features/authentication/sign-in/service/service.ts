@@ -1,6 +1,7 @@
-// The sign-in service: the OpenID client that gives browsers their sessions. Only gateways call it, and only for the
+// The sign-in service: the OpenID client that gives browsers their sessions. Gateways call it only for the
 // callback, for signing out, and for a session that is missing or due. protocol.ts describes those calls.
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { hash, timingSafeEqual } from 'node:crypto';
+import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -12,9 +13,11 @@ import { PAGE_HEADERS, signedOutPage } from '../pages.ts';
 import * as protocol from '../protocol.ts';
 import { type Answer, type Call, type Provider, UNAVAILABLE } from './call.ts';
 import { ProviderClient } from './client.ts';
-import { Cookies, loadKeys, SessionTooLarge } from './cookies.ts';
+import { Cookies, type Keys, loadKeys, SessionTooLarge } from './cookies.ts';
 import { EndedSessions } from './ended-sessions.ts';
 import { beginSignIn, finishSignIn } from './flow.ts';
+import { Peers } from './peers.ts';
+import { Renewals } from './renewals.ts';
 import { omittedFrom, Sessions } from './sessions.ts';
 
 /** This is more than a gateway lets a browser send by default. */
@@ -33,7 +36,7 @@ interface ServiceOptions {
 }
 
 interface Configured {
-  readonly keys: ReturnType<typeof loadKeys>;
+  readonly keys: Keys;
   readonly signInOrigin: string | undefined;
   readonly providers: readonly Provider[];
 }
@@ -42,8 +45,10 @@ export class SignInService {
   readonly server: Server;
   readonly registry = new Registry();
   readonly ended: EndedSessions;
+  readonly peers: Peers;
   readonly #log: Logger;
   readonly #now: () => number;
+  readonly #renewals: Renewals;
   readonly #sessions: Sessions;
   readonly #requests = new Counter({
     name: 'portico_sign_in_requests_total',
@@ -57,9 +62,12 @@ export class SignInService {
     this.#log = log;
     this.#now = now;
     this.ended = new EndedSessions(save, now, log);
-    this.#sessions = new Sessions(this.ended, now);
+    this.#renewals = new Renewals(now);
+    this.peers = new Peers(this.#renewals, () => this.#configured?.keys, log);
+    this.#sessions = new Sessions(this.ended, this.#renewals, now);
     // The gateways close their idle connections themselves, so none is closed under a call.
     this.server = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 }, async (request, response) => {
+      if (request.url === protocol.RENEWALS_CALL && this.#hasPassword(request)) return this.peers.tell(response);
       const { answer, cookies } = await this.#serve(request).catch((error: Error) => {
         log.error({ error: error.name }, 'a call failed');
         return { answer: UNAVAILABLE, cookies: [] };
@@ -74,6 +82,15 @@ export class SignInService {
     });
   }
 
+  /** Takes no more calls, and resolves when those under way are answered. */
+  async stop(): Promise<void> {
+    const closed = once(this.server.close(), 'close');
+    this.#renewals.close();
+    this.peers.stop();
+    await closed;
+    this.ended.stop();
+  }
+
   get whyNotReady(): string | undefined {
     return this.#configured && this.ended.isKnown ? undefined : 'waiting for the controller to configure sign-in';
   }
@@ -86,7 +103,8 @@ export class SignInService {
       return;
     }
     const providers = config.providers.map((each) => this.#providerOf(each));
-    this.#configured = { keys: loadKeys(config.sessionKey), signInOrigin: config.signInOrigin, providers };
+    this.#configured = { keys: loadKeys(config.sessionKey, this.#now), signInOrigin: config.signInOrigin, providers };
+    this.peers.followAll();
     this.#log.info({ providers: providers.map(({ name }) => name) }, 'configured');
   }
 
@@ -103,14 +121,18 @@ export class SignInService {
     return { ...config, client: new ProviderClient(config), report };
   }
 
+  #hasPassword({ headers }: IncomingMessage): boolean {
+    const password = this.#configured?.keys.gatewayPassword;
+    const digest = (value = '') => hash('sha256', value, 'buffer');
+    return password !== undefined && timingSafeEqual(digest(headers.authorization), digest(password));
+  }
+
   async #serve(request: IncomingMessage): Promise<{ answer: Answer; cookies: string[] }> {
     const header = (name: string) => request.headers[name]?.toString();
     const configured = this.#configured;
     const refuse = (answer: Answer) => ({ answer, cookies: [] });
     if (!configured || !this.ended.isKnown) return refuse(UNAVAILABLE);
-    if (!isEqual(header('authorization') ?? '', configured.keys.gatewayPassword)) {
-      return refuse({ status: 403, text: 'only gateways may call this service\n' });
-    }
+    if (!this.#hasPassword(request)) return refuse({ status: 403, text: 'only gateways may call this service\n' });
     const [, origin = '', host = '', path = ''] = PLAIN_URL.exec(header(protocol.URL_HEADER) ?? '') ?? [];
     if (!URL.canParse(origin)) return refuse({ status: 401, refusal: 'no_credentials' });
 
@@ -122,6 +144,7 @@ export class SignInService {
       isOnAnyHost: header(protocol.ANY_HOST_HEADER) !== undefined,
       referer: header('referer'),
       cookies: new Cookies(header('cookie') ?? '', host.toLowerCase(), configured.keys, now),
+      keys: configured.keys,
       now,
     };
     const { providers, signInOrigin } = configured;
@@ -184,11 +207,6 @@ export class SignInService {
     const isWayBack = referer?.startsWith(`${origin}/`) && !referer.startsWith(`${origin}/.portico/`);
     return { status: 200, page: signedOutPage(isWayBack && referer ? referer : '/') };
   }
-}
-
-function isEqual(given: string, secret: string): boolean {
-  const digest = (value: string) => createHash('sha256').update(value).digest();
-  return timingSafeEqual(digest(given), digest(secret));
 }
 
 /**

@@ -4,14 +4,12 @@ import type { Provider } from './call.ts';
 import { type Claims, failureOf, type Tokens } from './client.ts';
 import type { Session } from './cookies.ts';
 import type { EndedSessions } from './ended-sessions.ts';
+import type { Outcome, Renewal, Renewals } from './renewals.ts';
 
 /** The identity headers are made of these, and a refusal names the account by them. */
 const ALWAYS_KEPT = ['sub', 'email', 'email_verified', 'groups', 'preferred_username'];
 /** One tenant's policy must not swell every session, so a larger claim is fetched only for a route that reads it. */
 const SMALL_CLAIM_CHARACTERS = 1000;
-/** A request that still has the cookies from before a renewal gets that renewal's result for this long. */
-const REMEMBERED_MS = 5 * 60_000;
-const MAX_REMEMBERED = 5000;
 /** A provider's clock may be behind ours, and a session that is due at once would never settle. */
 const MIN_LIFETIME_MS = 2000;
 
@@ -56,19 +54,15 @@ export async function newSession(provider: Provider, tokens: Tokens, names: stri
   };
 }
 
-interface Renewal {
-  /** There is no session if the provider has refused. */
-  readonly result: Promise<Session | undefined>;
-  finishedAt: number | undefined;
-}
+type Refresh = NonNullable<Session['refresh']>;
 
 export class Sessions {
   readonly #ended: EndedSessions;
   readonly #now: () => number;
-  /** The renewals by the generation that each has replaced, oldest first. */
-  readonly #renewals = new Map<string, Renewal>();
+  readonly #renewals: Renewals;
 
-  constructor(ended: EndedSessions, now: () => number) {
+  constructor(ended: EndedSessions, renewals: Renewals, now: () => number) {
+    this.#renewals = renewals;
     this.#ended = ended;
     this.#now = now;
   }
@@ -85,7 +79,10 @@ export class Sessions {
   async current(sent: Session, provider: Provider, names: readonly string[]): Promise<Session | undefined> {
     if (this.hasEnded(sent, provider)) return undefined;
     const isDue = (session: Session) => this.#now() >= session.tokenExpiresAt || omittedFrom(session, names).length > 0;
-    const session = await this.#newest(sent, (each) => (isDue(each) ? this.#renew(each, provider, names) : undefined));
+    const session = await this.#newest(sent, (each, refresh) => {
+      if (!isDue(each)) return undefined;
+      return this.#renewals.begin(refresh.generation, () => this.#askProvider(each, refresh, provider, names));
+    });
     // The user may have signed out meanwhile.
     if (!session || this.hasEnded(session, provider)) return undefined;
     return session.refresh || this.#now() < session.tokenExpiresAt ? session : undefined;
@@ -105,39 +102,27 @@ export class Sessions {
   }
 
   /** Follows the renewals that a session has had since its cookies were set, and then any that `renew` begins. */
-  async #newest(sent: Session, renew: (session: Session) => Renewal | undefined): Promise<Session | undefined> {
-    this.#forgetOld();
-    let session: Session | undefined = sent;
-    while (session?.refresh) {
-      const renewal: Renewal | undefined = this.#renewals.get(session.refresh.generation) ?? renew(session);
+  async #newest(sent: Session, renew: (session: Session, refresh: Refresh) => Renewal | undefined) {
+    let session = sent;
+    while (session.refresh) {
+      const renewal = this.#renewals.find(session.refresh.generation) ?? renew(session, session.refresh);
       if (!renewal) break;
-      if (renewal.finishedAt === undefined) return renewal.result;
-      session = await renewal.result;
+      const outcome = await this.#renewals.outcomeOf(renewal);
+      if (outcome === 'refused') return undefined;
+      if (outcome !== 'unanswered') session = outcome;
+      // A result that has only just come is as new as the provider can make it.
+      if (!renewal.outcome) break;
     }
     return session;
   }
 
-  #renew(session: Session, provider: Provider, names: readonly string[]): Renewal | undefined {
-    const { refresh } = session;
-    if (!refresh) return undefined;
-    const result = this.#askProvider(session, refresh, provider, names).then((renewed) => {
-      renewal.finishedAt = this.#now();
-      // The provider has not answered, so the next request asks it again.
-      if (renewed === session) this.#renewals.delete(refresh.generation);
-      return renewed;
-    });
-    const renewal: Renewal = { result, finishedAt: undefined };
-    this.#renewals.set(refresh.generation, renewal);
-    return renewal;
-  }
-
   async #askProvider(
     session: Session,
-    refresh: NonNullable<Session['refresh']>,
+    refresh: Refresh,
     provider: Provider,
     names: readonly string[],
-  ): Promise<Session | undefined> {
-    let renewed = session;
+  ): Promise<Outcome> {
+    let renewed: Session | undefined;
     try {
       const tokens = await provider.client.refresh(refresh.token);
       // The old token may be spent now, so the new one is kept even if what follows fails.
@@ -150,18 +135,11 @@ export class Sessions {
       const identity = await identityIn(provider, tokens, kept, this.#now(), Object.fromEntries(ofIdToken));
       const isSameUser = identity.claims.sub === session.claims.sub;
       provider.report('renew', isSameUser ? undefined : { of: 'grant', message: 'the provider named another user' });
-      return isSameUser ? { ...renewed, ...identity } : undefined;
+      return isSameUser ? { ...renewed, ...identity } : 'refused';
     } catch (error) {
       const failure = failureOf(error);
       provider.report('renew', failure);
-      return failure.of === 'grant' ? undefined : renewed;
-    }
-  }
-
-  #forgetOld(): void {
-    for (const [generation, { finishedAt = Number.POSITIVE_INFINITY }] of this.#renewals) {
-      if (this.#renewals.size <= MAX_REMEMBERED && this.#now() < finishedAt + REMEMBERED_MS) return;
-      this.#renewals.delete(generation);
+      return failure.of === 'grant' ? 'refused' : (renewed ?? 'unanswered');
     }
   }
 }
