@@ -157,7 +157,7 @@ export function sharedVirtualHost(
   const head = {
     ...hostIdentity([host]),
     ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
-    typedPerFilterConfig: { ...MOUNT_HOST_SETTINGS, ...signIn?.filterSettings },
+    typedPerFilterConfig: MOUNT_HOST_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
   };

@@ -1,7 +1,8 @@
 -- This module keeps a mounted application's cookies to its mount. An ordinary cookie gets the mount as its path. A
 -- `__Host-` cookie must keep `Path=/`, so a browser sends it to the whole host. If it is `HttpOnly`, the browser stores
--- it under a name that says whose it is, and the gateway hands it to that mount alone.
--- luacheck: read globals MARK
+-- it under a name that says whose it is, and the gateway hands it to that mount alone. No application gets or sets
+-- the cookies of a sign-in's session.
+-- luacheck: read globals MARK SESSION_MARK
 local helpers = require("helpers")
 local mountUrls = require("mount-urls")
 local mounts = require("mounts")
@@ -17,8 +18,12 @@ local function storedName(prefix, name)
   return MARK .. prefix:sub(2):gsub("/", "!") .. "|" .. name
 end
 
--- This function gives a mount's stored cookies their names back, and drops all other stored cookies. Outside a mount
--- the prefix is nil.
+local function isGateways(cookie)
+  return cookie:sub(1, #MARK) == MARK or cookie:find(SESSION_MARK, 1, true)
+end
+
+-- This function gives a mount's stored cookies their names back, and drops the gateway's others. Outside a mount the
+-- prefix is nil.
 local function restoreCookies(handle, prefix)
   local headers, ownMark = handle:headers(), prefix and storedName(prefix, "")
   local cookies, held = {}, {}
@@ -28,7 +33,7 @@ local function restoreCookies(handle, prefix)
     if isOwn then pair = pair:sub(#ownMark + 1) end
     local name = pair:match("^[^=]*")
     if isOwn then held[name] = true end
-    if pair:sub(1, #MARK) ~= MARK then table.insert(cookies, { pair = pair, name = name, isOwn = isOwn }) end
+    if not isGateways(pair) then table.insert(cookies, { pair = pair, name = name, isOwn = isOwn }) end
   end
 
   -- Any neighbour can set a cookie under the plain name, so the mount's own one hides that.
@@ -120,8 +125,8 @@ local function rewrittenCookies(handle, mount, lines)
   for _, line in ipairs(lines) do
     local cookie = mount and parseCookie(mount, line)
     local replacements
-    if line:match("^[=%s]*(.*)"):sub(1, #MARK) == MARK then
-      -- No application may write a stored name itself, or it could plant a cookie for a neighbour.
+    if isGateways(line:match("^[=%s]*(.*)")) then
+      -- An application that wrote such a name could plant a session, or a cookie for a neighbour.
       replacements = {}
     elseif not mount then
       replacements = { line }

@@ -13,6 +13,7 @@ import {
   withHeaderMatcher,
 } from '../../envoy/matcher.ts';
 import type { Rule } from '../../model/rule.ts';
+import { COOKIE_MARK as SESSION_MARK } from '../authentication/sign-in/protocol.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
 import { MOUNTS, NEIGHBOURS } from './mounts.ts';
 
@@ -77,9 +78,11 @@ const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTAN
  * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
  * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
  */
-const STORED_COOKIE_MARK = '__Host-Http-!';
+const MARK = '__Host-Http-!';
+/** The names of stored cookies begin like this, and so do those of a session. */
+const COMMON_MARK = '__Host-Http-';
 
-const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK: STORED_COOKIE_MARK }, [
+const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK, SESSION_MARK }, [
   HELPERS,
   MOUNT_URLS,
   MOUNTS,
@@ -97,7 +100,7 @@ const FILTER = 'portico.rewrite';
 const SCRIPT_NAME = 'mount';
 
 const REWRITE_FILTER = withHeaderMatcher(luaFilter(FILTER, SCRIPT, { scriptName: SCRIPT_NAME }), [
-  requestContains('cookie', STORED_COOKIE_MARK),
+  requestContains('cookie', COMMON_MARK),
   responseContains('set-cookie', '='),
   ...URL_HEADERS.map(({ predicate }) => predicate),
 ]);

@@ -2,6 +2,7 @@ import '../../harness/failing-scripts.ts';
 import test from 'ava';
 import { startAuthorizer } from '../../harness/authorizer.ts';
 import { startBackend } from '../../harness/backend.ts';
+import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually, LAYOUTS } from '../../harness/gateway.ts';
 import { SHARED, startGuardedGateway } from '../../harness/guarded-gateway.ts';
 import { route, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
@@ -66,6 +67,12 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       service('shop/app', app),
       service('shop/next', app),
       route('shop/plain', 'app'),
+      dispatcher('shop/site', [
+        { path: '/cart', service: 'cart' },
+        { path: '/plain', service: 'plain' },
+      ]),
+      dispatcherService('shop/site'),
+      dispatcherMapping('shop/site.example.org', 'site'),
       servicePolicy('shop/cart', { authentication: { provider: 'corp', publicPaths: ['/open'] }, ...POLICY }),
       route('shop/cart', { app: 50, next: 50 }, { labels: withPolicy('cart') }),
     ];
@@ -81,8 +88,8 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const failing = (fault) => {
       const headers = { ...HEADERS, 'x-fail': fault, 'user-agent': fault, referer: `${SHARED}/shop/cart/` };
       // The access check removes a session's cookies by itself, so their guard acts only on a route without a policy.
-      const path = { strays: '/open', 'session-guard': '/shop/plain/' }[fault.split(' ')[0]] ?? '/shop/cart/open';
-      return gateway.get(SHARED + path, headers);
+      const urls = { strays: `${SHARED}/open`, 'session-guard': 'https://site.example.org/plain' };
+      return gateway.get(urls[fault.split(' ')[0]] ?? `${SHARED}/shop/cart/open`, headers);
     };
     t.like(await failing('nothing'), { status: 200, body: 'secretsecret' });
 

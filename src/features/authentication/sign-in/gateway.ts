@@ -26,7 +26,7 @@ import type { Inputs } from '../../../inputs/inputs.ts';
 import { allOf } from '../../../model/policy.ts';
 import { ANY_HOST, isPublic, type Rule } from '../../../model/rule.ts';
 import { PrivateKey } from '../../../pki/key-pair.ts';
-import { fixedFilter, type UpstreamFeature } from '../../feature.ts';
+import { type Filter, fixedFilter, type UpstreamFeature } from '../../feature.ts';
 import { offersSignIn } from '../identity-providers.ts';
 import { ownSecret } from '../providers/provider.ts';
 import { ACCESS_CHECK_NAME, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, SERVICE_CLUSTER, scriptFilter } from '../scripts.ts';
@@ -68,24 +68,30 @@ function signsIn(rule: Rule, { signInProviders }: RouteOptions): boolean {
   return isPublic(rule) && allOf(rule, 'authentication').some(({ provider }) => signInProviders.includes(provider));
 }
 
+const ON_ROUTES_OF_SIGN_IN: Pick<Filter, 'scope' | 'route'> = {
+  scope: 'sign-in',
+  route: (rule, options) => (signsIn(rule, options) ? RUN_SCRIPT : undefined),
+};
+
 /** Envoy looks for a session in one cookie, so this joins the parts of a large one. Other requests skip the script. */
 export const SESSION_PARTS = fixedFilter(
   withHeaderMatcher(scriptFilter('portico.session-parts', SCRIPTS.sessionParts), [
     requestContains('cookie', protocol.CLAIMS_COOKIE + protocol.PART),
   ]),
-  { scope: 'sign-in', route: (rule, options) => (signsIn(rule, options) ? RUN_SCRIPT : undefined) },
+  ON_ROUTES_OF_SIGN_IN,
 );
 
 /**
  * A browser sends a session's cookies to every path of the host, also to applications that have no policy. So this
  * filter runs on every route of a host where browsers sign in, and keeps applications from reading and writing them.
+ * On a shared host mount-cookies.lua does that anyway, so there a Service without a policy is spared this filter.
  */
 export const SESSION_GUARD = fixedFilter(
   withHeaderMatcher(scriptFilter('portico.session-guard', SCRIPTS.sessionGuard), [
     requestContains('cookie', protocol.COOKIE_MARK),
     responseContains('set-cookie', protocol.COOKIE_MARK),
   ]),
-  { scope: 'sign-in' },
+  ON_ROUTES_OF_SIGN_IN,
 );
 
 const CALLS = { [protocol.CALLBACK_PATH]: protocol.CALLBACK_CALL, [protocol.LOGOUT_PATH]: protocol.SIGN_OUT_CALL };
