@@ -80,6 +80,11 @@ test('each page says what happened, fits a phone, and has a way on', async (t) =
   corp.reset().intercept = async (path) => path === '/token' && 502;
   await eventually('the token to expire', async () => (await page.reload()).status() === 503);
   await shows('Signing in is unavailable');
+  // The gateway asks the service before it answers this upload, and so cannot read it to the end.
+  await page.setContent('<form method="post" enctype="multipart/form-data"><input type="file" name="a"><button>Send');
+  await page.setInputFiles('input', { name: 'large', mimeType: 'text/plain', buffer: Buffer.alloc(20_000_000) });
+  await page.click('button');
+  await shows('Signing in is unavailable');
   corp.reset();
   await follow('Try again');
   await page.getByText('GET by ada').waitFor();
