@@ -112,8 +112,11 @@ export function trafficBetween(gateways: readonly { before: Reading; after: Read
   for (const { before, after } of gateways) {
     for (const [id, counts] of after) {
       const total = countsOf(deltas, id);
-      addDelta(total.requests, before.get(id)?.requests, counts.requests);
-      addDelta(total.buckets, before.get(id)?.buckets, counts.buckets);
+      const earlier = before.get(id);
+      // Each counter is a series of its own, while all the buckets of a histogram begin again together.
+      const isNewHistogram = [...counts.buckets].some(([bound, count]) => count < (earlier?.buckets.get(bound) ?? 0));
+      addDelta(total.requests, earlier?.requests, counts.requests);
+      addDelta(total.buckets, isNewHistogram ? undefined : earlier?.buckets, counts.buckets);
     }
   }
   return [...deltas]
@@ -123,12 +126,11 @@ export function trafficBetween(gateways: readonly { before: Reading; after: Read
     .sort((a, b) => b.requestsPerSecond - a.requestsPerSecond);
 }
 
-/** A count that has fallen belongs to a gateway that has restarted, and so has begun again at zero. */
+/** A count that has fallen has begun again at zero, because the gateway has restarted or has evicted the idle series. */
 function addDelta<Key>(total: Map<Key, number>, before: Map<Key, number> | undefined, after: Map<Key, number>): void {
-  const hasRestarted = [...after].some(([key, count]) => count < (before?.get(key) ?? 0));
   for (const [key, count] of after) {
-    const earlier = hasRestarted ? 0 : (before?.get(key) ?? 0);
-    total.set(key, (total.get(key) ?? 0) + count - earlier);
+    const earlier = before?.get(key) ?? 0;
+    total.set(key, (total.get(key) ?? 0) + (count < earlier ? count : count - earlier));
   }
 }
 

@@ -156,3 +156,10 @@ test('rates add up across gateways, one of which has restarted', (t) => {
     },
   ]);
 });
+
+test('a counter that was evicted and has begun again leaves the rates of the others as they are', (t) => {
+  const reading = (counts) =>
+    new Map([['shop/cart', { requests: new Map(Object.entries(counts)), buckets: new Map() }]]);
+  const gateway = { before: reading({ '2xx': 1_000_000, '5xx': 7 }), after: reading({ '2xx': 1_000_099, '5xx': 1 }) };
+  t.like(trafficBetween([gateway], 10), [{ requestsPerSecond: 10, serverErrorsPerSecond: 0.1 }]);
+});
