@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { pipeline } from 'node:stream/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { RESOURCE_TYPES, type ResourceType } from '../envoy/resources.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
@@ -117,19 +118,26 @@ export class DebugRoutes {
       return { type, found: names.sort().flatMap((name) => resources.get(type, name) ?? []) };
     });
 
-    response.setHeader('content-type', 'application/json');
-    for (const [index, { type, found }] of snapshot.entries()) {
-      response.write(`${index === 0 ? '{' : ','}"${type}":[`);
-      for (const [position, resource] of found.entries()) {
-        if (response.destroyed) return response;
-        const entry = { name: resource.name, version: resource.version, resource: redactedJson(type, resource) };
-        response.write(`${position === 0 ? '' : ','}\n${JSON.stringify(entry)}`);
-        // Decoding a large cluster's resources takes seconds, and gateways must not wait for that.
-        await nextTurn();
+    // Each resource is decoded only when the client can take it, so a slow client does not fill the controller's memory.
+    async function* chunks() {
+      for (const [index, { type, found }] of snapshot.entries()) {
+        yield `${index === 0 ? '{' : ','}"${type}":[`;
+        for (const [position, resource] of found.entries()) {
+          const entry = { name: resource.name, version: resource.version, resource: redactedJson(type, resource) };
+          yield `${position === 0 ? '' : ','}\n${JSON.stringify(entry)}`;
+          // Decoding a large cluster's resources takes seconds, and gateways must not wait for that.
+          await nextTurn();
+        }
+        yield ']';
       }
-      response.write(']');
+      yield '}\n';
     }
-    return response.end('}\n');
+    response.setHeader('content-type', 'application/json');
+    await pipeline(chunks, response).catch((error: NodeJS.ErrnoException) => {
+      // A client may leave before the end.
+      if (error.code !== 'ERR_STREAM_PREMATURE_CLOSE') throw error;
+    });
+    return response;
   }
 }
 

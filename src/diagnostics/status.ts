@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { byText } from '../api/manifest.ts';
-import { RELEASE } from '../api/names.ts';
+import { KINGRESSES, RELEASE } from '../api/names.ts';
 import { RESOURCE_TYPES, type Resources, type ResourceType } from '../envoy/resources.ts';
 import { providerReports } from '../features/authentication/providers/diagnostics.ts';
 import { keepsFailing, type WatchState } from '../kube/reflector.ts';
@@ -34,6 +34,9 @@ export function statusReport(
   const { view } = inspection;
   const { inputs, table } = view;
   const advice = [mountsInStraysWay, privateServicesInPublic, policyNotices].flatMap((find) => find(view, namespace));
+  const relevant = notices(view).filter(
+    ({ subject }) => !namespace || subject?.kind !== KINGRESSES.kind || subject.namespace === namespace,
+  );
   const served = [...table.entries().values()].filter(
     ({ owner }) => owner.kind === 'KIngress' && (!namespace || owner.namespace === namespace),
   );
@@ -47,7 +50,7 @@ export function statusReport(
     routeShards: inputs.settings['route-shards'],
     notReady: inspection.troubles(namespace),
     mountsNotReady: mountWaits(inspection, namespace),
-    notices: [...notices(view), ...advice].map(problemReport),
+    notices: [...relevant, ...advice].map(problemReport),
     certificates: certificateReports(view),
     identityProviders: providerReports(view),
     clusterDomain: inputs.installation.clusterDomain,

@@ -1,11 +1,17 @@
+import { once } from 'node:events';
+import { get } from 'node:http';
+import { text } from 'node:stream/consumers';
 import test from 'ava';
 import { DEFAULT_INSTALLATION } from '../../../src/api/names.ts';
 import { ENVOY_VERSION } from '../../../src/cli/dev/envoy.ts';
+import { MemoryApi } from '../../../src/cli/dev/memory-api.ts';
+import { offlineReconciler } from '../../../src/cli/dev/offline.ts';
 import { checkService } from '../../../src/diagnostics/doctor/fleet.ts';
 import { isHealthy, mergeStatuses } from '../../../src/diagnostics/fleet.ts';
+import { debugServer } from '../../../src/diagnostics/server.ts';
 import { encode } from '../../../src/envoy/resources.ts';
 import { ClusterSchema } from '../../../src/generated/envoy/config/cluster/v3/cluster_pb.js';
-import { startBackend } from '../../harness/backend.ts';
+import { serve, startBackend } from '../../harness/backend.ts';
 import { testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';
 import { eventually, startGateway } from '../../harness/gateway.ts';
@@ -60,6 +66,34 @@ test('/debug/xds shows what Envoy holds, unpacked, filtered and without keys', a
   const unknown = await debug.get('/debug/xds?type=hosts');
   t.is(unknown.status, 400);
   t.regex(unknown.json.error, /name clusters, endpoints/);
+});
+
+test('/debug/xds waits for a slow reader, and one that leaves is no failure', async (t) => {
+  const api = new MemoryApi();
+  const reconciler = offlineReconciler(api);
+  api.attach(reconciler);
+  t.teardown(() => reconciler.stop());
+  await reconciler.view();
+  const names = Array.from({ length: 200 }, (_, index) => `large-${index}`);
+  const large = encode(ClusterSchema, { altStatName: 'a'.repeat(200_000) });
+  for (const name of names) reconciler.translator.resources.set('clusters', name, large);
+  const errors = [];
+  const log = { error: (fields) => errors.push(fields) };
+  const server = debugServer({ reconciler, replica: 'test', log, isReady: () => true });
+  const { address: host, port } = await serve(t, server);
+  const ask = async () => {
+    const request = get({ host, port, path: '/debug/xds?type=clusters&name=large', agent: false });
+    const [[, sent], [received]] = await Promise.all([once(server, 'request'), once(request, 'response')]);
+    return { sent, received };
+  };
+
+  const [slow, leaving, quick] = [await ask(), await ask(), await ask()];
+  t.is(JSON.parse(await text(quick.received)).clusters.length, names.length);
+  t.true(slow.sent.writableLength < 1_000_000, `the controller holds ${slow.sent.writableLength} bytes for one reader`);
+  leaving.received.destroy();
+  await once(leaving.sent, 'close');
+  t.is(JSON.parse(await text(slow.received)).clusters.length, names.length);
+  t.deepEqual(errors, []);
 });
 
 test("/debug/gateways shows a type in sync, pending, and rejected with Envoy's message", async (t) => {
@@ -127,4 +161,13 @@ test('doctor finds conflicts, certificates near expiry or for other hosts, a los
   for (const size of [{ kingresses: 999 }, { kingresses: 1000, routeShards: 256 }]) {
     t.false(faultsOf(fleetOf({ ...report, ...size })).some(({ check }) => check === 'route-shards'));
   }
+});
+
+test("the status of one namespace leaves out the annotations of another's KIngresses", async (t) => {
+  const { gateway, debug } = await setUp(t);
+  await gateway.apply(route('shop/cart', 'cart-1', { annotations: { 'portico.knative.dev/muont': 'false' } }));
+  const reasons = async (query) => (await debug.get(`/debug/status${query}`)).json.notices.map(({ reason }) => reason);
+  t.deepEqual(await reasons(''), ['IgnoredAnnotation']);
+  t.deepEqual(await reasons('?namespace=shop'), ['IgnoredAnnotation']);
+  t.deepEqual(await reasons('?namespace=bank'), []);
 });
