@@ -1,5 +1,6 @@
 // The command `doctor`. It loads the whole reconciler, which the other commands need not wait for.
 
+import { ZodError } from 'zod';
 import { idOf } from '../api/manifest.ts';
 import { DEFAULT_INSTALLATION, RELEASE, SECRETS } from '../api/names.ts';
 import { type Cluster, type Finding, unlessForbidden, warning } from '../diagnostics/doctor/finding.ts';
@@ -73,7 +74,7 @@ async function checkTransitions(cluster: Cluster, statuses: Answers<StatusReport
 }
 
 /** Runs this release's reconciler on the cluster's objects. No Secret closes a Service, so none is read. */
-async function previewUpgrade(
+export async function previewUpgrade(
   { client, ...installation }: Cluster,
   served: readonly RouteReport[],
 ): Promise<Finding[]> {
@@ -83,7 +84,12 @@ async function previewUpgrade(
       if (resource === SECRETS) continue;
       const selection = { namespace: systemNamespaceOnly && installation.systemNamespace, labelSelector };
       for (const manifest of await client.listIfKnown(resource, selection)) {
-        reconciler.set(resource, idOf(manifest.metadata), manifest);
+        try {
+          reconciler.set(resource, idOf(manifest.metadata), manifest);
+        } catch (error) {
+          // The controller, too, passes over an object that it cannot read.
+          if (!(error instanceof ZodError)) throw error;
+        }
       }
     }
     reconciler.prepare();

@@ -2,9 +2,10 @@
 
 import { z } from 'zod';
 import { configMapData, type Manifest } from '../../api/manifest.ts';
-import { CONFIG_MAPS, type Installation, pathOf } from '../../api/names.ts';
+import { CONFIG_MAPS, type Installation, pathOf, SAVED_SETTINGS_NAME, SETTINGS_NAME } from '../../api/names.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { hasStatus } from '../../kube/transport.ts';
+import { parseSettings } from '../../settings/settings.ts';
 
 export interface Cluster extends Installation {
   readonly client: KubeClient;
@@ -60,4 +61,12 @@ export function parseDeployment(manifest: Manifest) {
 export async function readConfigMap({ client, systemNamespace }: Cluster, name: string) {
   const manifest = await client.get(pathOf(CONFIG_MAPS, { namespace: systemNamespace, name }));
   return manifest && configMapData(manifest);
+}
+
+/** Reads config-portico, which is `own`. Without it, the saved settings stay in force, or else the defaults. */
+export async function readSettings(cluster: Cluster) {
+  const { client, systemNamespace: namespace } = cluster;
+  const own = await client.get(pathOf(CONFIG_MAPS, { namespace, name: SETTINGS_NAME }));
+  const data = own ? configMapData(own) : ((await readConfigMap(cluster, SAVED_SETTINGS_NAME)) ?? {});
+  return { own, data, ...parseSettings(data) };
 }

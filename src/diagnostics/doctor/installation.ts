@@ -1,13 +1,10 @@
 // Checks that need only the API server, and so work when the controller does not.
 
 import { z } from 'zod';
-import { configMapData } from '../../api/manifest.ts';
 import * as names from '../../api/names.ts';
-import * as resources from '../../api/names.ts';
 import { parseNetwork } from '../../config/network.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { ApiError, hasStatus } from '../../kube/transport.ts';
-import { parseSettings } from '../../settings/settings.ts';
 import { INSTALL, REAPPLY } from '../causes.ts';
 import {
   type Cluster,
@@ -16,15 +13,16 @@ import {
   ok,
   parseDeployment,
   readConfigMap,
+  readSettings,
   unlessForbidden,
   warning,
 } from './finding.ts';
 import { checkPrivateService, checkPublicService } from './load-balancers.ts';
 
-const { pathOf } = resources;
+const { pathOf } = names;
 const WEBHOOKS = [
-  [resources.MUTATING_WEBHOOKS, 'routes.webhook.portico.knative.dev', "Services' URLs do not show their mounts"],
-  [resources.VALIDATING_WEBHOOKS, 'config.webhook.portico.knative.dev', 'bad settings are not refused'],
+  [names.MUTATING_WEBHOOKS, 'routes.webhook.portico.knative.dev', "Services' URLs do not show their mounts"],
+  [names.VALIDATING_WEBHOOKS, 'config.webhook.portico.knative.dev', 'bad settings are not refused'],
 ] as const;
 
 const trustingSchema = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({ caBundle: z.string() }) })) });
@@ -47,7 +45,7 @@ export async function checkInstallation(cluster: Cluster, offersSignIn: boolean)
 }
 
 async function readDeployment(client: KubeClient, namespace: string, name: string) {
-  const manifest = await client.get(pathOf(resources.DEPLOYMENTS, { namespace, name }));
+  const manifest = await client.get(pathOf(names.DEPLOYMENTS, { namespace, name }));
   return manifest && parseDeployment(manifest);
 }
 
@@ -58,27 +56,24 @@ export async function findGatewayNamespace(client: KubeClient, systemNamespace: 
 }
 
 async function checkDefinitions({ client }: Cluster): Promise<Finding> {
-  const isServed = (resource: resources.Resource) =>
+  const isServed = (resource: names.Resource) =>
     client.request('GET', `${pathOf(resource)}?limit=1`).then(
       () => true,
       (failure: Error) => (hasStatus(failure, 404) ? false : Promise.reject(failure)),
     );
   const fix = "install Knative Serving's CRDs: kubectl apply -f serving-crds.yaml";
-  if (!(await isServed(resources.KINGRESSES))) return error('CRDs', 'the cluster does not know KIngresses', fix);
-  if (!(await isServed(resources.CERTIFICATES))) return warning('CRDs', 'no Certificate can be asked for', fix);
+  if (!(await isServed(names.KINGRESSES))) return error('CRDs', 'the cluster does not know KIngresses', fix);
+  if (!(await isServed(names.CERTIFICATES))) return warning('CRDs', 'no Certificate can be asked for', fix);
   return ok('CRDs', "Knative's Ingress and Certificate are installed");
 }
 
 async function checkConfiguration(cluster: Cluster): Promise<Finding[]> {
-  const { client, systemNamespace, clusterDomain } = cluster;
-  const read = (name: string) => readConfigMap(cluster, name);
+  const { systemNamespace, clusterDomain } = cluster;
   const patch = (name: string, data: object) =>
     `kubectl -n ${systemNamespace} patch configmap ${name} --type merge -p '${JSON.stringify({ data })}'`;
-  const address = { namespace: systemNamespace, name: names.SETTINGS_NAME };
-  const own = await client.get(pathOf(resources.CONFIG_MAPS, address));
-  const [network, domain] = await Promise.all(['config-network', 'config-domain'].map(read));
-  const data = own ? configMapData(own) : ((await read(names.SAVED_SETTINGS_NAME)) ?? {});
-  const { settings, errors } = parseSettings(data);
+  const { own, data, settings, errors } = await readSettings(cluster);
+  const network = await readConfigMap(cluster, 'config-network');
+  const domain = await readConfigMap(cluster, 'config-domain');
   const { ingressClass, domains } = parseNetwork(network, domain, clusterDomain);
 
   // Helm's next upgrade would fail on a key that kubectl has changed.
@@ -124,7 +119,7 @@ async function checkDeployment({ client }: Cluster, check: string, namespace: st
 }
 
 async function checkInternalService({ client, gatewayNamespace: namespace }: Cluster) {
-  if (await client.get(pathOf(resources.SERVICES, { namespace, name: names.INTERNAL_SERVICE }))) return [];
+  if (await client.get(pathOf(names.SERVICES, { namespace, name: names.INTERNAL_SERVICE }))) return [];
   const effect = 'cluster-local requests fail, and no gateway can be probed for Ready';
   const message = `Service "${namespace}/${names.INTERNAL_SERVICE}" does not exist, so ${effect}`;
   return error('internal Service', message, `restore it: ${REAPPLY}`);
@@ -149,7 +144,7 @@ async function checkWebhooks({ client, systemNamespace: namespace }: Cluster): P
   // The webhooks fail open, so only a refusal shows that the API server reaches them. A dry run stores nothing.
   const name = names.SETTINGS_NAME;
   try {
-    const path = pathOf(resources.CONFIG_MAPS, { namespace, name });
+    const path = pathOf(names.CONFIG_MAPS, { namespace, name });
     await client.patch(`${path}?dryRun=All`, { data: { 'route-shards': 'not a number' } });
   } catch (failure) {
     if (!(failure instanceof ApiError)) throw failure;

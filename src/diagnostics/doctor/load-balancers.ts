@@ -2,11 +2,11 @@
 
 import { BlockList, isIPv6 } from 'node:net';
 import { z } from 'zod';
+import type { Manifest } from '../../api/manifest.ts';
 import { GATEWAY_PORTS, PRIVATE_SERVICE, PUBLIC_SERVICE, pathOf, SERVICES, SETTINGS_NAME } from '../../api/names.ts';
 import { hasPrivateHosts } from '../../model/privacy.ts';
-import { parseSettings } from '../../settings/settings.ts';
 import { INSTALL } from '../causes.ts';
-import { type Cluster, error, type Finding, ok, readConfigMap, warning } from './finding.ts';
+import { type Cluster, error, type Finding, ok, readSettings, warning } from './finding.ts';
 
 const CHECK = 'private hosts';
 const PRIVATE_PORTS = [GATEWAY_PORTS.privateHttp, GATEWAY_PORTS.privateHttps, 'private-http', 'private-https'];
@@ -48,8 +48,7 @@ function judgeAddress(check: string, subject: string, { spec, status }: LoadBala
 /** Checks that private hosts have their Service, and that it does not face the internet. */
 export async function checkPrivateService(cluster: Cluster): Promise<Finding[]> {
   const { client, gatewayNamespace: namespace } = cluster;
-  const written = await readConfigMap(cluster, SETTINGS_NAME);
-  const settings = written && parseSettings(written).settings;
+  const { settings } = await readSettings(cluster);
   if (!settings) return [];
   const subject = `Service "${namespace}/${PRIVATE_SERVICE}"`;
   const manifest = await client.get(pathOf(SERVICES, { namespace, name: PRIVATE_SERVICE }));
@@ -66,6 +65,12 @@ function familyOf(addressOrRange: string): string {
   return addressOrRange.includes(':') ? 'IPv6' : 'IPv4';
 }
 
+/** Whether the source ranges keep out anybody of an IP family. A range such as 0.0.0.0/0 keeps out nobody. */
+function limits(ranges: readonly string[], family: string): boolean {
+  const ofFamily = ranges.filter((range) => familyOf(range) === family);
+  return ofFamily.length > 0 && !ofFamily.some((range) => range.trim().endsWith('/0'));
+}
+
 function judgePrivacy(subject: string, service: LoadBalancer): Finding {
   const { spec, status } = service;
   if (!spec.ports.some(({ targetPort }) => PRIVATE_PORTS.includes(targetPort))) {
@@ -75,18 +80,33 @@ function judgePrivacy(subject: string, service: LoadBalancer): Finding {
   const { ingress } = status.loadBalancer;
   if (spec.type !== 'LoadBalancer' || ingress.length === 0) return judgeAddress(CHECK, subject, service);
   // kube-proxy applies a range only to its own IP family, and admits everybody in a family that has none.
-  const limited = spec.loadBalancerSourceRanges.map(familyOf);
-  const open = spec.ipFamilies.find((family) => !limited.includes(family));
-  if (open && limited.length > 0) {
+  const ranges = spec.loadBalancerSourceRanges;
+  const open = spec.ipFamilies.find((family) => !ranges.map(familyOf).includes(family));
+  if (open && ranges.length > 0) {
     const fix = `add an ${open} range to its loadBalancerSourceRanges, or give it no ${open} address`;
     return error(CHECK, `${subject} has no source range for ${open}, so it admits everybody over ${open}`, fix);
   }
   const exposed = ingress.find(
-    ({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4') && !limited.includes(familyOf(ip)),
+    ({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4') && !limits(ranges, familyOf(ip)),
   );
   if (exposed) {
     const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
     return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
   }
   return judgeAddress(CHECK, subject, service);
+}
+
+/** What keeps the internet from a Service. Each common cloud's annotation for an internal address has that word in it. */
+export function limitOf(service: Manifest): string | undefined {
+  const { type, loadBalancerSourceRanges: ranges } = serviceSchema.parse(service).spec;
+  if (type !== 'LoadBalancer') return `the type ${type}`;
+  if (limits(ranges, 'IPv4') || limits(ranges, 'IPv6')) return 'loadBalancerSourceRanges';
+  const internal = Object.entries(service.metadata.annotations ?? {}).find(
+    ([key, value]) => /^internal$/i.test(value) || (key.includes('internal') && value !== 'false'),
+  );
+  return internal && `the annotation ${internal[0]}`;
+}
+
+export function isLoadBalancer(service: Manifest): boolean {
+  return serviceSchema.parse(service).spec.type === 'LoadBalancer';
 }

@@ -15,7 +15,7 @@ import {
   SETTINGS_NAME,
 } from '../../api/names.ts';
 import { GUARDS } from '../../settings/policy.ts';
-import { parseSettings, type Settings } from '../../settings/settings.ts';
+import type { Settings } from '../../settings/settings.ts';
 import type { RouteReport } from '../reports.ts';
 import { firstFew } from '../wording.ts';
 import {
@@ -24,9 +24,11 @@ import {
   type Finding,
   parseDeployment,
   readConfigMap,
+  readSettings,
   unlessForbidden,
   warning,
 } from './finding.ts';
+import { isLoadBalancer, limitOf } from './load-balancers.ts';
 
 const CHECK = 'other plugins';
 
@@ -49,7 +51,7 @@ interface Migration extends Cluster {
 }
 
 export async function checkOtherPlugins(cluster: Cluster, routes: readonly RouteReport[]) {
-  const { settings } = parseSettings((await readConfigMap(cluster, SETTINGS_NAME)) ?? {});
+  const { settings } = await readSettings(cluster);
   // Invalid settings are an error of their own.
   if (!settings) return [];
   const listed = await cluster.client.listIfKnown(KINGRESSES);
@@ -96,8 +98,6 @@ async function leftovers(resource: (typeof LEFT_BEHIND)[number], migration: Migr
 const KOURIER_CLASS = 'kourier.ingress.networking.knative.dev';
 const KOURIER = 'Kourier';
 const KOURIERS = { labelSelector: 'networking.knative.dev/ingress-provider=kourier' };
-
-const serviceSchema = z.object({ type: z.string(), loadBalancerSourceRanges: z.array(z.string()).default([]) });
 
 async function checkKourier(migration: Migration): Promise<Finding[]> {
   const { client, gatewayNamespace } = migration;
@@ -150,19 +150,8 @@ function compareExposure(kouriers: Manifest, ours: Manifest): Finding[] {
   if (!limit || limitOf(ours)) return [];
   const message = `Service "${idOf(kouriers.metadata)}" has ${limit}, while "${idOf(ours.metadata)}" is open to everybody`;
   // Another type may stand behind a proxy that guards it, or behind a load balancer that is just as open.
-  const report = serviceSchema.parse(kouriers.spec).type === 'LoadBalancer' ? error : warning;
+  const report = isLoadBalancer(kouriers) ? error : warning;
   return [report(KOURIER, message, "give ours the same, with Helm in the chart's value services.public")];
-}
-
-/** What keeps the internet from a Service. Each common cloud's annotation for an internal address has that word in it. */
-function limitOf({ metadata, spec }: Manifest): string | undefined {
-  const { type, loadBalancerSourceRanges } = serviceSchema.parse(spec);
-  if (type !== 'LoadBalancer') return `the type ${type}`;
-  if (loadBalancerSourceRanges.length > 0) return 'loadBalancerSourceRanges';
-  const internal = Object.entries(metadata.annotations ?? {}).find(
-    ([key, value]) => /^internal$/i.test(value) || (key.includes('internal') && value !== 'false'),
-  );
-  return internal && `the annotation ${internal[0]}`;
 }
 
 /** Kourier keeps the routes of a KIngress that has left its class, until its controller restarts. */
