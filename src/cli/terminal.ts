@@ -1,12 +1,20 @@
 import { InvalidArgumentError, Option } from 'commander';
 
+const CONTROLS = /[^\P{Cc}\n]/gu;
+const hexOf = (control: string) => control.charCodeAt(0).toString(16).padStart(2, '0');
+
 /** Escapes control characters. Tenants choose much of what is printed, and must not control the operator's terminal. */
 export function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n]/gu, (control) => `\\x${control.charCodeAt(0).toString(16).padStart(2, '0')}`);
+  return text.replace(CONTROLS, (control) => `\\x${hexOf(control)}`);
+}
+
+/** `JSON.stringify` escapes only the control characters below U+0020. */
+function printableJson(value: unknown): string {
+  return JSON.stringify(value, undefined, 2).replace(CONTROLS, (control) => `\\u00${hexOf(control)}`);
 }
 
 export function print<T>(format: string, report: T, asText: (report: T) => string): void {
-  const text = format === 'text' ? printable(asText(report)) : JSON.stringify(report, undefined, 2);
+  const text = format === 'text' ? printable(asText(report)) : printableJson(report);
   if (text) process.stdout.write(`${text}\n`);
 }
 

@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { z } from 'zod';
 import { dispatcherSpec } from '../../api/dispatcher.ts';
 import { parseSpec, ROUTE_LABEL } from '../../api/kingress.ts';
-import { configMapData, idOf, type Manifest } from '../../api/manifest.ts';
+import { idOf, type Manifest } from '../../api/manifest.ts';
 import { DEFAULT_INSTALLATION, GATEWAY_PORTS, INGRESS_CLASS, KINGRESSES, PROVIDERS_NAME } from '../../api/names.ts';
 import { describeProblem } from '../../api/problem.ts';
 import { Inspection } from '../../diagnostics/inspection.ts';
@@ -114,14 +114,17 @@ const STAND_IN_SIGN_IN = {
   clientAuthentication: [],
 };
 
+const textsSchema = z.object({ data: z.record(z.string(), z.string()) });
+
 /**
  * Nothing asks the identity providers here. Unless their record is given, each is taken to answer and to offer sign-in,
  * with no keys.
  */
 export function assumedProviders(manifests: readonly Manifest[]): Manifest[] {
-  const written = manifests.findLast(isSettings);
+  // A ConfigMap that cannot be read is reported when it is applied.
+  const written = textsSchema.safeParse(manifests.findLast(isSettings)).data?.data;
   if (!written || manifests.some(({ metadata }) => metadata.name === PROVIDERS_NAME)) return [];
-  const providers = parseSettings(configMapData(written)).settings?.['identity-providers'] ?? [];
+  const providers = parseSettings(written).settings?.['identity-providers'] ?? [];
   const records = providers.map(({ name, issuer }) => {
     const record: ProviderRecord = { issuer, discovery: { tokenIssuer: issuer, keys: [], signIn: STAND_IN_SIGN_IN } };
     return [name, JSON.stringify(record)];

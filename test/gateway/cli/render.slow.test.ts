@@ -133,3 +133,20 @@ test('settings that stand in another ConfigMap than config-portico get a warning
   t.is(warningsFor('config-kourier', { _example: 'extauthz-host: a' }), '');
   t.is(warningsFor('an-application', { 'log-level': 'info' }), '');
 });
+
+test('a setting that is not written as text is a problem with its file and line, and hides no other', (t) => {
+  const { problems } = render(
+    yamlOf(settings({ 'shared-hosts': [{ host: 'apps.test' }] }), route('shop/cart', 'absent')),
+  );
+  t.regex(problems[0], /^in.yaml:1: ConfigMap "knative-serving\/config-portico": data.*shared-hosts.*expected string/);
+  t.regex(problems[1], /KIngress "shop\/cart": .* does not exist/);
+});
+
+test("no control character of a tenant's reaches the terminal, in any format", async (t) => {
+  const stdin = JSON.stringify([...cart, kingress('shop/odd', rule('a\u009b2J\u007f.test', path('cart-1')))]);
+  for (const format of ['text', 'json']) {
+    const { stdout, stderr, json } = await netPortico(['render', '-', '-o', format], { stdin });
+    t.notRegex(stdout + stderr, /[^\P{Cc}\n]/u, format);
+    if (json) t.true(json.problems[0].includes('a\u009b2'));
+  }
+});
