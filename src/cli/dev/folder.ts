@@ -1,4 +1,4 @@
-import { type FSWatcher, readdirSync, statSync, watch } from 'node:fs';
+import { type FSWatcher, readdirSync, realpathSync, statSync, watch } from 'node:fs';
 import { dirname, join, normalize } from 'node:path';
 import PQueue from 'p-queue';
 import type { Logger } from 'pino';
@@ -85,11 +85,12 @@ function isWithin(file: string, path: string): boolean {
 const SETTLE_MS = 60;
 
 /**
- * Watches each folder below a path. Node's own recursive watch follows files on Linux, and so loses one that an editor
- * replaces. Returns the function that stops it.
+ * Watches each folder below a path, and whatever a symbolic link leads to. Node's own recursive watch follows files on
+ * Linux, and so loses one that an editor replaces. Returns the function that stops it.
  */
 function watchTree(path: string, onChange: () => void, onError: (error: Error) => void): () => void {
-  let watchers: FSWatcher[] = [];
+  /** The watchers by the real path, so that a loop of links ends. */
+  let watchers = new Map<string, FSWatcher>();
   let timer: NodeJS.Timeout | undefined;
   const changed = () => {
     clearTimeout(timer);
@@ -98,11 +99,14 @@ function watchTree(path: string, onChange: () => void, onError: (error: Error) =
       onChange();
     }, SETTLE_MS);
   };
-  const add = (folder: string, deep: boolean) => {
+  const add = (place: string, deep: boolean) => {
     try {
-      watchers.push(watch(folder, changed).on('error', onError));
-      for (const entry of deep ? readdirSync(folder, { withFileTypes: true }) : []) {
-        if (entry.isDirectory() && !entry.name.startsWith('.')) add(join(folder, entry.name), true);
+      const real = realpathSync(place);
+      if (watchers.has(real)) return;
+      watchers.set(real, watch(real, changed).on('error', onError));
+      for (const entry of deep && statSync(real).isDirectory() ? readdirSync(real, { withFileTypes: true }) : []) {
+        const leadsOn = entry.isDirectory() || entry.isSymbolicLink();
+        if (leadsOn && !entry.name.startsWith('.')) add(join(real, entry.name), true);
       }
     } catch (error) {
       // A folder that has just gone is reported by its parent.
@@ -111,15 +115,15 @@ function watchTree(path: string, onChange: () => void, onError: (error: Error) =
   };
   const renew = () => {
     const stale = watchers;
-    watchers = [];
+    watchers = new Map();
+    add(path, true);
     // A file, or a folder that a checkout has taken away for a moment, is watched through its parent.
-    const isFolder = statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
-    add(isFolder ? path : dirname(path), isFolder);
-    for (const watcher of stale) watcher.close();
+    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) add(dirname(path), false);
+    for (const watcher of stale.values()) watcher.close();
   };
   renew();
   return () => {
     clearTimeout(timer);
-    for (const watcher of watchers) watcher.close();
+    for (const watcher of watchers.values()) watcher.close();
   };
 }

@@ -1,4 +1,4 @@
-import { cp, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readFile, rename, rm, symlink, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import test from 'ava';
@@ -94,6 +94,32 @@ test('routes follow the files, and a broken file loses nothing', async (t) => {
   await rm(file);
   await dev.printed(/shop\/cart: removed/);
   await answers(cart, 'Hello from the portal');
+});
+
+test('a folder or a file behind a symbolic link is watched too', async (t) => {
+  const original = await readFile(join(EXAMPLES, 'cart.yaml'), 'utf8');
+  const contentOf = (name, greeting) => original.replaceAll('cart', name).replace('Hello', greeting);
+  const folder = await scratchFolder(t);
+  const elsewhere = {
+    cart: await scratchFolder(t, { 'app.yaml': contentOf('cart', 'Hello') }),
+    till: await scratchFolder(t, { 'app.yaml': contentOf('till', 'Hello') }),
+  };
+  await symlink(elsewhere.cart, join(folder, 'linked'));
+  await symlink(join(elsewhere.till, 'app.yaml'), join(folder, 'linked.yaml'));
+  await symlink(folder, join(folder, 'loop'));
+  await symlink('nowhere', join(folder, 'dangling'));
+  const dev = await startDevCommand(t, folder);
+  const [cart] = await dev.printed(CART);
+
+  for (const [name, place] of Object.entries(elsewhere)) {
+    for (const greeting of ['First', 'Second']) {
+      await writeFile(join(place, 'app.yaml~'), contentOf(name, greeting));
+      await rename(join(place, 'app.yaml~'), join(place, 'app.yaml'));
+      const text = `${greeting} from the ${name}`;
+      await eventually(text, async () => (await open(cart.replace('cart', name))).body.includes(text));
+    }
+  }
+  t.notRegex(dev.seen.stdout, /error/i);
 });
 
 test('a port that is taken is named, with the flag that chooses another', async (t) => {
