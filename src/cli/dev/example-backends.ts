@@ -1,8 +1,10 @@
-import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
-import { idOf, type Manifest } from '../../api/manifest.ts';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { Manifest } from '../../api/manifest.ts';
 import { parseService } from '../../api/service.ts';
 import { listen } from '../../controller/pod.ts';
+import type { SourcedManifest } from '../files/manifests.ts';
 import { LOOPBACK } from './local-stack.ts';
+import { objectKey } from './memory-api.ts';
 
 /** On a Service in a `dev` folder: stand up a backend for it, which greets with this text. */
 const EXAMPLE_ANNOTATION = 'portico.knative.dev/example-backend';
@@ -12,70 +14,66 @@ const SITE_ANNOTATION = 'portico.knative.dev/example-site';
 interface Example {
   greeting: string;
   isSite: boolean;
+  wishes: string[];
   readonly server: Server;
   readonly port: Promise<number>;
 }
 
 /** Small servers, in the place of the pods that a folder cannot run. */
 export class ExampleBackends {
+  /** The examples by the key of their EndpointSlice. */
   readonly #examples = new Map<string, Example>();
 
-  /** Returns an EndpointSlice for each Service that wants a backend. An incomplete list stops none. */
-  async slicesFor(manifests: readonly Manifest[], incomplete: boolean): Promise<Manifest[]> {
+  /** Returns an EndpointSlice for each Service that wants a backend, as if it stood in that Service's file. */
+  slicesFor(manifests: readonly SourcedManifest[]): Promise<SourcedManifest[]> {
     const services = manifests.filter(
-      ({ kind, metadata }) => kind === 'Service' && metadata.annotations?.[EXAMPLE_ANNOTATION],
+      ({ manifest: { kind, metadata } }) => kind === 'Service' && metadata.annotations?.[EXAMPLE_ANNOTATION],
     );
-    const wanted = new Set(services.map(({ metadata }) => idOf(metadata)));
-    for (const id of this.#examples.keys()) if (!wanted.has(id) && !incomplete) this.#close(id);
+    return Promise.all(services.map(async (each) => ({ ...each, manifest: await this.#sliceFor(each.manifest) })));
+  }
 
-    return Promise.all(
-      services.map(async (service) => {
-        const { name, namespace, annotations } = service.metadata;
-        const example = this.#examples.get(idOf(service.metadata)) ?? this.#open(idOf(service.metadata));
-        example.greeting = annotations?.[EXAMPLE_ANNOTATION] ?? '';
-        example.isSite = annotations?.[SITE_ANNOTATION] === 'true';
-        const port = await example.port;
-        return {
-          apiVersion: 'discovery.k8s.io/v1',
-          kind: 'EndpointSlice',
-          metadata: { namespace, name: `${name}-example`, labels: { 'kubernetes.io/service-name': name } },
-          ports: portNames(service).map((each) => ({ name: each, port })),
-          endpoints: [{ addresses: [LOOPBACK] }],
-        };
-      }),
-    );
+  /** Stops the backend behind the object with this key, if it has one. */
+  close(key: string): void {
+    this.#examples.get(key)?.server.close().closeAllConnections();
+    this.#examples.delete(key);
   }
 
   stop(): void {
-    for (const id of this.#examples.keys()) this.#close(id);
+    for (const key of this.#examples.keys()) this.close(key);
   }
 
-  #open(id: string): Example {
-    const site = exampleSite(() => example.greeting);
-    const echo = exampleEcho(() => example.greeting);
-    const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
-      const answer = example.isSite ? site : echo;
-      answer(request, response);
-    });
-    const example: Example = { greeting: '', isSite: false, server, port: listen(server, { port: 0, host: LOOPBACK }) };
-    this.#examples.set(id, example);
-    return example;
-  }
-
-  #close(id: string): void {
-    this.#examples.get(id)?.server.close().closeAllConnections();
-    this.#examples.delete(id);
+  async #sliceFor(service: Manifest): Promise<Manifest> {
+    const { name, namespace, annotations } = service.metadata;
+    const slice = {
+      apiVersion: 'discovery.k8s.io/v1',
+      kind: 'EndpointSlice',
+      metadata: { namespace, name: `${name}-example`, labels: { 'kubernetes.io/service-name': name } },
+      endpoints: [{ addresses: [LOOPBACK] }],
+    };
+    const example = this.#examples.get(objectKey(slice)) ?? startExample();
+    this.#examples.set(objectKey(slice), example);
+    example.greeting = annotations?.[EXAMPLE_ANNOTATION] ?? '';
+    example.isSite = annotations?.[SITE_ANNOTATION] === 'true';
+    const port = await example.port;
+    return { ...slice, ports: portNames(service).map((each) => ({ name: each, port })) };
   }
 }
 
-/** Returns a request handler that greets, and says what it was asked. */
-function exampleEcho(greeting: () => string): RequestListener {
-  return ({ method, url, headers }, response) => {
-    const prefix = headers['x-forwarded-prefix'];
-    const lines = [greeting(), `request: ${method} ${url}`, `host: ${headers.host}`];
-    if (prefix) lines.push(`prefix: ${prefix}`);
-    response.setHeader('content-type', 'text/plain; charset=utf-8').end(`${lines.join('\n')}\n`);
-  };
+function startExample(): Example {
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) =>
+    (example.isSite ? answerAsSite : answerWithEcho)(example, request, response),
+  );
+  const port = listen(server, { port: 0, host: LOOPBACK });
+  const example: Example = { greeting: '', isSite: false, wishes: [], server, port };
+  return example;
+}
+
+/** Greets, and says what it was asked. */
+function answerWithEcho({ greeting }: Example, { method, url, headers }: IncomingMessage, response: ServerResponse) {
+  const prefix = headers['x-forwarded-prefix'];
+  const lines = [greeting, `request: ${method} ${url}`, `host: ${headers.host}`];
+  if (prefix) lines.push(`prefix: ${prefix}`);
+  response.setHeader('content-type', 'text/plain; charset=utf-8').end(`${lines.join('\n')}\n`);
 }
 
 /** A Service that cannot be read is reported when it is applied. */
@@ -107,31 +105,24 @@ const ABOUT = `<p>This application asks for <code>/style.css</code>, links to <c
 <code>/wishes</code>, as if it had the host to itself. At a mount, the gateway redirects each of those requests back to
 it. The network panel of your browser shows them with the status 307.</p>`;
 
-/**
- * Returns the request handler of a wish list, which keeps its latest wishes in memory. It knows nothing of its mount:
- * its stylesheet, its links and its form all start with "/".
- */
-function exampleSite(title: () => string): RequestListener {
-  let wishes: string[] = [];
-
-  return async (request, response) => {
-    const [path] = (request.url ?? '').split('?');
-    if (path === '/style.css') {
-      response.setHeader('content-type', 'text/css').end(STYLESHEET);
-    } else if (path === '/wishes' && request.method === 'POST') {
-      const wish = (await readForm(request)).get('wish');
-      if (wish) wishes = [...wishes, wish].slice(-MOST_WISHES);
-      response.writeHead(303, { location: '/' }).end();
-    } else if (path === '/about') {
-      sendPage(response, title(), ABOUT);
-    } else if (path === '/') {
-      const items = wishes.map((wish) => `<li>${escapeHtml(wish)}</li>`);
-      sendPage(response, title(), `<ul>${items.join('')}</ul>\n${FORM}`);
-    } else {
-      response.statusCode = 404;
-      sendPage(response, title(), '<p>There is no such page.</p>');
-    }
-  };
+/** The site is a wish list. It knows nothing of its mount: its stylesheet, its links and its form all start with "/". */
+async function answerAsSite(example: Example, request: IncomingMessage, response: ServerResponse) {
+  const [path] = (request.url ?? '').split('?');
+  if (path === '/style.css') {
+    response.setHeader('content-type', 'text/css').end(STYLESHEET);
+  } else if (path === '/wishes' && request.method === 'POST') {
+    const wish = (await readForm(request)).get('wish');
+    if (wish) example.wishes = [...example.wishes, wish].slice(-MOST_WISHES);
+    response.writeHead(303, { location: '/' }).end();
+  } else if (path === '/about') {
+    sendPage(response, example.greeting, ABOUT);
+  } else if (path === '/') {
+    const items = example.wishes.map((wish) => `<li>${escapeHtml(wish)}</li>`);
+    sendPage(response, example.greeting, `<ul>${items.join('')}</ul>\n${FORM}`);
+  } else {
+    response.statusCode = 404;
+    sendPage(response, example.greeting, '<p>There is no such page.</p>');
+  }
 }
 
 /** A form that is too long, or that the client breaks off, counts as empty. */

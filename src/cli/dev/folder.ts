@@ -18,8 +18,8 @@ export class Folder {
   readonly #log: Logger;
   readonly #backends = new ExampleBackends();
   readonly #loads = new PQueue({ concurrency: 1 });
-  /** The file of each object that came from here. An example backend's EndpointSlice has none. */
-  #files = new Map<string, string | undefined>();
+  /** The file of each object that came from here. */
+  #files = new Map<string, string>();
   #unwatch = () => {};
 
   constructor(path: string, api: MemoryApi, log: Logger) {
@@ -55,22 +55,19 @@ export class Folder {
     const { manifests, errors, failedPaths } = await readManifestPath(this.#path);
     const meanwhile = 'Until then, what cannot be read stays as it last was.';
     const faults = new Set([...errors.map((error) => `${error}. ${meanwhile}`), ...overlooked(manifests)]);
-    const objects = manifests.map(({ manifest }) => manifest);
-    const slices = await this.#backends.slicesFor(objects, errors.length > 0);
-    const files = new Map<string, string | undefined>();
-    for (const { manifest, file, source } of manifests) {
+    const files = new Map<string, string>();
+    for (const { manifest, file, source } of [...manifests, ...(await this.#backends.slicesFor(manifests))]) {
       files.set(objectKey(manifest), file);
       const error = this.#api.apply(manifest);
       if (error) faults.add(`${source}: ${error}`);
     }
-    for (const slice of slices) {
-      files.set(objectKey(slice), undefined);
-      this.#api.apply(slice);
-    }
     for (const [key, file] of this.#files) {
       if (files.has(key)) continue;
-      if (failedPaths.some((path) => file === undefined || isWithin(file, path))) files.set(key, file);
-      else this.#api.delete(key);
+      if (failedPaths.some((path) => isWithin(file, path))) files.set(key, file);
+      else {
+        this.#api.delete(key);
+        this.#backends.close(key);
+      }
     }
     this.#files = files;
     return { faults: [...faults], warnings: unreadSettings(manifests) };
