@@ -3,14 +3,13 @@ import type { Question } from '../explain/question.ts';
 import type { RouteReport } from '../reports.ts';
 import { counted, isUnprotected } from '../wording.ts';
 import { type Address, linkTo, questionFor, readAddress } from './address.ts';
-import { drawCertificates } from './certificates.ts';
 import { button, element, find, show } from './elements.ts';
 import { drawAnswer, focusAnswer } from './explanation.ts';
-import { countGateways, drawGateways } from './gateways.ts';
 import { drawProblems } from './problems.ts';
 import { Reader } from './reader.ts';
 import { type Answer, explain, keepFresh, type Snapshot, type Timing, takeSnapshot } from './replica.ts';
 import { routesMatching } from './search.ts';
+import { countGateways, drawCertificates, drawGateways } from './status.ts';
 import { Traffic } from './traffic.ts';
 import { drawTree, MATCHES } from './tree.ts';
 

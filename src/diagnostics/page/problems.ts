@@ -9,9 +9,9 @@ import {
   rejectionsOf,
 } from '../wording.ts';
 import { type Content, element, entry } from './elements.ts';
-import { unseenGateways } from './gateways.ts';
 import type { Reader } from './reader.ts';
 import type { Snapshot } from './replica.ts';
+import { unseenGateways } from './status.ts';
 import type { Traffic } from './traffic.ts';
 
 const SHOWN_AT_FIRST = 8;
