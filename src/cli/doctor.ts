@@ -8,16 +8,14 @@ import { checkService } from '../diagnostics/doctor/fleet.ts';
 import { checkInstallation, findGatewayNamespace } from '../diagnostics/doctor/installation.ts';
 import { checkOtherPlugins } from '../diagnostics/doctor/other-plugins.ts';
 import { checkUpgrade } from '../diagnostics/doctor/upgrade.ts';
-import { askFleet } from '../diagnostics/fleet.ts';
 import { Inspection } from '../diagnostics/inspection.ts';
-import { type Answers, askAll } from '../diagnostics/replicas.ts';
 import { type RouteReport, routesSchema, type StatusReport, statusSchema } from '../diagnostics/reports.ts';
 import { WATCHED_KINDS } from '../reconciler/watched-kinds.ts';
-import { findCluster, findReplicas, inquire, pathOf } from './debug-client.ts';
 import { MemoryApi } from './dev/memory-api.ts';
 import { offlineReconciler } from './dev/offline.ts';
 import type { InspectOptions } from './inspect.ts';
 import { findingsText } from './listings.ts';
+import { type Answers, askAll, askFleet, findCluster, findReplicas, inquire, pathOf } from './replicas.ts';
 import { print } from './terminal.ts';
 
 export async function doctor(options: InspectOptions & { gatewayNamespace?: string }): Promise<void> {

@@ -1,11 +1,10 @@
 // The commands that ask a running net-portico.
 import { Command, Option } from 'commander';
 import { CONTROLLER_PORTS, DEFAULT_INSTALLATION } from '../api/names.ts';
+import type { ClusterChoice } from '../kube/credentials.ts';
 import { examples, outputOption, portOption } from './terminal.ts';
 
-export interface InspectOptions {
-  readonly kubeconfig?: string;
-  readonly context?: string;
+export interface InspectOptions extends ClusterChoice {
   readonly namespace?: string;
   readonly systemNamespace: string;
   readonly dev?: true;
@@ -95,7 +94,7 @@ export function topCommand(): Command {
   );
   return inspecting('top', 'show the requests, errors and latency of each Service; needs service-metrics', help)
     .option('--once', 'print one table and end (default: with -o json, or when the output is no terminal)')
-    .action(async (options) => (await import('./inspections.ts')).top(options));
+    .action(async (options) => (await work()).top(options));
 }
 
 export function doctorCommand(): Command {

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { askFleet, isHealthy } from '../diagnostics/fleet.ts';
-import { type Answers, askAll, type Replica } from '../diagnostics/replicas.ts';
+import { isHealthy } from '../diagnostics/fleet.ts';
 import {
   explanationSchema,
   routesSchema,
@@ -19,9 +18,18 @@ import {
   queryOf,
   TRAFFIC_IS_OFF,
 } from '../diagnostics/wording.ts';
-import { inquire, noReplicaAnswered, pathOf, replicasOf } from './debug-client.ts';
 import type { InspectOptions } from './inspect.ts';
 import { explanationText, routesText, statusText } from './listings.ts';
+import {
+  type Answers,
+  askAll,
+  askFleet,
+  inquire,
+  noReplicaAnswered,
+  pathOf,
+  type Replica,
+  replicasOf,
+} from './replicas.ts';
 import { columns, print, printable, stopOnSignal, warn } from './terminal.ts';
 
 /**

@@ -5,11 +5,11 @@ import { hostname } from 'node:os';
 import { setFlagsFromString } from 'node:v8';
 import { Command } from 'commander';
 import { CONTROLLER_PORTS, GATEWAY_PORTS, SIGN_IN_PORTS } from '../api/names.ts';
+import type { ClusterChoice } from '../kube/credentials.ts';
+import type { DevPorts } from './dev/dev.ts';
 import { examples, portOption, stopOnSignal, wholeNumber } from './terminal.ts';
 
-interface ControllerOptions {
-  readonly kubeconfig?: string;
-  readonly context?: string;
+interface ControllerOptions extends ClusterChoice {
   readonly xdsPort: number;
   readonly webhookPort: number;
   readonly metricsPort: number;
@@ -72,9 +72,7 @@ async function runController(options: ControllerOptions): Promise<void> {
   tuneV8For('memory');
 }
 
-interface SignInOptions {
-  readonly kubeconfig?: string;
-  readonly context?: string;
+interface SignInOptions extends ClusterChoice {
   readonly port: number;
   readonly metricsPort: number;
 }
@@ -106,12 +104,6 @@ function tuneV8For(aim: 'memory' | 'speed'): void {
   setFlagsFromString(aim === 'memory' ? '--no-opt' : '--opt');
 }
 
-interface DevOptions {
-  readonly port: number;
-  readonly httpsPort?: number;
-  readonly debugPort?: number;
-}
-
 export function devCommand(): Command {
   return new Command('dev')
     .description('serve a watched folder of manifests through a real Envoy, on loopback')
@@ -133,7 +125,7 @@ export function devCommand(): Command {
     .action(runDev);
 }
 
-async function runDev(path: string, options: DevOptions): Promise<void> {
+async function runDev(path: string, options: DevPorts): Promise<void> {
   if (!existsSync(path)) throw new Error(`${path} does not exist; name a folder of manifests, such as examples/`);
   const [{ pino }, { default: pretty }, { startDev }] = await Promise.all([
     import('pino'),
@@ -146,7 +138,6 @@ async function runDev(path: string, options: DevOptions): Promise<void> {
     ...options,
     path,
     log,
-    print: console.log,
     // Ctrl-C reaches Envoy too, and may end it first.
     onCrash: (error) =>
       setTimeout(() => {

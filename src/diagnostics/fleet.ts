@@ -2,7 +2,6 @@
 
 import { setTimeout as sleep } from 'node:timers/promises';
 import { byText, groupBy } from '../api/manifest.ts';
-import type { Answers } from './replicas.ts';
 import type { GatewayReport, StatusReport, Trouble } from './reports.ts';
 import { describeWatch, dispatcherName, firstFew } from './wording.ts';
 
@@ -16,7 +15,7 @@ function unique<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
  * Merges the replicas' reports. Where they differ, a replica whose watches work is preferred, and among those the
  * leader.
  */
-export function mergeStatuses({ answers, failures }: Answers<StatusReport>) {
+export function mergeStatuses({ answers, failures }: { answers: { report: StatusReport }[]; failures: string[] }) {
   const reports = answers.map(({ report }) => report).sort((a, b) => Number(b.leader) - Number(a.leader));
   const gateways = reports
     .flatMap(({ gateways, replica }) => gateways.map((gateway) => ({ ...gateway, replica })))
@@ -50,14 +49,6 @@ export function mergeStatuses({ answers, failures }: Answers<StatusReport>) {
     notices: unique(notices, ({ message }) => message),
     certificates: unique(certificates, ({ secret }) => secret),
   };
-}
-
-/** Asks the replicas and merges their reports. If the gateways differ, it asks again to see whether that lasts. */
-export async function askFleet(ask: () => Promise<Answers<StatusReport>>) {
-  const first = await ask();
-  const fleet = mergeStatuses(first);
-  const differences = await lastingDifferences(fleet.differences, async () => mergeStatuses(await ask()).differences);
-  return { fleet: { ...fleet, differences }, answers: first.answers };
 }
 
 /** Parts the troubles of KIngresses from those of Dispatchers, which get their plain names. */

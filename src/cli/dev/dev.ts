@@ -15,15 +15,17 @@ import { Folder } from './folder.ts';
 import { LOOPBACK, startLocalStack } from './local-stack.ts';
 import { MemoryApi } from './memory-api.ts';
 
-interface DevOptions {
-  readonly path: string;
+export interface DevPorts {
   /** 0 picks a free one. */
   readonly port: number;
   /** Without one, the usual port, or a free one if that is taken. */
   readonly httpsPort?: number;
   readonly debugPort?: number;
+}
+
+interface DevOptions extends DevPorts {
+  readonly path: string;
   readonly log: Logger;
-  print(text: string): void;
   onCrash(error: Error): void;
 }
 
@@ -45,7 +47,7 @@ async function listenOnSparePort(server: Server, attempts = 20): Promise<number>
 }
 
 /** Envoy shares a port with another Envoy without complaint, so each is tried here first. */
-async function reservePorts({ port, httpsPort }: DevOptions): Promise<GatewayPorts> {
+async function reservePorts({ port, httpsPort }: DevPorts): Promise<GatewayPorts> {
   const servers: Server[] = [];
   const reserve = (wanted: number | undefined, usual = 0, flag = '') => {
     const server = createServer();
@@ -86,7 +88,7 @@ function noticeOf(reason: string) {
 
 /** The reconciler on a watched folder, with a real Envoy. */
 export async function startDev(options: DevOptions): Promise<{ stop(): Promise<void> }> {
-  const { path, log, print, onCrash } = options;
+  const { path, log, onCrash } = options;
   const ports = await reservePorts(options);
   const api = new MemoryApi();
   api.on('event', ({ subject, reason, message }) => {
@@ -98,7 +100,7 @@ export async function startDev(options: DevOptions): Promise<{ stop(): Promise<v
   await folder.watch();
 
   const adjust = (settings: Settings) => onThisMachine(settings, ports);
-  const onOutput = (text: string) => print(text.trimEnd());
+  const onOutput = (text: string) => console.log(text.trimEnd());
   const stack = await startLocalStack({ api, ports, log, adjust, onOutput, onCrash });
   const { reconciler, errors, stop } = stack;
   const debug = debugServer({
@@ -118,7 +120,7 @@ export async function startDev(options: DevOptions): Promise<{ stop(): Promise<v
       throw error;
     },
   );
-  print(`Debug page: http://localhost:${debugPort}/debug/`);
+  console.log(`Debug page: http://localhost:${debugPort}/debug/`);
   // The first load came before the reconciler. Applying again what it cannot read gives each error its file and line.
   for (const key of errors.keys()) api.delete(key);
   if (errors.size > 0) await folder.reload();
@@ -128,9 +130,9 @@ export async function startDev(options: DevOptions): Promise<{ stop(): Promise<v
   let printed = new Map<string, string>();
   const printChanges = async () => {
     const blocks = summarize(await reconciler.view());
-    for (const [id, block] of blocks) if (printed.get(id) !== block) print(block);
+    for (const [id, block] of blocks) if (printed.get(id) !== block) console.log(block);
     const exists = (id: string) => [kingresses, dispatchers].some(({ observed }) => observed.all().has(id));
-    for (const id of printed.keys()) if (!exists(id)) print(`${id}: removed`);
+    for (const id of printed.keys()) if (!exists(id)) console.log(`${id}: removed`);
     printed = blocks;
   };
   const timers = [PRINT_DELAY_MS, PATIENCE_MS + PRINT_DELAY_MS].map((delayMs) => setTimeout(printChanges, delayMs));
@@ -156,7 +158,7 @@ function shellWord(text: string): string {
 }
 
 /** What `dev` prints of each KIngress and Dispatcher, by its id as an owner, once there is something to say. */
-export function summarize({ inputs, config, table, kingresses, dispatchers }: View): Map<string, string> {
+function summarize({ inputs, config, table, kingresses, dispatchers }: View): Map<string, string> {
   const howToReach = ({ host, rule, secret }: ServedRule): string => {
     const name = host === ANY_HOST ? 'localhost' : host;
     const ports = portsOf(listenerGroupOf(host, rule.match.visibility, inputs.settings), config.ports);

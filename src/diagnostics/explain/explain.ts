@@ -17,6 +17,9 @@ import { certificateProblems, describeOwner, isAdvice, isDead } from '../wording
 import { faultsBehind, missedEveryMount, nearestRoute, reasonsForMiss, whyNotLedBack, whyNotReady } from './miss.ts';
 import { type AskedRequest, hostnameOf, type Question, readQuestion, wrongPortNote } from './question.ts';
 
+type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
+type Forward = Extract<Answer, { outcome: 'forward' }>;
+
 const NO_ROUTE = '404 from the gateway: no route';
 
 /**
@@ -229,11 +232,8 @@ export function admissionTo(rule: Rule, arrival: Arrival, settings: Settings) {
   };
 }
 
-type Routed = Omit<Explanation, 'url' | 'listener' | 'certificate'>;
-export type Forward = Extract<Answer, { outcome: 'forward' }>;
-
 /** Adds to the explanation of a forwarded request what its policies make of it. */
-export function underPolicies(forwarded: Routed, request: AskedRequest, { rule, target }: Forward, settings: Settings) {
+function underPolicies(forwarded: Routed, request: AskedRequest, { rule, target }: Forward, settings: Settings) {
   if (!forwarded.route || !(rule.service.policies || rule.service.closed)) return forwarded;
   const holding = request.listener === 'local' ? onLocalListener(rule) : rule;
   const route = { ...forwarded.route, policies: policyReports(holding, settings, (items) => items.join(', ')) };
