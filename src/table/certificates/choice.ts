@@ -39,13 +39,13 @@ export function chooseTls(host: HostToServe, inputs: Inputs): HostTls | undefine
     else losses.push({ owner: served.owner, problem: gatewayRejected('spec.tls', what, rejection.message) });
     return false;
   };
-  const choose = (visibility: Visibility, all: readonly Served[]): Served | undefined => {
-    const candidates = all.filter(isLoadable);
+  const choose = (visibility: Visibility, candidates: readonly Served[]): Served | undefined => {
     // Every candidate is read, so that all the Secrets that may be needed are fetched at once.
-    const states = candidates.map(({ secret }) => inputs.secret(secret));
-    const first = states.findIndex(({ pair, pending }) => pair || pending);
-    if (!states[first]?.pending) return candidates[first];
-    waiting = `Secret "${candidates[first]?.secret}" is being read`;
+    const available = candidates.filter(({ secret }) => inputs.secret(secret).pair || inputs.secret(secret).pending);
+    // The rejection of a candidate matters only if no better one serves.
+    const best = available.find(isLoadable);
+    if (!best || !inputs.secret(best.secret).pending) return best;
+    waiting = `Secret "${best.secret}" is being read`;
     const present = host.previous?.[visibility];
     return present && inputs.secret(present.secret).pair ? present : undefined;
   };

@@ -1,5 +1,6 @@
 import { createServer } from 'node:http';
 import test from 'ava';
+import { serverNameVersion } from '../../../src/table/certificates/choice.ts';
 import { serve, startBackend } from '../../harness/backend.ts';
 import { knativeCertificate } from '../../harness/certificates.ts';
 import { configMap, domainMapping, kingress, path, route, rule, service } from '../../harness/objects.ts';
@@ -118,6 +119,25 @@ test.serial('a name gets its own entry, else a wildcard of one label, else the d
   const withoutSni = { ca: gateway.ca, servername: '' };
   t.is(await gateway.presented('own.example.com', withoutSni), 'ops/all');
   t.is(await gateway.reach('https://own.example.com/', withoutSni), 'shop');
+});
+
+test.serial('a refused wildcard holds up only the hosts that would be served with it', async (t) => {
+  const gateway = await startTlsGateway(t);
+  const wide = await gateway.issued('knative-serving/wide', '*.example.com');
+  await gateway.apply(wide, site('shop/wild', 'wild.example.com'));
+  await gateway.ready('shop/wild');
+  const { inputs, table } = gateway.reconciler;
+  const version = serverNameVersion(table.certificatesOf('wild.example.com').ExternalIP.secret, inputs);
+  const record = { 'server-name *.example.com': { version, message: 'no', count: 1, at: Date.now() } };
+  await gateway.apply(
+    configMap('portico-rejections', { 'rejections.json': JSON.stringify(record) }),
+    await gateway.secret('shop/own', 'own.example.com'),
+    site('shop/own', 'own.example.com', 'own'),
+    site('shop/new', 'new.example.com'),
+  );
+  await gateway.until('shop/new', 'Unknown', /a gateway refused Secret/);
+  await gateway.ready('shop/own');
+  t.is(await gateway.presented('own.example.com'), 'shop/own');
 });
 
 test.serial("a tenant's Certificate or Secret never serves a host of another namespace", async (t) => {
