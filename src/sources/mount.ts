@@ -11,7 +11,7 @@ import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { ClaimedMount } from '../model/claim.ts';
 import { isPrivateHost } from '../model/privacy.ts';
-import { type MountOptions, overlap, type Strays } from '../model/rule.ts';
+import { isChallenge, type MountOptions, overlap, type Strays } from '../model/rule.ts';
 import { mountAnnotationsOf } from './knative-routes.ts';
 
 /** A Route's default target, or one of its tags, with a public host. */
@@ -39,7 +39,8 @@ const SAFE_SEGMENT = /^[A-Za-z0-9_~-][A-Za-z0-9._~-]{0,252}$/;
 
 /**
  * A Route's public targets, by the index of their rule. Serving writes each target's cluster-local rule just before its
- * public one, and the cluster-local host gives the target's name.
+ * public one, and the cluster-local host gives the target's name. Some versions append a rule for each ACME challenge,
+ * which is no target.
  */
 export function targetsOf(kingress: KIngress, inputs: Inputs): Map<number, Target> {
   const targets = new Map<number, Target>();
@@ -48,10 +49,11 @@ export function targetsOf(kingress: KIngress, inputs: Inputs): Map<number, Targe
   const annotations = mountAnnotationsOf(kingress, inputs);
   const route = labels[ROUTE_LABEL] || kingress.name;
   let name = route;
-  for (const [index, { visibility, hosts }] of kingress.spec.rules.entries()) {
+  for (const [index, { visibility, hosts, http }] of kingress.spec.rules.entries()) {
     const host = normalizeHost(hosts[0] ?? '');
     if (visibility === 'ClusterLocal') name = host.split('.')[0] ?? route;
-    else targets.set(index, { namespace, route, name, tag: tagOf(name, route, inputs), host, labels, annotations });
+    if (visibility === 'ClusterLocal' || http?.paths.every(isChallenge)) continue;
+    targets.set(index, { namespace, route, name, tag: tagOf(name, route, inputs), host, labels, annotations });
   }
   return targets;
 }

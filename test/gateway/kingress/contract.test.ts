@@ -83,6 +83,16 @@ scenario('a Route’s challenge is served, and never redirected, wherever Servin
   t.is(await gateway.reach('http://app.shop.example.com/'), 301);
 });
 
+scenario('a challenge in a rule of its own is served, although the last tag is cluster-local', async (t, gateway) => {
+  const app = route('shop/app', 'a', { tags: { debug: 'a' } });
+  const challenge = rule('app.shop.example.com', path('b', { path: '/.well-known/acme-challenge/token' }));
+  app.spec.rules.splice(-1, 1, challenge);
+  const labels = { 'serving.knative.dev/route': 'app', 'networking.knative.dev/visibility': 'cluster-local' };
+  await gateway.apply(app, externalName('shop/debug-app', 'portico-internal.portico-system', { labels }));
+  t.is(await gateway.reach('http://app.shop.example.com/.well-known/acme-challenge/token'), 'shop/b');
+  await gateway.ready('shop/app');
+});
+
 scenario('a rule without hosts answers where no host’s own rule does', async (t, gateway) => {
   const anyHost = kingress('shop/any', rule([], path('b')));
   await gateway.apply(kingress('shop/app', rule('app.test', path('a', { path: '/api' }))), anyHost);
