@@ -5,6 +5,7 @@ import { wildcardOver } from '../../api/names.ts';
 import { invalid, type Problem, quote } from '../../api/problem.ts';
 import { parseBoolean } from '../../config/scalars.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
+import type { Inputs } from '../../inputs/inputs.ts';
 import { borderProblem } from '../../model/borders.ts';
 import type { Claim, ClaimedCertificate } from '../../model/claim.ts';
 import { closureOf } from '../../model/policy.ts';
@@ -12,7 +13,7 @@ import { withoutHidden } from '../../model/precedence.ts';
 import { isPrivateHost } from '../../model/privacy.ts';
 import { ANY_HOST, type DraftRule, finishRule, isChallenge, isPublic, type Rule } from '../../model/rule.ts';
 import { isLabelledClusterLocal } from '../knative-routes.ts';
-import { claimedMount, placeMount, readMountOptions, type Target, targetsOf } from '../mount.ts';
+import { claimedMount, type Place, placeMount, readMountOptions, type Target, targetsOf } from '../mount.ts';
 import { readHost } from '../validation.ts';
 import type { History } from './history.ts';
 import { type Path, type ResolvedPath, readMatch } from './path.ts';
@@ -43,17 +44,21 @@ export function planClaims(context: ClaimsContext): { claims: Claim[]; waiting: 
       waiting ??= 'the Service is labelled cluster-local, and Serving has yet to remove its public hosts';
       continue;
     }
-    const planned = planRule(spec, `spec.rules[${index}]`, context);
+    const { places, faults, undecided } = placesOf(target, inputs);
+    // With `per-service-hosts: drop`, a Service's own host is also withheld while its mount is undecided. Otherwise
+    // that host would be served for a moment, and then disappear.
+    const dropsOwnHost = (places.length > 0 || undecided) && inputs.settings['per-service-hosts'] === 'drop';
+    if (dropsOwnHost && places.length === 0) waiting ??= undecided;
+    const isOnlyOnPrivateMounts =
+      Boolean(dropsOwnHost) && places.every(({ shared }) => isPrivateHost(shared.host, inputs.settings));
+
+    const planned = planRule(spec, `spec.rules[${index}]`, isOnlyOnPrivateMounts, context);
     const [firstHostRules = []] = planned.values();
-    const { claims, undecided } = target ? planMounts(target, firstHostRules, context) : { claims: [] };
-    for (const claim of claims) {
+    problems.push(...faults);
+    for (const claim of planMounts(places, firstHostRules, context)) {
       const key = claim.host + claim.mount?.prefix;
       if (!mounts.has(key)) mounts.set(key, claim);
     }
-    // With `per-service-hosts: drop`, a Service's own host is also withheld while its mount is undecided. Otherwise
-    // that host would be served for a moment, and then disappear.
-    const dropsOwnHost = (claims.length > 0 || undecided) && inputs.settings['per-service-hosts'] === 'drop';
-    if (dropsOwnHost && claims.length === 0) waiting ??= undecided;
     for (const [host, all] of planned) {
       const rules = dropsOwnHost ? all.filter(({ match }) => isChallenge(match)) : all;
       if (rules.length > 0) rulesByHost.set(host, rulesByHost.get(host)?.concat(rules) ?? rules);
@@ -82,20 +87,22 @@ function challengesFirst(rules: readonly Rule[]): readonly Rule[] {
   return challenges.length > 0 ? [...challenges, ...rules.filter(({ match }) => !isChallenge(match))] : rules;
 }
 
-function planRule(spec: RuleSpec, ruleField: string, context: ClaimsContext): Map<string, readonly Rule[]> {
+function planRule(spec: RuleSpec, ruleField: string, isOnlyOnPrivateMounts: boolean, context: ClaimsContext) {
   const { kingress, inputs, history, quota, problems } = context;
   const rulesByHost = new Map<string, readonly Rule[]>(
     readRuleHosts(spec, ruleField, context).map((host) => [host, []]),
   );
   const paths = spec.http?.paths ?? [];
   if (paths.length === 0) problems.push(invalid(`${ruleField}.http.paths`, 'there is no path', 'add one'));
-  const isOnPublicHost =
+  const hasPublicHost =
     spec.visibility === 'ExternalIP' && [...rulesByHost.keys()].some((host) => !isPrivateHost(host, inputs.settings));
 
   for (const [position, pathSpec] of paths.entries()) {
     const field = `${ruleField}.http.paths[${position}]`;
     const match = readMatch(pathSpec, spec.visibility, field, problems);
     if (!match) continue;
+    // A challenge's path is never mounted, and stays on a host that is otherwise dropped.
+    const isOnPublicHost = hasPublicHost && (!isOnlyOnPrivateMounts || isChallenge(match));
     const path = { spec: pathSpec, match, field, probeHash: kingress.hash, isOnPublicHost };
     const present = context.resolve(path);
     problems.push(...present.problems);
@@ -148,33 +155,42 @@ function readRuleHosts(spec: RuleSpec, field: string, { owner, inputs, problems 
   });
 }
 
-/** `undecided` says why some shared host cannot tell yet whether it mounts the target. */
-function planMounts(target: Target, rules: readonly Rule[], context: ClaimsContext) {
-  const { kingress, owner, inputs, quota, problems } = context;
-  const mountable = withoutHidden(rules.filter(({ match }) => !isChallenge(match)));
-  const claims: Claim[] = [];
-  let undecided: string | undefined;
-  for (const shared of mountable.length > 0 ? inputs.settings['shared-hosts'] : []) {
-    const placement = placeMount(shared, target, inputs);
-    if ('problem' in placement) problems.push(placement.problem);
-    if ('skipped' in placement && placement.undecided) undecided = placement.skipped;
-    if (!('prefix' in placement)) continue;
+interface PlaceOnHost {
+  readonly shared: SharedHost;
+  readonly place: Place;
+}
 
-    const mount = readMountOptions(shared, placement.prefix, kingress.annotations, problems);
+/** Where a target is mounted. `undecided` says why some shared host cannot tell that yet. */
+function placesOf(target: Target | undefined, inputs: Inputs) {
+  const places: PlaceOnHost[] = [];
+  const faults: Problem[] = [];
+  let undecided: string | undefined;
+  if (!target) return { places, faults, undecided };
+  for (const shared of inputs.settings['shared-hosts']) {
+    const placement = placeMount(shared, target, inputs);
+    if ('prefix' in placement) places.push({ shared, place: placement });
+    else if ('problem' in placement) faults.push(placement.problem);
+    else if (placement.undecided) undecided = placement.skipped;
+  }
+  return { places, faults, undecided };
+}
+
+function planMounts(places: readonly PlaceOnHost[], rules: readonly Rule[], context: ClaimsContext): Claim[] {
+  const { kingress, owner, quota, problems } = context;
+  if (places.length === 0) return [];
+  const mountable = withoutHidden(rules.filter(({ match }) => !isChallenge(match)));
+  if (mountable.length === 0) return [];
+  return places.map(({ shared, place }) => {
+    const mount = readMountOptions(shared, place.prefix, kingress.annotations, problems);
     const redirect = httpsRedirect(shared, context);
     const mounted = mountable.map((rule) => {
       quota.spend(rule);
-      return finishRule({
-        ...rule,
-        match: { ...rule.match, path: mount.prefix + rule.match.path },
-        mount,
-        ...redirect,
-      });
+      const match = { ...rule.match, path: mount.prefix + rule.match.path };
+      return finishRule({ ...rule, match, mount, ...redirect });
     });
-    const place = { host: shared.host, mount: claimedMount(shared, placement) };
-    claims.push({ owner, ...place, rules: mounted, tls: undefined, wantsCertificate: false });
-  }
-  return { claims, undecided };
+    const claimed = claimedMount(shared, place);
+    return { owner, host: shared.host, mount: claimed, rules: mounted, tls: undefined, wantsCertificate: false };
+  });
 }
 
 type HttpsRedirect = Pick<Rule, 'redirectToHttps' | 'httpsAuthority'>;

@@ -165,15 +165,9 @@ function serviceOf({ spec, match, field }: Path, context: PlanningContext): Serv
  * An ExternalName may resolve to the cluster-local listener, where most policies do not hold. Together with
  * `rewriteHost`, it would bring the public to any host there.
  */
-function unlessAroundPolicy(
-  resolution: Resolution,
-  host: string,
-  field: string,
-  { owner, rulesOf }: PlanningContext,
-): Resolution {
-  if (!('backend' in resolution && 'hostname' in resolution.backend.target)) return resolution;
-  if (!rulesOf(host).some((rule) => rule.owner !== owner.id && (rule.service.policies || rule.service.closed)))
-    return resolution;
+function unlessAroundPolicy(resolution: Resolution, host: string, field: string, context: PlanningContext): Resolution {
+  const isExternalName = 'backend' in resolution && 'hostname' in resolution.backend.target;
+  if (!isExternalName || !mayHavePolicy(host, context)) return resolution;
   const problem: Problem = {
     reason: 'BackendNotAllowed',
     field: `${field}.serviceName`,
@@ -181,6 +175,15 @@ function unlessAroundPolicy(
     fix: `in that host's own namespace, use an ExternalName for the gateway's Service ${INTERNAL_SERVICE}`,
   };
   return { problem };
+}
+
+/** A plan cannot read a shared host's mounts, so any policy of the cluster counts as theirs. */
+function mayHavePolicy(host: string, { owner, inputs, rulesOf }: PlanningContext): boolean {
+  if (!inputs.sharedHost(host)) {
+    return rulesOf(host).some((rule) => rule.owner !== owner.id && (rule.service.policies || rule.service.closed));
+  }
+  const { policyCensus, settings } = inputs;
+  return policyCensus.live.anyExists || settings['enforced-policies'].length > 0 || Boolean(settings['require-policy']);
 }
 
 function checkPercentages({ splits }: PathSpec, field: string, problems: Problem[]): void {

@@ -301,6 +301,43 @@ test('an ExternalName with rewriteHost leads to no host that has a policy', (t) 
   t.like(backend(), { hostname: 'alias.test' });
 });
 
+test('an ExternalName with rewriteHost leads to no shared host whose mounts may have a policy', (t) => {
+  const base = { 'allow-external-names': 'true', 'shared-hosts': 'apps.test' };
+  const door = kingress('bank/door', rule('door.test', path('door', { rewriteHost: 'apps.test' })));
+  const table = shop(settings(base), cart(), externalName('bank/door', 'alias.test'), door);
+  const backend = () => table.rule('door.test').action.splits[0].backend?.target;
+  t.is(backend(), undefined);
+  t.regex(table.message('bank/door'), /could lead around the policy/);
+  table.apply(cart('cart-1', {})).remove(policies);
+  t.like(backend(), { hostname: 'alias.test' });
+
+  const inShop = 'kubernetes.io/metadata.name=shop';
+  const enforced = JSON.stringify([{ 'namespace-selector': inShop, spec: OFFICE_ONLY }]);
+  for (const protecting of [{ 'enforced-policies': enforced }, { 'require-policy': inShop }]) {
+    table.apply(namespace('shop'), namespace('bank'), settings({ ...base, ...protecting }));
+    t.is(backend(), undefined);
+  }
+});
+
+test('require-policy spares a Service that has dropped its public host for private mounts', (t) => {
+  const inside = { host: 'inside.test', private: true };
+  const requiring = (own, ...shared) =>
+    settings({ 'require-policy': '{}', 'per-service-hosts': own, 'shared-hosts': JSON.stringify(shared) });
+  const table = shop(requiring('drop', inside), cart('cart-1', {}));
+  const outcome = () => [table.rule(inside.host, '/shop/cart/', 'private').action.type, ...table.reasons('shop/cart')];
+  t.deepEqual([outcome(), table.rule(CART)], [['forward'], undefined]);
+
+  table.apply(requiring('drop', inside, { host: 'apps.test' }));
+  t.deepEqual([outcome(), table.protection('apps.test', '/shop/cart/')], [['unavailable', 'InvalidPolicy'], 'closed']);
+  table.apply(requiring('keep', inside));
+  t.deepEqual([outcome(), table.protection(CART)], [['unavailable', 'InvalidPolicy'], 'closed']);
+
+  const lookalike = cart('cart-1', {});
+  lookalike.spec.rules[1].http.paths.unshift(path('cart-1', { path: '/.well-known/acme-challenge/token' }));
+  table.apply(requiring('drop', inside), lookalike);
+  t.is(table.protection(CART, '/.well-known/acme-challenge/token'), 'closed');
+});
+
 test('an enforced policy follows the labels of a Namespace, and closes one that is not known', (t) => {
   const enforced = '- {namespace-selector: "tier!=public", spec: {sourceRanges: [10.0.0.0/8]}}';
   const table = shop(settings({ 'enforced-policies': enforced }), cart());
