@@ -4,7 +4,7 @@ import { describeProblem } from '../../../src/api/problem.ts';
 import { assumedProviders } from '../../../src/cli/dev/offline.ts';
 import { lengthOf } from '../../../src/envoy/wire.ts';
 import { parseServicePolicy } from '../../../src/settings/policy.ts';
-import { builtSize } from '../../../src/sources/limits.ts';
+import { builtSize } from '../../../src/table/budgets.ts';
 import { evenSplit, fanOut, largestPolicy, SHAPES, tenant, times } from '../../harness/largest-tenants.ts';
 import { route, service, servicePolicy, settings, withPolicy } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';
