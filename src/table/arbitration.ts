@@ -4,21 +4,24 @@ import type { Problem } from '../api/problem.ts';
 import type { Claim, Loss, Owner } from '../model/claim.ts';
 import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
 import type { Rule, Visibility } from '../model/rule.ts';
+import type { Mount } from './mount.ts';
 
-interface HostClaims {
+/** A host that is being settled. */
+export interface Contest {
   readonly host: string;
   readonly shared: boolean;
+  /** The claims outside the mounts. */
   readonly claims: readonly Claim[];
-  /** The rules that won when the host was last settled. */
+  /** Those of their rules that count as holding their keys, as they won when the host was last settled. */
   readonly holding: readonly Rule[];
   readonly isRecorded: IsRecorded;
-  /** The claim that holds the mount at or above a path. */
-  mountOver(path: string): Claim | undefined;
-  /** The rules that were served in that mount when the host was last settled. */
-  holdingInMountOver(path: string): readonly Rule[];
+  /** Whether an owner that won a key the last time is preferred to its rivals. */
+  readonly favorsHolders: boolean;
+  /** The held mount at or above a path. Its `rules` are still those that it served when the host was last settled. */
+  mountOver(path: string): Mount | undefined;
 }
 
-export interface Outcome {
+interface Outcome {
   /** The winning rules, each owner's in its own order. */
   readonly won: readonly Rule[];
   readonly losses: readonly Loss[];
@@ -37,7 +40,7 @@ export function conflict(field: string, what: string, holder: Owner): Problem {
   };
 }
 
-export function arbitrate(contested: HostClaims): Outcome {
+export function arbitrate(contested: Contest): Outcome {
   const { host, claims, isRecorded } = contested;
   if (claims.length < 2 && !contested.shared) return { won: claims[0]?.rules ?? [], losses: [], displaced: [] };
 
@@ -59,9 +62,10 @@ export function arbitrate(contested: HostClaims): Outcome {
         lose(rule, `${key} is on a host that belongs to one namespace, and`, hostHolder);
         continue;
       }
-      const mounted = contested.mountOver(rule.match.path);
-      if (mounted?.mount && mounted.owner.namespace !== owner.namespace) {
-        lose(rule, `${key} is inside ${mountKey(host, mounted.mount.prefix)}, which`, mounted.owner);
+      const mount = contested.mountOver(rule.match.path);
+      const mounted = mount?.holder;
+      if (mounted && mounted.owner.namespace !== owner.namespace) {
+        lose(rule, `${key} is inside ${mountKey(host, mount.prefix)}, which`, mounted.owner);
         continue;
       }
       let claimants = claimantsByKey.get(key);
@@ -69,7 +73,7 @@ export function arbitrate(contested: HostClaims): Outcome {
         // The mount itself may have a rule with this key.
         const hasKey = (other: Rule) => other.owner === mounted?.owner.id && ruleKey(host, other.match) === key;
         const twin = mounted?.rules.find(hasKey);
-        const holding = contested.holdingInMountOver(rule.match.path).some(hasKey);
+        const holding = contested.favorsHolders && (mount?.rules ?? []).some(hasKey);
         claimants = mounted && twin ? [{ owner: mounted.owner, rule: twin, holding }] : [];
         claimantsByKey.set(key, claimants);
       }
@@ -98,7 +102,7 @@ export function arbitrate(contested: HostClaims): Outcome {
  * later can neither join nor evict the owners of another namespace. The result maps the id of each refused owner to the
  * admitted owner that it conflicts with.
  */
-function otherNamespaces(contested: HostClaims, visibility: Visibility): Map<string, Owner> {
+function otherNamespaces(contested: Contest, visibility: Visibility): Map<string, Owner> {
   const { host, shared, claims, holding, isRecorded } = contested;
   const turnedAway = new Map<string, Owner>();
   if (shared || !claims.some(({ owner }) => owner.trust === 'tenant')) return turnedAway;

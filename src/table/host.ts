@@ -2,18 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Problem } from '../api/problem.ts';
 import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import type { Claim, Loss } from '../model/claim.ts';
-import type { IsRecorded } from '../model/keys.ts';
 import { COPIES_PER_RULE, inPrecedence } from '../model/precedence.ts';
 import { isPublic, type MountsSummary, overlap, type Rule, type Section, sameRules } from '../model/rule.ts';
-import { arbitrate } from './arbitration.ts';
+import { arbitrate, type Contest } from './arbitration.ts';
 import type { HostTls } from './certificates/choice.ts';
 import { catchesAll, Mount } from './mount.ts';
 
-interface HostContext {
+interface HostContext extends Pick<Contest, 'isRecorded' | 'favorsHolders'> {
   readonly shared: SharedHost | undefined;
-  readonly isRecorded: IsRecorded;
-  /** Whether an owner that won a key the last time is preferred to its rivals. */
-  readonly favorsHolders: boolean;
   /** Returns the rules without a host. `needed` says whether this host's own rules leave some requests unanswered. */
   fallback(needed: boolean): readonly Rule[];
   /** Called for each section that differs from the last time. A section that is gone has no rules. */
@@ -121,25 +117,24 @@ export class Host {
     const shared = context.shared !== undefined;
     const { name: host, claims } = this;
     const holding = favorsHolders ? this.won : NONE;
+    const mountOver = (path: string) => this.#heldMountOver(path);
+    const contest = { host, shared, claims, holding, isRecorded, favorsHolders, mountOver };
     const stale = this.#staleMounts ?? new Set<Mount>();
     this.#staleMounts = undefined;
     for (const mount of stale) {
-      mount.chooseHolder({ claims, holding, isRecorded, favorsHolders });
+      mount.chooseHolder(contest);
       if (mount.claims.length === 0) this.#mounts?.delete(mount.prefix);
       this.#noteStrays(mount);
       yield;
     }
 
-    const mountOver = (path: string) => this.#heldMountOver(path)?.holder;
-    const holdingInMountOver = (path: string) => (favorsHolders && this.#heldMountOver(path)?.rules) || NONE;
-    const contested = { host, shared, claims, holding, isRecorded, mountOver, holdingInMountOver };
-    const { won, losses, displaced } = arbitrate(contested);
+    const { won, losses, displaced } = arbitrate(contest);
     const overLimit = new Set<string>();
-    const allLosses = () => [...losses, ...[...overLimit].map((owner) => ({ owner, problem: tooManyCopies(host) }))];
     const displacedBefore = this.#displaced;
     this.won = won;
     this.ordered = inPrecedence(won, overLimit);
-    this.#losses = losses.length + overLimit.size > 0 ? allLosses() : NONE;
+    const allLosses = [...losses, ...[...overLimit].map((owner) => ({ owner, problem: tooManyCopies(host) }))];
+    this.#losses = allLosses.length > 0 ? allLosses : NONE;
     this.#displaced = displaced.length > 0 ? displaced : NONE;
     for (const claim of claims) context.touched(claim.owner.id);
     for (const { mount } of [...displacedBefore, ...displaced]) {

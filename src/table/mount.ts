@@ -1,19 +1,9 @@
 import type { Problem } from '../api/problem.ts';
 import type { Claim, ClaimedMount, Owner } from '../model/claim.ts';
-import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
+import { byRank, type Claimant, mountKey, ruleKey } from '../model/keys.ts';
 import { inPrecedence } from '../model/precedence.ts';
 import { isPublic, overlap, type Rule } from '../model/rule.ts';
-import { conflict } from './arbitration.ts';
-
-/** The rest of the host, as far as a mount has to know of it. */
-export interface Surroundings {
-  readonly claims: readonly Claim[];
-  /** The rules outside the mounts that count as holding their keys. */
-  readonly holding: readonly Rule[];
-  readonly isRecorded: IsRecorded;
-  /** Whether the mount's last holder is preferred to its rivals. */
-  readonly favorsHolders: boolean;
-}
+import { type Contest, conflict } from './arbitration.ts';
 
 /**
  * The claims on one prefix of a shared host. One owner gets the whole mount, so that another cannot take a part of its
@@ -33,7 +23,7 @@ export class Mount {
     this.prefix = prefix;
   }
 
-  chooseHolder(around: Surroundings): void {
+  chooseHolder(around: Contest): void {
     const key = mountKey(this.host, this.prefix);
     const contested = this.claims.length > 1 || around.claims.length > 0;
     const last = around.favorsHolders ? this.holder : undefined;
@@ -91,7 +81,7 @@ export class Mount {
    * namespace, a tenant can choose any prefix through a label or a name. Such a mount must not take requests from
    * another namespace's rule that ranks higher.
    */
-  #obstacle(claimant: Claimant & { claim: Claim }, { claims, holding, isRecorded }: Surroundings): Problem | undefined {
+  #obstacle(claimant: Claimant & { claim: Claim }, { claims, holding, isRecorded }: Contest): Problem | undefined {
     const { mount } = claimant.claim;
     if (!mount || mount.namespaced || claimant.recorded) return undefined;
     for (const { owner, rules } of claims) {

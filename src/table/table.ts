@@ -226,7 +226,7 @@ export class Table {
   }
 
   /** Why the rules without a host are not served on every host, if that is so. */
-  fallbackProblem(): ReturnType<Fallback['problem']> {
+  fallbackProblem(): Problem | undefined {
     return this.#fallback.problem();
   }
 

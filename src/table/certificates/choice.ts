@@ -1,6 +1,6 @@
 // Chooses the certificate of one host, also where several owners name one.
 
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Certificate } from '../../api/certificate.ts';
 import { byText } from '../../api/manifest.ts';
 import { isClusterLocalName, wildcardOver } from '../../api/names.ts';
@@ -11,6 +11,34 @@ import type { Claim, Loss } from '../../model/claim.ts';
 import { byRank, certificateKey, type IsRecorded } from '../../model/keys.ts';
 import { isChallenge, isPublic, type Rule, type Visibility } from '../../model/rule.ts';
 import { covers, type KeyPair } from '../../pki/key-pair.ts';
+
+/** One host, after its rules have been arbitrated. */
+export interface ArbitratedHost {
+  readonly name: string;
+  readonly claims: readonly Claim[];
+  /** The rules outside mounts that hold their keys. */
+  readonly won: readonly Rule[];
+}
+
+interface HostToServe extends ArbitratedHost {
+  /** What this process chose the last time. */
+  readonly previous: Readonly<Record<Visibility, Served | undefined>> | undefined;
+  readonly isRecorded: IsRecorded;
+}
+
+/** A certificate that a host is, or could be, served with. */
+export interface Served {
+  /** The Secret, as `namespace/name`. */
+  readonly secret: string;
+  readonly source: 'tls entry' | 'shared host' | 'certificate';
+  /** The owner whose `tls` entry names it. */
+  readonly owner?: string;
+  /**
+   * The operator's wildcard name that the certificate comes from. It may serve any namespace, so a listener names the
+   * wildcard once, and not each host under it.
+   */
+  readonly wildcard?: string;
+}
 
 /** Where a listener has no certificate here, its default certificate serves. */
 export interface HostTls {
@@ -115,26 +143,6 @@ function describeProgress(certificates: readonly Certificate[]): string {
     .join('; ');
 }
 
-/** A certificate that a host is, or could be, served with. */
-export interface Served {
-  /** The Secret, as `namespace/name`. */
-  readonly secret: string;
-  readonly source: 'tls entry' | 'shared host' | 'certificate';
-  /** The owner whose `tls` entry names it. */
-  readonly owner?: string;
-  /**
-   * The operator's wildcard name that the certificate comes from. It may serve any namespace, so a listener names the
-   * wildcard once, and not each host under it.
-   */
-  readonly wildcard?: string;
-}
-
-interface HostToServe extends ArbitratedHost {
-  /** What this process chose the last time. */
-  readonly previous: Readonly<Record<Visibility, Served | undefined>> | undefined;
-  readonly isRecorded: IsRecorded;
-}
-
 /** The Secrets that owners name for a host, best first. Only an owner that holds a rule on the host has a say. */
 function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, losses: Loss[]): Served[] {
   const { name, claims, won, previous, isRecorded } = host;
@@ -169,20 +177,10 @@ function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, 
   ];
 }
 
-// Finds the certificates that can serve a public host that has no `tls` entry.
-
-/** One host, after its rules have been arbitrated. */
-export interface ArbitratedHost {
-  readonly name: string;
-  readonly claims: readonly Claim[];
-  /** The rules outside mounts that hold their keys. */
-  readonly won: readonly Rule[];
-}
-
 /** The name of a Certificate that this controller asks for, and of its Secret. It is stored in users' clusters. */
 export function certificateName(dnsName: string): string {
   const readable = dnsName.replace('*', 'wildcard').replaceAll('.', '-').slice(0, 40).replace(/-+$/, '');
-  return `portico-${readable}-${createHash('sha256').update(dnsName).digest('hex').slice(0, 8)}`;
+  return `portico-${readable}-${hash('sha256', dnsName).slice(0, 8)}`;
 }
 
 export function sharedHostSecret({ host, tls }: SharedHost, { installation }: Inputs): string | undefined {
@@ -201,9 +199,10 @@ export function certificatesNamed(dnsName: string, inputs: Inputs): Certificate[
  * The Certificates that may serve a host, wildcards first. A tenant's Certificate serves only a host that is wholly
  * that namespace's, because the tenant has its key and could read the others' traffic.
  */
-export function certificatesFor({ name, claims, won }: ArbitratedHost, inputs: Inputs): Certificate[] {
+export function certificatesFor(host: ArbitratedHost, inputs: Inputs): Certificate[] {
+  const { name } = host;
   const shared = inputs.sharedHost(name) !== undefined;
-  const serving = publicClaims({ claims, won });
+  const serving = publicClaims(host);
   if (!shared && serving.length === 0) return [];
   const isAllowed = ({ namespace }: Certificate) =>
     namespace === inputs.installation.systemNamespace ||
@@ -234,7 +233,7 @@ export function needsCertificate(host: ArbitratedHost, inputs: Inputs): boolean 
 }
 
 /** The claims that hold a public rule other than an ACME challenge. */
-function publicClaims({ claims, won }: Omit<ArbitratedHost, 'name'>): Claim[] {
+function publicClaims({ claims, won }: ArbitratedHost): Claim[] {
   const owners = new Set(won.filter((rule) => isPublic(rule) && !isChallenge(rule.match)).map(({ owner }) => owner));
   return claims.filter(({ owner }) => owners.has(owner.id));
 }
