@@ -73,10 +73,7 @@ export class Inputs {
    * to fall back on. Every KIngress then answers 503. `authorizationRefused` is set while a gateway has refused the first
    * settings that name an authorization server.
    */
-  readonly settingsHealth = new Fields<{ authorizationUnknown: boolean; authorizationRefused?: boolean }>({
-    authorizationUnknown: false,
-    authorizationRefused: false,
-  });
+  readonly settingsHealth = new Fields({ authorizationUnknown: false, authorizationRefused: false });
 
   readonly services = new Collection<Service>();
   /** The Services of the gateways' namespace that can be reached from outside the cluster. */

@@ -93,6 +93,7 @@ function narrowed(earlier: Rule, later: Rule): Rule | undefined {
   return match && { ...earlier, match, fingerprint: `${earlier.fingerprint}+${later.fingerprint}` };
 }
 
-function bySpecificity({ match: a }: Rule, { match: b }: Rule): number {
+/** The longest path is tried first, and of equal paths the one with the most headers. */
+export function bySpecificity({ match: a }: Pick<Rule, 'match'>, { match: b }: Pick<Rule, 'match'>): number {
   return b.path.length - a.path.length || b.headers.length - a.headers.length;
 }

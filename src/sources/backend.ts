@@ -1,6 +1,7 @@
 // Finds the backend that a reference to a Kubernetes Service stands for.
 
 import { BlockList, isIPv4, isIPv6 } from 'node:net';
+import type { SplitSpec } from '../api/kingress.ts';
 import {
   INTERNAL_SERVICE,
   type Installation,
@@ -14,14 +15,10 @@ import { isHostname, normalizeHost } from '../config/scalars.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import type { Backend } from '../model/rule.ts';
 
-interface BackendReference {
-  readonly serviceNamespace: string;
-  readonly serviceName: string;
-  readonly servicePort: number | string;
-}
+type BackendReference = Pick<SplitSpec, 'serviceNamespace' | 'serviceName' | 'servicePort'>;
 
 /** What is known of the object that refers to a backend. */
-export interface Referrer {
+interface Referrer {
   readonly namespace: string;
   /** The YAML path of the reference. */
   readonly field: string;
@@ -55,7 +52,7 @@ export function resolveBackend(reference: BackendReference, referrer: Referrer, 
     return refuse('BackendNotFound', `${field}.serviceName`, detail, 'create it, or correct the name');
   }
 
-  const direct = () => resolvePort({ id, service, typedPort: reference.servicePort }, referrer, inputs);
+  const direct = () => resolvePort(service, reference, referrer, inputs);
   if (service.externalName === undefined) return direct();
 
   const hostname = normalizeHost(service.externalName);
@@ -67,18 +64,13 @@ export function resolveBackend(reference: BackendReference, referrer: Referrer, 
   return { placeholderFor, otherwise: namesAGateway ? direct() : undefined };
 }
 
-interface FoundService {
-  readonly id: string;
-  readonly service: Service;
-  readonly typedPort: number | string;
-}
-
-function resolvePort({ id, service, typedPort }: FoundService, referrer: Referrer, inputs: Inputs): Resolution {
+function resolvePort(service: Service, reference: BackendReference, referrer: Referrer, inputs: Inputs): Resolution {
   const { namespace, field, allowsHttp2, encrypted } = referrer;
-  const port = findPort(service, String(typedPort).trim());
+  const id = `${namespace}/${reference.serviceName.trim()}`;
+  const port = findPort(service, String(reference.servicePort).trim());
   if (!port) {
     const known = service.ports.map((each) => (each.name ? `${each.name}:${each.port}` : each.port)).join(', ');
-    const detail = `Service "${id}" has no port ${JSON.stringify(typedPort)} (it has ${known || 'none'})`;
+    const detail = `Service "${id}" has no port ${JSON.stringify(reference.servicePort)} (it has ${known || 'none'})`;
     return refuse('BackendNotFound', `${field}.servicePort`, detail, 'name one of its ports');
   }
 

@@ -1,4 +1,4 @@
-// Reads what the rules of a Dispatcher match, and says in which order they are tried.
+// Reads what the rules of a Dispatcher match.
 
 import type { DispatcherRule } from '../../api/dispatcher.ts';
 import { invalid, type Problem, quote } from '../../api/problem.ts';
@@ -46,11 +46,6 @@ export function readPaths(rules: readonly DispatcherRule[], problems: Problem[])
     }
   }
   return [...byKey.values()];
-}
-
-/** The longest path is tried first, and of equal paths the one with the most headers. */
-export function byPrecedence({ match: a }: Path, { match: b }: Path): number {
-  return b.path.length - a.path.length || b.headers.length - a.headers.length;
 }
 
 function readMatch(spec: DispatcherRule, field: string, problems: Problem[]): Match | undefined {

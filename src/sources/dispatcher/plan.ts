@@ -12,18 +12,25 @@ import { REWRITE_ANNOTATION, STRAYS_ANNOTATION } from '../../api/names.ts';
 import { distinct, invalid, type Problem, quote } from '../../api/problem.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { Claim, Owner, Plan, RulesOf } from '../../model/claim.ts';
-import { withoutHidden } from '../../model/precedence.ts';
+import { bySpecificity, withoutHidden } from '../../model/precedence.ts';
 import { type DraftRule, finishRule, intersect, lacksBackend, type MountOptions, type Rule } from '../../model/rule.ts';
 import type { RouteFinder } from '../knative-routes.ts';
 import { OverLimit, Quota } from '../limits.ts';
 import { readMountOptions, taggedName } from '../mount.ts';
 import { servedService, withLabelsAnswered } from '../policies.ts';
 import { fullHostOf, hostsOf, nameProblem, serviceProblem } from './address.ts';
-import { byPrecedence, type Path, readPaths } from './paths.ts';
+import { type Path, readPaths } from './paths.ts';
 
-export interface Planning extends TargetContext {
+const LABEL = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
+/** A stripped prefix becomes part of cookies' names and paths. */
+const STRIPPABLE = /^[A-Za-z0-9._~/-]+$/;
+
+export interface Planning {
   readonly dispatcher: Dispatcher;
   readonly owner: Owner;
+  readonly inputs: Inputs;
+  readonly routes: RouteFinder;
+  readonly rulesOf: RulesOf;
 }
 
 /** With an `objection`, every path answers 503. */
@@ -39,7 +46,7 @@ export function planDispatcher(planning: Planning, objection?: Problem): Plan {
     ofTarget: objection ? [] : targetRules(path, planning, quota, problems),
   }));
   // What a target does not take must not fall through to a shorter path. Usually the target's last rule hides the 503.
-  const drafts = paths.sort(byPrecedence).flatMap((path) => [...path.ofTarget, unavailable(path, planning)]);
+  const drafts = paths.sort(bySpecificity).flatMap((path) => [...path.ofTarget, unavailable(path, planning)]);
   const rules = withoutHidden(drafts.map(finishRule));
   const claims = hostsOf(dispatcher, inputs.installation).map(
     (host): Claim => ({ owner, host, mount: undefined, rules, tls: undefined, wantsCertificate: false }),
@@ -103,27 +110,16 @@ function failingTarget({ field }: Path, id: string, { service: { closed } }: Dra
   };
 }
 
-// Finds the Route that a rule of a Dispatcher names, and the rules by which that Route serves pods.
-
-const LABEL = /^[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?$/;
-/** A stripped prefix becomes part of cookies' names and paths. */
-const STRIPPABLE = /^[A-Za-z0-9._~/-]+$/;
-
-interface TargetContext {
-  readonly namespace: string;
-  readonly inputs: Inputs;
-  readonly routes: RouteFinder;
-  readonly rulesOf: RulesOf;
-}
-
-export interface Target {
+interface Target {
   readonly route: KIngress;
   /** There is one for each tag that a header can choose, and then one for the traffic split. */
   readonly rules: readonly Rule[];
 }
 
-function findTarget({ spec, field }: Path, context: TargetContext): Target | { problem: Problem } {
-  const { namespace, inputs, routes, rulesOf } = context;
+/** Finds the Route that a rule of a Dispatcher names, and the rules by which that Route serves pods. */
+function findTarget({ spec, field }: Path, planning: Planning): Target | { problem: Problem } {
+  const { inputs, routes, rulesOf } = planning;
+  const { namespace } = planning.dispatcher;
   const name = spec.service.trim();
   const tag = spec.tag?.trim();
   if (!LABEL.test(name)) {
@@ -169,7 +165,7 @@ function stripProblem({ spec, match, field }: Path): Problem | undefined {
 }
 
 /** A stripped prefix is a mount whose final slash is optional, and the target's annotations apply as on a shared host. */
-export function mountOf({ spec, match, field }: Path, route: KIngress, problems: Problem[]): MountOptions | undefined {
+function mountOf({ spec, match, field }: Path, route: KIngress, problems: Problem[]): MountOptions | undefined {
   if (!spec.stripPrefix || match.path === '/') return undefined;
   const annotations = Object.fromEntries(
     [STRAYS_ANNOTATION, REWRITE_ANNOTATION].map((key) => [key, route.annotations[key] ?? '']),

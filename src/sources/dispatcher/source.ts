@@ -62,7 +62,7 @@ export class DispatcherSource implements Source {
   #planning(owner: Owner, rulesOf: RulesOf): Planning {
     const dispatcher = this.#dispatchers.get(owner.id);
     if (!dispatcher) throw new Error(`"${owner.id}" is not known`);
-    return { dispatcher, owner, namespace: owner.namespace, inputs: this.#inputs, routes: this.#routes, rulesOf };
+    return { dispatcher, owner, inputs: this.#inputs, routes: this.#routes, rulesOf };
   }
 
   #observe(id: string, manifest: Manifest): ObservedDispatcher {

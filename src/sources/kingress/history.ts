@@ -9,7 +9,8 @@
 // answers 503. /pay stays with pay-1 until pay-2 has endpoints, and the rule that serves it meanwhile is called a
 // stand-in. So all that is still needed of generation 1 is its /pay.
 
-import type { PathSpec, Spec } from '../../api/kingress.ts';
+import type { PathSpec, RuleSpec, Spec } from '../../api/kingress.ts';
+import { groupBy } from '../../api/manifest.ts';
 import { normalizeHost } from '../../config/scalars.ts';
 import { ruleKey } from '../../model/keys.ts';
 import { ANY_HOST, backendsOf, type DraftRule, type Match } from '../../model/rule.ts';
@@ -137,19 +138,13 @@ function* keyedPaths({ rules }: Spec): Iterable<KeyedPath> {
 
 /** Returns the spec with only the keys that `keep` accepts. Hosts that are left with the same paths stay in one rule. */
 export function restrict(spec: Spec, keep: (path: KeyedPath) => boolean): Spec {
-  const kept = spec.rules.map(() => new Map<string, PathSpec[]>());
-  for (const path of keyedPaths(spec)) {
-    const byHost = kept[path.ruleIndex];
-    if (!byHost || !keep(path)) continue;
-    const paths = byHost.get(path.host);
-    if (paths) paths.push(path.spec);
-    else byHost.set(path.host, [path.spec]);
-  }
-
-  const rules: Spec['rules'] = [];
-  for (const [index, { visibility }] of spec.rules.entries()) {
-    let last: Spec['rules'][number] | undefined;
-    for (const [host, paths] of kept[index] ?? []) {
+  const kept = [...keyedPaths(spec)].filter(keep);
+  const rules: RuleSpec[] = [];
+  for (const ofRule of groupBy(kept, ({ ruleIndex }) => String(ruleIndex)).values()) {
+    const { visibility } = ofRule[0].match;
+    let last: RuleSpec | undefined;
+    for (const [host, ofHost] of groupBy(ofRule, (each) => each.host)) {
+      const paths = ofHost.map((each) => each.spec);
       const lastPaths = last?.http?.paths;
       if (last && lastPaths?.length === paths.length && lastPaths.every((each, at) => each === paths[at])) {
         last.hosts.push(host);

@@ -1,6 +1,7 @@
 // Plans a KIngress. When its present generation cannot be served at all, this decides what serves in its place.
 
 import type { KIngress } from '../../api/kingress.ts';
+import { groupBy } from '../../api/manifest.ts';
 import { SETTINGS_NAME } from '../../api/names.ts';
 import { distinct, internalError, invalid, type Problem } from '../../api/problem.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
@@ -12,6 +13,16 @@ import { exceededLimit, MAX_PAIRS, OverLimit, Quota } from '../limits.ts';
 import { planClaims } from './claims.ts';
 import { type Generation, History, hostsOf, restrict } from './history.ts';
 import { type Path, resolvePath, unavailable } from './path.ts';
+
+/** What every step of planning one KIngress may read. */
+export interface PlanningContext {
+  readonly kingress: KIngress;
+  readonly owner: Owner;
+  readonly inputs: Inputs;
+  readonly routes: RouteFinder;
+  readonly rulesOf: RulesOf;
+  readonly quota: Quota;
+}
 
 export type Planning = Omit<PlanningContext, 'quota'>;
 
@@ -87,21 +98,17 @@ function survivingClaims(
 ): readonly Claim[] | undefined {
   const { kingress, inputs } = planning;
   if (!previous || inputs.settingsHealth.live.authorizationUnknown) return undefined;
-  const pathLists = new Map<string, Set<string>[]>();
-  for (const rule of kingress.spec.rules) {
+  const written = kingress.spec.rules.flatMap((rule) => {
     const paths = new Set(rule.http?.paths.map(({ path }) => path));
-    for (const key of hostsOf(rule).map((host) => `${rule.visibility} ${host}`)) {
-      const lists = pathLists.get(key);
-      if (lists) lists.push(paths);
-      else pathLists.set(key, [paths]);
-    }
-  }
+    return hostsOf(rule).map((host) => ({ key: `${rule.visibility} ${host}`, paths }));
+  });
+  const byHost = groupBy(written, ({ key }) => key);
   // A malformed spec does not show which paths its author meant to remove, so all of the previous ones stay.
   const spec =
     kingress.malformed.length > 0
       ? previous.spec
       : restrict(previous.spec, ({ host, match, spec: { path } }) =>
-          (pathLists.get(`${match.visibility} ${host}`) ?? []).some((paths) => paths.has(path)),
+          (byHost.get(`${match.visibility} ${host}`) ?? []).some(({ paths }) => paths.has(path)),
         );
   return planGeneration({ ...planning, kingress: { ...kingress, hash: previous.hash, spec } }, older).claims;
 }
@@ -131,14 +138,4 @@ function closedClaims(planning: Planning): Claim[] {
     return { rules: [bare], problems: [] };
   };
   return planClaims({ ...context, history: new History([], context), problems: [], resolve }).claims;
-}
-
-/** What every step of planning one KIngress may read. */
-export interface PlanningContext {
-  readonly kingress: KIngress;
-  readonly owner: Owner;
-  readonly inputs: Inputs;
-  readonly routes: RouteFinder;
-  readonly rulesOf: RulesOf;
-  readonly quota: Quota;
 }

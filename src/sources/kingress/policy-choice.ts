@@ -1,6 +1,6 @@
 // Which ServicePolicy a path of a KIngress has. A policy binds to the Service, so a path has the policy that its KIngress
 // names, and also that of each Knative Service whose revisions it leads to.
-import { type KIngress, type PathSpec, type Spec, serviceNameOf } from '../../api/kingress.ts';
+import { type KIngress, type PathSpec, type Spec, type SplitSpec, serviceNameOf } from '../../api/kingress.ts';
 import { byText } from '../../api/manifest.ts';
 import { POLICY_LABEL } from '../../api/names.ts';
 import { type PolicyLabel, policyLabelOf } from '../../api/policy-label.ts';
@@ -9,12 +9,11 @@ import { placeForLabel, type ServingKind, servingKey } from '../../api/serving.t
 import type { Inputs } from '../../inputs/inputs.ts';
 import { allOf, differentPolicies, policyProblem } from '../../model/policy.ts';
 import { isChallenge, type ServedService } from '../../model/rule.ts';
-import { isClusterLocal, labelSetsOf, originsOf, policyLabelOfKIngress, type RouteFinder } from '../knative-routes.ts';
+import { isClusterLocal, labelSetsOf, originsOf, policyLabelOfKIngress } from '../knative-routes.ts';
 import { isExempt, type MisplacedLabel, type PolicyChoice, servedService } from '../policies.ts';
 import type { PlanningContext } from './plan.ts';
 
 export type ChoiceContext = Pick<PlanningContext, 'kingress' | 'routes' | 'inputs'>;
-type SplitSpec = PathSpec['splits'][number];
 
 export function choosePolicy(path: PathSpec, field: string, context: ChoiceContext): PolicyChoice {
   const choices = policiesNamedFor(path, field, context);
@@ -35,7 +34,7 @@ export function policiesNamedFor(path: PathSpec, field: string, context: ChoiceC
   // A DomainMapping has the policy of its target.
   const own = kingress.origin === 'mapping' ? undefined : namedBy(kingress, inputs);
   const ofBackends = path.splits.flatMap((split, index) =>
-    split.percent === 0 ? [] : policiesBehind(split, `${field}.splits[${index}].serviceName`, context),
+    hasTraffic(split) ? policiesBehind(split, `${field}.splits[${index}].serviceName`, context) : [],
   );
   return [own, ...ofBackends].filter((choice) => choice !== undefined);
 }
@@ -58,7 +57,7 @@ export function misplacedLabels(path: PathSpec, { kingress, inputs }: ChoiceCont
 
   if (origin === 'mapping') add(labelOn('DomainMapping', id) ?? kingress.policy, `on DomainMapping "${id}"`);
   if (origin === 'route') addTemplateOf(id);
-  for (const backend of backendIdsOf(namespace, [{ ...path, splits: path.splits.filter((each) => each.percent) }])) {
+  for (const backend of backendIdsOf(namespace, path.splits.filter(hasTraffic))) {
     const service = inputs.services.get(backend);
     // A placeholder has copies of its Route's labels.
     if (!service || service.placeholder) continue;
@@ -101,7 +100,7 @@ export function leadsToSolver(path: PathSpec, { kingress, routes, inputs }: Choi
     inputs.services.get(backend)?.knativeService !== undefined ||
     inputs.services.get(backend)?.configuration !== undefined ||
     routes.byBackend(backend).length > 0;
-  return isChallenge(path) && !backendIdsOf(kingress.namespace, [path]).some(isApplication);
+  return isChallenge(path) && !backendIdsOf(kingress.namespace, path.splits).some(isApplication);
 }
 
 const applicationBackends = new WeakMap<Spec, ReadonlySet<string>>();
@@ -111,7 +110,7 @@ export function applicationBackendsOf({ namespace, spec }: KIngress): ReadonlySe
   const known = applicationBackends.get(spec);
   if (known) return known;
   const paths = spec.rules.flatMap(({ http }) => http?.paths ?? []).filter((path) => !isChallenge(path));
-  const backends = new Set(backendIdsOf(namespace, paths));
+  const backends = new Set(paths.flatMap(({ splits }) => backendIdsOf(namespace, splits)));
   applicationBackends.set(spec, backends);
   return backends;
 }
@@ -126,7 +125,7 @@ function choiceOf({ name, mistake }: PolicyLabel, ofClusterLocalService: boolean
 }
 
 function policiesBehind(split: SplitSpec, field: string, context: ChoiceContext): PolicyChoice[] {
-  const { kingress, routes, inputs } = context;
+  const { kingress, inputs } = context;
   const { namespace, origin } = kingress;
   const backend = `${namespace}/${split.serviceName.trim()}`;
   const service = inputs.services.get(backend);
@@ -136,7 +135,7 @@ function policiesBehind(split: SplitSpec, field: string, context: ChoiceContext)
   if (origin === 'route' && (knativeService ?? kingress.name) === kingress.name) return [];
 
   const owner = knativeService === undefined ? undefined : ownerOf(`${namespace}/${knativeService}`, context);
-  const senders = origin === 'route' ? [] : routesOf(backend, namespace, routes, inputs);
+  const senders = origin === 'route' ? [] : routesOf(backend, context);
   const isRevision = knativeService !== undefined || (origin === 'mapping' && namesRevision(split));
   const isUnknown = knativeService === undefined ? senders.length === 0 : !owner;
   // Where no policy exists, none can be got around.
@@ -175,35 +174,28 @@ function ambiguousTarget(field: string, backend: string): Problem {
   return { ...policyProblem(detail, `give them all the same label ${POLICY_LABEL}`), field };
 }
 
-// Finds the Services whose revisions a path leads to.
-//
-// A DomainMapping's own labels must not decide whether it is authorized: it follows its target. In Serving's usual shape
-// it delegates to the target's host, which takes care of that. With the feature domainmapping-direct-route-traffic it
-// names the target's revisions itself, and the target has to be found from those.
-
-function backendIdsOf(namespace: string, paths: readonly PathSpec[]): string[] {
-  return paths.flatMap(({ splits }) => splits.map(({ serviceName }) => `${namespace}/${serviceName.trim()}`));
+function backendIdsOf(namespace: string, splits: readonly SplitSpec[]): string[] {
+  return splits.map(({ serviceName }) => `${namespace}/${serviceName.trim()}`);
 }
 
-/** The Service that one path of a DomainMapping serves, as far as its backends tell. */
-export function mappedService(
-  path: PathSpec,
-  policy: PolicyChoice,
-  { kingress: mapping, routes, inputs }: { kingress: KIngress; routes: RouteFinder; inputs: Inputs },
-): ServedService {
+function hasTraffic({ percent }: SplitSpec): boolean {
+  return percent !== 0;
+}
+
+/**
+ * The Service that one path of a DomainMapping serves, as far as its backends tell. The mapping's own labels must not
+ * decide whether it is authorized: it follows its target. In Serving's usual shape it delegates to the target's host,
+ * which takes care of that. With the feature domainmapping-direct-route-traffic it names the target's revisions itself,
+ * and the target has to be found from those.
+ */
+export function mappedService(path: PathSpec, policy: PolicyChoice, context: ChoiceContext): ServedService {
+  const { kingress: mapping, inputs } = context;
   const { namespace } = mapping;
-  const candidates = backendIdsOf(namespace, [path]).map((backend) => routesOf(backend, namespace, routes, inputs));
+  const candidates = backendIdsOf(namespace, path.splits).map((backend) => routesOf(backend, context));
   const target = candidates.flat()[0];
-  const service = servedService(
-    {
-      namespace,
-      name: target ? serviceNameOf(target) : mapping.name,
-      ownLabels: [],
-      reportedLabels: { ...mapping.labels, ...target?.labels },
-      policy,
-    },
-    inputs,
-  );
+  const name = serviceNameOf(target ?? mapping);
+  const reportedLabels = { ...mapping.labels, ...target?.labels };
+  const service = servedService({ namespace, name, ownLabels: [], reportedLabels, policy }, inputs);
   // Several Routes may lead to one revision. Any of them could be the target, so all of them have to be exempt.
   const allExempt = (found: readonly KIngress[]) =>
     found.length > 0 && found.every((route) => isExempt(namespace, labelSetsOf(route, inputs), inputs));
@@ -214,9 +206,9 @@ export function mappedService(
  * Returns the Routes that a backend may belong to. During a rollout, a DomainMapping may still name a revision that its
  * Route no longer uses. The label on that revision's Service then identifies the Route.
  */
-export function routesOf(backend: string, namespace: string, routes: RouteFinder, inputs: Inputs): KIngress[] {
+function routesOf(backend: string, { kingress, routes, inputs }: ChoiceContext): KIngress[] {
   const knativeService = inputs.services.get(backend)?.knativeService;
-  const labelled = knativeService ? routes.byId(`${namespace}/${knativeService}`) : undefined;
+  const labelled = knativeService ? routes.byId(`${kingress.namespace}/${knativeService}`) : undefined;
   const sending = routes.byBackend(backend).toSorted(byText(({ id }) => id));
   return labelled && (sending.length === 0 || sending.includes(labelled)) ? [labelled, ...sending] : sending;
 }
@@ -226,18 +218,18 @@ export function routesOf(backend: string, namespace: string, routes: RouteFinder
  * Service's revisions under a name of its own, so the budget goes by the revisions. A path that splits its requests
  * between Services keeps a budget of its own, as it is charged before the choice.
  */
-export function withBudgetHolder(service: ServedService, path: PathSpec, context: PlanningContext): ServedService {
+export function withBudgetHolder(service: ServedService, path: PathSpec, context: ChoiceContext): ServedService {
   if (allOf({ service }, 'rateLimit').length === 0) return service;
-  const splits = path.splits.filter(({ percent }) => percent !== 0);
-  const backends = backendIdsOf(service.namespace, [{ ...path, splits }]);
+  const backends = backendIdsOf(service.namespace, path.splits.filter(hasTraffic));
   const [holder, ...others] = new Set(backends.map((backend) => holderOf(backend, context)));
   const isAnother = holder !== undefined && holder !== service.name && others.length === 0;
   return isAnother ? { ...service, budgetHolder: holder } : service;
 }
 
-function holderOf(backend: string, { kingress, routes, inputs }: PlanningContext): string | undefined {
+function holderOf(backend: string, context: ChoiceContext): string | undefined {
+  const { kingress, inputs } = context;
   const knativeService = inputs.services.get(backend)?.knativeService;
   if (knativeService !== undefined || kingress.origin === 'route') return knativeService;
-  const [sender] = routesOf(backend, kingress.namespace, routes, inputs);
+  const [sender] = routesOf(backend, context);
   return sender && serviceNameOf(sender);
 }
