@@ -84,9 +84,11 @@ function* settingsNotices({ inputs, settings: { state } }: View): Iterable<Probl
 }
 
 function* rejectedProviderNotices({ inputs, config }: View): Iterable<Problem> {
-  for (const { name } of inputs.settings['identity-providers']) {
-    const rejection = inputs.rejection(`provider ${name}`);
-    if (!rejection || config.providers.some((provider) => provider.name === name)) continue;
+  for (const provider of inputs.settings['identity-providers']) {
+    const { name } = provider;
+    // A provider whose keys are not known is left out for that reason, whatever was once rejected.
+    const rejection = inputs.providerRecord(provider)?.discovery && inputs.rejection(`provider ${name}`);
+    if (!rejection || config.providers.some((each) => each.name === name)) continue;
     yield {
       reason: 'GatewayRejected',
       detail: describeRejection(`provider ${name}`, rejection.message),

@@ -160,11 +160,12 @@ export class SecretStore {
     const rejection = inputs.rejection(`secret ${id}`);
     const rejected = rejection?.version === content.version ? rejection : undefined;
     const problem = rejected ? `was refused by a gateway: ${rejected.message}` : content.problem;
+    if (rejected) wanted.remembered = wanted.remembered.filter(({ pair }) => pair?.chain !== content.pair?.chain);
     // A second rejection is that of the stand-in.
     const lastGood = problem && (rejected?.count ?? 0) < 2 ? this.#lastGood(id, wanted, content) : undefined;
     // A Secret that has only ever held a CA is good for as long as it has one.
     const isGood = !problem || (!rejected && !lastGood?.pair && content.authorities.length > 0);
-    if (isGood) remember(wanted, content);
+    if (isGood) remember(wanted, content, this.standIns.peek(id));
 
     const standIn = isGood ? undefined : lastGood;
     const pair = problem ? standIn?.pair : content.pair;
@@ -184,14 +185,17 @@ export class SecretStore {
     const { clock } = this.#options.inputs;
     wanted.badSince ??= clock.now;
     if (clock.hasPassed(wanted.badSince + MEMORY_MS)) wanted.remembered = [];
-    const canStandIn = (good: GoodContent | undefined) =>
-      good?.uid === content.uid && (!content.pair || good.pair?.chain !== content.pair.chain);
-    return wanted.remembered.find(canStandIn) ?? [readSavedContent(this.saved.get(savedKeyOf(id)))].find(canStandIn);
+    const candidates = [...wanted.remembered, readSavedContent(this.saved.get(savedKeyOf(id)))].filter(
+      (good) => good?.uid === content.uid && (!content.pair || good.pair?.chain !== content.pair.chain),
+    );
+    // A process that has seen only the broken content remembers its CA, which must not hide a saved certificate.
+    return candidates.find((good) => good?.pair) ?? candidates[0];
   }
 }
 
-function remember(wanted: Wanted, { uid, pair, authorities }: Content): void {
-  const earlier = wanted.remembered.find((each) => each.pair?.chain !== pair?.chain);
+/** What served until now is kept too, because a gateway may yet reject the new content. */
+function remember(wanted: Wanted, { uid, pair, authorities }: Content, standIn: GoodContent | undefined): void {
+  const earlier = [standIn, ...wanted.remembered].find((each) => each && each.pair?.chain !== pair?.chain);
   wanted.remembered = [{ uid, pair, authorities }, ...(earlier ? [earlier] : [])];
   wanted.badSince = undefined;
 }

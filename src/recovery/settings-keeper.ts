@@ -182,11 +182,7 @@ export function savingSettings(view: View, api: Api): JobOptions {
       return undefined;
     }
 
-    const server = saved?.data['extauthz-host']?.trim();
-    const turnsAuthorizationOff = server && !inputs.settings['extauthz-host'];
-    const before = saved && readSavedSettings(saved.data);
-    const turnsPoliciesOff = before?.['enforced-policies'].length && inputs.settings['enforced-policies'].length === 0;
-    const turnsRequirementOff = before?.['require-policy'] && !inputs.settings['require-policy'];
+    const ended = saved ? [...endedProtections(saved.data, inputs)] : [];
     const record = JSON.stringify(Object.fromEntries([...secrets].sort(BY_KEY)));
     const metadata = {
       namespace: inputs.installation.systemNamespace,
@@ -195,22 +191,31 @@ export function savingSettings(view: View, api: Api): JobOptions {
       ...(secrets.size > 0 && { annotations: { [SERVING_SECRETS_ANNOTATION]: record } }),
     };
     return () => {
-      if (turnsAuthorizationOff) {
-        const message = `extauthz-host was ${server} and is no longer set, so no request is authorized any more`;
-        api.event(settingsSubject(inputs.installation), 'Warning', 'AuthorizationOff', message);
-      }
-      if (turnsPoliciesOff) {
-        const message = 'enforced-policies is no longer set, so Services have only their own policies';
-        api.event(settingsSubject(inputs.installation), 'Warning', 'PoliciesOff', message);
-      }
-      if (turnsRequirementOff) {
-        const message = 'require-policy is no longer set, so Services without a policy are open';
-        api.event(settingsSubject(inputs.installation), 'Warning', 'PoliciesOff', message);
-      }
+      for (const [reason, message] of ended)
+        api.event(settingsSubject(inputs.installation), 'Warning', reason, message);
       return api.save({ apiVersion: 'v1', kind: 'ConfigMap', metadata, data });
     };
   };
   return { purpose: 'save the settings', delayMs: SAVE_DELAY_MS, plan };
+}
+
+/** The Events for what the saved settings protect, and those in force do not. */
+function* endedProtections(saved: Data, { settings, settingsHealth }: Inputs): Iterable<[string, string]> {
+  const server = saved['extauthz-host']?.trim();
+  // The Services of a server that a gateway has refused are closed, and not open.
+  if (server && !settings['extauthz-host'] && !settingsHealth.live.authorizationRefused) {
+    yield [
+      'AuthorizationOff',
+      `extauthz-host was ${server} and is no longer set, so no request is authorized any more`,
+    ];
+  }
+  const before = readSavedSettings(saved);
+  if (before?.['enforced-policies'].length && settings['enforced-policies'].length === 0) {
+    yield ['PoliciesOff', 'enforced-policies is no longer set, so Services have only their own policies'];
+  }
+  if (before?.['require-policy'] && !settings['require-policy']) {
+    yield ['PoliciesOff', 'require-policy is no longer set, so Services without a policy are open'];
+  }
 }
 
 function servingSecrets({ inputs, table, config }: View): Map<string, string> {

@@ -138,3 +138,18 @@ test('a DomainMapping that names revisions is exempt only if every Route to them
   await gateway.apply(revision);
   t.is(await gateway.reach('http://cart.test/'), 'cart-1');
 });
+
+test('removing the enforced policies and require-policy raises an Event for each', async (t) => {
+  const base = {
+    'require-policy': '{}',
+    'enforced-policies': '- {namespace-selector: tier=secure, spec: {sourceRanges: [10.0.0.0/8]}}',
+  };
+  const gateway = await startGateway(t, { base });
+  await eventually('the settings to be saved', () => gateway.stored('ConfigMap', SAVED));
+  await gateway.apply(settings({}));
+  await gateway.event('PoliciesOff');
+  t.deepEqual(
+    gateway.events.filter(({ reason }) => reason === 'PoliciesOff').map(({ message }) => message.split(',')[0]),
+    ['enforced-policies is no longer set', 'require-policy is no longer set'],
+  );
+});

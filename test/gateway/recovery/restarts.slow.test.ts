@@ -51,6 +51,20 @@ test('a broken renewal keeps its certificate through restarts, until the Secret 
   await eventually('the copy to go', () => savedCertificates(gateway).length === 0);
 });
 
+test('a controller that starts before the copy is saved takes it up, also if the broken Secret has a CA', async (t) => {
+  const gateway = await startTlsGateway(t);
+  const good = await gateway.secret('shop/cert', 'a.test', { label: 'first' });
+  good.data['ca.crt'] = btoa(gateway.ca);
+  await gateway.apply(good, tlsSite('shop/a', 'a.test', 'cert'));
+  await gateway.apply(broken(good));
+  const copy = await eventually('the copy', () => gateway.stored('Secret', 'portico-last-good-certificates'));
+  gateway.reconciler.followElection({ leading: false });
+  await gateway.remove(copy);
+  await gateway.restartController();
+  await gateway.apply(copy);
+  t.is(await gateway.presented('a.test'), 'first');
+});
+
 test('a flip that waits for endpoints serves the earlier generation through restarts, for as long as it takes', async (t) => {
   const { gateway, green } = await blueAndGreen(t);
   await gateway.apply(site('cart', 'blue'));
