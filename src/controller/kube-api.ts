@@ -8,6 +8,7 @@ import { watchedKind } from '../reconciler/watched-kinds.ts';
 import type { Api } from '../status/job.ts';
 
 const FIELD_MANAGER = 'net-portico';
+const SECRET_ID = /^([^/]+)\/([a-z0-9][a-z0-9.-]*)$/;
 
 /**
  * Patches the version that was seen, and returns what was stored. An object that has changed or gone since is left
@@ -42,7 +43,9 @@ export function kubeApi(client: KubeClient, log: Logger, onSecretFound: (id: str
   const events = new EventRecorder({ client, component: CONTROLLER_NAME, log });
   return {
     async fetchSecret(id) {
-      const [namespace, name] = id.split('/');
+      const [, namespace, name] = SECRET_ID.exec(id) ?? [];
+      // A tenant's Certificate can name anything, and an empty name would ask for all the Secrets of its namespace.
+      if (!name) return undefined;
       const secret = await client.get(pathOf(SECRETS, { namespace, name }));
       if (secret) onSecretFound(id);
       return secret;
