@@ -1,10 +1,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { isCurrent, readyCondition } from '../api/status.ts';
 import { RESOURCE_TYPES } from '../envoy/resources.ts';
-import { lengthOf } from '../envoy/wire.ts';
-import type { NackHandler } from '../recovery/nacks.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../settings/gateway.ts';
-import type { GatewayStream, StreamEvents } from '../xds/gateway-stream.ts';
 import { operatorSecrets } from './publisher.ts';
 import type { View } from './view.ts';
 
@@ -16,13 +13,6 @@ export function createMetrics(view: View, queueDepths: () => Record<string, numb
   const named = (name: string, help: string) => ({ name: `portico_${name}`, help, registers: [registry] });
   const counter = (name: string, help: string, ...labelNames: string[]) =>
     new Counter({ ...named(name, help), labelNames });
-  const gauge = (name: string, help: string, read: () => number) =>
-    new Gauge({
-      ...named(name, help),
-      collect() {
-        this.set(read());
-      },
-    });
   const gauges = (name: string, help: string, labelNames: string[], fill: (series: Gauge) => void) =>
     new Gauge({
       ...named(name, help),
@@ -32,6 +22,7 @@ export function createMetrics(view: View, queueDepths: () => Record<string, numb
         fill(this);
       },
     });
+  const gauge = (name: string, help: string, read: () => number) => gauges(name, help, [], (only) => only.set(read()));
 
   gauges('kingresses', 'KIngresses of our class, by their Ready condition.', ['state'], (series) => {
     for (const state of ['ready', 'pending', 'failed']) series.set({ state }, 0);
@@ -70,6 +61,9 @@ export function createMetrics(view: View, queueDepths: () => Record<string, numb
 
   return {
     registry,
+    /** These two add a gauge, and a gauge with labels, whose values are read at each scrape. */
+    gauge,
+    gauges,
     ackSeconds: new Histogram({
       ...named('ack_duration_seconds', "From a change to a gateway's ACK."),
       buckets: SECONDS,
@@ -114,29 +108,4 @@ function* certificatesInService({ inputs, table }: View) {
     const owner = isDefault || namespace === inputs.installation.systemNamespace ? 'operator' : 'tenant';
     yield { namespace, owner, expiry: pair.notAfter.getTime() / 1000 };
   }
-}
-
-interface StreamListeners {
-  readonly metrics: Metrics;
-  readonly nackHandler: NackHandler;
-  /** Called when a gateway has been through a round, which holds every change until `roundBegan`. */
-  onConfigured(gateway: GatewayStream, roundBegan: number): void;
-}
-
-/** What follows from a push, an ACK and a NACK. */
-export function streamEvents({ metrics, nackHandler, onConfigured }: StreamListeners): StreamEvents {
-  return {
-    pushed(type, { resources }) {
-      metrics.pushes.inc({ type });
-      metrics.pushedBytes.inc({ type }, lengthOf(resources.flatMap(({ pieces }) => pieces)));
-    },
-    acknowledged(gateway, { since, began }) {
-      metrics.ackSeconds.observe((performance.now() - since) / 1000);
-      onConfigured(gateway, began);
-    },
-    rejected(gateway, type, resource, message) {
-      metrics.nacks.inc({ type });
-      nackHandler.handle(gateway, type, resource, message);
-    },
-  };
 }

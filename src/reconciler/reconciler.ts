@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { Manifest } from '../api/manifest.ts';
 import type { GatewayPorts, Installation } from '../api/names.ts';
 import type { GatewayConfig } from '../envoy/config.ts';
+import { lengthOf } from '../envoy/wire.ts';
 import { ProviderWatch } from '../features/authentication/providers/watch.ts';
 import { provisioningJobs } from '../features/authentication/sign-in/provisioning.ts';
 import { Inputs } from '../inputs/inputs.ts';
@@ -12,7 +13,7 @@ import { NackHandler } from '../recovery/nacks.ts';
 import { RejectionRecord } from '../recovery/rejection-record.ts';
 import { savingCertificates } from '../recovery/saved-certificates.ts';
 import { SecretStore } from '../recovery/secret-store.ts';
-import { recordedServingSecrets, SettingsKeeper, savingSettings } from '../recovery/settings-keeper.ts';
+import { SettingsKeeper, savingSettings } from '../recovery/settings-keeper.ts';
 import type { Settings } from '../settings/settings.ts';
 import { AcmeSource } from '../sources/acme.ts';
 import { DispatcherSource } from '../sources/dispatcher/source.ts';
@@ -27,9 +28,10 @@ import type { Gateway } from '../status/probe.ts';
 import { StatusUpdater } from '../status/updater.ts';
 import { type Changes, noChanges, Table } from '../table/table.ts';
 import { Translator } from '../translator/translator.ts';
+import type { StreamEvents } from '../xds/gateway-stream.ts';
 import { type Authenticator, XdsServer } from '../xds/server.ts';
 import { GatewayProbes } from './gateway-probes.ts';
-import { createMetrics, type Metrics, streamEvents } from './metrics.ts';
+import { createMetrics, type Metrics } from './metrics.ts';
 import { announcingNotices } from './notices.ts';
 import { PassRunner } from './pass-runner.ts';
 import { gatewayConfig, Publisher } from './publisher.ts';
@@ -79,7 +81,6 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   readonly #probes: GatewayProbes;
   readonly #statuses: StatusUpdater;
   readonly #jobs: Job[] = [];
-  readonly #servingSecretsReader = new Reader();
   readonly #configReader = new Reader();
   readonly #configTopic = new Topic();
   /** The objects that have arrived since the last pass began. */
@@ -127,14 +128,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
       record: (...rejection) => this.#enqueue(() => this.#rejectionRecord.hear(...rejection)),
       holdBack: () => this.#publisher.holdBack(),
     });
-    const events = streamEvents({
-      metrics: this.metrics,
-      nackHandler: this.#nackHandler,
-      onConfigured: ({ acceptedUpTo }, roundBegan) => {
-        this.settings.confirm(acceptedUpTo);
-        this.#probes.readiness.hastenStale(roundBegan);
-      },
-    });
+    const events = this.#streamEvents();
     this.xds = new XdsServer({ resources: this.translator.resources, authenticate, lingerMs, log, events });
     this.#publisher = new Publisher(inputs, this.translator, this.xds);
 
@@ -252,6 +246,26 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.xds.close();
   }
 
+  /** What follows from a push, an ACK and a NACK. */
+  #streamEvents(): StreamEvents {
+    const { metrics } = this;
+    return {
+      pushed: (type, { resources }) => {
+        metrics.pushes.inc({ type });
+        metrics.pushedBytes.inc({ type }, lengthOf(resources.flatMap(({ pieces }) => pieces)));
+      },
+      acknowledged: ({ acceptedUpTo }, { since, began }) => {
+        metrics.ackSeconds.observe((performance.now() - since) / 1000);
+        this.settings.confirm(acceptedUpTo);
+        this.#probes.readiness.hastenStale(began);
+      },
+      rejected: (gateway, type, resource, message) => {
+        metrics.nacks.inc({ type });
+        this.#nackHandler.handle({ gateway, type, resource, message });
+      },
+    };
+  }
+
   #now(): number {
     return (this.#options.now ?? Date.now)();
   }
@@ -303,9 +317,6 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     this.#rejectionRecord.update();
     this.settings.update();
     if (log.level !== 'silent' && log.level !== inputs.settings['log-level']) log.level = inputs.settings['log-level'];
-    if (this.#servingSecretsReader.stale) {
-      inputs.lastServingSecrets.replaceAll(this.#servingSecretsReader.run(() => recordedServingSecrets(inputs)));
-    }
     this.kingresses.followSettings();
     yield* this.secrets.update();
     if (this.#configReader.stale) {

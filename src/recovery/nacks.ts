@@ -51,9 +51,9 @@ export class NackHandler {
     this.#queue = new WorkQueue({ purpose: 'trace what a gateway refused', concurrency: 1, log: options.log, work });
   }
 
-  handle(gateway: GatewayStream, type: ResourceType, resource: Resource, message: string): void {
+  handle(nack: Nack): void {
+    const { gateway, type, resource, message } = nack;
     const { name } = resource;
-    const nack = { gateway, type, resource, message };
     this.#options.log.warn({ pod: gateway.pod, type, name }, `a gateway refused a resource: ${message}`);
     if (type === 'routes') this.#search(`${gateway.pod} routes`, () => this.#traceRoutes(nack));
     else if (type !== 'listeners') void this.#blame(nack);

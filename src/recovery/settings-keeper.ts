@@ -105,6 +105,7 @@ export class SettingsKeeper {
     settingsInForce.set(this.#adjust(settings));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
     networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
+    this.#inputs.lastServingSecrets.replaceAll(recordedServingSecrets(this.#inputs));
     this.#state.set({
       errors,
       warnings: parsed?.warnings ?? [],
@@ -164,7 +165,7 @@ const SAVE_DELAY_MS = 500;
 const servingSecretsSchema = z.record(z.string(), z.string());
 
 /** The record is a JSON map from a shared host, or the key of a setting, to a Secret's `namespace/name`. */
-export function recordedServingSecrets({ configMaps }: Inputs): Map<string, string> {
+function recordedServingSecrets({ configMaps }: Inputs): Map<string, string> {
   const text = configMaps.get(SAVED_SETTINGS_NAME)?.annotations[SERVING_SECRETS_ANNOTATION];
   return new Map(Object.entries(servingSecretsSchema.safeParse(parseJson(text ?? '')).data ?? {}));
 }
@@ -178,9 +179,7 @@ export function savingSettings(view: View, api: Api): JobOptions {
     const data = view.leading || isOnlyCopy ? settings.state.data : undefined;
     if (!data) return undefined;
     const secrets = servingSecrets(view);
-    if (isDeepStrictEqual(data, saved?.data) && isDeepStrictEqual(secrets, recordedServingSecrets(inputs))) {
-      return undefined;
-    }
+    if (isDeepStrictEqual([data, secrets], [saved?.data, inputs.lastServingSecrets.all()])) return undefined;
 
     const ended = saved ? [...endedProtections(saved.data, inputs)] : [];
     const record = JSON.stringify(Object.fromEntries([...secrets].sort(BY_KEY)));

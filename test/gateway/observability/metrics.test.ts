@@ -48,6 +48,16 @@ test('metrics count what happens, and their number does not grow with the Servic
   t.deepEqual(certain(many), certain(few));
 });
 
+test('of several watches of one kind, the one that has failed longest counts', async (t) => {
+  const gateway = await startGateway(t);
+  const failing = (kind, seconds) => ({ kind, failure: { since: new Date(Date.now() - seconds * 1000) } });
+  const states = [failing('Secret', 100), failing('Secret', 9000), { kind: 'Secret' }, { kind: 'Service' }];
+  registerFleetMetrics({ reconciler: gateway.reconciler, watches: { states } }, () => true);
+  const all = await series(gateway);
+  t.true(all['portico_watch_failing_seconds{kind="Secret"}'] >= 9000);
+  t.like(all, { 'portico_watch_failing_seconds{kind="Service"}': 0, portico_handed_over: 1 });
+});
+
 test('the alerts and the manual name exactly the metrics that exist', async (t) => {
   const { reconciler } = await startGateway(t);
   addFleetMetrics(reconciler);
