@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { idOf } from '../api/manifest.ts';
+import { idOf, type Manifest } from '../api/manifest.ts';
 import { CONTROLLER_NAME, pathOf, type Resource, SECRETS } from '../api/names.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { EventRecorder } from '../kube/events.ts';
@@ -19,13 +19,10 @@ export async function patchVersion(
   path: string,
   resourceVersion: string | undefined,
   { metadata, ...rest }: { metadata?: object; status?: object },
-): Promise<unknown> {
+): Promise<Manifest | undefined> {
   const body = { metadata: { ...metadata, resourceVersion }, ...rest };
   try {
-    return await client.request('PATCH', `${path}?fieldManager=${FIELD_MANAGER}`, {
-      body,
-      contentType: 'application/merge-patch+json',
-    });
+    return await client.patch(`${path}?fieldManager=${FIELD_MANAGER}`, body);
   } catch (error) {
     if (hasStatus(error, 404, 409)) return undefined;
     throw error;

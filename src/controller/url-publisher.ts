@@ -1,7 +1,6 @@
 // The webhook shows a mount's URL as Serving writes a Route's status. Serving writes only when it reconciles that Route,
 // so this puts right what the webhook missed while it was down, and what a change of settings has outdated.
 import { isDeepStrictEqual } from 'node:util';
-import { manifestSchema } from '../api/manifest.ts';
 import { pathOf, ROUTES } from '../api/names.ts';
 import { parseRoute, type Route, type RouteStatus } from '../api/serving.ts';
 import type { KubeClient } from '../kube/client.ts';
@@ -52,5 +51,5 @@ async function resubmit(client: KubeClient, route: Route): Promise<RouteStatus |
   const annotations = status.annotations ? { [REPLACED_URLS_ANNOTATION]: null } : null;
   const path = pathOf(ROUTES, { namespace, name, subresource: 'status' });
   const stored = await patchVersion(client, path, resourceVersion, { status: { ...status, annotations } });
-  return stored === undefined ? undefined : parseRoute(manifestSchema.parse(stored)).status;
+  return stored && parseRoute(stored).status;
 }

@@ -16,10 +16,7 @@ import { parseRoute, parseServingObject, type ServingKind, servingKey } from '..
 import { readProviderRecords } from '../features/authentication/providers/record.ts';
 import type { Inputs } from '../inputs/inputs.ts';
 import { readCertificates } from '../pki/key-pair.ts';
-import type { SecretStore } from '../recovery/secret-store.ts';
-import type { DispatcherSource } from '../sources/dispatcher/source.ts';
-import type { KIngressSource } from '../sources/kingress/source.ts';
-import type { PolicyRegistry } from '../status/policy.ts';
+import type { Reconciler } from './reconciler.ts';
 
 const TRUST_BUNDLE_LABEL = 'networking.knative.dev/trust-bundle';
 const CONFIG_MAPS_READ = [
@@ -32,13 +29,7 @@ const CONFIG_MAPS_READ = [
   'config-domain',
 ];
 
-interface Stores {
-  readonly inputs: Inputs;
-  readonly kingresses: KIngressSource;
-  readonly dispatchers: DispatcherSource;
-  readonly policies: PolicyRegistry;
-  readonly secrets: SecretStore;
-}
+type Stores = Pick<Reconciler, 'inputs' | 'kingresses' | 'dispatchers' | 'policies' | 'secrets'>;
 
 /** Puts a parsed object into its store. It runs when the next pass begins, so that no input changes during a pass. */
 export type PendingUpdate = () => void;

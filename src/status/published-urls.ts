@@ -1,6 +1,7 @@
 // Serving sets a Route's URLs before any KIngress exists, so the mounts to show are worked out from the Route itself.
 import { z } from 'zod';
 import { ROUTE_LABEL } from '../api/kingress.ts';
+import { parseJson } from '../api/manifest.ts';
 import { INGRESS_CLASS, isClusterLocalName } from '../api/names.ts';
 import type { Route, RouteStatus } from '../api/serving.ts';
 import type { Inputs } from '../inputs/inputs.ts';
@@ -12,7 +13,8 @@ import { mountUrl } from '../table/verdict.ts';
 /** A JSON map from each URL that we show to the one that Serving had set. It is stored in users' clusters. */
 export const REPLACED_URLS_ANNOTATION = 'portico.knative.dev/replaced-urls';
 
-const replacedUrls = z.record(z.string(), z.string());
+/** A damaged record counts as empty. */
+const replacedUrls = z.record(z.string(), z.string()).catch({});
 
 /**
  * The status that a Route should show. The function is idempotent: a status that it has already changed stays the same.
@@ -51,7 +53,7 @@ export function publish(route: Route, table: TableView, inputs: Inputs): RouteSt
 /** The status as Serving wrote it. */
 export function unpublish({ annotations: all, ...urls }: RouteStatus): RouteStatus {
   const { [REPLACED_URLS_ANNOTATION]: recorded, ...annotations } = all ?? {};
-  const originals = readReplaced(recorded);
+  const originals = new Map(Object.entries(replacedUrls.parse(parseJson(recorded ?? '{}'))));
   const restored = mapUrls(urls, (url) => originals.get(url) ?? url);
   return Object.keys(annotations).length > 0 ? { ...restored, annotations } : restored;
 }
@@ -79,12 +81,4 @@ function isHeldByAnother(table: TableView, hostName: string, place: Place, route
   // If a rule of the Route's own namespace holds the key of the mount's root, the URL would lead to that rule.
   const others = table.host(hostName)?.won ?? [];
   return others.some((rule) => rule.service.namespace === namespace && catchesAll(rule, `${prefix}/`));
-}
-
-function readReplaced(recorded: string | undefined): Map<string, string> {
-  try {
-    return new Map(Object.entries(replacedUrls.parse(JSON.parse(recorded ?? '{}'))));
-  } catch {
-    return new Map();
-  }
 }

@@ -66,14 +66,14 @@ export class Readiness {
     if (isDeepStrictEqual(gateways, this.#gateways) && whyNone === this.#whyNoGateway) return;
     this.#whyNoGateway = whyNone;
     this.#gateways = gateways;
-    for (const id of this.#candidates.keys()) this.#retryNow(id);
+    for (const candidate of this.#candidates.values()) this.#retryNow(candidate);
   }
 
   /** Starts probing for an object, or returns its progress so far. If `endpoints` has changed, it probes again at once. */
   demand(id: string, proofs: readonly Proof[], endpoints = ''): Progress {
     const known = this.#candidates.get(id);
     if (known && known.proofs.map(proofKey).join() === proofs.map(proofKey).join()) {
-      if (known.endpoints !== endpoints) this.#retryNow(id);
+      if (known.endpoints !== endpoints) this.#retryNow(known);
       known.endpoints = endpoints;
       return known.progress;
     }
@@ -107,16 +107,14 @@ export class Readiness {
     for (const id of this.#candidates.keys()) this.withdraw(id);
   }
 
-  #retryNow(id: string): void {
-    const candidate = this.#candidates.get(id);
-    if (!candidate) return;
+  #retryNow(candidate: Candidate): void {
     candidate.retryNow = true;
     if (candidate.timer) void this.#attempt(candidate);
   }
 
   /** Probes again for the objects that were waiting when an xDS round began, now that a gateway has acknowledged it. */
   hastenStale(roundBegan: number): void {
-    for (const { id, since } of [...this.#stale]) if (since <= roundBegan) this.#retryNow(id);
+    for (const candidate of [...this.#stale]) if (candidate.since <= roundBegan) this.#retryNow(candidate);
   }
 
   async #attempt(candidate: Candidate): Promise<void> {
