@@ -15,6 +15,8 @@ const KEY_FORMATS = new Map<string, 'pkcs8' | 'pkcs1' | 'sec1'>([
 ]);
 const MIN_RSA_BITS = 2048;
 const MAX_RSA_BITS = 8192;
+/** The largest RSA key fits into this. OpenSSL computes with whatever numbers a key holds, for minutes if they are long. */
+const MAX_KEY_BYTES = 5120;
 const MAX_RSA_EXPONENT = 2n ** 33n;
 const TLS_FEATURE = '1.3.6.1.5.5.7.1.24';
 /** The TLS feature `status_request`, as the DER integer 5. */
@@ -143,6 +145,10 @@ function readKey(pem: string | undefined): KeyObject | Problem {
   }
   const type = KEY_FORMATS.get(block.label);
   if (!type) return { problem: 'tls.key is in a format that TLS does not use; give a PKCS#8, PKCS#1 or SEC1 key' };
+  if (block.der.length > MAX_KEY_BYTES) {
+    const fix = `use an ECDSA key, or an RSA key of at most ${MAX_RSA_BITS} bits`;
+    return { problem: `the key in tls.key has ${block.der.length} bytes, and the limit is ${MAX_KEY_BYTES}; ${fix}` };
+  }
   try {
     return createPrivateKey({ key: block.der, format: 'der', type });
   } catch {
@@ -188,26 +194,32 @@ function leafProblem(leaf: X509Certificate, fields: CertificateFields): string |
 
 /** Matching a key to its certificate compares only the public half. A signature shows that the private half is sound. */
 function damageProblem(leaf: X509Certificate, key: KeyObject): string | undefined {
+  const damaged = 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
   const jwk = key.export({ format: 'jwk' });
-  // An RSA key holds its secret twice, as `d` and as the primes with their exponents, and Envoy demands that both are
-  // right. OpenSSL signs with whichever works, so each is tried with the other one spoilt.
-  const trials =
-    jwk.kty === 'RSA'
-      ? [
-          { ...jwk, d: jwk.e },
-          { ...jwk, dp: jwk.e, dq: jwk.e },
-        ]
-      : [jwk];
+  if (jwk.kty === 'RSA' && !rsaPartsAgree(jwk)) return damaged;
   const digest = key.asymmetricKeyType === 'ed25519' ? null : 'sha256';
-  const signs = (trial: JsonWebKey) => {
-    try {
-      return verify(digest, leaf.raw, leaf.publicKey, sign(digest, leaf.raw, { format: 'jwk', key: trial }));
-    } catch {
-      return false;
-    }
-  };
-  if (trials.every(signs)) return undefined;
-  return 'the key in tls.key is damaged, or has more than two primes; copy it in again or replace it';
+  try {
+    const signature = sign(digest, leaf.raw, { format: 'jwk', key: jwk });
+    return verify(digest, leaf.raw, leaf.publicKey, signature) ? undefined : damaged;
+  } catch {
+    return damaged;
+  }
+}
+
+/**
+ * An RSA key holds its secret twice, as `d` and as the primes with their exponents. OpenSSL signs with whichever works,
+ * but Envoy demands that both are right.
+ */
+function rsaPartsAgree(jwk: JsonWebKey): boolean {
+  const integer = (part = '') => BigInt(`0x0${Buffer.from(part, 'base64url').toString('hex')}`);
+  const [n, e, d, p, q] = [integer(jwk.n), integer(jwk.e), integer(jwk.d), integer(jwk.p), integer(jwk.q)];
+  const isInverse = (inverse: bigint, of: bigint, modulus: bigint) =>
+    inverse < modulus && (inverse * of) % modulus === 1n;
+  const isExponent = (exponent: bigint, prime: bigint) =>
+    isInverse(exponent, e, prime - 1n) && d % (prime - 1n) === exponent;
+  return (
+    p * q === n && isExponent(integer(jwk.dp), p) && isExponent(integer(jwk.dq), q) && isInverse(integer(jwk.qi), q, p)
+  );
 }
 
 interface PemBlock {

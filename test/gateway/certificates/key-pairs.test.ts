@@ -26,10 +26,21 @@ function keyAs({ key }: Issued, type: 'pkcs1' | 'sec1' | 'pkcs8', passphrase?: s
   return createPrivateKey(key).export({ format: 'pem', type, cipher, passphrase }).toString();
 }
 
-function withWrongSecretHalf(pair: Issued, other: Issued, part = 'd'): Issued {
-  const jwkOf = ({ key }: Issued) => createPrivateKey(key).export({ format: 'jwk' });
-  const key = createPrivateKey({ format: 'jwk', key: { ...jwkOf(pair), [part]: jwkOf(other)[part] } });
+const jwkOf = ({ key }: Issued) => createPrivateKey(key).export({ format: 'jwk' });
+
+function withParts(pair: Issued, parts: object): Issued {
+  const key = createPrivateKey({ format: 'jwk', key: { ...jwkOf(pair), ...parts } });
   return { ...pair, key: key.export({ format: 'pem', type: 'pkcs8' }).toString() };
+}
+
+function withWrongSecretHalf(pair: Issued, other: Issued, part = 'd'): Issued {
+  return withParts(pair, { [part]: jwkOf(other)[part] });
+}
+
+/** Adding a multiple of a prime to `qi` changes no signature. */
+function withUnreducedCoefficient(pair: Issued): Issued {
+  const [qi, p] = ['qi', 'p'].map((part) => BigInt(`0x${Buffer.from(jwkOf(pair)[part], 'base64url').toString('hex')}`));
+  return withParts(pair, { qi: Buffer.from((qi + p).toString(16).padStart(258, '0'), 'hex').toString('base64url') });
 }
 
 function envoyLoads({ certificate, key }: Issued): Promise<boolean> {
@@ -85,6 +96,7 @@ const unsound: Record<string, [Issued, RegExp]> = {
       [withWrongSecretHalf(rsa, otherRsa, part), /damaged/],
     ]),
   ),
+  'an RSA key whose qi is not reduced': [withUnreducedCoefficient(rsa), /damaged/],
   'an encrypted PKCS#8 key': [{ ...ec, key: keyAs(ec, 'pkcs8', 'secret') }, /encrypted/],
   'an encrypted PKCS#1 key': [{ ...rsa, key: keyAs(rsa, 'pkcs1', 'secret') }, /encrypted/],
   'RSA-1024': [await leaf({ key: rsaKey(1024) }), /only 1024 bits/],
@@ -125,6 +137,20 @@ for (const [what, [pair, problem]] of Object.entries(unsound)) {
     t.regex(verdict, problem);
     t.notRegex(verdict, /[A-Za-z0-9+/]{24}/);
     t.false(await envoyLoads(pair));
+  });
+}
+
+for (const [bytes, problem] of [
+  [1800, /damaged/],
+  [4096, /tls.key has \d+ bytes, and the limit is 5120/],
+] as const) {
+  test(`an RSA key with a prime of ${bytes} bytes is refused without holding up the controller`, (t) => {
+    const huge = Buffer.alloc(bytes, 0xab).toString('base64url');
+    const { certificate, key } = withParts(rsa, { p: huge, dp: huge });
+    const before = process.cpuUsage();
+    const verdict = JSON.stringify(checkKeyPair(certificate, key));
+    t.true(process.cpuUsage(before).user < 300_000);
+    t.regex(verdict, problem);
   });
 }
 
