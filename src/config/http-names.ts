@@ -24,7 +24,9 @@ export interface NamePattern {
 
 /** Reads names between commas or spaces. The brackets and dashes of a YAML list are understood too. */
 export function readNamePatterns(text: string, example: string): readonly NamePattern[] {
-  const items = readList(text.replace(/(^|\s)#.*/g, '$1').replace(/^\s*\[|\]\s*$|^\s*- /gm, ' '));
+  // Each line is taken alone, because a search across blank lines would take quadratic time.
+  const lines = text.split('\n').map((line) => line.replace(/(^|\s)#.*/g, '$1').replace(/^\s*\[|\]\s*$|^\s*- /g, ' '));
+  const items = readList(lines.join(' '));
   return [...new Set(items.map((item) => item.toLowerCase()))].map((item) => {
     const [, name, star] = /^([\w.~!$&+^|-]{1,256})(\*?)$/.exec(item) ?? [];
     if (name) return { name, isPrefix: star !== '' };

@@ -53,15 +53,14 @@ interface StrayProtection {
 
 /** Finds near misses, and settings that are indented into `_example` or into an unknown key. */
 export function strayProtections(data: Data, knownKeys: readonly string[]): StrayProtection[] {
-  return Object.entries(data).flatMap(([writtenAs, text]) => {
+  const inPlace = PROTECTING_KEYS.filter((key) => protects(key, data[key]));
+  return Object.entries(data).flatMap(([writtenAs, text]): StrayProtection[] => {
     if (knownKeys.includes(writtenAs) || (writtenAs.startsWith('_') && writtenAs !== '_example')) return [];
-    const key = resembledKey(writtenAs);
-    const found = key
-      ? [{ key, text }]
-      : [...nestedIn(text)].filter((nested) => !protects(nested.key, data[nested.key]));
-    return found
-      .filter((each) => protects(each.key, each.text))
-      .map((each) => ({ ...each, writtenAs, isNested: !key }));
+    const resembled = resembledKey(writtenAs);
+    if (resembled) return protects(resembled, text) ? [{ key: resembled, text, writtenAs, isNested: false }] : [];
+    const nested = [...nestedIn(text)].filter(([key, value]) => !inPlace.includes(key) && protects(key, value));
+    // Of a key that is repeated, the last value counts.
+    return [...new Map(nested)].map(([key, value]) => ({ key, text: value, writtenAs, isNested: true }));
   });
 }
 
@@ -71,7 +70,7 @@ function resembledKey(name: string): string | undefined {
 }
 
 /** This reads by lines, because a slip of indentation seldom leaves valid YAML. */
-function* nestedIn(yaml: string): Iterable<{ key: string; text: string }> {
+function* nestedIn(yaml: string): Iterable<[key: string, text: string]> {
   const lines = yaml.split(/\r?\n/).map((line) => line.replace(/(^|\s)#.*/, ''));
   for (let next = 0; next < lines.length; ) {
     const [, indent = '', name = '', rest = ''] = /^( *)([\w.-]+):(.*)/.exec(lines[next++] ?? '') ?? [];
@@ -80,6 +79,6 @@ function* nestedIn(yaml: string): Iterable<{ key: string; text: string }> {
     const value = /^\s*[|>]/.test(rest) ? [] : [rest];
     const continuation = new RegExp(`^( {${indent.length}}[ -]| *$)`);
     while (next < lines.length && continuation.test(lines[next] ?? '')) value.push(lines[next++] ?? '');
-    yield { key, text: value.join('\n') };
+    yield [key, value.join('\n')];
   }
 }

@@ -18,6 +18,16 @@ const EXCESSES: [string, Record<string, string>, RegExp][] = [
   ['a merge bomb', hosts(`- &a0 {}\n${merges}`), /limit of (20000 values|12 levels)/],
   ['a long template', hosts(`- host: a\n  path-template: /${'a'.repeat(1024)}`), /limit is 1024/],
   ['a deep path', hosts(`- host: a\n  path-template: ${'/{{.Name}}'.repeat(17)}`), /17 segments, and the limit is 16/],
+  [
+    'an oversized value whose key the example repeats',
+    { 'require-policy': `${'\r'.repeat(100_000)}a`, _example: 'require-policy: a\n'.repeat(3000) },
+    /limit is 65536/,
+  ],
+  [
+    'a long list after blank lines',
+    { 'extauthz-hidden-cookies': `a${'\n'.repeat(64_000)}${'b,'.repeat(256)}` },
+    /257 items, and the limit is 256/,
+  ],
   ['a long list', { 'cipher-suites': 'ALL,'.repeat(257) }, /257 items, and the limit is 256/],
   ['a long selector', { 'wildcard-namespace-selector': times(65, (i) => `k${i}`).join() }, /limit is 64/],
 ];
@@ -31,6 +41,10 @@ for (const [excess, data, limit] of EXCESSES) {
     t.regex(errors.join(), limit);
   });
 }
+
+test('a setting that the example repeats is reported once', (t) => {
+  t.is(parseSettings({ _example: 'require-policy: a\n'.repeat(3000) }).errors.length, 1);
+});
 
 test('a hundred hosts that share their fields by alias are within the limits', (t) => {
   const text = [
