@@ -1,3 +1,5 @@
+import { text as textOf } from 'node:stream/consumers';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { z } from 'zod';
 import { type Manifest, manifestSchema, parseJson } from '../api/manifest.ts';
 import { pathOf, type Resource } from '../api/names.ts';
@@ -7,6 +9,8 @@ import { ApiError, type Deadline, hasStatus, type RequestOptions, Transport } fr
 const MAX_PAGE_SIZE = 500;
 /** A page is held in memory whole, and one object may have a megabyte. Pages aim at half of this limit. */
 const MAX_PAGE_CHARACTERS = 4 * 1024 * 1024;
+/** Node would hand over megabytes of a busy watch at once, and reading them would delay the Lease's renewal by seconds. */
+const CHARACTERS_PER_TURN = 128 * 1024;
 
 export interface Selection {
   readonly namespace?: string | undefined;
@@ -103,7 +107,8 @@ export class KubeClient {
     let token: string | undefined;
     for (;;) {
       const path = collectionPath(resource, options, { limit: String(limit), continue: token });
-      const text = await this.#readUpTo(limit > 1 ? MAX_PAGE_CHARACTERS : Number.POSITIVE_INFINITY, path, options);
+      const maxCharacters = limit > 1 ? MAX_PAGE_CHARACTERS : Number.POSITIVE_INFINITY;
+      const text = await this.#transport.exchange('GET', path, options, (chunks) => textUpTo(maxCharacters, chunks));
       if (text === undefined) {
         limit = 1;
         continue;
@@ -120,42 +125,29 @@ export class KubeClient {
     }
   }
 
-  /** Resolves to the text of an answer, or abandons it and resolves to undefined if it is longer than allowed. */
-  async #readUpTo(maxCharacters: number, path: string, deadline: Deadline): Promise<string | undefined> {
-    let text = '';
-    try {
-      await this.#transport.exchange('GET', path, deadline, (chunk) => {
-        text += chunk;
-        if (text.length > maxCharacters) throw new RangeError('the answer is too long');
-      });
-      return text;
-    } catch (error) {
-      if (text.length > maxCharacters) return undefined;
-      throw error;
-    }
-  }
-
   /** Resolves to the answer, parsed if it is JSON and as text otherwise. */
-  async request(method: string, path: string, options: RequestOptions = {}): Promise<unknown> {
-    let text = '';
-    const contentType = await this.#transport.exchange(method, path, options, (chunk) => {
-      text += chunk;
+  request(method: string, path: string, options: RequestOptions = {}): Promise<unknown> {
+    return this.#transport.exchange(method, path, options, async (chunks, contentType) => {
+      const text = await textOf(chunks);
+      return parseJson(text) ?? (contentType.includes('json') ? malformed(method, path) : text);
     });
-    return parseJson(text) ?? (contentType.includes('json') ? malformed(method, path) : text);
   }
 
   /** Hands over each line of a streamed answer, until it ends. If `onLine` throws, the request fails. */
-  async stream(path: string, deadline: Deadline, onLine: (line: string) => void): Promise<void> {
-    let partial = '';
-    await this.#transport.exchange('GET', path, deadline, (chunk) => {
-      let start = 0;
-      for (let end = chunk.indexOf('\n'); end >= 0; end = chunk.indexOf('\n', start)) {
-        const line = partial + chunk.slice(start, end);
-        partial = '';
-        start = end + 1;
-        if (line) onLine(line);
+  stream(path: string, deadline: Deadline, onLine: (line: string) => void): Promise<void> {
+    return this.#transport.exchange('GET', path, deadline, async (chunks) => {
+      let partial = '';
+      let taken = 0;
+      for await (const chunk of chunks) {
+        const lines = chunk.split('\n');
+        lines[0] = partial + lines[0];
+        partial = lines.pop() ?? '';
+        for (const line of lines) if (line) onLine(line);
+        taken += chunk.length;
+        if (taken < CHARACTERS_PER_TURN) continue;
+        taken = 0;
+        await nextTurn();
       }
-      partial += chunk.slice(start);
     });
   }
 
@@ -175,6 +167,16 @@ export function collectionPath(
     if (value) query.set(key, value);
   }
   return `${pathOf(resource, { namespace })}?${query}`;
+}
+
+/** Resolves to the text of an answer, or abandons it and resolves to undefined if it is longer than allowed. */
+async function textUpTo(maxCharacters: number, chunks: AsyncIterable<string>): Promise<string | undefined> {
+  let text = '';
+  for await (const chunk of chunks) {
+    text += chunk;
+    if (text.length > maxCharacters) return undefined;
+  }
+  return text;
 }
 
 function malformed(method: string, path: string): never {

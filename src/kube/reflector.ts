@@ -48,8 +48,6 @@ export class Reflector {
   readonly #timeoutSeconds: number;
   readonly #stopping = new AbortController();
   readonly #versions = new Map<string, string>();
-  /** The ids that the list under way has yet to confirm. */
-  #unconfirmed: Set<string> | undefined;
   /** Where the next watch starts; `undefined` when a list is due. */
   #position: string | undefined;
   #failures = 0;
@@ -116,12 +114,12 @@ export class Reflector {
     // Where most objects are thrown away, small pages keep them from setting the size of the heap.
     const paging = { namespace, labelSelector, fieldSelector, signal, timeoutMs, pageSize: retain && 100 };
     const unconfirmed = new Set(this.#versions.keys());
-    this.#unconfirmed = unconfirmed;
     let position: string | undefined;
     let newestChange = 0;
     try {
       for await (const page of client.pages(resource, paging)) {
         for (const manifest of page.items) {
+          unconfirmed.delete(idOf(manifest.metadata));
           this.#put(manifest);
           newestChange = Math.max(newestChange, versionNumber(manifest.metadata.resourceVersion));
         }
@@ -130,8 +128,6 @@ export class Reflector {
     } catch (error) {
       if (!optional || position !== undefined || !hasStatus(error, 404)) throw error;
       if (!this.#missing) this.#log.info(`the cluster has no ${resource.plural} in ${resource.apiVersion} yet`);
-    } finally {
-      this.#unconfirmed = undefined;
     }
     for (const id of unconfirmed) this.#delete(id);
     this.#missing = position === undefined;
@@ -177,7 +173,6 @@ export class Reflector {
   #put(manifest: Manifest): void {
     const id = idOf(manifest.metadata);
     const version = manifest.metadata.resourceVersion ?? '';
-    this.#unconfirmed?.delete(id);
     if (this.#stopping.signal.aborted || (version && this.#versions.get(id) === version)) return;
     try {
       this.#options.onPut(manifest);

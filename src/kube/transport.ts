@@ -1,13 +1,14 @@
+import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
+import { addAbortSignal } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { z } from 'zod';
 import { parseJson } from '../api/manifest.ts';
 import type { Credentials } from './credentials.ts';
 
 const REQUEST_TIMEOUT_MS = 15_000;
 const CREDENTIALS_LIFETIME_MS = 10_000;
-/** Node would hand over megabytes of a busy watch at once, and reading them would delay the Lease's renewal by seconds. */
-const CHARACTERS_PER_TURN = 128 * 1024;
 
 export interface Deadline {
   readonly timeoutMs?: number | undefined;
@@ -19,6 +20,9 @@ export interface RequestOptions extends Deadline {
   readonly body?: unknown;
   readonly contentType?: string | undefined;
 }
+
+/** Reads the body of an answer that succeeded. If it stops early, the connection is closed. */
+type Reader<T> = (chunks: AsyncIterable<string>, contentType: string) => Promise<T>;
 
 /** The Status object with which the API server refuses a request, or ends a watch. */
 export const statusSchema = z.object({
@@ -59,97 +63,68 @@ export class Transport {
     return this.#loaded.options;
   }
 
-  /** Resolves to the answer's content type, once all of its body has gone to `onChunk`. */
-  exchange(method: string, path: string, options: RequestOptions, onChunk: (chunk: string) => void): Promise<string> {
-    const { signal, timeoutMs = REQUEST_TIMEOUT_MS, contentType = 'application/json' } = options;
+  /** Resolves to what `read` makes of the answer, and fails only with an `ApiError`. The deadline covers the reading too. */
+  async exchange<T>(method: string, path: string, options: RequestOptions, read: Reader<T>): Promise<T> {
+    const { signal, timeoutMs = REQUEST_TIMEOUT_MS } = options;
     const label = `${method} ${path.split('?', 1)[0]}`;
+    const ending = new AbortController();
+    const cancel = () => ending.abort(new ApiError(0, `${label}: cancelled`));
+    const timer = setTimeout(() => {
+      // The fault that silenced this connection has probably broken the idle ones too, so they are not reused.
+      for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+      ending.abort(new DeadlineError(label, timeoutMs));
+    }, timeoutMs);
+    signal?.addEventListener('abort', cancel);
+    // A credential plugin takes no signal, and neither does a proxy that has yet to connect.
+    const aborted = once(ending.signal, 'abort').then(() => Promise.reject(ending.signal.reason));
+
+    const send = async (mayRetry: boolean): Promise<http.IncomingMessage> => {
+      const access = await Promise.race([this.#access(), aborted]);
+      if (this.#closed || signal?.aborted) cancel();
+      ending.signal.throwIfAborted();
+      const request = this.#request(method, path, options, { ...access, signal: ending.signal });
+      const response = await Promise.race([responseTo(request), aborted]).catch((error) => {
+        // The server may close an idle connection just as it is taken from the pool.
+        if (!mayRetry || !request.reusedSocket) throw error;
+      });
+      if (!response) return send(false);
+      if (response.statusCode !== 401 || !mayRetry) return response;
+      await text(response);
+      this.#loaded = undefined;
+      return send(false);
+    };
+
+    try {
+      const response = addAbortSignal(ending.signal, await send(true)).setEncoding('utf8');
+      const status = response.statusCode ?? 0;
+      if (status < 200 || status >= 300) throw refusalError(response, await text(response), `${label}: `);
+      return await read(response, response.headers['content-type'] ?? '');
+    } catch (error) {
+      ending.signal.throwIfAborted();
+      if (error instanceof ApiError) throw error;
+      throw new ApiError(0, `${label}: ${describe(error)} (API server ${this.#server})`);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', cancel);
+    }
+  }
+
+  #request(method: string, path: string, options: RequestOptions, access: https.RequestOptions): http.ClientRequest {
+    const { contentType = 'application/json' } = options;
     const body = options.body === undefined ? undefined : JSON.stringify(options.body);
     const headers = {
       accept: 'application/json, */*',
       'user-agent': 'net-portico',
       ...(body && { 'content-type': contentType, 'content-length': Buffer.byteLength(body) }),
+      ...access.headers,
     };
-
-    return new Promise((resolve, reject) => {
-      let request: http.ClientRequest | undefined;
-      let settled = false;
-      const settle = () => {
-        settled = true;
-        clearTimeout(timer);
-        signal?.removeEventListener('abort', cancel);
-      };
-      const fail = (error: unknown) => {
-        if (settled) return;
-        settle();
-        request?.destroy();
-        reject(error);
-      };
-      const lost = (error: Error) => fail(new ApiError(0, `${label}: ${describe(error)} (API server ${this.#server})`));
-      const cancel = () => fail(new ApiError(0, `${label}: cancelled`));
-      const timer = setTimeout(() => {
-        // The fault that silenced this connection has probably broken the idle ones too, so they are not reused.
-        for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
-        fail(new DeadlineError(label, timeoutMs));
-      }, timeoutMs);
-      signal?.addEventListener('abort', cancel);
-
-      const receive = (response: http.IncomingMessage, retry: (() => void) | undefined) => {
-        const status = response.statusCode ?? 0;
-        const succeeded = status >= 200 && status < 300;
-        let refusal = '';
-        response.setEncoding('utf8').on('error', lost);
-        takeTurns(response);
-        response.on('data', (chunk: string) => {
-          try {
-            if (!succeeded) refusal += chunk;
-            else if (!settled) onChunk(chunk);
-          } catch (error) {
-            fail(error);
-          }
-        });
-        response.on('end', () => {
-          if (succeeded) {
-            settle();
-            resolve(response.headers['content-type'] ?? '');
-          } else if (status === 401 && retry) {
-            this.#loaded = undefined;
-            retry();
-          } else {
-            request = undefined;
-            fail(refusalError(response, refusal, `${label}: `));
-          }
-        });
-      };
-
-      const send = async (retry?: () => void) => {
-        const access = await this.#access();
-        if (settled) return;
-        if (this.#closed || signal?.aborted) return cancel();
-        const target = { agent: this.#agent, ...access, method, headers: { ...headers, ...access.headers } };
-        let answered = false;
-        const attempt = this.#protocol.request(this.#server + path, target, (response) => {
-          answered = true;
-          receive(response, retry);
-        });
-        // The server may close an idle connection just as it is taken from the pool.
-        attempt.on('error', (error) => (retry && attempt.reusedSocket && !answered ? retry() : lost(error)));
-        attempt.end(body);
-        request = attempt;
-      };
-      send(() => send().catch(lost)).catch(lost);
-    });
+    return this.#protocol.request(this.#server + path, { agent: this.#agent, ...access, method, headers }).end(body);
   }
 }
 
-function takeTurns(response: http.IncomingMessage): void {
-  let taken = 0;
-  response.on('data', (chunk: string) => {
-    taken += chunk.length;
-    if (taken < CHARACTERS_PER_TURN) return;
-    taken = 0;
-    response.pause();
-    setImmediate(() => response.resume());
-  });
+/** The listener for errors stays, because a request also reports those that come after its response. */
+function responseTo(request: http.ClientRequest): Promise<http.IncomingMessage> {
+  return new Promise((resolve, reject) => request.on('response', resolve).on('error', reject));
 }
 
 export function refusalError(response: http.IncomingMessage, body: string, prefix = ''): ApiError {
@@ -161,8 +136,9 @@ export function refusalError(response: http.IncomingMessage, body: string, prefi
 }
 
 /** A host with several addresses fails with an AggregateError, whose own message is empty. */
-function describe(error: Error): string {
-  return error instanceof AggregateError ? error.errors.map(describe).join(', ') : error.message;
+function describe(error: unknown): string {
+  if (error instanceof AggregateError) return error.errors.map(describe).join(', ');
+  return error instanceof Error ? error.message : String(error);
 }
 
 /** A request that failed. `status` is the HTTP status, or 0 when no complete answer came. */

@@ -1,4 +1,5 @@
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { Agent } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test, { type ExecutionContext } from 'ava';
@@ -56,6 +57,51 @@ test("a refusal carries the API server's status, words and Retry-After", async (
 test('an answer that never ends fails at its deadline', async (t) => {
   const { client } = await scriptedApi(t, (call) => call.response.write('{'));
   await t.throwsAsync(client.get('/x', { timeoutMs: 50 }), { instanceOf: ApiError, message: /within 0.05 s/ });
+});
+
+test('credentials that never load, or a proxy that never connects, fail a request at its deadline', async (t) => {
+  const { url } = await scriptedApi(t);
+  const agent = Object.assign(new Agent(), { createConnection: () => undefined });
+  for (const load of [() => new Promise(() => {}), async () => ({ agent })]) {
+    const client = new KubeClient({ server: url, load });
+    await t.throwsAsync(client.get('/x', { timeoutMs: 50 }), { instanceOf: ApiError, message: /within 0.05 s/ });
+  }
+});
+
+test('an answer that is cut short fails, and names the API server', async (t) => {
+  const { client } = await scriptedApi(t, ({ response }) => response.write('{}', () => response.destroy()));
+  await t.throwsAsync(client.request('GET', '/x'), { instanceOf: ApiError, message: /^GET \/x: .*API server http/ });
+});
+
+test('a request is sent once more if its idle connection was closed, or its token refused', async (t) => {
+  const { client, next, calls } = await scriptedApi(t);
+  const refused = t.throwsAsync(client.get('/x'), { message: /401/ });
+  (await next()).reply(401, {});
+  (await next()).reply(401, {});
+  await refused;
+  const answer = client.get('/x');
+  (await next()).response.destroy();
+  (await next()).reply(200, CART);
+  t.deepEqual(await answer, CART);
+  t.is(calls.length, 4);
+});
+
+test('a cancelled request fails, and nothing is sent once it is cancelled or the client is closed', async (t) => {
+  const { client, next, calls } = await scriptedApi(t);
+  const cancellation = new AbortController();
+  const { signal } = cancellation;
+  const cancelled = () => t.throwsAsync(client.get('/x', { signal }), { message: 'GET /x: cancelled' });
+  const inFlight = cancelled();
+  await next();
+  cancellation.abort();
+  await inFlight;
+  await cancelled();
+  const closed = t.throwsAsync(client.get('/x'), { instanceOf: ApiError });
+  await next();
+  client.close();
+  await closed;
+  await t.throwsAsync(client.get('/x'), { message: 'GET /x: cancelled' });
+  t.is(calls.length, 2);
 });
 
 test('a token that was rotated on disk is picked up without a failed request', async (t) => {
