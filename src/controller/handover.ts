@@ -6,7 +6,7 @@ import { get } from 'node:https';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { CONTROLLER_NAME, DEPLOYMENTS, MUTATING_WEBHOOKS, ROUTES, VALIDATING_WEBHOOKS } from '../api/names.ts';
+import { CONTROLLER_NAME, DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../api/names.ts';
 import type { WatchState } from '../kube/reflector.ts';
 import type { Reconciler } from '../reconciler/reconciler.ts';
 
@@ -21,7 +21,7 @@ const PRESENT_MS = 10_000;
 /** Gateways wait this long for a replica that was ahead to come back, or for its replacement. */
 const REMEMBERED_MS = 120_000;
 /** A failing watch of these kinds is reported, but changes nothing that a gateway is told. */
-const KINDS_OUTSIDE_THE_TABLE = [ROUTES, DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].map(({ kind }) => kind);
+const KINDS_OUTSIDE_THE_TABLE = [DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS].map(({ kind }) => kind);
 
 /** What this replica does with gateways. */
 export type HandoverState =

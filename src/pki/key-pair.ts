@@ -15,8 +15,12 @@ const KEY_FORMATS = new Map<string, 'pkcs8' | 'pkcs1' | 'sec1'>([
 ]);
 const MIN_RSA_BITS = 2048;
 const MAX_RSA_BITS = 8192;
-/** The largest RSA key fits into this. OpenSSL computes with whatever numbers a key holds, for minutes if they are long. */
-const MAX_KEY_BYTES = 5120;
+/** The largest keys fit into these. OpenSSL computes with whatever numbers a key holds, for minutes if they are long. */
+const MAX_KEY_BYTES = { rsa: 5120, other: 1024 };
+/** The DER of an RSA key begins like this, in PKCS#1 or in PKCS#8. */
+const RSA_KEY_HEX = /^3082.{4}02010[01](02|30..06092a864886f70d0101)/;
+/** Clients that are built on OpenSSL or BoringSSL take no more, and reading a megabyte would take seconds. */
+const MAX_CHAIN_BYTES = 100 * 1024;
 const MAX_RSA_EXPONENT = 2n ** 33n;
 const TLS_FEATURE = '1.3.6.1.5.5.7.1.24';
 /** The TLS feature `status_request`, as the DER integer 5. */
@@ -120,8 +124,14 @@ function parseCertificate({ der }: PemBlock): X509Certificate | undefined {
 
 function readChain(pem: string | undefined): [X509Certificate, ...X509Certificate[]] | Problem {
   if (!pem?.trim()) return { problem: 'tls.crt is missing or empty; put the PEM certificate chain there' };
+  const blocks = certificateBlocks(pem);
+  const bytes = blocks.reduce((sum, { der }) => sum + der.length, 0);
+  if (bytes > MAX_CHAIN_BYTES) {
+    const fix = "keep only the host's certificate and its issuers";
+    return { problem: `the certificates in tls.crt have ${bytes} bytes, and the limit is ${MAX_CHAIN_BYTES}; ${fix}` };
+  }
   const chain: X509Certificate[] = [];
-  for (const block of certificateBlocks(pem)) {
+  for (const block of blocks) {
     const certificate = parseCertificate(block);
     if (!certificate) {
       return { problem: `certificate ${chain.length + 1} in tls.crt is damaged or cut short; copy it in again` };
@@ -145,9 +155,10 @@ function readKey(pem: string | undefined): KeyObject | Problem {
   }
   const type = KEY_FORMATS.get(block.label);
   if (!type) return { problem: 'tls.key is in a format that TLS does not use; give a PKCS#8, PKCS#1 or SEC1 key' };
-  if (block.der.length > MAX_KEY_BYTES) {
+  const limit = MAX_KEY_BYTES[RSA_KEY_HEX.test(block.der.toString('hex', 0, 32)) ? 'rsa' : 'other'];
+  if (block.der.length > limit) {
     const fix = `use an ECDSA key, or an RSA key of at most ${MAX_RSA_BITS} bits`;
-    return { problem: `the key in tls.key has ${block.der.length} bytes, and the limit is ${MAX_KEY_BYTES}; ${fix}` };
+    return { problem: `the key in tls.key has ${block.der.length} bytes, and the limit is ${limit}; ${fix}` };
   }
   try {
     return createPrivateKey({ key: block.der, format: 'der', type });

@@ -141,7 +141,7 @@ export class SecretStore {
   }
 
   #pendingUpdate(id: string, wanted: Wanted, manifest: Manifest | undefined): () => void {
-    const content = manifest ? check(manifest) : 'missing';
+    const content = manifest ? check(manifest, this.#options.inputs) : 'missing';
     return () => {
       wanted.content = content;
       this.#states.invalidate(id);
@@ -200,15 +200,17 @@ function remember(wanted: Wanted, { uid, pair, authorities }: Content, standIn: 
   wanted.badSince = undefined;
 }
 
-function check(manifest: Manifest): Content {
+function check(manifest: Manifest, { installation }: Inputs): Content {
   const data = secretData(manifest);
   const checked = checkKeyPair(data['tls.crt'], data['tls.key']);
+  const isOperators = manifest.metadata.namespace === installation.systemNamespace;
   return {
     uid: manifest.metadata.uid ?? '',
     version: manifest.metadata.resourceVersion ?? '',
     pair: 'problem' in checked ? undefined : checked,
     problem: 'problem' in checked ? `cannot be served: ${checked.problem}` : undefined,
-    authorities: readCertificates(data['ca.crt'] ?? ''),
+    // No tenant's CA is ever trusted, and a large bundle takes seconds to read.
+    authorities: isOperators ? readCertificates(data['ca.crt'] ?? '') : [],
     credentials: credentialsIn(data, manifest.metadata.resourceVersion ?? ''),
   };
 }

@@ -56,7 +56,7 @@ export async function checkPrivateService(cluster: Cluster): Promise<Finding[]> 
     const fix = `set private-domains in ${SETTINGS_NAME}, or delete that Service`;
     return manifest ? [warning(CHECK, `${subject} leads nowhere, as no host is private`, fix)] : [];
   }
-  if (manifest) return [judgePrivacy(subject, serviceSchema.parse(manifest))];
+  if (manifest) return [judgePrivacy(subject, manifest)];
   const fix = 'adapt and apply docs/examples/portico-private.yaml';
   return [error(CHECK, `${subject} does not exist, so only pods can reach the private hosts`, fix)];
 }
@@ -71,7 +71,8 @@ function limits(ranges: readonly string[], family: string): boolean {
   return ofFamily.length > 0 && !ofFamily.some((range) => range.trim().endsWith('/0'));
 }
 
-function judgePrivacy(subject: string, service: LoadBalancer): Finding {
+function judgePrivacy(subject: string, manifest: Manifest): Finding {
+  const service = serviceSchema.parse(manifest);
   const { spec, status } = service;
   if (!spec.ports.some(({ targetPort }) => PRIVATE_PORTS.includes(targetPort))) {
     const fix = `give it the target ports ${GATEWAY_PORTS.privateHttp} and ${GATEWAY_PORTS.privateHttps}`;
@@ -89,10 +90,11 @@ function judgePrivacy(subject: string, service: LoadBalancer): Finding {
   const exposed = ingress.find(
     ({ ip }) => ip && !unroutable.check(ip, isIPv6(ip) ? 'ipv6' : 'ipv4') && !limits(ranges, familyOf(ip)),
   );
-  if (exposed) {
-    const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
-    return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
-  }
+  const fix = "give it your provider's annotation for an internal load balancer, or loadBalancerSourceRanges";
+  if (exposed) return warning(CHECK, `${subject} has the public address ${exposed.ip}, and admits everybody`, fix);
+  // A load balancer of AWS has only a name, which does not show whether it faces the internet.
+  const named = !limitOf(manifest) && ingress.find(({ ip }) => !ip)?.hostname;
+  if (named) return warning(CHECK, `${subject} has the name ${named}, and nothing says that it is internal`, fix);
   return judgeAddress(CHECK, subject, service);
 }
 

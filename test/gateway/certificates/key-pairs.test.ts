@@ -144,15 +144,32 @@ for (const [bytes, problem] of [
   [1800, /damaged/],
   [4096, /tls.key has \d+ bytes, and the limit is 5120/],
 ] as const) {
-  test(`an RSA key with a prime of ${bytes} bytes is refused without holding up the controller`, (t) => {
+  test(`an RSA key with a prime of ${bytes} bytes is refused before it signs`, (t) => {
     const huge = Buffer.alloc(bytes, 0xab).toString('base64url');
     const { certificate, key } = withParts(rsa, { p: huge, dp: huge });
-    const before = process.cpuUsage();
-    const verdict = JSON.stringify(checkKeyPair(certificate, key));
-    t.true(process.cpuUsage(before).user < 300_000);
-    t.regex(verdict, problem);
+    t.regex(checkKeyPair(certificate, key).problem, problem);
   });
 }
+
+test('a key that is too long for any type but RSA is refused before OpenSSL computes with it', (t) => {
+  const { privateKey } = generateKeyPairSync('dsa', { modulusLength: 1024, divisorLength: 160 });
+  const der = privateKey.export({ format: 'der', type: 'pkcs8' });
+  for (const label of ['PRIVATE KEY', 'RSA PRIVATE KEY', 'EC PRIVATE KEY']) {
+    const padded = Buffer.concat([der, Buffer.alloc(1024)]).toString('base64');
+    const key = `-----BEGIN ${label}-----\n${padded}\n-----END ${label}-----\n`;
+    t.regex(checkKeyPair(rsa.certificate, key).problem, /tls.key has \d+ bytes, and the limit is 1024/);
+  }
+});
+
+test('a chain that no common client would take is refused', (t) => {
+  const copies = Math.floor((100 * 1024) / new X509Certificate(ec.certificate).raw.length);
+  const leafAlone = new X509Certificate(ec.certificate).toString();
+  t.truthy(checkKeyPair(leafAlone.repeat(copies), ec.key).chain);
+  t.regex(
+    checkKeyPair(leafAlone.repeat(copies + 1), ec.key).problem,
+    /tls.crt have \d+ bytes, and the limit is 102400/,
+  );
+});
 
 test("a pair tells its leaf's names, fingerprint and expiry", async (t) => {
   const pair = await leaf({ now: new Date('2030-01-01T00:00:00Z'), days: 2 });

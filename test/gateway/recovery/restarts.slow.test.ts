@@ -53,9 +53,10 @@ test('a broken renewal keeps its certificate through restarts, until the Secret 
 
 test('a controller that starts before the copy is saved takes it up, also if the broken Secret has a CA', async (t) => {
   const gateway = await startTlsGateway(t);
-  const good = await gateway.secret('shop/cert', 'a.test', { label: 'first' });
+  const good = await gateway.secret('knative-serving/cert', 'a.test', { label: 'first' });
   good.data['ca.crt'] = btoa(gateway.ca);
-  await gateway.apply(good, tlsSite('shop/a', 'a.test', 'cert'));
+  await gateway.apply(good);
+  await gateway.configure({ 'certs-secret-name': 'cert' });
   await gateway.apply(broken(good));
   const copy = await eventually('the copy', () => gateway.stored('Secret', 'portico-last-good-certificates'));
   gateway.reconciler.followElection({ leading: false });

@@ -37,6 +37,18 @@ test('a source range that holds every address does not make a load balancer priv
   }
 });
 
+test('a load balancer that has only a name is private if an annotation or a source range says so', async (t) => {
+  async function levelFor(annotations, ...ranges) {
+    const named = balancer('portico-private', ...ranges);
+    named.metadata.annotations = annotations;
+    named.status.loadBalancer.ingress = [{ hostname: 'a.elb.example.com' }];
+    return (await checkPrivateService(await clusterWith(t, settings(PRIVATE), named)))[0].level;
+  }
+  const scheme = (value) => ({ 'service.beta.kubernetes.io/aws-load-balancer-scheme': value });
+  t.deepEqual([await levelFor({}), await levelFor(scheme('internet-facing'))], ['warning', 'warning']);
+  t.deepEqual([await levelFor(scheme('internal')), await levelFor({}, '10.0.0.0/8')], ['ok', 'ok']);
+});
+
 test("a source range that holds every address is no match for a limit of Kourier's, and is no limit there", async (t) => {
   const levelsFor = async (kouriers, ours) => {
     const cluster = await clusterWith(t, balancer('kourier', ...kouriers), balancer('portico', ...ours));

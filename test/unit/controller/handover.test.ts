@@ -54,8 +54,11 @@ test('a replica hands over only after another has been ahead for a while, and se
 
 test('a replica that is alone, or whose failing watch is not part of the table, serves on', async (t) => {
   t.is(await replica({ Service: failing(5) })(60), 'serving');
-  t.is(await replica({ Route: failing(5) })(60, progress({ Route: working(9) })), 'serving');
   t.is(await replica({ Deployment: failing(5) })(60, progress({ Deployment: working(9) })), 'serving');
+});
+
+test('a replica that cannot see Routes hands over, because their labels protect Services', async (t) => {
+  t.is(await replica({ Route: failing(5) })(60, progress({ Route: working(9) })), 'handed over');
 });
 
 test('no gateway is sent to a replica that has seen less, or that could not review its token', async (t) => {
