@@ -17,6 +17,18 @@ export type ResourceType = keyof typeof TYPE_URLS;
 
 export const RESOURCE_TYPES = ['clusters', 'endpoints', 'secrets', 'filters', 'listeners', 'scopes', 'routes'] as const;
 
+export function byType<T>(make: (type: ResourceType) => T): Readonly<Record<ResourceType, T>> {
+  return {
+    clusters: make('clusters'),
+    endpoints: make('endpoints'),
+    secrets: make('secrets'),
+    filters: make('filters'),
+    listeners: make('listeners'),
+    scopes: make('scopes'),
+    routes: make('routes'),
+  };
+}
+
 export interface Resource {
   readonly name: string;
   /** A hash of the bytes, so that replicas and restarts agree on it. */
@@ -53,7 +65,7 @@ interface Observer {
 
 /** What every gateway should have, already encoded. */
 export class Resources {
-  readonly #byType = new Map<ResourceType, Map<string, Resource | Build>>();
+  readonly #byType = byType(() => new Map<string, Resource | Build>());
   readonly #unlisted = new Set<string>();
   readonly #observers = new Set<Observer>();
   #holds = 0;
@@ -74,10 +86,10 @@ export class Resources {
   /** A function is not called until somebody wants the bytes, so a burst of changes builds a large resource once. */
   set(type: ResourceType, name: string, content: Encoded | Build): void {
     const next = typeof content === 'function' ? content : resourceOf(name, content);
-    const known = this.#of(type).get(name);
+    const known = this.#byType[type].get(name);
     this.#unlisted.delete(`${type} ${name}`);
     if (typeof next === 'object' && typeof known === 'object' && next.version === known.version) return;
-    this.#of(type).set(name, next);
+    this.#byType[type].set(name, next);
     this.#announce(type, name);
   }
 
@@ -88,25 +100,23 @@ export class Resources {
   }
 
   delete(type: ResourceType, name: string): void {
-    if (this.#of(type).delete(name)) this.#announce(type, name);
+    if (this.#byType[type].delete(name)) this.#announce(type, name);
   }
 
   get(type: ResourceType, name: string): Resource | undefined {
-    const stored = this.#of(type).get(name);
+    const stored = this.#byType[type].get(name);
     if (typeof stored !== 'function') return stored;
     const built = resourceOf(name, stored());
-    this.#of(type).set(name, built);
+    this.#byType[type].set(name, built);
     return built;
   }
 
   names(type: ResourceType): string[] {
-    return [...this.#of(type).keys()].filter((name) => !this.#unlisted.has(`${type} ${name}`));
+    return [...this.#byType[type].keys()].filter((name) => !this.#unlisted.has(`${type} ${name}`));
   }
 
-  /** Returns the function that ends the observation. */
-  observe(observer: Observer): () => void {
+  observe(observer: Observer): void {
     this.#observers.add(observer);
-    return () => this.#observers.delete(observer);
   }
 
   announceProtection(cluster: string): void {
@@ -115,11 +125,5 @@ export class Resources {
 
   #announce(type: ResourceType, name: string): void {
     for (const observer of this.#observers) observer.changed(type, name);
-  }
-
-  #of(type: ResourceType): Map<string, Resource | Build> {
-    const resources = this.#byType.get(type) ?? new Map<string, Resource | Build>();
-    this.#byType.set(type, resources);
-    return resources;
   }
 }

@@ -11,12 +11,12 @@
 //
 // Changes that are made during a round wait for the next one. Endpoints and secrets name nothing, so they do not wait.
 import { loadAssignment } from '../envoy/cluster.ts';
-import { RESOURCE_TYPES, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
+import { byType, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 import { type Awaited, DelayedRemoval, WithheldClusters } from './cluster-removal.ts';
-import { ClosingSteps, Round } from './round.ts';
-import { Subscription, type Update } from './subscription.ts';
+import { isChangingLayout, layoutStep, Round, startupStep } from './round.ts';
+import { Subscription, type Subscriptions, type Update } from './subscription.ts';
 
 export interface StreamEvents {
   pushed(type: ResourceType, update: Update): void;
@@ -54,12 +54,11 @@ export class GatewayStream {
   readonly #options: StreamOptions;
   readonly #unusedClusters: DelayedRemoval;
   readonly #withheld = new WithheldClusters();
-  readonly #subscriptions = new Map<ResourceType, Subscription>();
-  readonly #closingSteps: ClosingSteps;
   /** What to call with the gateway's answer to each trial, by nonce. */
   readonly #trials = new Map<string, (message: string | undefined) => void>();
   /** The endpoints of this round's clusters, in case a cluster is unused again before Envoy asks for them. */
   readonly #roundEndpoints = new Map<string, Resource | undefined>();
+  #subscriptions: Subscriptions;
   #round: Round | undefined;
   #acceptedUpTo = 0;
   #initialFilters: readonly string[] = [];
@@ -70,7 +69,7 @@ export class GatewayStream {
   constructor(options: StreamOptions) {
     this.#options = options;
     this.#unusedClusters = new DelayedRemoval(options.lingerMs, (names) => this.#removeClusters(names));
-    this.#closingSteps = new ClosingSteps(options.resources, this.#subscriptions);
+    this.#subscriptions = byType((type) => new Subscription(type, options.resources));
     this.pod = options.pod;
     this.envoyVersion = options.envoyVersion;
   }
@@ -95,11 +94,9 @@ export class GatewayStream {
 
   syncStates(): Partial<Record<ResourceType, SyncState>> {
     const states: Partial<Record<ResourceType, SyncState>> = {};
-    for (const type of RESOURCE_TYPES) {
-      const subscription = this.#subscriptions.get(type);
-      if (!subscription) continue;
-      const { rejected, stale, inFlight } = subscription;
-      const waiting = this.#round?.holdsBack(subscription) || (type === 'routes' && this.#closingSteps.changingLayout);
+    for (const subscription of Object.values(this.#subscriptions).filter(({ isOpen }) => isOpen)) {
+      const { type, rejected, stale, inFlight } = subscription;
+      const waiting = this.#round?.holdsBack(subscription) || (type === 'routes' && this.#isChangingLayout());
       states[type] =
         rejected.size > 0
           ? { state: 'rejected', rejected: Object.fromEntries(rejected) }
@@ -110,12 +107,12 @@ export class GatewayStream {
 
   /** The version of each resource of this type that the gateway holds, by name. */
   held(type: ResourceType): ReadonlyMap<string, string> {
-    return this.#subscriptions.get(type)?.held ?? new Map();
+    return this.#subscriptions[type].held;
   }
 
   changed(type: ResourceType, name: string): void {
-    const subscription = this.#subscriptions.get(type);
-    if (!subscription?.wants(name)) return;
+    const subscription = this.#subscriptions[type];
+    if (!subscription.wants(name)) return;
     subscription.stale.add(name);
     if (type !== 'endpoints' && type !== 'secrets') this.#staleSince ??= performance.now();
   }
@@ -128,26 +125,28 @@ export class GatewayStream {
   /** Takes these clusters from the gateway, until it has accepted all resources of the awaited type. */
   withhold(names: readonly string[], awaited: Awaited): void {
     this.#withheld.add(names, awaited);
-    const clusters = this.#subscriptions.get('clusters');
-    const removed = [...new Set(names)].filter((name) => clusters?.has(name));
-    if (clusters) this.#send(clusters, { resources: [], removed });
+    const { clusters } = this.#subscriptions;
+    const removed = [...new Set(names)].filter((name) => clusters.has(name));
+    this.#send(clusters, { resources: [], removed });
   }
 
   receive(type: ResourceType, request: DeltaDiscoveryRequest): void {
-    const known = this.#subscriptions.get(type);
-    const subscription = known ?? new Subscription(type, request, () => this.#options.resources.names(type));
-    this.#subscriptions.set(type, subscription);
-    known?.amend(request);
-    if (!known && type === 'filters') this.#initialFilters = subscription.sentNames();
-    // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
-    if (!known && type === 'endpoints') for (const name of this.#roundEndpoints.keys()) subscription.resend(name);
+    const subscription = this.#subscriptions[type];
+    if (subscription.isOpen) {
+      subscription.amend(request);
+    } else {
+      subscription.open(request);
+      if (type === 'filters') this.#initialFilters = subscription.sentNames();
+      // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
+      if (type === 'endpoints') for (const name of this.#roundEndpoints.keys()) subscription.resend(name);
+    }
     this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
     this.advance();
   }
 
   /** Has the gateway load a table that serves nobody. Resolves to Envoy's message if it refuses the table. */
   trial(table: Resource): Promise<string | undefined> {
-    if (!this.#subscriptions.get('routes')?.wants(table.name)) return Promise.resolve(undefined);
+    if (!this.#subscriptions.routes.wants(table.name)) return Promise.resolve(undefined);
     return this.#try('routes', { resources: [table], removed: [] });
   }
 
@@ -159,7 +158,7 @@ export class GatewayStream {
   }
 
   #try(type: ResourceType, update: Update): Promise<string | undefined> {
-    if (!this.#subscriptions.has(type)) return Promise.resolve(undefined);
+    if (!this.#subscriptions[type].isOpen) return Promise.resolve(undefined);
     const nonce = String(++this.#nonce);
     this.#options.write(type, nonce, update);
     return new Promise((resolve) => this.#trials.set(nonce, resolve));
@@ -167,7 +166,7 @@ export class GatewayStream {
 
   close(): void {
     this.#unusedClusters.stop();
-    this.#subscriptions.clear();
+    this.#subscriptions = byType((type) => new Subscription(type, this.#options.resources));
     for (const resolve of this.#trials.values()) resolve(undefined);
   }
 
@@ -180,8 +179,8 @@ export class GatewayStream {
     for (const type of ['endpoints', 'secrets'] as const) {
       if (!this.#awaitsAnswer(type)) this.#sendChanged(type);
     }
-    const startupStep = this.#closingSteps.startupStep();
-    if (startupStep) this.#send(...startupStep);
+    const closingStep = startupStep(this.#options.resources, this.#subscriptions);
+    if (closingStep) this.#send(...closingStep);
   }
 
   #mayTakeStep(): boolean {
@@ -190,17 +189,21 @@ export class GatewayStream {
   }
 
   #needsRound(): boolean {
-    if (!this.#subscriptions.has('clusters')) return false;
-    const subscriptions = ROUND_TYPES.flatMap((type) => this.#subscriptions.get(type) ?? []);
-    return this.#staleSince !== undefined || subscriptions.some(({ stale, answered }) => stale.size > 0 || !answered);
+    if (!this.#subscriptions.clusters.isOpen) return false;
+    const subscriptions = ROUND_TYPES.map((type) => this.#subscriptions[type]);
+    return this.#staleSince !== undefined || subscriptions.some((each) => each.stale.size > 0 || each.isOwedAnswer);
   }
 
   #awaitsAnswer(type: ResourceType): boolean {
-    return Boolean(this.#subscriptions.get(type)?.inFlight.size);
+    return this.#subscriptions[type].inFlight.size > 0;
+  }
+
+  #isChangingLayout(): boolean {
+    return isChangingLayout(this.#options.resources, this.#subscriptions);
   }
 
   #refuses(...types: ResourceType[]): boolean {
-    return types.some((type) => this.#subscriptions.get(type)?.rejected.size);
+    return types.some((type) => this.#subscriptions[type].rejected.size > 0);
   }
 
   #beginRound(): void {
@@ -217,7 +220,7 @@ export class GatewayStream {
       for (const response of responses) this.#send(...response);
       return;
     }
-    const closingStep = this.#closingSteps.nextLayoutStep();
+    const closingStep = layoutStep(this.#options.resources, this.#subscriptions);
     if (closingStep) this.#send(...closingStep);
     else this.#endRound(round);
   }
@@ -225,7 +228,7 @@ export class GatewayStream {
   #endRound(round: Round): void {
     this.#round = undefined;
     if (round.hasAllTypes) {
-      const hasRoutes = !this.#refuses('routes') && !this.#closingSteps.changingLayout;
+      const hasRoutes = !this.#refuses('routes') && !this.#isChangingLayout();
       // A gateway that refuses a table or a filter keeps the previous one, which may name the unused clusters.
       if (hasRoutes && !this.#refuses('filters')) this.#unusedClusters.begin();
       if (!this.#refuses('clusters', 'filters', 'listeners', 'routes')) this.#acceptedUpTo = round.began;
@@ -249,8 +252,7 @@ export class GatewayStream {
   /** Sends the new and the changed clusters. Those that are gone are removed later. */
   #sendClusters(): void {
     const { resources } = this.#options;
-    const clusters = this.#subscriptions.get('clusters');
-    if (!clusters) return;
+    const { clusters } = this.#subscriptions;
     for (const name of clusters.stale) this.#unusedClusters.cancel(name);
     const { resources: fresh, removed } = clusters.takeStale((name) =>
       this.#withheld.has(name) ? undefined : resources.get('clusters', name),
@@ -260,15 +262,14 @@ export class GatewayStream {
     for (const { name } of fresh) {
       this.#roundEndpoints.set(name, resources.get('endpoints', name));
       // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
-      this.#subscriptions.get('endpoints')?.resend(name);
+      this.#subscriptions.endpoints.resend(name);
     }
     this.#send(clusters, { resources: fresh, removed: [] });
   }
 
   /** Endpoints and secrets are never removed. Envoy unsubscribes when it drops the cluster or listener that uses them. */
   #sendChanged(type: 'endpoints' | 'secrets'): void {
-    const subscription = this.#subscriptions.get(type);
-    if (!subscription) return;
+    const subscription = this.#subscriptions[type];
     // Only a closing step sends the startup secret.
     if (type === 'secrets') subscription.stale.delete(SECRETS.startup);
     const { resources } = subscription.takeStale((name) => this.#current(subscription, name));
@@ -283,9 +284,9 @@ export class GatewayStream {
   }
 
   #send(subscription: Subscription, update: Update): void {
-    if (update.resources.length === 0 && update.removed.length === 0 && subscription.answered) return;
+    if (update.resources.length === 0 && update.removed.length === 0 && !subscription.isOwedAnswer) return;
     const nonce = String(++this.#nonce);
-    subscription.answered = true;
+    subscription.isOwedAnswer = false;
     subscription.inFlight.set(nonce, update);
     for (const name of update.removed) subscription.forget(name);
     this.#options.write(subscription.type, nonce, update);
@@ -317,13 +318,13 @@ export class GatewayStream {
 
   /** While Envoy refuses a filter, it also refuses each new listener that names it. */
   #retryListeners(): void {
-    const listeners = this.#subscriptions.get('listeners');
-    for (const name of listeners?.rejected.keys() ?? []) listeners?.resend(name);
+    const { listeners } = this.#subscriptions;
+    for (const name of listeners.rejected.keys()) listeners.resend(name);
   }
 
   /** A cluster whose name is stale may be in use again, so the next round decides about it. */
   #removeClusters(names: readonly string[]): void {
-    const clusters = this.#subscriptions.get('clusters');
-    if (clusters) this.#send(clusters, { resources: [], removed: names.filter((name) => !clusters.stale.has(name)) });
+    const { clusters } = this.#subscriptions;
+    this.#send(clusters, { resources: [], removed: names.filter((name) => !clusters.stale.has(name)) });
   }
 }

@@ -1,4 +1,4 @@
-import type { Resource, ResourceType } from '../envoy/resources.ts';
+import type { Resource, Resources, ResourceType } from '../envoy/resources.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
 
 /** Envoy subscribes to all resources of these types at once. It asks for those of the other types by name. */
@@ -12,36 +12,47 @@ export interface Update {
 /** An update, with the subscription that it answers. */
 export type Response = [Subscription, Update];
 
-/** What one gateway wants of one type, and what it has been sent. */
+export type Subscriptions = Readonly<Record<ResourceType, Subscription>>;
+
+/** What one gateway wants of one type, and what it has been sent. It wants nothing until its first request. */
 export class Subscription {
   readonly type: ResourceType;
-  readonly wildcard: boolean;
   /** Names whose resource may differ from what was sent. */
-  readonly stale: Set<string>;
+  readonly stale = new Set<string>();
   /** Responses that await their ACK or NACK, by nonce. */
   readonly inFlight = new Map<string, Update>();
   /** Envoy's message for each resource whose newest version it refused. */
   readonly rejected = new Map<string, string>();
   /** The version of each resource that the gateway holds: it has acknowledged it, or had it when it connected. */
-  readonly held: Map<string, string>;
+  readonly held = new Map<string, string>();
+  isOpen = false;
   /** A wildcard's first request must be answered even if there is nothing to send. */
-  answered: boolean;
-  readonly #names: Set<string>;
-  readonly #sent: Map<string, string>;
+  isOwedAnswer = false;
+  readonly #resources: Resources;
+  readonly #names = new Set<string>();
+  readonly #sent = new Map<string, string>();
 
-  constructor(type: ResourceType, first: DeltaDiscoveryRequest, existing: () => readonly string[]) {
+  constructor(type: ResourceType, resources: Resources) {
     this.type = type;
-    this.wildcard = WILDCARD_TYPES.has(type);
-    this.answered = !this.wildcard;
-    this.#sent = new Map(Object.entries(first.initialResourceVersions));
-    this.held = new Map(this.#sent);
-    this.#names = new Set(this.wildcard ? [] : first.resourceNamesSubscribe);
-    this.stale = new Set(this.wildcard ? [...existing(), ...this.#sent.keys()] : this.#names);
+    this.#resources = resources;
+  }
+
+  open({ initialResourceVersions, resourceNamesSubscribe }: DeltaDiscoveryRequest): void {
+    const isWildcard = WILDCARD_TYPES.has(this.type);
+    this.isOpen = true;
+    this.isOwedAnswer = isWildcard;
+    for (const [name, version] of Object.entries(initialResourceVersions)) {
+      this.#sent.set(name, version);
+      this.held.set(name, version);
+    }
+    if (!isWildcard) for (const name of resourceNamesSubscribe) this.#names.add(name);
+    const wanted = isWildcard ? [...this.#resources.names(this.type), ...this.#sent.keys()] : this.#names;
+    for (const name of wanted) this.stale.add(name);
   }
 
   /** Any request may change the subscription, even an ACK or a request with a stale nonce. */
   amend({ resourceNamesSubscribe, resourceNamesUnsubscribe }: DeltaDiscoveryRequest): void {
-    if (this.wildcard) return;
+    if (WILDCARD_TYPES.has(this.type)) return;
     for (const name of resourceNamesUnsubscribe) {
       this.#names.delete(name);
       this.stale.delete(name);
@@ -55,7 +66,7 @@ export class Subscription {
   }
 
   wants(name: string): boolean {
-    return this.wildcard || this.#names.has(name);
+    return this.isOpen && (WILDCARD_TYPES.has(this.type) || this.#names.has(name));
   }
 
   has(name: string): boolean {
@@ -99,7 +110,7 @@ export class Subscription {
   }
 
   /** Sorts the stale names into resources that the gateway lacks, which then count as sent, and ones that are gone. */
-  takeStale(current: (name: string) => Resource | undefined): Update {
+  takeStale(current = (name: string) => this.#resources.get(this.type, name)): Update {
     const resources: Resource[] = [];
     const removed: string[] = [];
     for (const name of this.stale) {
