@@ -1,5 +1,6 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
 import { LISTENER_GROUPS, type ListenerGroup, settingsOn, trustsProxy } from '../envoy/config.ts';
+import { clientProtocols } from '../envoy/connections.ts';
 import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
@@ -10,7 +11,6 @@ import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/ex
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
 import { HeaderMutationSchema as EarlyMutationSchema } from '../generated/envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { clientProtocols } from './client-connections.ts';
 import { featureFilters, featureManager } from './features.ts';
 import { PROBE_HASH_FILTER, PROBE_LIMITS, STAMP_FILTER, TRIM_FILTER } from './probe-filters.ts';
 import { ONE_TABLE, ROOT_KEY, SHARD_FILTER } from './shards.ts';

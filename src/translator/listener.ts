@@ -2,6 +2,7 @@
 // only the matcher and the set of chains change freely. So a chain is named for its Secret and its bytes never vary.
 import { fromBinary, type MessageInitShape } from '@bufbuild/protobuf';
 import { type GatewayConfig, type ListenerGroup, portsOf, settingsOn } from '../envoy/config.ts';
+import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from '../envoy/connections.ts';
 import { connectionManager, router, unbound } from '../envoy/http.ts';
 import { encode, type Resource, resourceOf } from '../envoy/resources.ts';
 import { probeTls, serverTls, startupTls } from '../envoy/tls.ts';
@@ -12,7 +13,6 @@ import { ListenerSchema } from '../generated/envoy/config/listener/v3/listener_p
 import { ProxyProtocolSchema } from '../generated/envoy/extensions/filters/listener/proxy_protocol/v3/proxy_protocol_pb.js';
 import { TlsInspectorSchema } from '../generated/envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector_pb.js';
 import type { Settings } from '../settings/settings.ts';
-import { HANDSHAKE_TIMEOUT, SOCKET_LIMITS } from './client-connections.ts';
 import { probeManager, scopesManager, tlsManager, trafficManager, trialManager } from './connection-manager.ts';
 import { chainMatcher, type ServerName, useChain } from './server-names.ts';
 import { TRIAL_TABLE } from './trial-table.ts';

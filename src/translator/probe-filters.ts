@@ -1,6 +1,6 @@
 // The gateway's part in probes: Knative's own, on every listener, and the controller's, on the probe listener.
 
-import { MAX_HEADER_COUNT } from '../envoy/flow-control.ts';
+import { MAX_HEADER_COUNT } from '../envoy/connections.ts';
 import {
   CONNECTION_HEADER,
   DETAILS_STAMP_HEADER,
