@@ -1,5 +1,6 @@
 // All that a gateway's configuration is made from besides the routing table, and the listener groups that follow from it.
 import type { GatewayPorts } from '../api/names.ts';
+import type { NamePattern } from '../config/http-names.ts';
 import type { Provider } from '../features/authentication/providers/provider.ts';
 import type { SignIn } from '../features/authentication/sign-in/gateway.ts';
 import { hasPrivateHosts, isPrivateHost, type Privacy } from '../model/privacy.ts';
@@ -31,6 +32,9 @@ export interface GatewayConfig {
   readonly trust: Readonly<Record<string, string | undefined>>;
 }
 
+/** The most that the operator's identity providers are used for. */
+export type ProviderUse = 'none' | 'tokens' | 'sign-in';
+
 /** What routes depend on besides their rules. It is plain data, and all routes are built again when it changes. */
 export interface RouteOptions {
   /** Whether something in the gateway reads a route's Service. Otherwise routes are spared it, as it costs time. */
@@ -39,8 +43,10 @@ export interface RouteOptions {
   readonly authorizesMisses: boolean;
   /** Whether that server is given the bodies of requests, but not those of gRPC calls. */
   readonly sparesGrpcBodies: boolean;
+  /** The headers that only that server may give an application. */
+  readonly upstreamHeaders: readonly NamePattern[];
   readonly privacy: Privacy;
-  readonly hasProviders: boolean;
+  readonly providerUse: ProviderUse;
   /** The names of the identity providers that are meant to sign browsers in. */
   readonly signInProviders: readonly string[];
 }

@@ -72,7 +72,7 @@ export interface Filter {
   /** What those settings refer to by a key, because it is large. Its script finds that in the virtual host's metadata. */
   host?(rule: Rule): Record<string, string>;
   /** Its settings on every route that has none of its own. */
-  table?(settings: Settings): Packed | undefined;
+  table?(options: RouteOptions): Packed | undefined;
 }
 
 /** A filter whose configuration is the same under all settings. */

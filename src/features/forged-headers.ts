@@ -1,11 +1,11 @@
 import { dashed, type NamePattern } from '../config/http-names.ts';
+import type { RouteOptions } from '../envoy/config.ts';
 import { removal } from '../envoy/headers.ts';
 import { extension, pack } from '../envoy/wire.ts';
 import {
   HeaderMutationPerRouteSchema,
   HeaderMutationSchema,
 } from '../generated/envoy/extensions/filters/http/header_mutation/v3/header_mutation_pb.js';
-import type { Settings } from '../settings/settings.ts';
 import { type FilterFeature, fixedFilter } from './feature.ts';
 
 // Logs, authorization servers and applications believe some headers because the gateway sets them. A client's own
@@ -57,9 +57,9 @@ const FILTER = extension(
 );
 
 /** The operator's names are in the tables, so that a change of them holds on open connections too. */
-function table({ 'extauthz-host': server, 'extauthz-upstream-headers': patterns }: Settings) {
-  if (!server || patterns.length === 0) return undefined;
-  return pack(HeaderMutationPerRouteSchema, dropping(patterns.map(regexOf)));
+function table({ upstreamHeaders }: RouteOptions) {
+  if (upstreamHeaders.length === 0) return undefined;
+  return pack(HeaderMutationPerRouteSchema, dropping(upstreamHeaders.map(regexOf)));
 }
 
 export const FORGED_TRAILERS: FilterFeature = { filters: [fixedFilter(FILTER, { inline: true, table })] };

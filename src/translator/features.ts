@@ -1,10 +1,16 @@
 // What the features add up to.
 import type { JsonObject } from '@bufbuild/protobuf';
-import { type GatewayConfig, LISTENER_GROUPS, type ListenerGroup, type RouteOptions } from '../envoy/config.ts';
+import {
+  type GatewayConfig,
+  LISTENER_GROUPS,
+  type ListenerGroup,
+  type ProviderUse,
+  type RouteOptions,
+} from '../envoy/config.ts';
 import type { FilterSettings, HttpFilter, Manager, Route } from '../envoy/http.ts';
 import { encode, type TypedResource } from '../envoy/resources.ts';
 import { asPlugin, byEcds, type Packed, pack, plugin } from '../envoy/wire.ts';
-import { sparesGrpcBodies } from '../features/ext-authz/ext-authz.ts';
+import { authorizationOptions } from '../features/ext-authz/ext-authz.ts';
 import type { Feature, Filter, FilterScope } from '../features/feature.ts';
 import { FEATURES } from '../features/features.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
@@ -87,23 +93,13 @@ export function featureManager(settings: Settings, group: ListenerGroup): Manage
 /** The filters that go out by ECDS, and whatever the features call. */
 export function featureResources(config: GatewayConfig): TypedResource[] {
   const discovered = FILTERS.filter(({ inline }) => !inline);
-  const filters: FilterSettings = {};
-  for (const group of LISTENER_GROUPS) {
-    Object.assign(
-      filters,
-      settingsOf(discovered, (filter) => filter.config(config.settings, config, group), group),
-    );
+  const filtersOn = (group: ListenerGroup) =>
+    Object.entries(settingsOf(discovered, (filter) => filter.config(config.settings, config, group), group));
+  const resources = UPSTREAMS.flatMap((feature) => feature.resources(config));
+  for (const [name, typedConfig] of new Map(LISTENER_GROUPS.flatMap(filtersOn))) {
+    resources.push(['filters', name, encode(TypedExtensionConfigSchema, { name, typedConfig })]);
   }
-  return [
-    ...UPSTREAMS.flatMap((feature) => feature.resources(config)),
-    ...Object.entries(filters).map(
-      ([name, typedConfig]): TypedResource => [
-        'filters',
-        name,
-        encode(TypedExtensionConfigSchema, { name, typedConfig }),
-      ],
-    ),
-  ];
+  return resources;
 }
 
 export function featureAuthorities(settings: Settings): [sdsName: string, secret: string][] {
@@ -112,18 +108,19 @@ export function featureAuthorities(settings: Settings): [sdsName: string, secret
 
 export function routeOptions(settings: Settings): RouteOptions {
   const providers = settings['identity-providers'];
+  const signInProviders = providers.filter(({ clientSecret }) => clientSecret).map(({ name }) => name);
+  const useWithoutSignIn = providers.length > 0 ? 'tokens' : 'none';
   return {
     attributed: ALL.some((feature) => 'readsService' in feature && feature.readsService(settings)),
-    authorizesMisses: settings['extauthz-host'] !== undefined,
-    sparesGrpcBodies: sparesGrpcBodies(settings),
+    ...authorizationOptions(settings),
     privacy: privacyOf(settings),
-    hasProviders: providers.length > 0,
-    signInProviders: providers.filter(({ clientSecret }) => clientSecret).map(({ name }) => name),
+    providerUse: signInProviders.length > 0 ? 'sign-in' : useWithoutSignIn,
+    signInProviders,
   };
 }
 
-export function tableFilterSettings({ settings }: GatewayConfig): FilterSettings {
-  return settingsOf(FILTERS, (filter) => filter.table?.(settings));
+export function tableFilterSettings(options: RouteOptions): FilterSettings {
+  return settingsOf(FILTERS, (filter) => filter.table?.(options));
 }
 
 export function routeFilterSettings(rule: Rule, kind: 'route' | 'redirect', options: RouteOptions): FilterSettings {
@@ -168,19 +165,11 @@ export function reshapedRoutes(routes: Route[], rule: Rule): Route[] {
 // Envoy builds a request's filter chain from the first route that it matches. So a stub, which only leads to another
 // route, has to turn on every filter that the other one may need.
 
-/** The most that the operator's identity providers are used for. */
-export type ProviderUse = 'none' | 'tokens' | 'sign-in';
-
 const SCOPES_BY_USE: Record<ProviderUse, FilterScope[]> = {
   none: ['policy'],
   tokens: ['policy', 'provider'],
   'sign-in': ['policy', 'provider', 'sign-in'],
 };
-
-export function providerUseOf({ hasProviders, signInProviders }: RouteOptions): ProviderUse {
-  if (!hasProviders) return 'none';
-  return signInProviders.length > 0 ? 'sign-in' : 'tokens';
-}
 
 export function policyFiltersOn(providerUse: ProviderUse): FilterSettings {
   const filters = FILTERS.filter(({ scope }) => scope && SCOPES_BY_USE[providerUse].includes(scope));

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { RouteOptions } from '../envoy/config.ts';
-import type { FilterSettings } from '../envoy/http.ts';
 import type { Resources } from '../envoy/resources.ts';
 import { shardOf } from '../envoy/shard-of.ts';
 import { isPrivateHost } from '../model/privacy.ts';
@@ -28,7 +27,6 @@ const NO_RULES: readonly Rule[] = [];
 
 /** The route tables of one layout: a single table, or that many shards. */
 export class RouteTables {
-  readonly shards: number;
   readonly options: RouteOptions;
   readonly #resources: Resources;
   readonly #tables: readonly Table[];
@@ -39,39 +37,33 @@ export class RouteTables {
   /** The hosts that are not shared, and yet have mounts. They need the filters that a shared host does. */
   readonly #strippingHosts = new Set<string>();
   #layout: Layout;
-  #filterSettings: FilterSettings = {};
 
-  constructor(resources: Resources, shards: number, options: RouteOptions) {
-    this.shards = shards;
+  constructor(resources: Resources, layout: Layout, options: RouteOptions) {
     this.options = options;
     this.#resources = resources;
-    const layout: Layout = { shards, sharedHosts: [], policiesInUse: false, providerUse: 'none' };
     this.#layout = layout;
     this.#tables = tableNames(layout).map((name) => ({ name, groups: new Map(), mounts: new Map() }));
     resources.set('scopes', ROOT_TABLE, scope(ROOT_TABLE));
-    this.#publishLayout(layout);
+    this.#publishLayout();
+  }
+
+  /** Whether the routes that these tables have encoded, and the shard that each is in, hold for another layout too. */
+  fit({ shards }: Layout, options: RouteOptions): boolean {
+    return shards === this.#layout.shards && isDeepStrictEqual(options, this.options);
   }
 
   /** The shared hosts decide which shard a request goes to, so other hosts make another layout, with other names. */
-  setLayout(parts: Omit<Layout, 'shards'>): void {
-    const layout = { shards: this.shards, ...parts };
+  setLayout(layout: Layout): void {
     const names = tableNames(layout);
     const keepsTables = names[0] === this.#tables[0]?.name && layout.policiesInUse === this.#layout.policiesInUse;
     this.#layout = layout;
     if (keepsTables) {
-      this.#publishRoot(layout);
+      this.#publishRoot();
       return;
     }
     this.withdraw();
     for (const [index, name] of names.entries()) this.#table(index).name = name;
-    this.#publishLayout(layout);
-  }
-
-  /** These settings stand at the head of every table, so no route has to be encoded again for them. */
-  setFilterSettings(settings: FilterSettings): void {
-    if (isDeepStrictEqual(settings, this.#filterSettings)) return;
-    this.#filterSettings = settings;
-    for (const table of this.#tables) this.#publish(table);
+    this.#publishLayout();
   }
 
   withdraw(): void {
@@ -108,7 +100,7 @@ export class RouteTables {
     const wasNeeded = this.#strippingHosts.size > 0;
     if (!shared && rules.some(({ mount }) => mount)) this.#strippingHosts.add(host);
     else this.#strippingHosts.delete(host);
-    if (wasNeeded !== this.#strippingHosts.size > 0) this.#publishRoot(this.#layout);
+    if (wasNeeded !== this.#strippingHosts.size > 0) this.#publishRoot();
   }
 
   #bytesOf(group: Group): Uint8Array {
@@ -153,7 +145,8 @@ export class RouteTables {
 
   /** The words are a mount's segments, or a host's first two labels. */
   #tableFor(words: readonly string[]): Table {
-    return this.#table(this.shards === 0 ? 0 : shardOf(words, this.shards));
+    const { shards } = this.#layout;
+    return this.#table(shards === 0 ? 0 : shardOf(words, shards));
   }
 
   #table(index: number): Table {
@@ -162,12 +155,12 @@ export class RouteTables {
     return table;
   }
 
-  #publishRoot(layout: Layout): void {
-    this.#resources.set('routes', ROOT_TABLE, rootTable(layout, this.#strippingHosts.size > 0));
+  #publishRoot(): void {
+    this.#resources.set('routes', ROOT_TABLE, rootTable(this.#layout, this.#strippingHosts.size > 0));
   }
 
-  #publishLayout(layout: Layout): void {
-    this.#publishRoot(layout);
+  #publishLayout(): void {
+    this.#publishRoot();
     for (const table of this.#tables) {
       this.#resources.set('scopes', table.name, scope(table.name));
       this.#publish(table);
@@ -176,7 +169,7 @@ export class RouteTables {
 
   #publish(table: Table): void {
     this.#resources.set('routes', table.name, () => this.#assemble(table.name, [table]));
-    if (this.shards === 0) return;
+    if (this.#layout.shards === 0) return;
     // A listener from before the shards serves its open connections for a while, and needs current routes for them.
     this.#resources.setUnlisted('routes', ONE_TABLE, () => this.#assemble(ONE_TABLE, this.#tables));
   }
@@ -194,7 +187,7 @@ export class RouteTables {
       const ofHost = tables.flatMap(({ mounts }) => inKeyOrder(mounts.get(host) ?? new Map<string, EncodedMount>()));
       return sharedVirtualHost(host, ofHost, rest, this.#layout, this.options);
     });
-    return routeTable(name, [plain, ...special], this.#filterSettings);
+    return routeTable(name, [...plain, ...special.flat()], this.options);
   }
 
   /**

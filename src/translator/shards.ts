@@ -6,6 +6,7 @@
 // under any layout, and a change of layout is one change of the stub, which a gateway makes in an instant.
 
 import { hash } from 'node:crypto';
+import type { GatewayConfig, ProviderUse } from '../envoy/config.ts';
 import { PROBE_HASH_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
 import { type FilterSettings, headerAbsent, NOT_FOUND, pathPrefix } from '../envoy/http.ts';
 import { luaFilter, luaModule, runOwnScript } from '../envoy/lua/builder.ts';
@@ -17,7 +18,7 @@ import type { SharedHost } from '../features/mounts/shared-hosts.ts';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
 import { ScopedRouteConfigurationSchema } from '../generated/envoy/config/route/v3/scoped_route_pb.js';
 import { ANY_HOST } from '../model/rule.ts';
-import { mountFilters, type ProviderUse, policyFiltersOn, TURNED_OFF } from './features.ts';
+import { mountFilters, policyFiltersOn, routeOptions, TURNED_OFF } from './features.ts';
 import { PROBE_HASH_FILTER } from './probe-filters.ts';
 import { hostIdentity } from './virtual-host.ts';
 
@@ -37,6 +38,11 @@ export interface Layout {
   readonly policiesInUse: boolean;
   /** The same goes for the filters that need an identity provider. */
   readonly providerUse: ProviderUse;
+}
+
+export function layoutOf({ settings, policiesInUse }: Pick<GatewayConfig, 'settings' | 'policiesInUse'>): Layout {
+  const { providerUse } = routeOptions(settings);
+  return { shards: settings['route-shards'], sharedHosts: settings['shared-hosts'], policiesInUse, providerUse };
 }
 
 /** No two layouts have a shard's name in common, so a gateway can load the next one while it serves the present one. */

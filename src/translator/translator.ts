@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { clusterOptions, ownListener } from '../envoy/cluster.ts';
 import {
   defaultSecretOf,
@@ -19,7 +18,7 @@ import type { HostTls } from '../table/certificates/choice.ts';
 import type { Changes } from '../table/table.ts';
 import { BackendClusters } from './backend-clusters.ts';
 import { groupManagedBy, MOUNT_LOOKUP_MANAGER, tlsManager } from './connection-manager.ts';
-import { featureResources, providerUseOf, routeOptions, tableFilterSettings } from './features.ts';
+import { featureResources, routeOptions } from './features.ts';
 import {
   listenerName,
   PROBE_LISTENER,
@@ -32,6 +31,7 @@ import {
 } from './listener.ts';
 import { RouteTables } from './route-tables.ts';
 import { ListenerHistory, ServerNames } from './server-names.ts';
+import { layoutOf } from './shards.ts';
 import { TRIAL_TABLE, trialTable } from './trial-table.ts';
 
 /** What the translator reads besides the changes that it is given. */
@@ -40,6 +40,8 @@ interface TableContents {
   sections(): Iterable<Section>;
   keyPair(secret: string): KeyPair | undefined;
 }
+
+const FIRST_LAYOUT = layoutOf({ settings: DEFAULT_SETTINGS, policiesInUse: false });
 
 /** Keeps Envoy's resources in step with the routing table. */
 export class Translator {
@@ -50,7 +52,7 @@ export class Translator {
   readonly #serverNames = { external: new ServerNames(), private: new ServerNames(), local: new ServerNames() };
   /** The certificates that the table has chosen, by host. */
   readonly #chosen = new Map<string, HostTls>();
-  #tables = new RouteTables(this.resources, 0, routeOptions(DEFAULT_SETTINGS));
+  #tables = new RouteTables(this.resources, FIRST_LAYOUT, routeOptions(DEFAULT_SETTINGS));
   #config: GatewayConfig | undefined;
   /** What `configuredResources` last gave. */
   #configured: readonly TypedResource[] = [];
@@ -86,7 +88,9 @@ export class Translator {
       const news = hosts.filter(([host, chosen]) => names.set(host, servedOn(group, host, chosen, privacy)));
       return config !== undefined || news.length > 0;
     });
-    for (const group of changed) this.#publishTlsListener(group);
+    if (changed.length === 0 || !this.#config) return;
+    this.#publishSecrets(this.#config);
+    for (const group of changed) this.#publishTlsListener(group, this.#config);
   }
 
   refreshEndpoints(service: string): void {
@@ -116,20 +120,15 @@ export class Translator {
 
   /** Returns whether the route tables have been replaced by empty ones, which need every section again. */
   #configure(config: GatewayConfig): boolean {
-    const { settings } = config;
-    const options = routeOptions(settings);
-    const startsAfresh =
-      settings['route-shards'] !== this.#tables.shards || !isDeepStrictEqual(options, this.#tables.options);
+    const layout = layoutOf(config);
+    const options = routeOptions(config.settings);
+    const startsAfresh = !this.#tables.fit(layout, options);
     if (startsAfresh) {
       this.#tables.withdraw();
-      this.#tables = new RouteTables(this.resources, settings['route-shards'], options);
+      this.#tables = new RouteTables(this.resources, layout, options);
+    } else {
+      this.#tables.setLayout(layout);
     }
-    this.#tables.setLayout({
-      sharedHosts: settings['shared-hosts'],
-      policiesInUse: config.policiesInUse,
-      providerUse: providerUseOf(options),
-    });
-    this.#tables.setFilterSettings(tableFilterSettings(config));
 
     const wanted = configuredResources(config);
     for (const [type, name] of this.#configured) {
@@ -141,9 +140,7 @@ export class Translator {
     return startsAfresh;
   }
 
-  #publishTlsListener(group: ListenerGroup): void {
-    const config = this.#config;
-    if (!config) return;
+  #publishSecrets(config: GatewayConfig): void {
     const before = this.#servedSecrets;
     const defaults = Object.values(config.defaultSecrets).filter((secret) => secret !== undefined);
     this.#servedSecrets = new Set([
@@ -152,7 +149,9 @@ export class Translator {
     ]);
     for (const secret of this.#servedSecrets) if (!before.has(secret)) this.refreshSecret(secret);
     for (const secret of before) if (!this.#servedSecrets.has(secret)) this.resources.delete('secrets', secret);
+  }
 
+  #publishTlsListener(group: ListenerGroup, config: GatewayConfig): void {
     const name = listenerName(group, 'https');
     const hasNoCertificate = this.#serverNames[group].isEmpty && !defaultSecretOf(group, config);
     const manager =

@@ -40,5 +40,5 @@ export function trialTable(claims: readonly Pick<Claim, 'host' | 'rules'>[], opt
     for (const rule of rules) all.push(rule);
   }
   const hosts = [...rulesByHost].map(([host, rules]) => plainVirtualHost([host], rules, options));
-  return resourceOf(TRIAL_TABLE, routeTable(TRIAL_TABLE, [hosts]));
+  return resourceOf(TRIAL_TABLE, routeTable(TRIAL_TABLE, hosts, options));
 }

@@ -7,7 +7,7 @@ import {
   SHARD_HEADER,
   STUBS_HEADER,
 } from '../envoy/headers.ts';
-import { type FilterSettings, NOT_FOUND, pathPrefix, type Route } from '../envoy/http.ts';
+import { NOT_FOUND, pathPrefix, type Route } from '../envoy/http.ts';
 import { action, firstMatch, headerInput, nested, or, valueIs } from '../envoy/matcher.ts';
 import { encode } from '../envoy/resources.ts';
 import { beginning, embed, exactly, extension, join } from '../envoy/wire.ts';
@@ -25,27 +25,23 @@ import {
 import { isPrivateHost } from '../model/privacy.ts';
 import { ANY_HOST, type Rule, type Section } from '../model/rule.ts';
 import { catchesAll } from '../table/mount.ts';
-import { hostMetadata, policyFiltersOn } from './features.ts';
+import { hostMetadata, policyFiltersOn, tableFilterSettings } from './features.ts';
 import { routesFor } from './route.ts';
 import type { Layout } from './shards.ts';
 
 const PATH = headerInput(':path');
 
 /** A route table, from encoded virtual hosts. */
-export function routeTable(
-  name: string,
-  virtualHosts: readonly (readonly Uint8Array[])[],
-  typedPerFilterConfig: FilterSettings = {},
-): Uint8Array[] {
+export function routeTable(name: string, virtualHosts: readonly Uint8Array[], options: RouteOptions): Uint8Array[] {
   const head = encode(RouteConfigurationSchema, {
     name,
     ignorePortInHostMatching: true,
     validateClusters: false,
-    typedPerFilterConfig,
+    typedPerFilterConfig: tableFilterSettings(options),
     // A listener that was made for shards may use any table, the single one too.
     requestHeadersToRemove: [LISTENER_HEADER, SCHEME_HEADER, CLIENT_ADDRESS_HEADER, SHARD_HEADER],
   });
-  return [head, ...virtualHosts.flat()];
+  return [head, ...virtualHosts];
 }
 
 /** Both spellings are listed, so that Host reaches the application as it was sent. */

@@ -118,12 +118,6 @@ const CHECK: Filter = {
 // The filter waits for the body that the server is to see, but a streaming call sends more only after it was answered.
 // No header tells such a call from a unary one, so all gRPC calls are checked without their body.
 
-/** With `extauthz-pack-as-bytes` the operator has asked for binary bodies, and the server may be judging messages. */
-export function sparesGrpcBodies(settings: Settings): boolean {
-  const sendsBodies = settings['extauthz-host'] !== undefined && settings['extauthz-max-request-body-bytes'] > 0;
-  return sendsBodies && !settings['extauthz-pack-as-bytes'];
-}
-
 const IS_GRPC = [
   headerBegins('content-type', 'application/grpc'),
   { ...headerBegins('content-type', 'application/grpc-web'), invertMatch: true },
@@ -185,6 +179,18 @@ const DROP_UPSTREAM_HEADERS = scriptFilter('portico.upstream_headers', (settings
 const HIDE_COOKIES = scriptFilter('portico.hidden_cookies', ({ 'extauthz-hidden-cookies': patterns }) =>
   patterns.length > 0 ? { ...HIDDEN_COOKIES, constants: { PATTERNS: luaPatterns(patterns) } } : undefined,
 );
+
+/** What routes and their tables have to know of the server. */
+export function authorizationOptions(settings: Settings) {
+  const hasServer = settings['extauthz-host'] !== undefined;
+  const sendsBodies = hasServer && settings['extauthz-max-request-body-bytes'] > 0;
+  return {
+    authorizesMisses: hasServer,
+    // With `extauthz-pack-as-bytes` the operator has asked for binary bodies, and the server may be judging messages.
+    sparesGrpcBodies: sendsBodies && !settings['extauthz-pack-as-bytes'],
+    upstreamHeaders: hasServer ? settings['extauthz-upstream-headers'] : [],
+  };
+}
 
 /** Asks the operator's server about each request, by Envoy's ext_authz protocol. */
 export const AUTHORIZATION: FilterFeature & UpstreamFeature & ServiceReader = {
