@@ -1,5 +1,5 @@
 // The parts of an HTTP listener, and of its routes, that the features and the translator both build.
-import type { Message, MessageInitShape } from '@bufbuild/protobuf';
+import type { JsonObject, Message, MessageInitShape } from '@bufbuild/protobuf';
 import type { HeaderMatcherSchema, RouteSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { RouterSchema } from '../generated/envoy/extensions/filters/http/router/v3/router_pb.js';
 import { HttpConnectionManagerSchema } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
@@ -17,6 +17,11 @@ export const NOT_FOUND = { case: 'directResponse', value: { status: 404 } } as c
 
 export function pathPrefix(value: string, headers: HeaderMatcher[] = []) {
   return { pathSpecifier: { case: 'prefix', value }, headers } as const;
+}
+
+/** The `metadata` of a route or a virtual host. It is left out where it would be empty. */
+export function metadataField(filterMetadata: Record<string, JsonObject>) {
+  return Object.keys(filterMetadata).length > 0 ? { metadata: { filterMetadata } } : {};
 }
 
 export function connectionManager(manager: Manager) {
@@ -45,7 +50,7 @@ const PATH_SPECIFIERS = { prefix: 'prefix', segment: 'pathSeparatedPrefix', exac
 export function routeMatch({ visibility, pathType, path, headers, notForPods }: Match) {
   const matchers = headers.map(([name, value]) => headerIs(name, value));
   if (visibility === 'ClusterLocal') matchers.push(headerIs(LISTENER_HEADER, 'local'));
-  if (notForPods) matchers.push({ ...headerIs(LISTENER_HEADER, 'local'), invertMatch: true });
+  if (notForPods) matchers.push(not(headerIs(LISTENER_HEADER, 'local')));
   const pathSpecifier = { case: PATH_SPECIFIERS[pathType], value: path } as const;
   if (!/%\d?[A-F]/.test(path)) return { pathSpecifier, headers: matchers };
   return { pathSpecifier, caseSensitive: false, headers: [...matchers, pathBeginsInAnyEscapeCase(path)] };
@@ -79,4 +84,8 @@ export function headerAbsent(name: string): HeaderMatcher {
 
 export function headerContains(name: string, text: string): HeaderMatcher {
   return { name, headerMatchSpecifier: { case: 'stringMatch', value: containing(text) } };
+}
+
+export function not(matcher: HeaderMatcher): HeaderMatcher {
+  return { ...matcher, invertMatch: true };
 }

@@ -49,13 +49,17 @@ export function responseContains(headerName: string, text: string): Predicate {
   return text ? valueIs(input, containing(text)) : valueMatches(input, '\\C*');
 }
 
-/** Envoy wants two predicates at least, here and in `and`. */
 export function or(predicate: Predicate[]): Predicate {
-  return { matchType: { case: 'orMatcher', value: { predicate } } };
+  return sole(predicate) ?? { matchType: { case: 'orMatcher', value: { predicate } } };
 }
 
 export function and(predicate: Predicate[]): Predicate {
-  return { matchType: { case: 'andMatcher', value: { predicate } } };
+  return sole(predicate) ?? { matchType: { case: 'andMatcher', value: { predicate } } };
+}
+
+/** Envoy refuses a list of one predicate. */
+function sole(predicates: Predicate[]): Predicate | undefined {
+  return predicates.length === 1 ? predicates[0] : undefined;
 }
 
 export function action(value: Extension): OnMatch {
@@ -90,7 +94,5 @@ export function runFilter(filter: Extension): OnMatch {
  * costs a tenth of a request. The filter keeps its name and its settings on routes.
  */
 export function withHeaderMatcher(filter: Extension, predicates: Predicate[]): Extension {
-  const [first, second] = predicates;
-  const predicate = first && !second ? first : or(predicates);
-  return compositeFilter(filter.name, firstMatch([{ predicate, onMatch: runFilter(filter) }]));
+  return compositeFilter(filter.name, firstMatch([{ predicate: or(predicates), onMatch: runFilter(filter) }]));
 }

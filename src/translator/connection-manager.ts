@@ -54,21 +54,22 @@ function routing(sharded: boolean, early: EarlyMutations, filters: HttpFilter[])
   };
 }
 
-export function trafficManager(listener: ListenerGroup, scheme: 'http' | 'https', settings: Settings) {
+export function trafficManager(group: ListenerGroup, scheme: 'http' | 'https', all: Settings) {
+  const settings = settingsOn(group, all);
   const early = [
     REMOVE_FORGED_HEADERS,
-    mutation(formatted(LISTENER_HEADER, listener)),
+    mutation(formatted(LISTENER_HEADER, group)),
     mutation(formatted(SCHEME_HEADER, scheme)),
-    ...(trustsProxy(settings, listener) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
+    ...(trustsProxy(settings, group) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
   return connectionManager({
-    ...routing(settings['route-shards'] > 0, early, featureFilters(settings, listener)),
-    statPrefix: `${listener}_${scheme}`,
+    ...routing(settings['route-shards'] > 0, early, featureFilters(settings, group)),
+    statPrefix: `${group}_${scheme}`,
     ...clientProtocols(settings),
     xffNumTrustedHops: settings['trusted-hops-count'],
     useRemoteAddress: settings['use-remote-address'] || settings['enable-proxy-protocol'],
     ...(settings['disable-envoy-server-header'] && { serverHeaderTransformation: ServerHeader.PASS_THROUGH }),
-    ...featureManager(settings, listener),
+    ...featureManager(settings, group),
   });
 }
 
@@ -106,7 +107,7 @@ export function scopesManager() {
 
 /** The connection manager of a TLS listener: its ECDS resource, and the network filter that names it. */
 export function tlsManager(group: ListenerGroup, settings: Settings) {
-  const typedConfig = trafficManager(group, 'https', settingsOn(group, settings)).configType.value;
+  const typedConfig = trafficManager(group, 'https', settings).configType.value;
   const name = prefixOf(group) + resourceOf('', typedConfig.value).version;
   const filter = { name, typedConfig };
   return { name, bytes: encode(TypedExtensionConfigSchema, filter), reference: byEcds(filter) };

@@ -40,17 +40,16 @@ function bound(name: string, port: number, addresses: readonly string[]) {
 function proxyProtocol(group: ListenerGroup, settings: Settings) {
   // Pods reach the cluster-local listeners directly. On the others, any client could write an optional header.
   const config = { allowRequestsWithoutProxyProtocol: group === 'local' };
-  return settings['enable-proxy-protocol']
+  return settingsOn(group, settings)['enable-proxy-protocol']
     ? [plugin('envoy.filters.listener.proxy_protocol', ProxyProtocolSchema, config)]
     : [];
 }
 
 export function plainListener(group: ListenerGroup, config: GatewayConfig): Uint8Array {
-  const settings = settingsOn(group, config.settings);
   return encode(ListenerSchema, {
     ...bound(listenerName(group, 'http'), portsOf(group, config.ports).http, config.addresses),
-    listenerFilters: proxyProtocol(group, settings),
-    filterChains: [{ filters: [trafficManager(group, 'http', settings)] }],
+    listenerFilters: proxyProtocol(group, config.settings),
+    filterChains: [{ filters: [trafficManager(group, 'http', config.settings)] }],
   });
 }
 
@@ -76,7 +75,7 @@ export function tlsListener(parts: TlsListenerParts): Uint8Array {
  * that Envoy drops it at once and does not drain it. Its chains contain their manager, so that one answer covers both.
  */
 export function trialListener(parts: TlsListenerParts): Resource {
-  const manager = trafficManager(parts.group, 'https', settingsOn(parts.group, parts.config.settings));
+  const manager = trafficManager(parts.group, 'https', parts.config.settings);
   const fields = tlsFields({ ...parts, defaultSecret: MISSING_SECRET }, manager);
   return resourceOf(TRIAL_LISTENER, encode(ListenerSchema, { ...unbound(TRIAL_LISTENER, 2), ...fields }));
 }
@@ -97,18 +96,17 @@ function tlsFields(
   { group, entries, defaultSecret, config }: TlsListenerParts,
   manager: MessageInitShape<typeof FilterSchema>,
 ) {
-  const settings = settingsOn(group, config.settings);
   const secrets = new Set(entries.map(([, secret]) => secret));
   if (defaultSecret) secrets.add(defaultSecret);
   return {
     listenerFilters: [
-      ...proxyProtocol(group, settings),
+      ...proxyProtocol(group, config.settings),
       plugin('envoy.filters.listener.tls_inspector', TlsInspectorSchema, {}),
     ],
     filterChains: [...secrets].sort().map((name) => ({
       name,
       filters: [manager],
-      transportSocket: serverTls(name, settings['cipher-suites']),
+      transportSocket: serverTls(name, config.settings['cipher-suites']),
       transportSocketConnectTimeout: HANDSHAKE_TIMEOUT,
     })),
     filterChainMatcher: chainMatcher(entries, defaultSecret),

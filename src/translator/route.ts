@@ -1,7 +1,7 @@
 import type { MessageInitShape } from '@bufbuild/protobuf';
 import type { RouteOptions } from '../envoy/config.ts';
 import { LISTENER_HEADER, literal, METADATA, SCHEME_HEADER } from '../envoy/headers.ts';
-import { headerIs, NAVIGATIONS, type Route, routeMatch } from '../envoy/http.ts';
+import { headerIs, metadataField, NAVIGATIONS, not, type Route, routeMatch } from '../envoy/http.ts';
 import { withGrpcRoute } from '../features/ext-authz/ext-authz.ts';
 import { spelledOut } from '../features/mounts/paths.ts';
 import { mountMetadata } from '../features/mounts/strays.ts';
@@ -16,6 +16,8 @@ import { routeName } from './route-name.ts';
 
 /** No cluster has this name, so Envoy answers 503. */
 const MISSING_BACKEND = 'missing-backend';
+
+const IS_INSECURE = [not(headerIs(LISTENER_HEADER, 'local')), not(headerIs(SCHEME_HEADER, 'https'))];
 
 export function routesFor(rule: Rule, options: RouteOptions): Route[] {
   const name = routeName(rule, options.attributed);
@@ -35,17 +37,13 @@ function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
 }
 
 function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
-  const { attributed } = options;
   const { action, service } = rule;
   const match = routeMatch(rule.match);
   const filterMetadata = {
     ...mountMetadata(rule),
-    ...(attributed && { [METADATA]: { namespace: service.namespace, service: service.name } }),
+    ...(options.attributed && { [METADATA]: { namespace: service.namespace, service: service.name } }),
   };
-  const named = {
-    name,
-    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
-  };
+  const named = { name, ...metadataField(filterMetadata) };
   const redirect = { ...named, typedPerFilterConfig: routeFilterSettings(rule, 'redirect', options) };
 
   if (action.type === 'redirect') {
@@ -70,13 +68,9 @@ function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
   const forwards = options.sparesGrpcBodies ? withGrpcRoute(forward, rule) : [forward];
   if (!rule.redirectToHttps) return forwards;
 
-  const insecure = [headerIs(LISTENER_HEADER, 'local'), headerIs(SCHEME_HEADER, 'https')].map((matcher) => ({
-    ...matcher,
-    invertMatch: true,
-  }));
   const toHttps: Route = {
     ...redirect,
-    match: { ...match, headers: [...match.headers, ...insecure] },
+    match: { ...match, headers: [...match.headers, ...IS_INSECURE] },
     action: {
       case: 'redirect',
       value: {

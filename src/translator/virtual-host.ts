@@ -7,13 +7,13 @@ import {
   SHARD_HEADER,
   STUBS_HEADER,
 } from '../envoy/headers.ts';
-import { NOT_FOUND, pathPrefix, type Route } from '../envoy/http.ts';
+import { metadataField, NOT_FOUND, pathPrefix, type Route } from '../envoy/http.ts';
 import { action, firstMatch, headerInput, nested, or, valueIs } from '../envoy/matcher.ts';
 import { encode } from '../envoy/resources.ts';
 import { beginning, embed, exactly, extension, join } from '../envoy/wire.ts';
 import { signInOnHost } from '../features/authentication/sign-in/gateway.ts';
 import { MOUNT_HOST_SETTINGS } from '../features/mounts/response-rewrite.ts';
-import { listedStrays, stubRoutes } from '../features/mounts/strays.ts';
+import { listedStrays, withStubs } from '../features/mounts/strays.ts';
 import { privateMatcher } from '../features/private-hosts.ts';
 import { RouteListSchema, VirtualHostSchema } from '../generated/envoy/config/route/v3/route_components_pb.js';
 import { RouteConfigurationSchema } from '../generated/envoy/config/route/v3/route_pb.js';
@@ -81,16 +81,26 @@ function prefixTree(branches: readonly Uint8Array[]): Uint8Array[] {
 
 /** One virtual host for all the hosts that have the very same rules. Either all of them are private, or none is. */
 export function plainVirtualHost(hosts: readonly string[], rules: readonly Rule[], options: RouteOptions): Uint8Array {
-  const stripping = withStrippedPrefixes(rules, options);
+  // A host that is not shared has mounts too, where a Dispatcher strips prefixes.
+  const hasMounts = rules.some(({ mount }) => mount);
+  const strays = listedStrays(rules);
   const signIn = signInOnHost(hosts, rules, options);
-  const filterMetadata = hostMetadata(rules, [stripping?.filterMetadata, signIn?.filterMetadata]);
   const head = {
     ...hostIdentity(hosts),
-    typedPerFilterConfig: { ...stripping?.filterSettings, ...signIn?.filterSettings },
-    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
+    ...metadataField(hostMetadata(rules, [strays?.filterMetadata, signIn?.filterMetadata])),
+    typedPerFilterConfig: { ...(hasMounts && MOUNT_HOST_SETTINGS), ...signIn?.filterSettings },
   };
-  const routes = [...(signIn?.routes ?? []), ...(stripping?.routes ?? routesOf(rules, options))];
-  return join(virtualHost(head, [], [...routes, ...missRoutes(rules, '/', options)], options));
+  const routesOfRule = (rule: Rule) => {
+    const own = routesFor(rule, options).map((route) => (rule.mount ? withForwardedOrigin(route) : route));
+    return strays ? strays.withScript(own, rule) : own;
+  };
+  const routes = [
+    ...(signIn?.routes ?? []),
+    ...rules.flatMap(routesOfRule),
+    ...(strays ? [strays.lastRoute] : []),
+    ...missRoutes(rules, '/', options),
+  ];
+  return join(virtualHost(head, [], routes, options));
 }
 
 function routesOf(rules: readonly Rule[], options: RouteOptions) {
@@ -122,17 +132,13 @@ type OutsideMounts = Pick<Section, 'rules' | 'mounts'>;
 
 /** The routes of a shared host outside its mounts. */
 function otherRoutes({ rules, mounts }: OutsideMounts, layout: Layout, options: RouteOptions): Route[] {
-  const { shards, policiesInUse } = layout;
   if (!mounts) return routesOf(rules, options);
-  const stubs = stubRoutes(rules, { ...mounts, authorizesMisses: options.authorizesMisses, tables: { shards } });
-  // A stub may hand a request on to a rule that has a policy.
-  const policyFilters = policiesInUse && policyFiltersOn('sign-in');
-  const inFrontOf = (rule: Rule | undefined) =>
-    (stubs.get(rule) ?? []).map((stub) => ({
-      ...stub,
-      typedPerFilterConfig: { ...policyFilters, ...stub.typedPerFilterConfig },
-    }));
-  return [...rules.flatMap((rule) => [...inFrontOf(rule), ...routesFor(rule, options)]), ...inFrontOf(undefined)];
+  return withStubs(rules, (rule) => routesFor(rule, options), {
+    ...mounts,
+    authorizesMisses: options.authorizesMisses,
+    tables: { shards: layout.shards },
+    filterSettings: layout.policiesInUse ? policyFiltersOn('sign-in') : {},
+  });
 }
 
 export interface EncodedMount {
@@ -152,7 +158,7 @@ export function sharedVirtualHost(
   const filterMetadata = hostMetadata([...rest.rules, ...mounts.flatMap(({ referring }) => referring)]);
   const head = {
     ...hostIdentity([host]),
-    ...(Object.keys(filterMetadata).length > 0 && { metadata: { filterMetadata } }),
+    ...metadataField(filterMetadata),
     typedPerFilterConfig: MOUNT_HOST_SETTINGS,
     requestHeadersToRemove: ['forwarded', STUBS_HEADER],
     requestHeadersToAdd: FORWARDED_ORIGIN,
@@ -164,23 +170,6 @@ export function sharedVirtualHost(
   ];
   const branches = mounts.map((mount) => mount.branches);
   return virtualHost(head, branches, routes, options);
-}
-
-/** A host that is not shared has mounts too, where a Dispatcher strips prefixes. This gives it what those need. */
-function withStrippedPrefixes(rules: readonly Rule[], options: RouteOptions) {
-  if (!rules.some(({ mount }) => mount)) return undefined;
-  const strays = listedStrays(rules);
-  const routes = rules.flatMap((rule) =>
-    routesFor(rule, options).map((route) => ({
-      ...(rule.mount ? withForwardedOrigin(route) : route),
-      typedPerFilterConfig: { ...route.typedPerFilterConfig, ...strays?.filterSettingsOf(rule) },
-    })),
-  );
-  return {
-    filterSettings: MOUNT_HOST_SETTINGS,
-    filterMetadata: strays?.metadata.filterMetadata,
-    routes: strays ? [...routes, strays.lastRoute] : routes,
-  };
 }
 
 /** An application that believes X-Forwarded-Prefix believes these headers too. The other paths stay as on any host. */

@@ -2,7 +2,7 @@ import { type Duration, durationFromMs } from '@bufbuild/protobuf/wkt';
 import { coversHeader, dashed, type NamePattern } from '../../config/http-names.ts';
 import { grpcService, httpUri, type OperatorServer, operatorCluster } from '../../envoy/cluster.ts';
 import { formatted, mutation, routeMetadata } from '../../envoy/headers.ts';
-import { headerBegins, type Route, type routeMatch } from '../../envoy/http.ts';
+import { headerBegins, not, type Route, type routeMatch } from '../../envoy/http.ts';
 import { HELPERS, type LuaModule, luaFilter, luaModule, luaSet } from '../../envoy/lua/builder.ts';
 import { beginning, exactly, pack } from '../../envoy/wire.ts';
 import { ApiVersion } from '../../generated/envoy/config/core/v3/config_source_pb.js';
@@ -120,7 +120,7 @@ const CHECK: Filter = {
 
 const IS_GRPC = [
   headerBegins('content-type', 'application/grpc'),
-  { ...headerBegins('content-type', 'application/grpc-web'), invertMatch: true },
+  not(headerBegins('content-type', 'application/grpc-web')),
 ];
 
 /** Puts a route for gRPC calls in front. Where no backend speaks HTTP/2, a request cannot hide its body by that type. */

@@ -114,54 +114,46 @@ function readSharedHosts(text: string, warn: Warn): readonly SharedHost[] {
   if (!isYaml) {
     const names = readList(bare);
     checkLimit(names.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
-    return names.map((name) => plainHost(name, warn)).map(checkNotRepeated);
+    return names.map((name) => sharedHost(readHost(name, warn))).map(checkNotRepeated);
   }
   const items = itemsOf(readYaml(text));
   checkLimit(items.length, SETTINGS_LIMITS.sharedHosts, 'hosts');
   return items.map((item) => readAt(item, () => checkNotRepeated(readEntry(item, warn))));
 }
 
-function plainHost(text: string, warn?: Warn): SharedHost {
+function readHost(text: string, warn?: Warn): string {
   const host = readHostname(text);
   if (/:\d+$/.test(text)) {
     warn?.(`the port of ${quote(text)} is ignored; to publish it in URLs, use the long form and set "url"`);
   }
-  return {
-    host,
-    private: undefined,
-    ...readPathTemplate(DEFAULT_PATH_TEMPLATE),
-    precedence: undefined,
-    namespaceSelector: undefined,
-    domains: undefined,
-    rootNamespace: undefined,
-    tls: undefined,
-    redirectHttp: undefined,
-    url: undefined,
-    strays: 'redirect',
-    reservedPaths: DEFAULT_RESERVED_PATHS,
-    authorizationPaths: [],
-    finalSlash: 'required',
-  };
+  return host;
 }
 
 function readEntry(item: YamlValue, warn: Warn): SharedHost {
   const warnHere: Warn = (message) => warn(message, item);
-  if (typeof item.content === 'string') return readText(item, (text) => plainHost(text, warnHere));
+  if (typeof item.content === 'string') return sharedHost(readText(item, (text) => readHost(text, warnHere)));
 
   const fields = fieldsOf(item, [...SHARED_HOST_FIELDS.keys()]);
-  const read = <T>(name: Parameters<typeof fields.get>[0], reader: (value: YamlValue) => T) => {
-    const value = fields.get(name);
+  const host = fields.get('host');
+  if (!host) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
+  const hostname = readText(host, (text) => readHost(text, fields.has('url') ? undefined : warnHere));
+  return sharedHost(hostname, fields);
+}
+
+type FieldName = Parameters<typeof SHARED_HOST_FIELDS.get>[0];
+
+/** The short form has no fields, and so gets every default. */
+function sharedHost(host: string, fields?: ReadonlyMap<FieldName, YamlValue>): SharedHost {
+  const read = <T>(name: FieldName, reader: (value: YamlValue) => T) => {
+    const value = fields?.get(name);
     return value && readAt(value, () => reader(value));
   };
-  const readOne = <T>(name: Parameters<typeof fields.get>[0], reader: (text: string) => T) =>
-    read(name, (value) => readText(value, reader));
-  const plain = readOne('host', (text) => plainHost(text, fields.has('url') ? undefined : warnHere));
-  if (!plain) throw new Refusal('has no host; add one, as in "host: apps.example.com"');
-  const { pathTemplate, depth } = readOne('path-template', readPathTemplate) ?? plain;
+  const readOne = <T>(name: FieldName, reader: (text: string) => T) => read(name, (value) => readText(value, reader));
+  const { pathTemplate, depth } = readOne('path-template', readPathTemplate) ?? readPathTemplate(DEFAULT_PATH_TEMPLATE);
   const reserved = read('reserved-paths', (value) => readDistinct(value, readReservedPath, 'paths'));
   const anyMount = renderTemplate(pathTemplate, () => '*');
   return {
-    ...plain,
+    host,
     private: readOne('private', readBoolean),
     pathTemplate,
     depth,
@@ -172,10 +164,10 @@ function readEntry(item: YamlValue, warn: Warn): SharedHost {
     tls: read('tls', readTls),
     redirectHttp: readOne('redirect-http', readBoolean),
     url: readOne('url', readOrigin),
-    strays: readOne('strays', readStrays) ?? plain.strays,
-    reservedPaths: reserved ?? plain.reservedPaths.filter((path) => !anyMount.startsWith(`${path}/`)),
+    strays: readOne('strays', readStrays) ?? 'redirect',
+    reservedPaths: reserved ?? DEFAULT_RESERVED_PATHS.filter((path) => !anyMount.startsWith(`${path}/`)),
     authorizationPaths: reserved ?? [],
-    finalSlash: readOne('final-slash', (text) => readChoice(text, ['required', 'optional'])) ?? plain.finalSlash,
+    finalSlash: readOne('final-slash', (text) => readChoice(text, ['required', 'optional'])) ?? 'required',
   };
 }
 

@@ -14,12 +14,14 @@ import { isDeepStrictEqual } from 'node:util';
 import type { JsonObject } from '@bufbuild/protobuf';
 import { LISTENER_HEADER, METADATA, STUBS_HEADER } from '../../envoy/headers.ts';
 import {
+  type FilterSettings,
   type HeaderMatcher,
   headerAbsent,
   headerBegins,
   headerIs,
   headerPresent,
   NOT_FOUND,
+  not,
   pathPrefix,
   type Route,
   routeMatch,
@@ -67,31 +69,32 @@ interface SharedHostContext extends MountsSummary {
   readonly authorizesMisses: boolean;
   /** What reroute.lua has to know of the route tables. The stubs hand it to the script. */
   readonly tables: JsonObject;
+  /** These settings turn on the filters that a request may need once a stub has handed it on. */
+  readonly filterSettings: FilterSettings;
 }
 
-/**
- * The stubs of a shared host, by the rule that they go in front of. Those under `undefined` go last. `rules` are the
- * host's rules outside the mounts.
- */
-export function stubRoutes(rules: readonly Rule[], host: SharedHostContext): Map<Rule | undefined, Route[]> {
-  const inFront = new Map<Rule | undefined, Route[]>();
+/** The routes of a shared host's `rules` outside the mounts, with the stubs in their places among them. */
+export function withStubs(
+  rules: readonly Rule[],
+  routesFor: (rule: Rule) => Route[],
+  host: SharedHostContext,
+): Route[] {
+  const documents = WELL_KNOWN_DOCUMENTS.map((path) => stub(STUB_NAMES.document, `${path}/`, [MEETS_FIRST_STUB], host));
   // A rule that is written for one of the inserted paths keeps it.
   const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
-  inFront.set(
-    firstOther,
-    WELL_KNOWN_DOCUMENTS.map((document) => documentStub(document, host)),
-  );
-  const add = (rule: Rule | undefined, route: Route) => inFront.set(rule, [...(inFront.get(rule) ?? []), route]);
   const mayBeStray = [MEETS_FIRST_STUB, ...(host.authorizesMisses ? host.authorizationPaths.flatMap(pathOutside) : [])];
-  if (host.strays === 'always') {
-    const roots = rules.filter((rule) => isPublic(rule) && rule.match.path === '/');
-    for (const root of roots) {
-      const headers = [...routeMatch(root.match).headers, headerPresent('referer'), ...mayBeStray];
-      add(root, stub(STUB_NAMES.root, '/', headers, host));
+  const routes: Route[] = [];
+  for (const rule of rules) {
+    if (rule === firstOther) routes.push(...documents);
+    if (host.strays === 'always' && isPublic(rule) && rule.match.path === '/') {
+      const headers = [...routeMatch(rule.match).headers, headerPresent('referer'), ...mayBeStray];
+      routes.push(stub(STUB_NAMES.root, '/', headers, host));
     }
+    routes.push(...routesFor(rule));
   }
-  if (host.strays !== 'off') add(undefined, stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
-  return inFront;
+  if (!firstOther) routes.push(...documents);
+  if (host.strays !== 'off') routes.push(stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
+  return routes;
 }
 
 /** What a host that is not shared needs, so that the strays of its stripped prefixes are redirected. */
@@ -99,16 +102,17 @@ export function listedStrays(rules: readonly Rule[]) {
   if (!redirectsStrays(rules, 'unrouted')) return undefined;
   const beforeRoot = redirectsStrays(rules, 'always');
   const listed: ListEntry[] = [];
-  for (const entry of rules
-    .filter(({ match }) => match.path !== '/')
-    .map(listEntry)
-    .reverse()) {
+  const entries = rules.filter(({ match }) => match.path !== '/').map(listEntry);
+  for (const entry of entries.reverse()) {
     if (!isRepeatedBy(entry, listed[0])) listed.unshift(entry);
   }
   return {
-    metadata: { filterMetadata: { [FILTER]: { rules: listed } } },
+    filterMetadata: { [FILTER]: { rules: listed } },
     /** A `/` rule runs the script itself. Its requests are then served even while a gateway lacks the filter. */
-    filterSettingsOf: ({ match }: Rule) => (beforeRoot && match.path === '/' ? RUN_SCRIPT : undefined),
+    withScript(routes: Route[], { match }: Rule): Route[] {
+      if (!beforeRoot || match.path !== '/') return routes;
+      return routes.map((each) => ({ ...each, typedPerFilterConfig: { ...each.typedPerFilterConfig, ...RUN_SCRIPT } }));
+    },
     lastRoute: stub(STUB_NAMES.unrouted, '/', [MEETS_FIRST_STUB]),
   };
 }
@@ -133,21 +137,16 @@ function isRepeatedBy({ headers, ...entry }: ListEntry, next: ListEntry | undefi
 
 /** Envoy's `:path` includes the query. */
 function pathOutside(prefix: string): HeaderMatcher[] {
-  const inside = [headerIs(':path', prefix), ...['/', '?'].map((next) => headerBegins(':path', prefix + next))];
-  return inside.map((matcher) => ({ ...matcher, invertMatch: true }));
+  return [headerIs(':path', prefix), headerBegins(':path', `${prefix}/`), headerBegins(':path', `${prefix}?`)].map(not);
 }
 
-function documentStub(document: string, host: SharedHostContext): Route {
-  return stub(STUB_NAMES.document, `${document}/`, [MEETS_FIRST_STUB], host);
-}
-
-function stub(name: string, prefix: string, headers: readonly HeaderMatcher[], host?: SharedHostContext): Route {
+function stub(name: string, prefix: string, headers: HeaderMatcher[], host?: SharedHostContext): Route {
   return {
     name,
-    match: pathPrefix(prefix, [...headers]),
+    match: pathPrefix(prefix, headers),
     // Only a listener without the filter gets this far.
     action: NOT_FOUND,
     ...(host && { metadata: { filterMetadata: { [FILTER]: { depth: host.depth, ...host.tables } } } }),
-    typedPerFilterConfig: RUN_SCRIPT,
+    typedPerFilterConfig: { ...host?.filterSettings, ...RUN_SCRIPT },
   };
 }

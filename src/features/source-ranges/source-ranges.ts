@@ -103,9 +103,8 @@ function clientIn(ranges: readonly AddressRange[]) {
 /** Answers 403 unless the client's address lies in a range of each policy that has `sourceRanges`. */
 function filterSettingsOf(rule: Rule) {
   const all = allOf(rule, 'sourceRanges').map(clientIn);
-  const [first, second] = all;
-  if (!first) return undefined;
-  const admit = { predicate: second ? and(all) : first, onMatch: decision(RBAC_Action.ALLOW) };
+  if (all.length === 0) return undefined;
+  const admit = { predicate: and(all), onMatch: decision(RBAC_Action.ALLOW) };
   const matcher = { ...firstMatch([admit]), onNoMatch: decision(RBAC_Action.DENY) };
   return pack(RBACPerRouteSchema, { rbac: { matcher } });
 }
