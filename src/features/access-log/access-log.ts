@@ -1,5 +1,5 @@
 import { BOOLEAN, choice, optional, setting } from '../../config/setting.ts';
-import { trustsProxy } from '../../envoy/config.ts';
+import type { ListenerGroup } from '../../envoy/config.ts';
 import { METADATA, routeMetadata } from '../../envoy/headers.ts';
 import { pack, plugin, textFormat } from '../../envoy/wire.ts';
 import { StdoutAccessLogSchema } from '../../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
@@ -95,9 +95,9 @@ function jsonLine(client: string) {
   };
 }
 
-/** Unless it uses the remote address, Envoy believes X-Forwarded-For even when no proxy is trusted. */
-function clientAddress(settings: Settings, behindProxy: boolean): string {
-  const vouchedFor = behindProxy || (settings['enable-proxy-protocol'] && settings['trusted-hops-count'] === 0);
+/** Envoy believes X-Forwarded-For even when no proxy is trusted, and on the cluster-local listeners any PROXY header. */
+function clientAddress(settings: Settings, group: ListenerGroup): string {
+  const vouchedFor = group !== 'local' && (settings['trusted-hops-count'] > 0 || settings['enable-proxy-protocol']);
   return vouchedFor ? '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%' : '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%';
 }
 
@@ -114,15 +114,15 @@ export const ACCESS_LOG: FilterFeature & ManagerFeature & ServiceReader = {
         settings['enable-service-access-logging'] && isJson(settings) ? KEEP_ORIGINALS : undefined,
     },
   ],
-  manager: (settings, group) => ({ accessLog: accessLogs(settings, trustsProxy(settings, group)) }),
+  manager: (settings, group) => ({ accessLog: accessLogs(settings, group) }),
   readsService: (settings) => isJson(settings) || (settings['service-access-log-template']?.includes('META') ?? false),
 };
 
-function accessLogs(settings: Settings, behindProxy: boolean) {
+function accessLogs(settings: Settings, group: ListenerGroup) {
   if (!settings['enable-service-access-logging']) return [];
   const template = settings['service-access-log-template'];
   const format = isJson(settings)
-    ? ({ case: 'jsonFormat', value: jsonLine(clientAddress(settings, behindProxy)) } as const)
+    ? ({ case: 'jsonFormat', value: jsonLine(clientAddress(settings, group)) } as const)
     : template && textFormat(template);
   const log = format ? ({ accessLogFormat: { case: 'logFormat', value: { format } } } as const) : {};
   return [plugin('envoy.access_loggers.stdout', StdoutAccessLogSchema, log)];

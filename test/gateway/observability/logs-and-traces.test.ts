@@ -1,3 +1,4 @@
+import { connect } from 'node:net';
 import test from 'ava';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
 import { startCollector } from '../../harness/collector.ts';
@@ -112,6 +113,21 @@ test.serial("the JSON log takes a trusted proxy's word for the client, and no po
   t.deepEqual(
     (await logLines(gateway, 2)).map((line) => JSON.parse(line).client),
     ['198.51.100.2', '127.0.0.1'],
+  );
+});
+
+test.serial("the JSON log takes a load balancer's PROXY header for the client, and no pod's", async (t) => {
+  const gateway = await startShop(t, { 'enable-proxy-protocol': 'true', 'access-log-format': 'json' });
+  const createConnection = ({ host, port }) => {
+    const socket = connect(port, host);
+    socket.write('PROXY TCP4 198.51.100.1 192.0.2.1 1 2\r\n');
+    return socket;
+  };
+  await gateway.send(CART_HOST, { agent: undefined, createConnection });
+  await gateway.sendLocal(CART_HOST, { agent: undefined, createConnection });
+  t.deepEqual(
+    (await logLines(gateway, 2)).map((line) => JSON.parse(line).client),
+    ['198.51.100.1', '127.0.0.1'],
   );
 });
 
