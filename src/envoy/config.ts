@@ -45,15 +45,12 @@ export interface RouteOptions {
   readonly sparesGrpcBodies: boolean;
   /** The headers that only that server may give an application. */
   readonly upstreamHeaders: readonly NamePattern[];
+  /** The cookies that only that server may set. */
+  readonly hiddenCookies: readonly NamePattern[];
   readonly privacy: Privacy;
   readonly providerUse: ProviderUse;
   /** The names of the identity providers that are meant to sign browsers in. */
   readonly signInProviders: readonly string[];
-}
-
-/** Whether a proxy in front of this listener group is believed about the client's address and scheme. */
-export function trustsProxy(settings: Settings, group: ListenerGroup): boolean {
-  return group !== 'local' && settings['trusted-hops-count'] > 0;
 }
 
 // The gateway has three groups of listeners, each with one for HTTP and one for HTTPS. Each group serves all that the

@@ -22,7 +22,7 @@ export interface ManagerFeature {
 /** Only a policy field can change routes. It is offered those of the rules that have a policy. */
 export interface RouteFeature {
   /** Returns the routes that take the place of a finished route. */
-  reshape(route: Route, rule: Rule): Route[];
+  reshape(route: Route, rule: Rule, options: RouteOptions): Route[];
 }
 
 export interface UpstreamFeature {

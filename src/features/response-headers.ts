@@ -1,9 +1,11 @@
 import { BY_KEY } from '../api/manifest.ts';
-import { readHeaderName } from '../config/http-names.ts';
+import { type NamePattern, readHeaderName } from '../config/http-names.ts';
 import { checkLimit, quote, Refusal, readAt } from '../config/refusal.ts';
 import { entriesOf, readTexts, type YamlValue } from '../config/yaml-value.ts';
 import { literal } from '../envoy/headers.ts';
 import type { Rule } from '../model/rule.ts';
+import { authorizationOptions } from './ext-authz/ext-authz.ts';
+import { MARK as STORED_COOKIE_MARK } from './mounts/response-rewrite.ts';
 import { type Explaining, fieldsIn, listSchema, objectSchema, type PolicyField, textSchema } from './policy-field.ts';
 
 /** The names are in lower case, and none is in both lists. */
@@ -123,17 +125,34 @@ const HOST_WIDE_HEADERS = new Set([
 ]);
 
 /**
+ * Whether a header sets a cookie of the authorization server, or one that is stored for a mount. Scripts take such a
+ * cookie out of an application's answer, but not out of the gateway's own, which has a policy's headers too.
+ */
+function setsGuardedCookie(header: string, value: string, hiddenCookies: readonly NamePattern[]): boolean {
+  if (header !== 'set-cookie') return false;
+  // A browser stores "=name=value" as a cookie without a name, and sends it back as "name=value".
+  const [, cookie = ''] = /^[=\s]*([^=;\s]*)/.exec(value) ?? [];
+  const lowered = cookie.toLowerCase();
+  const isHidden = hiddenCookies.some(({ name, isPrefix }) => (isPrefix ? lowered.startsWith(name) : lowered === name));
+  return isHidden || cookie.startsWith(STORED_COOKIE_MARK);
+}
+
+/**
  * What a rule's policies do to response headers. The first policy that names a header decides, and the operator's come
  * first. On a mount of a shared host, a tenant's policy sets no header that would reach the neighbours. A Dispatcher's
  * stripped prefix has no neighbours but the team's own.
  */
-function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeaders {
+function responseHeadersOf(
+  { service, mount, dispatched }: Rule,
+  hiddenCookies: readonly NamePattern[],
+): ResponseHeaders {
   const set = new Map<string, string>();
   const remove = new Set<string>();
   const isOpen = (name: string) => !set.has(name) && !remove.has(name);
   for (const { responseHeaders, enforced } of service.policies ?? []) {
     const isConfined = mount !== undefined && !dispatched && !enforced;
     for (const [name, value] of responseHeaders?.set ?? []) {
+      if (!enforced && setsGuardedCookie(name, value, hiddenCookies)) continue;
       if (isOpen(name) && !(isConfined && HOST_WIDE_HEADERS.has(name))) set.set(name, value);
     }
     for (const name of responseHeaders?.remove ?? []) if (isOpen(name)) remove.add(name);
@@ -142,18 +161,21 @@ function responseHeadersOf({ service, mount, dispatched }: Rule): ResponseHeader
 }
 
 /** The values are left out, as one may be long. */
-function explain(written: ResponseHeaders, { rule, list }: Explaining): string {
-  const inForce = responseHeadersOf(rule);
+function explain(written: ResponseHeaders, { rule, settings, list }: Explaining): string {
+  const { hiddenCookies } = authorizationOptions(settings);
+  const inForce = responseHeadersOf(rule, hiddenCookies);
   const values = new Map(inForce.set);
   const set = written.set.filter(([name, value]) => values.get(name) === value).map(([name]) => name);
   const removed = written.remove.filter((name) => inForce.remove.includes(name));
   const others = [...written.set.map(([name]) => name), ...written.remove].filter(
     (name) => !set.includes(name) && !removed.includes(name),
   );
+  const isGuarded = written.set.some(([name, value]) => setsGuardedCookie(name, value, hiddenCookies));
+  const causes = `overruled${isGuarded ? ", naming another's cookie" : ''} or reaching beyond the mount`;
   return [
     set.length > 0 ? `sets ${list(set)}` : '',
     removed.length > 0 ? `removes ${list(removed)}` : '',
-    others.length > 0 ? `has no effect on ${list(others)}, being overruled or reaching beyond the mount` : '',
+    others.length > 0 ? `has no effect on ${list(others)}, being ${causes}` : '',
   ]
     .filter(Boolean)
     .join('; ');
@@ -166,8 +188,8 @@ export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> =
   hashed: ({ set, remove }) => ({ set, remove }),
   explain,
   // Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response.
-  reshape(route, rule) {
-    const { set, remove } = responseHeadersOf(rule);
+  reshape(route, rule, { hiddenCookies }) {
+    const { set, remove } = responseHeadersOf(rule, hiddenCookies);
     const responseHeadersToAdd = set.map(([name, value]) => literal(name, value));
     return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
   },

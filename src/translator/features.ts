@@ -157,9 +157,9 @@ export function needsClusterLocalRoute({ service }: Rule): boolean {
 }
 
 /** Each field gets the routes that the one before it has returned. */
-export function reshapedRoutes(routes: Route[], rule: Rule): Route[] {
+export function reshapedRoutes(routes: Route[], rule: Rule, options: RouteOptions): Route[] {
   if (!rule.service.policies) return routes;
-  return RESHAPING.reduce((all, field) => all.flatMap((route) => field.reshape(route, rule)), routes);
+  return RESHAPING.reduce((all, field) => all.flatMap((route) => field.reshape(route, rule, options)), routes);
 }
 
 // Envoy builds a request's filter chain from the first route that it matches. So a stub, which only leads to another

@@ -33,7 +33,7 @@ export function routesFor(rule: Rule, options: RouteOptions): Route[] {
 }
 
 function namedRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {
-  return spelledOut(rule).flatMap((each) => reshapedRoutes(basicRoutes(name, each, options), each));
+  return spelledOut(rule).flatMap((each) => reshapedRoutes(basicRoutes(name, each, options), each, options));
 }
 
 function basicRoutes(name: string, rule: Rule, options: RouteOptions): Route[] {

@@ -189,6 +189,7 @@ export function authorizationOptions(settings: Settings) {
     // With `extauthz-pack-as-bytes` the operator has asked for binary bodies, and the server may be judging messages.
     sparesGrpcBodies: sendsBodies && !settings['extauthz-pack-as-bytes'],
     upstreamHeaders: hasServer ? settings['extauthz-upstream-headers'] : [],
+    hiddenCookies: hasServer ? settings['extauthz-hidden-cookies'] : [],
   };
 }
 

@@ -78,7 +78,7 @@ const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTAN
  * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
  * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
  */
-const MARK = '__Host-Http-!';
+export const MARK = '__Host-Http-!';
 /** The names of stored cookies begin like this, and so do those of a session. */
 const COMMON_MARK = '__Host-Http-';
 

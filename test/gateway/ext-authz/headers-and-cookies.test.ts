@@ -4,8 +4,8 @@ import { parseSettings } from '../../../src/settings/settings.ts';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { openDebugPort } from '../../harness/debug-port.ts';
-import { eventually, sharedScenarios } from '../../harness/gateway.ts';
-import { kingress, path, route, rule } from '../../harness/objects.ts';
+import { eventually, sharedScenarios, testServices } from '../../harness/gateway.ts';
+import { kingress, path, route, rule, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { http2Connection, http2Get, rawConnection } from '../../harness/raw-http.ts';
 import { CART_HOST, CART_MOUNT, startShop } from '../../harness/shop.ts';
 
@@ -98,6 +98,22 @@ scenario("the server's cookies reach the client whole, and no application can se
   t.deepEqual(await cookiesFrom(`${CART_HOST}/`, PASS), ['own=1; Path=/', ...RENEWAL]);
   t.deepEqual(await cookiesFrom('http://open.shop.example.com/'), ['own=1; Path=/']);
   t.like(await gateway.send(`${CART_MOUNT}/`), { status: 302, headers: LOGIN });
+});
+
+scenario("a policy cannot set the server's cookies on the gateway's own answers", async (t, { gateway }) => {
+  const labels = withPolicy('planter');
+  const planter = route('shop/planter', 'planter-1', { labels, httpOption: 'Redirected' });
+  await gateway.apply(planter, await testServices(t, ['shop/planter-1']));
+  const cookiesWith = async (line) => {
+    await gateway.apply(servicePolicy('shop/planter', { responseHeaders: { set: { 'Set-Cookie': line } } }));
+    const { status, headers } = await gateway.send('http://planter.shop.example.com/');
+    t.is(status, 301);
+    return headers['set-cookie'];
+  };
+  for (const line of ['_oauth2_proxy_0=x; Domain=example.com', 'SID =x', '=sid=x']) {
+    t.is(await cookiesWith(line), undefined, line);
+  }
+  t.deepEqual(await cookiesWith('sid2=x'), ['sid2=x']);
 });
 
 scenario('the server is asked about paths that have no route', async (t, { gateway, checks }) => {

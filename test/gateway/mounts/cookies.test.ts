@@ -1,6 +1,8 @@
 // A mounted application's cookies. test/cluster/browser-cookies.test.ts shows that a browser agrees.
 import test from 'ava';
+import { startGateway, testServices } from '../../harness/gateway.ts';
 import { APPS, BARE, mountScenarios } from '../../harness/mounts.ts';
+import { kingress, path, rule, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { http2Connection, http2Get, rawConnection } from '../../harness/raw-http.ts';
 
 const HOST_ONLY = 'Secure; Path=/';
@@ -129,4 +131,21 @@ scenario('a deletion spares the cookies of an application at the root', async (t
     await baked(mounts, `${APPS}/shop/app/logout`, lines),
     lines.map((line) => `${line}shop/app/`),
   );
+});
+
+test.serial("the policy of an application at the root cannot set a mount's stored cookie", async (t) => {
+  const root = kingress('shop/root', rule('apps.example.com', path('root-1')), { labels: withPolicy('root') });
+  const base = { 'shared-hosts': '[{host: apps.example.com, root-namespace: shop}]' };
+  const gateway = await startGateway(t, { base, objects: [root, await testServices(t, ['shop/root-1'])] });
+  // The gateway answers a preflight itself, and no script looks at the cookies of its own answers.
+  const cookiesWith = async (line) => {
+    const spec = { cors: { allowOrigins: ['*'] }, responseHeaders: { set: { 'Set-Cookie': line } } };
+    await gateway.apply(servicePolicy('shop/root', spec));
+    const headers = { origin: APPS, 'access-control-request-method': 'PUT' };
+    const answer = await gateway.send(`${APPS}/`, { method: 'OPTIONS', headers });
+    t.is(answer.status, 204);
+    return answer.headers['set-cookie'];
+  };
+  t.is(await cookiesWith(stored('app', `__Host-id=x; HttpOnly; ${HOST_ONLY}`)), undefined);
+  t.deepEqual(await cookiesWith('own=1'), ['own=1']);
 });

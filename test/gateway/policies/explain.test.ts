@@ -183,3 +183,10 @@ test('an enforced policy whose selector matches no Namespace is pointed out', (t
   );
   t.deepEqual(warningsWith('internal'), []);
 });
+
+test("explain says that a policy does not set an authorization server's cookie", (t) => {
+  const operator = settings({ 'extauthz-host': 'auth:9000', 'extauthz-hidden-cookies': 'sid' });
+  const planter = servicePolicy('shop/staff', { responseHeaders: { set: { 'Set-Cookie': 'sid=x' } } });
+  const asked = render(operator, backend, cart, planter).inspection;
+  t.regex(explanationText(ask('http://cart.shop.example.com/', {}, asked)), /on set-cookie, .*another's cookie/);
+});
