@@ -11,6 +11,9 @@ import { mount } from './support/mount.ts';
 import * as samples from './support/samples.ts';
 import { straysAmong } from './support/strays.ts';
 
+// In the text of their scripts, these cannot be told from applications whose router fails.
+const IN_DOUBT = [samples.STREAMLIT, samples.NEXT];
+
 const IN_BROWSER = [
   ['Streamlit counts a click', samples.STREAMLIT, browser.clickInStreamlit],
   ['FastAPI executes a call in /docs', samples.FASTAPI, browser.executeInSwaggerUi],
@@ -28,7 +31,7 @@ for (const [title, sample, task] of IN_BROWSER) {
     t.deepEqual(seen.failures, []);
     const { verdict, findings, unknown } = await check(sample, url);
     t.deepEqual({ verdict, findings }, { verdict: 'ok', findings: [] });
-    t.log(unknown);
+    t.regex(unknown.join('\n'), IN_DOUBT.includes(sample) ? /^what its scripts do with the address bar.*$/ : /^$/);
     t.log(`${straysAmong(seen.urls, url).length} strays`);
   });
 }

@@ -61,7 +61,7 @@ async function examine(client: Client, mount: Mount, url: URL): Promise<Outcome>
   const files = await checkFiles(visit);
   if (files.findings) return { framework, ...files };
   const { strays, findings } = await checkStrays(visit);
-  const scripts = await checkScripts(visit);
+  const scripts = await checkScripts(visit, strays);
   const unknown = [...(files.unknown ?? []), ...scripts.unknown];
   if (visit.isCut) unknown.push('what is in the rest of the page and its scripts, which are past the limits of check.');
   if (!mount.strips && !mount.redirectsStrays) unknown.push(`whether ${mount.prefix} is the mount, as check assumes.`);
@@ -178,24 +178,40 @@ const COOKIE_DELETION = /\.cookie ?=(?=[^\n]{0,200}path=\/["'`;])[^\n]{0,200}(?:
 /** A bundle has a router only if it is used. A page with more scripts than this loads whole libraries, used or not. */
 const MAX_BUNDLES = 5;
 
+/** This selects every link that would open in the same tab. */
+const EVERY_LINK = /a\[href\]:not\(\[(?:target|download)/;
+/** A router keeps the document's base as its root. Other scripts only resolve a URL against it. */
+const READS_BASE = /\w ?= ?document\.baseURI/;
+
 const usesHistory = (code: string) => ['pushState', 'popstate', 'pathname'].every((word) => code.includes(word));
+const knowsMount = ({ mount: { prefix }, page, code }: Visit) =>
+  code.includes(prefix) || isUnder(prefix, page.base ?? '');
 
 /**
  * Many scripts use the history and do no harm, such as those that load each next page from the server. A router is
  * taken to choose the page only if the server evidently does not, or if it has been told that it is at the root.
  */
-function router({ mount: { prefix }, page, code, servesAnyPath, recipe }: Visit): Finding | undefined {
+function router(visit: Visit): Finding | undefined {
+  const { mount, page, code, servesAnyPath, recipe } = visit;
+  const { prefix } = mount;
   const fixed = page.references.filter(({ kind, isRelative }) => kind === 'script' && !isRelative);
-  const knowsMount = code.includes(prefix) || isUnder(prefix, page.base ?? '');
-  if (fixed.length === 0 || (knowsMount && fixed.every(({ url }) => isUnder(prefix, url.pathname)))) return undefined;
+  const isBuiltForMount = knowsMount(visit) && fixed.every(({ url }) => isUnder(prefix, url.pathname));
+  if (fixed.length === 0 || isBuiltForMount) return undefined;
 
   const hasRouter = usesHistory(code) && !HASH_ROUTING.test(code) && page.classicScripts <= MAX_BUNDLES;
-  const isToldRoot = ROOT_AS_BASE.test(page.inlineScripts);
+  const isToldRoot = ROOT_AS_BASE.test(page.inlineScripts) || (page.base === '/' && READS_BASE.test(code));
   const leavesPageToScripts = page.isShell || servesAnyPath;
   if ([hasRouter, isToldRoot, leavesPageToScripts].filter(Boolean).length < 2) return undefined;
   const message = `Its scripts seem to choose the page by the address bar, and do not know of ${prefix}. They will find \
 no page there, or move the address out of the mount.`;
   return { problem: 'router', message, fix: page.base ? [{ where: '<base href>', set: `${prefix}/` }] : recipe };
+}
+
+/** Such a script shows the link's own path, although its request was led back. From there, no Referer names the mount. */
+function takesOverLinks({ code, recipe }: Visit, link: Stray | undefined): Finding | undefined {
+  if (!link || !code.includes('pushState') || !EVERY_LINK.test(code)) return undefined;
+  const message = `A script seems to take over every link, and will move the address out of the mount, to ${link.path}.`;
+  return { problem: 'router', message, fix: recipe };
 }
 
 /** A browser knows a module by the URL that it asked for, and resolves its imports against the one that answered. */
@@ -236,12 +252,15 @@ function serviceWorker({ mount: { prefix }, code }: Visit): Finding | undefined 
   };
 }
 
-async function checkScripts(visit: Visit): Promise<{ findings: Finding[]; unknown: string[] }> {
-  const { mount, code } = visit;
-  const routing = router(visit);
+async function checkScripts(visit: Visit, strays: Stray[]): Promise<{ findings: Finding[]; unknown: string[] }> {
+  const { mount, page, code, servesAnyPath } = visit;
+  const link = strays.find(({ kind, redirected }) => kind === 'link' && redirected);
+  const routing = router(visit) ?? takesOverLinks(visit, link);
   const findings = [routing ?? moduleTwice(visit), webSocket(visit), await socketIo(visit), serviceWorker(visit)];
   const unknown = [];
-  if (!routing && usesHistory(code) && !code.includes(mount.prefix)) {
+  // A router needs its page at other paths too. Without that, a page whose URLs are all relative fits any mount.
+  const fitsAnyPath = !servesAnyPath && page.references.every(({ isRelative }) => isRelative);
+  if (!routing && usesHistory(code) && !knowsMount(visit) && !fitsAnyPath) {
     unknown.push(`what its scripts do with the address bar. If that leaves ${mount.prefix}/, set a base path.`);
   }
   if (COOKIE_DELETION.test(code)) {

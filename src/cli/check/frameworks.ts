@@ -62,6 +62,15 @@ export const FRAMEWORKS: readonly Framework[] = [
     ],
   },
   {
+    name: 'Rails',
+    marks: [/name="csrf-param" content="authenticity_token"/],
+    recipe: [
+      ['environment', 'RAILS_RELATIVE_URL_ROOT=/PREFIX'],
+      ['the "run" line of config.ru', "map('/PREFIX') { run Rails.application }"],
+      KEEP,
+    ],
+  },
+  {
     name: 'Flask',
     marks: [/If you entered the URL manually please check your spelling/],
     recipe: [

@@ -119,12 +119,16 @@ export interface Script extends Answer {
   readonly imports: readonly string[];
 }
 
-const IMPORT = /\b(?:from|import) ?\(? ?["'`](\.{0,2}\/[\w./@~-]{1,200})["'`]/g;
+const IMPORT = /\b(?:from|import) ?(\(?) ?["'`](\.{0,2}\/[\w./@~-]{1,200})["'`]/g;
 
-/** Fetches a page's scripts, and then the modules that those import, from inside the mount. */
+/**
+ * Fetches a page's scripts, and then the modules that those import, from inside the mount. A module that is loaded only
+ * on demand is like another page: it is read if there is room, and is not missed otherwise.
+ */
 export async function fetchScripts(client: Client, prefix: string, page: Page) {
   const named = page.references.filter(({ kind }) => kind === 'script');
   const wanted = new Set(named.map(({ url }) => inMount(prefix, url).href));
+  const needed = new Set(wanted);
   const scripts: Script[] = [];
   let asked = 0;
   // The loop also visits what is added to the set on the way.
@@ -133,15 +137,17 @@ export async function fetchScripts(client: Client, prefix: string, page: Page) {
     const answer = await client.open(new URL(href), prefix);
     if (!answer || !isFile(answer)) continue;
     const imports: string[] = [];
-    for (const [, target = ''] of answer.body.matchAll(IMPORT)) {
+    for (const [, onDemand, target = ''] of answer.body.matchAll(IMPORT)) {
       const imported = URL.parse(target, answer.url.href);
       if (!imported || !isOnOrigin(imported, answer.url)) continue;
-      wanted.add(inMount(prefix, imported).href);
+      const next = inMount(prefix, imported).href;
+      if (needed.has(href) && !onDemand) needed.add(next);
+      wanted.add(next);
       if (imports.push(imported.href) === MAX_SCRIPTS) break;
     }
     scripts.push({ ...answer, imports });
   }
-  return { scripts, isCut: asked > MAX_SCRIPTS };
+  return { scripts, isCut: [...wanted].slice(MAX_SCRIPTS).some((href) => needed.has(href)) };
 }
 
 /** A server for a single-page application answers with its page where a file is missing. */

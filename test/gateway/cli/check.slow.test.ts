@@ -151,15 +151,55 @@ scenario.onOneTable('a router in the browser is told from scripts that only use 
 
   t.like(await withScript(outside, 'render()'), SILENT);
   t.like(await withScript(inside, `base = "/shop/app/"; ${ROUTER}`), SILENT);
+  t.like(await withScript('<base href=/shop/app/><script src=main.js></script>'), SILENT);
+  t.like(await withScript('<script src=./main.js></script>'), SILENT);
   for (const report of [
     await withScript(outside + PROSE),
     await withScript(outside, `${ROUTER}; show(location.hash.slice(1))`),
-    await withScript('<script src=./main.js></script>'),
+    await withScript('<script src=./main.js></script><a href=/orders>x</a>'),
+    await shop.check('/shop/app/', { '*': '<script src=./main.js></script>', '/main.js': ROUTER }),
     await withScript('<script src=/main.js></script>'.repeat(8)),
   ]) {
     t.like(report, { verdict: 'ok', findings: [] });
     t.regex(report.unknown.join(), /what its scripts do with the address bar/);
   }
+});
+
+scenario.onOneTable('a page from the server needs its base if a router takes that for its root', async (t, shop) => {
+  const withBase = (href, code) =>
+    shop.check('/shop/app/', {
+      '/': `<base href=${href}><script src=main.js></script>${PROSE}`,
+      '/main.js': `${ROUTER}; ${code}`,
+    });
+  const root = 'const root=document.baseURI';
+  t.deepEqual((await withBase('/', root)).fix, [{ where: '<base href>', set: '/shop/app/' }]);
+  t.like(await withBase('/shop/app/', root), SILENT);
+  t.like(await withBase('/', 'fetch(new URL(action, document.baseURI))'), { verdict: 'ok', findings: [] });
+});
+
+scenario.onOneTable('a script that takes over every link needs links that stay in the mount', async (t, shop) => {
+  const selects = 'link = event.target.closest("a[href]:not([target]):not([download])")';
+  const takesOver = `${selects}; history.pushState(0, "", link.href)`;
+  const withLink = (href, code) =>
+    shop.check('/shop/app/', { '/': `<script src=/main.js></script><a href=${href}>x</a>${PROSE}`, '/main.js': code });
+  t.deepEqual(advice(await withLink('/orders', takesOver)), [['router', '/shop/app/']]);
+  t.like(await withLink('/shop/app/orders', takesOver), SILENT);
+  t.like(await withLink('/shop/other/', takesOver), SILENT);
+  t.like(await withLink('/orders', `${selects}; count(link)`), SILENT);
+  t.like(await withLink('/orders', `${ROUTER}; focusable = "a[href]:not([inert])"`), { verdict: 'ok', findings: [] });
+});
+
+scenario.onOneTable('modules past the limit are missed only if the page loads them at once', async (t, shop) => {
+  const importing = (statement) => {
+    const names = Array.from({ length: 100 }, (_, index) => `/m${index}.js`);
+    return shop.check('/shop/app/', {
+      '/': `<script type=module src=main.js></script>${PROSE}`,
+      '/main.js': names.slice(0, 50).map(statement).join(';'),
+      ...Object.fromEntries(names.map((name, index) => [name, index < 50 ? `import ".${names[index + 50]}"` : ''])),
+    });
+  };
+  t.like(await importing((name) => `import(".${name}")`), SILENT);
+  t.regex((await importing((name) => `import ".${name}"`)).unknown.join(), /past the limits/);
 });
 
 scenario.onOneTable('what a script does that no redirect can save is named, with its fix', async (t, shop) => {
