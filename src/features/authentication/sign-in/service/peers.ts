@@ -93,7 +93,7 @@ export class Peers {
     } catch {
       // The connection has broken, which is how a pod ends.
     }
-    for (const lost of this.#renewals.underWayAt(busyPod)) this.#renewals.take({ ...lost, outcome: 'unanswered' });
+    this.#renewals.abandon(busyPod);
     this.#queue.add(origin);
   }
 }

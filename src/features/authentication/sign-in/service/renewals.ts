@@ -16,7 +16,7 @@ const TIE_BREAK_MS = 50;
 
 const outcomeSchema = z.union([sessionSchema, z.enum(['refused', 'unanswered'])]);
 
-/** The state of the renewal that replaces a session's `generation`, since the time `at`. */
+/** One pod's attempt to replace a session's `generation`, as it has been since the time `at`. */
 export const renewalSchema = z.object({
   generation: z.string(),
   pod: z.string(),
@@ -27,16 +27,20 @@ export const renewalSchema = z.object({
 export type Outcome = z.infer<typeof outcomeSchema>;
 export type Renewal = z.infer<typeof renewalSchema>;
 
-/** After an attempt that the provider has not answered, the next request may begin another. */
+/** After an attempt that the provider has not answered, or that a pod has left to another, a request may begin anew. */
 const isFinal = ({ outcome }: Renewal) => outcome !== undefined && outcome !== 'unanswered';
 
 export class Renewals {
   readonly pod = randomUUID();
   readonly #now: () => number;
-  /** The renewals by generation, in the order of their last change, which `serial` counts. */
+  /** The final renewals and this pod's own, by generation, in the order of their last change, which `serial` counts. */
   readonly #all = new Map<string, Renewal & { serial: number }>();
   /** This emits `change`, and under a generation's name its outcome. */
   readonly #events = new EventEmitter().setMaxListeners(0);
+  /** The attempts of every pod. Each lasts until its own pod gives it an outcome, or until any renewal is final. */
+  #underWay: Renewal[] = [];
+  /** Peers pass a renewal back, and one that has been forgotten must not count as news. */
+  #forgottenUpTo = 0;
   #serial = 0;
   #isClosed = false;
 
@@ -48,7 +52,7 @@ export class Renewals {
   find(generation: string): Renewal | undefined {
     this.#forgetOld();
     const renewal = this.#all.get(generation);
-    return renewal?.outcome === 'unanswered' ? undefined : renewal;
+    return renewal && isFinal(renewal) ? renewal : this.#underWay.find((each) => each.generation === generation);
   }
 
   async outcomeOf({ generation, outcome }: Renewal): Promise<Outcome> {
@@ -59,8 +63,9 @@ export class Renewals {
     const renewal = { generation, pod: this.pod, at: this.#now() };
     this.take(renewal);
     void sleep(TIE_BREAK_MS).then(async () => {
-      if (this.#all.get(generation)?.pod !== this.pod) return;
-      const outcome = await askProvider();
+      if (!this.#underWay.includes(renewal)) return;
+      const losesTie = this.#underWay.some((each) => each.generation === generation && each.pod < this.pod);
+      const outcome = losesTie ? 'unanswered' : await askProvider();
       this.take({ ...renewal, outcome, at: this.#now() });
     });
     return renewal;
@@ -68,33 +73,39 @@ export class Renewals {
 
   /** Takes in a change, of this pod's or of a peer's. */
   take(renewal: Renewal): void {
-    const { generation, pod, outcome } = renewal;
+    const { generation, pod, outcome, at } = renewal;
     const known = this.find(generation);
-    if (known && isFinal(known)) return;
-    const losesTie = known && outcome === undefined && known.pod < pod;
-    if (losesTie || (outcome === 'unanswered' && known?.pod !== pod)) return;
-    this.#all.delete(generation);
-    this.#all.set(generation, { ...renewal, serial: ++this.#serial });
-    this.#events.emit('change');
-    if (outcome) this.#events.emit(`outcome ${generation}`, outcome);
+    if (known?.outcome || (!known && outcome && at <= this.#forgottenUpTo)) return;
+    const isReplaced = (each: Renewal) => each.generation === generation && (each.pod === pod || isFinal(renewal));
+    this.#underWay = this.#underWay.filter((each) => !isReplaced(each));
+    if (!outcome) this.#underWay.push(renewal);
+    if (pod === this.pod || isFinal(renewal)) {
+      this.#all.delete(generation);
+      this.#all.set(generation, { ...renewal, serial: ++this.#serial });
+      this.#events.emit('change');
+    }
+    if (!this.#underWay.some((each) => each.generation === generation)) {
+      this.#events.emit(`outcome ${generation}`, outcome);
+    }
   }
 
-  underWayAt(pod: string): Renewal[] {
-    return [...this.#all.values()].filter((renewal) => renewal.pod === pod && !renewal.outcome);
+  /** Ends the attempts of a pod that can no longer be heard. */
+  abandon(pod: string): void {
+    for (const each of this.#underWay) if (each.pod === pod) this.take({ ...each, outcome: 'unanswered' });
   }
 
   /** Yields what a peer has to know, and then each change. Nothing piles up for a peer that is slow to take them. */
   async *changes(signal: AbortSignal): AsyncGenerator<Renewal> {
     let told = 0;
-    while (!this.#isClosed || told < this.#serial || this.underWayAt(this.pod).length > 0) {
+    while (!this.#isClosed || told < this.#serial) {
       if (told === this.#serial) await once(this.#events, 'change', { signal });
       const news = [...this.#all.values()].filter(({ serial }) => serial > told);
       told = this.#serial;
-      yield* news.filter((renewal) => renewal.pod === this.pod || isFinal(renewal));
+      yield* news;
     }
   }
 
-  /** Ends `changes`, once that has given the outcomes of this pod's renewals. */
+  /** Ends `changes`, once that has given all that is known. */
   close(): void {
     this.#isClosed = true;
     this.#events.emit('change');
@@ -103,7 +114,9 @@ export class Renewals {
   #forgetOld(): void {
     for (const [generation, { at, outcome }] of this.#all) {
       if (this.#all.size <= MAX_REMEMBERED && this.#now() < at + REMEMBERED_MS) return;
-      if (outcome) this.#all.delete(generation);
+      if (!outcome) continue;
+      this.#all.delete(generation);
+      this.#forgottenUpTo = Math.max(this.#forgottenUpTo, at);
     }
   }
 }
