@@ -8,6 +8,7 @@
 // A record that is full folds its oldest entries into a wider one. So it may end a session too many, and never forgets
 // one. A user who signs out again and again reaches the limit for one user first, and ends only sessions of their own.
 import { hash } from 'node:crypto';
+import { EventEmitter, once } from 'node:events';
 import type { Logger } from 'pino';
 import { configMapData, groupBy, type Manifest } from '../../../../api/manifest.ts';
 import { WorkQueue } from '../../../../kube/work-queue.ts';
@@ -64,6 +65,7 @@ function bounded(entries: readonly Entry[], now: number): Entry[] {
 export class EndedSessions {
   readonly #now: () => number;
   readonly #writes: WorkQueue;
+  readonly #events = new EventEmitter().setMaxListeners(0);
   #configMap: Manifest | undefined;
   #recorded = new Map<string, Entry>();
   /** This pod's sign-outs that the ConfigMap does not have yet. */
@@ -77,6 +79,7 @@ export class EndedSessions {
       await save({ ...this.#configMap, data: written(bounded([...this.#recorded.values(), ...saved], now())) });
       for (const entry of saved) if (!this.#recorded.has(entry.key)) this.#recorded.set(entry.key, entry);
       this.#unsaved = this.#unsaved.filter((entry) => !saved.includes(entry));
+      this.#events.emit('saved');
     };
     this.#writes = new WorkQueue({ purpose: 'record a sign-out', concurrency: 1, log, work });
   }
@@ -101,12 +104,13 @@ export class EndedSessions {
     return entries.some(({ beganBy }) => session.beganAt <= beganBy);
   }
 
-  /** The end holds in this pod at once. Saving it is tried until it succeeds. */
-  add(session: Session): void {
+  /** The end holds in this pod at once. Saving it is tried until it succeeds, and then this resolves. */
+  async add(session: Session): Promise<void> {
     if (this.has(session)) return;
     const entry = { key: `${userKey(session)}.${session.id}`, beganBy: session.beganAt, neededUntil: session.endsAt };
     this.#unsaved = bounded([...this.#unsaved, entry], this.#now());
     this.#writes.add('');
+    while (this.#unsaved.includes(entry)) await once(this.#events, 'saved');
   }
 
   stop(): void {

@@ -2,7 +2,7 @@
 // callback, for signing out, and for a session that is missing or due. protocol.ts describes those calls.
 import { hash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
@@ -22,8 +22,8 @@ import { omittedFrom, Sessions } from './sessions.ts';
 
 /** This is more than a gateway lets a browser send by default. */
 const MAX_HEADER_BYTES = 256 * 1024;
-/** A user who signs out waits this long for the provider to revoke a token. */
-const REVOCATION_WAIT_MS = 3000;
+/** A user who signs out waits this long for the record to be saved, and for the provider to revoke a token. */
+const SIGN_OUT_WAIT_MS = 3000;
 const OUTCOMES = { grant: 'refused', client: 'failed', provider: 'failed' };
 /** Envoy routes by what precedes a host's last colon, and a URL's parser might find another host in the rest. */
 const PLAIN_URL = /^(https?:\/\/([\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?)(\/.*)$/is;
@@ -56,6 +56,7 @@ export class SignInService {
     labelNames: ['provider', 'action', 'outcome'],
     registers: [this.registry],
   });
+  readonly #calls = new Set<Promise<void>>();
   #configured: Configured | undefined;
 
   constructor({ log, save, now = Date.now }: ServiceOptions) {
@@ -68,23 +69,17 @@ export class SignInService {
     // The gateways close their idle connections themselves, so none is closed under a call.
     this.server = createServer({ maxHeaderSize: MAX_HEADER_BYTES, keepAliveTimeout: 0 }, async (request, response) => {
       if (request.url === protocol.RENEWALS_CALL && this.#hasPassword(request)) return this.peers.tell(response);
-      const { answer, cookies } = await this.#serve(request).catch((error: Error) => {
-        log.error({ error: error.name }, 'a call failed');
-        return { answer: UNAVAILABLE, cookies: [] };
-      });
-      response.writeHead(answer.status, {
-        'set-cookie': cookies,
-        ...(answer.refusal && { [protocol.REFUSAL_HEADER]: answer.refusal }),
-        ...(answer.location && { location: answer.location }),
-        ...(answer.page && PAGE_HEADERS),
-      });
-      response.end(answer.page ?? answer.text);
+      const call = this.#respond(request, response);
+      this.#calls.add(call);
+      await call;
+      this.#calls.delete(call);
     });
   }
 
-  /** Takes no more calls, and resolves when those under way are answered. */
+  /** Takes no more calls, and resolves when those under way are answered. Until then, it hears and tells its peers. */
   async stop(): Promise<void> {
     const closed = once(this.server.close(), 'close');
+    for (const call of this.#calls) await call;
     this.#renewals.close();
     this.peers.stop();
     await closed;
@@ -125,6 +120,22 @@ export class SignInService {
     const password = this.#configured?.keys.gatewayPassword;
     const digest = (value = '') => hash('sha256', value, 'buffer');
     return password !== undefined && timingSafeEqual(digest(headers.authorization), digest(password));
+  }
+
+  async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { answer, cookies } = await this.#serve(request).catch((error: Error) => {
+      this.#log.error({ error: error.name }, 'a call failed');
+      return { answer: UNAVAILABLE, cookies: [] };
+    });
+    response.writeHead(answer.status, {
+      'set-cookie': cookies,
+      ...(answer.refusal && { [protocol.REFUSAL_HEADER]: answer.refusal }),
+      ...(answer.location && { location: answer.location }),
+      ...(answer.page && PAGE_HEADERS),
+      // A server that closes leaves a busy connection open, and would go on taking calls on it.
+      ...(!this.server.listening && { connection: 'close' }),
+    });
+    response.end(answer.page ?? answer.text);
   }
 
   async #serve(request: IncomingMessage): Promise<{ answer: Answer; cookies: string[] }> {
@@ -191,15 +202,15 @@ export class SignInService {
   /** Ends each session that the browser has on the host. */
   async #signOut({ cookies, origin, referer, isNavigation }: Call, providers: readonly Provider[]): Promise<Answer> {
     const logoutPages: string[] = [];
-    const revocations: Promise<void>[] = [];
+    const endings: Promise<void>[] = [];
     for (const provider of providers) {
       const [session, idToken] = [await cookies.session(provider), await cookies.takeIdToken(provider)];
-      if (session) revocations.push(this.#sessions.end(session, provider));
+      if (session) endings.push(this.#sessions.end(session, provider));
       const page = (session || idToken) && (provider.logoutUrl ?? provider.client.logoutUrl(idToken));
       if (page) logoutPages.push(page);
     }
     cookies.deleteOthers(protocol.COOKIE_MARK);
-    await Promise.race([Promise.all(revocations), sleep(REVOCATION_WAIT_MS, undefined, { ref: false })]);
+    await Promise.race([Promise.all(endings), sleep(SIGN_OUT_WAIT_MS, undefined, { ref: false })]);
     // The address of a logout page holds the ID token, and a script could read where its request led.
     if (!isNavigation) return { status: 200, text: 'You are signed out.\n' };
     const [location] = logoutPages;

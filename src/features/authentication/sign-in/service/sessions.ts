@@ -88,10 +88,10 @@ export class Sessions {
     return session.refresh || this.#now() < session.tokenExpiresAt ? session : undefined;
   }
 
-  /** Records the end at once. It resolves when the newest refresh token has been revoked. */
+  /** The session ends at once. This resolves when the end is saved, and the newest refresh token is revoked. */
   async end(sent: Session, provider: Provider): Promise<void> {
     if (this.hasEnded(sent, provider)) return;
-    this.#ended.add(sent);
+    const saved = this.#ended.add(sent);
     try {
       const token = (await this.#newest(sent, () => undefined))?.refresh?.token;
       if (token) await provider.client.revoke(token);
@@ -99,6 +99,7 @@ export class Sessions {
     } catch (error) {
       provider.report('sign_out', failureOf(error));
     }
+    await saved;
   }
 
   /** Follows the renewals that a session has had since its cookies were set, and then any that `renew` begins. */
