@@ -1,6 +1,8 @@
 // The life of a session, and its bad days, at a scripted provider whose refresh tokens are single-use.
+import { Agent } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
+import { providerReports } from '../../../src/features/authentication/providers/diagnostics.ts';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket, send } from '../../harness/client.ts';
 import { eventually, sharedScenarios } from '../../harness/gateway.ts';
@@ -431,11 +433,11 @@ scenario(
 );
 
 /** Calls a pod as a gateway does. Resolves to the status. */
-async function callPod(gateway, { slice }, cookie) {
+async function callPod(gateway, { slice }, cookie, agent = false) {
   const authorization = gateway.reconciler.config.signIn.password.reveal();
   const headers = { authorization, cookie, 'x-portico-url': CART, 'x-portico-provider': 'corp' };
   const pod = { address: '127.0.0.1', http: slice.ports[0].port };
-  return (await send(pod, 'http://sign-in/session', { method: 'POST', headers })).status;
+  return (await send(pod, 'http://sign-in/session', { method: 'POST', headers, agent })).status;
 }
 
 /** Holds the provider's answers to renewals back, until the function that it returns is called. */
@@ -514,6 +516,84 @@ scenario.onOneTable(
     }
   },
 );
+
+/** Tells a pod to stop at the moment when its next call arrives. Resolves when it has stopped. */
+function stopAtNextCall({ service }) {
+  return new Promise((resolve) => {
+    service.server.on('request', ({ url }) => url === '/session' && resolve(service.stop()));
+  });
+}
+
+scenario.onOneTable(
+  "a pod that stops answers a call that waits for the other's renewal",
+  async (t, { gateway, corp, signedIn, restartPods }) => {
+    t.teardown(restartPods);
+    const [leaving, staying] = gateway.signIn.pods;
+    const cookie = (await signedIn('ada', EXPIRED)).cookie(HOST);
+    const release = holdRenewals(corp);
+    const early = callPod(gateway, staying, cookie);
+    await eventually('the provider to be asked', () => renewalsAt(corp) === 1);
+    const stopped = stopAtNextCall(leaving);
+    const late = callPod(gateway, leaving, cookie);
+    await sleep(200);
+    release();
+    t.deepEqual([await early, await late, renewalsAt(corp)], [200, 200, 1]);
+    await stopped;
+  },
+);
+
+scenario.onOneTable(
+  'a pod that stops tells of the renewal for its last call, and closes the connection of that call',
+  async (t, { gateway, corp, signedIn, restartPods }) => {
+    const agent = new Agent({ keepAlive: true });
+    t.teardown(() => agent.destroy());
+    t.teardown(restartPods);
+    const [leaving, staying] = gateway.signIn.pods;
+    const cookie = (await signedIn('ada', EXPIRED)).cookie(HOST);
+    const stopped = stopAtNextCall(leaving);
+    t.is(await callPod(gateway, leaving, cookie, agent), 200);
+    t.is(await Promise.race([stopped, sleep(5000, 'it still runs', { ref: false })]), undefined);
+    t.deepEqual([await callPod(gateway, staying, cookie), renewalsAt(corp)], [200, 1]);
+  },
+);
+
+scenario.onOneTable(
+  'a sign-out that meets a conflict in the record is not lost with its pod',
+  async (t, { gateway, signedIn, restartPods }) => {
+    const ada = await signedIn('ada', 6 * MINUTE);
+    const cookie = ada.cookie(HOST);
+    gateway.api.save = async () => {
+      delete gateway.api.save;
+      throw new Error('the record has changed since it was read');
+    };
+    await ada.send(LOGOUT);
+    await restartPods();
+    t.is(userIn(await gateway.get(CART, { cookie })), 401);
+  },
+);
+
+scenario.onOneTable(
+  'a claim that a route reads and no session can hold ends in a page, and not in a loop of sign-ins',
+  async (t, { gateway, corp, signedIn }) => {
+    corp.claims = () => ({ roles: groups(1000) });
+    const later = guarded('shop/later', { provider: 'corp', allow: [{ claim: 'roles', values: ['x'] }] });
+    t.teardown(() => gateway.remove(later));
+    await gateway.apply(later);
+    const answer = await (await signedIn('ada')).navigate(`${SHARED}/shop/later/`);
+    t.regex(answer.body, /more groups than a session can hold/);
+  },
+);
+
+scenario.onOneTable('doctor names the redirect URI that is sent, with its port', async (t, { gateway }) => {
+  t.teardown(async () => {
+    await gateway.configure(gateway.settings);
+    await signInConfigured(gateway);
+  });
+  await gateway.configure({ ...gateway.settings, 'shared-hosts': `[{host: ${HOST}, url: "https://${HOST}:30443"}]` });
+  await signInConfigured(gateway);
+  const { location } = (await gateway.get(`https://${HOST}:30443/shop/cart/`, NAVIGATION)).headers;
+  t.is(providerReports(gateway.reconciler)[0].redirectUris[0], new URL(location).searchParams.get('redirect_uri'));
+});
 
 scenario.onOneTable(
   "a provider whose CA is missing is not trusted by the system's roots",

@@ -8,7 +8,7 @@ import { ANY_HOST, isPublic } from '../../../model/rule.ts';
 import type { View } from '../../../reconciler/view.ts';
 import type { IdentityProvider } from '../identity-providers.ts';
 import { CALLBACK_PATH } from '../sign-in/protocol.ts';
-import { exists, ownSecret, SESSION_KEY_LENGTH } from './provider.ts';
+import { exists, originOf, ownSecret, SESSION_KEY_LENGTH } from './provider.ts';
 
 /** What keeps each identity provider from working in full. */
 export function providerNotices(inputs: Inputs) {
@@ -52,12 +52,11 @@ function* troublesWith(provider: IdentityProvider, inputs: Inputs) {
 const SOME_HOST = 'HOST';
 
 export function providerReports(view: View): ProviderReport[] {
+  const callbackOn = (host: string) => originOf(host, view.inputs) + CALLBACK_PATH;
   return view.inputs.settings['identity-providers'].map((provider) => {
     const { name, issuer, clientSecret } = provider;
     const { discovery, problem } = view.inputs.providerRecord(provider) ?? {};
-    const redirectUris = clientSecret
-      ? signInHosts(name, view).map((host) => `https://${host}${CALLBACK_PATH}`)
-      : undefined;
+    const redirectUris = clientSecret ? signInHosts(name, view).map(callbackOn) : undefined;
     return { name, issuer, keys: discovery?.keys.length ?? 0, failing: problem !== undefined, redirectUris };
   });
 }

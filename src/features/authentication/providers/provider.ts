@@ -24,6 +24,11 @@ export function usableProviders(inputs: Inputs, previous: readonly Provider[]): 
   });
 }
 
+/** The origin by which browsers reach a host, and which is therefore that of its redirect URI. */
+export function originOf(host: string, inputs: Inputs): string {
+  return inputs.sharedHost(host)?.url ?? `https://${host}`;
+}
+
 export const SESSION_KEY_LENGTH = 32;
 
 export function ownSecret(name: string, inputs: Inputs): SecretState {

@@ -10,7 +10,7 @@ import { Collection } from '../../../model/collection.ts';
 import type { View } from '../../../reconciler/view.ts';
 import type { Api, JobOptions } from '../../../status/job.ts';
 import { type IdentityProvider, offersSignIn } from '../identity-providers.ts';
-import { exists, ownSecret, SESSION_KEY_LENGTH } from '../providers/provider.ts';
+import { exists, originOf, ownSecret, SESSION_KEY_LENGTH } from '../providers/provider.ts';
 import type { AllowEntry } from '../schema.ts';
 import { CONFIG_KEY, type ProviderConfig, type SignInConfig } from './config.ts';
 import { sessionIssuer } from './keys.ts';
@@ -75,7 +75,7 @@ function serviceConfig(inputs: Inputs): SignInConfig | undefined {
   if (!sessionKey || secrets.some((name) => ownSecret(name, inputs).pending)) return undefined;
   return {
     sessionKey,
-    signInOrigin: signInHost && (inputs.sharedHost(signInHost)?.url ?? `https://${signInHost}`),
+    signInOrigin: signInHost && originOf(signInHost, inputs),
     providers: providers.flatMap((provider) => providerConfig(provider, inputs) ?? []),
   };
 }

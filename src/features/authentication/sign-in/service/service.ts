@@ -178,12 +178,13 @@ export class SignInService {
   ): Promise<Answer> {
     const { cookies, isNavigation } = call;
     const sent = await cookies.session(provider);
-    const session = sent && (await this.#sessions.current(sent, provider, names));
-    if (!session) {
+    const signInAgain = (claims: string[]) => {
       if (sent) cookies.deleteOthers(`${protocol.COOKIE_MARK}${provider.name}.`);
-      if (isNavigation) return beginSignIn(call, provider, signInOrigin, []);
+      if (isNavigation) return beginSignIn(call, provider, signInOrigin, claims);
       return { status: 401, refusal: sent ? 'stale_session' : 'no_credentials' };
-    }
+    };
+    const session = sent && (await this.#sessions.current(sent, provider, names));
+    if (!session) return signInAgain([]);
     // Without a refresh token, only a new sign-in brings a claim that the session lacks.
     const lacking = omittedFrom(session, names);
     if (lacking.length > 0 && !session.refresh && isNavigation) {
@@ -193,8 +194,8 @@ export class SignInService {
       await cookies.renew(provider, session, { withTokens: session !== sent });
     } catch (error) {
       if (!(error instanceof SessionTooLarge)) throw error;
-      cookies.deleteOthers(`${protocol.COOKIE_MARK}${provider.name}.`);
-      return isNavigation ? beginSignIn(call, provider, signInOrigin, []) : { status: 401, refusal: 'stale_session' };
+      // A sign-in without the claims that did not fit would succeed, and lead here again.
+      return signInAgain(omittedFrom(sent, names));
     }
     return call.now < session.tokenExpiresAt ? { status: 200, text: claimLines(session.claims, []) } : UNAVAILABLE;
   }
