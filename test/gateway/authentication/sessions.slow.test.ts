@@ -584,6 +584,21 @@ scenario.onOneTable(
   },
 );
 
+scenario.onOneTable(
+  'where renewals bring no ID token, a new sign-in fetches a claim of it that the session lacks',
+  async (t, { gateway, corp, signedIn }) => {
+    corp.claims = () => ({ roles: [...groups(40), 'x'] });
+    corp.renewal = { id_token: undefined };
+    const later = guarded('shop/later', { provider: 'corp', allow: [{ claim: 'roles', values: ['x'] }] });
+    t.teardown(() => gateway.remove(later));
+    await gateway.apply(later);
+    const ada = await signedIn('ada');
+    for (let count = 0; count < 3; count++) t.is(userIn(await ada.send(`${SHARED}/shop/later/`)), 403);
+    t.is(renewalsAt(corp), 1);
+    t.is(userIn(await ada.navigate(`${SHARED}/shop/later/`)), 'ada');
+  },
+);
+
 scenario.onOneTable('doctor names the redirect URI that is sent, with its port', async (t, { gateway }) => {
   t.teardown(async () => {
     await gateway.configure(gateway.settings);

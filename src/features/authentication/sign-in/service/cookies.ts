@@ -39,6 +39,8 @@ const notesSchema = z.object({
   omitted: z.string(),
   /** The names of the claims that only UserInfo had, likewise. */
   added: z.string(),
+  /** The names that were omitted until a renewal brought no ID token, likewise. Only a sign-in brings those claims. */
+  lost: z.string().optional(),
 });
 /** Each renewal gives another `generation`, whether or not the provider replaces the token. */
 const refreshSchema = z.object({ id: z.string(), generation: z.string(), token: z.string() });

@@ -18,7 +18,7 @@ import { EndedSessions } from './ended-sessions.ts';
 import { beginSignIn, finishSignIn } from './flow.ts';
 import { Peers } from './peers.ts';
 import { Renewals } from './renewals.ts';
-import { omittedFrom, Sessions } from './sessions.ts';
+import { needingSignIn, omittedFrom, Sessions } from './sessions.ts';
 
 /** This is more than a gateway lets a browser send by default. */
 const MAX_HEADER_BYTES = 256 * 1024;
@@ -185,17 +185,16 @@ export class SignInService {
     };
     const session = sent && (await this.#sessions.current(sent, provider, names));
     if (!session) return signInAgain([]);
-    // Without a refresh token, only a new sign-in brings a claim that the session lacks.
-    const lacking = omittedFrom(session, names);
-    if (lacking.length > 0 && !session.refresh && isNavigation) {
-      return beginSignIn(call, provider, signInOrigin, [...Object.keys(session.claims), ...lacking]);
-    }
     try {
       await cookies.renew(provider, session, { withTokens: session !== sent });
     } catch (error) {
       if (!(error instanceof SessionTooLarge)) throw error;
       // A sign-in without the claims that did not fit would succeed, and lead here again.
       return signInAgain(omittedFrom(sent, names));
+    }
+    const lacking = needingSignIn(session, names);
+    if (lacking.length > 0 && isNavigation) {
+      return beginSignIn(call, provider, signInOrigin, [...Object.keys(session.claims), ...lacking]);
     }
     return call.now < session.tokenExpiresAt ? { status: 200, text: claimLines(session.claims, []) } : UNAVAILABLE;
   }

@@ -25,6 +25,19 @@ export function omittedFrom({ omitted }: Session, names: readonly string[]): str
   return omitted.split('\n').filter((claim) => isNamed(claim, names));
 }
 
+/** The claims among `names` that the session lacks, and that no renewal brings. */
+export function needingSignIn(session: Session, names: readonly string[]): string[] {
+  if (!session.refresh) return omittedFrom(session, names);
+  return (session.lost ?? '').split('\n').filter((claim) => claim && isNamed(claim, names));
+}
+
+/** The names of the claims that the provider had for `earlier`, and that are neither kept nor omitted `now`. */
+function lostSince(earlier: Session, now: Pick<Session, 'claims' | 'omitted'>): string {
+  const present = new Set(['', ...Object.keys(now.claims), ...now.omitted.split('\n')]);
+  const lacking = `${earlier.omitted}\n${earlier.lost ?? ''}`.split('\n');
+  return lacking.filter((claim) => !present.has(claim)).join('\n');
+}
+
 /** The claims in `names` are kept whatever their size. */
 async function identityIn(provider: Provider, tokens: Tokens, names: readonly string[], now: number, earlier?: Claims) {
   const { claims, added, lifetimeMs } = await provider.client.identify(tokens, earlier);
@@ -136,7 +149,8 @@ export class Sessions {
       const identity = await identityIn(provider, tokens, kept, this.#now(), Object.fromEntries(ofIdToken));
       const isSameUser = identity.claims.sub === session.claims.sub;
       provider.report('renew', isSameUser ? undefined : { of: 'grant', message: 'the provider named another user' });
-      return isSameUser ? { ...renewed, ...identity } : 'refused';
+      const lost = tokens.id_token ? undefined : lostSince(session, identity);
+      return isSameUser ? { ...renewed, ...identity, lost } : 'refused';
     } catch (error) {
       const failure = failureOf(error);
       provider.report('renew', failure);
