@@ -535,7 +535,7 @@ scenario.onOneTable(
     await eventually('the provider to be asked', () => renewalsAt(corp) === 1);
     const stopped = stopAtNextCall(leaving);
     const late = callPod(gateway, leaving, cookie);
-    await sleep(200);
+    await eventually('the pod to close its port', () => !leaving.service.server.listening);
     release();
     t.deepEqual([await early, await late, renewalsAt(corp)], [200, 200, 1]);
     await stopped;

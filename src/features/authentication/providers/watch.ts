@@ -22,7 +22,7 @@ interface Question {
   readonly issuer: string;
   readonly discoveryUrl: string | undefined;
   readonly caSecret: string | undefined;
-  readonly authorities: readonly string[];
+  readonly authorities: string[];
   readonly client: { readonly clientId: string; readonly clientSecret: string } | undefined;
 }
 
@@ -93,7 +93,7 @@ export class ProviderWatch {
     if (ca?.pending || own?.pending) return undefined;
     const clientSecret = own?.credentials?.clientSecret?.reveal();
     const client = clientId && clientSecret ? { clientId, clientSecret } : undefined;
-    return { issuer, discoveryUrl, caSecret, authorities: ca?.authorities ?? [], client };
+    return { issuer, discoveryUrl, caSecret, authorities: [...(ca?.authorities ?? [])], client };
   }
 
   #endPoll(name: string): void {
@@ -128,12 +128,7 @@ export class ProviderWatch {
     poll.clientCheckAt = Date.now() + CLIENT_CHECK_INTERVAL_MS.refused;
     // A controller without sign-in never loads the OpenID client.
     const { ProviderClient } = await import('../sign-in/service/client.ts');
-    const failure = await new ProviderClient({
-      ...signIn,
-      ...client,
-      tokenIssuer,
-      authorities: [...authorities],
-    }).checkClient();
+    const failure = await new ProviderClient({ ...signIn, ...client, tokenIssuer, authorities }).checkClient();
     const answer = this.#answers.peek(name);
     if (!answer || poll.stopper.signal.aborted || failure?.of === 'provider') return;
     const refusesClient = failure?.of === 'client';

@@ -5,7 +5,7 @@ import { createPublicKey } from 'node:crypto';
 import { SESSION_KEY_NAME, SIGN_IN_NAME } from '../../../api/names.ts';
 import { loadAssignment } from '../../../envoy/cluster.ts';
 import type { RouteOptions } from '../../../envoy/config.ts';
-import { type FilterSettings, NOT_FOUND, type Route } from '../../../envoy/http.ts';
+import { NOT_FOUND, type Route } from '../../../envoy/http.ts';
 import { runScript } from '../../../envoy/lua/builder.ts';
 import { requestContains, responseContains, withHeaderMatcher } from '../../../envoy/matcher.ts';
 import { encode } from '../../../envoy/resources.ts';
@@ -32,7 +32,6 @@ import { ownSecret } from '../providers/provider.ts';
 import { ACCESS_CHECK_NAME, RUN_SCRIPT, SCRIPT_NAME, SCRIPTS, SERVICE_CLUSTER, scriptFilter } from '../scripts.ts';
 import { deriveKeys, SIGNATURE_ALGORITHM } from './keys.ts';
 import * as protocol from './protocol.ts';
-import { SESSION_HEADER } from './protocol.ts';
 
 /** What the gateways know of the sign-in service. */
 export interface SignIn {
@@ -59,7 +58,7 @@ export const SIGN_IN_SERVICE: UpstreamFeature = {
     return [
       genericSecret(PASSWORD_SECRET, signIn.password),
       ['endpoints', SERVICE_CLUSTER, loadAssignment(SERVICE_CLUSTER, signIn.endpoints)],
-      ['clusters', SERVICE_CLUSTER, serviceCluster(SERVICE_CLUSTER)],
+      ['clusters', SERVICE_CLUSTER, serviceCluster()],
     ];
   },
 };
@@ -104,22 +103,16 @@ const ROUTES: Route[] = Object.entries(CALLS).map(([path, call]) => ({
   typedPerFilterConfig: { [ACCESS_CHECK_NAME]: runScript(SCRIPT_NAME, { call }) },
 }));
 
-interface HostParts {
-  /** These go in front of the host's own routes. */
-  readonly routes: Route[];
-  readonly filterSettings: FilterSettings;
-  readonly filterMetadata: Record<string, { anyHost: true }>;
-}
-
 /** What a virtual host needs if browsers sign in on it. Any mount of a shared host may come to ask for that. */
 export function signInOnHost(hosts: readonly string[], rules: readonly Rule[] | 'shared', options: RouteOptions) {
   if (options.signInProviders.length === 0) return undefined;
   if (rules !== 'shared' && !rules.some((rule) => signsIn(rule, options))) return undefined;
   return {
+    /** These go in front of the host's own routes. */
     routes: ROUTES,
     filterSettings: { [SESSION_GUARD.name]: RUN_SCRIPT },
     filterMetadata: hosts.includes(ANY_HOST) ? { [ACCESS_CHECK_NAME]: { anyHost: true } } : {},
-  } satisfies HostParts;
+  };
 }
 
 // How a gateway reaches the pods of the sign-in service.
@@ -129,7 +122,7 @@ const PASSWORD_SECRET = 'sign-in-password';
 /** An answer has the cookies of a whole session. */
 const MAX_RESPONSE_HEADERS_KB = 96;
 
-function serviceCluster(name: string): Uint8Array {
+function serviceCluster(): Uint8Array {
   const credential = extension('password', GenericSchema, { credential: bySds(PASSWORD_SECRET) });
   const options = pack(HttpProtocolOptionsSchema, {
     commonHttpProtocolOptions: { maxResponseHeadersKb: MAX_RESPONSE_HEADERS_KB },
@@ -137,7 +130,7 @@ function serviceCluster(name: string): Uint8Array {
       case: 'explicitHttpConfig',
       value: { protocolConfig: { case: 'httpProtocolOptions', value: {} } },
     },
-    hashPolicy: [{ policySpecifier: { case: 'header', value: { headerName: SESSION_HEADER } } }],
+    hashPolicy: [{ policySpecifier: { case: 'header', value: { headerName: protocol.SESSION_HEADER } } }],
     // A pod that has died is among the endpoints for a moment longer. Its sessions all go to the same other pod.
     retryPolicy: {
       retryOn: 'connect-failure,reset',
@@ -151,7 +144,7 @@ function serviceCluster(name: string): Uint8Array {
     ],
   });
   return encode(ClusterSchema, {
-    name,
+    name: SERVICE_CLUSTER,
     connectTimeout: { seconds: 1n },
     clusterDiscoveryType: { case: 'type', value: Cluster_DiscoveryType.EDS },
     edsClusterConfig: { edsConfig: FROM_ADS },

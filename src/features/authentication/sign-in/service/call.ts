@@ -3,7 +3,14 @@ import type { ProviderConfig } from '../config.ts';
 import type { Failure, ProviderClient } from './client.ts';
 import type { Cookies, Keys } from './cookies.ts';
 
-export interface Call {
+/** What the service has from its Secret. */
+export interface Configured {
+  readonly keys: Keys;
+  readonly signInOrigin: string | undefined;
+  readonly providers: readonly Provider[];
+}
+
+export interface Call extends Configured {
   /** The address that the browser asked for. Its host has been checked to be a plain name. */
   readonly origin: string;
   readonly path: string;
@@ -11,7 +18,6 @@ export interface Call {
   readonly isOnAnyHost: boolean;
   readonly referer: string | undefined;
   readonly cookies: Cookies;
-  readonly keys: Keys;
   readonly now: number;
 }
 
@@ -22,14 +28,16 @@ export interface Answer {
   readonly location?: string;
   readonly page?: string;
   readonly text?: string;
+  /** The lines of Set-Cookie. */
+  readonly cookies?: string[];
 }
 
-export type Action = 'begin' | 'callback' | 'renew' | 'sign_out';
+export const ACTIONS = ['begin', 'callback', 'renew', 'sign_out'] as const;
 
 export interface Provider extends ProviderConfig {
   readonly client: ProviderClient;
   /** Counts an action, and logs its failure. */
-  report(action: Action, failure?: Failure): void;
+  report(action: (typeof ACTIONS)[number], failure?: Failure): void;
 }
 
 export const UNAVAILABLE: Answer = { status: 503, refusal: 'sign_in_unavailable' };

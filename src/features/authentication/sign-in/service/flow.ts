@@ -42,8 +42,8 @@ const digest = (text: string) => hash('sha256', text, 'base64url').slice(0, 22);
  * A stranger can begin a sign-in with any scheme, any port, and under a rule without hosts any host. None is handed on to
  * such an address, as its code would let that stranger in as whoever finishes it at the provider.
  */
-export function beginSignIn(call: Call, provider: Provider, signInOrigin: string | undefined, claims: string[]) {
-  const { origin, isOnAnyHost } = call;
+export function beginSignIn(call: Call, provider: Provider, claims: string[]) {
+  const { origin, isOnAnyHost, signInOrigin } = call;
   const path = [call.path, call.path.replace(/\?.*/s, '')].find((each) => each.length <= MAX_PATH_CHARACTERS) ?? '/';
   const [own, common] = [new URL(origin), new URL(signInOrigin ?? origin)];
   const mayHandOn = !isOnAnyHost && own.protocol === common.protocol && own.port === common.port;
@@ -73,11 +73,11 @@ async function sendToProvider(
   return { status: 302, refusal: 'no_credentials', location };
 }
 
-export async function finishSignIn(call: Call, providers: readonly Provider[], sessions: Sessions): Promise<Answer> {
+export async function finishSignIn(call: Call, sessions: Sessions): Promise<Answer> {
   const { search, searchParams, hostname } = new URL(call.origin + call.path);
   const state = searchParams.get('state') ?? '';
   const flow = await call.keys.open('state', state, flowSchema);
-  const provider = providers.find(({ sessionIssuer }) => sessionIssuer === flow?.provider);
+  const provider = call.providers.find(({ sessionIssuer }) => sessionIssuer === flow?.provider);
   const isAt = (origin: string) => new URL(origin).hostname === hostname;
   if (!flow || !provider || !(isAt(flow.origin) || isAt(flow.callbackOrigin))) {
     return failed('This address does not belong to a sign-in of this site, or to one that began long ago.', '/');

@@ -23,13 +23,12 @@ export class Peers {
   constructor(renewals: Renewals, keys: () => Keys | undefined, log: Logger) {
     this.#renewals = renewals;
     this.#keys = keys;
-    const work = (origin: string) => this.#follow(origin);
     this.#queue = new WorkQueue({
       purpose: "follow a pod's renewals",
       concurrency: 100,
       minIntervalMs: 200,
       log,
-      work,
+      work: (origin) => this.#follow(origin),
     });
   }
 

@@ -11,9 +11,9 @@ import { type Manifest, parseJson, secretData } from '../../../../api/manifest.t
 import { CONFIG_KEY, configSchema, type ProviderConfig } from '../config.ts';
 import { PAGE_HEADERS, signedOutPage } from '../pages.ts';
 import * as protocol from '../protocol.ts';
-import { type Answer, type Call, type Provider, UNAVAILABLE } from './call.ts';
+import { ACTIONS, type Answer, type Call, type Configured, type Provider, UNAVAILABLE } from './call.ts';
 import { ProviderClient } from './client.ts';
-import { Cookies, type Keys, loadKeys, SessionTooLarge } from './cookies.ts';
+import { Cookies, loadKeys, SessionTooLarge } from './cookies.ts';
 import { EndedSessions } from './ended-sessions.ts';
 import { beginSignIn, finishSignIn } from './flow.ts';
 import { Peers } from './peers.ts';
@@ -33,12 +33,6 @@ interface ServiceOptions {
   /** Replaces the version of the record of ended sessions that it names, and throws on a conflict. */
   save(configMap: Manifest): Promise<unknown>;
   readonly now?: () => number;
-}
-
-interface Configured {
-  readonly keys: Keys;
-  readonly signInOrigin: string | undefined;
-  readonly providers: readonly Provider[];
 }
 
 export class SignInService {
@@ -106,7 +100,7 @@ export class SignInService {
   #providerOf(config: ProviderConfig): Provider {
     const provider = config.name;
     // A series that is born with its first failure would not show as an increase.
-    for (const action of ['begin', 'callback', 'renew', 'sign_out']) {
+    for (const action of ACTIONS) {
       for (const outcome of ['ok', 'refused', 'failed']) this.#requests.inc({ provider, action, outcome }, 0);
     }
     const report: Provider['report'] = (action, failure) => {
@@ -123,12 +117,12 @@ export class SignInService {
   }
 
   async #respond(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { answer, cookies } = await this.#serve(request).catch((error: Error) => {
+    const answer = await this.#serve(request).catch((error: Error) => {
       this.#log.error({ error: error.name }, 'a call failed');
-      return { answer: UNAVAILABLE, cookies: [] };
+      return UNAVAILABLE;
     });
     response.writeHead(answer.status, {
-      'set-cookie': cookies,
+      'set-cookie': answer.cookies ?? [],
       ...(answer.refusal && { [protocol.REFUSAL_HEADER]: answer.refusal }),
       ...(answer.location && { location: answer.location }),
       ...(answer.page && PAGE_HEADERS),
@@ -138,49 +132,42 @@ export class SignInService {
     response.end(answer.page ?? answer.text);
   }
 
-  async #serve(request: IncomingMessage): Promise<{ answer: Answer; cookies: string[] }> {
+  async #serve(request: IncomingMessage): Promise<Answer> {
     const header = (name: string) => request.headers[name]?.toString();
     const configured = this.#configured;
-    const refuse = (answer: Answer) => ({ answer, cookies: [] });
-    if (!configured || !this.ended.isKnown) return refuse(UNAVAILABLE);
-    if (!this.#hasPassword(request)) return refuse({ status: 403, text: 'only gateways may call this service\n' });
+    if (!configured || !this.ended.isKnown) return UNAVAILABLE;
+    if (!this.#hasPassword(request)) return { status: 403, text: 'only gateways may call this service\n' };
     const [, origin = '', host = '', path = ''] = PLAIN_URL.exec(header(protocol.URL_HEADER) ?? '') ?? [];
-    if (!URL.canParse(origin)) return refuse({ status: 401, refusal: 'no_credentials' });
+    if (!URL.canParse(origin)) return { status: 401, refusal: 'no_credentials' };
 
     const now = this.#now();
     const call: Call = {
+      ...configured,
       origin: origin.toLowerCase(),
       path,
       isNavigation: header(protocol.NAVIGATION_HEADER) !== undefined,
       isOnAnyHost: header(protocol.ANY_HOST_HEADER) !== undefined,
       referer: header('referer'),
       cookies: new Cookies(header('cookie') ?? '', host.toLowerCase(), configured.keys, now),
-      keys: configured.keys,
       now,
     };
-    const { providers, signInOrigin } = configured;
-    const provider = providers.find(({ name }) => name === header(protocol.PROVIDER_HEADER));
+    const provider = call.providers.find(({ name }) => name === header(protocol.PROVIDER_HEADER));
     let answer = UNAVAILABLE;
-    if (request.url === protocol.CALLBACK_CALL) answer = await finishSignIn(call, providers, this.#sessions);
-    if (request.url === protocol.SIGN_OUT_CALL) answer = await this.#signOut(call, providers);
+    if (request.url === protocol.CALLBACK_CALL) answer = await finishSignIn(call, this.#sessions);
+    if (request.url === protocol.SIGN_OUT_CALL) answer = await this.#signOut(call);
     if (request.url === protocol.SESSION_CALL && provider) {
-      answer = await this.#findSession(call, provider, signInOrigin, (await text(request)).split('\n').filter(Boolean));
+      answer = await this.#findSession(call, provider, (await text(request)).split('\n').filter(Boolean));
     }
-    return { answer, cookies: call.cookies.lines };
+    return { ...answer, cookies: call.cookies.lines };
   }
 
   /** `names` are the claims that the route reads. */
-  async #findSession(
-    call: Call,
-    provider: Provider,
-    signInOrigin: string | undefined,
-    names: string[],
-  ): Promise<Answer> {
+  async #findSession(call: Call, provider: Provider, names: string[]): Promise<Answer> {
     const { cookies, isNavigation } = call;
     const sent = await cookies.session(provider);
     const signInAgain = (claims: string[]) => {
       if (sent) cookies.deleteOthers(`${protocol.COOKIE_MARK}${provider.name}.`);
-      if (isNavigation) return beginSignIn(call, provider, signInOrigin, claims);
+      if (isNavigation) return beginSignIn(call, provider, claims);
       return { status: 401, refusal: sent ? 'stale_session' : 'no_credentials' };
     };
     const session = sent && (await this.#sessions.current(sent, provider, names));
@@ -194,13 +181,13 @@ export class SignInService {
     }
     const lacking = needingSignIn(session, names);
     if (lacking.length > 0 && isNavigation) {
-      return beginSignIn(call, provider, signInOrigin, [...Object.keys(session.claims), ...lacking]);
+      return beginSignIn(call, provider, [...Object.keys(session.claims), ...lacking]);
     }
     return call.now < session.tokenExpiresAt ? { status: 200, text: claimLines(session.claims, []) } : UNAVAILABLE;
   }
 
   /** Ends each session that the browser has on the host. */
-  async #signOut({ cookies, origin, referer, isNavigation }: Call, providers: readonly Provider[]): Promise<Answer> {
+  async #signOut({ cookies, origin, referer, isNavigation, providers }: Call): Promise<Answer> {
     const logoutPages: string[] = [];
     const endings: Promise<void>[] = [];
     for (const provider of providers) {
