@@ -44,7 +44,7 @@ const IS_ANOTHER_ANSWER = where(
 /** No request counts as a health check, as the gateway has no filter for them. */
 const ANY_REQUEST = { filterSpecifier: { case: 'notHealthCheckFilter', value: {} } } as const;
 
-/** The body differs for each request. */
+/** An error's body differs for each request. */
 const headersToAdd = [formatted('cache-control', 'no-store')];
 
 const ERROR_BODIES: LocalReply[] = [
@@ -52,6 +52,7 @@ const ERROR_BODIES: LocalReply[] = [
   {
     // Envoy turns this body into the message of a gRPC status.
     filter: requestHas('content-type', 'application/grpc'),
+    headersToAdd,
     bodyFormatOverride: { format: textFormat(`${REASON} Request ID: ${REQUEST_ID}`) },
   },
   {
@@ -76,10 +77,19 @@ const IS_301_FOR_ANOTHER_METHOD = where(
   "response.code == 301 && response.code_details == 'direct_response' && !(request.method in ['GET', 'HEAD'])",
 );
 
+/**
+ * A browser would keep the redirect that adds a prefix's final slash for ever. If the application later keeps its prefix
+ * and redirects the other way, as Next.js does, that browser would go round in circles.
+ */
+const FINAL_SLASH: LocalReply = {
+  filter: where("response.code == 308 && response.code_details == 'direct_response'"),
+  headersToAdd,
+};
+
 /** Of these replies, the first that fits applies. */
 export const LOCAL_REPLIES: ManagerFeature = {
   manager(_settings, group) {
     const redirects = group === 'local' ? [] : [{ filter: IS_301_FOR_ANOTHER_METHOD, statusCode: 308 }];
-    return { localReplyConfig: { mappers: [...redirects, ...ERROR_BODIES] } };
+    return { localReplyConfig: { mappers: [...redirects, FINAL_SLASH, ...ERROR_BODIES] } };
   },
 };

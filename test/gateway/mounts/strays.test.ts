@@ -189,6 +189,14 @@ scenario(
   },
 );
 
+scenario('no cache keeps an answer that depends on the request or on an annotation', async (t, gateway) => {
+  await gateway.apply(cart());
+  const noStore = { 'cache-control': 'no-store' };
+  t.like(await gateway.send(`${APPS}/shop/cart`), { status: 308, headers: noStore, body: '' });
+  const asGrpcWeb = { headers: { 'content-type': 'application/grpc-web' } };
+  t.like(await gateway.send(`${APPS}/static/app.js`, asGrpcWeb), { status: 404, headers: noStore });
+});
+
 scenario(
   'explain, the log, a counter and doctor show strays, and a reserved path takes no mount',
   async (t, gateway) => {
