@@ -69,7 +69,7 @@ end
 
 -- This function returns the lines that take the place of a __Host- cookie's.
 local function hostCookieLines(handle, mount, cookie)
-  mounts.countPrefix(mount)
+  mounts.countAdded(mount, mount.prefix)
   if cookie.attributes.httponly then return { storedName(mount.prefix, cookie.line) } end
   if not mount.held then
     local recorded = handle:streamInfo():dynamicMetadata():get(METADATA_NAMESPACE)
@@ -85,7 +85,7 @@ end
 
 -- A cookie whose path has a final slash is not sent to the bare prefix.
 local function rootPath(mount)
-  mounts.countPrefix(mount)
+  mounts.countAdded(mount, mount.prefix)
   return mount.servesBarePrefix and mount.prefix or mount.prefix .. "/"
 end
 
@@ -109,13 +109,27 @@ local function withMountedPath(mount, cookie)
   return isDefaultRight and cookie.line or cookie.line .. "; Path=" .. rootPath(mount)
 end
 
--- The gateway never sees a cookie that a script sets, so its `path=/` stays the root of the host. The server's deletion
--- has to reach it there, unless the cookie may be that of an application at the root. No script's cookie is HttpOnly.
+local function wasSent(mount, name)
+  if not mount.sent then
+    mount.sent = {}
+    for pair in mount.cookies:gmatch("[^;]+") do mount.sent[trimmed(pair:match("^[^=]*"))] = true end
+  end
+  return mount.sent[name]
+end
+
+-- The gateway never sees a cookie that a script sets. So without a path it gets the bare prefix, and its `path=/` stays
+-- the root of the host. The server's deletion has to reach it in both places, unless the cookie may be that of an
+-- application at the root. No script's cookie is HttpOnly.
 local function ordinaryCookieLines(handle, mount, cookie)
   local lines = { withMountedPath(mount, cookie) }
   if not isDeletion(cookie) or cookie.attributes.httponly or ownPath(mount, cookie) ~= "/" then return lines end
+  local function deleteAt(path)
+    mounts.countAdded(mount, path)
+    table.insert(lines, cookie.name .. "=" .. cookie.rest .. "; Path=" .. path .. "; Max-Age=0")
+  end
+  if not mount.servesBarePrefix and wasSent(mount, cookie.name) then deleteAt(mount.prefix) end
   if mount.isRootServed == nil then mount.isRootServed = neighbours.servesRoot(handle, mount.authority) end
-  if not mount.isRootServed then table.insert(lines, cookie.name .. "=" .. cookie.rest .. "; Path=/; Max-Age=0") end
+  if not mount.isRootServed then deleteAt("/") end
   return lines
 end
 

@@ -1,7 +1,8 @@
 -- The patterns take linear time, since a tenant chooses the text and all tenants share the worker that reads it.
--- luacheck: read globals URL_HEADERS
+-- luacheck: read globals SIGN_IN_PATHS URL_HEADERS
 local mounts = require("mounts")
 
+local SCHEME = "^%a[%w+.-]*:"
 local WELL_KNOWN = {
   ["oauth-protected-resource"] = true,
   ["oauth-authorization-server"] = true,
@@ -20,7 +21,7 @@ end
 
 local function mounted(mount, path)
   if isInside(mount, path) then return path end
-  mounts.countPrefix(mount)
+  mounts.countAdded(mount, mount.prefix)
   return mount.prefix .. path
 end
 
@@ -28,16 +29,17 @@ end
 local function onSameHost(mount, url)
   if url:find("^/") and not url:find("^/[/\\]") then return "", url end
   local scheme, host, rest = url:match("^(%a*:?)//([^/?#]*)(.*)$")
-  if not host or not mounts.isSameHost(host, mount.authority) then return nil end
+  if not host or mounts.canonical(host) ~= mount.authority then return nil end
   local web = scheme:lower()
   if web ~= "" and web ~= "http:" and web ~= "https:" then return nil end
   return scheme .. "//" .. host, rest:find("^/") and rest or "/" .. rest
 end
 
--- A path is always the application's own. A full URL may be one that it was given, such as a neighbour's callback.
+-- A path is the application's own, unless the gateway serves it. A full URL may be one that it was given, such as a
+-- neighbour's callback.
 local function relocate(mount, url)
   local origin, path = onSameHost(mount, url)
-  if not origin or isInside(mount, path) then return url end
+  if not origin or isInside(mount, path) or SIGN_IN_PATHS[path:match("^[^?#]*")] then return url end
   if origin ~= "" and mount.isInSomeMount(withoutDocument(path)) then return url end
   return origin .. mounted(mount, path)
 end
@@ -46,7 +48,8 @@ end
 local function resolve(mount, url)
   local origin, path = onSameHost(mount, url)
   if not origin then
-    if url:find("^%a[%w+.-]*:") or url:find("^[/\\][/\\]") then return nil end
+    if url:find(SCHEME) or url:find("^[/\\][/\\]") then return nil end
+    mounts.countAdded(mount, mount.clientPath)
     if url:find("^[?#]") or url == "" then return mount.clientPath end
     path = url:find("^\\") and url or mount.clientPath:match("^.*/") .. url
   end
@@ -126,6 +129,15 @@ end
 
 -- These take the mount and a header's value, and return its new value. response-rewrite.ts says which is for which.
 local rewriters = { relocate = relocate }
+
+-- The bare prefix stands for the application's root, but a client resolves a relative URL against the folder above it.
+function rewriters.relocateLocation(mount, value)
+  local isAtBarePrefix = mount.clientPath == mount.prefix and not mount.keepsPrefix
+  if isAtBarePrefix and value:find("^[^/\\?#]") and not value:find(SCHEME) then
+    return mounted(mount, "/") .. value
+  end
+  return relocate(mount, value)
+end
 
 -- The routers of Next.js and React Router add their base path in the browser, if they have one.
 function rewriters.relocateRouterPath(mount, value)

@@ -6,12 +6,9 @@ local function prefixOfRoute(handle)
   return handle:streamInfo():routeName():match("#[^@]*@%x+(/[^!]*)")
 end
 
+-- Two authorities name the same host if these forms of them are equal.
 local function canonical(authority)
   return (authority:lower():gsub(":80$", ""):gsub(":443$", ""))
-end
-
-local function isSameHost(authority, other)
-  return canonical(authority) == canonical(other)
 end
 
 local function isUnder(prefix, path)
@@ -20,7 +17,7 @@ local function isUnder(prefix, path)
 end
 
 -- A tenant chooses the headers, and all tenants share the worker that rewrites them. So every loop over their text
--- counts its turns, and every prefix that is added counts its bytes. run.lua refuses a response that is past a limit.
+-- counts its turns, and every text that is added counts its bytes. run.lua refuses a response that is past a limit.
 local function count(mount, limit, amount)
   mount.used[limit] = (mount.used[limit] or 0) + amount
   if mount.used[limit] > LIMITS[limit] then error({ status = "502", refusal = "too_much_to_rewrite" }) end
@@ -30,14 +27,14 @@ local function countPart(mount)
   count(mount, "parts", 1)
 end
 
-local function countPrefix(mount)
-  count(mount, "addedBytes", #mount.prefix)
+local function countAdded(mount, text)
+  count(mount, "addedBytes", #text)
 end
 
 return {
   prefixOfRoute = prefixOfRoute,
-  isSameHost = isSameHost,
+  canonical = canonical,
   isUnder = isUnder,
   countPart = countPart,
-  countPrefix = countPrefix,
+  countAdded = countAdded,
 }

@@ -27,7 +27,8 @@ end
 local function mountOf(handle, request)
   local mount = handle:filterContext():get("mount") or {}
   mount.prefix = mount.prefix or mounts.prefixOfRoute(handle)
-  mount.authority = request:get(":authority")
+  mount.authority = mounts.canonical(request:get(":authority"))
+  mount.cookies = helpers.cookiesOf(request)
   mount.clientPath = (request:get("x-envoy-original-path") or request:get(":path")):match("^[^?]*")
   -- This is the folder of the request, as the application sees it.
   mount.folder = mount.clientPath:sub(#(mount.prefix or "") + 1):match("^(/.*)/") or "/"

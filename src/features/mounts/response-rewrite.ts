@@ -3,7 +3,7 @@
 
 import type { JsonObject } from '@bufbuild/protobuf';
 import type { FilterSettings } from '../../envoy/http.ts';
-import { HELPERS, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import { HELPERS, luaFilter, luaModule, luaSet, runScript } from '../../envoy/lua/builder.ts';
 import {
   type Predicate,
   requestContains,
@@ -13,7 +13,7 @@ import {
   withHeaderMatcher,
 } from '../../envoy/matcher.ts';
 import type { Rule } from '../../model/rule.ts';
-import { COOKIE_MARK as SESSION_MARK } from '../authentication/sign-in/protocol.ts';
+import { CALLBACK_PATH, LOGOUT_PATH, COOKIE_MARK as SESSION_MARK } from '../authentication/sign-in/protocol.ts';
 import { type FilterFeature, fixedFilter } from '../feature.ts';
 import { MOUNTS, NEIGHBOURS } from './mounts.ts';
 
@@ -32,8 +32,8 @@ function urlHeaders(rewrite: string, names: readonly string[], marker = '/'): Ur
 
 /** The headers that concern URLs. Each costs every response of a shared host a look-up. docs/requests.md lists them. */
 const URL_HEADERS: readonly UrlHeader[] = [
+  ...urlHeaders('relocateLocation', ['location'], ''),
   ...urlHeaders('relocate', [
-    'location',
     'content-location',
     'operation-location',
     'azure-asyncoperation',
@@ -71,7 +71,10 @@ const URL_HEADERS: readonly UrlHeader[] = [
   },
 ];
 
-const CONSTANTS = { URL_HEADERS: Object.fromEntries(URL_HEADERS.map(({ name, rewrite }) => [name, rewrite])) };
+const CONSTANTS = {
+  SIGN_IN_PATHS: luaSet([CALLBACK_PATH, LOGOUT_PATH]),
+  URL_HEADERS: Object.fromEntries(URL_HEADERS.map(({ name, rewrite }) => [name, rewrite])),
+};
 const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTANTS, [MOUNTS]);
 
 /**

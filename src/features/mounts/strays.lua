@@ -37,7 +37,7 @@ end
 local function referringPath(headers)
   local scheme, authority, path = (headers:get("referer") or ""):match("^(%a+)://([^/?#]*)([^?#]*)")
   if not scheme or not scheme:lower():find("^https?$") then return nil end
-  if not mounts.isSameHost(authority, headers:get(":authority")) then return nil end
+  if mounts.canonical(authority) ~= mounts.canonical(headers:get(":authority")) then return nil end
   return path
 end
 

@@ -125,6 +125,14 @@ scenario('a deletion also reaches the cookie that a script has set for the root'
   t.deepEqual(await set('a=; Max-Age=0', '/account/logout'), ['a=; Max-Age=0']);
 });
 
+scenario('a deletion also reaches the cookie that a script has set without a path', async (t, mounts) => {
+  const set = (line, cookie) => baked(mounts, `${APPS}/shop/app/logout`, line, cookie);
+  const line = 'theme=; Max-Age=0; Path=/';
+  t.deepEqual(await set(line, 'a=1; theme=dark'), [`${line}shop/app/`, `${line}; Path=/shop/app; Max-Age=0`]);
+  t.deepEqual(await set(line, 'a=theme=1; mytheme=dark'), [`${line}shop/app/`]);
+  t.is((await set('theme=; Max-Age=0; Path=/api', 'theme=dark')).length, 1);
+});
+
 scenario('a deletion spares the cookies of an application at the root', async (t, mounts) => {
   const lines = ['sessionid=; Max-Age=0; Path=/', 'csrftoken=; Max-Age=0; Path=/'];
   t.deepEqual(

@@ -1,6 +1,6 @@
 // The URLs in a mounted application's response headers.
 import test from 'ava';
-import { APPS, mountScenarios } from '../../harness/mounts.ts';
+import { APPS, BARE, mountScenarios } from '../../harness/mounts.ts';
 
 const RESOURCE = '/.well-known/oauth-protected-resource';
 
@@ -97,6 +97,34 @@ scenario(
     t.like(await through(`${APPS}/shop/app/`, withMark('')), withMark('/shop/app'));
   },
 );
+
+scenario('a redirect to the gateway’s own paths for sign-in stays', async (t, { through }) => {
+  for (const url of ['/.portico/logout', `${APPS}/.portico/logout`, `${APPS}/.portico/callback?code=1`]) {
+    const sent = { location: url, 'hx-redirect': url };
+    t.like(await through(`${APPS}/shop/app/`, sent), sent);
+  }
+});
+
+scenario('a relative Location at the bare prefix leads into the mount', async (t, { through }) => {
+  const location = async (url, value) => (await through(url, { location: value })).location;
+  for (const relative of ['login', './login?next=a:b', 'orders/7']) {
+    t.is(await location(`${BARE}/shop/app?q`, relative), `/shop/app/${relative}`);
+    for (const url of [`${BARE}/shop/app/`, `${BARE}/shop/kept`]) t.is(await location(url, relative), relative, url);
+  }
+  for (const other of ['?page=2', '#top', '', 'mailto:a@other.test', '//other.test/x', '/shop/app/x']) {
+    t.is(await location(`${BARE}/shop/app`, other), other);
+  }
+  t.is(await location(`${BARE}/shop/app`, '/x'), '/shop/app/x');
+});
+
+scenario('a relative scope cannot multiply the path of its request', async (t, { through }) => {
+  const scopes = async (count) => {
+    const sent = { 'service-worker-allowed': Array(count).fill('.') };
+    return (await through(`${APPS}/shop/app/${'a'.repeat(5000)}/sw.js`, sent))['service-worker-allowed']?.length;
+  };
+  t.is(await scopes(1), '/shop/app//'.length + 5000);
+  t.is(await scopes(100), undefined);
+});
 
 scenario('a router that knows its base path adds it by itself', async (t, { through }) => {
   const sent = { 'x-action-redirect': '/done;push', 'x-remix-redirect': '/done' };
