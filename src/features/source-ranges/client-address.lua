@@ -1,4 +1,4 @@
--- luacheck: read globals CLIENT_ADDRESS_HEADER LISTENER_HEADER PROXIES_BY_GROUP
+-- luacheck: read globals CLIENT_ADDRESS_HEADER LISTENER_HEADER HOPS_BY_GROUP
 
 -- Removes a port, and turns an IPv4-mapped address into the IPv4 one.
 local function plain(text)
@@ -7,25 +7,25 @@ local function plain(text)
 end
 
 -- A request that has passed fewer proxies than are trusted came from the first address that one of them recorded.
-local function forwardedFor(headers, proxies)
+local function forwardedFor(headers, hops, appended)
   local entries = {}
   for entry in (headers:get("x-forwarded-for") or ""):gmatch("[^,%s]+") do entries[#entries + 1] = entry end
-  local recorded = #entries - proxies.appended_by_envoy
-  return recorded > 0 and entries[math.max(1, recorded - proxies.trusted_hops + 1)]
+  local recorded = #entries - appended
+  return recorded > 0 and entries[math.max(1, recorded - hops + 1)]
 end
 
-local function clientAddress(headers, stream)
-  local proxies = PROXIES_BY_GROUP[headers:get(LISTENER_HEADER)]
-  if not proxies then return stream:downstreamDirectRemoteAddress() end
-  local forwarded = proxies.trusted_hops > 0 and forwardedFor(headers, proxies)
-  if forwarded then return forwarded end
-  if proxies.appended_by_envoy > 0 then return stream:downstreamRemoteAddress() end
-  return stream:downstreamDirectRemoteAddress()
+local function addressOf(handle)
+  local headers, stream = handle:headers(), handle:streamInfo()
+  local hops = HOPS_BY_GROUP[headers:get(LISTENER_HEADER)]
+  -- Envoy sets this header where it goes by the connection's address, and then appends that to X-Forwarded-For. The
+  -- settings cannot tell, because a connection that is draining keeps the earlier ones.
+  local usesRemote = hops and headers:get("x-envoy-external-address")
+  local forwarded = hops and hops > 0 and forwardedFor(headers, hops, usesRemote and 1 or 0)
+  return plain(forwarded or usesRemote and stream:downstreamRemoteAddress() or stream:downstreamDirectRemoteAddress())
 end
 
 local function onRequest(handle)
-  local headers = handle:headers()
-  headers:replace(CLIENT_ADDRESS_HEADER, plain(clientAddress(headers, handle:streamInfo())))
+  handle:headers():replace(CLIENT_ADDRESS_HEADER, addressOf(handle))
 end
 
-return { onRequest = onRequest }
+return { addressOf = addressOf, onRequest = onRequest }

@@ -7,7 +7,7 @@ import { byText } from '../../api/manifest.ts';
 import { GATEWAY_PORTS } from '../../api/names.ts';
 import { type ListenerGroup, settingsOn } from '../../envoy/config.ts';
 import { CLIENT_ADDRESS_HEADER, LISTENER_HEADER } from '../../envoy/headers.ts';
-import { luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
+import { type LuaModule, luaFilter, luaModule, runScript } from '../../envoy/lua/builder.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { allOf } from '../../model/policy.ts';
 import { hasPrivateHosts } from '../../model/privacy.ts';
@@ -19,10 +19,10 @@ const FILTER = 'portico.client_address';
 const SCRIPT_NAME = 'address';
 const SCRIPT = luaModule(new URL('client-address.lua', import.meta.url));
 
-function proxiesOn(group: ListenerGroup, all: Settings) {
-  const settings = settingsOn(group, all);
-  const usesRemoteAddress = settings['use-remote-address'] || settings['enable-proxy-protocol'];
-  return { trusted_hops: settings['trusted-hops-count'], appended_by_envoy: usesRemoteAddress ? 1 : 0 };
+export function clientAddressScript(settings: Settings): LuaModule {
+  const hopsOn = (group: ListenerGroup) => settingsOn(group, settings)['trusted-hops-count'];
+  const HOPS_BY_GROUP = { external: hopsOn('external'), private: hopsOn('private') };
+  return { ...SCRIPT, constants: { CLIENT_ADDRESS_HEADER, HOPS_BY_GROUP, LISTENER_HEADER } };
 }
 
 const RUN_SCRIPT = runScript(SCRIPT_NAME);
@@ -30,11 +30,7 @@ const RUN_SCRIPT = runScript(SCRIPT_NAME);
 const SET_HEADER: Filter = {
   name: FILTER,
   scope: 'policy',
-  config(settings) {
-    const PROXIES_BY_GROUP = { external: proxiesOn('external', settings), private: proxiesOn('private', settings) };
-    const script = { ...SCRIPT, constants: { CLIENT_ADDRESS_HEADER, LISTENER_HEADER, PROXIES_BY_GROUP } };
-    return luaFilter(FILTER, script, { scriptName: SCRIPT_NAME }).typedConfig;
-  },
+  config: (settings) => luaFilter(FILTER, clientAddressScript(settings), { scriptName: SCRIPT_NAME }).typedConfig,
   route(rule) {
     const isRead = allOf(rule, 'sourceRanges').length > 0 || allOf(rule, 'rateLimit').some(({ by }) => by === 'client');
     return isRead ? RUN_SCRIPT : undefined;

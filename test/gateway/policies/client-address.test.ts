@@ -1,4 +1,5 @@
 // The address that a policy judges is the connection's, PROXY protocol's or a trusted hop's.
+import { Agent } from 'node:http';
 import { connect } from 'node:net';
 import test from 'ava';
 import { send } from '../../harness/client.ts';
@@ -78,4 +79,32 @@ test.serial("a load balancer's PROXY header counts, and a pod's does not", async
   t.false(await isAdmitted(INSIDE, proxied(OUTSIDE)));
   t.false(await isAdmitted(undefined, proxied(INSIDE), gateway.local));
   t.true(await isAdmitted(undefined, FROM_OFFICE, gateway.local));
+});
+
+test.serial('a private address in a PROXY header counts like any other', async (t) => {
+  await configure(t, { 'enable-proxy-protocol': 'true' });
+  await gateway.apply(servicePolicy('shop/office', { sourceRanges: ['10.0.0.0/8'] }));
+  t.true(await isAdmitted(undefined, proxied('10.1.2.3')));
+});
+
+test.serial('a connection from before a change of the settings cannot claim an address', async (t) => {
+  const draining = await startGateway(t, {
+    objects: [
+      await testServices(t, ['shop/cart-1']),
+      servicePolicy('shop/office', { sourceRanges: [INSIDE] }),
+      route('shop/cart', 'cart-1', { labels: withPolicy('office') }),
+    ],
+  });
+  for (const [data, forwardedFor] of [
+    [{ 'use-remote-address': 'true' }, INSIDE],
+    [{ 'enable-proxy-protocol': 'true' }, INSIDE],
+    [{ 'use-remote-address': 'true', 'trusted-hops-count': '1' }, `${INSIDE}, ${OUTSIDE}`],
+  ]) {
+    const agent = new Agent({ keepAlive: true });
+    t.teardown(() => agent.destroy());
+    await draining.configure({});
+    t.false(await isAdmitted(forwardedFor, { agent }, draining.external));
+    await draining.configure(data);
+    t.false(await isAdmitted(forwardedFor, { agent }, draining.external), JSON.stringify(data));
+  }
 });
