@@ -1,11 +1,13 @@
 import { BOOLEAN, choice, optional, setting } from '../../config/setting.ts';
-import type { ListenerGroup } from '../../envoy/config.ts';
+import { type ListenerGroup, settingsOn } from '../../envoy/config.ts';
 import { METADATA, routeMetadata } from '../../envoy/headers.ts';
+import { luaFilter, luaModule } from '../../envoy/lua/builder.ts';
 import { pack, plugin, textFormat } from '../../envoy/wire.ts';
 import { StdoutAccessLogSchema } from '../../generated/envoy/extensions/access_loggers/stream/v3/stream_pb.js';
 import { ConfigSchema as SetFilterStateSchema } from '../../generated/envoy/extensions/filters/http/set_filter_state/v3/set_filter_state_pb.js';
 import type { Settings } from '../../settings/settings.ts';
-import type { FilterFeature, ManagerFeature, ServiceReader } from '../feature.ts';
+import type { Filter, FilterFeature, ManagerFeature, ServiceReader } from '../feature.ts';
+import { clientAddressScript } from '../source-ranges/client-address.ts';
 import { readLogTemplate } from './log-template.ts';
 
 export const ACCESS_LOG_SETTINGS = {
@@ -47,7 +49,7 @@ const KEEP_ORIGINALS = pack(SetFilterStateSchema, {
 });
 
 /** The value of the first of these commands that has one. */
-function coalesce(...operators: { command: string; param: string }[]): string {
+function coalesce(...operators: { command: string; param?: string }[]): string {
   return `%COALESCE(${JSON.stringify({ operators })})%`;
 }
 
@@ -97,22 +99,39 @@ function jsonLine(client: string) {
 
 /** Envoy believes X-Forwarded-For even when no proxy is trusted, and on the cluster-local listeners any PROXY header. */
 function clientAddress(settings: Settings, group: ListenerGroup): string {
-  const vouchedFor = group !== 'local' && (settings['trusted-hops-count'] > 0 || settings['enable-proxy-protocol']);
-  return vouchedFor ? '%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%' : '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%';
+  const vouchedFor = group !== 'local' && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
+  const command = vouchedFor
+    ? 'DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT'
+    : 'DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT';
+  return coalesce({ command: 'DYNAMIC_METADATA', param: `${METADATA}:client` }, { command });
 }
 
 function isJson(settings: Settings): boolean {
   return settings['access-log-format'] === 'json';
 }
 
+const writesJson = (settings: Settings) => settings['enable-service-access-logging'] && isJson(settings);
+
+const LOGGED_CLIENT = luaModule(new URL('logged-client.lua', import.meta.url), { METADATA });
+
+/** Envoy counts trusted proxies in another way than policies do, and cannot read an entry that has a port. */
+const KEEP_CLIENT: Filter = {
+  name: 'portico.logged_client',
+  config(settings, _keys, group) {
+    const isBehindProxy = group !== 'local' && settingsOn(group, settings)['trusted-hops-count'] > 0;
+    if (!isBehindProxy || !writesJson(settings)) return undefined;
+    return luaFilter(this.name, { ...LOGGED_CLIENT, requires: [clientAddressScript(settings)] }).typedConfig;
+  },
+};
+
 export const ACCESS_LOG: FilterFeature & ManagerFeature & ServiceReader = {
   filters: [
     {
       name: 'portico.originals',
       inline: true,
-      config: (settings) =>
-        settings['enable-service-access-logging'] && isJson(settings) ? KEEP_ORIGINALS : undefined,
+      config: (settings) => (writesJson(settings) ? KEEP_ORIGINALS : undefined),
     },
+    KEEP_CLIENT,
   ],
   manager: (settings, group) => ({ accessLog: accessLogs(settings, group) }),
   readsService: (settings) => isJson(settings) || (settings['service-access-log-template']?.includes('META') ?? false),

@@ -57,6 +57,22 @@ test.serial('the sampling rate is the share of requests that are traced', async 
 });
 
 for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  test.serial(`${layout}: behind a proxy, the JSON log has the client that a policy would judge`, async (t) => {
+    const base = { 'access-log-format': 'json', 'route-shards': shards, 'private-domains': 'corp.test' };
+    const gateway = await startShop(t, base);
+    let count = 0;
+    const logged = async (forwardedFor, listener = gateway.external) => {
+      t.is(await gateway.reach(`${CART_MOUNT}/`, { headers: { 'x-forwarded-for': forwardedFor } }, listener), 'cart-1');
+      return JSON.parse((await logLines(gateway, ++count)).at(-1)).client;
+    };
+    await gateway.configure({ 'private-trusted-hops-count': '1' });
+    t.is(await logged('198.51.100.1, 192.0.2.7', gateway.private), '192.0.2.7');
+    for (const usesRemote of ['false', 'true']) {
+      await gateway.configure({ 'trusted-hops-count': '1', 'use-remote-address': usesRemote });
+      t.is(await logged('198.51.100.1, 192.0.2.7:4711'), '192.0.2.7');
+    }
+  });
+
   test.serial(`${layout}: the JSON log has one true line per request, whatever the client claims`, async (t) => {
     const { settings } = await startAuthorizer(t, 'http');
     const objects = [
