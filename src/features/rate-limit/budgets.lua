@@ -67,7 +67,7 @@ local function slotFor(row, id, namespace, now)
   return slot
 end
 
-local function takeRequest(budgets, budget, id, namespace, now)
+local function takeRequest(budgets, budget, id, namespace, now, is_trial)
   local rows = budget.of_client and budgets.of_clients or budgets.of_services
   local slot = slotFor(rows[tonumber(id % ROWS)], id, namespace, now)
   local empty = now + budget.requests * budget.interval
@@ -75,14 +75,14 @@ local function takeRequest(budgets, budget, id, namespace, now)
   slot.full_at = math.min(math.max(slot.full_at, now), empty + CLOCK_LAG)
   local wait = slot.full_at + budget.interval - empty
   if wait > 0 then return wait end
-  slot.full_at = slot.full_at + budget.interval
+  if not is_trial then slot.full_at = slot.full_at + budget.interval end
   return nil
 end
 
 -- Takes one request from a budget, which holds `requests` and regains one in each `interval`. If it has none left, this
--- function returns the time until it has.
-local function charge(budget, now)
-  return withBudgets(takeRequest, budget, digestOf(budget.key), digestOf(budget.namespace), now)
+-- function returns the time until it has. A trial has the same result, and takes nothing.
+local function charge(budget, now, is_trial)
+  return withBudgets(takeRequest, budget, digestOf(budget.key), digestOf(budget.namespace), now, is_trial)
 end
 
 return { charge = charge }

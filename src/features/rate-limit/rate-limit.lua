@@ -28,11 +28,20 @@ local function refuse(handle, wait)
   helpers.answer(handle, "429", "rate_limited", headers)
 end
 
-local function onRequest(handle)
-  for _, limit in ipairs(handle:filterContext():get("limits")) do
-    local wait = budgets.charge(budgetOf(handle, limit), handle:timestamp() * MILLISECOND)
-    if wait then return refuse(handle, wait) end
+local function longestWait(handle, limits, is_trial)
+  local now, longest = handle:timestamp() * MILLISECOND, 0
+  for _, limit in ipairs(limits) do
+    longest = math.max(longest, budgets.charge(budgetOf(handle, limit), now, is_trial) or 0)
   end
+  return longest
+end
+
+local function onRequest(handle)
+  local limits = handle:filterContext():get("limits")
+  -- A request that one limit refuses must take nothing from the others.
+  local wait = #limits > 1 and longestWait(handle, limits, true) or 0
+  if wait == 0 then wait = longestWait(handle, limits) end
+  if wait > 0 then refuse(handle, wait) end
 end
 
 return { onRequest = onRequest }

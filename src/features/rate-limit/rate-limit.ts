@@ -86,10 +86,8 @@ const SCRIPT_NAME = 'policy';
 function filterSettingsOf(rule: Rule) {
   const all = allOf(rule, 'rateLimit');
   if (all.length === 0) return undefined;
-  // A client's own budget is charged first, so that a client who has used it up takes nothing from the others.
-  const inOrder = [...all.filter(({ by }) => by === 'client'), ...all.filter(({ by }) => by === 'service')];
   const { namespace, name, budgetHolder = name } = rule.service;
-  const limits = inOrder.map(({ requests, periodMs, by }) => ({
+  const limits = all.map(({ requests, periodMs, by }) => ({
     key: `${namespace}/${hash('sha256', `${budgetHolder} ${requests} ${periodMs} ${by}`, 'base64url').slice(0, 12)}`,
     cost: TOKENS / requests,
     tokens_per_second: TOKENS / (periodMs / 1000),

@@ -120,6 +120,20 @@ scenario("the operator's limit and the tenant's both count, for each Service on 
   t.deepEqual(others, [200, 200, 429]);
 });
 
+scenario('a request that one limit refuses takes nothing from another', async (t, { gateway }) => {
+  await gateway.apply(shaped('bank/hasty', limit(1)));
+  t.deepEqual(await statuses(gateway, 'http://hasty.test/', 5), [200, 429, 429, 429, 429]);
+  await gateway.apply(servicePolicy('bank/hasty', limit(100)));
+  t.deepEqual(await statuses(gateway, 'http://hasty.test/', 3), [200, 200, 429]);
+});
+
+scenario('a request that two limits refuse is told the longer wait', async (t, { gateway }) => {
+  await gateway.apply(shaped('bank/both', limit(3, { per: '3h', by: 'client' })));
+  t.deepEqual(await statuses(gateway, 'http://both.test/', 3), [200, 200, 200]);
+  const seconds = Number((await gateway.send('http://both.test/')).headers['retry-after']);
+  t.true(seconds > 7.9 * 3600, `Retry-After is ${seconds}`);
+});
+
 scenario(
   'requests that arrive together pass up to the limit, also on a pod that is stopping',
   async (t, { gateway }) => {
