@@ -74,7 +74,8 @@ end
 local function onResponse(handle)
   local cors, request, headers = handle:filterContext():get("cors"), handle:requestHeaders(), handle:headers()
   helpers.removeWhere(headers, isCorsHeader)
-  addToVary(headers, "Origin")
+  -- A cache replaces its copy's Vary with that of a 304, so one of Origin alone would make it forget the other names.
+  if headers:get("vary") or headers:get(":status") ~= "304" then addToVary(headers, "Origin") end
   local origin = allowedOrigin(cors, request:get("origin"))
   if not origin then return end
   headers:add("access-control-allow-origin", origin)

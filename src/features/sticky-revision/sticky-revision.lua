@@ -28,15 +28,15 @@ local function drawSplit(splits)
   end
 end
 
--- A browser may hold a cookie and not send it, with a form from another site and with a request that reaches a mount
--- from outside its path. The answer to such a request must not replace that cookie.
+-- A browser may hold a cookie and not send it with a form from another site. The answer must not replace that cookie.
 local function mayWithholdCookie(headers)
-  if headers:get(STUBS_HEADER) then return true end
   return headers:get("sec-fetch-site") == "cross-site" and headers:get(":method") == "POST"
 end
 
 local function onRequest(handle)
   local headers, sticky = handle:headers(), handle:filterContext():get("sticky")
+  -- A request that reaches a mount from outside its path lacks the cookie, and its path may not lead there again.
+  if sticky.path ~= "/" and headers:get(STUBS_HEADER) then return end
   local cookies, splits = helpers.cookiesOf(headers), sticky.splits
   local number = numberByCookie(cookies, sticky.cookie, splits) or numberByCookie(cookies, sticky.root_cookie, splits)
   if not number then

@@ -7,7 +7,7 @@ import test from 'ava';
 import { startBackend } from '../../harness/backend.ts';
 import { openWebSocket } from '../../harness/client.ts';
 import { framed, GREET, startGreeter } from '../../harness/grpc.ts';
-import { route, service, servicePolicy } from '../../harness/objects.ts';
+import { kingress, path, route, rule, service, servicePolicy, withPolicy } from '../../harness/objects.ts';
 import { APPS, answering, shaped, trafficScenarios, waysInto, withEveryWayIn } from '../../harness/shaped-traffic.ts';
 
 const scenario = trafficScenarios(test, {
@@ -98,6 +98,14 @@ scenario(
     });
   },
 );
+
+scenario('a 304 that names no Vary leaves that of the stored copy as it is', async (t, { gateway }) => {
+  await gateway.apply(shaped('shop/stored', { cors: { allowOrigins: [SHOP] }, compress: true }));
+  const revalidate = (more) =>
+    gateway.send(`http://stored.test/${answering({ status: 304, ...more })}`, fromOrigin(SHOP));
+  t.like((await revalidate({})).headers, { vary: undefined, 'access-control-allow-origin': SHOP });
+  t.is((await revalidate({ vary: 'Cookie' })).headers.vary, 'Cookie, Accept-Encoding, Origin');
+});
 
 scenario("an allowed origin can read the gateway's refusal, and preflights cost no budget", async (t, { gateway }) => {
   await gateway.apply(shaped('shop/few', { cors: { allowOrigins: [SHOP] }, rateLimit: { requests: 1, per: '24h' } }));
@@ -356,6 +364,33 @@ scenario('a request to which a browser would not add its cookie does not replace
     t.like(await gateway.send(url, options), { status, headers: { 'set-cookie': undefined } }, url);
   }
   t.truthy((await gateway.send('http://held.test/', { headers: crossSite })).headers['set-cookie']);
+});
+
+scenario('a sticky Service that keeps its prefix serves the metadata of its resources', async (t, { gateway }) => {
+  const annotations = { 'portico.knative.dev/prefix': 'keep' };
+  await gateway.apply(
+    await revisions(t),
+    shaped('shop/tools', { stickyRevision: true }, { blue: 50, green: 50 }, { annotations }),
+  );
+  const url = '/.well-known/oauth-protected-resource/shop/tools/mcp';
+  t.like(await gateway.send(APPS + url), { status: 200, json: { url }, headers: { 'set-cookie': undefined } });
+});
+
+scenario("a shared host's root is sticky also for a request that might have been a stray", async (t, { gateway }) => {
+  const objects = [
+    service('shop/home-1', await startBackend(t, 'home-1')),
+    service('shop/home-2', await startBackend(t, 'home-2')),
+    servicePolicy('shop/home', { stickyRevision: true }),
+    kingress('shop/home', rule('apps.example.com', path({ 'home-1': 50, 'home-2': 50 })), {
+      labels: withPolicy('home'),
+    }),
+    route('shop/eager', 'app', { annotations: { 'portico.knative.dev/strays': 'redirect' } }),
+  ];
+  await gateway.apply(objects);
+  t.teardown(() => gateway.remove(objects));
+  const { status, headers } = await gateway.send(`${APPS}/`, { headers: { referer: 'https://search.example/' } });
+  t.is(status, 200);
+  t.regex(String(headers['set-cookie']), /^portico-revision-.*; Path=\/;/);
 });
 
 scenario('no shared cache may store a response that sets the cookie', async (t, { gateway, app }) => {
