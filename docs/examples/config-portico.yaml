@@ -368,7 +368,8 @@ data:
     tracing-protocol: "grpc"
 
     # The share of requests that get a trace. A traceparent header can decline a
-    # trace, but not force one.
+    # trace, but not force one. Envoy samples by X-Request-Id, so a client whose
+    # own id is kept can choose whether it is traced.
     # Takes a number from 0 to 1.
     tracing-sampling-rate: "1.0"
 

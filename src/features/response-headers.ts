@@ -2,7 +2,7 @@ import { BY_KEY } from '../api/manifest.ts';
 import { type NamePattern, readHeaderName } from '../config/http-names.ts';
 import { checkLimit, quote, Refusal, readAt } from '../config/refusal.ts';
 import { entriesOf, readTexts, type YamlValue } from '../config/yaml-value.ts';
-import { literal } from '../envoy/headers.ts';
+import { formatted, literal } from '../envoy/headers.ts';
 import type { Rule } from '../model/rule.ts';
 import { authorizationOptions } from './ext-authz/ext-authz.ts';
 import { MARK as STORED_COOKIE_MARK } from './mounts/response-rewrite.ts';
@@ -181,6 +181,15 @@ function explain(written: ResponseHeaders, { rule, settings, list }: Explaining)
     .join('; ');
 }
 
+/** With one of these, a cache would keep an error, a login's redirect, or a stray's, whose URL all mounts share. */
+const CACHING_HEADER = /cache-control$|^(surrogate-control|edge-control|expires|x-accel-expires)$/;
+
+/** An empty result sets nothing. Each character is escaped, so that the value stays text. */
+function onlyFromApplication(name: string, value: string) {
+  const escaped = Buffer.from(value).toString('hex').replace(/../g, '\\x$&');
+  return formatted(name, `%CEL(response.code_details == 'via_upstream' ? '${escaped}' : '')%`);
+}
+
 export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> = {
   name: 'responseHeaders',
   schema: SCHEMA,
@@ -190,7 +199,9 @@ export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> =
   // Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response.
   reshape(route, rule, { hiddenCookies }) {
     const { set, remove } = responseHeadersOf(rule, hiddenCookies);
-    const responseHeadersToAdd = set.map(([name, value]) => literal(name, value));
+    const responseHeadersToAdd = set.map(([name, value]) =>
+      (CACHING_HEADER.test(name) ? onlyFromApplication : literal)(name, value),
+    );
     return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
   },
 };

@@ -30,7 +30,8 @@ export const TRACING_SETTINGS = {
   'tracing-sampling-rate': setting(
     { accepts: 'a number from 0 to 1', read: readFraction },
     {
-      about: 'The share of requests that get a trace. A `traceparent` header can decline a trace, but not force one.',
+      about: `The share of requests that get a trace. A \`traceparent\` header can decline a trace, but not force one. Envoy
+        samples by \`X-Request-Id\`, so a client whose own id is kept can choose whether it is traced.`,
       default: '1.0',
     },
   ),

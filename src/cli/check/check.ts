@@ -264,7 +264,9 @@ async function checkScripts(visit: Visit, strays: Stray[]): Promise<{ findings: 
     unknown.push(`what its scripts do with the address bar. If that leaves ${mount.prefix}/, set a base path.`);
   }
   if (COOKIE_DELETION.test(code)) {
-    unknown.push(`whose cookie a script deletes with path=/. If the server set it, the path must be ${mount.prefix}.`);
+    unknown.push(
+      `whose cookie a script deletes with path=/. If the server set it, the path must be ${mount.prefix}${mount.strips ? '/' : ''}.`,
+    );
   }
   return { findings: findings.filter((finding) => finding !== undefined), unknown };
 }

@@ -225,7 +225,7 @@ scenario.onOneTable('what a script does that no redirect can save is named, with
 
   const { verdict, unknown } = await running('document.cookie = "session=; Max-Age=0; path=/"');
   t.is(verdict, 'ok');
-  t.regex(unknown[0], /cookie.*the path must be \/shop\/app\./);
+  t.regex(unknown[0], /cookie.*the path must be \/shop\/app\/\./);
 });
 
 scenario.onOneTable(

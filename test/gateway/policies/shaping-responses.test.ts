@@ -149,6 +149,28 @@ scenario(
   },
 );
 
+scenario(
+  "a policy's caching headers are on the application's answers, and on none of the gateway's",
+  async (t, { gateway }) => {
+    const caching = {
+      'cache-control': 'public, max-age=60',
+      'cdn-cache-control': `a="%b'\\)"`,
+      'x-accel-expires': '60',
+    };
+    const spec = { responseHeaders: { set: { ...caching, 'x-team': 'shop' } } };
+    await gateway.apply(shaped('shop/cached', spec), shaped('shop/cached-lost', spec, 'missing'));
+    await gateway.ready('shop/cached');
+    for (const status of [200, 404]) {
+      const query = answering({ status, 'cache-control': 'private' });
+      t.like(await gateway.send(`${APPS}/shop/cached/${query}`), { status, headers: caching });
+    }
+    const uncached = { 'cache-control': 'no-store', 'cdn-cache-control': undefined, 'x-accel-expires': undefined };
+    const stray = await gateway.send(`${APPS}/main.js`, { headers: { referer: `${APPS}/shop/cached/` } });
+    t.like(stray, { status: 307, headers: { ...uncached, 'x-team': 'shop' } });
+    t.like(await gateway.send(`${APPS}/shop/cached-lost/`), { status: 503, headers: uncached });
+  },
+);
+
 scenario("where both set a value, the operator's wins", async (t, { gateway }) => {
   const responseHeaders = {
     set: { 'x-frame-options': 'SAMEORIGIN', 'x-debug': 'on', 'x-team': 'cards', 'access-control-allow-origin': '*' },
