@@ -25,9 +25,12 @@ groups:
 
       # The gateways.
 
-      # Without controllers, only the gateways' own series can say that none is left.
+      # A controller counts no gateway until it has listed the cluster, which the leader has. Without a leader, only the
+      # gateways' own series can say that none is left.
       - alert: PorticoNoGateway
-        expr: max(portico_ready_gateways) == 0 or absent(instance:portico_gateway:up) and absent(portico_ready_gateways)
+        expr: >-
+          max(portico_ready_gateways and portico_leader == 1) == 0
+          or absent(instance:portico_gateway:up) unless max(portico_ready_gateways) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -57,11 +60,13 @@ groups:
         annotations:
           summary: The gateway at {{ $labels.instance }} has used {{ $value }}% of its heap, and sheds load to save memory.
           description: Raise the chart's gateway.resources.limits.memory, or add gateways.
-      # The series begins with its first error, which `increase` alone would miss.
+      # The series begins with its first error, which `increase` alone would miss. It is not new if its gateway was only
+      # out of Prometheus's sight.
       - alert: PorticoScriptFailing
         expr: >-
           sum by (instance) (increase(envoy_http_lua_script_errors[15m]) > 0
-          or (envoy_http_lua_script_errors unless envoy_http_lua_script_errors offset 15m))
+          or (envoy_http_lua_script_errors unless envoy_http_lua_script_errors offset 15m)
+          unless on (instance) (envoy_server_uptime > 900 unless envoy_server_uptime offset 15m))
         labels: {severity: critical}
         annotations:
           summary: A Lua script of the gateway at {{ $labels.instance }} raises errors, and those requests get 503.

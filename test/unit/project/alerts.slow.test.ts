@@ -192,6 +192,22 @@ scenario(
 );
 
 scenario(
+  'controllers that cannot list the cluster know of no gateway, and that is no outage',
+  {
+    portico_leader: from(20, 0, 1),
+    portico_ready_gateways: from(20, 0, 1),
+    portico_connected_gateways: from(20, 0, 1),
+  },
+  firing(30, 'PorticoNoLeader'),
+);
+
+scenario(
+  'gateways that go while no controller can list the cluster are an outage',
+  { portico_leader: always(0), portico_ready_gateways: always(0), [CONNECTIONS]: until(20, 0) },
+  firing(30, 'PorticoNoGateway', 'PorticoNoLeader'),
+);
+
+scenario(
   'gateways that nobody scrapes are no outage either',
   { [CONNECTIONS]: always(undefined) },
   firing(10, 'PorticoGatewaySilent'),
@@ -214,6 +230,15 @@ scenario(
   { [`envoy_http_lua_script_errors{${GATEWAY}}`]: from(20, 1) },
   firing(20, 'PorticoScriptFailing'),
   firing(40),
+);
+
+scenario(
+  "a script's old errors do not fire again after a failed scrape",
+  {
+    [UPTIME]: (minute) => (minute === 40 ? undefined : minute * 60),
+    [`envoy_http_lua_script_errors{${GATEWAY}}`]: during(40, 41, undefined, 1),
+  },
+  firing(55),
 );
 
 scenario(
