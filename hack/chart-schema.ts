@@ -38,7 +38,11 @@ const QUANTITIES = {
   },
 };
 
-const WORKLOAD = {
+/** A key with nothing under it is null, and Helm drops that only where values.yaml has a default. */
+const orNull = (properties: Record<string, { type: string }>) =>
+  Object.fromEntries(Object.entries(properties).map(([key, each]) => [key, { ...each, type: [each.type, 'null'] }]));
+
+const WORKLOAD = orNull({
   resources: fields({ requests: QUANTITIES, limits: QUANTITIES }),
   podSecurityContext: OBJECT,
   securityContext: OBJECT,
@@ -56,7 +60,7 @@ const WORKLOAD = {
   extraEnv: listOf(fields({ name: TEXT, value: SCALAR, valueFrom: OBJECT }, 'name')),
   extraVolumes: listOf(NAMED),
   extraVolumeMounts: listOf({ type: 'object', required: ['name', 'mountPath'] }),
-};
+});
 
 const AUTOSCALING = {
   enabled: BOOLEAN,
@@ -119,7 +123,9 @@ function settingSchema({ about, accepts, choices, range }: (typeof REFERENCE)[nu
   const description = `${about} Takes ${accepts}.`.replace(/\s+/g, ' ');
   if (range) return { description, anyOf: [{ type: ['integer', 'null'], ...range }, typedText('[+]?[0-9]+([.]0+)?')] };
   if (!choices) return { description };
-  const unquoted = choices === BOOLEAN_FORMS ? [true, false, 1, 0] : choices;
+  // Helm reads a bare off as false, which the controller takes for it.
+  const unquoted =
+    choices === BOOLEAN_FORMS ? [true, false, 1, 0] : [...choices, ...(choices.includes('off') ? [false] : [])];
   return { description, anyOf: [{ enum: [...unquoted, null] }, typedText(choices.map(inAnyCase).join('|'))] };
 }
 

@@ -19,7 +19,8 @@ const CHART = 'charts/net-portico/Chart.yaml';
 /** The text that each file should have, by its path in the repository. */
 export function derivedManifests(): Record<string, string> {
   const read = (file: string) => readFileSync(inRepository(file), 'utf8');
-  const protections = { keys: KEYS, nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
+  // Settings that are copied from Kourier may have its enable-cryptomb, which the controller ignores.
+  const protections = { keys: [...KEYS, 'enable-cryptomb'], nearMisses: NEAR_MISSES, privateMark: PRIVATE_MARK };
   return {
     [CHART]: read(CHART).replace(/(?<=^(version|appVersion): ).*/gm, VERSION),
     [POLICY]: read(POLICY).replace(/^ {12}spec:\n.*?(?=^ {12}status:)/ms, policySpecSchema),

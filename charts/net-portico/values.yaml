@@ -10,7 +10,8 @@ global:
   imageRegistry: ""
   imagePullSecrets: []
 
-# The keys of config-portico: see docs/settings.md. Lists, maps, numbers and booleans need no quotes.
+# The keys of config-portico: see docs/settings.md. Lists, maps, numbers and booleans need no quotes, but label values
+# and ids that look like numbers or booleans do.
 # To turn off a setting that protects, set it to "". An upgrade that merely lacks it is refused.
 settings: {}
 
@@ -101,7 +102,7 @@ services:
   internal:
     type: ClusterIP
   # The Service "portico-private": see docs/access.md#private-hosts. As a LoadBalancer, it asks the common clouds
-  # for an internal address and admits only the private IPv4 ranges.
+  # for an internal address and admits only the private IPv4 ranges. An empty list of ranges admits everybody.
   private:
     enabled: false
     type: LoadBalancer

@@ -73,7 +73,7 @@
       {{- fail (printf "%s.extraArgs has %s, which the chart sets. Remove it: see gateway.workers and gateway.logLevel." $key $flag) }}
     {{- end }}
   {{- end }}
-  {{- $_ := set $container "args" (concat $container.args (toStrings ($values.extraArgs | default list))) }}
+  {{- range $values.extraArgs }}{{ $_ := set $container "args" (append $container.args (include "portico.text" .)) }}{{ end }}
   {{- include "portico.addItems" (list $container "env" "name" $values.extraEnv) }}
   {{- range $variable := $container.env }}
     {{- if hasKey . "value" }}{{ $_ := set $variable "value" (include "portico.text" .value) }}{{ end }}

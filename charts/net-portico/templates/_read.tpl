@@ -1,4 +1,4 @@
-{{- /* Stops an installation that could not work, or that would open the load balancer by accident. */}}
+{{- /* Stops an installation that could not work. */}}
 {{- define "portico.check" }}
   {{- if not (.Files.Glob "files/config/*.yaml") }}
     {{- fail "files/config is a symbolic link to config/, and leads nowhere in this copy. Flux drops links from a Git source. Use a whole checkout, or the packaged chart: see docs/install.md#argo-cd-and-flux." }}
@@ -9,12 +9,6 @@
   {{- $serving := lookup "v1" "ConfigMap" "knative-serving" "config-network" }}
   {{- if and $serving (not (lookup "v1" "ConfigMap" .Release.Namespace "config-network")) }}
     {{- fail (printf "The controller must run in Knative Serving's namespace, and that is not %q. Add: --namespace knative-serving" .Release.Namespace) }}
-  {{- end }}
-  {{- $public := lookup "v1" "Service" .Values.gatewayNamespace "portico" }}
-  {{- $hasRanges := include "portico.helmWrote" (list $public "spec" "loadBalancerSourceRanges") }}
-  {{- $values := .Values.services.public }}
-  {{- if and $hasRanges (eq $values.type "LoadBalancer") (not (hasKey $values "loadBalancerSourceRanges")) }}
-    {{- fail "services.public.loadBalancerSourceRanges keeps clients out now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To admit everybody on purpose, add: --set-json 'services.public.loadBalancerSourceRanges=[]'" }}
   {{- end }}
 {{- end }}
 

@@ -5,7 +5,9 @@
   {{- $service := index . 2 }}
   {{- include "portico.addTexts" (list $service.metadata "annotations" $values.annotations) }}
   {{- include "portico.addTexts" (list $service.metadata "labels" $values.labels) }}
-  {{- $_ := mergeOverwrite $service.spec (omit $values "enabled" "annotations" "labels" "ports" "nodePorts") }}
+  {{- range $field, $value := omit $values "enabled" "annotations" "labels" "ports" "nodePorts" }}
+    {{- if ne (toString $value) "" }}{{ $_ := set $service.spec $field $value }}{{ end }}
+  {{- end }}
 
   {{- $ports := list }}
   {{- range $port := $service.spec.ports }}
@@ -23,6 +25,21 @@
     {{- $_ := unset $service.spec "externalTrafficPolicy" }}
   {{- end }}
   {{- include "portico.editFamilies" (list $key $values $service.spec) }}
+  {{- include "portico.refuseDroppedRanges" (list $key $values $service) }}
+{{- end }}
+
+{{- /* An upgrade that forgets a load balancer's ranges would leave it with none, or with the wide ones that are shipped. */}}
+{{- define "portico.refuseDroppedRanges" }}
+  {{- $key := index . 0 }}
+  {{- $service := index . 2 }}
+  {{- $field := "loadBalancerSourceRanges" }}
+  {{- $live := lookup "v1" "Service" $service.metadata.namespace $service.metadata.name }}
+  {{- $isLeftOut := and (eq $service.spec.type "LoadBalancer") (not (hasKey (index . 1) $field)) }}
+  {{- if and $isLeftOut (include "portico.helmWrote" (list $live "spec" $field)) }}
+    {{- if not (deepEqual (get $live.spec $field) (get $service.spec $field)) }}
+      {{- fail (printf "services.%s.%s keeps clients out now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To admit everybody on purpose, add: --set-json 'services.%s.%s=[]'" $key $field $key $field) }}
+    {{- end }}
+  {{- end }}
 {{- end }}
 
 {{- /* kube-proxy admits everybody in an IP family that has no range, so the Service gets no address in such a family. */}}

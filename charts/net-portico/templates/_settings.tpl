@@ -10,11 +10,12 @@ ConfigMap only if the values have settings. Without it, the controller creates o
   {{- $configMap := include "portico.read" (list $root ($root.Files.Get "files/config-portico.yaml")) | fromJson }}
   {{- $protections := $root.Files.Get "files/protections.json" | fromJson }}
   {{- range $key, $value := $root.Values.settings }}
-    {{- if and (eq $key "require-policy") (kindIs "slice" $value) }}
-      {{- fail "settings.require-policy is a list. Write one label selector, or for every namespace: --set-json 'settings.require-policy={}'" }}
+    {{- if and (eq $key "require-policy") (has (kindOf $value) (list "slice" "bool")) }}
+      {{- fail "settings.require-policy is a list or a boolean. Write one label selector, or for every namespace: --set-json 'settings.require-policy={}'" }}
     {{- end }}
     {{- if not (kindIs "invalid" $value) }}
       {{- include "portico.refuseUnknownKey" (list $protections $key) }}
+      {{- include "portico.refuseChangedText" (list $key (toJson $value)) }}
       {{- $_ := set $configMap.data $key (include "portico.settingText" $value) }}
     {{- end }}
   {{- end }}
@@ -34,6 +35,21 @@ ConfigMap only if the values have settings. Without it, the controller creates o
     {{- join "," . }}
   {{- else }}
     {{- toYaml . }}
+  {{- end }}
+{{- end }}
+
+{{- /*
+Takes (list key JSON). Before any template runs, Helm has read yes as true and 1.10 as 1.1, and has rounded long numbers.
+A selector would then miss the namespaces that it should protect, and a client or a user would be another.
+*/}}
+{{- define "portico.refuseChangedText" }}
+  {{- $key := index . 0 }}
+  {{- $json := index . 1 }}
+  {{- if regexMatch `"matchLabels":\{("[^"]*":"[^"]*",)*"[^"]*":[^"]|"operator":"\w+","values":\[("[^"]*",)*[^"\]]` $json }}
+    {{- fail (printf "settings.%s has a label value that is not text, and Helm reads yes as true and 1.10 as 1.1. Put quotes around each value of its selectors." $key) }}
+  {{- end }}
+  {{- with regexReplaceAll `"(\\.|[^"\\])*"|\b0\.\d+` $json "" | regexFind `[\d.]+e\+\d+|[\d.]{16,}` }}
+    {{- fail (printf "settings.%s has a number that is too long for Helm, which reads it as %s. Put quotes around it." $key .) }}
   {{- end }}
 {{- end }}
 

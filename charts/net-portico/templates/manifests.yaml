@@ -17,7 +17,6 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
   {{- end }}
 {{- end }}
 
-{{- include "portico.addSettings" (list . $objects) }}
 {{- include "portico.editProgram" (list . $objects "controller" "net-portico-controller") }}
 {{- include "portico.editProgram" (list . $objects "signIn" "portico-sign-in") }}
 {{- include "portico.editGateway" (list . $objects) }}
@@ -29,6 +28,8 @@ chosen namespaces, edited as the values ask, and written out. So a new file in c
   {{- include "portico.editService" (list . "private" $private) }}
   {{- $_ := set $objects "Service/portico-private" $private }}
 {{- end }}
+
+{{- include "portico.addSettings" (list . $objects) }}
 
 {{- $namespace := printf "Namespace/%s" .Values.gatewayNamespace }}
 {{- include "portico.addTexts" (list (get $objects $namespace).metadata "labels" .Values.gatewayNamespaceLabels) }}

@@ -1,4 +1,4 @@
-{{- $labels := include "portico.labels" . | fromYaml | merge (deepCopy .Values.monitoring.labels) }}
+{{- $labels := include "portico.labels" . | fromYaml | merge (deepCopy (.Values.monitoring.labels | default dict)) }}
 
 {{- if .Values.monitoring.podMonitors }}
 {{- $controller := dict "app" "net-portico-controller" "namespace" .Release.Namespace "port" "metrics" "path" "/metrics" }}
