@@ -2,6 +2,7 @@
 // of the issuer's quota.
 
 import type { Certificate } from '../../api/certificate.ts';
+import { groupBy } from '../../api/manifest.ts';
 import { wildcardOver } from '../../api/names.ts';
 import { isHostname } from '../../config/scalars.ts';
 import { selects } from '../../config/selector.ts';
@@ -9,6 +10,7 @@ import { parseTemplate, renderTemplate } from '../../config/template.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import {
   type ArbitratedHost,
+  certificateName,
   certificatesFor,
   certificatesNamed,
   coveringDefault,
@@ -39,8 +41,12 @@ export function wantedCertificates(hosts: () => Iterable<ArbitratedHost>, inputs
     const clusterWide = namespace === installation.systemNamespace && settings['per-service-hosts'] === 'keep';
     if (useful.has(dnsName) || clusterWide || existing.some(({ managed }) => managed)) wanted.add(dnsName);
   }
-  for (const host of needy) if (needsItsOwn(host, wanted, inputs)) wanted.add(host.name);
-  return wanted;
+
+  // A Certificate's name has so short a hash that a tenant can find a host with the same one. The name then goes to the
+  // operator's host or wildcard, and otherwise to the host that has it already.
+  const own = needy.filter((host) => needsItsOwn(host, wanted, inputs)).map(({ name }) => name);
+  const holders = own.filter((name) => certificatesNamed(name, inputs).some(({ managed }) => managed));
+  return new Set([...groupBy([...wanted, ...holders, ...own], certificateName).values()].map(([first]) => first));
 }
 
 function needsItsOwn(host: ArbitratedHost, wanted: ReadonlySet<string>, inputs: Inputs): boolean {

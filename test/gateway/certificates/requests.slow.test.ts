@@ -66,6 +66,20 @@ test('the name and labels of a Certificate, which are stored in clusters, stay a
   t.not(nameOf('a-b.example.com'), nameOf('a.b.example.com'));
 });
 
+test("a host whose Certificate would have the name of another host's does not take that one over", (t) => {
+  const [held, twin] = ['108076.example.org', '26771.example.net'].map(
+    (end) => `the-storefront-of-one-team-with-a-long-name.${end}`,
+  );
+  const { inputs } = consider([]);
+  const { name } = certificateFor(held, inputs).metadata;
+  t.is(certificateFor(twin, inputs).metadata.name, name);
+
+  const rival = site('bank/rival', twin);
+  t.deepEqual(consider([rival, site('shop/holder', held), ours(held, undefined, name)]).wanted, [held]);
+  const portico = { ...AUTO, 'shared-hosts': `[{host: ${held}, tls: {issue: true}}]` };
+  t.deepEqual(consider([rival, ours(twin, undefined, name)], { portico }).wanted, [held]);
+});
+
 test('a thousand Services on a shared host ask for its one certificate', (t) => {
   const routes = Array.from({ length: 1000 }, (_, index) => route(`team${index % 50}/app${index}`, 'web'));
   const portico = { 'shared-hosts': '[{host: apps.example.com, tls: {issue: true}}]' };
