@@ -34,7 +34,10 @@ export class Endpoints {
   /** Returns the first Service among these backends that has nowhere to send a request. */
   firstWithout(backends: readonly Backend[]): string | undefined {
     for (const { target } of backends) {
-      if ('service' in target && this.of(target.service, target.portName, false).length === 0) return target.service;
+      if (!('service' in target)) continue;
+      const serves = ({ ports, endpoints }: EndpointSlice) =>
+        endpoints.length > 0 && ports.some(({ name }) => name === target.portName);
+      if (!this.#byService.get(target.service).some(serves)) return target.service;
     }
     return undefined;
   }

@@ -12,34 +12,44 @@
 // A gold request for /pay goes to bank, because between owners only the longer path counts.
 
 import { byText, groupBy } from '../api/manifest.ts';
-import { coversPath, intersect, isPublic, overlap, type Rule } from './rule.ts';
+import { coversPath, intersect, isPublic, type Match, overlap, type Rule } from './rule.ts';
 
 /** The number of copies could grow with the square of an owner's rules. This limit keeps it linear. */
 export const COPIES_PER_RULE = 8;
 
 const BY_OWNER = byText(({ owner }: Rule) => owner);
 
+/** Each header of a match leads one level down, so a search meets only the matches whose headers it has too. */
+type MatchTree = { readonly matches: Match[]; readonly below: Map<string, MatchTree> };
+
 /** Drops the rules of one owner that an earlier one wholly hides. */
 export function withoutHidden(rules: readonly Rule[]): readonly Rule[] {
   if (rules.length < 2) return rules;
-  const keptByPath = new Map<string, Rule[]>();
+  const keptByPath = new Map<string, MatchTree>();
   const pathLengths = new Set<number>();
-  const hides = ({ match: earlier }: Rule, { match }: Rule) =>
-    earlier.visibility === match.visibility &&
-    coversPath(earlier, match) &&
-    earlier.headers.every(([name, value]) => match.headers.some(([other, must]) => other === name && must === value));
 
-  return rules.filter((rule) => {
-    const { path } = rule.match;
-    for (const length of pathLengths) {
-      if (keptByPath.get(path.slice(0, length))?.some((earlier) => hides(earlier, rule))) return false;
-    }
-    const siblings = keptByPath.get(path);
-    if (siblings) siblings.push(rule);
-    else keptByPath.set(path, [rule]);
+  return rules.filter(({ match }) => {
+    const { path } = match;
+    const headers = match.headers.map((header) => header.join(':'));
+    for (const length of pathLengths) if (hides(keptByPath.get(path.slice(0, length)), match, headers)) return false;
+    headers.reduce((tree, header) => branch(tree.below, header), branch(keptByPath, path)).matches.push(match);
     pathLengths.add(path.length);
     return true;
   });
+}
+
+function hides(tree: MatchTree | undefined, match: Match, headers: readonly string[]): boolean {
+  if (!tree) return false;
+  return (
+    tree.matches.some((earlier) => earlier.visibility === match.visibility && coversPath(earlier, match)) ||
+    headers.some((header, index) => hides(tree.below.get(header), match, headers.slice(index + 1)))
+  );
+}
+
+function branch(trees: Map<string, MatchTree>, key: string): MatchTree {
+  const tree = trees.get(key) ?? { matches: [], below: new Map() };
+  trees.set(key, tree);
+  return tree;
 }
 
 /**

@@ -53,10 +53,16 @@ export function mountAnnotationsOf(kingress: KIngress, inputs: Inputs): Labels {
   return withholding ? { ...kingress.annotations, [MOUNT_ANNOTATION]: withholding } : kingress.annotations;
 }
 
-/** The KIngress's labels as they are, and as Serving would write them now. */
+/**
+ * The KIngress's labels as they are, and as Serving would write them now. This is called for each path, so the second set
+ * has only the labels that can exempt it from authorization.
+ */
 export function labelSetsOf(kingress: KIngress, inputs: Inputs): Labels[] {
   const [origin] = originsOfKIngress(kingress, inputs);
   if (!origin) return [kingress.labels];
-  const servings = Object.entries(kingress.labels).filter(([key]) => key.startsWith(SERVING_PREFIX));
-  return [kingress.labels, { ...origin.labels, ...Object.fromEntries(servings) }];
+  const selected = (inputs.settings['extauthz-exempt-service-selector']?.requirements ?? []).flatMap(({ key }) => {
+    const { labels } = key.startsWith(SERVING_PREFIX) && key in kingress.labels ? kingress : origin;
+    return Object.hasOwn(labels, key) ? [[key, labels[key]]] : [];
+  });
+  return [kingress.labels, Object.fromEntries(selected)];
 }

@@ -33,6 +33,7 @@ export class History {
   readonly #neededKeys = new Set<string>();
   readonly #neededTlsHosts = new Set<string>();
   #pathsByKey: Map<string, KeyedPath>[] | undefined;
+  #secretsByHost: Map<string, { name: string }[]> | undefined;
 
   constructor(generations: readonly Generation[], context: PlanningContext) {
     this.#generations = generations;
@@ -61,10 +62,15 @@ export class History {
   /** The names of the Secrets that earlier generations gave these hosts, while the present Secret cannot serve. */
   standInSecrets(hosts: readonly string[], presentSecret: string): string[] {
     const { kingress, inputs } = this.#context;
-    const entries = this.#generations.flatMap(({ spec }) => spec.tls);
+    this.#secretsByHost ??= groupBy(
+      this.#generations
+        .flatMap(({ spec }) => spec.tls)
+        .flatMap((entry) => hostsOf(entry).map((host) => ({ host, name: entry.secretName.trim() }))),
+      ({ host }) => host,
+    );
     const names = hosts
-      .flatMap((host) => entries.filter((entry) => hostsOf(entry).includes(host)))
-      .map(({ secretName }) => secretName.trim())
+      .flatMap((host) => this.#secretsByHost?.get(host) ?? [])
+      .map(({ name }) => name)
       .filter((name) => name !== presentSecret);
     if (names.length === 0 || inputs.secret(`${kingress.namespace}/${presentSecret}`).pair) return [];
     for (const host of hosts) this.#neededTlsHosts.add(host);

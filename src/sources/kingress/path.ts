@@ -18,6 +18,7 @@ import {
 } from '../../model/rule.ts';
 import { type Resolution, resolveBackend } from '../backend.ts';
 import { labelSetsOf } from '../knative-routes.ts';
+import { Quota } from '../limits.ts';
 import { servedService, withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
 import type { PlanningContext } from './plan.ts';
@@ -129,23 +130,19 @@ function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
     splits.push({ backend: 'backend' in resolution ? resolution.backend : undefined, ...share });
   }
 
-  const rules = followPlaceholder(
-    { ...base, action: { type: 'delegate', shares, splits, rewriteHost } },
-    targets,
-    context,
-  );
+  const rules = followPlaceholder({ ...base, action: { type: 'delegate', shares, splits, rewriteHost } }, targets);
   if (rules.length > 0) return { rules, problems };
   const all = [...splits, ...shares.map((share) => ({ backend: undefined, ...share }))];
   return { rules: [{ ...base, action: { type: 'forward', splits: all, rewriteHost }, delegated }], problems };
 }
 
-function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[], { quota }: PlanningContext) {
-  let splits = 0;
+/** The KIngress's own quota is spent only once these rules exist, so another one ends the work as they are built. */
+function followPlaceholder(outer: DraftRule<Delegate>, targets: readonly Rule[]): DraftRule[] {
+  const quota = new Quota();
   return targets.flatMap((target) => {
-    const count = delegatedSplitCount(outer.action, target);
-    quota.allowSplits(splits + count);
+    quota.allowSplits(delegatedSplitCount(outer.action, target));
     const rule = delegate(outer, target);
-    if (rule) splits += count;
+    if (rule) quota.spend(rule);
     return rule ?? [];
   });
 }
