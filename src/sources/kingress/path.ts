@@ -7,6 +7,7 @@ import { parseBoolean } from '../../config/scalars.ts';
 import { delegate, delegatedSplitCount, delegationTargets } from '../../model/delegation.ts';
 import { UNPROTECTED } from '../../model/policy.ts';
 import {
+  ANY_HOST,
   type Delegate,
   type DraftRule,
   isChallenge,
@@ -168,8 +169,8 @@ function unlessAroundPolicy(resolution: Resolution, host: string, field: string,
   const problem: Problem = {
     reason: 'BackendNotAllowed',
     field: `${field}.serviceName`,
-    detail: `with rewriteHost "${host}", this ExternalName could lead around the policy of that host`,
-    fix: `in that host's own namespace, use an ExternalName for the gateway's Service ${INTERNAL_SERVICE}`,
+    detail: `with rewriteHost "${host}", this ExternalName could lead around the policy of that host, or of a rule without hosts`,
+    fix: `in that host's own namespace, use an ExternalName for the gateway's Service ${INTERNAL_SERVICE}, or have the operator give that rule hosts`,
   };
   return { problem };
 }
@@ -177,7 +178,10 @@ function unlessAroundPolicy(resolution: Resolution, host: string, field: string,
 /** A plan cannot read a shared host's mounts, so any policy of the cluster counts as theirs. */
 function mayHavePolicy(host: string, { owner, inputs, rulesOf }: PlanningContext): boolean {
   if (!inputs.sharedHost(host)) {
-    return rulesOf(host).some((rule) => rule.owner !== owner.id && (rule.service.policies || rule.service.closed));
+    const named = rulesOf(host);
+    const takesAll = named.some(({ match }) => match.path === '/' && match.headers.length === 0);
+    const reached = takesAll ? named : [...named, ...rulesOf(ANY_HOST)];
+    return reached.some((rule) => rule.owner !== owner.id && (rule.service.policies || rule.service.closed));
   }
   const { policyCensus, settings } = inputs;
   return policyCensus.live.anyExists || settings['enforced-policies'].length > 0 || Boolean(settings['require-policy']);

@@ -5,6 +5,7 @@ import { byText } from '../../api/manifest.ts';
 import { POLICY_LABEL } from '../../api/names.ts';
 import { type PolicyLabel, policyLabelOf } from '../../api/policy-label.ts';
 import { type Problem, quote } from '../../api/problem.ts';
+import type { Service } from '../../api/service.ts';
 import { placeForLabel, type ServingKind, servingKey } from '../../api/serving.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import { allOf, differentPolicies, policyProblem } from '../../model/policy.ts';
@@ -65,8 +66,7 @@ export function misplacedLabels(path: PathSpec, { kingress, inputs }: ChoiceCont
     const owner = knativeService === undefined ? undefined : addTemplateOf(`${namespace}/${knativeService}`);
     // A revision keeps the labels that it was made with, and a Configuration's follow its Service's after a moment.
     const more = { mayBeOutdated: owner !== undefined, belongsOn: owner && placeForLabel(owner) };
-    const isRevision = configuration !== undefined || knativeService !== undefined;
-    const kind = isRevision ? 'the revision' : 'the Kubernetes Service';
+    const kind = isOfRevision(service) ? 'the revision' : 'the Kubernetes Service';
     add(labelOn('Revision', backend) ?? service.policy, `on ${kind} "${backend}"`, more);
     if (configuration === undefined) continue;
     const configurationId = `${namespace}/${configuration}`;
@@ -97,8 +97,7 @@ function labelOnNamespace(namespace: string, { namespaces, settings }: Inputs): 
 export function leadsToSolver(path: PathSpec, { kingress, routes, inputs }: ChoiceContext): boolean {
   const isApplication = (backend: string) =>
     applicationBackendsOf(kingress).has(backend) ||
-    inputs.services.get(backend)?.knativeService !== undefined ||
-    inputs.services.get(backend)?.configuration !== undefined ||
+    isOfRevision(inputs.services.get(backend)) ||
     routes.byBackend(backend).length > 0;
   return isChallenge(path) && !backendIdsOf(kingress.namespace, path.splits).some(isApplication);
 }
@@ -136,7 +135,7 @@ function policiesBehind(split: SplitSpec, field: string, context: ChoiceContext)
 
   const owner = knativeService === undefined ? undefined : ownerOf(`${namespace}/${knativeService}`, context);
   const senders = origin === 'route' ? [] : routesOf(backend, context);
-  const isRevision = knativeService !== undefined || (origin === 'mapping' && namesRevision(split));
+  const isRevision = isOfRevision(service) || (origin === 'mapping' && namesRevision(split));
   const isUnknown = knativeService === undefined ? senders.length === 0 : !owner;
   // Where no policy exists, none can be got around.
   if (isRevision && isUnknown && inputs.policiesByNamespace.get(namespace).length > 0) {
@@ -158,6 +157,10 @@ function ownerOf(id: string, { routes, inputs }: ChoiceContext): { choice: Polic
   // Without its KIngress, nothing shows that the Service is public.
   const label = origins.find(({ policy }) => policy)?.policy;
   return { choice: label && choiceOf(label, true) };
+}
+
+function isOfRevision(service: Service | undefined): boolean {
+  return (service?.knativeService ?? service?.configuration) !== undefined;
 }
 
 function namesRevision({ appendHeaders }: SplitSpec): boolean {

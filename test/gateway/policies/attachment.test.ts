@@ -223,6 +223,15 @@ test('a DomainMapping that names a revision keeps its policy in a rollout, and i
   t.deepEqual(table.remove(policies.slice(0, 2)).protection('b.test'), [], 'no policy is left to get around');
 });
 
+test('the revision of a Configuration without a Service is closed while no Route is known for it', (t) => {
+  const [backend, slice] = revision('shop/job-1', 'job', SOMEWHERE);
+  delete backend.metadata.labels['serving.knative.dev/service'];
+  const job = route('shop/job', 'job-1', { labels: withPolicy('office') });
+  const table = shop(backend, slice, kingress('shop/by-hand', rule('h.test', path('job-1'))));
+  const protections = [table.protection('h.test'), table.apply(job).protection('h.test')];
+  t.deepEqual([...protections, table.remove(job).protection('h.test')], ['closed', OFFICE, 'closed']);
+});
+
 test('a DomainMapping is closed while the Routes that it could map disagree', (t) => {
   const table = shop(cart('web'), directDomainMapping('shop/b.test', 'web'));
   const beside = (labels) => table.apply(route('shop/twin', 'web', { labels })).protection('b.test');
@@ -317,6 +326,24 @@ test('an ExternalName with rewriteHost leads to no shared host whose mounts may 
     table.apply(namespace('shop'), namespace('bank'), settings({ ...base, ...protecting }));
     t.is(backend(), undefined);
   }
+});
+
+test('an ExternalName with rewriteHost leads to no rule without hosts that has a policy', (t) => {
+  const [door] = domainMapping('bank/door.test', 'door');
+  const anyHost = (labels) => kingress('shop/any', rule([], path('web')), { labels });
+  const table = shop(settings({ 'allow-external-names': 'true' }), externalName('bank/door', 'alias.test'), door);
+  const backend = () => table.rule('door.test').action.splits[0].backend?.target.hostname;
+  table.apply(anyHost({}));
+  t.is(backend(), 'alias.test');
+  table.apply(anyHost(withPolicy('office')));
+  t.is(backend(), undefined);
+  t.regex(table.message('bank/door.test'), /could lead around the policy .* of a rule without hosts/);
+
+  const own = (at) => kingress('bank/own', rule('door.bank.svc.cluster.local', path('web', { path: at })));
+  table.apply(own('/api'));
+  t.is(backend(), undefined);
+  table.apply(own('/'));
+  t.is(backend(), 'alias.test', 'the host leaves no request to the rule without hosts');
 });
 
 test('require-policy spares a Service that has dropped its public host for private mounts', (t) => {
