@@ -49,7 +49,7 @@ export function kubeApi(client: KubeClient, log: Logger, onSecretFound: (id: str
     },
     async writeStatus(object, status) {
       const path = pathOf(resourceOf(object), { ...object, subresource: 'status' });
-      await patchVersion(client, path, object.resourceVersion, { status });
+      return (await patchVersion(client, path, object.resourceVersion, { status })) !== undefined;
     },
     async writeFinalizers(object, finalizers) {
       const path = pathOf(resourceOf(object), object);

@@ -56,9 +56,10 @@ export interface Api {
   fetchSecret(id: string): Promise<Manifest | undefined>;
   /**
    * Applies a JSON merge patch to the status. This and `writeFinalizers` apply only to the version that was seen. If
-   * the object has moved on they do nothing, and the watch will bring the newer version.
+   * the object has moved on they do nothing, and the watch will bring the newer version. This resolves to whether
+   * the status was stored.
    */
-  writeStatus(object: Versioned, patch: object): Promise<void>;
+  writeStatus(object: Versioned, patch: object): Promise<boolean>;
   writeFinalizers(object: Versioned, finalizers: readonly string[]): Promise<void>;
   /** Creates one of our own ConfigMaps or Secrets, or replaces the version that it names. It throws on a conflict. */
   save(manifest: Manifest): Promise<void>;

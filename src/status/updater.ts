@@ -37,7 +37,7 @@ interface Review {
 
 /** Says what the statuses of one kind should be. It does no I/O itself. */
 export interface Reporter {
-  readonly objects: Pick<Collection<unknown>, 'all' | 'peek' | 'onChange'>;
+  readonly objects: Pick<Collection<Observed>, 'all' | 'peek' | 'onChange'>;
   /** Returns undefined for an object that is gone, or is not ours to write to. */
   review(id: string): Review | undefined;
   /** Whether the stored status says Ready for the present generation, so that nobody is waiting for it. */
@@ -74,6 +74,14 @@ export function writeOnce(observed: Observed, write: Write): Write {
   };
 }
 
+/** The versions of objects that have failed and not been Ready since, although their status may now say Unknown. */
+const recovering = new WeakSet<Observed>();
+
+function hasFailed(observed: Observed): boolean {
+  const ready = readyCondition(observed.status)?.status;
+  return ready === 'False' || (ready !== 'True' && recovering.has(observed));
+}
+
 interface StatusOptions {
   /** By default, a status is good news if it says Ready. */
   readonly good?: boolean;
@@ -98,12 +106,12 @@ export function statusReport<S extends Status & { annotations?: object | undefin
   const [before, now] = [readyCondition(observed.status), readyCondition(status)];
   const write = writeOnce(observed, async () => {
     const annotations = removals.annotations && { ...removals.annotations, ...fields.annotations };
-    await api.writeStatus(subject, { ...removals, ...status, annotations });
+    if (!(await api.writeStatus(subject, { ...removals, ...status, annotations }))) return;
     if (now?.status === 'False' && now.message !== before?.message) {
       api.event(subject, 'Warning', now.reason ?? '', now.message ?? '');
     }
     if (now?.status !== 'True') return;
-    if (before?.status === 'False') api.event(subject, 'Normal', 'Ready', recovery);
+    if (hasFailed(observed)) api.event(subject, 'Normal', 'Ready', recovery);
     else onReady?.();
   });
   return { good: good ?? now?.status === 'True', write };
@@ -137,7 +145,12 @@ export class StatusUpdater {
       log,
       work: (id) => this.#write(id),
     });
-    for (const { objects } of reporters) objects.onChange((id) => this.invalidate(id));
+    for (const { objects } of reporters) {
+      objects.onChange((id, now, before) => {
+        if (now && before && before.subject.uid === now.subject.uid && hasFailed(before)) recovering.add(now);
+        this.invalidate(id);
+      });
+    }
   }
 
   get backlog(): number {

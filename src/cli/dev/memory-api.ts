@@ -86,9 +86,9 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent]; change: [key
   }
 
   /** Our patches name every field of a status, so merging one comes down to leaving out its nulls. */
-  async writeStatus(object: Versioned, patch: object): Promise<void> {
+  async writeStatus(object: Versioned, patch: object): Promise<boolean> {
     const status: unknown = JSON.parse(JSON.stringify(patch, (_, value) => value ?? undefined));
-    this.#update(object, (manifest) => ({ ...manifest, status }));
+    return this.#update(object, (manifest) => ({ ...manifest, status }));
   }
 
   async writeFinalizers(object: Versioned, finalizers: readonly string[]): Promise<void> {
@@ -113,9 +113,9 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent]; change: [key
   #update(
     { apiVersion, kind, resourceVersion, ...metadata }: Versioned,
     change: (manifest: Manifest) => Manifest,
-  ): void {
+  ): boolean {
     const manifest = this.#objects.get(objectKey({ apiVersion, kind, metadata }));
-    if (manifest?.metadata.resourceVersion === resourceVersion) this.#store(change(manifest));
+    return manifest?.metadata.resourceVersion === resourceVersion && this.#store(change(manifest)) === undefined;
   }
 
   #store(content: Manifest): string | undefined {

@@ -24,7 +24,7 @@ test('a status is written to the version that was seen, and an object that has m
   const answers = [200, 409, 404, 403];
   const { client, calls } = await scriptedApi(t, ({ reply }) => reply(answers.shift(), { apiVersion, kind, metadata }));
   const write = () => kubeApi(client, silentLog, () => {}).writeStatus({ apiVersion, kind, ...metadata }, { a: null });
-  while (answers.length > 1) await write();
+  t.deepEqual([await write(), await write(), await write()], [true, false, false]);
   await t.throwsAsync(write);
   t.like(calls[0], {
     method: 'PATCH',
