@@ -155,7 +155,8 @@ export class Readiness {
     const runBatch = async (proofs: readonly Proof[], answered: () => void) => {
       const last = proofs.findLast((proof) => 'rule' in proof);
       for (const proof of proofs) {
-        if (failing || !this.#isCurrent(candidate)) return undefined;
+        // A change of gateways begins another attempt, and each probe of a pod that has gone would run to its deadline.
+        if (failing || !this.#isCurrent(candidate) || !this.#gateways.includes(gateway)) return undefined;
         const failure = await this.#options.probe(gateway, proof, proof === last);
         answered();
         if (failure) {

@@ -102,3 +102,21 @@ test('silent backends in many namespaces do not keep another from being proven',
   await eventually('its proof', () => proven.length > 0);
   t.deepEqual(proven, ['team-99/app']);
 });
+
+test('the probes that wait for their turn are not sent to a gateway that has gone', async (t) => {
+  const unanswered = [];
+  const proven = [];
+  const readiness = withOneGateway(t, {
+    probe: async ({ pod }) => (pod === 'gateway' ? new Promise((resolve) => unanswered.push(resolve)) : undefined),
+    isBusy: () => false,
+    onProgress: (id) => proven.push(id),
+  });
+  for (let index = 0; index < CROWD; index++) {
+    readiness.demand(`shop/app-${index}`, [{ host: `${index}.test`, rule: { match: { path: '/' } }, stamp: 'f' }]);
+  }
+  await new Promise(setImmediate);
+  readiness.setGateways([{ pod: 'successor', address: '127.0.0.2' }]);
+  for (const answer of unanswered.splice(0)) answer({ kind: 'failed', answer: 'none' });
+  await eventually('every proof, or another probe', () => proven.length === CROWD || unanswered.length > 0);
+  t.deepEqual([proven.length, unanswered.length], [CROWD, 0]);
+});
