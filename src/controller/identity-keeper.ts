@@ -70,20 +70,25 @@ export class IdentityKeeper {
 
   /** Renews the certificates if they are due, and then hands out their CA. */
   async #maintain(): Promise<void> {
-    const { systemNamespace, gatewayNamespace, clusterDomain } = this.#context.reconciler.inputs.installation;
+    const { client, reconciler } = this.#context;
+    const { systemNamespace, gatewayNamespace, clusterDomain } = reconciler.inputs.installation;
     const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
-    const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
+    // Issuing takes a while, and a Secret that is stored meanwhile must make the write fail.
     const stored = this.#seen.get(IDENTITY_NAME);
+    const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
     if (data !== this.#data || !stored || !readIdentity(secretData(stored))) {
       const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
+      const metadata = { namespace: systemNamespace, name: IDENTITY_NAME };
       // The CA is handed out only once the watch shows that this write, and not another replica's, is the stored one.
-      return this.#write(SECRETS, IDENTITY_NAME, systemNamespace, Object.fromEntries(encoded));
+      await client.save(SECRETS, { metadata, ...stored, data: Object.fromEntries(encoded) });
+      return;
     }
 
     const trust = data['ca.crt'] ?? '';
     const published = this.#seen.get(TRUST_NAME);
     if (!published || configMapData(published)['ca.crt'] !== trust) {
-      await this.#write(CONFIG_MAPS, TRUST_NAME, gatewayNamespace, { 'ca.crt': trust });
+      const metadata = { namespace: gatewayNamespace, name: TRUST_NAME };
+      await client.save(CONFIG_MAPS, { metadata, ...published, data: { 'ca.crt': trust } });
     }
     await this.#updateWebhooks(trust);
   }
@@ -100,9 +105,5 @@ export class IdentityKeeper {
       const metadata = { resourceVersion: configuration?.metadata.resourceVersion };
       await client.patch(pathOf(resource, { name }), { metadata, webhooks });
     }
-  }
-
-  async #write(resource: Resource, name: string, namespace: string, data: Record<string, string>): Promise<void> {
-    await this.#context.client.save(resource, { metadata: { namespace, name }, ...this.#seen.get(name), data });
   }
 }

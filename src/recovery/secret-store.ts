@@ -107,7 +107,8 @@ export class SecretStore {
   *update(): Generator<void> {
     for (const id of this.#states.takeStale()) {
       const wanted = this.#wanted.get(id);
-      if (wanted) this.#states.run(id, () => this.#publish(id, wanted));
+      // A late answer for an earlier demand says nothing about a Secret that is being loaded again.
+      if (wanted?.content) this.#states.run(id, () => this.#publish(id, wanted));
       yield;
     }
   }
