@@ -51,10 +51,10 @@ export class Publisher {
    * encoded.
    */
   *publish(changes: Changes, config: GatewayConfig): Generator<void> {
-    this.#pushEndpoints();
     const reconfigured = config !== this.#config;
     this.#config = config;
     const release = this.#translator.resources.hold();
+    this.#pushEndpoints();
     yield* this.#translator.apply(changes, reconfigured ? config : undefined);
     release();
 

@@ -300,6 +300,7 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
   *#publish(): Generator<void, Changes> {
     const changes = this.#changes;
     this.#changes = noChanges();
+    this.settings.notePublication();
     yield* this.#publisher.publish(changes, this.config);
     this.policies.follow(changes.touched, this.table);
     yield* this.bypasses.update(this.table.rulesOf, this.inputs);

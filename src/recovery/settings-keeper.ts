@@ -42,7 +42,7 @@ export class SettingsKeeper {
   #inForce: ValidSettings | undefined;
   /** The settings before those in force, which return if a gateway rejects those. */
   #earlier: ValidSettings | undefined;
-  /** The version of `config-portico` that no gateway has accepted yet, and when it came, as a `performance.now()`. */
+  /** The version of `config-portico` that no gateway has accepted yet, and when it went out, as a `performance.now()`. */
   #unproven: { version: string; since: number } | undefined;
   #unusableSince: number | undefined;
   #authorizingSince = 0;
@@ -62,6 +62,13 @@ export class SettingsKeeper {
   /** Since when the settings in force name an authorization server, as a `performance.now()`. Without one, it is 0. */
   get authorizingSince(): number {
     return this.#authorizingSince;
+  }
+
+  /** The settings in force go out now. A round of xDS that began in an earlier pause of the pass does not hold them. */
+  notePublication(): void {
+    const now = performance.now();
+    if (this.#unproven) this.#unproven.since = Math.min(this.#unproven.since, now);
+    this.#authorizingSince = this.#inputs.settings['extauthz-host'] ? this.#authorizingSince || now : 0;
   }
 
   /** A gateway has accepted what was built at this `performance.now()`, so a later rejection has another cause. */
@@ -101,7 +108,6 @@ export class SettingsKeeper {
     const authorizationRefused = Boolean(rejected && settings['extauthz-host'] && !lastGood['extauthz-host']);
     if (authorizationUnknown || authorizationRefused) settings = { ...settings, 'extauthz-host': undefined };
     settingsHealth.set({ authorizationUnknown, authorizationRefused });
-    this.#authorizingSince = settings['extauthz-host'] ? this.#authorizingSince || performance.now() : 0;
     settingsInForce.set(this.#adjust(settings));
     const [network, domain] = ['config-network', 'config-domain'].map((name) => configMaps.get(name)?.data);
     networkInForce.set(parseNetwork(network, domain, installation.clusterDomain));
@@ -119,7 +125,7 @@ export class SettingsKeeper {
     const before = this.#inForce ?? saved;
     if (before && !isDeepStrictEqual(before.settings, next.settings)) {
       this.#earlier = before;
-      this.#unproven = { version: resourceVersion, since: performance.now() };
+      this.#unproven = { version: resourceVersion, since: Number.POSITIVE_INFINITY };
     } else if (this.#unproven) {
       this.#unproven.version = resourceVersion;
     }
