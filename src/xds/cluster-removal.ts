@@ -1,4 +1,6 @@
 // When a gateway loses a cluster: late if no route names it any more, and at once if its routes may be outdated.
+import { encode, type Resource } from '../envoy/resources.ts';
+import { ClusterSchema } from '../generated/envoy/config/cluster/v3/cluster_pb.js';
 
 /** Envoy's default drain time. For that long, connections to a replaced listener still use the servers that it named. */
 const LISTENER_DRAIN_MS = 600_000;
@@ -57,7 +59,14 @@ export class DelayedRemoval {
 }
 
 // A gateway that refuses a route table or a listener serves on with the one before, which may lack a protection that a
-// Service has gained since. If there is no remedy, that gateway loses the Service's clusters, and so answers 503.
+// Service has gained since. If there is no remedy, that gateway's clusters of the Service are emptied, so it answers 503.
+
+/** A gateway names this version when it connects, which tells any replica what another has withheld from it. */
+const WITHHELD = 'withheld';
+
+export function emptyCluster(name: string): Resource {
+  return { name, version: WITHHELD, pieces: [encode(ClusterSchema, { name })] };
+}
 
 /** What the gateway has to accept before it gets a cluster back. */
 export type Awaited = 'routes' | 'listeners';
@@ -93,6 +102,12 @@ export class WithheldClusters {
   add(clusters: readonly string[], awaited: Awaited): void {
     if (awaited === 'routes') this.#hasFrozenRoutes = true;
     for (const cluster of clusters) this.#withheld[awaited].add(cluster);
+  }
+
+  /** Goes on withholding what a gateway connects without. The reason is not known, so it has to accept both types. */
+  resume(versions: ReadonlyMap<string, string>): void {
+    const names = [...versions.keys()].filter((name) => versions.get(name) === WITHHELD);
+    if (names.length > 0) for (const awaited of ['routes', 'listeners'] as const) this.add(names, awaited);
   }
 
   /** The gateway has accepted these as they were at this `performance.now()`. Returns the clusters that awaited that. */

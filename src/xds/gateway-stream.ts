@@ -14,7 +14,7 @@ import { loadAssignment } from '../envoy/cluster.ts';
 import { byType, type Resource, type Resources, type ResourceType, resourceOf } from '../envoy/resources.ts';
 import { SECRETS } from '../envoy/tls.ts';
 import type { DeltaDiscoveryRequest } from '../generated/envoy/service/discovery/v3/discovery_pb.js';
-import { type Awaited, DelayedRemoval, WithheldClusters } from './cluster-removal.ts';
+import { type Awaited, DelayedRemoval, emptyCluster, WithheldClusters } from './cluster-removal.ts';
 import { isChangingLayout, layoutStep, Round, startupStep } from './round.ts';
 import { Subscription, type Subscriptions, type Update } from './subscription.ts';
 
@@ -122,12 +122,12 @@ export class GatewayStream {
     if (this.#withheld.hasFrozenRoutes) this.withhold([cluster], 'routes');
   }
 
-  /** Takes these clusters from the gateway, until it has accepted all resources of the awaited type. */
+  /** Empties these clusters on the gateway, until it has accepted all resources of the awaited type. */
   withhold(names: readonly string[], awaited: Awaited): void {
     this.#withheld.add(names, awaited);
     const { clusters } = this.#subscriptions;
-    const removed = [...new Set(names)].filter((name) => clusters.has(name));
-    this.#send(clusters, { resources: [], removed });
+    const due = [...new Set(names)].map(emptyCluster).filter((each) => clusters.has(each.name) && clusters.lacks(each));
+    this.#send(clusters, { resources: due.flatMap((each) => clusters.take(each).resources), removed: [] });
   }
 
   receive(type: ResourceType, request: DeltaDiscoveryRequest): void {
@@ -137,11 +137,21 @@ export class GatewayStream {
     } else {
       subscription.open(request);
       if (type === 'filters') this.#initialFilters = subscription.sentNames();
-      // After a reconnect, changed clusters go out before Envoy has said which endpoints it wants.
-      if (type === 'endpoints') for (const name of this.#roundEndpoints.keys()) subscription.resend(name);
+      if (type === 'clusters') this.#withheld.resume(subscription.held);
+      if (type === 'endpoints') for (const name of this.#possiblyWarming()) subscription.resend(name);
     }
     this.#settle(subscription, request.responseNonce, request.errorDetail && withoutKeys(request.errorDetail.message));
     this.advance();
+  }
+
+  /**
+   * After a reconnect, changed clusters go out before Envoy has said which endpoints it wants. And while any cluster
+   * still warms from the stream before, Envoy does not ask for clusters at all.
+   */
+  #possiblyWarming(): Iterable<string> {
+    return this.#subscriptions.clusters.isOpen
+      ? this.#roundEndpoints.keys()
+      : this.#options.resources.names('endpoints');
   }
 
   /** Has the gateway load a table that serves nobody. Resolves to Envoy's message if it refuses the table. */
@@ -255,15 +265,11 @@ export class GatewayStream {
     const { clusters } = this.#subscriptions;
     for (const name of clusters.stale) this.#unusedClusters.cancel(name);
     const { resources: fresh, removed } = clusters.takeStale((name) =>
-      this.#withheld.has(name) ? undefined : resources.get('clusters', name),
+      this.#withheld.has(name) ? emptyCluster(name) : resources.get('clusters', name),
     );
     for (const name of removed) this.#unusedClusters.add(name);
     if (fresh.length > 0) this.#roundEndpoints.clear();
-    for (const { name } of fresh) {
-      this.#roundEndpoints.set(name, resources.get('endpoints', name));
-      // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
-      this.#subscriptions.endpoints.resend(name);
-    }
+    for (const { name } of fresh) this.#roundEndpoints.set(name, resources.get('endpoints', name));
     this.#send(clusters, { resources: fresh, removed: [] });
   }
 
@@ -289,6 +295,9 @@ export class GatewayStream {
     subscription.isOwedAnswer = false;
     subscription.inFlight.set(nonce, update);
     for (const name of update.removed) subscription.forget(name);
+    // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
+    if (subscription.type === 'clusters')
+      for (const { name } of update.resources) this.#subscriptions.endpoints.resend(name);
     this.#options.write(subscription.type, nonce, update);
     this.#options.events.pushed(subscription.type, update);
   }

@@ -144,3 +144,12 @@ test('a NACK of several resources is narrowed to one, which is not sent again un
   peer.change({ 'listeners bad': '2' });
   t.deepEqual(peer.news(), ['listeners bad']);
 });
+
+test('a changed cluster that is sent again after a NACK gets its endpoints again', (t) => {
+  const peer = configured(t);
+  peer.change({ 'clusters svc.shop/a': '2', 'clusters svc.shop/bad': '1' });
+  t.deepEqual(peer.news(), ['clusters svc.shop/a svc.shop/bad', 'endpoints svc.shop/a']);
+  peer.answer('endpoints');
+  peer.answer('clusters', { errorDetail: { message: 'bad' } });
+  t.deepEqual(peer.news(), ['clusters svc.shop/a', 'clusters svc.shop/bad', 'endpoints svc.shop/a']);
+});
