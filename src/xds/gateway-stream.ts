@@ -267,7 +267,11 @@ export class GatewayStream {
     const { resources: fresh, removed } = clusters.takeStale((name) =>
       this.#withheld.has(name) ? emptyCluster(name) : resources.get('clusters', name),
     );
-    for (const name of removed) this.#unusedClusters.add(name);
+    for (const name of removed) {
+      this.#unusedClusters.add(name);
+      // A refused cluster that is wanted again before its removal has to be sent again.
+      if (clusters.rejected.has(name)) clusters.doubt(name);
+    }
     if (fresh.length > 0) this.#roundEndpoints.clear();
     for (const { name } of fresh) this.#roundEndpoints.set(name, resources.get('endpoints', name));
     this.#send(clusters, { resources: fresh, removed: [] });

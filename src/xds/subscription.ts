@@ -100,11 +100,16 @@ export class Subscription {
     this.rejected.delete(name);
   }
 
-  /** Undoes `takeStale`. The gateway may still have an older version, which has to be replaced or removed. */
+  /** The gateway lacks what counted as sent. It may still have an older version, which has to be replaced or removed. */
+  doubt(name: string): void {
+    this.#sent.set(name, '');
+  }
+
+  /** Undoes `takeStale`. */
   putBack({ resources, removed }: Update): void {
     for (const name of [...resources.map((resource) => resource.name), ...removed]) {
       if (!this.wants(name)) continue;
-      this.#sent.set(name, '');
+      this.doubt(name);
       this.stale.add(name);
     }
   }

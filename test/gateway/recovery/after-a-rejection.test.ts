@@ -75,3 +75,17 @@ test('an old rejection is not blamed for a provider whose keys are unknown', (t)
   t.teardown(() => reconciler.stop());
   t.deepEqual(notices(reconciler), []);
 });
+
+test.serial('a rejected cluster that is wanted again before its removal is tried again', async (t) => {
+  const relay = new XdsRelay();
+  const gateway = await startTlsGateway(t, { intercept: relay.intercept(t) });
+  // In protobuf, a connect timeout of 5 s becomes one of 0 s.
+  relay.damage = { clusters: { '\x22\x02\x08\x05': '\x22\x02\x08\x00' } };
+  await gateway.apply(site('shop/a', 'a.test'));
+  t.like(await gateway.until('shop/a', 'False'), { reason: 'GatewayRejected' });
+  await gateway.event('GatewayRejected');
+  await gateway.settled();
+  relay.damage = {};
+  await gateway.remove(gateway.stored('ConfigMap', 'portico-rejections'));
+  t.is(await gateway.reach('http://a.test/'), 'shop');
+});
