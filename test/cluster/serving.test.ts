@@ -155,6 +155,16 @@ test.serial('a Service is closed until its policy comes, and a refused request d
   t.is(running().length, 1);
 });
 
+test.serial("a client cannot have the activator choose a protected revision", async (t) => {
+  // The Kubernetes Service of a revision leads to the activator, and this mapping's rule names no revision to it.
+  const { apiVersion, kind } = DOMAIN_MAPPINGS;
+  const ref = { apiVersion: 'v1', kind: 'Service', name: 'idle-v1' };
+  await portico.apply({ apiVersion, kind, metadata: { namespace: 'shop', name: 'door.test' }, spec: { ref } });
+  await portico.until('shop/door.test', 'True', undefined, DOMAIN_MAPPINGS);
+  const headers = { 'knative-serving-namespace': 'shop', 'knative-serving-revision': 'guarded-v1' };
+  t.is(await portico.reach('http://door.test/', { headers }), 'idle-v1');
+});
+
 test.serial('labelling a Service that runs protects it, with no new revision', async (t) => {
   const label = (change) => portico.cluster.kubectl(['--namespace=shop', 'label', 'ksvc', 'cart', change]);
   await portico.apply(servicePolicy('shop/partners', { sourceRanges: ['192.0.2.0/24'] }));

@@ -15,11 +15,13 @@ const PRIVATE = [
   'x-portico-service',
   'x-portico-namespace',
   'x-portico-shard',
+  'knative-serving-namespace',
+  'knative-serving-revision',
 ];
 /** A client or a proxy may send these, and the gateway or Knative then replaces, extends or checks them. */
 const MANAGED = [
   ...['for', 'host', 'port', 'prefix', 'proto', 'client-cert'].map((word) => `x-forwarded-${word}`),
-  ...['namespace', 'revision', 'tag', 'default-route'].map((word) => `knative-serving-${word}`),
+  ...['tag', 'default-route'].map((word) => `knative-serving-${word}`),
   'x-request-id',
   'k-network-hash',
   'k-network-probe',
