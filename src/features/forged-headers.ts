@@ -14,6 +14,8 @@ import { type FilterFeature, fixedFilter } from './feature.ts';
 
 const FORGED_NAMES = [
   'x[-_.](envoy|portico)[-_.].*',
+  // Knative's activator forwards to whichever revision these name, and not every rule that leads to it sets them.
+  'knative-serving-(namespace|revision)',
   'x([_.]forwarded[-_.]|-forwarded[_.])(for|host|port|prefix|proto|client[-_.]cert)',
   'x(-forwarded-client[_.]cert|([_.]request[-_.]|-request[_.])id)',
   'k([_.](network|original)[-_.]|-(network|original)[_.])(hash|probe|host)',

@@ -155,7 +155,7 @@ test.serial('a Service is closed until its policy comes, and a refused request d
   t.is(running().length, 1);
 });
 
-test.serial("a client cannot have the activator choose a protected revision", async (t) => {
+test.serial('a client cannot have the activator choose a protected revision', async (t) => {
   // The Kubernetes Service of a revision leads to the activator, and this mapping's rule names no revision to it.
   const { apiVersion, kind } = DOMAIN_MAPPINGS;
   const ref = { apiVersion: 'v1', kind: 'Service', name: 'idle-v1' };
