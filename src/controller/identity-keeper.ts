@@ -75,7 +75,9 @@ export class IdentityKeeper {
     const service = `${CONTROLLER_NAME}.${systemNamespace}.svc`;
     // Issuing takes a while, and a Secret that is stored meanwhile must make the write fail.
     const stored = this.#seen.get(IDENTITY_NAME);
-    const data = await renewIdentity(WORKER_ISSUER, this.#data, [service, `${service}.${clusterDomain}`]);
+    // A replica that has seen only damaged content mends that, because the gateways trust its CA.
+    const known = this.#data ?? (stored && secretData(stored));
+    const data = await renewIdentity(WORKER_ISSUER, known, [service, `${service}.${clusterDomain}`]);
     if (data !== this.#data || !stored || !readIdentity(secretData(stored))) {
       const encoded = Object.entries(data).map(([key, value]) => [key, Buffer.from(value).toString('base64')]);
       const metadata = { namespace: systemNamespace, name: IDENTITY_NAME };

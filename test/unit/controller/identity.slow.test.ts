@@ -1,8 +1,11 @@
 import { X509Certificate } from 'node:crypto';
 import test from 'ava';
+import { DEFAULT_INSTALLATION } from '../../../src/api/names.ts';
+import { IdentityKeeper } from '../../../src/controller/identity-keeper.ts';
 import { type Identity, PROBE_SERVER_NAME, readIdentity, renewIdentity } from '../../../src/pki/identity.ts';
 import * as x509 from '../../../src/pki/issue.ts';
 import { type KeyPair, readCertificates } from '../../../src/pki/key-pair.ts';
+import { scriptedApi } from '../../harness/scripted-api.ts';
 
 const NAMES = ['net-portico-controller.knative-serving.svc'];
 const SERVER_AUTH = '1.3.6.1.5.5.7.3.1';
@@ -74,4 +77,24 @@ test('an identity that expired while the cluster was off is replaced', async (t)
 
 test('an empty Secret is no identity', (t) => {
   t.is(readIdentity({}), undefined);
+});
+
+test('a replica that starts on a damaged Secret mends the entry, and keeps the authority', async (t) => {
+  const { client, calls } = await scriptedApi(t, ({ reply, body }) => reply(200, JSON.parse(body)));
+  const sound = await renewIdentity(x509, undefined, NAMES);
+  const metadata = { namespace: 'knative-serving', name: 'net-portico-identity', resourceVersion: '7' };
+  let job;
+  const startJob = (options) => {
+    job = options;
+    return { request() {} };
+  };
+  const reconciler = { leading: true, inputs: { installation: DEFAULT_INSTALLATION }, startJob };
+  const damaged = { apiVersion: 'v1', kind: 'Secret', metadata, stringData: { ...sound, 'probe.key': 'junk' } };
+  const add = ({ resource, onPut }) => ({ start: async () => resource.kind === 'Secret' && onPut(damaged) });
+  await new IdentityKeeper({ client, reconciler, watches: { add } }, () => {}).start();
+
+  await job.plan()();
+  const { data } = JSON.parse(calls[0].body);
+  t.is(atob(data['ca.crt']), sound['ca.crt']);
+  t.regex(atob(data['probe.key']), /PRIVATE KEY/);
 });
