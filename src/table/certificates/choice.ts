@@ -11,6 +11,7 @@ import type { Claim, Loss } from '../../model/claim.ts';
 import { byRank, certificateKey, type IsRecorded } from '../../model/keys.ts';
 import { isChallenge, isPublic, type Rule, type Visibility } from '../../model/rule.ts';
 import { covers, type KeyPair } from '../../pki/key-pair.ts';
+import { DEFAULT_CERTIFICATE_KEYS } from '../../settings/gateway.ts';
 
 /** One host, after its rules have been arbitrated. */
 export interface ArbitratedHost {
@@ -30,7 +31,7 @@ interface HostToServe extends ArbitratedHost {
 export interface Served {
   /** The Secret, as `namespace/name`. */
   readonly secret: string;
-  readonly source: 'tls entry' | 'shared host' | 'certificate';
+  readonly source: 'tls entry' | 'shared host' | 'certificate' | 'default';
   /** The owner whose `tls` entry names it. */
   readonly owner?: string;
   /**
@@ -104,7 +105,7 @@ function operatorsOwn(shared: SharedHost, host: HostToServe, inputs: Inputs): Se
   return [...served(sharedHostSecret(shared, inputs)), ...issued(host, inputs), ...served(earlier)];
 }
 
-/** The Secrets of Certificates. Wildcards come first, and certificates that have expired come last. */
+/** The Secrets of Certificates. Wildcards come first, and expired ones last, behind a valid default certificate. */
 function issued(host: HostToServe, inputs: Inputs): Served[] {
   const current: Served[] = [];
   const expired: Served[] = [];
@@ -112,10 +113,14 @@ function issued(host: HostToServe, inputs: Inputs): Served[] {
   for (const { secret, namespace, dnsNames } of certificatesFor(host, inputs)) {
     const { pair } = inputs.secret(secret);
     if (pair && !covers(pair.dnsNames, host.name)) continue;
-    const isOperators = namespace === inputs.installation.systemNamespace && dnsNames.includes(wildcard);
+    // A Certificate's spec is ahead of its Secret until it has been reissued, so both must have the wildcard.
+    const isWildcard = dnsNames.includes(wildcard) && (!pair || pair.dnsNames.includes(wildcard));
+    const isOperators = namespace === inputs.installation.systemNamespace && isWildcard;
     const group = pair && !isValidFor(pair, host.name, inputs) ? expired : current;
     group.push({ secret, source: 'certificate', ...(isOperators && { wildcard }) });
   }
+  const secret = expired.length > 0 && coveringDefault(host.name, inputs);
+  if (secret && isValidFor(inputs.secret(secret).pair, host.name, inputs)) current.push({ secret, source: 'default' });
   return [...current, ...expired];
 }
 
@@ -218,7 +223,11 @@ export function defaultSecret({ settings, installation }: Inputs): string | unde
 
 /** The Secret of the default certificate, unless that certificate is known not to be for this host. */
 export function coveringDefault(host: string, inputs: Inputs): string | undefined {
-  const secret = defaultSecret(inputs);
+  const named = defaultSecret(inputs);
+  if (!named) return undefined;
+  // After a change of the setting, the Secret that served until then goes on serving until the new one is there.
+  const { pair, pending } = inputs.secret(named);
+  const secret = pair || pending ? named : inputs.lastServingSecrets.get(DEFAULT_CERTIFICATE_KEYS.external);
   const state = secret ? inputs.secret(secret) : undefined;
   return state?.pending || covers(state?.pair?.dnsNames ?? [], host) ? secret : undefined;
 }

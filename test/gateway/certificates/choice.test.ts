@@ -5,6 +5,7 @@ import { serve, startBackend } from '../../harness/backend.ts';
 import { knativeCertificate } from '../../harness/certificates.ts';
 import { configMap, domainMapping, kingress, path, route, rule, service } from '../../harness/objects.ts';
 import { AUTO, site, startTlsGateway } from '../../harness/tls-gateway.ts';
+import { eventually } from '../../harness/wait.ts';
 
 const APPS = 'apps.example.com';
 const OURS = { 'portico.knative.dev/managed': 'true' };
@@ -224,4 +225,49 @@ test.serial('Redirected spares challenges and the cluster-local side, even while
   await gateway.apply(await gateway.secret('shop/later', 'cart.test'));
   await gateway.ready('shop/cart');
   t.is(await gateway.reach('https://cart.test/', { ca: gateway.ca }), 'shop');
+});
+
+test.serial("a Certificate that is not yet reissued for its new wildcard takes no other host's name", async (t) => {
+  const gateway = await startTlsGateway(t, { base: { 'certs-secret-name': 'all' } });
+  const widened = knativeCertificate('knative-serving/widened', 'a.example.com', { ready: ISSUING });
+  widened.spec.dnsNames.push('*.example.com');
+  await gateway.apply(
+    await gateway.secret('knative-serving/all', '*.example.com'),
+    await gateway.secret('knative-serving/widened', 'a.example.com'),
+    widened,
+    site('shop/a', 'a.example.com'),
+    site('bank/b', 'b.example.com'),
+  );
+  t.is(await gateway.presented('a.example.com'), 'knative-serving/widened');
+  t.is(await gateway.presented('b.example.com'), 'knative-serving/all');
+});
+
+test.serial('an expired Certificate gives way to a default certificate that is valid for the host', async (t) => {
+  const gateway = await startTlsGateway(t, { base: { 'certs-secret-name': 'all', 'shared-hosts': APPS } });
+  await gateway.apply(
+    await gateway.secret('knative-serving/all', ['a.example.com', APPS]),
+    await gateway.issued('knative-serving/wide', '*.example.com', { days: 1, now: new Date('2020-01-01') }),
+    site('shop/a', 'a.example.com'),
+    site('bank/b', 'b.example.com'),
+  );
+  t.deepEqual(await Promise.all(['a.example.com', APPS, 'b.example.com'].map((host) => gateway.presented(host))), [
+    'knative-serving/all',
+    'knative-serving/all',
+    'CERT_HAS_EXPIRED',
+  ]);
+});
+
+test.serial('the earlier default certificate covers its hosts until the one that is named next exists', async (t) => {
+  const base = { ...AUTO, 'shared-hosts': JSON.stringify([{ host: APPS, 'root-namespace': 'bank' }]) };
+  const gateway = await startTlsGateway(t, { base: { ...base, 'certs-secret-name': 'old' } });
+  await gateway.apply(
+    await gateway.secret('knative-serving/old', '*.example.com'),
+    await gateway.secret('bank/mine', APPS),
+    site('bank/root', APPS, 'mine'),
+  );
+  await eventually('the record', () => gateway.reconciler.inputs.lastServingSecrets.peek('certs-secret-name'));
+  await gateway.configure({ 'certs-secret-name': 'new' });
+  t.is(await gateway.presented(APPS), 'knative-serving/old');
+  await gateway.apply(site('shop/cart', 'cart.example.com', '', { httpOption: 'Redirected' }));
+  await gateway.ready('shop/cart');
 });
