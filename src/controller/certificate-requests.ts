@@ -11,7 +11,7 @@ import type { Inputs } from '../inputs/inputs.ts';
 import { hasStatus } from '../kube/transport.ts';
 import type { View } from '../reconciler/view.ts';
 import type { Write } from '../status/job.ts';
-import { certificateName } from '../table/certificates/choice.ts';
+import { certificateName, defaultSecret } from '../table/certificates/choice.ts';
 import { wantedCertificates } from '../table/certificates/wanted.ts';
 import type { Context } from './controller.ts';
 
@@ -61,10 +61,13 @@ export function certificateChanges({ inputs, table, settings }: View) {
   const hadWildcard = inSystem.some(({ managed, dnsNames }) => managed && dnsNames[0]?.startsWith('*.'));
   const mayAskFor = ({ spec }: DesiredCertificate) =>
     wildcardsAreKnown || !hadWildcard || spec.dnsNames.some((name) => inputs.sharedHost(name));
+  // A default certificate that is still being read counts as covering every host, which it may not.
+  const fallback = defaultSecret(inputs);
+  const mayRemove = hasSettings && wildcardsAreKnown && !(fallback && inputs.secret(fallback).pending);
   return {
     create: wanted.filter((desired) => !present.has(desired.metadata.name) && mayAskFor(desired)),
     repair: wanted.filter((desired) => hasNetwork && needsRepair(present.get(desired.metadata.name), desired)),
-    remove: inSystem.filter(({ managed, name }) => hasSettings && wildcardsAreKnown && managed && !needed.has(name)),
+    remove: inSystem.filter(({ managed, name }) => mayRemove && managed && !needed.has(name)),
   };
 }
 

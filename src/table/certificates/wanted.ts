@@ -32,10 +32,10 @@ export function wantedCertificates(hosts: () => Iterable<ArbitratedHost>, inputs
   const sharedWithoutTls = settings['shared-hosts'].filter(({ tls }) => !tls).map(({ host }) => host);
   const useful = new Set([...needy.map(({ name }) => name), ...sharedWithoutTls].map(wildcardOver));
   for (const { dnsName, namespace } of wildcards(inputs)) {
-    const existing = certificatesNamed(dnsName, inputs);
-    const isAnothers = (each: Certificate) =>
-      !each.managed && [namespace, installation.systemNamespace].includes(each.namespace);
-    if (existing.some(isAnothers)) continue;
+    const existing = certificatesNamed(dnsName, inputs).filter((each) =>
+      [namespace, installation.systemNamespace].includes(each.namespace),
+    );
+    if (isLeftToAnother(existing, dnsName, inputs)) continue;
     // An existing wildcard is kept even if no host uses it. Otherwise it would be issued again whenever a namespace
     // lost its last Service and gained a new one. A wildcard for the whole cluster is requested before its first host.
     const clusterWide = namespace === installation.systemNamespace && settings['per-service-hosts'] === 'keep';
@@ -49,11 +49,19 @@ export function wantedCertificates(hosts: () => Iterable<ArbitratedHost>, inputs
   return new Set([...groupBy([...wanted, ...holders, ...own], certificateName).values()].map(([first]) => first));
 }
 
+/** Somebody else's Certificate spares a request. It replaces one of ours only once it can serve in its place. */
+function isLeftToAnother(certificates: readonly Certificate[], dnsName: string, inputs: Inputs): boolean {
+  const hasOurs = certificates.some(({ managed }) => managed);
+  return certificates.some(
+    ({ managed, secret }) => !managed && (!hasOurs || isValidFor(inputs.secret(secret).pair, dnsName, inputs)),
+  );
+}
+
 function needsItsOwn(host: ArbitratedHost, wanted: ReadonlySet<string>, inputs: Inputs): boolean {
   const wildcard = wildcardOver(host.name);
   const usable = certificatesFor(host, inputs);
   const own = usable.filter(({ dnsNames }) => !dnsNames.includes(wildcard));
-  if (own.some(({ managed }) => !managed)) return false;
+  if (isLeftToAnother(own, host.name, inputs)) return false;
   // A Namespace that has not been seen yet may turn out to be selected for a wildcard.
   const unseen = host.claims.map(({ owner }) => owner.namespace).filter((name) => !inputs.namespaces.get(name));
   if (own.length === 0 && unseen.some((name) => wildcard.includes(name))) return false;

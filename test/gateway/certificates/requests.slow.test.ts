@@ -207,3 +207,31 @@ for (const name of ['config-portico', 'config-network', 'config-domain']) {
     t.like(consider(objects, { network, portico: {} }).changes.remove, [{ dnsNames: ['*.example.com'] }]);
   });
 }
+
+for (const [dnsName, host] of [
+  [SHOP, CART],
+  ['mapped.test', 'mapped.test'],
+]) {
+  test(`our Certificate for ${dnsName} stays until another's for the same name has been issued`, async (t) => {
+    const theirs = knativeCertificate('knative-serving/theirs', dnsName, { ready: { status: 'Unknown' } });
+    const objects = [site('shop/cart', host), theirs];
+    t.deepEqual(consider(objects).wanted, []);
+    objects.push(ours(dnsName), await secret('wide', dnsName));
+    t.deepEqual(consider(objects).wanted, [dnsName]);
+    t.deepEqual(consider([objects, await secret('theirs', dnsName)]).wanted, []);
+  });
+}
+
+test('no Certificate is deleted while a new default certificate is being read', (t) => {
+  const { inputs } = consider([]);
+  const api = new MemoryApi();
+  api.fetchSecret = () => new Promise(() => {});
+  const objects = [settings(AUTO), configMap('config-network', {}), configMap('config-domain', {}), namespace('shop')];
+  for (const each of [...objects, site('shop/cart', 'cart.test'), certificateFor('cart.test', inputs)]) api.apply(each);
+  const reconciler = offlineReconciler(api);
+  t.teardown(() => reconciler.stop());
+  api.attach(reconciler);
+  api.apply(settings({ ...AUTO, 'certs-secret-name': 'all' }));
+  reconciler.flush();
+  t.deepEqual(certificateChanges(reconciler).remove, []);
+});
