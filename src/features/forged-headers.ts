@@ -1,7 +1,8 @@
 import { dashed, type NamePattern } from '../config/http-names.ts';
-import type { RouteOptions } from '../envoy/config.ts';
-import { removal } from '../envoy/headers.ts';
+import type { ListenerGroup, RouteOptions } from '../envoy/config.ts';
+import { mutation, removal } from '../envoy/headers.ts';
 import { extension, pack } from '../envoy/wire.ts';
+import { HeaderValueOption_HeaderAppendAction as AppendAction } from '../generated/envoy/config/core/v3/base_pb.js';
 import {
   HeaderMutationPerRouteSchema,
   HeaderMutationSchema,
@@ -30,7 +31,13 @@ const CHECKED_NAMES = [
   'authorization|cookie|forwarded|host',
 ].join('|');
 
-export const REMOVE_FORGED_HEADERS = removal(FORGED_NAMES);
+/**
+ * Knative's queue-proxy makes K-Original-Host the application's Host. Only the cluster-local listener lets it pass,
+ * because another plugin's gateway sends it there for a DomainMapping.
+ */
+export function forgedHeaderRemoval(group: ListenerGroup) {
+  return removal(group === 'local' ? FORGED_NAMES : `${FORGED_NAMES}|k-original-host`);
+}
 
 const FORGED = new RegExp(`^(?:${FORGED_NAMES})$`);
 
@@ -42,26 +49,33 @@ export function isForged(name: string): boolean {
 // Some servers merge a request's trailers into its headers. So a client's trailer is dropped if an application would
 // believe a header of that name. Envoy looks at these patterns only for a request that has trailers.
 
-function dropping(regexes: readonly string[]) {
-  return { mutations: { requestTrailersMutations: regexes.map(removal) } };
-}
-
 /** The result matches a name's twins too. */
 function regexOf({ name, isPrefix }: NamePattern): string {
   const escaped = dashed(name).replace(/[$+^|]/g, '\\$&');
   return escaped.replaceAll('-', '[-_.]') + (isPrefix ? '.*' : '');
 }
 
-const FILTER = extension(
-  'portico.forged_trailers',
-  HeaderMutationSchema,
-  dropping([`${FORGED_NAMES}|${CHECKED_NAMES}`]),
-);
+/**
+ * Envoy forwards Connection only in a request to upgrade, and then as the client wrote it. Knative's proxies drop every
+ * header that it names, also those that the gateway has set.
+ */
+const ONLY_UPGRADE = mutation({
+  header: { key: 'connection', value: 'Upgrade' },
+  appendAction: AppendAction.OVERWRITE_IF_EXISTS,
+});
+
+const FILTER = extension('portico.forged_trailers', HeaderMutationSchema, {
+  mutations: {
+    requestMutations: [ONLY_UPGRADE],
+    requestTrailersMutations: [removal(`${FORGED_NAMES}|${CHECKED_NAMES}`)],
+  },
+});
 
 /** The operator's names are in the tables, so that a change of them holds on open connections too. */
 function table({ upstreamHeaders }: RouteOptions) {
   if (upstreamHeaders.length === 0) return undefined;
-  return pack(HeaderMutationPerRouteSchema, dropping(upstreamHeaders.map(regexOf)));
+  const requestTrailersMutations = upstreamHeaders.map(regexOf).map(removal);
+  return pack(HeaderMutationPerRouteSchema, { mutations: { requestTrailersMutations } });
 }
 
 export const FORGED_TRAILERS: FilterFeature = { filters: [fixedFilter(FILTER, { inline: true, table })] };

@@ -5,7 +5,7 @@ import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } fro
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
-import { REMOVE_FORGED_HEADERS } from '../features/forged-headers.ts';
+import { forgedHeaderRemoval } from '../features/forged-headers.ts';
 import { MOUNT_LOOKUP_FILTER } from '../features/mounts/mounts.ts';
 import { TypedExtensionConfigSchema } from '../generated/envoy/config/core/v3/extension_pb.js';
 import { HttpConnectionManager_ServerHeaderTransformation as ServerHeader } from '../generated/envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager_pb.js';
@@ -58,7 +58,7 @@ export function trafficManager(group: ListenerGroup, scheme: 'http' | 'https', a
   const settings = settingsOn(group, all);
   const trustsProxy = group !== 'local' && settings['trusted-hops-count'] > 0;
   const early = [
-    REMOVE_FORGED_HEADERS,
+    forgedHeaderRemoval(group),
     mutation(formatted(LISTENER_HEADER, group)),
     mutation(formatted(SCHEME_HEADER, scheme)),
     ...(trustsProxy ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),

@@ -1,8 +1,12 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import test from 'ava';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
+import { send } from '../../harness/client.ts';
 import { exchange, startApplication } from '../../harness/exchanges.ts';
 import { eventually, LAYOUTS, startGateway } from '../../harness/gateway.ts';
 import { domainMapping, route, service } from '../../harness/objects.ts';
+import { rawConnection } from '../../harness/raw-http.ts';
 import { CART_HOST, CART_MOUNT, startShop } from '../../harness/shop.ts';
 
 /** Only the gateway may send these. */
@@ -65,7 +69,40 @@ test('forged headers and their twins reach neither the log, the authorization se
   t.notRegex(gateway.accessLog, /forged/);
 });
 
+test('only a pod can name the Host that the queue-proxy gives to the application', async (t) => {
+  const gateway = await startShop(t, { 'private-domains': 'corp.test' });
+  const named = async (listener, url) =>
+    (await send(listener, url, { headers: { 'k-original-host': 'admin.test' } })).json.headers['k-original-host'];
+  for (const url of [CART_HOST, `${CART_MOUNT}/`]) {
+    t.is(await named(gateway.external, url), undefined);
+    t.is(await named(gateway.private, url), undefined);
+  }
+  // Another plugin's gateway sends this for a DomainMapping that it still serves.
+  t.is(await named(gateway.local, 'http://cart.shop.svc.cluster.local/'), 'admin.test');
+});
+
 for (const [layout, shards] of Object.entries(LAYOUTS)) {
+  test(`${layout}: a request to upgrade cannot have the next proxy drop the gateway's headers`, async (t) => {
+    const server = createServer(({ headers }, response) => response.setHeader('seen', `${headers.connection};`).end());
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    t.teardown(() => server.close());
+    const gateway = await startGateway(t, {
+      base: { 'route-shards': shards },
+      objects: [service('shop/cart-1', server.address()), route('shop/cart', 'cart-1')],
+    });
+    for (const [first, upgrade, expected] of [
+      ['Upgrade', 'websocket', 'Upgrade'],
+      ['Upgrade', 'other', 'undefined'],
+      ['keep-alive', 'websocket', 'undefined'],
+    ]) {
+      const connection = rawConnection(t, gateway);
+      const headers = `Connection: ${first}, X-Forwarded-Prefix, X-Portico-User\r\nUpgrade: ${upgrade}`;
+      connection.write(`GET / HTTP/1.1\r\nHost: cart.shop.example.com\r\n${headers}\r\n\r\n`);
+      await connection.until(/\r\n\r\n/);
+      t.is(/seen: (.*);/.exec(connection.received)[1], expected);
+    }
+  });
+
   test(`${layout}: a client's trailer is dropped if a header of its name would be believed`, async (t) => {
     const longName = `x${'-a'.repeat(100)}`;
     const vouchedFor = ['x-user', 'x-auth-request-preferred-username', 'x-team-red', 'a+b|c'];
