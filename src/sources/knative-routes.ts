@@ -33,10 +33,15 @@ export function policyLabelOfKIngress(kingress: KIngress, inputs: Inputs): Polic
   return originsOfKIngress(kingress, inputs).find(({ policy }) => policy)?.policy ?? kingress.policy;
 }
 
+/** Whether the placeholder of this id is labelled cluster-local. */
+export function isLocalTarget(id: string, { services }: Inputs): boolean {
+  const service = services.get(id);
+  return Boolean(service?.placeholder && service.isLabelledLocal);
+}
+
 /** Whether the team has made the Route, or its target of this name, cluster-local, whatever rules its KIngress still has. */
 export function isLabelledClusterLocal(kingress: KIngress, inputs: Inputs, target?: string): boolean {
-  const placeholder = target === undefined ? undefined : inputs.services.get(`${kingress.namespace}/${target}`);
-  if (placeholder?.placeholder && placeholder.isLabelledLocal) return true;
+  if (target !== undefined && isLocalTarget(`${kingress.namespace}/${target}`, inputs)) return true;
   return originsOfKIngress(kingress, inputs).some(({ labels }) => labels[VISIBILITY_LABEL] === 'cluster-local');
 }
 

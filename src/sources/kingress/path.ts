@@ -11,6 +11,7 @@ import {
   type Delegate,
   type DraftRule,
   isChallenge,
+  isPublic,
   type Match,
   mergeHeaders,
   type Rule,
@@ -18,8 +19,9 @@ import {
   type Split,
 } from '../../model/rule.ts';
 import { type Resolution, resolveBackend } from '../backend.ts';
-import { labelSetsOf } from '../knative-routes.ts';
+import { isLocalTarget, labelSetsOf } from '../knative-routes.ts';
 import { Quota } from '../limits.ts';
+import { taggedName } from '../mount.ts';
 import { servedService, withLabelsAnswered, withRequiredPolicy } from '../policies.ts';
 import { PATH_LIMITS, readHeaderMatches, readHeaders, readHost, readPath, tooMany } from '../validation.ts';
 import type { PlanningContext } from './plan.ts';
@@ -76,12 +78,21 @@ export function resolvePath(path: Path, context: PlanningContext): ResolvedPath 
   if (leadsToSolver(path.spec, context) && !rules.some(({ delegated }) => delegated)) return { rules, problems };
   // Only now is it known which Services the path leads to, and so whether they have the policies that are expected.
   const labels = misplacedLabels(path.spec, context);
-  const checked = rules.map((rule) => {
-    const answered = withLabelsAnswered(rule.service, labels, owner.id);
-    const service = path.isOnPublicHost ? withRequiredPolicy(answered, owner.id, inputs) : answered;
-    return service === rule.service ? rule : { ...rule, service };
-  });
+  const checked = rules
+    .filter((rule) => !publishesLocalTag(rule, context))
+    .map((rule) => {
+      const answered = withLabelsAnswered(rule.service, labels, owner.id);
+      const service = path.isOnPublicHost ? withRequiredPolicy(answered, owner.id, inputs) : answered;
+      return service === rule.service ? rule : { ...rule, service };
+    });
   return { rules: checked, problems };
+}
+
+/** Serving takes its public host from a tag that is labelled cluster-local, but still lets a header choose that tag. */
+function publishesLocalTag(rule: DraftRule, { inputs }: PlanningContext): boolean {
+  const { namespace, name } = rule.service;
+  const tag = rule.match.headers.find(([header]) => header === 'knative-serving-tag')?.[1];
+  return tag !== undefined && isPublic(rule) && isLocalTarget(`${namespace}/${taggedName(name, tag, inputs)}`, inputs);
 }
 
 function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
