@@ -5,7 +5,10 @@ local function claimAt(claims, name)
   if claims[name] ~= nil or not name:find(".", 1, true) then return claims[name] end
   for dot in name:gmatch("()%.") do
     local inner = claims[name:sub(1, dot - 1)]
-    if type(inner) == "table" then return claimAt(inner, name:sub(dot + 1)) end
+    if type(inner) == "table" then
+      local claim = claimAt(inner, name:sub(dot + 1))
+      if claim ~= nil then return claim end
+    end
   end
 end
 

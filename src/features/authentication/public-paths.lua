@@ -2,13 +2,14 @@
 local helpers = require("helpers")
 local requirementsOf = require("requirements").requirementsOf
 
+local AMBIGUOUS = { "[%%\\;?#%c\192\193]", "\224[\128-\159]", "[\240\248\252][\128-\143]", "//", "/[. ]+/", "/[. ]+$" }
+
 -- This is the twin of plainPath in schema.ts. It returns nothing for a path that an application
 -- might read as another one, by decoding it again or by being lenient about dots, separators or overlong UTF-8.
 local function plainPath(path)
   if path:find("%%2[Ff]") then return nil end
   local decoded = helpers.percentDecoded(path)
-  local patterns = { "[%%\\;?#%c\192\193]", "\224[\128-\159]", "\240[\128-\143]", "//", "/[. ]+/", "/[. ]+$" }
-  for _, pattern in ipairs(patterns) do
+  for _, pattern in ipairs(AMBIGUOUS) do
     if decoded:find(pattern) then return nil end
   end
   return decoded

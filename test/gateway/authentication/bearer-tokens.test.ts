@@ -163,6 +163,16 @@ scenario('any entry of allow admits, and others get 403', async (t, { gateway, c
   t.deepEqual(await gateway.statuses(t, `${SHARED}/shop/admin/`, await corp.bearer()), [403]);
 });
 
+scenario("a claim is found although its name begins with another claim's", async (t, { gateway, corp }) => {
+  const allow = [{ claim: 'resource_access.shop.example.com.roles', values: ['admin'] }];
+  await gateway.apply(guarded('shop/roles', { provider: 'corp', allow }));
+  const status = async (ofShop, ofSite) => {
+    const resource_access = { shop: { roles: [ofShop] }, 'shop.example.com': { roles: [ofSite] } };
+    return gateway.status(`${SHARED}/shop/roles/`, await corp.bearer({ resource_access }));
+  };
+  t.deepEqual([await status('guest', 'admin'), await status('admin', 'guest')], [200, 403]);
+});
+
 scenario("no text in a policy is read as another of the policy's fields", async (t, { gateway, corp }) => {
   const values = ['x%0Avalue y', '%25', 'provider other', 'a  b'];
   const policy = { provider: 'corp', audiences: ['cart%0Aaudience till'], allow: [{ claim: 'value of', values }] };
@@ -207,6 +217,7 @@ scenario('a public path ends at a segment, and no spelling leads out of it', asy
     '..%20',
     '.%09.',
     '%c0%ae%c0%ae',
+    ...['%e0%80%ae', '%f0%80%80%ae', '%f8%80%80%80%ae', '%fc%80%80%80%80%ae'].map((dot) => dot + dot),
     '%u002e%u002e',
     '...',
   ];
