@@ -8,9 +8,9 @@ local sessions = require("sessions")
 local hasAudience, passesAll = claimsModule.hasAudience, claimsModule.passesAll
 local isToken = identity.checkFor("[%w._-]")
 
-local function refuseToken(handle, reason, description)
+local function refuseToken(request, reason, description)
   local challenge = 'Bearer error="invalid_token", error_description="' .. description .. '"'
-  helpers.answer(handle, "401", reason, { ["www-authenticate"] = challenge })
+  sessions.refuse(request, { status = "401", refusal = reason, challenge = challenge })
 end
 
 local function deny(request, claims, page)
@@ -38,13 +38,13 @@ local function judge(request, requirement, needsVerifiedEmail)
     return passesAll(session, allows, needsVerifiedEmail) and session or deny(request, session, "denied")
   end
 
+  -- The session may be sound, so the client must not take its token for the fault.
+  if refusal and refusal.status == "503" then sessions.refuse(request, refusal) end
   if bearer then
     identity.log(handle:streamInfo():dynamicMetadata(), bearer)
-    refuseToken(handle, "wrong_audience", "The token is meant for another audience.")
+    refuseToken(request, "wrong_audience", "The token is meant for another audience.")
   end
-  if request.hasToken and not (refusal and refusal.status == "503") then
-    refuseToken(handle, "invalid_token", "The token is invalid, or has expired.")
-  end
+  if request.hasToken then refuseToken(request, "invalid_token", "The token is invalid, or has expired.") end
   sessions.refuse(request, refusal or { status = "401", refusal = "no_credentials" })
 end
 
@@ -75,12 +75,14 @@ local function onRequest(handle)
   -- Envoy is lenient about what surrounds a token. It might verify one of two, while the application reads the other.
   request.hasOneToken = tokenAt and tokenAt <= #authorization and isToken(authorization, tokenAt)
 
-  local waived, user, userNeedsVerifiedEmail = headers:get(WAIVED_HEADER), nil, nil
+  local waived, provider, user, userNeedsVerifiedEmail = headers:get(WAIVED_HEADER), nil, nil, nil
   for number, requirement in ipairs(requirements) do
     if not (waived and waived:find("[" .. number .. "]", 1, true)) then
       local needsVerifiedEmail = handlings[number] and handlings[number].needsVerifiedEmail
       local claims = judge(request, requirement, needsVerifiedEmail)
-      if not user then user, userNeedsVerifiedEmail = claims, needsVerifiedEmail end
+      -- The first provider names the user. If its token and its session differ, the last policy is the Service's own.
+      provider = provider or requirement.provider
+      if provider == requirement.provider then user, userNeedsVerifiedEmail = claims, needsVerifiedEmail end
     end
   end
 
@@ -93,10 +95,11 @@ local function onRequest(handle)
     else
       headers:remove("authorization")
     end
+    authorization = nil
   end
   sessions.finish(request)
   if waived then headers:remove(WAIVED_HEADER) end
-  if user then identity.tell(headers, metadata, user, userNeedsVerifiedEmail, requirements) end
+  if user then identity.tell(headers, metadata, user, userNeedsVerifiedEmail, requirements, authorization) end
 end
 
 return { onRequest = onRequest }

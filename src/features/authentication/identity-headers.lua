@@ -61,12 +61,12 @@ function identity.log(metadata, claims)
 end
 
 -- A server would refuse a request with too many groups. It then gets those that its policies name, and is told so.
-function identity.tell(headers, metadata, claims, needsVerifiedEmail, requirements)
+function identity.tell(headers, metadata, claims, needsVerifiedEmail, requirements, forwardedToken)
   setUnlessEmpty(headers, "x-portico-user", identity.log(metadata, claims))
   setUnlessEmpty(headers, "x-portico-email", headerValue(textsOf(claims, "email", needsVerifiedEmail)))
   local groups = headerValue(textsOf(claims, "groups"))
   if groups == "" then return end
-  local room = math.min(MAX_GROUPS_BYTES, MAX_BYTES_WITH_TOKEN - #(headers:get("authorization") or ""))
+  local room = math.min(MAX_GROUPS_BYTES, MAX_BYTES_WITH_TOKEN - #(forwardedToken or ""))
   if #groups > room then
     groups = headerValue(groupsNamedIn(requirements, claims))
     headers:replace("x-portico-groups-truncated", "true")

@@ -186,6 +186,23 @@ scenario(
   },
 );
 
+scenario('an application is told of the user whom its own policy has admitted', async (t, shared) => {
+  const { gateway, issuer, enforcing } = shared;
+  const ada = visitor(gateway, 'ada');
+  await ada.navigate(`${SHARED}/shop/wiki/`);
+  const allow = [{ claim: 'sub', values: ['bob'] }];
+  await gateway.apply(guarded('bank/bobs', { provider: 'corp', audiences: ['bobs'], allow }));
+  await enforcing({ authentication: { provider: 'corp', audiences: ['internal'] } });
+  const headers = await issuer.bearer({ sub: 'bob', aud: 'bobs', ...verified('bob@example.com') });
+  const [alone, withToken] = [
+    await ada.send(`${SHARED}/bank/bobs/`),
+    await ada.send(`${SHARED}/bank/bobs/`, { headers }),
+  ];
+  await enforcing(ENFORCED);
+  t.is(alone.status, 403);
+  t.like(withToken.json.headers, { 'x-portico-user': 'bob', 'x-portico-email': 'bob@example.com' });
+});
+
 scenario('a token without aud may name its audience in client_id', async (t, { issuer, status, received }) => {
   const own = await issuer.bearer({ aud: undefined, client_id: 'cart' });
   t.is(await received('shop/cart/', own), own.authorization);
@@ -284,6 +301,18 @@ scenario(
     t.is(await status('shop/old/', { email: 'bob@example.com' }), 403);
   },
 );
+
+scenario('a token that only an authorization server sees leaves room for the groups', async (t, shared) => {
+  const { gateway, issuer } = shared;
+  const groups = Array.from({ length: 200 }, (_, index) => `department-of-the-company-no-${index}`);
+  const told = async (aud, path) =>
+    (await gateway.get(SHARED + path, await issuer.bearer({ aud, groups }))).json.headers;
+  const { settings } = await startAuthorizer(t, 'http', { decide: () => ({ status: 200 }) });
+  await gateway.configure({ ...gateway.settings, ...settings });
+  t.like(await told(CLIENT_ID, '/shop/till/'), { authorization: undefined, 'x-portico-groups': groups.join() });
+  t.like(await told('cart', '/shop/cart/'), { 'x-portico-groups-truncated': 'true' });
+  await gateway.configure(gateway.settings);
+});
 
 scenario(
   'an authorization server still sees the token, and may exchange it',

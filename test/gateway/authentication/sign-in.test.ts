@@ -7,7 +7,16 @@ import { openWebSocket } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, signInConfigured, startGuardedGateway } from '../../harness/guarded-gateway.ts';
-import { domainMapping, kingress, path, route, rule, service, withPolicy } from '../../harness/objects.ts';
+import {
+  domainMapping,
+  kingress,
+  path,
+  route,
+  rule,
+  service,
+  servicePolicy,
+  withPolicy,
+} from '../../harness/objects.ts';
 import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from '../../harness/provider.ts';
 import { site } from '../../harness/tls-gateway.ts';
 
@@ -165,6 +174,40 @@ scenario(
     }
   },
 );
+
+scenario("a renewal's cookies arrive although another provider refuses the token", async (t, { gateway, signedIn }) => {
+  const ada = await gateway.ago(EXPIRED_MS, () => signedIn('ada'));
+  const refreshCookie = () => ada.cookies(HOST).get(`${COOKIE}refresh`);
+  const before = refreshCookie();
+  const { status, headers } = await ada.send(`${SHARED}/bank/both/`, { headers: { authorization: 'Bearer expired' } });
+  t.is(status, 401);
+  t.regex(headers['www-authenticate'], /invalid_token/);
+  t.not(refreshCookie(), before);
+});
+
+scenario('a session that cannot be renewed gets 503, whatever token is beside it', async (t, shared) => {
+  const { gateway, corp, signedIn } = shared;
+  const ada = await gateway.ago(EXPIRED_MS, () => signedIn('ada'));
+  corp.down = true;
+  t.teardown(() => Object.assign(corp, { down: false }));
+  for (const headers of [{}, { authorization: 'Bearer opaque' }, await corp.bearer({ aud: 'elsewhere' })]) {
+    t.is((await ada.send(CART, { headers })).status, 503);
+  }
+});
+
+scenario('no neighbour receives the session while the protected Services are closed', async (t, { gateway }) => {
+  const ada = visitor(gateway, 'ada');
+  t.is(userIn(await ada.navigate(`${SITE}/admin`)), 'ada');
+  const policies = ['cart', 'admin'].map((name) => {
+    const id = `shop/${name}`;
+    return servicePolicy(id, gateway.api.get(`ServicePolicy.portico.knative.dev ${id}`).spec);
+  });
+  await gateway.remove(policies);
+  const [closed, open] = [await ada.send(`${SITE}/admin`), await ada.send(`${SITE}/open`)];
+  await gateway.apply(policies);
+  t.is(closed.status, 503);
+  t.deepEqual(leaks(open), []);
+});
 
 scenario('no application can plant a session, or end one', async (t, { gateway, corp }) => {
   const lines = [`${COOKIE}sid=x; Path=/; Secure; HttpOnly`, `=${COOKIE}claims=x`, 'own=1; Path=/'];

@@ -106,7 +106,9 @@ const ROUTES: Route[] = Object.entries(CALLS).map(([path, call]) => ({
 /** What a virtual host needs if browsers sign in on it. Any mount of a shared host may come to ask for that. */
 export function signInOnHost(hosts: readonly string[], rules: readonly Rule[] | 'shared', options: RouteOptions) {
   if (options.signInProviders.length === 0) return undefined;
-  if (rules !== 'shared' && !rules.some((rule) => signsIn(rule, options))) return undefined;
+  // Browsers keep their sessions while a Service is closed, when its policy may not be known.
+  const mayHaveSessions = (rule: Rule) => signsIn(rule, options) || (isPublic(rule) && rule.service.closed);
+  if (rules !== 'shared' && !rules.some(mayHaveSessions)) return undefined;
   return {
     /** These go in front of the host's own routes. */
     routes: ROUTES,

@@ -93,7 +93,7 @@ function calls.answer(handle, reply)
     for header, value in pairs(PAGE_HEADERS) do headers[header] = value end
     handle:streamInfo():dynamicMetadata():set(OWN_BODY, "page", true)
   end
-  if reply.status == "401" then headers["www-authenticate"] = "Bearer" end
+  if reply.status == "401" then headers["www-authenticate"] = reply.challenge or "Bearer" end
   helpers.answer(handle, reply.status, reply.refusal, headers, body)
 end
 
