@@ -7,16 +7,7 @@ import { openWebSocket } from '../../harness/client.ts';
 import { dispatcher, dispatcherMapping, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually, sharedScenarios } from '../../harness/gateway.ts';
 import { guarded, SHARED, signInConfigured, startGuardedGateway } from '../../harness/guarded-gateway.ts';
-import {
-  domainMapping,
-  kingress,
-  path,
-  route,
-  rule,
-  service,
-  servicePolicy,
-  withPolicy,
-} from '../../harness/objects.ts';
+import { domainMapping, kingress, path, route, rule, service, withPolicy } from '../../harness/objects.ts';
 import { CLIENT_SECRET, clientSecret, NAVIGATION, startProvider, visitor } from '../../harness/provider.ts';
 import { site } from '../../harness/tls-gateway.ts';
 
@@ -195,18 +186,23 @@ scenario('a session that cannot be renewed gets 503, whatever token is beside it
   }
 });
 
-scenario('no neighbour receives the session while the protected Services are closed', async (t, { gateway }) => {
-  const ada = visitor(gateway, 'ada');
-  t.is(userIn(await ada.navigate(`${SITE}/admin`)), 'ada');
-  const policies = ['cart', 'admin'].map((name) => {
-    const id = `shop/${name}`;
-    return servicePolicy(id, gateway.api.get(`ServicePolicy.portico.knative.dev ${id}`).spec);
-  });
-  await gateway.remove(policies);
-  const [closed, open] = [await ada.send(`${SITE}/admin`), await ada.send(`${SITE}/open`)];
-  await gateway.apply(policies);
-  t.is(closed.status, 503);
-  t.deepEqual(leaks(open), []);
+scenario('no neighbour receives a session while the protected Service is closed', async (t, { gateway, signedIn }) => {
+  const [policy, desk] = guarded('shop/desk', { provider: 'corp' });
+  const others = [
+    desk,
+    dispatcherService('shop/office'),
+    dispatcherMapping('shop/office.example.org', 'office'),
+    dispatcher('shop/office', [
+      { path: '/desk', service: 'desk' },
+      { path: '/', service: 'open' },
+    ]),
+  ];
+  await gateway.apply(policy, others);
+  await gateway.remove(policy);
+  const cookie = (await signedIn('ada')).cookie(HOST);
+  t.is(await gateway.status('https://office.example.org/desk', { cookie }), 503);
+  t.deepEqual(leaks(await gateway.get('https://office.example.org/', { cookie })), []);
+  await gateway.remove(others);
 });
 
 scenario('no application can plant a session, or end one', async (t, { gateway, corp }) => {
