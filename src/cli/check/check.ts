@@ -68,8 +68,11 @@ async function examine(client: Client, mount: Mount, url: URL): Promise<Outcome>
   return { framework, strays, findings: [...scripts.findings, ...findings], unknown, sawPage: true };
 }
 
-export async function check(url: URL, headers: Record<string, string>): Promise<Report> {
-  const client = new Client(url.origin, headers);
+export async function check(typed: URL, headers: Record<string, string>): Promise<Report> {
+  // As with curl, a Host header names the site, and the URL then says only where to connect.
+  const url = URL.parse(`${typed.protocol}//${headers.host ?? typed.host}${typed.pathname}${typed.search}`);
+  if (!url) throw new Error('the Host of -H is not a host; write it as "Host: apps.example.com"');
+  const client = new Client(url.origin, typed.origin, headers);
   const mount = await findMount(client, url);
   const { framework, strays = [], findings = [], unknown = [], sawPage } = await examine(client, mount, url);
   const steps = new Map(findings.flatMap(({ fix }) => fix).map((step) => [`${step.where} ${step.set}`, step]));

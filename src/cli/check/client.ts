@@ -27,6 +27,7 @@ export function isUnder(prefix: string, path: string): boolean {
 
 export class Client {
   readonly #origin: string;
+  readonly #server: string;
   readonly #userHeaders: Record<string, string>;
   readonly #cookies = new Map<string, string>();
   readonly #deadline = AbortSignal.timeout(CHECK_TIMEOUT_MS);
@@ -34,7 +35,9 @@ export class Client {
   /** Whether a body was longer or slower than the limits allow. */
   hasCutBody = false;
 
-  constructor(origin: string, userHeaders: Record<string, string>) {
+  /** `origin` is the site's, and `server` is the one that every request is sent to. */
+  constructor(origin: string, server: string, userHeaders: Record<string, string>) {
+    this.#server = server;
     this.#origin = origin;
     this.#userHeaders = userHeaders;
   }
@@ -67,11 +70,13 @@ export class Client {
   async #send(method: 'GET' | 'HEAD', path: string, own: Record<string, string>): Promise<Answer> {
     // A path that begins with two slashes would name another host if it were resolved against the origin.
     const url = new URL(this.#origin + path);
-    const sent = { accept: 'text/html,*/*;q=0.8', 'user-agent': 'net-portico-check', ...own };
+    const sent = { host: url.host, accept: 'text/html,*/*;q=0.8', 'user-agent': 'net-portico-check', ...own };
     const options = { method, headers: sent, signal: this.#deadline, reset: true };
-    const { statusCode, headers, body } = await request(url, options).catch((error: NodeJS.ErrnoException) => {
-      throw new Error(`no answer from ${url.origin}: ${error.message || error.code}`);
-    });
+    const { statusCode, headers, body } = await request(this.#server + path, options).catch(
+      (error: NodeJS.ErrnoException) => {
+        throw new Error(`no answer from ${this.#server}: ${error.message || error.code}`);
+      },
+    );
     const header = (name: string) => [headers[name] ?? []].flat();
     for (const [pair = ''] of header('set-cookie').map((cookie) => cookie.split(';', 1))) {
       if (method === 'GET') this.#cookies.set(pair.split('=', 1).join(), pair);

@@ -161,13 +161,15 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
 
 /** What the gateway makes of a client's `X-Forwarded-Proto`. */
 function asBelieved(request: AskedRequest, settings: Settings): Request {
-  const claim = request.headers['x-forwarded-proto'];
+  const typed = request.headers['x-forwarded-proto'];
+  // Envoy ignores the letter case where a redirect keeps the scheme, but our routes compare it.
+  const claim = typed?.toLowerCase();
   if (claim !== 'http' && claim !== 'https') return request;
   const trustsProxy = settings['trusted-hops-count'] > 0;
   const overwritten = !trustsProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
   return {
     ...request,
-    scheme: trustsProxy && request.listener !== 'local' ? claim : request.scheme,
+    scheme: trustsProxy && request.listener !== 'local' && claim === typed ? claim : request.scheme,
     claimedScheme: overwritten ? undefined : claim,
   };
 }
