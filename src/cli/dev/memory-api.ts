@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { idOf, type Manifest } from '../../api/manifest.ts';
+import { idOf, type Manifest, secretData } from '../../api/manifest.ts';
 import { NETWORKING_GROUP, PORTICO_API } from '../../api/names.ts';
 import type { Subject, Versioned } from '../../api/status.ts';
 import type { Reconciler } from '../../reconciler/reconciler.ts';
@@ -133,7 +133,11 @@ export class MemoryApi extends EventEmitter<{ event: [RaisedEvent]; change: [key
     to: Iterable<Reconciler> = this.#reconcilers,
   ): string | undefined {
     try {
-      for (const reconciler of to) reconciler.set(object, idOf(object.metadata), content);
+      for (const reconciler of to) {
+        // A reconciler reads a Secret only once it needs it, when no error could name the file any more.
+        if (content && objectKey(content).startsWith('Secret ')) secretData(content);
+        reconciler.set(object, idOf(object.metadata), content);
+      }
       return undefined;
     } catch (error) {
       if (!(error instanceof z.ZodError)) throw error;

@@ -53,6 +53,19 @@ test('every printed URL works, the commands ask it, and Ctrl-C leaves no process
   t.regex((await dev.ask('status')).stderr, /nothing listens there/);
 });
 
+test('check and explain take headers as the gateway does', async (t) => {
+  const dev = await startDevCommand(t, EXAMPLES);
+  const [cart, port] = await dev.printed(CART);
+  await dev.printed(/shop\/wishes: Ready/);
+  const check = (...args) => netPortico(['check', ...args, '-o', 'json']);
+  const { json } = await check(`http://127.0.0.1:${port}/shop/wishes/`, '-H', 'Host: localhost');
+  t.deepEqual(json, (await check(`http://localhost:${port}/shop/wishes/`)).json);
+  t.is(json.verdict, 'ok');
+
+  const explained = await dev.ask('explain', cart.slice(0, -1), '-H', 'X-Forwarded-Proto: HTTPS', '-o', 'json');
+  t.is(explained.json.location, cart.replace('http:', 'https:'));
+});
+
 test('routes follow the files, and a broken file loses nothing', async (t) => {
   const folder = await scratchFolder(t);
   await cp(EXAMPLES, folder, { recursive: true });
@@ -151,4 +164,15 @@ test('an object that cannot be read at the start is reported with its file, unti
   t.is((await faults()).length, 1);
   await writeFile(join(folder, 'cart.yaml'), withPorts([{ port: 80 }]));
   await eventually('the fault to go', async () => (await faults()).length === 0);
+});
+
+test('a Secret with a value that is no text is reported with its file, also before anything uses it', async (t) => {
+  const secret = (name) =>
+    yamlOf({ apiVersion: 'v1', kind: 'Secret', metadata: { name }, stringData: { 'tls.crt': ['a list'] } });
+  const folder = await scratchFolder(t, { 'first.yaml': secret('first') });
+  const dev = await startDevCommand(t, folder);
+  await dev.printed(/ERROR.*first\.yaml:1: Secret "default\/first": stringData.*tls\.crt.*expected string/);
+  await writeFile(join(folder, 'second.yaml'), secret('second'));
+  await dev.printed(/ERROR.*second\.yaml:1: Secret "default\/second": stringData/);
+  t.notRegex(dev.seen.stdout, /a list/);
 });
