@@ -21,6 +21,9 @@ import type { SourcedManifest } from '../files/manifests.ts';
 
 const RESOURCES = WATCHED_KINDS.map(({ resource }) => resource);
 const CONFIG_MAP_FIELDS = ['apiVersion', 'kind', 'metadata', 'data', 'immutable'];
+const OBJECT_FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'];
+const METADATA_FIELDS = `name generateName namespace selfLink uid resourceVersion generation creationTimestamp labels
+  deletionTimestamp deletionGracePeriodSeconds annotations ownerReferences finalizers managedFields`.split(/\s+/);
 const OBJECT_NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 /** Older versions of Serving wrote these, and no plugin acts on them. */
 const RETIRED_FIELD = /\.paths\[\d+\]\.(retries|timeout)$/;
@@ -75,18 +78,25 @@ function* mistakesIn(manifest: Manifest): Iterable<string> {
   for (const field of isSettings(manifest) ? Object.keys(manifest) : []) {
     if (!CONFIG_MAP_FIELDS.includes(field)) yield `has the field ${field}, which is not read; put settings under data`;
   }
-  if (meant === DISPATCHERS.kind) yield* mistakesInDispatcher(manifest);
-  if (meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
+  if (meant === DISPATCHERS.kind || meant === SERVICE_POLICIES.kind) yield* mistakeInApiVersion(manifest);
   if (kind === KNATIVE_SERVICES.kind && apiVersion === KNATIVE_SERVICES.apiVersion) yield* mistakesInLabel(manifest);
-  if (!isKIngress(manifest)) return;
-  if (!ingressClassOf(manifest)) {
+  if (isKIngress(manifest) && !ingressClassOf(manifest)) {
     yield `has no class, so no plugin serves it; annotate it with networking.knative.dev/ingress.class: ${INGRESS_CLASS}`;
   }
-  const { spec, malformed } = parseSpec(manifest.spec);
-  // A misspelt `visibility` would otherwise make a private rule public.
-  for (const field of malformed.length === 0 ? unreadFields(manifest.spec, spec, 'spec') : []) {
-    if (!RETIRED_FIELD.test(field)) yield `has the unknown field ${field}; correct or remove it`;
-  }
+  for (const field of unknownFields(manifest)) yield `has the unknown field ${field}; correct or remove it`;
+}
+
+/** A misspelt `visibility` would make a private rule public, and misplaced `labels` would leave out a policy. */
+function* unknownFields(manifest: Manifest): Iterable<string> {
+  const { apiVersion, kind, metadata, spec } = manifest;
+  const isOwner = isKIngress(manifest) || isDispatcher(manifest);
+  if (!isOwner && kind !== 'Namespace' && apiVersion !== KNATIVE_SERVICES.apiVersion) return;
+  for (const field of Object.keys(manifest)) if (!OBJECT_FIELDS.includes(field)) yield field;
+  for (const field of Object.keys(metadata)) if (!METADATA_FIELDS.includes(field)) yield `metadata.${field}`;
+  if (isDispatcher(manifest)) yield* unreadFields(spec, dispatcherSpec.safeParse(spec).data, 'spec');
+  const parsed = isKIngress(manifest) ? parseSpec(spec) : undefined;
+  if (parsed?.malformed.length !== 0) return;
+  yield* unreadFields(spec, parsed.spec, 'spec').filter((field) => !RETIRED_FIELD.test(field));
 }
 
 /** A team checks its Knative Services without the KIngresses that would be closed for these mistakes. */
@@ -102,14 +112,6 @@ function* mistakesInLabel(manifest: Manifest): Iterable<string> {
 function* mistakeInApiVersion({ apiVersion }: Manifest): Iterable<string> {
   const isMeantForUs = /portico|knative/i.test(apiVersion);
   if (isMeantForUs && apiVersion !== PORTICO_API) yield `has another apiVersion; write ${PORTICO_API}`;
-}
-
-function* mistakesInDispatcher(manifest: Manifest): Iterable<string> {
-  const { apiVersion, spec } = manifest;
-  if (apiVersion !== DISPATCHERS.apiVersion) return yield* mistakeInApiVersion(manifest);
-  for (const field of unreadFields(spec, dispatcherSpec.safeParse(spec).data, 'spec')) {
-    yield `has the unknown field ${field}; correct or remove it`;
-  }
 }
 
 /** The paths of the fields that parsing has dropped. */

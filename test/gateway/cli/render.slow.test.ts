@@ -9,7 +9,20 @@ import { readManifests } from '../../../src/cli/files/manifests.ts';
 import { testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { netPortico, scratchFolder, yamlOf } from '../../harness/command.ts';
 import { LAYOUTS } from '../../harness/gateway.ts';
-import { configMap, externalName, kingress, path, route, rule, service, settings } from '../../harness/objects.ts';
+import {
+  configMap,
+  externalName,
+  kingress,
+  namespace,
+  path,
+  route,
+  rule,
+  service,
+  servicePolicy,
+  servingObject,
+  settings,
+  withPolicy,
+} from '../../harness/objects.ts';
 import { inRepository } from '../../harness/programs/repository.ts';
 
 const render = (content, options) => renderOffline(readManifests(content, 'in.yaml'), options);
@@ -149,4 +162,25 @@ test("no control character of a tenant's reaches the terminal, in any format", a
     t.notRegex(stdout + stderr, /[^\P{Cc}\n]/u, format);
     if (json) t.true(json.problems[0].includes('a\u009b2'));
   }
+});
+
+test('labels that are misspelt or wrongly indented are a problem, as the policy that they name would not hold', (t) => {
+  const labels = withPolicy('staff');
+  const problemsOf = (manifest) => render(yamlOf(manifest, cart.slice(1))).problems.join('\n');
+  for (const manifest of [cart[0], servingObject('Service', 'shop/cart'), namespace('shop')]) {
+    const withMetadata = (more) => ({ ...manifest, metadata: { ...manifest.metadata, ...more } });
+    t.regex(problemsOf({ ...manifest, labels }), /^in.yaml:1: .* has the unknown field labels;/);
+    t.regex(problemsOf(withMetadata({ lables: labels })), /has the unknown field metadata.lables;/);
+    t.regex(problemsOf(withMetadata(labels)), /has the unknown field metadata.portico.knative.dev\/policy;/);
+    t.notRegex(problemsOf({ ...withMetadata({ managedFields: [], ownerReferences: [] }), status: {} }), /unknown/);
+  }
+});
+
+test("a policy's label on Serving's placeholder Service gets a warning, unless the Knative Service has one", (t) => {
+  const labels = { 'serving.knative.dev/route': 'cart', ...withPolicy('staff') };
+  const placeholder = externalName('shop/cart', 'portico-internal.test', { labels });
+  const warningsFor = (...more) =>
+    render(yamlOf(cart, placeholder, servicePolicy('shop/staff', {}), more)).warnings.join('\n');
+  t.regex(warningsFor(), /Kubernetes Service "shop\/cart" protects nothing; .*kubectl -n shop label ksvc cart/);
+  t.notRegex(warningsFor(servingObject('Service', 'shop/cart', { labels: withPolicy('staff') })), /protects nothing/);
 });
