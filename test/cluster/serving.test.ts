@@ -96,6 +96,22 @@ test.serial('a DomainMapping carries WebSockets, the scheme and the client’s a
   t.regex(explained.stdout, /Application sees +\/live with Host cart\.test\n/);
 });
 
+test.serial('a client cannot choose the Host that the application sees', async (t) => {
+  const { json } = await portico.send(OWN_HOST, { headers: { 'k-original-host': 'admin.test' } });
+  t.is(json.headers.host, 'cart.shop.example.com');
+});
+
+test.serial('a header does not reach a cluster-local tag from outside', async (t) => {
+  const label = (change) => portico.cluster.kubectl(['--namespace=shop', 'label', 'service', 'canary-cart', change]);
+  const options = { headers: { 'knative-serving-tag': 'canary' } };
+  await label('networking.knative.dev/visibility=cluster-local');
+  // The split sends some requests to cart-v1, and the tag sends none.
+  await waitFor('the split to answer', async () => (await portico.reach(OWN_HOST, options)) === 'cart-v1');
+  t.is(await portico.reach('http://cart.shop.svc.cluster.local/', options, portico.local), 'cart-v2');
+  await label('networking.knative.dev/visibility-');
+  await answersWith(portico, 'http://apps.example.com/shop/canary-cart/', 'cart-v2');
+});
+
 test.serial('a rollout under load loses no request', async (t) => {
   const loads = [MOUNT, OWN_HOST, 'http://cart.test/'].map((url) =>
     steadyLoad(() => portico.send(url), { clients: 2, pauseMs: 20 }),
