@@ -20,7 +20,7 @@ const drained = () =>
   );
 
 test.before(async () => {
-  gateway = await startTlsGateway(file, { drainSeconds: 1, intercept: relay.intercept(file) });
+  gateway = await startTlsGateway(file, { drainSeconds: 3, intercept: relay.intercept(file) });
   await gateway.apply(await Promise.all(HOSTS.map(secure)));
 });
 
