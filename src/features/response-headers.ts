@@ -3,6 +3,7 @@ import { type NamePattern, readHeaderName } from '../config/http-names.ts';
 import { checkLimit, quote, Refusal, readAt } from '../config/refusal.ts';
 import { entriesOf, readTexts, type YamlValue } from '../config/yaml-value.ts';
 import { formatted, literal } from '../envoy/headers.ts';
+import { metadataField } from '../envoy/http.ts';
 import type { Rule } from '../model/rule.ts';
 import { authorizationOptions } from './ext-authz/ext-authz.ts';
 import { MARK as STORED_COOKIE_MARK } from './mounts/response-rewrite.ts';
@@ -184,10 +185,13 @@ function explain(written: ResponseHeaders, { rule, settings, list }: Explaining)
 /** With one of these, a cache would keep an error, a login's redirect, or a stray's, whose URL all mounts share. */
 const CACHING_HEADER = /cache-control$|^(surrogate-control|edge-control|expires|x-accel-expires)$/;
 
-/** An empty result sets nothing. Each character is escaped, so that the value stays text. */
-function onlyFromApplication(name: string, value: string) {
-  const escaped = Buffer.from(value).toString('hex').replace(/../g, '\\x$&');
-  return formatted(name, `%CEL(response.code_details == 'via_upstream' ? '${escaped}' : '')%`);
+/** A route's metadata holds the values of its caching headers in this namespace, where they stay text at any length. */
+const CACHING_METADATA = 'portico.caching';
+
+/** An empty result sets nothing, so the gateway's own answers keep their header. */
+function onlyFromApplication(name: string, index: number) {
+  const value = `xds.route_metadata.filter_metadata['${CACHING_METADATA}'].values[${index}]`;
+  return formatted(name, `%CEL(response.code_details == 'via_upstream' ? ${value} : '')%`);
 }
 
 export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> = {
@@ -199,9 +203,16 @@ export const RESPONSE_HEADERS: PolicyField<'responseHeaders', ResponseHeaders> =
   // Envoy applies a route's headers to its own answers on that route too, and before any filter sees the response.
   reshape(route, rule, { hiddenCookies }) {
     const { set, remove } = responseHeadersOf(rule, hiddenCookies);
-    const responseHeadersToAdd = set.map(([name, value]) =>
-      (CACHING_HEADER.test(name) ? onlyFromApplication : literal)(name, value),
-    );
-    return [{ ...route, responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
+    const values: string[] = [];
+    const responseHeadersToAdd = set.map(([name, value]) => {
+      if (value === '' || !CACHING_HEADER.test(name)) return literal(name, value);
+      values.push(value);
+      return onlyFromApplication(name, values.length - 1);
+    });
+    const filterMetadata = {
+      ...route.metadata?.filterMetadata,
+      ...(values.length > 0 && { [CACHING_METADATA]: { values } }),
+    };
+    return [{ ...route, ...metadataField(filterMetadata), responseHeadersToAdd, responseHeadersToRemove: [...remove] }];
   },
 };

@@ -171,6 +171,14 @@ scenario(
   },
 );
 
+scenario("a caching header replaces the application's at every length within the limit", async (t, { gateway }) => {
+  for (const value of ['', 'a'.repeat(8192), '%'.repeat(8192)]) {
+    await gateway.apply(shaped('shop/sized', { responseHeaders: { set: { 'cache-control': value } } }));
+    const answer = await gateway.send(`${APPS}/shop/sized/${answering({ 'cache-control': 'public' })}`);
+    t.like(answer, { status: 200, headers: { 'cache-control': value } });
+  }
+});
+
 scenario("where both set a value, the operator's wins", async (t, { gateway }) => {
   const responseHeaders = {
     set: { 'x-frame-options': 'SAMEORIGIN', 'x-debug': 'on', 'x-team': 'cards', 'access-control-allow-origin': '*' },
