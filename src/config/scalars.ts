@@ -160,6 +160,10 @@ export function readHostPort(text: string): HostPort {
   throw new Refusal(`${quote(text)} is not a host and port; write them as in auth.security:9000, with no scheme`);
 }
 
+export function writeHostPort(host: string, port: number | string): string {
+  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
+}
+
 // A final dot stays: it tells the gateway's resolver to skip its search domains.
 function readPeerName(name: string): string | undefined {
   return isHostname(name.replace(/\.$/, '')) ? name.toLowerCase() : undefined;

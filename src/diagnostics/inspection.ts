@@ -1,7 +1,7 @@
-import { isIPv6 } from 'node:net';
 import { byText } from '../api/manifest.ts';
 import { describeProblem, type Problem } from '../api/problem.ts';
 import { type Condition, currentReady, isCurrent } from '../api/status.ts';
+import { writeHostPort } from '../config/scalars.ts';
 import { listenerGroupOf, portsOf } from '../envoy/config.ts';
 import { liesUnder } from '../features/authentication/schema.ts';
 import type { Explaining } from '../features/policy-field.ts';
@@ -154,7 +154,7 @@ export class Inspection {
     const { inputs, config } = this.view;
     const endpoints = inputs.endpoints
       .of(target.service, target.portName, config.preferIpv6)
-      .map(({ address, port }) => `${isIPv6(address) ? `[${address}]` : address}:${port}`);
+      .map(({ address, port }) => writeHostPort(address, port));
     return { backend: target.service, percent, endpoints };
   }
 }

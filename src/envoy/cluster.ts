@@ -1,7 +1,7 @@
-import { isIPv6 } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Duration } from '@bufbuild/protobuf/wkt';
+import { writeHostPort } from '../config/scalars.ts';
 import {
   Cluster_DiscoveryType,
   Cluster_DnsLookupFamily,
@@ -112,18 +112,14 @@ export function operatorCluster(server: OperatorServer, config: GatewayConfig): 
   return ['clusters', cluster, bytes];
 }
 
-function authorityOf({ host, port }: OperatorServer): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
-}
-
 export function grpcService(server: OperatorServer, timeout: Duration) {
   // Envoy would send the cluster's name, which means nothing to a proxy in front of the server.
-  const value = { clusterName: server.cluster, authority: authorityOf(server) };
+  const value = { clusterName: server.cluster, authority: writeHostPort(server.host, server.port) };
   return { targetSpecifier: { case: 'envoyGrpc', value }, timeout } as const;
 }
 
 export function httpUri(server: OperatorServer, path: string, timeout: Duration) {
-  const uri = `${server.tls ? 'https' : 'http'}://${authorityOf(server)}${path}`;
+  const uri = `${server.tls ? 'https' : 'http'}://${writeHostPort(server.host, server.port)}${path}`;
   return { uri, httpUpstreamType: { case: 'cluster', value: server.cluster }, timeout } as const;
 }
 

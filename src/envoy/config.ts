@@ -96,3 +96,8 @@ export function settingsOn(group: ListenerGroup, settings: Settings): Settings {
     'trusted-hops-count': settings['private-trusted-hops-count'] ?? settings['trusted-hops-count'],
   };
 }
+
+/** Whether a proxy in front of this listener group is believed about the client's address and scheme. */
+export function trustsProxy(group: ListenerGroup, settings: Settings): boolean {
+  return group !== 'local' && settingsOn(group, settings)['trusted-hops-count'] > 0;
+}

@@ -6,7 +6,7 @@ import { formatted, literal } from '../envoy/headers.ts';
 import { metadataField } from '../envoy/http.ts';
 import type { Rule } from '../model/rule.ts';
 import { authorizationOptions } from './ext-authz/ext-authz.ts';
-import { MARK as STORED_COOKIE_MARK } from './mounts/response-rewrite.ts';
+import { STORED_COOKIE_MARK } from './mounts/response-rewrite.ts';
 import { type Explaining, fieldsIn, listSchema, objectSchema, type PolicyField, textSchema } from './policy-field.ts';
 
 /** The names are in lower case, and none is in both lists. */

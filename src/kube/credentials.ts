@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
-import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { writeHostPort } from '../config/scalars.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
@@ -46,7 +46,7 @@ function homeFolder(): string {
 
 function inCluster(host: string, port: string): Credentials {
   return {
-    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    server: `https://${writeHostPort(host, port)}`,
     async load() {
       const [ca, token] = await Promise.all([
         readFile(join(SERVICE_ACCOUNT, 'ca.crt'), 'utf8'),

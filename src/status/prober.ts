@@ -1,6 +1,7 @@
 import http2 from 'node:http2';
 import net from 'node:net';
 import tls from 'node:tls';
+import { writeHostPort } from '../config/scalars.ts';
 import { type Identity, PROBE_SERVER_NAME } from '../pki/identity.ts';
 import { PROBE_HEADERS_KB } from '../translator/probe-filters.ts';
 import {
@@ -157,7 +158,7 @@ export class Prober {
 }
 
 function connect(address: string, { identity, port }: ProberConfig): http2.ClientHttp2Session {
-  const session = http2.connect(`https://${net.isIPv6(address) ? `[${address}]` : address}:${port}`, {
+  const session = http2.connect(`https://${writeHostPort(address, port)}`, {
     servername: PROBE_SERVER_NAME,
     ca: identity.trust,
     cert: identity.controller.chain,

@@ -1,5 +1,5 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
-import { LISTENER_GROUPS, type ListenerGroup, settingsOn } from '../envoy/config.ts';
+import { LISTENER_GROUPS, type ListenerGroup, settingsOn, trustsProxy } from '../envoy/config.ts';
 import { clientProtocols } from '../envoy/connections.ts';
 import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
@@ -56,12 +56,11 @@ function routing(sharded: boolean, early: EarlyMutations, filters: HttpFilter[])
 
 export function trafficManager(group: ListenerGroup, scheme: 'http' | 'https', all: Settings) {
   const settings = settingsOn(group, all);
-  const trustsProxy = group !== 'local' && settings['trusted-hops-count'] > 0;
   const early = [
     forgedHeaderRemoval(group),
     mutation(formatted(LISTENER_HEADER, group)),
     mutation(formatted(SCHEME_HEADER, scheme)),
-    ...(trustsProxy ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
+    ...(trustsProxy(group, all) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
   ];
   return connectionManager({
     ...routing(settings['route-shards'] > 0, early, featureFilters(settings, group)),

@@ -1,5 +1,5 @@
 import { BOOLEAN, choice, optional, setting } from '../../config/setting.ts';
-import { type ListenerGroup, settingsOn } from '../../envoy/config.ts';
+import { type ListenerGroup, trustsProxy } from '../../envoy/config.ts';
 import { METADATA, routeMetadata } from '../../envoy/headers.ts';
 import { luaFilter, luaModule } from '../../envoy/lua/builder.ts';
 import { pack, plugin, textFormat } from '../../envoy/wire.ts';
@@ -118,8 +118,7 @@ const LOGGED_CLIENT = luaModule(new URL('logged-client.lua', import.meta.url), {
 const KEEP_CLIENT: Filter = {
   name: 'portico.logged_client',
   config(settings, _keys, group) {
-    const isBehindProxy = group !== 'local' && settingsOn(group, settings)['trusted-hops-count'] > 0;
-    if (!isBehindProxy || !writesJson(settings)) return undefined;
+    if (!trustsProxy(group, settings) || !writesJson(settings)) return undefined;
     return luaFilter(this.name, { ...LOGGED_CLIENT, requires: [clientAddressScript(settings)] }).typedConfig;
   },
 };

@@ -81,11 +81,11 @@ const MOUNT_URLS = luaModule(new URL('mount-urls.lua', import.meta.url), CONSTAN
  * `__Host-id` of the mount /shop/cart is stored as `__Host-Http-!shop!cart|__Host-id`. A browser that knows the prefix
  * `__Host-Http-` lets no script write such a cookie, and no prefix of a mount has a "!" or a "|".
  */
-export const MARK = '__Host-Http-!';
+export const STORED_COOKIE_MARK = '__Host-Http-!';
 /** The names of stored cookies begin like this, and so do those of a session. */
 const COMMON_MARK = '__Host-Http-';
 
-const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK, SESSION_MARK }, [
+const COOKIES = luaModule(new URL('mount-cookies.lua', import.meta.url), { MARK: STORED_COOKIE_MARK, SESSION_MARK }, [
   HELPERS,
   MOUNT_URLS,
   MOUNTS,

@@ -1,7 +1,7 @@
-import { once } from 'node:events';
 import { createServer } from 'node:http';
 import test from 'ava';
 import { PASS, startAuthorizer } from '../../harness/authorizer.ts';
+import { serve } from '../../harness/backend.ts';
 import { send } from '../../harness/client.ts';
 import { exchange, startApplication } from '../../harness/exchanges.ts';
 import { eventually, LAYOUTS, startGateway } from '../../harness/gateway.ts';
@@ -84,11 +84,9 @@ test('only a pod can name the Host that the queue-proxy gives to the application
 for (const [layout, shards] of Object.entries(LAYOUTS)) {
   test(`${layout}: a request to upgrade cannot have the next proxy drop the gateway's headers`, async (t) => {
     const server = createServer(({ headers }, response) => response.setHeader('seen', `${headers.connection};`).end());
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    t.teardown(() => server.close());
     const gateway = await startGateway(t, {
       base: { 'route-shards': shards },
-      objects: [service('shop/cart-1', server.address()), route('shop/cart', 'cart-1')],
+      objects: [service('shop/cart-1', await serve(t, server)), route('shop/cart', 'cart-1')],
     });
     for (const [first, upgrade, expected] of [
       ['Upgrade', 'websocket', 'Upgrade'],

@@ -3,10 +3,10 @@
 import test from 'ava';
 import { withoutHidden } from '../../../src/model/precedence.ts';
 import { History } from '../../../src/sources/kingress/history.ts';
+import { times } from '../../harness/largest-tenants.ts';
 import { domainMapping, route, service, servingObject, settings } from '../../harness/objects.ts';
 import { routingTable } from '../../harness/table.ts';
 
-const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 const tags = Object.fromEntries(times(100, (index) => [`t${index}`, 'app']));
 const labels = Object.fromEntries(times(5000, (index) => [`label-${index}`.padEnd(60, 'k'), 'v'.repeat(60)]));
 const app = service('shop/app', { address: '192.0.2.1', port: 80 });

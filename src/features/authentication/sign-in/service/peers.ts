@@ -2,12 +2,12 @@
 // A line of that answer is one sealed renewal.
 import { once } from 'node:events';
 import { get, type IncomingMessage, type ServerResponse } from 'node:http';
-import { isIPv6 } from 'node:net';
 import { createInterface } from 'node:readline';
 import { pipeline } from 'node:stream/promises';
 import type { Logger } from 'pino';
 import type { Manifest } from '../../../../api/manifest.ts';
 import { parseEndpointSlice } from '../../../../api/service.ts';
+import { writeHostPort } from '../../../../config/scalars.ts';
 import { WorkQueue } from '../../../../kube/work-queue.ts';
 import { RENEWALS_CALL } from '../protocol.ts';
 import type { Keys } from './cookies.ts';
@@ -34,10 +34,9 @@ export class Peers {
 
   setSlice(id: string, manifest: Manifest | undefined): void {
     const { endpoints = [], ports = [] } = (manifest && parseEndpointSlice(manifest)) ?? {};
-    const hosts = endpoints.map(({ address }) => (isIPv6(address) ? `[${address}]` : address));
     this.#originsBySlice.set(
       id,
-      ports.flatMap(({ port }) => hosts.map((host) => `http://${host}:${port}`)),
+      ports.flatMap(({ port }) => endpoints.map(({ address }) => `http://${writeHostPort(address, port)}`)),
     );
     const origins = [...this.#originsBySlice.values()].flat();
     for (const [origin, following] of this.#followed) {
