@@ -6,6 +6,11 @@ import { matching } from './wire.ts';
 export const LISTENER_HEADER = 'x-portico-listener';
 /** The scheme that the client used, as far as it can be trusted. */
 export const SCHEME_HEADER = 'x-portico-scheme';
+/**
+ * How proxies write a scheme in `X-Forwarded-Proto`. Traefik writes `wss` for a WebSocket, and a chain of proxies may
+ * write a list, whose first item is the client's.
+ */
+export const SCHEME_SPELLINGS = { https: /^(https|wss) *(,|$)/i, http: /^(http|ws) *(,|$)/i };
 export const SHARD_HEADER = 'x-portico-shard';
 /** The gateway sets this on a request that a shared host's stub route has had, so that no stub matches it again. */
 export const STUBS_HEADER = 'x-portico-stubs';

@@ -1,7 +1,14 @@
 import type { Message, MessageInitShape } from '@bufbuild/protobuf';
 import { LISTENER_GROUPS, type ListenerGroup, settingsOn, trustsProxy } from '../envoy/config.ts';
 import { clientProtocols } from '../envoy/connections.ts';
-import { formatted, LISTENER_HEADER, mutation, SCHEME_HEADER, SHARD_HEADER } from '../envoy/headers.ts';
+import {
+  formatted,
+  LISTENER_HEADER,
+  mutation,
+  SCHEME_HEADER,
+  SCHEME_SPELLINGS,
+  SHARD_HEADER,
+} from '../envoy/headers.ts';
 import { connectionManager, type HttpFilter, type Manager, router } from '../envoy/http.ts';
 import { encode, resourceOf } from '../envoy/resources.ts';
 import { byEcds, extension, FROM_ADS_OR_WAIT } from '../envoy/wire.ts';
@@ -54,13 +61,27 @@ function routing(sharded: boolean, early: EarlyMutations, filters: HttpFilter[])
   };
 }
 
+/** Makes a trusted proxy's `X-Forwarded-Proto` `http` or `https`. Those two are spared the regular expressions. */
+function schemeFromProxy(otherwise: string): EarlyMutations {
+  const claim = `request.headers['x-forwarded-proto']`;
+  const scheme = [
+    `!('x-forwarded-proto' in request.headers) ? '${otherwise}'`,
+    `${claim} in ['https', 'http'] ? ${claim}`,
+    ...Object.entries(SCHEME_SPELLINGS).map(([name, { source }]) => `${claim}.matches('(?i)${source}') ? '${name}'`),
+    `'${otherwise}'`,
+  ].join(' : ');
+  return [
+    mutation(formatted('x-forwarded-proto', `%CEL(${scheme})%`)),
+    mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%')),
+  ];
+}
+
 export function trafficManager(group: ListenerGroup, scheme: 'http' | 'https', all: Settings) {
   const settings = settingsOn(group, all);
   const early = [
     forgedHeaderRemoval(group),
     mutation(formatted(LISTENER_HEADER, group)),
-    mutation(formatted(SCHEME_HEADER, scheme)),
-    ...(trustsProxy(group, all) ? [mutation(formatted(SCHEME_HEADER, '%REQ(X-FORWARDED-PROTO)%'))] : []),
+    ...(trustsProxy(group, all) ? schemeFromProxy(scheme) : [mutation(formatted(SCHEME_HEADER, scheme))]),
   ];
   return connectionManager({
     ...routing(settings['route-shards'] > 0, early, featureFilters(settings, group)),

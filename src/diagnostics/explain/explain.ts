@@ -1,6 +1,7 @@
 import { PRIVATE_SERVICE, wildcardOver } from '../../api/names.ts';
 import { describeProblem } from '../../api/problem.ts';
 import { defaultSecretOf, servedOn, settingsOn } from '../../envoy/config.ts';
+import { SCHEME_SPELLINGS } from '../../envoy/headers.ts';
 import type { Arrival, Check } from '../../features/policy-field.ts';
 import { onLocalListener } from '../../model/policy.ts';
 import { ANY_HOST, type Rule } from '../../model/rule.ts';
@@ -161,17 +162,15 @@ function follow(inspection: Inspection, request: AskedRequest, namespace: string
 
 /** What the gateway makes of a client's `X-Forwarded-Proto`. */
 function asBelieved(request: AskedRequest, settings: Settings): Request {
-  const typed = request.headers['x-forwarded-proto'];
-  // Envoy ignores the letter case where a redirect keeps the scheme, but our routes compare it.
-  const claim = typed?.toLowerCase();
-  if (claim !== 'http' && claim !== 'https') return request;
-  const trustsProxy = settings['trusted-hops-count'] > 0;
-  const overwritten = !trustsProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
-  return {
-    ...request,
-    scheme: trustsProxy && request.listener !== 'local' && claim === typed ? claim : request.scheme,
-    claimedScheme: overwritten ? undefined : claim,
-  };
+  const typed = request.headers['x-forwarded-proto'] ?? '';
+  const hasProxy = settings['trusted-hops-count'] > 0;
+  if (hasProxy && request.listener !== 'local') {
+    const scheme = (['https', 'http'] as const).find((each) => SCHEME_SPELLINGS[each].test(typed));
+    return { ...request, scheme: scheme ?? request.scheme };
+  }
+  const claim = typed.toLowerCase();
+  const isOverwritten = !hasProxy && (settings['use-remote-address'] || settings['enable-proxy-protocol']);
+  return !isOverwritten && (claim === 'http' || claim === 'https') ? { ...request, claimedScheme: claim } : request;
 }
 
 function forwarded(inspection: Inspection, request: Request, { rule, target }: Forward, route: RouteReport): Routed {

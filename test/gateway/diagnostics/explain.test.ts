@@ -71,7 +71,10 @@ test('explain says of any request what Envoy then does with it', async (t) => {
     start: fc.constantFrom('', '/shop/cart', '/shop/cart', '/shop/kept', '/shop/secure', '/shop/private'),
     words: fc.array(word, { maxLength: 3 }),
     query: fc.constantFrom('', '?q=/..'),
-    headers: fc.constantFrom({}, { 'Knative-Serving-Tag': 'canary' }, { 'X-Forwarded-Proto': 'https' }),
+    headers: fc.oneof(
+      fc.constantFrom({}, { 'Knative-Serving-Tag': 'canary' }),
+      fc.record({ 'X-Forwarded-Proto': fc.constantFrom('https', 'HTTPS', 'wss', 'https, http', 'ftp') }),
+    ),
     listener: fc.constantFrom('external', 'local'),
   });
   const outcomes = new Set();

@@ -52,6 +52,8 @@ test.serial('PROXY protocol works with readiness, SNI, a DomainMapping, redirect
   }
 });
 
+const SECURE = ['https', 'HTTPS', 'wss', 'https, http', 'https,https'];
+
 for (const [layout, shards] of Object.entries(LAYOUTS)) {
   test.serial(
     `${layout}: behind a proxy that ends TLS, redirects and the scheme are right if it is trusted`,
@@ -68,11 +70,15 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
       for (const remote of ['true', 'false']) {
         await gateway.configure({ 'trusted-hops-count': '1', 'use-remote-address': remote });
         for (const url of urls) {
-          t.is(await outcome(url, proxied('https')), '200 https');
-          t.is(await outcome(url, proxied('http')), `301 ${secure(url)}`);
+          for (const claim of SECURE) t.is(await outcome(url, proxied(claim)), '200 https', claim);
+          for (const claim of ['http', 'ws', 'http,https', 'httpsx', '']) {
+            t.is(await outcome(url, proxied(claim)), `301 ${secure(url)}`, claim);
+          }
           t.is(await outcome(url), `301 ${secure(url)}`);
         }
-        t.is(await outcome(`${CART_MOUNT}?q`, proxied('https')), `308 ${secure(CART_MOUNT)}/?q`);
+        for (const claim of SECURE) {
+          t.is(await outcome(`${CART_MOUNT}?q`, proxied(claim)), `308 ${secure(CART_MOUNT)}/?q`, claim);
+        }
       }
 
       await gateway.configure({ 'https-redirects': 'proxy', 'trusted-hops-count': '1' });
