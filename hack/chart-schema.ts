@@ -91,7 +91,7 @@ function portsFrom(lowest: number) {
 }
 
 const SERVICE = {
-  type: { enum: ['ClusterIP', 'NodePort', 'LoadBalancer'] },
+  type: { enum: ['', 'ClusterIP', 'NodePort', 'LoadBalancer'] },
   annotations: TEXTS,
   labels: TEXTS,
   externalTrafficPolicy: { enum: ['Cluster', 'Local'] },

@@ -97,15 +97,16 @@ gateway:
 services:
   # The Service "portico".
   public:
-    type: LoadBalancer
+    # Empty means LoadBalancer.
+    type: ""
   # The Service "portico-internal", for cluster-local traffic.
   internal:
     type: ClusterIP
-  # The Service "portico-private": see docs/access.md#private-hosts. As a LoadBalancer, it asks the common clouds
-  # for an internal address and admits only the private IPv4 ranges. An empty list of ranges admits everybody.
+  # The Service "portico-private": see docs/access.md#private-hosts. As a LoadBalancer, the default, it asks the common
+  # clouds for an internal address and admits only the private IPv4 ranges. An empty list of ranges admits everybody.
   private:
     enabled: false
-    type: LoadBalancer
+    type: ""
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

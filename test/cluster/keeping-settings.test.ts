@@ -95,5 +95,14 @@ for (const side of ['true', 'false']) {
     t.false('loadBalancerSourceRanges' in (await service()));
     await upgrade('--set=services.public.type=ClusterIP');
     t.deepEqual(await keys(), {});
+    await t.throwsAsync(upgrade(), { message: /services.public.type .* --set services.public.type=LoadBalancer/ });
+    t.is((await service()).type, 'ClusterIP');
+
+    const annotations = { 'networking.gke.io/load-balancer-type': 'Internal', team: 'platform' };
+    await upgrade(`--set-json=services.public=${JSON.stringify({ type: 'LoadBalancer', annotations })}`);
+    const { message } = await t.throwsAsync(upgrade(), { message: /annotations.networking.gke.io.* would remove it/ });
+    await cluster.kubectl(/first run: kubectl (.*)/.exec(message)[1].split(' '));
+    await upgrade();
+    t.is((await service()).type, 'LoadBalancer');
   });
 }

@@ -42,11 +42,12 @@
   {{- mulf $number (get $units (trimPrefix $number .)) 1000 | int64 }}
 {{- end }}
 
-{{- /* Takes (list liveObject section field), and writes something if Helm, or a tool built on it, has set that field. */}}
+{{- /* Takes (list liveObject field subfield ...), and writes something if Helm, or a tool built on it, has set that field. */}}
 {{- define "portico.helmWrote" }}
-  {{- $section := print "f:" (index . 1) }}
-  {{- $field := print "f:" (index . 2) }}
-  {{- range dig "metadata" "managedFields" list (index . 0) }}
-    {{- if and (contains "helm" .manager) (hasKey (dig "fieldsV1" $section dict .) $field) }}true{{ end }}
+  {{- $path := rest . }}
+  {{- range $entry := dig "metadata" "managedFields" list (first .) }}
+    {{- $fields := $entry.fieldsV1 }}
+    {{- range initial $path }}{{ $fields = get $fields (print "f:" .) | default dict }}{{ end }}
+    {{- if and (contains "helm" $entry.manager) (hasKey $fields (print "f:" (last $path))) }}true{{ end }}
   {{- end }}
 {{- end }}

@@ -25,19 +25,35 @@
     {{- $_ := unset $service.spec "externalTrafficPolicy" }}
   {{- end }}
   {{- include "portico.editFamilies" (list $key $values $service.spec) }}
-  {{- include "portico.refuseDroppedRanges" (list $key $values $service) }}
+  {{- if eq $service.spec.type "LoadBalancer" }}{{ include "portico.refuseWiderReach" (list $key $values $service) }}{{ end }}
 {{- end }}
 
-{{- /* An upgrade that forgets a load balancer's ranges would leave it with none, or with the wide ones that are shipped. */}}
-{{- define "portico.refuseDroppedRanges" }}
+{{- /* An upgrade that is given any value forgets the earlier ones, and could so open a Service to the internet. */}}
+{{- define "portico.refuseWiderReach" }}
   {{- $key := index . 0 }}
+  {{- $values := index . 1 }}
   {{- $service := index . 2 }}
-  {{- $field := "loadBalancerSourceRanges" }}
   {{- $live := lookup "v1" "Service" $service.metadata.namespace $service.metadata.name }}
-  {{- $isLeftOut := and (eq $service.spec.type "LoadBalancer") (not (hasKey (index . 1) $field)) }}
-  {{- if and $isLeftOut (include "portico.helmWrote" (list $live "spec" $field)) }}
+  {{- $refusal := print "services." $key ".%s keeps clients out now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To admit everybody on purpose, %s" }}
+
+  {{- if and $live (not $values.type) (ne $live.spec.type "LoadBalancer") }}
+    {{- fail (printf $refusal "type" (printf "add: --set services.%s.type=LoadBalancer" $key)) }}
+  {{- end }}
+
+  {{- $field := "loadBalancerSourceRanges" }}
+  {{- if and (not (hasKey $values $field)) (include "portico.helmWrote" (list $live "spec" $field)) }}
     {{- if not (deepEqual (get $live.spec $field) (get $service.spec $field)) }}
-      {{- fail (printf "services.%s.%s keeps clients out now, and these values would remove it. Give it again, as --reset-then-reuse-values does. To admit everybody on purpose, add: --set-json 'services.%s.%s=[]'" $key $field $key $field) }}
+      {{- fail (printf $refusal $field (printf "add: --set-json 'services.%s.%s=[]'" $key $field)) }}
+    {{- end }}
+  {{- end }}
+
+  {{- /* Each cloud has annotations of its own for an internal load balancer, and for source ranges. */}}
+  {{- range $name, $text := dig "metadata" "annotations" dict $live }}
+    {{- $isLeftOut := not (hasKey ($service.metadata.annotations | default dict) $name) }}
+    {{- $keepsOut := regexMatch "(?i)internal|intranet|private|source-ranges|allowed-ip-ranges" (print $name $text) }}
+    {{- if and $isLeftOut $keepsOut (include "portico.helmWrote" (list $live "metadata" "annotations" $name)) }}
+      {{- $removal := printf "first run: kubectl -n %s annotate service %s %s-" $live.metadata.namespace $live.metadata.name $name }}
+      {{- fail (printf $refusal (print "annotations." $name) $removal) }}
     {{- end }}
   {{- end }}
 {{- end }}
