@@ -11,9 +11,6 @@ import { mount } from './support/mount.ts';
 import * as samples from './support/samples.ts';
 import { straysAmong } from './support/strays.ts';
 
-// In the text of their scripts, these cannot be told from applications whose router fails.
-const IN_DOUBT = [samples.STREAMLIT, samples.NEXT];
-
 const IN_BROWSER = [
   ['Streamlit counts a click', samples.STREAMLIT, browser.clickInStreamlit],
   ['FastAPI executes a call in /docs', samples.FASTAPI, browser.executeInSwaggerUi],
@@ -30,8 +27,7 @@ for (const [title, sample, task] of IN_BROWSER) {
     await task(t, page, url);
     t.deepEqual(seen.failures, []);
     const { verdict, findings, unknown } = await check(sample, url);
-    t.deepEqual({ verdict, findings }, { verdict: 'ok', findings: [] });
-    t.regex(unknown.join('\n'), IN_DOUBT.includes(sample) ? /^what its scripts do with the address bar.*$/ : /^$/);
+    t.deepEqual({ verdict, findings, unknown }, { verdict: 'ok', findings: [], unknown: [] });
     t.log(`${straysAmong(seen.urls, url).length} strays`);
   });
 }

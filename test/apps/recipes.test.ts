@@ -18,7 +18,7 @@ const IN_BROWSER = [
 for (const [name, sample, task] of IN_BROWSER) {
   test.serial(`with its recipe, ${name} does its task and sends no stray, and check knows it`, async (t) => {
     const framework = FRAMEWORKS.find((known) => known.name === name);
-    const url = await mount(t, sample, recipeOf(framework, '/team/app'));
+    const url = await mount(t, sample, recipeOf(framework, 'http://localhost', '/team/app'));
     const { page, seen } = await openPage(t);
     await task(t, page, url);
     t.deepEqual(seen.failures, []);

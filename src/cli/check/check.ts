@@ -57,7 +57,7 @@ async function examine(client: Client, mount: Mount, url: URL): Promise<Outcome>
   if (!answer || answer.status >= 300) return { unknown: [doubtAbout(answer, mount)] };
 
   const visit = await visitPage(client, mount, answer);
-  const { framework } = visit;
+  const framework = visit.framework?.name;
   const files = await checkFiles(visit);
   if (files.findings) return { framework, ...files };
   const { strays, findings } = await checkStrays(visit);
@@ -171,8 +171,8 @@ async function checkStrays(visit: Visit): Promise<{ strays: Stray[]; findings: F
 
 /** A configuration such as `baseURL: "/"`, also as JSON inside a string. */
 const ROOT_AS_BASE = /\bbase(?:_?url|_?path|name|_?href)?\\?["']? ?: ?\\?["'`]\\?\/\\?["'`]/i;
-/** A router that keeps its routes after the "#" works at any path. */
-const HASH_ROUTING = /location\.hash\.(?:substring|substr|slice)\(1\)|\+= ?["'`]#["'`]/;
+/** A router that keeps its routes after the "#" works at any path. Other scripts keep parameters there. */
+const HASH_ROUTING = /location\.hash\.(?:substring|substr|slice)\(1\)(?!\.split\(.&)|\+= ?["'`]#["'`](?! ?=)/;
 const SOCKET_PATH = /(?:WebSocket\(\s{0,40}["'`]|\bwss?\b[^\n]{0,150}?\.host(?: ?\+ ?["'`]|\}))(\/\w[\w./-]{0,200})/;
 /** The option `path` of socket.io's client, with another value than its default. */
 const SOCKET_IO_PATH = /\bpath ?: ?(?! ?["'`]\/socket\.io)[^,;\n]{1,200}socket\.io/;
@@ -186,13 +186,24 @@ const EVERY_LINK = /a\[href\]:not\(\[(?:target|download)/;
 /** A router keeps the document's base as its root. Other scripts only resolve a URL against it. */
 const READS_BASE = /\w ?= ?document\.baseURI/;
 
+/** Next.js's App Router and htmx show the address that answered, and Streamlit adds to the one that it has. */
+const STAYS_IN_MOUNT = /self\.__next_f|htmx:historyRestore|__streamlit/;
+const ROUTE = /\bpath: ?["'`](\/[\w./-]{1,200})["'`]/g;
+
 const usesHistory = (code: string) => ['pushState', 'popstate', 'pathname'].every((word) => code.includes(word));
-const knowsMount = ({ mount: { prefix }, page, code }: Visit) =>
-  code.includes(prefix) || isUnder(prefix, page.base ?? '');
+const knowsMount = ({ mount: { prefix }, answer, page, code }: Visit) =>
+  code.includes(prefix) || answer.body.includes(`content="${prefix}"`) || isUnder(prefix, page.base ?? '');
+
+/** A router that takes over a page from the server has the page's links in its table. */
+function listsLinksAsRoutes({ page, code }: Visit): boolean {
+  const routes = new Set(Array.from(code.matchAll(ROUTE), ([, path]) => path));
+  return usesHistory(code) && page.references.some(({ kind, url }) => kind === 'link' && routes.has(url.pathname));
+}
 
 /**
  * Many scripts use the history and do no harm, such as those that load each next page from the server. A router is
- * taken to choose the page only if the server evidently does not, or if it has been told that it is at the root.
+ * taken to choose the page only if the server evidently does not, if it lists the page's links as its routes, or if it has
+ * been told that it is at the root.
  */
 function router(visit: Visit): Finding | undefined {
   const { mount, page, code, servesAnyPath, recipe } = visit;
@@ -204,7 +215,8 @@ function router(visit: Visit): Finding | undefined {
   const hasRouter = usesHistory(code) && !HASH_ROUTING.test(code) && page.classicScripts <= MAX_BUNDLES;
   const isToldRoot = ROOT_AS_BASE.test(page.inlineScripts) || (page.base === '/' && READS_BASE.test(code));
   const leavesPageToScripts = page.isShell || servesAnyPath;
-  if ([hasRouter, isToldRoot, leavesPageToScripts].filter(Boolean).length < 2) return undefined;
+  const signs = [hasRouter, isToldRoot, leavesPageToScripts].filter(Boolean);
+  if (signs.length < 2 && !listsLinksAsRoutes(visit)) return undefined;
   const message = `Its scripts seem to choose the page by the address bar, and do not know of ${prefix}. They will find \
 no page there, or move the address out of the mount.`;
   return { problem: 'router', message, fix: page.base ? [{ where: '<base href>', set: `${prefix}/` }] : recipe };
@@ -227,6 +239,12 @@ function moduleTwice({ mount: { prefix }, page, scripts, recipe }: Visit): Findi
   const message = `The page loads the module ${shown(entry.url)} from outside the mount, and another module imports it \
 from inside. It will run twice.`;
   return { problem: 'module', message, fix: recipe };
+}
+
+function hiddenFault({ framework, recipe, mount, page }: Visit): Finding | undefined {
+  const isTold = page.references.some(({ url, isRelative }) => !isRelative && isUnder(mount.prefix, url.pathname));
+  if (!framework?.hiddenFault || isTold) return undefined;
+  return { problem: 'framework', message: `${framework.name} ${framework.hiddenFault}.`, fix: recipe };
 }
 
 function webSocket({ mount: { prefix }, code }: Visit): Finding | undefined {
@@ -258,13 +276,16 @@ function serviceWorker({ mount: { prefix }, code }: Visit): Finding | undefined 
 async function checkScripts(visit: Visit, strays: Stray[]): Promise<{ findings: Finding[]; unknown: string[] }> {
   const { mount, page, code, servesAnyPath } = visit;
   const link = strays.find(({ kind, redirected }) => kind === 'link' && redirected);
-  const routing = router(visit) ?? takesOverLinks(visit, link);
+  const routing = hiddenFault(visit) ?? router(visit) ?? takesOverLinks(visit, link);
   const findings = [routing ?? moduleTwice(visit), webSocket(visit), await socketIo(visit), serviceWorker(visit)];
   const unknown = [];
   // A router needs its page at other paths too. Without that, a page whose URLs are all relative fits any mount.
   const fitsAnyPath = !servesAnyPath && page.references.every(({ isRelative }) => isRelative);
-  if (!routing && usesHistory(code) && !knowsMount(visit) && !fitsAnyPath) {
+  const isUntold = !routing && !knowsMount(visit);
+  if (isUntold && usesHistory(code) && !STAYS_IN_MOUNT.test(code) && !fitsAnyPath) {
     unknown.push(`what its scripts do with the address bar. If that leaves ${mount.prefix}/, set a base path.`);
+  } else if (isUntold && ROOT_AS_BASE.test(page.inlineScripts)) {
+    unknown.push('what its scripts do with "/" as their base. If they open a WebSocket there, set a base path.');
   }
   if (COOKIE_DELETION.test(code)) {
     unknown.push(

@@ -1,5 +1,6 @@
 // Every request of `check` goes through this client, which sends only GET and HEAD, and only to one origin.
-import type { Readable } from 'node:stream';
+import { pipeline, type Readable } from 'node:stream';
+import { createGunzip } from 'node:zlib';
 import { request } from 'undici';
 
 /** A Service that wakes from zero may need most of this time for its first answer. */
@@ -9,6 +10,8 @@ const BODY_TIMEOUT_MS = 10_000;
 const MAX_BODY_BYTES = 8 * 2 ** 20;
 const MAX_TOTAL_BYTES = 32 * 2 ** 20;
 const MAX_REDIRECTS = 8;
+/** Some servers keep their scripts only in gzip, and fail a client that does not ask for that. */
+const LIKE_A_BROWSER = { accept: 'text/html,*/*;q=0.8', 'accept-encoding': 'gzip', 'user-agent': 'net-portico-check' };
 
 export interface Answer {
   readonly url: URL;
@@ -70,7 +73,7 @@ export class Client {
   async #send(method: 'GET' | 'HEAD', path: string, own: Record<string, string>): Promise<Answer> {
     // A path that begins with two slashes would name another host if it were resolved against the origin.
     const url = new URL(this.#origin + path);
-    const sent = { host: url.host, accept: 'text/html,*/*;q=0.8', 'user-agent': 'net-portico-check', ...own };
+    const sent = { host: url.host, ...LIKE_A_BROWSER, ...own };
     const options = { method, headers: sent, signal: this.#deadline, reset: true };
     const { statusCode, headers, body } = await request(this.#server + path, options).catch(
       (error: NodeJS.ErrnoException) => {
@@ -83,6 +86,7 @@ export class Client {
     }
     const [location] = statusCode >= 300 && statusCode < 400 ? header('location') : [];
     const type = header('content-type').join().toLowerCase();
+    const isZipped = method === 'GET' && header('content-encoding').join() === 'gzip';
     return {
       url,
       status: statusCode,
@@ -90,7 +94,7 @@ export class Client {
       referrerPolicy: header('referrer-policy').join(),
       securityPolicy: header('content-security-policy').join(),
       location: (location && URL.parse(location, url.href)) || undefined,
-      body: await this.#read(body, type),
+      body: await this.#read(isZipped ? pipeline(body, createGunzip(), () => {}) : body, type),
     };
   }
 

@@ -1,5 +1,5 @@
-// How the frameworks that we test are told their path. A framework never decides whether there is a problem: it only
-// makes the fix exact. docs/applications.md has the same recipes.
+// How known frameworks are told their path. This makes a fix exact, and adds what no page can show. docs/applications.md
+// has the same recipes.
 import { PREFIX_ANNOTATION } from '../../api/names.ts';
 
 export interface Step {
@@ -8,12 +8,14 @@ export interface Step {
   readonly set: string;
 }
 
-interface Framework {
+export interface Framework {
   readonly name: string;
   /** Each of these is in the page, in its scripts, or in the answer for a missing path. */
   readonly marks: readonly RegExp[];
-  /** The steps, each as its place and its setting. `/PREFIX` stands for the mount's prefix. */
+  /** The steps, each as its place and its setting. `ORIGIN/PREFIX` stands for the mount's URL, `/PREFIX` for its path. */
   readonly recipe: readonly (readonly [string, string])[];
+  /** How it fails without its recipe, if that lies behind a login or in scripts that are loaded later. */
+  readonly hiddenFault?: string;
 }
 
 const KEEP = ['annotation', `${PREFIX_ANNOTATION}: keep`] as const;
@@ -24,8 +26,14 @@ const VITE = /<script type="module" crossorigin src="[^"]{0,200}\/assets\//;
 /** The first that matches counts, so one that is built on another comes before it. */
 export const FRAMEWORKS: readonly Framework[] = [
   {
+    name: 'Voilà',
+    marks: [/id="jupyter-config-data"/, /window\.voila_finish/],
+    recipe: [['argument', '--base_url=/PREFIX/'], KEEP],
+    hiddenFault: "opens its kernel's WebSocket outside the mount, with no Referer to be led back by",
+  },
+  {
     name: 'JupyterLab',
-    marks: [/id="jupyter-config-data"/],
+    marks: [/id="jupyter-config-data"/, /"appName": ?"JupyterLab"/],
     recipe: [['argument', '--ServerApp.base_url=/PREFIX'], KEEP],
   },
   { name: 'Nuxt', marks: [/id="__nuxt"/], recipe: [['environment', 'NUXT_APP_BASE_URL=/PREFIX/'], KEEP] },
@@ -71,6 +79,15 @@ export const FRAMEWORKS: readonly Framework[] = [
     ],
   },
   {
+    name: 'WordPress',
+    marks: [/<link rel=.https:\/\/api\.w\.org\/|wp-login\.php. method=/],
+    recipe: [
+      ['wp-config.php', "define('WP_HOME', 'ORIGIN/PREFIX'); define('WP_SITEURL', WP_HOME);"],
+      ['wp-config.php', "$_SERVER['REQUEST_URI'] = '/PREFIX' . $_SERVER['REQUEST_URI'];"],
+    ],
+    hiddenFault: 'moves the address of its admin pages out of the mount',
+  },
+  {
     name: 'Flask',
     marks: [/If you entered the URL manually please check your spelling/],
     recipe: [
@@ -80,9 +97,10 @@ export const FRAMEWORKS: readonly Framework[] = [
   },
 ];
 
-const ANY_FRAMEWORK = [["the framework's setting for a base path, root path or URL prefix", '/PREFIX/']] as const;
+export const ANY_FRAMEWORK_SETTING = "the framework's setting for a base path, root path or URL prefix";
 
-export function recipeOf(framework: Framework | undefined, prefix: string): Step[] {
-  const recipe = framework?.recipe ?? ANY_FRAMEWORK;
-  return recipe.map(([where, setting]) => ({ where, set: setting.replace('/PREFIX', () => prefix) }));
+export function recipeOf(framework: Framework | undefined, origin: string, prefix: string): Step[] {
+  const recipe = framework?.recipe ?? [[ANY_FRAMEWORK_SETTING, '/PREFIX/']];
+  const filled = (setting: string) => setting.replace(/(ORIGIN)?\/PREFIX/, (_, full) => (full ? origin : '') + prefix);
+  return recipe.map(([where, setting]) => ({ where, set: filled(setting) }));
 }

@@ -1,8 +1,9 @@
 import { columns } from '../terminal.ts';
-import type { Step } from './frameworks.ts';
+import { ANY_FRAMEWORK_SETTING, type Step } from './frameworks.ts';
 import type { Reference } from './page.ts';
 
-type Problem = 'prefix' | 'referer' | 'strays' | 'https' | 'body-url' | 'router' | 'module' | 'websocket' | 'worker';
+type Problem =
+  'prefix' | 'referer' | 'strays' | 'https' | 'body-url' | 'router' | 'module' | 'websocket' | 'worker' | 'framework';
 
 export interface Finding {
   readonly problem: Problem;
@@ -34,16 +35,23 @@ export interface Report {
 /** Whether a base path goes with `prefix: keep` shows only once the application has one. */
 const AGAIN = 'Then run check again, because a setting can call for another.';
 
+/** A packaged application shows the marks of the tools that it was built with, whose settings are not the user's. */
+const NOT_YOUR_SOURCE =
+  'If you cannot change its source, give it the path in its own setting for a base path or root URL.';
+const OF_THE_SERVICE = /^(annotation|environment|argument)/;
+
 export function shown({ pathname }: { pathname: string }): string {
   return pathname.length > 200 ? `${pathname.slice(0, 200)}...` : pathname;
 }
 
 export function reportText({ verdict, mount, framework, findings, fix, unknown }: Report): string {
   const steps = columns(fix.map(({ where, set }) => [`  ${where}:`, set]));
+  const editsSource = fix.some(({ where }) => !OF_THE_SERVICE.test(where) && where !== ANY_FRAMEWORK_SETTING);
+  const next = editsSource ? `${NOT_YOUR_SOURCE}\n${AGAIN}` : AGAIN;
   const conclusion = {
     ok: `Found nothing that keeps it from working at ${mount}/.`,
     unknown: 'Cannot tell.',
-    'needs-setting': `${framework ?? 'The application'} needs this at ${mount}/:\n\n${steps}\n\n${AGAIN}`,
+    'needs-setting': `${framework ?? 'The application'} needs this at ${mount}/:\n\n${steps}\n\n${next}`,
   }[verdict];
   const problems = findings.map(({ message }) => `Problem: ${message}`);
   return [...problems, ...unknown.map((doubt) => `Not known: ${doubt}`), `Verdict: ${conclusion}`].join('\n');

@@ -1,6 +1,6 @@
 // One visit to a page: what the gateway's redirects tell of its mount, and all that the checks need of the application.
 import { type Answer, type Client, isUnder } from './client.ts';
-import { FRAMEWORKS, recipeOf, type Step } from './frameworks.ts';
+import { FRAMEWORKS, type Framework, recipeOf, type Step } from './frameworks.ts';
 import { fetchScripts, type Page, readPage, type Script } from './page.ts';
 
 /** No application has this path. */
@@ -48,7 +48,7 @@ export interface Visit {
   readonly code: string;
   /** Whether a path that cannot exist gets the very same page. */
   readonly servesAnyPath: boolean;
-  readonly framework: string | undefined;
+  readonly framework: Framework | undefined;
   /** How this application is told its path. */
   readonly recipe: readonly Step[];
   /** Whether a limit left some of it unread. */
@@ -70,8 +70,8 @@ export async function visitPage(client: Client, mount: Mount, answer: Answer): P
     scripts,
     code,
     servesAnyPath: missing.body === answer.body,
-    framework: framework?.name,
-    recipe: recipeOf(framework, mount.prefix),
+    framework,
+    recipe: recipeOf(framework, answer.url.origin, mount.prefix),
     isCut: isCut || page.isCut || client.hasCutBody,
   };
 }

@@ -1,4 +1,5 @@
 // `net-portico check` on applications of no known framework, behind a real gateway. test/apps has real frameworks.
+import { gzipSync } from 'node:zlib';
 import test from 'ava';
 import { check } from '../../../src/cli/check/check.ts';
 import { startBackend } from '../../harness/backend.ts';
@@ -146,11 +147,15 @@ scenario.onOneTable('a router in the browser is told from scripts that only use 
   const needsBase = [['router', '/shop/app/']];
   t.deepEqual(advice(await withScript(outside)), needsBase);
   t.deepEqual(advice(await withScript(inside)), needsBase);
+  for (const other of ['path+="#"===hash[0]?hash:"#"+hash', 'view = location.hash.slice(1).split("&")']) {
+    t.deepEqual(advice(await withScript(outside, `${ROUTER}; ${other}`)), needsBase);
+  }
   t.deepEqual(advice(await withScript(`${outside}${PROSE}<script>config = { basePath: "/" }</script>`)), needsBase);
   t.like(await withScript('<base href=/><script src=main.js></script>'), { fix: [{ where: '<base href>' }] });
 
   t.like(await withScript(outside, 'render()'), SILENT);
   t.like(await withScript(inside, `base = "/shop/app/"; ${ROUTER}`), SILENT);
+  t.like(await withScript(`<meta name="root" content="/shop/app">${inside}`), SILENT);
   t.like(await withScript('<base href=/shop/app/><script src=main.js></script>'), SILENT);
   t.like(await withScript('<script src=./main.js></script>'), SILENT);
   for (const report of [
@@ -163,6 +168,46 @@ scenario.onOneTable('a router in the browser is told from scripts that only use 
     t.like(report, { verdict: 'ok', findings: [] });
     t.regex(report.unknown.join(), /what its scripts do with the address bar/);
   }
+});
+
+scenario.onOneTable("a router that has a server's links as its routes needs a base path", async (t, shop) => {
+  const withCode = (code) =>
+    shop.check('/shop/app/', {
+      '/': `<script src=/main.js></script><a href=/>Home</a><a href=/orders>x</a>${PROSE}`,
+      '/main.js': code,
+    });
+  const routes = 'routes = [{path:"/"}, {path:"/orders"}]';
+  t.deepEqual(advice(await withCode(`${routes}; ${ROUTER}; anchor = location.hash.slice(1)`)), [
+    ['router', '/shop/app/'],
+  ]);
+  t.like(await withCode(routes), SILENT);
+  t.like(await withCode(`setCookie({path:"/"}); ${ROUTER}`), { verdict: 'ok', findings: [] });
+});
+
+scenario.onOneTable(
+  'a fault that no page shows is named for a known framework, and doubted otherwise',
+  async (t, shop) => {
+    const blog = (at) =>
+      shop.check('/shop/app/', { '/': `<link rel="https://api.w.org/"><a href=${at}/post>x</a>${PROSE}` });
+    const { findings, fix } = await blog(shop.origin);
+    t.like(findings, [{ problem: 'framework' }]);
+    t.true(fix[0].set.includes(`'${shop.origin}/shop/app'`));
+    t.like(await blog(`${shop.origin}/shop/app`), SILENT);
+
+    const { unknown } = await shop.check('/shop/app/', { '/': `<script>config = {"baseUrl": "/"}</script>${PROSE}` });
+    t.regex(unknown.join(), /with "\/" as their base/);
+  },
+);
+
+scenario.onOneTable('a script that comes only in gzip is read, within the same limits', async (t, shop) => {
+  const zipped = (code) =>
+    shop.check('/shop/app/', {
+      '/': '<script src=/main.js></script>',
+      '/main.js': (response, { headers }) =>
+        response.writeHead(headers['accept-encoding'] ? 200 : 500, { 'content-encoding': 'gzip' }).end(gzipSync(code)),
+    });
+  t.deepEqual(advice(await zipped(ROUTER)), [['router', '/shop/app/']]);
+  t.regex((await zipped(Buffer.alloc(100_000_000))).unknown.join(), /past the limits/);
 });
 
 scenario.onOneTable('a page from the server needs its base if a router takes that for its root', async (t, shop) => {
