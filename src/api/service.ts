@@ -2,7 +2,7 @@
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import { ROUTE_LABEL, SERVICE_LABEL, VISIBILITY_LABEL } from './kingress.ts';
-import { idOf, type Manifest } from './manifest.ts';
+import { idOf, type Labels, type Manifest } from './manifest.ts';
 import { DISPATCHER_LABEL } from './names.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 
@@ -38,18 +38,20 @@ export interface ServicePort {
 }
 
 export interface Service {
+  /** This is `namespace/name`. */
+  readonly id: string;
   /** Only TCP ports are listed. */
   readonly ports: readonly ServicePort[];
   readonly externalName: string | undefined;
-  /** Whether Serving made it to stand for a Route. */
-  readonly placeholder: boolean;
+  /** The `namespace/name` of the Route that it stands for, if Serving made it as a placeholder. */
+  readonly placeholderOf: string | undefined;
   /** On a placeholder, this label keeps that one target of the Route from the public. Serving takes any value. */
   readonly isLabelledLocal: boolean;
   /** The Knative Service whose revision it leads to, if Serving made it for one. */
   readonly knativeService: string | undefined;
   /** The Configuration whose revision it leads to, if Serving made it for one. */
   readonly configuration: string | undefined;
-  /** Serving copies a revision's labels to its Service. */
+  /** Serving copies a revision's labels to its Service. On a placeholder, Serving's copy of the label is left out. */
   readonly policy: PolicyLabel | undefined;
   /** The Dispatcher that it was made for, if any. */
   readonly dispatcher: string | undefined;
@@ -63,7 +65,10 @@ const H2C_PROTOCOLS = ['kubernetes.io/h2c', 'grpc'];
 /** Throws on a shape that an API server would not have accepted. */
 export function parseService(manifest: Manifest): Service {
   const { spec } = service.parse(manifest);
+  const { metadata } = manifest;
+  const route = metadata.labels?.[ROUTE_LABEL];
   return {
+    id: idOf(metadata),
     ports: (spec.ports ?? [])
       .filter(({ protocol }) => (protocol ?? 'TCP').toUpperCase() === 'TCP')
       .map(({ name, port, appProtocol }) => ({
@@ -72,14 +77,35 @@ export function parseService(manifest: Manifest): Service {
         h2c: H2C_NAMES.includes(name ?? '') || H2C_PROTOCOLS.includes(appProtocol ?? ''),
       })),
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
-    placeholder: manifest.metadata.labels?.[ROUTE_LABEL] !== undefined,
-    isLabelledLocal: Boolean(manifest.metadata.labels?.[VISIBILITY_LABEL]),
-    knativeService: manifest.metadata.labels?.[SERVICE_LABEL],
-    configuration: manifest.metadata.labels?.[CONFIGURATION_LABEL],
-    policy: policyLabelOf(manifest.metadata),
-    dispatcher: manifest.metadata.labels?.[DISPATCHER_LABEL],
+    placeholderOf: route && idOf({ namespace: metadata.namespace, name: route }),
+    isLabelledLocal: Boolean(metadata.labels?.[VISIBILITY_LABEL]),
+    knativeService: metadata.labels?.[SERVICE_LABEL],
+    configuration: metadata.labels?.[CONFIGURATION_LABEL],
+    policy: route ? addedPolicyLabelOf(metadata) : policyLabelOf(metadata),
+    dispatcher: metadata.labels?.[DISPATCHER_LABEL],
     ipFamilies: spec.ipFamilies ?? [],
   };
+}
+
+const fieldSet = z.record(z.string(), z.unknown()).optional();
+const writtenMetadata = z.object({ 'f:labels': fieldSet, 'f:annotations': fieldSet, 'f:ownerReferences': fieldSet });
+const managedFields = z.array(z.object({ fieldsV1: z.object({ 'f:metadata': writtenMetadata.optional() }).nullish() }));
+
+/**
+ * Serving copies a Route's labels to its placeholders, and never takes one off. So a label there counts only if the API
+ * server has recorded another writer for it than Serving, which is the one that wrote the owner.
+ */
+function addedPolicyLabelOf(metadata: Manifest['metadata']): PolicyLabel | undefined {
+  if (!policyLabelOf(metadata)) return undefined;
+  const added = managedFields
+    .parse(metadata.managedFields ?? [])
+    .flatMap(({ fieldsV1 }) => fieldsV1?.['f:metadata'] ?? [])
+    .filter((written) => !written['f:ownerReferences']);
+  const addedOf = (field: 'labels' | 'annotations'): Labels =>
+    Object.fromEntries(
+      Object.entries(metadata[field] ?? {}).filter(([key]) => added.some((each) => each[`f:${field}`]?.[`f:${key}`])),
+    );
+  return policyLabelOf({ labels: addedOf('labels'), annotations: addedOf('annotations') });
 }
 
 /** A Service that can be reached from outside the cluster. */

@@ -10,7 +10,6 @@ import type { Inputs } from '../inputs/inputs.ts';
 import { hasPrivateHosts } from '../model/privacy.ts';
 import { isPublic } from '../model/rule.ts';
 import type { View } from '../reconciler/view.ts';
-import { policyLabelOfKIngress } from '../sources/knative-routes.ts';
 import { targetsOf } from '../sources/mount.ts';
 import { faultOf, originOfEnforced, originOfPolicy } from '../sources/policies.ts';
 import { MOUNTS_READY } from '../status/kingress.ts';
@@ -124,22 +123,6 @@ export function policyNotices({ policies, inputs }: View, namespace?: string): P
     notices.push({ reason: 'UnusedPolicy', detail: `no Service is protected by ${named(unused)}`, fix });
   }
   return namespace ? notices : [...notices, ...idleSelectors(inputs)];
-}
-
-/**
- * Finds the labels that were given to `svc` in place of `ksvc`. Such a label cannot close the Service, because Serving
- * also leaves its own copy there after the label has been taken off the Knative Service.
- */
-export function labelledPlaceholders({ kingresses, inputs }: View, namespace?: string): Problem[] {
-  return [...kingresses.observed.all()].sort(BY_KEY).flatMap(([id, { kingress }]) => {
-    const { placeholder, policy } = inputs.services.get(id) ?? {};
-    if (!placeholder || !policy || (namespace && kingress.namespace !== namespace)) return [];
-    if (kingress.origin !== 'route' || policyLabelOfKIngress(kingress, inputs)) return [];
-    const label = (kind: string) => `kubectl -n ${kingress.namespace} label ${kind} ${kingress.name} ${POLICY_LABEL}`;
-    const detail = `the policy label on the Kubernetes Service "${id}" protects nothing`;
-    const fix = `run ${label('ksvc')}=POLICY, or if the label is left over, ${label('svc')}-`;
-    return { reason: 'UnusedPolicy', detail, fix };
-  });
 }
 
 /** The controller of such a Service, as KServe's is, takes off a label that is put on the Service itself. */

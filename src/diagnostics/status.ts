@@ -9,13 +9,7 @@ import { covers } from '../pki/key-pair.ts';
 import { notices } from '../reconciler/notices.ts';
 import type { View } from '../reconciler/view.ts';
 import type { GatewayStream } from '../xds/gateway-stream.ts';
-import {
-  labelledPlaceholders,
-  mountsInStraysWay,
-  mountWaits,
-  policyNotices,
-  privateServicesInPublic,
-} from './advice.ts';
+import { mountsInStraysWay, mountWaits, policyNotices, privateServicesInPublic } from './advice.ts';
 import { type Inspection, problemReport } from './inspection.ts';
 import type { CertificateReport, FailingWatch, GatewayReport, StatusReport } from './reports.ts';
 
@@ -39,9 +33,7 @@ export function statusReport(
 ): StatusReport {
   const { view } = inspection;
   const { inputs, table } = view;
-  const advice = [mountsInStraysWay, privateServicesInPublic, policyNotices, labelledPlaceholders].flatMap((find) =>
-    find(view, namespace),
-  );
+  const advice = [mountsInStraysWay, privateServicesInPublic, policyNotices].flatMap((find) => find(view, namespace));
   const relevant = notices(view).filter(
     ({ subject }) => !namespace || subject?.kind !== KINGRESSES.kind || subject.namespace === namespace,
   );

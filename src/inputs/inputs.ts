@@ -76,6 +76,10 @@ export class Inputs {
   readonly settingsHealth = new Fields({ authorizationUnknown: false, authorizationRefused: false });
 
   readonly services = new Collection<Service>();
+  /** The placeholders that somebody has given the policy label, by the id of their Route. */
+  readonly labelledPlaceholders = new Index(this.services, ({ placeholderOf, policy }) =>
+    placeholderOf && policy ? [placeholderOf] : [],
+  );
   /** The Services of the gateways' namespace that can be reached from outside the cluster. */
   readonly gatewayServices = new Collection<ExposedService>();
   /** Every Knative Service and Route, and Serving's other objects that have the policy label, by `servingKey`. */

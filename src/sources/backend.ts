@@ -58,7 +58,7 @@ export function resolveBackend(reference: BackendReference, referrer: Referrer, 
   const hostname = normalizeHost(service.externalName);
   const placeholderFor = `${name}.${namespace}.svc.${installation.clusterDomain}`;
   if (namesOurGateway(hostname, installation)) return { placeholderFor, otherwise: undefined };
-  if (!service.placeholder) return direct();
+  if (!service.placeholderOf) return direct();
   // A placeholder names another plugin's gateway during a migration, and its own Route until that Route is Ready.
   const namesAGateway = isClusterLocalName(hostname, installation) && hostname !== placeholderFor;
   return { placeholderFor, otherwise: namesAGateway ? direct() : undefined };

@@ -36,7 +36,7 @@ export function policyLabelOfKIngress(kingress: KIngress, inputs: Inputs): Polic
 /** Whether the placeholder of this id is labelled cluster-local. */
 export function isLocalTarget(id: string, { services }: Inputs): boolean {
   const service = services.get(id);
-  return Boolean(service?.placeholder && service.isLabelledLocal);
+  return Boolean(service?.placeholderOf && service.isLabelledLocal);
 }
 
 /** Whether the team has made the Route, or its target of this name, cluster-local, whatever rules its KIngress still has. */

@@ -128,6 +128,33 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     await everyWay('cart-v4');
   });
 
+  step("the label on the Kubernetes Service closes the Service, but Serving's leftover copy does not", async (t) => {
+    const FIX = /is on the Kubernetes Service "shop-\d+\/cart".* put it into the metadata of Service "shop-\d+\/cart"/;
+    await label('ksvc/cart', 'staff');
+    await waitFor("Serving's copy", async () => /policy=staff/.test(await kubectl('get', 'svc/cart', '--show-labels')));
+    await everyWay(403);
+    await label('ksvc/cart', null);
+    await everyWay('cart-v4');
+    t.regex(await kubectl('get', 'service/cart', '--show-labels'), /policy=staff/);
+    t.notRegex(await doctor(), /Kubernetes Service/);
+    await kubectl('label', 'service/cart', `${POLICY_LABEL}-`);
+
+    for (const [verb, message] of [
+      ['label', FIX],
+      ['annotate', /is on the Kubernetes Service/],
+    ]) {
+      await kubectl(verb, 'service/cart', `${POLICY_LABEL}=staff`);
+      await everyWay(503);
+      t.is((await portico.until(id, 'False', message, KNATIVE_SERVICES)).reason, 'InvalidPolicy');
+      t.is((await untilPolicy('False', message)).reason, 'MisplacedLabel');
+      await label('ksvc/cart', 'staff');
+      await everyWay(403);
+      await label('ksvc/cart', null);
+      await kubectl(verb, 'service/cart', `${POLICY_LABEL}-`);
+      await everyWay('cart-v4');
+    }
+  });
+
   step('the label on a DomainMapping or a Dispatcher closes that way in, until the target has it', async (t) => {
     const [mapped, dispatched] = [`mapped-${shards}.test`, `dispatched-${shards}.test`];
     const site = dispatcher(`${space}/site`, [{ path: '/', service: 'cart' }]);

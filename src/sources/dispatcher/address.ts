@@ -64,7 +64,7 @@ export function nameProblem({ id, name }: Dispatcher, routes: RouteFinder, input
   });
   const service = inputs.services.get(id);
   // Serving copies a Route's labels to its Services, so our label on one of those means nothing.
-  if (service?.placeholder || routes.byId(id)) return taken('the Knative Service, Route or tag');
+  if (service?.placeholderOf || routes.byId(id)) return taken('the Knative Service, Route or tag');
   return service && service.dispatcher !== name ? taken('the Kubernetes Service') : undefined;
 }
 

@@ -145,10 +145,10 @@ function findTarget({ spec, field }: Path, planning: Planning): Target | { probl
 function whyNoRoute(id: string, inputs: Inputs): [detail: string, fix: string] {
   const service = inputs.services.get(id);
   if (service?.dispatcher) return [`"${id}" is a Dispatcher`, 'name a Knative Service or Route, or copy its rules'];
-  if (service?.knativeService && !service.placeholder) {
+  if (service?.knativeService && !service.placeholderOf) {
     return [`"${id}" is a revision`, `give it a tag, and name the Service "${service.knativeService}" with that tag`];
   }
-  if (service && !service.placeholder) return [`"${id}" is a Kubernetes Service`, 'name a Knative Service or Route'];
+  if (service && !service.placeholderOf) return [`"${id}" is a Kubernetes Service`, 'name a Knative Service or Route'];
   const fix = 'create it and let it become Ready under this ingress class, or correct the name';
   return [`no Knative Service or Route "${id}" is served`, fix];
 }

@@ -49,21 +49,24 @@ export function misplacedLabels(path: PathSpec, { kingress, inputs }: ChoiceCont
   };
   const labelOn = (kind: ServingKind, objectId: string) =>
     inputs.servingObjects.get(servingKey(kind, objectId))?.policy;
-  const addTemplateOf = (serviceId: string) => {
+  const addPartsOf = (serviceId: string) => {
     const service = inputs.servingObjects.get(servingKey('Service', serviceId));
-    const place = `in spec.template of Service "${serviceId}"`;
-    add(service?.templatePolicy, place, { belongsOn: service && placeForLabel(service) });
+    const belongsOn = service && placeForLabel(service);
+    add(service?.templatePolicy, `in spec.template of Service "${serviceId}"`, { belongsOn });
+    // `kubectl label service` finds the placeholder, which has the Knative Service's name.
+    const [placeholder] = inputs.labelledPlaceholders.get(serviceId).toSorted(byText((each) => each.id));
+    add(placeholder?.policy, `on the Kubernetes Service "${placeholder?.id}"`, { belongsOn, mayBeOutdated: true });
     return service;
   };
 
   if (origin === 'mapping') add(labelOn('DomainMapping', id) ?? kingress.policy, `on DomainMapping "${id}"`);
-  if (origin === 'route') addTemplateOf(id);
+  if (origin === 'route') addPartsOf(id);
   for (const backend of backendIdsOf(namespace, path.splits.filter(hasTraffic))) {
     const service = inputs.services.get(backend);
-    // A placeholder has copies of its Route's labels.
-    if (!service || service.placeholder) continue;
+    // A placeholder's label closes its Route, and with it every path that leads there.
+    if (!service || service.placeholderOf) continue;
     const { knativeService, configuration } = service;
-    const owner = knativeService === undefined ? undefined : addTemplateOf(`${namespace}/${knativeService}`);
+    const owner = knativeService === undefined ? undefined : addPartsOf(`${namespace}/${knativeService}`);
     // A revision keeps the labels that it was made with, and a Configuration's follow its Service's after a moment.
     const more = { mayBeOutdated: owner !== undefined, belongsOn: owner && placeForLabel(owner) };
     const kind = isOfRevision(service) ? 'the revision' : 'the Kubernetes Service';

@@ -18,7 +18,6 @@ import {
   route,
   rule,
   service,
-  servicePolicy,
   servingObject,
   settings,
   withPolicy,
@@ -174,13 +173,4 @@ test('labels that are misspelt or wrongly indented are a problem, as the policy 
     t.regex(problemsOf(withMetadata(labels)), /has the unknown field metadata.portico.knative.dev\/policy;/);
     t.notRegex(problemsOf({ ...withMetadata({ managedFields: [], ownerReferences: [] }), status: {} }), /unknown/);
   }
-});
-
-test("a policy's label on Serving's placeholder Service gets a warning, unless the Knative Service has one", (t) => {
-  const labels = { 'serving.knative.dev/route': 'cart', ...withPolicy('staff') };
-  const placeholder = externalName('shop/cart', 'portico-internal.test', { labels });
-  const warningsFor = (...more) =>
-    render(yamlOf(cart, placeholder, servicePolicy('shop/staff', {}), more)).warnings.join('\n');
-  t.regex(warningsFor(), /Kubernetes Service "shop\/cart" protects nothing; .*kubectl -n shop label ksvc cart/);
-  t.notRegex(warningsFor(servingObject('Service', 'shop/cart', { labels: withPolicy('staff') })), /protects nothing/);
 });

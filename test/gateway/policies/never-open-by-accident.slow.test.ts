@@ -32,7 +32,7 @@ const SPELLINGS = {
   mistyped: { labels: { 'portico.knative.dev/polcy': 'office' } },
 };
 /** A label in one of these places concerns every way into the Service. */
-const OF_THE_SERVICE = ['service', 'route', 'cart', 'template', 'configuration', 'revision', 'backend', 'namespace'];
+const OF_THE_SERVICE = 'service route cart template configuration revision backend placeholder namespace'.split(' ');
 /** Only these three are where the label belongs. Serving copies it from each to the next, unless it is stuck. */
 const PROPER = ['service', 'route', 'cart'];
 
@@ -58,6 +58,14 @@ const WAYS = {
 };
 const PLACES = [...OF_THE_SERVICE, ...Object.values(WAYS).flatMap(({ labelledAt }) => labelledAt)];
 
+/** The object as the API server gives it after `kubectl label` or `kubectl annotate`. */
+function addedByKubectl({ metadata, ...rest }, { labels = {}, annotations = {} }) {
+  const fields = (entries) => Object.fromEntries(Object.keys(entries).map((key) => [`f:${key}`, {}]));
+  const fieldsV1 = { 'f:metadata': { 'f:labels': fields(labels), 'f:annotations': fields(annotations) } };
+  const managedFields = [{ manager: 'kubectl-label', fieldsV1 }];
+  return { ...rest, metadata: { ...metadata, labels: { ...metadata.labels, ...labels }, annotations, managedFields } };
+}
+
 /** Every object by name. One that has the name of a place gets that place's label. */
 function objectsOf({ labels, classes }, backend) {
   const at = (place) => SPELLINGS[labels[place]] ?? {};
@@ -79,7 +87,7 @@ function objectsOf({ labels, classes }, backend) {
     byHand: kingress('shop/by-hand', rule('by-hand.test', path('cart-1')), ofKIngress('byHand')),
     direct: directDomainMapping('shop/direct.test', 'cart-1', ofKIngress('direct')),
     usual,
-    placeholder,
+    placeholder: addedByKubectl(placeholder, at('placeholder')),
     dispatcher: withMetadata(dispatcher('shop/site', [{ path: '/cart', service: 'cart' }]), at('dispatcher')),
     address: dispatcherService('shop/site'),
     dispatched: dispatcherMapping('shop/dispatched.test', 'site', ofKIngress('dispatched')),
