@@ -7,6 +7,7 @@ import { DISPATCHER_LABEL } from './names.ts';
 import { type PolicyLabel, policyLabelOf } from './policy-label.ts';
 
 const CONFIGURATION_LABEL = 'serving.knative.dev/configuration';
+const REVISION_LABEL = 'serving.knative.dev/revision';
 
 export const portNumber = z.coerce.number().int().min(1).max(65535);
 
@@ -47,6 +48,8 @@ export interface Service {
   readonly placeholderOf: string | undefined;
   /** On a placeholder, this label keeps that one target of the Route from the public. Serving takes any value. */
   readonly isLabelledLocal: boolean;
+  /** The revision that it leads to, if Serving made it for one. */
+  readonly revision: string | undefined;
   /** The Knative Service whose revision it leads to, if Serving made it for one. */
   readonly knativeService: string | undefined;
   /** The Configuration whose revision it leads to, if Serving made it for one. */
@@ -79,6 +82,7 @@ export function parseService(manifest: Manifest): Service {
     externalName: spec.type?.trim().toLowerCase() === 'externalname' ? (spec.externalName ?? '') : undefined,
     placeholderOf: route && idOf({ namespace: metadata.namespace, name: route }),
     isLabelledLocal: Boolean(metadata.labels?.[VISIBILITY_LABEL]),
+    revision: metadata.labels?.[REVISION_LABEL],
     knativeService: metadata.labels?.[SERVICE_LABEL],
     configuration: metadata.labels?.[CONFIGURATION_LABEL],
     policy: route ? addedPolicyLabelOf(metadata) : policyLabelOf(metadata),

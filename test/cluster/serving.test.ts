@@ -4,7 +4,7 @@ import { SERVICE_POLICIES } from '../../src/api/names.ts';
 import { testAuthority, tlsSecret } from '../harness/certificates.ts';
 import { openWebSocket, steadyLoad } from '../harness/client.ts';
 import { netPortico } from '../harness/command.ts';
-import { servicePolicy, withPolicy } from '../harness/objects.ts';
+import { kingress, path, rule, servicePolicy, withPolicy } from '../harness/objects.ts';
 import { answersWith } from '../harness/pods.ts';
 import { porticoCluster } from '../harness/portico-cluster.ts';
 import { DOMAIN_MAPPINGS, ECHO_IMAGE, KNATIVE_SERVICES, knativeService, serviceReady } from '../harness/serving.ts';
@@ -179,6 +179,13 @@ test.serial('a client cannot have the activator choose a protected revision', as
   await portico.until('shop/door.test', 'True', undefined, DOMAIN_MAPPINGS);
   const headers = { 'knative-serving-namespace': 'shop', 'knative-serving-revision': 'guarded-v1' };
   t.is(await portico.reach('http://door.test/', { headers }), 'idle-v1');
+
+  // Where no header names a revision, the activator goes by the Host, which a rule without hosts leaves to the client.
+  const anyHost = kingress('shop/any-host', rule([], path('idle-v1')));
+  await portico.apply(anyHost);
+  await portico.ready('shop/any-host');
+  t.is(await portico.reach('http://guarded-v1.shop.svc.cluster.local/'), 'idle-v1');
+  await portico.remove(anyHost);
 });
 
 test.serial('labelling a Service that runs protects it, with no new revision', async (t) => {

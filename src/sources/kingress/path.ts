@@ -1,6 +1,6 @@
 // What one path of a KIngress does with a request.
 
-import { type PathSpec, serviceNameOf } from '../../api/kingress.ts';
+import { type PathSpec, type SplitSpec, serviceNameOf } from '../../api/kingress.ts';
 import { DISABLE_HTTP2_ANNOTATION, INTERNAL_SERVICE } from '../../api/names.ts';
 import { invalid, type Problem } from '../../api/problem.ts';
 import { parseBoolean } from '../../config/scalars.ts';
@@ -10,6 +10,7 @@ import {
   ANY_HOST,
   type Delegate,
   type DraftRule,
+  type Headers,
   isChallenge,
   isPublic,
   type Match,
@@ -121,7 +122,8 @@ function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
   for (const [index, split] of spec.splits.entries()) {
     if (split.percent === 0) continue;
     const at = `${field}.splits[${index}]`;
-    const share = { weight: split.percent, appendHeaders: mergeHeaders(pathHeaders, splitHeaders[index] ?? []) };
+    const appendHeaders = mergeHeaders(revisionHeaders(split, context), pathHeaders, splitHeaders[index] ?? []);
+    const share = { weight: split.percent, appendHeaders };
     let resolution = resolveBackend(split, { namespace, field: at, allowsHttp2, encrypted }, inputs);
     if ('placeholderFor' in resolution) {
       delegated = true;
@@ -146,6 +148,16 @@ function resolveAction(path: Path, context: PlanningContext): ResolvedPath {
   if (rules.length > 0) return { rules, problems };
   const all = [...splits, ...shares.map((share) => ({ backend: undefined, ...share }))];
   return { rules: [{ ...base, action: { type: 'forward', splits: all, rewriteHost }, delegated }], problems };
+}
+
+/**
+ * A revision's Kubernetes Service may lead to Knative's activator, which serves all revisions. Without these headers it
+ * chooses one by the Host, and so could bring a client to any, past its policy. Serving writes them itself.
+ */
+function revisionHeaders({ serviceName }: SplitSpec, { kingress: { namespace }, inputs }: PlanningContext): Headers {
+  const revision = inputs.services.get(`${namespace}/${serviceName.trim()}`)?.revision;
+  if (!revision) return [];
+  return Object.entries({ 'knative-serving-namespace': namespace, 'knative-serving-revision': revision });
 }
 
 /** The KIngress's own quota is spent only once these rules exist, so another one ends the work as they are built. */
