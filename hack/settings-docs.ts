@@ -51,7 +51,7 @@ const INTRODUCTION = [
     warning, as do Kourier's \`enable-cryptomb: "true"\` and a setting that the others leave without effect. Keys that
     start with \`_\` are ignored.`),
   paragraph(`A setting that protects is never ignored: a near miss of its key, such as \`enforcedPolicies\`, is refused, and
-    so is the setting itself if it is indented into \`_example\`. These are ${PROTECTING}. Of them, \`shared-hosts\` counts
+    so is the setting itself if it is indented into \`_example\` or the log template. These are ${PROTECTING}. Of them, \`shared-hosts\` counts
     only with a private host.`),
 ];
 

@@ -51,11 +51,14 @@ interface StrayProtection {
   readonly isNested: boolean;
 }
 
-/** Finds near misses, and settings that are indented into `_example` or into an unknown key. */
+/** Any other setting would refuse the lines of a further one. */
+const FREE_TEXT_KEYS = ['_example', 'service-access-log-template'];
+
+/** Finds near misses, and settings that are indented into free text or into an unknown key. */
 export function strayProtections(data: Data, knownKeys: readonly string[]): StrayProtection[] {
   const inPlace = PROTECTING_KEYS.filter((key) => protects(key, data[key]));
   return Object.entries(data).flatMap(([writtenAs, text]): StrayProtection[] => {
-    if (knownKeys.includes(writtenAs) || (writtenAs.startsWith('_') && writtenAs !== '_example')) return [];
+    if ((knownKeys.includes(writtenAs) || writtenAs.startsWith('_')) && !FREE_TEXT_KEYS.includes(writtenAs)) return [];
     const resembled = resembledKey(writtenAs);
     if (resembled) return protects(resembled, text) ? [{ key: resembled, text, writtenAs, isNested: false }] : [];
     const nested = [...nestedIn(text)].filter(([key, value]) => !inPlace.includes(key) && protects(key, value));

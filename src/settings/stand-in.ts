@@ -25,7 +25,8 @@ export function asksForProtection(data: Data = {}): boolean {
 
 /** Reads a copy of settings that were once good. An earlier release may have saved it with a stray protection. */
 export function readSavedSettings(data: Data): Settings | undefined {
-  const { settings } = parseSettings(withKeys(data, (key) => KEYS.includes(key)));
+  const misread = strayProtections(data, KEYS).map(({ writtenAs }) => writtenAs);
+  const { settings } = parseSettings(withKeys(data, (key) => KEYS.includes(key) && !misread.includes(key)));
   return settings && withProtectionsOf(data, settings);
 }
 

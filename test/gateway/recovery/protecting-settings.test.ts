@@ -28,7 +28,7 @@ test('a near miss of a key that protects is refused, unless it asks for nothing'
   }
 });
 
-test('a protecting setting that is indented into the example or into an unknown key is refused', (t) => {
+test('a protecting setting that is indented into the example, an unknown key or the log template is refused', (t) => {
   const block = `enforced-policies: |\n${officeOnly('bank').replace(/^(?=.)/gm, '  ')}`;
   const example = exampleSettings();
   const { settings: meant } = parseSettings({ 'enforced-policies': officeOnly('bank') });
@@ -37,9 +37,14 @@ test('a protecting setting that is indented into the example or into an unknown 
     { _example: block + example },
     { _example: example + block.replace(/^/gm, '  ') },
     { _example: example.replace('enforced-policies: ""', block) },
+    { 'service-access-log-template': `%REQ(:PATH)%\n${block}` },
     { 'settings.yaml': block.replaceAll('\n', '\r\n') },
   ]) {
-    t.regex(parseSettings(data).errors.join(), /^enforced-policies has no effect inside "(_example|settings.yaml)"/);
+    t.regex(
+      parseSettings(data).errors.join(),
+      new RegExp(`^enforced-policies has no effect inside "${Object.keys(data)}"`),
+    );
+    t.deepEqual(readSavedSettings(data), meant);
     t.deepEqual(withProtectionsOf(data, DEFAULT_SETTINGS), meant);
   }
   t.deepEqual(parseSettings({ _example: example + block, 'enforced-policies': officeOnly('bank') }).errors, []);
