@@ -35,6 +35,8 @@ export interface Report {
 /** Whether a base path goes with `prefix: keep` shows only once the application has one. */
 const AGAIN = 'Then run check again, because a setting can call for another.';
 
+/** Most of Knative's own annotations belong in the template. */
+const NOT_IN_TEMPLATE = "An annotation goes into the Knative Service's own metadata, not into spec.template.";
 /** A packaged application shows the marks of the tools that it was built with, whose settings are not the user's. */
 const NOT_YOUR_SOURCE =
   'If you cannot change its source, give it the path in its own setting for a base path or root URL.';
@@ -46,8 +48,9 @@ export function shown({ pathname }: { pathname: string }): string {
 
 export function reportText({ verdict, mount, framework, findings, fix, unknown }: Report): string {
   const steps = columns(fix.map(({ where, set }) => [`  ${where}:`, set]));
+  const annotates = fix.some(({ where }) => where === 'annotation');
   const editsSource = fix.some(({ where }) => !OF_THE_SERVICE.test(where) && where !== ANY_FRAMEWORK_SETTING);
-  const next = editsSource ? `${NOT_YOUR_SOURCE}\n${AGAIN}` : AGAIN;
+  const next = [annotates && NOT_IN_TEMPLATE, editsSource && NOT_YOUR_SOURCE, AGAIN].filter(Boolean).join('\n');
   const conclusion = {
     ok: `Found nothing that keeps it from working at ${mount}/.`,
     unknown: 'Cannot tell.',

@@ -363,7 +363,8 @@ scenario.onOneTable(
     t.is(code, 1);
     t.regex(stdout, /^Problem: \/%1B\[2J%C2%9B%E2%80%AEVerdict:%20fine lies outside/);
     t.regex(stdout, /\nVerdict: The application needs this at \/shop\/off\/:\n\n +annotation: +\S+strays: redirect\n/);
-    t.notRegex(stdout, /[^\n -~]|secret/);
+    t.regex(stdout, /not into spec.template/);
+    t.notRegex(stdout, /[^\n -~]|secret|its source/);
 
     shop.serve(STYLED);
     const silent = await netPortico(['check', `${shop.origin}/shop/app`, '-H', 'X-Token:  a: b ']);
