@@ -41,6 +41,35 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
     const gateway = await startGateway(t, { base: { 'route-shards': shards }, objects: standing });
     const outcomes = new Set();
 
+    const compare = async (request) => {
+      const headers = { ...request.headers, 'k-network-hash': 'override' };
+      const {
+        status,
+        headers: { location },
+        json,
+      } = await send(gateway[request.listener], `http://${request.host}${request.target}`, {
+        headers,
+        localAddress: request.from,
+      });
+      const all = {
+        status,
+        location,
+        backend: json?.backend,
+        url: json?.url,
+        hash: json?.headers?.['k-network-hash'],
+      };
+      const seen = JSON.parse(JSON.stringify(all));
+      const answer = lookup(gateway.reconciler.table, request);
+      outcomes.add(`${status}${answer.rule?.mount ? ' mounted' : ''}${answer.rule?.dispatched ? ' dispatched' : ''}`);
+      if (answer.rule?.service.policies) outcomes.add(`${status} ${request.listener} under a policy`);
+      if (answer.rule?.service.policies?.some(({ authentication }) => authentication)) {
+        outcomes.add(`${status} ${request.headers.authorization ? 'with' : 'without'} a token`);
+      }
+      if (answer.rule?.service.closed) outcomes.add(`${status} closed`);
+      const expected = expectation(request, answer, seen, gateway.reconciler.inputs.settings);
+      assert.deepEqual(seen, expected, `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
+      return true;
+    };
     const agrees = async (settings, manifests, sent) => {
       await Promise.all([gateway.configure(settings), gateway.apply(manifests)]);
       try {
@@ -48,34 +77,9 @@ for (const [layout, shards] of Object.entries(LAYOUTS)) {
         const isDiverted = (request, index) => request.listener === 'external' && index % 2 === 1;
         const divert = (request, index) => (isDiverted(request, index) ? { ...request, listener: 'private' } : request);
         for (const request of hasPrivateHosts(gateway.reconciler.inputs.settings) ? sent.map(divert) : sent) {
-          const headers = { ...request.headers, 'k-network-hash': 'override' };
-          const {
-            status,
-            headers: { location },
-            json,
-          } = await send(gateway[request.listener], `http://${request.host}${request.target}`, {
-            headers,
-            localAddress: request.from,
-          });
-          const all = {
-            status,
-            location,
-            backend: json?.backend,
-            url: json?.url,
-            hash: json?.headers?.['k-network-hash'],
-          };
-          const seen = JSON.parse(JSON.stringify(all));
-          const answer = lookup(gateway.reconciler.table, request);
-          outcomes.add(
-            `${status}${answer.rule?.mount ? ' mounted' : ''}${answer.rule?.dispatched ? ' dispatched' : ''}`,
-          );
-          if (answer.rule?.service.policies) outcomes.add(`${status} ${request.listener} under a policy`);
-          if (answer.rule?.service.policies?.some(({ authentication }) => authentication)) {
-            outcomes.add(`${status} ${request.headers.authorization ? 'with' : 'without'} a token`);
-          }
-          if (answer.rule?.service.closed) outcomes.add(`${status} closed`);
-          const expected = expectation(request, answer, seen, gateway.reconciler.inputs.settings);
-          assert.deepEqual(seen, expected, `${JSON.stringify(request)} got ${JSON.stringify(seen)}`);
+          // Under `precedence`, a mount changes hands some time later, when its next holder has turned Ready.
+          if (settings['shared-hosts']?.includes('precedence')) await eventually('agreement', () => compare(request));
+          else await compare(request);
         }
       } finally {
         await gateway.remove(manifests);

@@ -139,10 +139,12 @@ async function play(history) {
     api.detach(reconciler);
     return stateOf(reconciler);
   };
+  // A follower writes too, if it alone has seen good settings.
   const allWritten = () =>
-    eventually('the leader to have written everything', async () => {
+    eventually('the replicas to have written everything', async () => {
+      await settle(follower);
       await settle(leader);
-      return leader.backlog === 0;
+      return leader.backlog === 0 && follower.backlog === 0;
     });
 
   for (const manifest of BACKENDS.slice(1).flatMap((id) => service(id, []))) api.apply(manifest);
