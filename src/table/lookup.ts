@@ -3,6 +3,7 @@
 import { normalizeHost } from '../config/scalars.ts';
 import {
   documentPath,
+  firstRuleAboveDocuments,
   insertedDocument,
   NO_USABLE_REFERER,
   PROTECTED_RESOURCE,
@@ -55,16 +56,13 @@ function decide(table: TableView, request: Request, path: string, query: string)
   const { mounts, shared, rules } = host.sectionFor(path);
   let stray: Stray | undefined;
   if (!shared && redirectsStrays(rules, 'unrouted')) stray = findListedStray(request, path, rule, rules);
-  // A cluster-local rule comes before everything else on its listener.
-  if (mounts && rule?.match.visibility !== 'ClusterLocal') {
-    const lookAt = (target: string) => ruleFor(host, request, target);
-    if (insertedDocument(path)) {
-      const isTaken = rule && insertedDocument(rule.match.path);
-      const document = isTaken ? undefined : findDocument(path, mounts.depth, lookAt);
-      if (document) return answerBy(document.rule, request, document.path, query);
-    } else if (mounts.strays !== 'off' && !isLeftToAuthorization(table, mounts, path)) {
-      stray = findStray(request, path, rule, mounts.depth, lookAt);
-    }
+  const lookAt = (target: string) => ruleFor(host, request, target);
+  if (mounts && insertedDocument(path)) {
+    const document = keepsDocument(rules, request, path) ? undefined : findDocument(path, mounts.depth, lookAt);
+    if (document) return answerBy(document.rule, request, document.path, query);
+  } else if (mounts && mounts.strays !== 'off' && !isLeftToAuthorization(table, mounts, path)) {
+    // A cluster-local rule comes before everything else on its listener.
+    if (rule?.match.visibility !== 'ClusterLocal') stray = findStray(request, path, rule, mounts.depth, lookAt);
   }
   if (stray && stray !== NO_USABLE_REFERER) return strayRedirect(stray, path + query);
   if (rule) return answerBy(rule, request, path, query);
@@ -80,6 +78,11 @@ function ruleFor(host: HostView, request: Request, path: string): Rule | undefin
 
 function isLeftToAuthorization(table: TableView, { authorizationPaths }: MountsSummary, path: string): boolean {
   return table.hasAuthorizationServer() && authorizationPaths.some((reserved) => `${path}/`.startsWith(`${reserved}/`));
+}
+
+function keepsDocument(rules: readonly Rule[], request: Request, path: string): boolean {
+  const above = firstRuleAboveDocuments(rules);
+  return rules.slice(0, above && rules.indexOf(above)).some(({ match }) => matches(match, request, path));
 }
 
 type LookAt = (path: string) => Rule | undefined;

@@ -1,5 +1,5 @@
 // A Dispatcher's stripped prefix behaves as a mount does, although its host need not be a shared one.
-import type { Rule } from '../../model/rule.ts';
+import { isPublic, type Rule } from '../../model/rule.ts';
 
 /**
  * A rule that ends at a segment and strips a prefix takes several routes, as the prefix is rewritten differently with
@@ -39,6 +39,14 @@ export const WELL_KNOWN_DOCUMENTS = [PROTECTED_RESOURCE, AUTHORIZATION_SERVER, O
 /** The well-known path that a path begins with, if more follows it. */
 export function insertedDocument(path: string): string | undefined {
   return WELL_KNOWN_DOCUMENTS.find((document) => path.startsWith(`${document}/`));
+}
+
+/**
+ * The mounts get the inserted paths just ahead of this rule of a shared host, which is the first that would take them all,
+ * as `/` does. So a rule that is written for one of those paths keeps it.
+ */
+export function firstRuleAboveDocuments(rules: readonly Rule[]): Rule | undefined {
+  return rules.find((rule) => isPublic(rule) && WELL_KNOWN_DOCUMENTS.some((path) => path.startsWith(rule.match.path)));
 }
 
 /** Where below its mount an application has a document. `rest` is what follows the prefix in the client's path. */

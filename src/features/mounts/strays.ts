@@ -33,7 +33,7 @@ import { type FilterFeature, fixedFilter } from '../feature.ts';
 import { MOUNT_LOOKUP_FILTER, MOUNTS } from './mounts.ts';
 import {
   AUTHORIZATION_SERVER,
-  insertedDocument,
+  firstRuleAboveDocuments,
   NO_USABLE_REFERER,
   PROTECTED_RESOURCE,
   redirectsStrays,
@@ -80,19 +80,18 @@ export function withStubs(
   host: SharedHostContext,
 ): Route[] {
   const documents = WELL_KNOWN_DOCUMENTS.map((path) => stub(STUB_NAMES.document, `${path}/`, [MEETS_FIRST_STUB], host));
-  // A rule that is written for one of the inserted paths keeps it.
-  const firstOther = rules.find((rule) => isPublic(rule) && !insertedDocument(rule.match.path));
+  const afterDocuments = firstRuleAboveDocuments(rules);
   const mayBeStray = [MEETS_FIRST_STUB, ...(host.authorizesMisses ? host.authorizationPaths.flatMap(pathOutside) : [])];
   const routes: Route[] = [];
   for (const rule of rules) {
-    if (rule === firstOther) routes.push(...documents);
+    if (rule === afterDocuments) routes.push(...documents);
     if (host.strays === 'always' && isPublic(rule) && rule.match.path === '/') {
       const headers = [...routeMatch(rule.match).headers, headerPresent('referer'), ...mayBeStray];
       routes.push(stub(STUB_NAMES.root, '/', headers, host));
     }
     routes.push(...routesFor(rule));
   }
-  if (!firstOther) routes.push(...documents);
+  if (!afterDocuments) routes.push(...documents);
   if (host.strays !== 'off') routes.push(stub(STUB_NAMES.unrouted, '/', mayBeStray, host));
   return routes;
 }

@@ -164,6 +164,18 @@ scenario(
 );
 
 scenario(
+  'a rule that is written for a well-known path keeps it, whichever rules come before it',
+  async (t, gateway) => {
+    const document = '/.well-known/openid-configuration/shop/cart';
+    const paths = [path('home', { path: '/docs' }), path('cart-2', { path: document }), path('home')];
+    await gateway.apply(cart(), kingress('shop/portal', rule('apps.test', paths)));
+    t.is(await outcome(gateway, document), `shop/cart-2 ${document}`);
+    const server = '/.well-known/oauth-authorization-server';
+    t.is(await outcome(gateway, `${server}/shop/cart`), `shop/cart-1 ${server}`);
+  },
+);
+
+scenario(
   'the bare prefix reaches an application that keeps it, or whose final slash is optional',
   async (t, gateway) => {
     const navigations = [{ 'sec-fetch-mode': 'navigate' }, { accept: 'text/html,*/*' }];
