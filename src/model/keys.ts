@@ -38,15 +38,22 @@ const BY_AGE = byText(({ owner }: Claimant) => owner.createdAt);
 const BY_NAMESPACE = byText(({ owner }: Claimant) => owner.namespace);
 const BY_NAME = byText(({ owner }: Claimant) => owner.name);
 
-/** Sorts the winner first. A status counts for more than this process's memory, because every replica sees it. */
-export function byRank(a: Claimant, b: Claimant): number {
-  const prefer = (has: (claimant: Claimant) => boolean) => Number(has(b)) - Number(has(a));
-  return (
-    prefer(({ owner }) => owner.trust === 'controller') ||
-    prefer(({ recorded }) => recorded) ||
-    prefer(({ holding, owner }) => holding && owner.recordsKeys) ||
-    BY_AGE(a, b) ||
-    BY_NAMESPACE(a, b) ||
-    BY_NAME(a, b)
-  );
+/**
+ * Returns the claimants with the winner first. A status counts for more than this process's memory, because every
+ * replica sees it. That memory counts only if each claimant records its keys: another replica may have chosen
+ * otherwise, and only the status of its winner can tell this one.
+ */
+export function ranked<T extends Claimant>(claimants: readonly T[]): T[] {
+  const memoryCounts = claimants.every(({ owner }) => owner.recordsKeys);
+  return claimants.toSorted((a, b) => {
+    const prefer = (has: (claimant: Claimant) => boolean) => Number(has(b)) - Number(has(a));
+    return (
+      prefer(({ owner }) => owner.trust === 'controller') ||
+      prefer(({ recorded }) => recorded) ||
+      prefer(({ holding }) => holding && memoryCounts) ||
+      BY_AGE(a, b) ||
+      BY_NAMESPACE(a, b) ||
+      BY_NAME(a, b)
+    );
+  });
 }

@@ -2,7 +2,7 @@
 
 import type { Problem } from '../api/problem.ts';
 import type { Claim, Loss, Owner } from '../model/claim.ts';
-import { byRank, type Claimant, type IsRecorded, mountKey, ruleKey } from '../model/keys.ts';
+import { type Claimant, type IsRecorded, mountKey, ranked, ruleKey } from '../model/keys.ts';
 import type { Rule, Visibility } from '../model/rule.ts';
 import type { Mount } from './mount.ts';
 
@@ -84,9 +84,9 @@ export function arbitrate(contested: Contest): Outcome {
   const winners = new Set<Rule>();
   const displaced: Rule[] = [];
   for (const [key, claimants] of claimantsByKey) {
-    const [winner, ...losers] = claimants
-      .map((each) => ({ ...each, recorded: claimants.length > 1 && isRecorded(each.owner.id, key) }))
-      .sort(byRank);
+    const [winner, ...losers] = ranked(
+      claimants.map((each) => ({ ...each, recorded: claimants.length > 1 && isRecorded(each.owner.id, key) })),
+    );
     if (!winner) continue;
     winners.add(winner.rule);
     for (const { rule } of losers) {
@@ -109,16 +109,14 @@ function otherNamespaces(contested: Contest, visibility: Visibility): Map<string
 
   const isOnListener = (rule: Rule) => rule.match.visibility === visibility;
   const holders = new Set(holding.filter(isOnListener).map(({ owner }) => owner));
-  const ranked = claims
-    .flatMap(({ owner, rules }) => {
-      const keys = rules.filter(isOnListener).map((rule) => ruleKey(host, rule.match));
-      if (keys.length === 0 || owner.trust === 'controller') return [];
-      return { owner, recorded: keys.some((key) => isRecorded(owner.id, key)), holding: holders.has(owner.id) };
-    })
-    .sort(byRank);
+  const claimants = claims.flatMap(({ owner, rules }) => {
+    const keys = rules.filter(isOnListener).map((rule) => ruleKey(host, rule.match));
+    if (keys.length === 0 || owner.trust === 'controller') return [];
+    return { owner, recorded: keys.some((key) => isRecorded(owner.id, key)), holding: holders.has(owner.id) };
+  });
 
   const admitted: Owner[] = [];
-  for (const { owner } of ranked) {
+  for (const { owner } of ranked(claimants)) {
     const rival = admitted.find(
       (other) => other.namespace !== owner.namespace && (other.trust === 'tenant' || owner.trust === 'tenant'),
     );

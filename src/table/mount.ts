@@ -1,6 +1,6 @@
 import type { Problem } from '../api/problem.ts';
 import type { Claim, ClaimedMount, Owner } from '../model/claim.ts';
-import { byRank, type Claimant, mountKey, ruleKey } from '../model/keys.ts';
+import { type Claimant, mountKey, ranked, ruleKey } from '../model/keys.ts';
 import { inPrecedence } from '../model/precedence.ts';
 import { isPublic, overlap, type Rule } from '../model/rule.ts';
 import { type Contest, conflict } from './arbitration.ts';
@@ -35,7 +35,7 @@ export class Mount {
     }));
     this.#blocked = undefined;
     this.holder = undefined;
-    for (const claimant of claimants.sort(byRank)) {
+    for (const claimant of ranked(claimants)) {
       const problem = this.#obstacle(claimant, around);
       if (problem) {
         this.#blocked ??= new Map();
@@ -90,7 +90,8 @@ export class Mount {
         if (!isPublic(rule) || !sharesSegments(rule.match.path, mount.prefix, mount.base)) continue;
         const key = ruleKey(this.host, rule.match);
         const holds = holding.some((other) => other.owner === owner.id && ruleKey(this.host, other.match) === key);
-        if (byRank({ owner, holding: holds, recorded: isRecorded(owner.id, key) }, claimant) > 0) continue;
+        const [winner] = ranked([claimant, { owner, holding: holds, recorded: isRecorded(owner.id, key) }]);
+        if (winner === claimant) continue;
         return conflict('metadata', `${mountKey(this.host, this.prefix)} overlaps ${key}, which`, owner);
       }
     }

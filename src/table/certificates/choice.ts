@@ -8,7 +8,7 @@ import { gatewayRejected } from '../../api/problem.ts';
 import type { SharedHost } from '../../features/mounts/shared-hosts.ts';
 import type { Inputs } from '../../inputs/inputs.ts';
 import type { Claim, Loss } from '../../model/claim.ts';
-import { byRank, certificateKey, type IsRecorded } from '../../model/keys.ts';
+import { certificateKey, type IsRecorded, ranked } from '../../model/keys.ts';
 import { isChallenge, isPublic, type Rule, type Visibility } from '../../model/rule.ts';
 import { covers, type KeyPair } from '../../pki/key-pair.ts';
 import { DEFAULT_CERTIFICATE_KEYS } from '../../settings/gateway.ts';
@@ -151,7 +151,7 @@ function describeProgress(certificates: readonly Certificate[]): string {
 /** The Secrets that owners name for a host, best first. Only an owner that holds a rule on the host has a say. */
 function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, losses: Loss[]): Served[] {
   const { name, claims, won, previous, isRecorded } = host;
-  const entries = claims.flatMap(({ owner, tls }) => {
+  const claimants = claims.flatMap(({ owner, tls }) => {
     if (!tls || !won.some((rule) => rule.owner === owner.id && rule.match.visibility === visibility)) return [];
     const [secret] = tls.secrets;
     const { pair, pending, problem } = inputs.secret(secret);
@@ -164,7 +164,7 @@ function rankEntries(host: HostToServe, visibility: Visibility, inputs: Inputs, 
     const recorded = claims.length > 1 && isRecorded(owner.id, certificateKey(name, visibility));
     return { owner, tls, secret, pair, recorded, holding: previous?.[visibility]?.owner === owner.id };
   });
-  entries.sort(byRank);
+  const entries = ranked(claimants);
 
   const [winner, ...rivals] = entries.filter(({ pair }) => pair);
   for (const { owner, tls, secret, pair } of rivals) {
