@@ -171,6 +171,34 @@ scenario(
   },
 );
 
+scenario(
+  "a policy that removes or empties Cache-Control leaves the gateway's own answers theirs",
+  async (t, { gateway }) => {
+    for (const [responseHeaders, left] of [
+      [{ remove: ['Cache-Control'] }, undefined],
+      [{ set: { 'Cache-Control': '' } }, ''],
+    ]) {
+      await gateway.apply(
+        shaped('shop/bare', { responseHeaders }),
+        shaped('shop/bare-lost', { responseHeaders }, 'missing'),
+        shaped('shop/bare-fenced', { responseHeaders, sourceRanges: ['192.0.2.0/24'] }),
+      );
+      const answer = await gateway.send(`${APPS}/shop/bare/${answering({ 'cache-control': 'public' })}`);
+      t.like(answer, { status: 200, headers: { 'cache-control': left } });
+      const own = [
+        await gateway.send(`${APPS}/main.js`, { headers: { referer: `${APPS}/shop/bare/` } }),
+        await gateway.send(`${APPS}/shop/bare`),
+        await gateway.send(`${APPS}/shop/bare-fenced/`),
+        await gateway.send(`${APPS}/shop/bare-lost/`),
+      ];
+      t.deepEqual(
+        own.map(({ status, headers }) => `${status} ${headers['cache-control']}`),
+        ['307 no-store', '308 no-store', '403 no-store', '503 no-store'],
+      );
+    }
+  },
+);
+
 scenario("a caching header replaces the application's at every length within the limit", async (t, { gateway }) => {
   for (const value of ['', 'a'.repeat(8192), '%'.repeat(8192)]) {
     await gateway.apply(shaped('shop/sized', { responseHeaders: { set: { 'cache-control': value } } }));
