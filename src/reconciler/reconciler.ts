@@ -313,6 +313,9 @@ export class Reconciler extends EventEmitter<{ pass: [Changes] }> implements Vie
     inputs.clock.advance(this.#now());
     for (const update of this.#pending.splice(0)) {
       update();
+      // Any version of the settings may turn out to be the last good one, so none is skipped. The first pass is an
+      // exception, because its objects come from lists, in no order.
+      if (this.#config) this.settings.update();
       yield;
     }
     this.#rejectionRecord.update();

@@ -27,11 +27,13 @@ export class Mount {
     const key = mountKey(this.host, this.prefix);
     const contested = this.claims.length > 1 || around.claims.length > 0;
     const last = around.favorsHolders ? this.holder : undefined;
+    const isLast = (claim: Claim) => last !== undefined && (claim.owner.id === last.owner.id || takeTurns(claim, last));
     const claimants = this.claims.map((claim) => ({
       claim,
       owner: claim.owner,
       recorded: contested && around.isRecorded(claim.owner.id, key),
-      holding: last !== undefined && (claim.owner.id === last.owner.id || takeTurns(claim, last)),
+      // No status records an unproven holder, so no other replica could agree with this one's memory of it.
+      holding: isLast(claim) && !claim.mount?.isUnproven,
     }));
     this.#blocked = undefined;
     this.holder = undefined;

@@ -1,5 +1,4 @@
-// Replicas see the same events in different batches. A status settles a contest for all of them, but a Dispatcher or a
-// shadowed KIngress has none that records what it holds.
+// Replicas see the same events in different batches, and must still serve the same.
 import test from 'ava';
 import { testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { dispatcher, dispatcherService } from '../../harness/dispatchers.ts';
@@ -14,7 +13,14 @@ const issued = await (await testAuthority()).issue(['api.test']);
 const STANDING = [
   settings({
     'shadow-ingress-class': SHADOWED,
-    'shared-hosts': JSON.stringify([{ host: 'apps.test', 'path-template': '/{{.Name}}' }]),
+    'shared-hosts': JSON.stringify([
+      { host: 'apps.test', 'path-template': '/{{.Name}}' },
+      {
+        host: 'models.test',
+        'path-template': '/{{index .Labels "model"}}',
+        precedence: { label: 'component', values: ['predictor'] },
+      },
+    ]),
   }),
   ['red', 'blue'].flatMap((space) => service(`${space}/a`, { address: '10.0.0.1', port: 80 })),
   ['red', 'blue'].map((space) => tlsSecret(space, 'tls', issued)),
@@ -23,9 +29,12 @@ const STANDING = [
 const on = (id, host, prefix, options) => kingress(id, rule(host, path('a', { path: prefix })), options);
 const secured = { tls: { 'api.test': 'tls' } };
 const [mapping, placeholder] = domainMapping('red/api.test', 'app', shadowed);
+const predictor = (id, model) => route(id, 'a', { labels: { model, component: 'predictor' } });
 const toApp = (prefix) => ({ path: prefix, service: 'app' });
 
-// In each case the older owner exists first, and asks for the contested thing only after the younger has.
+// A status settles a contest for all replicas. But none records what a Dispatcher or a shadowed KIngress holds, nor a
+// mount under `precedence` whose holder has not been Ready. In each case here, such an owner exists first, and asks for
+// the contested thing only after a younger one has.
 const CONTESTS = {
   'a path': {
     before: on('red/older', 'other.test', '/', shadowed),
@@ -44,6 +53,12 @@ const CONTESTS = {
     younger: route('blue/cart', 'a'),
     after: route('red/cart', 'a', shadowed),
     winner: (table) => table.owner('apps.test', '/cart/'),
+  },
+  'a mount under precedence': {
+    before: predictor('red/older', 'rose'),
+    younger: predictor('blue/younger', 'iris'),
+    after: predictor('red/older', 'iris'),
+    winner: (table) => table.owner('models.test', '/iris/'),
   },
   'a path in a mount': {
     before: on('red/older', 'other.test', '/', shadowed),
@@ -81,5 +96,18 @@ for (const [what, { before, younger, after, winner }] of Object.entries(CONTESTS
     const batched = await replicaAfter(t, before, [younger, after]);
     t.regex(winner(batched), /^red\/(?!younger)/);
     t.is(winner(stepwise), winner(batched));
+  });
+}
+
+const PROTECTING = settings({ 'require-policy': '{}' });
+for (const [what, spoil] of Object.entries({
+  'a bad edit': (table) => table.apply(settings({ 'route-shards': 'many' })),
+  'a deletion': (table) => table.remove(PROTECTING),
+})) {
+  test(`settings are the last good ones, even if ${what} follows them in the same batch`, async (t) => {
+    const table = await replicaAfter(t, route('red/app', 'a'));
+    t.deepEqual(table.reasons('red/app'), []);
+    table.api.apply(PROTECTING);
+    t.deepEqual(spoil(table).reasons('red/app'), ['InvalidPolicy']);
   });
 }
