@@ -139,7 +139,7 @@ async function play(history) {
     api.detach(reconciler);
     return stateOf(reconciler);
   };
-  // A follower writes too, if it alone has seen good settings.
+  // A follower writes too, while the last good settings have no saved copy.
   const allWritten = () =>
     eventually('the replicas to have written everything', async () => {
       await settle(follower);

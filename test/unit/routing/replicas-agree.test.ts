@@ -1,5 +1,6 @@
 // Replicas see the same events in different batches, and must still serve the same.
 import test from 'ava';
+import { offlineReconciler } from '../../../src/cli/dev/offline.ts';
 import { testAuthority, tlsSecret } from '../../harness/certificates.ts';
 import { dispatcher, dispatcherService } from '../../harness/dispatchers.ts';
 import { eventually } from '../../harness/gateway.ts';
@@ -111,3 +112,13 @@ for (const [what, spoil] of Object.entries({
     t.deepEqual(spoil(table).reasons('red/app'), ['InvalidPolicy']);
   });
 }
+
+test('a follower saves the last good settings if the leader started too late to see them', async (t) => {
+  const follower = routingTable(PROTECTING).apply(settings({ 'route-shards': 'many' }));
+  const leader = offlineReconciler(follower.api);
+  for (const reconciler of [follower.reconciler, leader]) t.teardown(() => reconciler.stop());
+  follower.api.attach(leader);
+  leader.followElection({ leading: true });
+  t.is(leader.settings.state.data, undefined);
+  t.deepEqual(await eventually('the leader to learn of them', () => leader.settings.state.data), PROTECTING.data);
+});
