@@ -117,7 +117,7 @@ function routeList(routes: Route[]) {
  * that merely begins like the prefix, such as /shop/cart2, go on to the rest of the host.
  */
 export function mountBranches(prefix: string, rules: readonly Rule[], options: RouteOptions): Uint8Array {
-  const below = rules.filter(({ match }) => match.pathType === 'prefix');
+  const below = rules.filter(({ match }) => match.pathType !== 'exact');
   const bare = rules.filter(({ match }) => match.path.length <= prefix.length);
   const isBare = or([valueIs(PATH, exactly(prefix)), valueIs(PATH, beginning(`${prefix}?`))]);
   return encode(Matcher_MatcherTree_MatchMapSchema, {
