@@ -91,7 +91,8 @@ type LookAt = (path: string) => Rule | undefined;
 function findDocument(path: string, depth: number, lookAt: LookAt): { rule: Rule; path: string } | undefined {
   const document = insertedDocument(path);
   if (!document) return undefined;
-  const prefix = firstSegments(path.slice(document.length), depth);
+  const prefix = mountPrefixIn(path.slice(document.length), depth);
+  if (!prefix) return undefined;
   const inside = prefix + documentPath(document, prefix, path.slice(document.length + prefix.length));
   const rule = lookAt(inside);
   if (rule?.mount?.prefix !== prefix) return undefined;
@@ -109,9 +110,8 @@ function findStray(
   depth: number,
   lookAt: LookAt,
 ): Stray | undefined {
-  const page = referringPath(request);
-  if (page === undefined) return NO_USABLE_REFERER;
-  const prefix = firstSegments(page, depth);
+  const prefix = mountPrefixIn(referringPath(request) ?? '', depth);
+  if (!prefix) return NO_USABLE_REFERER;
   const rule = lookAt(prefix + path);
   if (rule?.mount?.prefix !== prefix) return NO_USABLE_REFERER;
   if (rule.mount.strays === 'off') return undefined;
@@ -145,8 +145,9 @@ function strayRedirect(rule: Rule, target: string): Decision {
   return { outcome: 'redirect', rule, status: 307, location: rule.mount?.prefix + target };
 }
 
-function firstSegments(path: string, count: number): string {
-  return path.split('/', count + 1).join('/');
+/** The beginning of a path, if it has the form of a mount's prefix. A Dispatcher's stripped prefix may have another. */
+function mountPrefixIn(path: string, depth: number): string | undefined {
+  return new RegExp(`^(/[\\w~-][\\w.~-]*){${depth}}(?=/|$)`).exec(path)?.[0];
 }
 
 function answerBy(rule: Rule, request: Request, path: string, query: string): Decision {

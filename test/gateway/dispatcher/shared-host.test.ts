@@ -1,5 +1,6 @@
 // A Dispatcher can serve a shared host's root, through a DomainMapping of its `root-namespace`.
 import test from 'ava';
+import { lookup } from '../../../src/table/lookup.ts';
 import { dispatcher, dispatcherMapping, untilDispatcher } from '../../harness/dispatchers.ts';
 import { scenarios } from '../../harness/gateway.ts';
 import { route } from '../../harness/objects.ts';
@@ -31,3 +32,31 @@ scenario("a Dispatcher's paths below a mount of its namespace are served", async
     t.like((await gateway.send(`http://apps.test${target}`)).json, { backend, url }, target);
   }
 });
+
+scenario(
+  'the gateway and the table lead requests back only to a prefix that has the form of a mount',
+  async (t, gateway) => {
+    const prefixes = { '/pay/now': 'led back', '/pay': 'missed', '/pay/caf%C3%A9': 'missed' };
+    await gateway.apply(
+      route('shop/pay', 'pay-1'),
+      dispatcher(
+        'shop/site',
+        Object.keys(prefixes).map((path) => ({ path, service: 'pay', stripPrefix: true })),
+      ),
+      dispatcherMapping('shop/apps.test', 'site'),
+    );
+    await gateway.ready('shop/pay', 'shop/apps.test');
+    for (const [prefix, expected] of Object.entries(prefixes)) {
+      for (const [target, headers] of [
+        ['/main.js', { referer: `http://apps.test${prefix}` }],
+        [`/.well-known/openid-configuration${prefix}`, {}],
+      ]) {
+        const { status } = await gateway.send(`http://apps.test${target}`, { headers });
+        const request = { listener: 'external', scheme: 'http', host: 'apps.test', target, headers };
+        const { outcome } = lookup(gateway.reconciler.table, request);
+        const missed = expected === 'missed';
+        t.deepEqual([status === 404, outcome === 'no route'], [missed, missed], `${target} for ${prefix}`);
+      }
+    }
+  },
+);
